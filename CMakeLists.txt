@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.28)
+project(gpuslice VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF) # With it on, ccache caches nothing and clang-tidy fails.
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+
+option(GPUSLICE_UNITY "Compile each folder as one file; turn it off for an editor's compile_commands.json" ON)
+option(GPUSLICE_SANITIZE "Build with ASan and UBSan" OFF)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Werror -Wno-missing-field-initializers
+                    -fstack-protector-strong)
+if(GPUSLICE_UNITY)
+  add_compile_options(-Wno-subobject-linkage) # GCC takes a .cc file that is included for a header.
+endif()
+# The prebuilt Abseil has NDEBUG's layouts and symbols. Our own code has no assert() to lose.
+add_compile_definitions(NDEBUG _GLIBCXX_ASSERTIONS)
+add_link_options(-Wl,--as-needed,-z,relro,-z,now)
+if(GPUSLICE_SANITIZE)
+  # Abseil's headers need the three checks off to compile, and NDEBUG_SANITIZER to match its library.
+  add_compile_options(-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
+  add_compile_definitions(NDEBUG_SANITIZER)
+  add_link_options(-fsanitize=address,undefined)
+else()
+  add_compile_options(-O2)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(Boost CONFIG REQUIRED COMPONENTS json)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(CURL REQUIRED)
+find_package(GTest CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_package(yaml-cpp CONFIG REQUIRED)
+find_path(NVML_INCLUDE_DIR nvml.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
+
+enable_testing()
+include(cmake/folders.cmake)
+
+foreach(folder base model placement dialect kube http simgpu scheduler agent cli)
+  add_subdirectory(src/${folder})
+endforeach()

@@ -1,0 +1,43 @@
+include(GoogleTest)
+
+add_custom_target(programs)
+add_custom_target(unit_tests)
+
+# Makes the current folder one library, named as the folder is. Its headers can be included only by
+# targets that list it under USES, so an include that breaks the layering fails to build.
+# Every *_test.cc goes into the folder's test program, and every *main.cc is left to gpuslice_program.
+function(gpuslice_folder)
+  cmake_parse_arguments(ARG "" "" "USES;PRIVATE;TESTS_USE" ${ARGN})
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
+  list(FILTER sources EXCLUDE REGEX "(_test|main)\\.cc$")
+
+  set(include_root ${CMAKE_BINARY_DIR}/include/${name})
+  file(MAKE_DIRECTORY ${include_root})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/${name} SYMBOLIC)
+
+  add_library(${name} STATIC ${sources})
+  # Reading the standard library's headers costs more than compiling a file, in clang-tidy too, so a folder's
+  # files are compiled as one. Names in unnamed namespaces must therefore be unique within a folder.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${GPUSLICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  target_include_directories(${name} PUBLIC ${include_root})
+  target_link_libraries(${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
+
+  if(tests)
+    add_executable(${name}_test ${tests})
+    set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/unit
+                          UNITY_BUILD ${GPUSLICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+    target_compile_options(${name}_test PRIVATE -O0) # Optimising them takes longer than running them.
+    target_link_libraries(${name}_test PRIVATE ${name} ${ARG_TESTS_USE} GTest::gmock_main)
+    gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+    add_dependencies(unit_tests ${name}_test)
+  endif()
+endfunction()
+
+function(gpuslice_program name source)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${folder})
+  add_dependencies(programs ${name})
+endfunction()

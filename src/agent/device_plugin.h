@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "agent/offers.h"
+#include "base/clock.h"
+#include "dialect/fields.h"
+
+namespace gpuslice::agent {
+
+// What the kubelet tells a plugin about the container that it is admitting. That is all: it names no pod.
+struct AllocateCall {
+  std::string resource;
+  std::int64_t count = 0;
+  std::function<bool()> is_cancelled;
+};
+
+// Serves one resource on the kubelet's device-plugin API.
+class DevicePlugin {
+ public:
+  struct Handlers {
+    std::function<Result<TextMap>(const AllocateCall&)>
+        allocate;  // Returns the container's variables. May block.
+    std::function<void()> before_registering;
+  };
+
+  DevicePlugin(std::string folder, Offer offer, Handlers handlers);
+  DevicePlugin(const DevicePlugin&) = delete;
+  DevicePlugin& operator=(const DevicePlugin&) = delete;
+  ~DevicePlugin();
+
+  // Listens and registers, as far as that is needed: at first, after a kubelet restart, which deletes the
+  // socket, and after the kubelet has dropped its stream. Call it often. It fails while it is not registered.
+  Result<> Tend();
+
+ private:
+  class Endpoint;
+
+  const std::string folder_;
+  const Offer offer_;
+  const Handlers handlers_;
+  std::unique_ptr<Endpoint> endpoint_;
+  Time next_registration_;
+  std::string last_failure_;
+};
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,62 @@
+#include "agent/granting.h"
+
+namespace gpuslice::agent {
+namespace {
+
+// Each includes the one before it.
+struct Claims {
+  Loads granted;
+  Loads with_our_bookings;
+  Loads with_all_bookings;
+};
+
+Claims ClaimsOfOthers(const std::string& uid, const Node& node, const Pods& pods, const Grants& grants) {
+  const Loads none(node.cards.size());
+  Claims claims{.granted = none, .with_our_bookings = none, .with_all_bookings = none};
+  const auto count = [&](const Pod& other) {
+    const auto grant = grants.find(other.uid);
+    if (other.uid == uid || !HoldsBooking(other) || (grant != grants.end() && grant->second.refused)) return;
+    const bool granted = grant != grants.end() || other.phase == Phase::kStarted;
+    if (!granted && !Locate(other, node)) return;  // It has no card yet, and will be placed in its turn.
+    const Loads charge = ChargeOf(AsGranted(other, grants, node), node);
+    if (granted) AddTo(claims.granted, charge);
+    if (granted || other.record) AddTo(claims.with_our_bookings, charge);
+    AddTo(claims.with_all_bookings, charge);
+  };
+  for (const auto& [other_uid, seen] : pods) count(seen.pod);
+  for (const auto& [other_uid, grant] : grants) {
+    if (grant.pod && !pods.contains(other_uid)) count(*grant.pod);
+  }
+  return claims;
+}
+
+std::unexpected<Refusal> Flawed(std::string flaw) {
+  return std::unexpected(
+      Refusal{.reason = {.cause = Refusal::Cause::kFlawedRequest, .detail = std::move(flaw)}});
+}
+
+}  // namespace
+
+std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const Pods& pods,
+                                        const Grants& grants, const Policy& policy) {
+  if (!pod.request.flaw.empty()) return Flawed(pod.request.flaw);
+  const std::optional<Placement> located = Locate(AsGranted(pod, grants, node), node);
+  if (grants.contains(pod.uid)) {
+    if (!located) return Flawed("its cards changed while it was being admitted; create it again");
+    return Decision{.placement = *located};
+  }
+
+  const Claims claims = ClaimsOfOthers(pod.uid, node, pods, grants);
+  if (located &&
+      FitsAsPlaced(node, pod.record ? claims.granted : claims.with_our_bookings, ChargeOf(pod, node))) {
+    return Decision{.placement = *located};
+  }
+  Node in_unit_of_booking = node;
+  if (located) in_unit_of_booking.unit = located->unit.value_or(node.unit);
+  return Place(pod.request, in_unit_of_booking, claims.with_all_bookings, policy).transform([&](Fit fit) {
+    return Decision{.placement = std::move(fit.placement),
+                    .origin = located ? Grant::Origin::kMoved : Grant::Origin::kPlaced};
+  });
+}
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "agent/node_pods.h"
+#include "placement/place.h"
+
+namespace gpuslice::agent {
+
+struct Decision {
+  Placement placement;  // With the cards' UUIDs.
+  Grant::Origin origin = Grant::Origin::kAsBooked;
+};
+
+// The agent's last word on the pod being admitted: no card is granted past its size, whatever was booked.
+//   - A pod that has a grant keeps it.
+//   - One that is booked keeps its cards if they have room beside what is granted. Annotations in another
+//     system's spelling can be written by hand, so they also give way to bookings of our own.
+//   - Any other is placed, or moved, on room that is neither granted nor booked.
+std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const Pods& pods,
+                                        const Grants& grants, const Policy& policy);
+
+}  // namespace gpuslice::agent

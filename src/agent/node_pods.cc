@@ -1,0 +1,89 @@
+#include "agent/node_pods.h"
+
+#include "base/text.h"
+#include "dialect/gpushare.h"
+#include "dialect/pod.h"
+
+namespace gpuslice::agent {
+namespace {
+
+std::string ValueOf(const TextMap& map, const std::string& key) {
+  const auto found = map.find(key);
+  return found != map.end() ? found->second : "";
+}
+
+// The node's unit may have changed since gpushare's plugin served the pod, but the card's size tells which it
+// was.
+std::optional<MemoryUnit> UnitShownBy(const TextMap& annotations_or_variables, const std::string& card_id,
+                                      const Node& node) {
+  const auto card = FindCard(node, card_id);
+  if (!card) return std::nullopt;
+  return gpushare::UnitOfCardSize(ValueOf(annotations_or_variables, gpushare::kCardSize),
+                                  node.cards[*card].size);
+}
+
+// The runtime reads a number as NVML's index, whatever the plugin that wrote it meant.
+std::string CardNamedBy(const std::string& visible_device, const Node& node) {
+  const auto card = std::ranges::find(node.cards, ParseInteger(visible_device).value_or(-1), &Card::index);
+  return card != node.cards.end() ? card->id : visible_device;
+}
+
+}  // namespace
+
+NodePod ReadNodePod(const Json& object) {
+  const Json& metadata = At(object, "metadata");
+  const bool stateful = std::ranges::any_of(ItemsOf(At(metadata, "ownerReferences")), [](const Json& owner) {
+    return TextAt(owner, "kind").ends_with("StatefulSet");
+  });
+  NodePod read{.pod = ReadPod(object),
+               .version = TextAt(metadata, "resourceVersion"),
+               .name_may_be_reused = stateful || TextAt(metadata, "generateName").empty()};
+  for (const auto& annotation : MembersOf(At(metadata, "annotations"))) {
+    if (RecordsPlacement(annotation.key())) read.annotations[annotation.key()] = TextOf(annotation.value());
+  }
+  return read;
+}
+
+Pod AsGranted(const Pod& pod, const Grants& grants, const Node& node) {
+  const auto grant = grants.find(pod.uid);
+  if (grant == grants.end()) return pod;
+  Placement placement = BelievedPlacement(pod, node);
+  for (const auto& [container, cards] : grant->second.placement.cards) placement.cards[container] = cards;
+  if (grant->second.placement.unit) placement.unit = grant->second.placement.unit;
+  return PlacedOn(pod, node.name, std::move(placement));
+}
+
+void DropEndedGrants(Grants& grants, const Pods& pods, Time listed) {
+  std::erase_if(grants, [&](const auto& entry) {
+    const auto seen = pods.find(entry.first);
+    return seen != pods.end() ? seen->second.pod.phase == Phase::kFinished : entry.second.made < listed;
+  });
+}
+
+void AdoptIfStarted(Grants& grants, const NodePod& seen, const Node& node, Time now) {
+  const Pod& pod = seen.pod;
+  if (!AsksForGpu(pod) || pod.phase != Phase::kStarted || grants.contains(pod.uid)) return;
+  auto located = Locate(pod, node);
+  if (!located) return;
+  if (!pod.record)
+    located->unit =
+        UnitShownBy(seen.annotations, located->cards.begin()->second.front(), node).value_or(node.unit);
+  grants[pod.uid] = {.placement = std::move(*located), .made = now};
+}
+
+void RecoverGrants(Grants& grants, const std::vector<StoredReply>& replies, const std::string& resource,
+                   const Node& node, Time now) {
+  for (auto& [uid, grant] : grants)
+    std::erase_if(grant.served, [&](const auto& served) { return served.second == resource; });
+  for (const StoredReply& reply : replies) {
+    std::vector<std::string> cards = Split(ValueOf(reply.variables, kVisibleDevices), ',');
+    if (reply.resource != resource || cards.empty()) continue;
+    for (std::string& card : cards) card = CardNamedBy(card, node);
+    Grant& grant = grants.try_emplace(reply.pod_uid, Grant{.made = now}).first->second;
+    grant.served.emplace(reply.container, resource);
+    if (const auto unit = UnitShownBy(reply.variables, cards.front(), node)) grant.placement.unit = unit;
+    grant.placement.cards[reply.container] = std::move(cards);
+  }
+}
+
+}  // namespace gpuslice::agent

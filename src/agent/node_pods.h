@@ -1,0 +1,57 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "agent/kubelet.h"
+#include "base/clock.h"
+#include "model/charge.h"
+
+// What the agent knows of its node's pods. No I/O happens here.
+namespace gpuslice::agent {
+
+// A pod as the API server shows it.
+struct NodePod {
+  Pod pod;
+  std::string version;
+  TextMap annotations;  // Those that record its placement, in any spelling.
+  // A Deployment's or Job's pod has a random name. A StatefulSet's, or one named by hand, may be its
+  // predecessor's.
+  bool name_may_be_reused = true;
+};
+
+NodePod ReadNodePod(const Json& object);
+
+using Pods = std::map<std::string, NodePod>;  // By UID.
+
+// What a pod was really given. It outranks the pod's annotations, which its owner can edit.
+struct Grant {
+  enum class Origin : std::uint8_t { kAsBooked, kPlaced, kMoved };
+
+  Placement
+      placement;  // After a restart in the middle of an admission, only of the containers served so far.
+  std::set<std::pair<std::string, std::string>> served;  // Container and resource.
+  Origin origin = Origin::kAsBooked;
+  bool refused = false;    // Allocate failed, which ends the pod. It holds nothing.
+  std::optional<Pod> pod;  // Keeps the grant counted until the watch shows the pod.
+  Time made;
+};
+
+using Grants = std::map<std::string, Grant>;  // By UID.
+
+// The pod with its grant, if it has one, as its record.
+Pod AsGranted(const Pod& pod, const Grants& grants, const Node& node);
+
+// Drops the grants of pods that `pods` shows finished, and of those that it lacks although it was asked for
+// after the grant was made.
+void DropEndedGrants(Grants& grants, const Pods& pods, Time listed);
+
+// Believes the annotations of a pod that started without this agent's knowledge.
+void AdoptIfStarted(Grants& grants, const NodePod& seen, const Node& node, Time now);
+
+// Takes the kubelet's word for who has been served `resource`, and with which cards.
+void RecoverGrants(Grants& grants, const std::vector<StoredReply>& replies, const std::string& resource,
+                   const Node& node, Time now);
+
+}  // namespace gpuslice::agent

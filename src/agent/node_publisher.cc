@@ -1,0 +1,88 @@
+#include "agent/node_publisher.h"
+
+#include "agent/program.h"
+#include "base/threads.h"
+#include "dialect/node.h"
+
+namespace gpuslice::agent {
+
+using namespace std::chrono_literals;
+
+NodePublisher::NodePublisher(const std::shared_ptr<kube::Login>& login, const std::string& node_name)
+    : client_(login),
+      watcher_(login, kube::OneNode(node_name), kWatchLength, Subscriber()),
+      thread_(Repeat(50ms, [this] { Tick(); })) {}
+
+NodePublisher::~NodePublisher() { client_.Stop(); }
+
+void NodePublisher::Publish(Node node) {
+  const std::scoped_lock lock(mutex_);
+  if (wanted_ == node) return;
+  changed_ = true;
+  why_not_published_ = "the cards are not published yet";
+  wanted_ = std::move(node);
+}
+
+std::string NodePublisher::WhyNotPublished() const {
+  if (std::string why = watcher_.WhyNotLoaded(); !why.empty()) return why;
+  const std::scoped_lock lock(mutex_);
+  return why_not_published_;
+}
+
+kube::Subscriber NodePublisher::Subscriber() {
+  // As text, because a copy of a parsed value would share its document's memory across threads.
+  return kube::Subscribe<std::string>(
+      ToText,
+      [this](const std::vector<std::string>& nodes, kube::Revision, Time) {
+        See(nodes.empty() ? "" : nodes[0]);
+      },
+      [this](std::string node, kube::Revision) { See(std::move(node)); },
+      [this](const std::string&, kube::Revision) { See(""); });
+}
+
+void NodePublisher::See(std::string object) {
+  const std::scoped_lock lock(mutex_);
+  object_ = std::move(object);
+  changed_ = true;
+}
+
+void NodePublisher::Tick() {
+  std::unique_lock lock(mutex_);
+  if (!changed_ || !wanted_ || !object_ || Clock::now() < next_write_) return;
+  changed_ = false;
+  const Node wanted = *wanted_;
+  const Json object = ParseJson(*object_).value_or(nullptr);
+  lock.unlock();
+  const Result<> written = Write(wanted, object);
+  lock.lock();
+  if (wanted_ == wanted) why_not_published_ = written.error_or("");
+  if (written) {
+    trouble_.Clear();
+  } else {
+    trouble_.Report(written.error());
+    changed_ = true;
+  }
+}
+
+Result<> NodePublisher::Write(const Node& wanted, const Json& object) {
+  if (object.is_null())
+    return std::unexpected("the cluster has no node \"" + wanted.name + "\"; check NODE_NAME or --node-name");
+  const std::optional<Json> patch = PublishingPatch(object, wanted);
+  if (!patch || (!wanted.fault.empty() && !ReadNode(object).offered.empty())) return {};
+  next_write_ =
+      Clock::now() + 1s;  // Gives the watch time to show the write, and slows a fight with another writer.
+  const kube::Reply reply = client_.Do(kube::PatchNodeStatus(wanted.name, *patch, 10s));
+  if (!reply) return std::unexpected("cannot publish the node's cards: " + reply.error().message);
+  if (wanted.fault.empty()) return {};
+  // `kubectl describe node` finds events by the node's name in place of its UID, as the kubelet posts them.
+  const kube::Event event{.kind = "Node",
+                          .object = {.name = wanted.name, .uid = wanted.name},
+                          .reason = "GPUsUnavailable",
+                          .message = wanted.fault,
+                          .component = kProgram};
+  const kube::Reply posted = client_.Do(kube::CreateEvent(event, 10s));
+  if (!posted && posted.error().status != 409) log::Warn("cannot post an event: " + posted.error().message);
+  return {};
+}
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <mutex>
+
+#include "base/log.h"
+#include "kube/watcher.h"
+#include "model/node.h"
+
+namespace gpuslice::agent {
+
+// Keeps the Node object showing the agent's cards. It writes only when the object differs: at first, after
+// the kubelet has zeroed a resource, or after the node was deleted and made again.
+class NodePublisher {
+ public:
+  NodePublisher(const std::shared_ptr<kube::Login>& login, const std::string& node_name);
+  NodePublisher(const NodePublisher&) = delete;
+  NodePublisher& operator=(const NodePublisher&) = delete;
+  ~NodePublisher();
+
+  // A node with a fault is published only while no plugin offers anything on it, so that an agent that cannot
+  // work never takes out one that does.
+  void Publish(Node node);
+
+  // Empty when the Node object is up to date.
+  [[nodiscard]] std::string WhyNotPublished() const;
+
+ private:
+  kube::Subscriber Subscriber();
+  void See(std::string object);
+  void Tick();
+  Result<> Write(const Node& wanted, const Json& object);
+
+  mutable std::mutex mutex_;
+  std::optional<Node> wanted_;
+  std::optional<std::string> object_;  // None until listed; empty when there is no such node.
+  bool changed_ = false;
+  std::string why_not_published_;
+  Time next_write_;
+  log::RecurringProblem trouble_{"the node's cards are published"};
+  kube::Client client_;
+  kube::Watcher watcher_;
+  std::jthread thread_;
+};
+
+}  // namespace gpuslice::agent

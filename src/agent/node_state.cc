@@ -1,0 +1,58 @@
+#include "agent/node_state.h"
+
+namespace gpuslice::agent {
+
+kube::Subscriber NodeState::Subscriber() {
+  const auto replace = [this](std::vector<NodePod> list, kube::Revision, Time listed) {
+    Change([&] {
+      state_.pods = ByUid(std::move(list));
+      DropEndedGrants(state_.grants, state_.pods, listed);
+      for (const auto& [uid, seen] : state_.pods) AdoptIfStarted(state_.grants, seen, node_, Clock::now());
+    });
+  };
+  const auto put = [this](const NodePod& seen, kube::Revision) {
+    Change([&] {
+      state_.pods[seen.pod.uid] = seen;
+      if (seen.pod.phase == Phase::kFinished) state_.grants.erase(seen.pod.uid);
+      AdoptIfStarted(state_.grants, seen, node_, Clock::now());
+    });
+  };
+  const auto remove = [this](const NodePod& seen, kube::Revision) {
+    Change([&] {
+      state_.pods.erase(seen.pod.uid);
+      state_.grants.erase(seen.pod.uid);
+    });
+  };
+  return kube::Subscribe<NodePod>(ReadNodePod, replace, put, remove);
+}
+
+NodeState::Snapshot NodeState::Take() const {
+  const std::scoped_lock lock(mutex_);
+  return state_;
+}
+
+std::uint64_t NodeState::Generation() const {
+  const std::scoped_lock lock(mutex_);
+  return generation_;
+}
+
+void NodeState::ChangeGrants(const std::function<void(Grants&)>& change) {
+  Change([&] { change(state_.grants); });
+}
+
+void NodeState::Change(const std::function<void()>& change) {
+  const std::scoped_lock lock(mutex_);
+  change();
+  ++generation_;
+}
+
+Pods ByUid(std::vector<NodePod> list) {
+  Pods pods;
+  for (NodePod& seen : list) {
+    const std::string uid = seen.pod.uid;
+    pods[uid] = std::move(seen);
+  }
+  return pods;
+}
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,116 @@
+#include "agent/pod_keeper.h"
+
+#include <format>
+
+#include "agent/program.h"
+#include "base/text.h"
+#include "dialect/pod.h"
+
+namespace gpuslice::agent {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kTimeout = 10s;
+
+std::string CardList(const Placement& placement) {
+  std::set<std::string> ids;
+  for (const auto& [container, cards] : placement.cards) ids.insert(cards.begin(), cards.end());
+  return Join({ids.begin(), ids.end()}, ", ");
+}
+
+std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
+                                   const std::optional<Placement>& located) {
+  std::vector<kube::Event> events;
+  const auto add = [&](bool warning, std::string reason, std::string message) {
+    events.push_back({.kind = "Pod",
+                      .object = kube::RefTo(pod),
+                      .warning = warning,
+                      .reason = std::move(reason),
+                      .message = std::move(message),
+                      .component = kProgram});
+  };
+  if (grant == nullptr || !located) {
+    if (pod.phase != Phase::kStarted) return events;
+    add(true, "GPUUnknown",
+        "This pod runs with no known card, so its share is booked on every card of the node: " +
+            (pod.request.flaw.empty()
+                 ? "it started without gpuslice-agent, or its card is gone; create it again"
+                 : pod.request.flaw));
+    return events;
+  }
+  if (grant->origin == Grant::Origin::kPlaced) {
+    add(false, "GPUPlacedByAgent",
+        "This pod skipped gpuslice-scheduler, so the node's agent placed it on " + CardList(*located));
+  }
+  if (grant->origin == Grant::Origin::kMoved) {
+    add(true, "GPUMoved",
+        "The card that this pod was booked on had no room, so it was moved to " + CardList(*located));
+  }
+  const auto overriding =
+      std::ranges::find(pod.request.containers, true, &ContainerRequest::overrides_visible_devices);
+  if (overriding != pod.request.containers.end()) {
+    add(true, "GPUAssignmentOverridden",
+        std::format("Container {0} sets {1}, which overrides the card that it was given. "
+                    "CUDA_VISIBLE_DEVICES keeps CUDA on "
+                    "{2}, unless the container sets that too; remove {1} from its env",
+                    overriding->name, kVisibleDevices, Join(located->cards.at(overriding->name), ", ")));
+  }
+  return events;
+}
+
+}  // namespace
+
+void PodKeeper::Tick() {
+  const std::uint64_t generation = state_.Generation();
+  if (generation == kept_generation_ || Clock::now() < next_try_) return;
+  const NodeState::Snapshot known = state_.Take();
+  std::erase_if(written_, [&](const auto& entry) { return !known.pods.contains(entry.first); });
+  std::string problem;
+  for (const auto& [uid, seen] : known.pods) {
+    if (!HoldsBooking(seen.pod)) continue;
+    const Result<> kept = Keep(seen, known.grants, written_[uid]);
+    if (!kept) problem = "cannot update " + FullName(seen.pod) + ": " + kept.error();
+  }
+  if (problem.empty()) {
+    kept_generation_ = generation;
+    trouble_.Clear();
+  } else {
+    next_try_ = Clock::now() + 2s;
+    trouble_.Report(problem);
+  }
+}
+
+Result<> PodKeeper::Keep(const NodePod& seen, const Grants& grants, Written& written) {
+  const Pod& pod = seen.pod;
+  const auto found = grants.find(pod.uid);
+  const Grant* grant = found != grants.end() ? &found->second : nullptr;
+  if (grant != nullptr && grant->refused) return {};
+  const std::optional<Placement> located = Locate(AsGranted(pod, grants, state_.node()), state_.node());
+
+  if (grant != nullptr && located && written.patched_version != seen.version) {
+    TextMap wanted = PlacementAnnotations(pod, *located, state_.node(), Stage::kGranted);
+    if (!std::ranges::includes(seen.annotations, wanted)) {
+      StampAnnotations(wanted, UnixNanoseconds());
+      if (auto patched = Write(kube::AnnotatePod(kube::RefTo(pod), ToJson(wanted), kTimeout)); !patched)
+        return patched;
+      written.patched_version = seen.version;
+    }
+  }
+  for (const kube::Event& event : EventsFor(pod, grant, located)) {
+    if (written.event_reasons.contains(event.reason)) continue;
+    if (auto posted = Write(kube::CreateEvent(event, kTimeout)); !posted) return posted;
+    written.event_reasons.insert(event.reason);
+    log::Info(FullName(pod) + ": " + event.message);
+  }
+  return {};
+}
+
+Result<> PodKeeper::Write(kube::Call call) {
+  const kube::Reply reply = client_.Do(std::move(call));
+  // The pod is gone, or the event was posted before a restart.
+  if (reply || reply.error().status == 404 || reply.error().status == 409) return {};
+  return std::unexpected(reply.error().message);
+}
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "agent/node_state.h"
+#include "base/log.h"
+
+namespace gpuslice::agent {
+
+// Tells the API server what pods were granted, after Allocate has returned: it sets gpushare's ASSIGNED,
+// records pods that gpushare started, restores annotations that were edited, and posts events. While nothing
+// changes it writes nothing.
+class PodKeeper {
+ public:
+  PodKeeper(const NodeState& state, kube::Client& client) : state_(state), client_(client) {}
+
+  // Call it regularly, from one thread. It blocks on the API server.
+  void Tick();
+
+ private:
+  struct Written {
+    std::string
+        patched_version;  // The watch shows the old annotations until it has caught up with the patch.
+    std::set<std::string> event_reasons;
+  };
+
+  Result<> Keep(const NodePod& seen, const Grants& grants, Written& written);
+  Result<> Write(kube::Call call);
+
+  const NodeState& state_;
+  kube::Client& client_;
+  std::map<std::string, Written> written_;  // By UID.
+  std::uint64_t kept_generation_ = 0;
+  Time next_try_;
+  log::RecurringProblem trouble_{"pods' records are up to date again"};
+};
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <expected>
+
+#include "agent/nvml.h"
+
+namespace gpuslice::agent {
+
+struct Settings {
+  std::string node_name;
+  std::string kubeconfig;
+  MemoryUnit unit = MemoryUnit::kGiB;
+  DiscoveryOptions discovery;
+  std::string device_plugin_folder = "/var/lib/kubelet/device-plugins";
+  std::string pod_resources_socket = "/var/lib/kubelet/pod-resources/kubelet.sock";
+  int allocate_seconds = 55;
+  std::string health_address = "127.0.0.1";
+  int health_port = 32765;
+  bool list_cards = false;
+};
+
+// Reads the command line and starts the log. With --simulate it sets the stand-in driver's variables, so call
+// it before any thread starts. The error is the exit status, once the help or the mistake has been printed.
+std::expected<Settings, int> ReadSettings(int argc, const char* const* argv);
+
+}  // namespace gpuslice::agent

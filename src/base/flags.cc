@@ -1,0 +1,72 @@
+#include "base/flags.h"
+
+#include <CLI/CLI.hpp>
+
+#include <iostream>
+
+#include "base/text.h"
+#include "base/version.h"
+
+namespace gpuslice {
+
+Flags::Flags(const std::string& program, const std::string& description)
+    : app_(std::make_shared<CLI::App>(description, program)) {
+  app_->set_version_flag("--version", program + " " + std::string(Version()));
+  app_->option_defaults()->always_capture_default()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
+void Flags::Text(const std::string& name, std::string& value, const std::string& help,
+                 const std::string& variable) {
+  CLI::Option* option = app_->add_option(name, value, help)->envname(variable);
+  if (!name.starts_with('-')) option->multi_option_policy(CLI::MultiOptionPolicy::Throw);
+}
+
+void Flags::Number(const std::string& name, int& value, int least, int most, const std::string& help,
+                   const std::string& variable) {
+  // CLI11 passes over a variable that fails a validator, so the check is made where it cannot.
+  const auto read = [&value, name, least, most, variable](const std::string& text) {
+    const auto number = ParseInteger(Trim(text));
+    if (!number || *number < least || *number > most) {
+      throw CLI::ValidationError(name + (variable.empty() ? "" : " (or " + variable + ")") +
+                                 " takes a whole number from " + std::to_string(least) + " to " +
+                                 std::to_string(most) + ", not \"" + text + "\"");
+    }
+    value = static_cast<int>(*number);
+  };
+  app_->add_option_function<std::string>(name, read, help)
+      ->type_name("NUMBER")
+      ->default_str(std::to_string(value))
+      ->envname(variable);
+}
+
+void Flags::Switch(const std::string& name, bool& value, const std::string& help) {
+  app_->add_flag(name, value, help)->default_str("");
+}
+
+Flags Flags::Command(const std::string& name, const std::string& description) {
+  app_->require_subcommand(0, 1);
+  app_->fallthrough();
+  return Flags(std::shared_ptr<CLI::App>(app_, app_->add_subcommand(name, description)));
+}
+
+std::optional<int> Flags::Parse(int argc, const char* const* argv) {
+  try {
+    app_->parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    return app_->exit(help_or_version);
+  } catch (const CLI::ParseError& mistake) {
+    return RefuseSettings(app_->get_name(), std::string(mistake.what()) + "; see --help");
+  }
+  if (app_->get_require_subcommand_max() == 0 || !app_->get_subcommands().empty()) return std::nullopt;
+  std::cout << app_->help();
+  return 0;
+}
+
+bool Flags::Given(const std::string& name) const { return app_->count(name) > 0; }
+
+int RefuseSettings(std::string_view program, std::string_view mistake) {
+  std::cerr << program << ": " << Printable(mistake) << '\n';
+  return 2;
+}
+
+}  // namespace gpuslice

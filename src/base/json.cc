@@ -1,0 +1,55 @@
+#include "base/json.h"
+
+#include <boost/json/monotonic_resource.hpp>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+
+#include "base/text.h"
+
+namespace gpuslice {
+
+Result<Json> ParseJson(std::string_view text) {
+  boost::json::parse_options options;
+  options.max_depth = 128;
+  boost::system::error_code error;
+  Json value = boost::json::parse(
+      text, error, boost::json::make_shared_resource<boost::json::monotonic_resource>(), options);
+  if (error) return std::unexpected("not valid JSON (" + error.message() + ")");
+  return value;
+}
+
+std::string ToText(const Json& value) { return boost::json::serialize(value); }
+
+const Json& At(const Json& value, std::string_view key) {
+  static const Json kNull;
+  const JsonObject* object = value.if_object();
+  const Json* member = object != nullptr ? object->if_contains(key) : nullptr;
+  return member != nullptr ? *member : kNull;
+}
+
+const Json& AtAnyCase(const Json& value, std::string_view key) {
+  for (const auto& member : MembersOf(value)) {
+    if (EqualsIgnoreCase(member.key(), key)) return member.value();
+  }
+  return At(value, key);
+}
+
+std::string_view TextOf(const Json& value) {
+  return value.is_string() ? std::string_view(value.get_string()) : std::string_view();
+}
+
+std::optional<std::int64_t> IntegerOf(const Json& value) {
+  return value.is_int64() ? std::optional(value.get_int64()) : std::nullopt;
+}
+
+std::span<const Json> ItemsOf(const Json& value) {
+  if (!value.is_array()) return {};
+  return {value.get_array().begin(), value.get_array().end()};
+}
+
+std::span<const boost::json::key_value_pair> MembersOf(const Json& value) {
+  if (!value.is_object()) return {};
+  return {value.get_object().begin(), value.get_object().end()};
+}
+
+}  // namespace gpuslice

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <boost/json/array.hpp>
+#include <boost/json/object.hpp>
+#include <boost/json/value.hpp>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+
+// Reading JSON that others wrote. Nothing here throws: what is missing or of another type reads as empty.
+namespace gpuslice {
+
+using Json = boost::json::value;
+using JsonObject = boost::json::object;
+using JsonArray = boost::json::array;
+
+// Refuses nesting deeper than 128. The whole document is freed at once, when the last copy of any part
+// of it goes, so copy strings out of it rather than keep values.
+Result<Json> ParseJson(std::string_view text);
+
+std::string ToText(const Json& value);
+
+// The member `key`, or null.
+const Json& At(const Json& value, std::string_view key);
+
+template <class... Keys>
+const Json& At(const Json& value, std::string_view key, std::string_view next, const Keys&... rest) {
+  return At(At(value, key), next, rest...);
+}
+
+// The same, for a key in any letter case, as Go's decoder matches them.
+const Json& AtAnyCase(const Json& value, std::string_view key);
+
+std::string_view TextOf(const Json& value);
+std::optional<std::int64_t> IntegerOf(const Json& value);
+std::span<const Json> ItemsOf(const Json& value);
+std::span<const boost::json::key_value_pair> MembersOf(const Json& value);
+
+template <class... Keys>
+std::string TextAt(const Json& value, const Keys&... keys) {
+  return std::string(TextOf(At(value, keys...)));
+}
+
+}  // namespace gpuslice

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpuslice {
+
+// Makes text that others wrote safe for a terminal or a log line: control characters become spaces.
+std::string Printable(std::string_view text);
+
+// Cuts `text` to about `limit` bytes, between UTF-8 characters, and marks the cut with "...".
+std::string Shorten(std::string_view text, std::size_t limit);
+
+// Percent-encodes all but unreserved characters, for one segment of a path or one value of a query.
+std::string UrlEncode(std::string_view text);
+
+// The whole of `text` as a decimal number.
+std::optional<std::int64_t> ParseInteger(std::string_view text);
+
+// Without white space at either end, and without a UTF-8 byte-order mark.
+std::string_view Trim(std::string_view text);
+
+// The trimmed pieces between separators. Empty ones are left out.
+std::vector<std::string> Split(std::string_view text, char separator);
+
+std::string Join(const std::vector<std::string>& pieces, std::string_view separator);
+
+bool EqualsIgnoreCase(std::string_view a, std::string_view b);
+
+}  // namespace gpuslice

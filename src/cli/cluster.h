@@ -1,0 +1,21 @@
+#pragma once
+
+#include "base/flags.h"
+#include "base/result.h"
+#include "model/ledger.h"
+
+namespace gpuslice::cli {
+
+// kubectl's own ways to choose a cluster.
+struct ClusterChoice {
+  std::string kubeconfig;
+  std::string context;
+};
+
+void AddClusterFlags(Flags& flags, ClusterChoice& choice);
+
+// Reads the nodes and their pods from the API server alone, so it works while our own programs are down.
+// `only_node` may be empty.
+Result<Ledger> ReadLedger(const ClusterChoice& choice, const std::string& only_node);
+
+}  // namespace gpuslice::cli

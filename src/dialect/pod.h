@@ -1,0 +1,32 @@
+#pragma once
+
+#include "dialect/fields.h"
+#include "model/node.h"
+#include "model/pod.h"
+
+// Pods in every spelling at once.
+namespace gpuslice {
+
+inline constexpr const char* kVisibleDevices = "NVIDIA_VISIBLE_DEVICES";
+
+// Takes any JSON. Amounts come from the spec, which cannot be edited, and never from an annotation.
+Pod ReadPod(const Json& pod);
+
+// As ReadPod, but none for a pod that asks for no GPU.
+std::optional<Pod> ReadGpuPod(const Json& pod);
+
+enum class Stage : std::uint8_t { kBooked, kGranted };
+
+// The annotations that record `located` on the pod: ours, and those of the spellings that it uses.
+TextMap PlacementAnnotations(const Pod& pod, const Placement& located, const Node& node, Stage stage);
+
+// Whether PlacementAnnotations or StampAnnotations can write this key.
+bool RecordsPlacement(std::string_view annotation);
+
+// Adds the time of writing, where a spelling's annotations carry one.
+void StampAnnotations(TextMap& annotations, std::int64_t unix_nanoseconds);
+
+// The variables that give a container its cards and tell it its share.
+TextMap ContainerVariables(const ContainerRequest& container, const Placement& located, const Node& node);
+
+}  // namespace gpuslice

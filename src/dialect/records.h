@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "model/node.h"
+#include "model/pod.h"
+
+// The two annotations that gpuslice stores in a cluster. docs/architecture.md gives their formats, which
+// every later release must still read.
+namespace gpuslice {
+
+inline constexpr const char* kCardsAnnotation = "gpuslice.io/cards";
+inline constexpr const char* kPlacementAnnotation = "gpuslice.io/placement";
+
+std::string WriteCardsRecord(const Node& node);
+
+// Sets the node's cards, unit and fault. A record that cannot be read leaves no cards, and is the fault.
+void ReadCardsRecord(std::string_view text, Node& node);
+
+std::string WritePlacementRecord(const std::string& uid, const Placement& placement);
+
+// None if the record is another pod's, as in a copied manifest. One that cannot be read has no cards.
+std::optional<Placement> ReadPlacementRecord(std::string_view text, const std::string& uid);
+
+}  // namespace gpuslice

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/result.h"
+
+// A small HTTP/1.1 server. It keeps Beast, which is slow to compile, in one file.
+namespace gpuslice::http {
+
+struct Request {
+  std::string method;
+  std::string path;  // Without the query.
+  // An error when the body was over the limit. The handler still answers, in its route's own way.
+  Result<std::string> body;
+};
+
+struct Response {
+  int status = 200;
+  std::string content_type = "text/plain; charset=utf-8";
+  std::string body;
+};
+
+// Call it once, from any thread, before the server is destroyed. Until then the request costs no thread.
+using Respond = std::function<void(Response)>;
+
+// Runs on the server's threads, so it must not block.
+using Handler = std::function<void(const Request&, Respond)>;
+
+struct Options {
+  std::string address;
+  int port = 0;
+  int threads = 1;
+  std::size_t body_limit = 0;
+};
+
+class Server {
+ public:
+  static Result<std::unique_ptr<Server>> Start(const Options& options, Handler handler);
+
+  Server() = default;
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  virtual ~Server() = default;
+
+  // Refuses new connections, and returns when every request so far is answered or after `seconds`.
+  virtual void Drain(int seconds) = 0;
+  // No handler is running or will run when it returns. A later Respond does nothing.
+  virtual void Stop() = 0;
+};
+
+// The answer of a /readyz route.
+Response Readiness(const std::string& why_not_ready);
+
+}  // namespace gpuslice::http

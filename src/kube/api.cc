@@ -1,0 +1,120 @@
+#include "kube/api.h"
+
+#include <absl/strings/str_replace.h>
+#include <absl/time/clock.h>
+#include <absl/time/time.h>
+
+#include <format>
+
+#include "base/text.h"
+
+namespace gpuslice::kube {
+namespace {
+
+std::string Equals(const std::string& field, const std::string& value) {
+  return field + "=" + absl::StrReplaceAll(value, {{"\\", "\\\\"}, {",", "\\,"}, {"=", "\\="}});
+}
+
+std::string PodPath(const Ref& pod) {
+  return "/api/v1/namespaces/" + UrlEncode(pod.space) + "/pods/" + UrlEncode(pod.name);
+}
+
+std::expected<std::string, Failure> ListPages(Client& client, const Collection& collection, Duration timeout,
+                                              const std::function<void(const Json&)>& on_item) {
+  const std::string path = PathOf(collection) + "&limit=500";
+  std::string next;
+  while (true) {
+    const Reply reply =
+        client.Do({.path = next.empty() ? path : path + "&continue=" + UrlEncode(next), .timeout = timeout});
+    if (!reply) return std::unexpected(reply.error());
+    const auto page = ParseJson(*reply);
+    if (!page || !At(*page, "metadata").is_object()) {
+      return std::unexpected(
+          Failure{.message = "the server's answer is not a Kubernetes list; check the kubeconfig's server"});
+    }
+    for (const Json& item : ItemsOf(At(*page, "items"))) on_item(item);
+    next = TextAt(*page, "metadata", "continue");
+    if (next.empty()) return TextAt(*page, "metadata", "resourceVersion");
+  }
+}
+
+}  // namespace
+
+Collection AllNodes() { return {.resource = "nodes"}; }
+
+Collection OneNode(const std::string& name) {
+  return {.resource = "nodes", .field_selector = Equals("metadata.name", name)};
+}
+
+Collection UnfinishedPods() {
+  return {.resource = "pods", .field_selector = "status.phase!=Succeeded,status.phase!=Failed"};
+}
+
+Collection PodsOnNode(const std::string& name) {
+  return {.resource = "pods", .field_selector = Equals("spec.nodeName", name)};
+}
+
+std::string PathOf(const Collection& collection) {
+  return "/api/v1/" + collection.resource + "?fieldSelector=" + UrlEncode(collection.field_selector);
+}
+
+std::expected<std::string, Failure> List(Client& client, const Collection& collection,
+                                         Duration timeout_per_page, const std::function<void()>& on_start,
+                                         const std::function<void(const Json&)>& on_item) {
+  for (int tries = 1;; ++tries) {
+    on_start();
+    auto version = ListPages(client, collection, timeout_per_page, on_item);
+    if (version || version.error().status != 410 || tries == 3) return version;
+  }
+}
+
+Call GetPod(const Ref& pod, Duration timeout) { return {.path = PodPath(pod), .timeout = timeout}; }
+
+Call BindPod(const Ref& pod, const std::string& node, const JsonObject& annotations, Duration timeout) {
+  const JsonObject binding = {
+      {"apiVersion", "v1"},
+      {"kind", "Binding"},
+      {"metadata",
+       {{"namespace", pod.space}, {"name", pod.name}, {"uid", pod.uid}, {"annotations", annotations}}},
+      {"target", {{"kind", "Node"}, {"name", node}}}};
+  return {.method = "POST", .path = PodPath(pod) + "/binding", .body = ToText(binding), .timeout = timeout};
+}
+
+Call AnnotatePod(const Ref& pod, const JsonObject& annotations, Duration timeout) {
+  const JsonObject patch = {{"metadata", JsonObject{{"uid", pod.uid}, {"annotations", annotations}}}};
+  return {.method = "PATCH", .path = PodPath(pod), .body = ToText(patch), .timeout = timeout};
+}
+
+Call PatchNodeStatus(const std::string& node, const Json& patch, Duration timeout) {
+  return {.method = "PATCH",
+          .path = "/api/v1/nodes/" + UrlEncode(node) + "/status",
+          .body = ToText(patch),
+          .timeout = timeout};
+}
+
+Call CreateEvent(const Event& event, Duration timeout) {
+  const Ref& object = event.object;
+  const std::string now = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone());
+  const std::size_t digest = std::hash<std::string>()(object.uid + event.reason + event.message);
+  const JsonObject body = {{"metadata", JsonObject{{"name", std::format("gpuslice.{:016x}", digest)}}},
+                           {"involvedObject",
+                            {{"apiVersion", "v1"},
+                             {"kind", event.kind},
+                             {"namespace", object.space},
+                             {"name", object.name},
+                             {"uid", object.uid}}},
+                           {"type", event.warning ? "Warning" : "Normal"},
+                           {"reason", event.reason},
+                           {"message", Shorten(event.message, 1000)},
+                           {"source", JsonObject{{"component", event.component}}},
+                           {"firstTimestamp", now},
+                           {"lastTimestamp", now},
+                           {"count", 1}};
+  return {
+      .method = "POST",
+      .path = "/api/v1/namespaces/" + UrlEncode(object.space.empty() ? "default" : object.space) + "/events",
+      .body = ToText(body),
+      .timeout = timeout};
+}
+
+}  // namespace gpuslice::kube

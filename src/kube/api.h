@@ -1,0 +1,75 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "kube/client.h"
+
+// The API server's verbs. Names are encoded here, so callers pass them as they came.
+namespace gpuslice::kube {
+
+struct Collection {
+  std::string resource;  // Of the core group and in all namespaces, such as "pods".
+  std::string field_selector;
+};
+
+Collection AllNodes();
+Collection OneNode(const std::string& name);
+Collection UnfinishedPods();
+Collection PodsOnNode(const std::string& name);
+
+// The collection's path with its query, to which "&name=value" can be added.
+std::string PathOf(const Collection& collection);
+
+// Reads the collection as it is now, 500 objects a call, and returns its resourceVersion. If the server
+// forgets a list half way, it starts again; `on_start` is called before each beginning.
+std::expected<std::string, Failure> List(Client& client, const Collection& collection,
+                                         Duration timeout_per_page, const std::function<void()>& on_start,
+                                         const std::function<void(const Json&)>& on_item);
+
+// The same, as the values that `read` makes of the objects. It returns none for one of no interest.
+template <class T>
+std::expected<std::vector<T>, Failure> ListAs(Client& client, const Collection& collection,
+                                              Duration timeout_per_page,
+                                              const std::function<std::optional<T>(const Json&)>& read) {
+  std::vector<T> items;
+  const auto keep = [&](const Json& object) {
+    if (auto item = read(object)) items.push_back(std::move(*item));
+  };
+  return List(
+             client, collection, timeout_per_page, [&] { items.clear(); }, keep)
+      .transform([&](const std::string&) { return std::move(items); });
+}
+
+// An object by name and UID. A write to it fails if another object has taken the name.
+struct Ref {
+  std::string space;  // Empty for a node.
+  std::string name;
+  std::string uid;
+};
+
+template <class Object>
+Ref RefTo(const Object& object) {
+  return {.space = object.space, .name = object.name, .uid = object.uid};
+}
+
+Call GetPod(const Ref& pod, Duration timeout);
+// The API server copies the annotations to the pod in the same write.
+Call BindPod(const Ref& pod, const std::string& node, const JsonObject& annotations, Duration timeout);
+Call AnnotatePod(const Ref& pod, const JsonObject& annotations, Duration timeout);
+Call PatchNodeStatus(const std::string& node, const Json& patch, Duration timeout);
+
+struct Event {
+  std::string kind;  // "Pod" or "Node".
+  Ref object;
+  bool warning = true;
+  std::string reason;
+  std::string message;
+  std::string component;
+};
+
+// The event's name follows from what it says about whom, so saying it again fails with 409 and adds nothing.
+Call CreateEvent(const Event& event, Duration timeout);
+
+}  // namespace gpuslice::kube

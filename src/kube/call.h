@@ -1,0 +1,32 @@
+#pragma once
+
+#include <expected>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "base/clock.h"
+
+namespace gpuslice::kube {
+
+// One request to the API server.
+struct Call {
+  std::string method = "GET";  // A PATCH is a JSON merge patch.
+  std::string path;            // With its query, already encoded.
+  std::string body;
+  Duration timeout = std::chrono::seconds(30);  // For all its tries together.
+  // When set, it gets each line of a successful reply as it arrives, and ends the call by returning false.
+  std::function<bool(std::string_view)> on_line;
+};
+
+struct Failure {
+  int status = 0;  // HTTP's, or 0 when no reply came.
+  std::string message;
+  bool sent = true;  // False when the request is known never to have left.
+  Duration retry_after{};
+};
+
+// The body of a 2xx reply.
+using Reply = std::expected<std::string, Failure>;
+
+}  // namespace gpuslice::kube

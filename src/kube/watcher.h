@@ -1,0 +1,80 @@
+#pragma once
+
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "kube/api.h"
+
+namespace gpuslice::kube {
+
+// A resourceVersion as a number, or 0 if it is not one.
+using Revision = std::uint64_t;
+
+// Called one at a time, from the watcher's threads. A list that fails half way is started again.
+struct Subscriber {
+  std::function<void()> list_started;
+  std::function<void(const Json&)> listed;
+  std::function<void(Revision)> list_ended;
+  std::function<void(const Json&, Revision)> put;
+  std::function<void(const Json&, Revision)> removed;
+};
+
+// A Subscriber that turns each object into a T at once, so that no JSON is kept. `read` returns none for
+// objects of no interest. `replace` also gets the time before the list was asked for.
+template <class T>
+Subscriber Subscribe(std::function<std::optional<T>(const Json&)> read,
+                     std::function<void(std::vector<T>, Revision, Time)> replace,
+                     std::function<void(T, Revision)> put, std::function<void(T, Revision)> remove) {
+  const auto list = std::make_shared<std::pair<std::vector<T>, Time>>();
+  const auto forward_to = [read](std::function<void(T, Revision)> receiver) {
+    return [read, receiver = std::move(receiver)](const Json& object, Revision revision) {
+      if (auto item = read(object)) receiver(std::move(*item), revision);
+    };
+  };
+  return {.list_started = [list] { *list = {{}, Clock::now()}; },
+          .listed =
+              [list, read](const Json& object) {
+                if (auto item = read(object)) list->first.push_back(std::move(*item));
+              },
+          .list_ended =
+              [list, replace = std::move(replace)](Revision revision) {
+                replace(std::exchange(list->first, {}), revision, list->second);
+              },
+          .put = forward_to(std::move(put)),
+          .removed = forward_to(std::move(remove))};
+}
+
+// Follows a collection until it is destroyed: lists it, watches from that version, resumes a watch that ends,
+// and lists again when the server has forgotten the version. After a failure it tries about once a second.
+//
+// The server is asked to end each watch after `watch_length`. One that outlasts that has gone silent, which
+// TCP alone would not notice, and is resumed on a new connection.
+class Watcher {
+ public:
+  Watcher(std::shared_ptr<Login> login, Collection collection, std::chrono::seconds watch_length,
+          Subscriber subscriber);
+  Watcher(const Watcher&) = delete;
+  Watcher& operator=(const Watcher&) = delete;
+  ~Watcher();
+
+  // Why the collection has not been listed yet. Empty once it has.
+  [[nodiscard]] std::string WhyNotLoaded() const;
+
+ private:
+  void Run(const std::stop_token& stop);
+  std::expected<void, Failure> Load();
+  std::expected<void, Failure> Watch();
+  std::optional<Failure> Deliver(std::string_view line);
+
+  const Collection collection_;
+  const std::chrono::seconds watch_length_;
+  const Subscriber subscriber_;
+  std::string version_;  // Empty when a list is due.
+  mutable std::mutex mutex_;
+  std::string why_not_loaded_;
+  Client client_;
+  std::jthread thread_;
+};
+
+}  // namespace gpuslice::kube

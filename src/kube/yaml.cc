@@ -1,0 +1,65 @@
+#include "kube/yaml.h"
+
+#include <yaml-cpp/yaml.h>
+
+namespace gpuslice::kube {
+namespace {
+
+constexpr int kMostDepth = 32;
+
+class Converter {
+ public:
+  // NOLINTBEGIN(misc-no-recursion): bounded by kMostDepth.
+  Json Convert(const YAML::Node& node, int depth) {
+    if (depth > kMostDepth) throw YAML::Exception(node.Mark(), "it is nested more than 32 deep");
+    Spend(node, 64 + (node.IsScalar() ? node.Scalar().size() : 0));
+    if (node.IsScalar()) return Json(node.Scalar());
+    if (node.IsMap()) return ConvertMap(node, depth);
+    if (!node.IsSequence()) return nullptr;
+    JsonArray items;
+    for (const YAML::Node& item : node) items.push_back(Convert(item, depth + 1));
+    return items;
+  }
+
+ private:
+  JsonObject ConvertMap(const YAML::Node& node, int depth) {
+    JsonObject object;
+    for (const auto& entry : node) {
+      Spend(node, entry.first.Scalar().size());
+      Json value = Convert(entry.second, depth + 1);
+      if (entry.first.Scalar() != "<<") {
+        object[entry.first.Scalar()] = std::move(value);
+        continue;
+      }
+      for (const Json& merged : value.is_array() ? ItemsOf(value) : std::span<const Json>(&value, 1)) {
+        for (const auto& member : MembersOf(merged)) object.emplace(member.key(), member.value());
+      }
+    }
+    return object;
+  }
+  // NOLINTEND(misc-no-recursion)
+
+  // A few lines of aliases can stand for gigabytes.
+  void Spend(const YAML::Node& node, std::size_t bytes) {
+    spent_ += bytes;
+    if (spent_ > std::size_t{64} << 20)
+      throw YAML::Exception(node.Mark(), "its aliases expand to more than 64 MiB");
+  }
+
+  std::size_t spent_ = 0;
+};
+
+}  // namespace
+
+Result<Json> ParseYaml(const std::string& text) {
+  try {
+    for (const YAML::Node& document : YAML::LoadAll(text)) {
+      if (!document.IsNull()) return Converter().Convert(document, 0);
+    }
+    return nullptr;
+  } catch (const YAML::Exception& error) {
+    return std::unexpected("line " + std::to_string(error.mark.line + 1) + ": " + error.msg);
+  }
+}
+
+}  // namespace gpuslice::kube

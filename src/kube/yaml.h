@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "base/json.h"
+
+namespace gpuslice::kube {
+
+// Reads the first document that is not empty, with aliases and merge keys expanded and every scalar a string.
+// Refuses nesting deeper than 32, and more than 64 MiB after expansion.
+Result<Json> ParseYaml(const std::string& text);
+
+}  // namespace gpuslice::kube

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "model/node.h"
+#include "model/pod.h"
+
+// What a pod books on the cards of its node.
+namespace gpuslice {
+
+// One entry for each of a node's cards, in the order of Node::cards.
+using Loads = std::vector<Load>;
+
+// The placement that is believed: our record before another system's, except on that system's own nodes,
+// where cards have no UUID. Empty when the pod has neither.
+Placement BelievedPlacement(const Pod& pod, const Node& node);
+
+// The believed placement with the cards' own IDs and with its unit, if it gives every container as many
+// distinct cards of this node as it asks for.
+std::optional<Placement> Locate(const Pod& pod, const Node& node);
+
+// The cards of one container, under a placement that Locate or Place returned for this node.
+std::vector<Card> CardsOf(const Placement& located, const std::string& container, const Node& node);
+
+// The pod's peak on each card. One that cannot be located could be on any card, so it is charged to all.
+Loads ChargeOf(const Pod& pod, const Node& node);
+
+// The pod's peak if all its containers were on one card of this size.
+Load WholePodLoad(const Pod& pod, const Node& node, Bytes card_size);
+
+void AddTo(Loads& booked, const Loads& charge);
+
+// Whether `load` is within the card's memory and its 100% of compute.
+bool Holds(const Card& card, Load load);
+
+}  // namespace gpuslice

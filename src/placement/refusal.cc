@@ -1,0 +1,95 @@
+#include "placement/refusal.h"
+
+#include <format>
+#include <utility>
+
+namespace gpuslice {
+namespace {
+
+using Cause = Refusal::Cause;
+
+std::string Cards(const Refusal::Reason& reason) {
+  return reason.cards == 1 ? "one card" : std::format("each of {} cards", reason.cards);
+}
+
+// A bare count is answered in its own unit.
+std::string Size(Bytes size, const Refusal::Reason& reason) {
+  if (size.count() == Bytes::kMost) return "more than any card holds";
+  if (!reason.counted_in) return ToString(size);
+  return std::format("{} {}", WholeUnits(size, *reason.counted_in), ToString(*reason.counted_in));
+}
+
+std::string Needs(const Refusal::Reason& reason) {
+  if (!reason.memory) {
+    return reason.cards == 1 ? "needs one whole card" : std::format("needs {} whole cards", reason.cards);
+  }
+  // Rounding the request up keeps it from reading the same as a free piece that is a few bytes short.
+  const Bytes asked = MiB(UnitsToHold(*reason.memory, MemoryUnit::kMiB));
+  return std::format("needs {} on {}", Size(asked, reason), Cards(reason));
+}
+
+std::string DescribeTooSmall(const Refusal& refusal) {
+  const Refusal::Reason& reason = refusal.reason;
+  std::string text =
+      std::format("{}, but {} {}; ask for less", Needs(reason),
+                  reason.cards == 1 ? "the largest card has" : "the most that so many cards have is",
+                  Size(Bytes(refusal.most), reason));
+  if (reason.counted_in) {
+    text += std::format(" (the amount is a plain count of {} here, with no suffix)",
+                        ToString(*reason.counted_in));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string Describe(const Refusal& refusal) {
+  const Refusal::Reason& reason = refusal.reason;
+  switch (reason.cause) {
+    case Cause::kFlawedRequest:
+      return reason.detail;
+    case Cause::kUnknownNode:
+      return "gpuslice has not seen this node; if it is new, the pod is tried again when it appears";
+    case Cause::kNoAgent:
+      return "no shared GPUs on this node; if it has cards, run gpuslice-agent on it";
+    case Cause::kNodeFault:
+      return "the node's cards cannot be used: " + reason.detail;
+    case Cause::kNotOffered:
+      return std::format("the node offers no {}; check that gpuslice-agent is running and ready on it",
+                         reason.detail);
+    case Cause::kTooFewCards:
+      return std::format("needs {} distinct cards, but the most on one node is {}; ask for fewer",
+                         reason.cards, refusal.most);
+    case Cause::kCardsTooSmall:
+      return DescribeTooSmall(refusal);
+    case Cause::kCardsUnhealthy:
+      return Needs(reason) + ", but too few cards of that size are healthy; ask an operator to check them";
+    case Cause::kMemoryTaken:
+      return std::format("{}, but the most free on {} is {}; ask for less or wait for a pod to end",
+                         Needs(reason), Cards(reason), Size(Bytes(refusal.most), reason));
+    case Cause::kComputeTaken:
+      return std::format(
+          "needs {}% of the compute on {}, but the most free beside enough memory is {}%; ask for less or "
+          "wait "
+          "for a pod to end",
+          reason.compute, Cards(reason), refusal.most);
+    case Cause::kNoArrangement:
+      return std::format(
+          "each container fits a card, but not all of them together: they need {} in all, and the most free "
+          "on "
+          "one card is {}; ask for less or wait for a pod to end",
+          ToString(reason.memory.value_or(Bytes())), ToString(Bytes(refusal.most)));
+    case Cause::kSearchTooLong:
+      return "the pod's GPU containers can be arranged in too many ways to try them all; split it into "
+             "smaller pods";
+  }
+  std::unreachable();
+}
+
+bool RoomWouldHelp(const Refusal& refusal) {
+  const Cause cause = refusal.reason.cause;
+  return cause == Cause::kMemoryTaken || cause == Cause::kComputeTaken || cause == Cause::kNoArrangement ||
+         cause == Cause::kSearchTooLong;
+}
+
+}  // namespace gpuslice

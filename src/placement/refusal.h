@@ -1,0 +1,50 @@
+#pragma once
+
+#include <compare>
+#include <string>
+
+#include "model/bytes.h"
+
+namespace gpuslice {
+
+// Why a pod does not fit a node.
+struct Refusal {
+  enum class Cause : std::uint8_t {
+    kFlawedRequest,  // `detail` is the flaw.
+    kUnknownNode,
+    kNoAgent,
+    kNodeFault,   // `detail` is the node's fault.
+    kNotOffered,  // `detail` is the resource.
+    kTooFewCards,
+    kCardsTooSmall,
+    kCardsUnhealthy,
+    kMemoryTaken,
+    kComputeTaken,
+    kNoArrangement,
+    kSearchTooLong,
+  };
+
+  // What nodes that are refused for the same reason have in common.
+  struct Reason {
+    Cause cause = Cause::kUnknownNode;
+    std::string detail;
+    std::size_t cards = 0;                 // How many are asked for,
+    std::optional<Bytes> memory;           // with this on each (none: all of it),
+    std::int64_t compute = 0;              // and this percent.
+    std::optional<MemoryUnit> counted_in;  // Set where the memory was asked as a bare count.
+
+    friend auto operator<=>(const Reason&, const Reason&) = default;
+  };
+
+  Reason reason;
+  // The most that the node has of what it lacks: cards, bytes or percent, by the cause.
+  std::int64_t most = 0;
+};
+
+// One sentence for the pod's owner: the cause with its figures, then the remedy. It names no node.
+std::string Describe(const Refusal& refusal);
+
+// Whether the pod could fit if other pods left the node.
+bool RoomWouldHelp(const Refusal& refusal);
+
+}  // namespace gpuslice

@@ -1,0 +1,43 @@
+#include "scheduler/holds.h"
+
+#include <utility>
+
+namespace gpuslice::scheduler {
+
+void Holds::Put(Pod pod, Time now) {
+  const std::string uid = pod.uid;
+  Drop(uid);
+  uids_by_node_[pod.node].insert(uid);
+  by_end_.emplace(now + kLength, uid);
+  by_uid_.emplace(uid, Hold{.pod = std::move(pod), .end = now + kLength});
+}
+
+void Holds::Drop(const std::string& uid) {
+  const auto dropped = by_uid_.extract(uid);
+  if (dropped.empty()) return;
+  const Hold& hold = dropped.mapped();
+  std::set<std::string>& neighbours = uids_by_node_[hold.pod.node];
+  neighbours.erase(hold.pod.uid);
+  if (neighbours.empty()) uids_by_node_.erase(hold.pod.node);
+  freed_.insert(hold.pod.node);
+  by_end_.erase({hold.end, hold.pod.uid});
+}
+
+void Holds::DropExpired(Time now) {
+  while (!by_end_.empty() && by_end_.begin()->first <= now) Drop(by_end_.begin()->second);
+}
+
+void Holds::Charge(const Ledger& ledger, const Node& node, const std::string& except_uid,
+                   Loads& booked) const {
+  const auto uids = uids_by_node_.find(node.name);
+  if (uids == uids_by_node_.end()) return;
+  for (const std::string& uid : uids->second) {
+    const Pod* real = ledger.FindPod(uid);
+    if (uid != except_uid && real != nullptr && real->node.empty())
+      AddTo(booked, ChargeOf(by_uid_.at(uid).pod, node));
+  }
+}
+
+std::set<std::string> Holds::TakeFreedNodes() { return std::exchange(freed_, {}); }
+
+}  // namespace gpuslice::scheduler

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <expected>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model/bytes.h"
+
+// The cards that the stand-in driver shows.
+namespace gpuslice::simgpu {
+
+inline constexpr const char* kCardsVariable = "GPUSLICE_SIM_CARDS";
+inline constexpr const char* kUuidPrefixVariable = "GPUSLICE_SIM_UUID_PREFIX";
+inline constexpr const char* kDefaultUuidPrefix = "GPU-00000000-0000-0000-0000-";
+
+enum class Quirk : std::uint8_t {
+  kNone,
+  kUnified,  // It shares the host's memory, and does not support the memory query.
+  kMig,      // It is in MIG mode.
+  kLost,     // It has fallen off the bus.
+};
+
+struct SimulatedCard {
+  std::string model;
+  Bytes size;  // What programs can use; the driver's reserve comes on top.
+  unsigned minor = 0;
+  Quirk quirk = Quirk::kNone;
+};
+
+// Reads "T4:16Gi,L4:24Gi". A card may end in ":unified", ":mig", ":lost" or ":minor=N".
+std::expected<std::vector<SimulatedCard>, std::string> ParseCards(std::string_view text);
+
+}  // namespace gpuslice::simgpu

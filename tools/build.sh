@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# Sourced by ./dev: builds with the toolchain of tools/install.sh.
+: "${root:?}"
+
+# configure FOLDER [CMAKE OPTIONS...]
+configure() {
+  local folder=$1 stamp="$root ${toolchain:?}"
+  shift
+  [ ! -e "$folder/build.ninja" ] || [ "$(cat "$folder/configured" 2>/dev/null)" != "$stamp" ] || return 0
+  mkdir -p "$folder"
+  # The user's own flags and library paths belong to another compiler.
+  env -u CXXFLAGS -u CPPFLAGS -u LDFLAGS -u CMAKE_PREFIX_PATH cmake --fresh -S "$root" -B "$folder" -G Ninja \
+    -DCMAKE_CXX_COMPILER="$toolchain/bin/x86_64-conda-linux-gnu-g++" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+    -DCMAKE_PREFIX_PATH="$toolchain" "$@" >"$folder/configure.log" 2>&1 ||
+    die "CMake failed: $(tail -n 20 "$folder/configure.log")"
+  echo "$stamp" >"$folder/configured"
+}
+
+# compile FOLDER TARGET...
+compile() {
+  CCACHE_BASEDIR=$root ninja -j "$(nproc)" -C "$@"
+}
+
+# Puts the toolchain's shared libraries beside the programs, so that bin/ and lib/ run without the cache.
+gather_libraries() {
+  local library
+  ldd build/bin/* | sed -n 's/.* => \(.*\) (0x.*/\1/p' | sort -u | while read -r library; do
+    [[ $library == "$toolchain"/* ]] || continue
+    ln -Lf "$library" build/lib/ 2>/dev/null || cp -uL "$library" build/lib/
+  done
+}
+
+build_programs() {
+  configure build
+  compile build programs
+  gather_libraries
+}

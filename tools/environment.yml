@@ -1,0 +1,35 @@
+# Everything that builds, checks and tests gpuslice. ./dev installs it into its cache folder.
+channels: [conda-forge]
+dependencies:
+  # The sysroot pin keeps the programs runnable on glibc 2.17; unpinned, the solver picks 2.34.
+  - gxx_linux-64=15
+  - sysroot_linux-64=2.17
+  - cmake
+  - ninja
+  - ccache
+  - pkg-config
+  - libcurl
+  - openssl=3
+  - zlib
+  - libboost-devel=1.91
+  - libgrpc=1.83
+  - libprotobuf
+  - libabseil
+  - yaml-cpp=0.8
+  - cli11=2
+  - gtest=1.17
+  - gmock=1.17
+  - cuda-nvml-dev=13
+  - clang-tools=21
+  - clang=21
+  - shellcheck
+  - kubernetes-server=1.34
+  - kubernetes-client=1.34
+  - etcd
+  - runc
+  - cni-plugins
+  - grpcurl
+  - libxml2
+  - python=3.13
+  - pytest
+  - ruff

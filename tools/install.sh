@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# Sourced by ./dev: installs the toolchain and the test cluster's programs into the cache folder.
+# Nothing is written anywhere else. Expects $root, the checkout.
+
+cache=${GPUSLICE_CACHE:-${XDG_CACHE_HOME:-${HOME:?set HOME or GPUSLICE_CACHE}/.cache}/gpuslice}
+mkdir -p "$cache"
+cache=$(realpath "$cache")
+
+die() {
+  echo "dev: $*" >&2
+  exit 1
+}
+
+fetch_micromamba() {
+  local url=https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-64
+  local part=$cache/micromamba.part sum
+  curl -fsL --connect-timeout 20 -o "$part" "$url" &&
+    sum=$(curl -fsL --connect-timeout 20 "$url.sha256") &&
+    [ "${sum:0:64}" = "$(sha256sum <"$part" | cut -c1-64)" ] &&
+    chmod +x "$part" && mv "$part" "$cache/micromamba"
+}
+
+find_installer() {
+  type -P micromamba || type -P mamba || type -P conda || {
+    [ -x "$cache/micromamba" ] || fetch_micromamba 2>/dev/null ||
+      die "could not download micromamba; install micromamba, mamba or conda on the PATH and run this again"
+    echo "$cache/micromamba"
+  }
+}
+
+# Installs tools/environment.yml once for each content of that file, and puts it first on the PATH.
+use_toolchain() {
+  [ "$(uname -sm)" = "Linux x86_64" ] || die "gpuslice builds on Linux x86-64 only; use such a machine or VM"
+  local list=$root/tools/environment.yml installer packages
+  toolchain=$cache/toolchain-$(sha256sum <"$list" | cut -c1-10)
+  (
+    flock 9
+    [ ! -e "$toolchain/.complete" ] || exit 0
+    installer=$(find_installer) || exit
+    echo "Installing the toolchain into $cache (once; about 3 GB)..."
+    mapfile -t packages < <(sed -n 's/^  - //p' "$list")
+    rm -rf "$toolchain"
+    MAMBA_ROOT_PREFIX=$cache/mamba CONDA_PKGS_DIRS=$cache/mamba/pkgs CONDA_REGISTER_ENVS=false \
+      "$installer" create --yes --quiet --prefix "$toolchain" --override-channels --channel conda-forge \
+      "${packages[@]}" >"$cache/install.log" 2>&1 ||
+      die "installing from conda-forge failed; check the network and the free disk space: $(tail -n 5 "$cache/install.log")"
+    touch "$toolchain/.complete"
+  ) 9>"$cache/lock" || exit
+  export PATH=$toolchain/bin:$PATH CCACHE_DIR=$cache/ccache CNI_PATH=$toolchain/lib/cni
+}
+
+# Unpacks a Debian package into $cache/debian, with package lists of its own so that apt's stay as they are.
+unpack_debian() {
+  local state=$cache/apt
+  local apt=(apt-get -qq -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state/cache"
+    -o "APT::Sandbox::User=$(id -un)")
+  mkdir -p "$state/lists/partial" "$state/cache/archives/partial"
+  echo "Unpacking Debian's $1 into $cache/debian..."
+  (
+    flock 9
+    cd "$state" && rm -f ./*.deb && "${apt[@]}" update && "${apt[@]}" download "$1" &&
+      dpkg-deb -x ./*.deb "$cache/debian"
+  ) 9>"$cache/lock"
+}
+
+has_static_busybox() {
+  local busybox
+  busybox=$(type -P busybox) && ! ldd "$busybox" >/dev/null 2>&1
+}
+
+# Adds what a kubelet needs and conda-forge lacks. Where that fails, tools/cluster runs without a kubelet.
+use_container_runtime() {
+  [ "$(id -u)" = 0 ] || return 0
+  export PATH=$cache/debian/usr/bin:$cache/debian/bin:$PATH
+  type -P apt-get >/dev/null || return 0
+  type -P containerd >/dev/null || unpack_debian containerd || true
+  has_static_busybox || unpack_debian busybox-static || true
+}

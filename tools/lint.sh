@@ -1,0 +1,30 @@
+# shellcheck shell=bash
+# Sourced by ./dev: the format and lint checks.
+
+# The project's files that match the patterns, committed or not.
+project_files() {
+  local file
+  git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
+    [ ! -e "$file" ] || echo "$file"
+  done
+}
+
+lint() {
+  local cpp shell
+  case $* in "" | --fix) ;; *) die "lint takes only --fix" ;; esac
+  mapfile -t cpp < <(project_files '*.cc' '*.h')
+  mapfile -t shell < <(project_files '*.sh' dev .ci/run tools/cluster tools/demo)
+  if [ $# -gt 0 ]; then
+    clang-format -i "${cpp[@]}"
+    ruff format --quiet tests
+  fi
+  clang-format --dry-run --Werror "${cpp[@]}"
+  shellcheck --external-sources "${shell[@]}"
+  ruff format --check --quiet tests
+  ruff check --quiet tests
+  configure build
+  compile build kubelet_api # Its generated headers must exist.
+  run-clang-tidy -quiet -hide-progress -j "$(nproc)" -p build -config-file .clang-tidy '^(?!.*\.pb\.cc$)' 2>&1 |
+    sed '/^[0-9]* warnings\? generated\.$/d; /^$/d'
+  echo "Format and lint are clean."
+}
