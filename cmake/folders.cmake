@@ -7,7 +7,7 @@ add_custom_target(unit_tests)
 # targets that list it under USES, so an include that breaks the layering fails to build.
 # Every *_test.cc goes into the folder's test program, and every *main.cc is left to gpuslice_program.
 function(gpuslice_folder)
-  cmake_parse_arguments(ARG "" "" "USES;PRIVATE;TESTS_USE" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "USES;PRIVATE" ${ARGN})
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
@@ -29,7 +29,7 @@ function(gpuslice_folder)
     set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/unit
                           UNITY_BUILD ${GPUSLICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
     target_compile_options(${name}_test PRIVATE -O0) # Optimising them takes longer than running them.
-    target_link_libraries(${name}_test PRIVATE ${name} ${ARG_TESTS_USE} GTest::gmock_main)
+    target_link_libraries(${name}_test PRIVATE ${name} GTest::gmock_main)
     gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
     add_dependencies(unit_tests ${name}_test)
   endif()

@@ -26,7 +26,7 @@ run_unit_tests() {
   --sanitize) folder=build/sanitized && configure "$folder" -DGPUSLICE_SANITIZE=ON ;;
   *) die "test unit takes only --sanitize" ;;
   esac
-  compile "$folder" unit_tests simgpu_nvml
+  compile "$folder" unit_tests
   rm -f "$folder/unit.xml"
   ctest --test-dir "$folder" -j "$(nproc)" --no-tests=error --output-on-failure --output-junit unit.xml |
     grep -Ev '^ *Start +[0-9]+:| Passed +[0-9.]+ sec$' || status=$?

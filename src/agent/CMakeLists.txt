@@ -14,3 +14,5 @@ gpuslice_folder(USES base model placement dialect kube http simgpu PRIVATE kubel
 set_source_files_properties(device_plugin.cc kubelet.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(agent SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
 gpuslice_program(gpuslice-agent main.cc)
+target_compile_definitions(agent_test PRIVATE SIMULATED_NVML="$<TARGET_FILE:simgpu_nvml>")
+add_dependencies(agent_test simgpu_nvml)

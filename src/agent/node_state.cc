@@ -1,5 +1,7 @@
 #include "agent/node_state.h"
 
+#include "base/log.h"
+
 namespace gpuslice::agent {
 
 kube::Subscriber NodeState::Subscriber() {
@@ -12,7 +14,8 @@ kube::Subscriber NodeState::Subscriber() {
   };
   const auto put = [this](const NodePod& seen, kube::Revision) {
     Change([&] {
-      state_.pods[seen.pod.uid] = seen;
+      if (state_.pods.insert_or_assign(seen.pod.uid, seen).second)
+        log::Debug("the watch shows " + FullName(seen.pod));
       if (seen.pod.phase == Phase::kFinished) state_.grants.erase(seen.pod.uid);
       AdoptIfStarted(state_.grants, seen, node_, Clock::now());
     });

@@ -1,0 +1,63 @@
+#include "agent/nvml.h"
+
+#include <gmock/gmock.h>
+
+#include "agent/offers.h"
+#include "simgpu/spec.h"
+
+namespace gpuslice::agent {
+namespace {
+
+using testing::HasSubstr;
+
+Result<Discovery> Discover(const char* cards, DiscoveryOptions options = {}) {
+  setenv(simgpu::kCardsVariable, cards, 1);  // NOLINT(concurrency-mt-unsafe): the test has one thread.
+  options.library = SIMULATED_NVML;
+  return DiscoverCards(options);
+}
+
+TEST(Discovery, EachCardHasItsOwnSizeLessTheReserves) {
+  const Discovery found = Discover("T4:15Gi:minor=4, L4:24GiB", {.reserve = GiB(1)}).value();
+  EXPECT_THAT(
+      found.cards,
+      testing::ElementsAre(
+          Card{.id = "GPU-00000000-0000-0000-0000-000000000000", .minor = 4, .model = "T4", .size = GiB(14)},
+          Card{.id = "GPU-00000000-0000-0000-0000-000000000001",
+               .index = 1,
+               .minor = 1,
+               .model = "L4",
+               .size = GiB(23)}));
+}
+
+TEST(Discovery, ACardThatCannotBeOfferedStopsNoOther) {
+  const Discovery found =
+      Discover("A:8Gi:lost,B:8Gi:mig,C:8Gi:unified,D:1Gi,E:8Gi", {.reserve = GiB(1)}).value();
+  EXPECT_THAT(found.cards, testing::ElementsAre(testing::Field(&Card::model, "E")));
+  EXPECT_THAT(found.left_out,
+              testing::ElementsAre(HasSubstr("GPU is lost"), HasSubstr("MIG mode"),
+                                   HasSubstr("--unified-memory-size"), HasSubstr("hold back less")));
+  EXPECT_EQ(Discover("C:8Gi:unified", {.unified_size = GiB(96)}).value().cards.at(0).size, GiB(96));
+}
+
+TEST(Discovery, FailsWithTheFixWhenThereIsNothingToOffer) {
+  EXPECT_THAT(Discover("").error_or(""),
+              HasSubstr("NVML cannot start (Driver Not Loaded); load the NVIDIA driver"));
+  EXPECT_THAT(Discover("A:8Gi:mig").error_or(""), HasSubstr("card 0 is left out"));
+  EXPECT_THAT(DiscoverCards({.library = "libm.so.6"}).error_or(""),
+              HasSubstr("NVML cannot start (NVML error 13)"));
+}
+
+TEST(Offers, UseGpusharesIdsWhereTheyFitAndShortOnesWhereNot) {
+  Node node{.cards = Discover("A:80Gi,A:80Gi,A:80Gi").value().cards};
+  EXPECT_EQ(OffersFor(node).value()[0].ids.at(81), "GPU-00000000-0000-0000-0000-000000000001-_-1");
+  EXPECT_EQ(OffersFor(node).value()[1].ids.size(), 3 * 256);
+
+  node.unit = MemoryUnit::kMiB;
+  const std::vector<std::string> ids = OffersFor(node).value()[0].ids;
+  EXPECT_EQ(std::set(ids.begin(), ids.end()).size(), 3 * 80 * 1024);
+  node.cards.push_back(node.cards[0]);
+  EXPECT_THAT(OffersFor(node).error_or(""), HasSubstr("use --memory-unit GiB"));
+}
+
+}  // namespace
+}  // namespace gpuslice::agent

@@ -1,0 +1,119 @@
+"""These tests run inside the cluster of tools/cluster: `./dev test cluster` starts both."""
+
+import contextlib
+import json
+import os
+
+import pytest
+
+from harness.cluster import NODES, Cluster, write_kubeconfig
+from harness.objects import CARDS, MEM
+from harness.programs import Agent, Extender
+from harness.relay import Relay
+
+
+@pytest.fixture(scope="session")
+def running_cluster():
+    return Cluster()
+
+
+@pytest.fixture
+def cluster(running_cluster):
+    yield running_cluster
+    running_cluster.clear()
+
+
+@pytest.fixture
+def cleanup(cluster):
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def supervise(cleanup):
+    """Stops a program when the test ends, and prints its log for pytest to show on a failure."""
+
+    def add(program):
+        cleanup.callback(lambda: print(program.log()))
+        cleanup.callback(program.stop)
+        return program
+
+    return add
+
+
+@pytest.fixture
+def start_extender(supervise):
+    return lambda **variables: supervise(Extender(**variables)).wait_ready()
+
+
+@pytest.fixture
+def extender(start_extender):
+    return start_extender()
+
+
+@pytest.fixture
+def launch_agent(cluster, cleanup, supervise):
+    """Starts an agent beside the real kubelet, without waiting for it."""
+    if cluster.why_no_kubelet:
+        pytest.skip(cluster.why_no_kubelet)
+    agents = []
+
+    def leave_the_node_bare():
+        if agents:
+            agents[0].wait_withdrawn()
+        cluster.call(f"{NODES}/node1", "PATCH", {"metadata": {"annotations": {CARDS: None}}})
+        left = dict.fromkeys(name for name in cluster.node()["status"]["capacity"] if "/" in name)
+        cluster.call(f"{NODES}/node1/status", "PATCH", {"status": {"capacity": left, "allocatable": left}})
+
+    def launch(*arguments, **variables):
+        agents.append(supervise(Agent(cluster, *arguments, **variables)))
+        return agents[-1]
+
+    cleanup.callback(leave_the_node_bare)
+    return launch
+
+
+@pytest.fixture
+def start_agent(launch_agent):
+    return lambda cards, *flags, **variables: launch_agent(
+        "--simulate", cards, *flags, **variables
+    ).wait_offering()
+
+
+@pytest.fixture
+def relay(cluster, cleanup, tmp_path):
+    relay = Relay(cluster)
+    relay.kubeconfig = write_kubeconfig(tmp_path / "relay.kubeconfig", {"server": relay.url}, {})
+    cleanup.callback(relay.close)
+    return relay
+
+
+@pytest.fixture
+def stock_scheduler(cluster, cleanup, tmp_path):
+    """Starts a second kube-scheduler with gpushare's own entry, and returns the pod fields that choose it."""
+
+    def start(node_cache_capable=True, with_extender=True):
+        entry = {
+            "urlPrefix": f"http://127.0.0.1:{os.environ['PORT']}/gpushare-scheduler",
+            "filterVerb": "filter",
+            "bindVerb": "bind",
+            "enableHTTPS": False,
+            "nodeCacheCapable": node_cache_capable,
+            "managedResources": [{"name": MEM, "ignoredByScheduler": False}],
+            "ignorable": False,
+        }
+        config = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            "clientConnection": {"kubeconfig": os.environ["KUBECONFIG"]},
+            "leaderElection": {"leaderElect": False},
+            "profiles": [{"schedulerName": "stock"}],
+            "extenders": [entry] if with_extender else [],
+        }
+        path = tmp_path / "stock.json"
+        path.write_text(json.dumps(config))
+        cluster.control("run", "stock", "kube-scheduler", "--config", path, "--secure-port", "0")
+        cleanup.callback(cluster.control, "stop", "stock")
+        return {"schedulerName": "stock"}
+
+    return start

@@ -1,0 +1,144 @@
+"""The cluster of tools/cluster, from inside."""
+
+import contextlib
+import json
+import os
+import signal
+import ssl
+import subprocess
+from pathlib import Path
+
+from . import web
+from .waiting import until
+
+ROOT = Path(__file__).parents[2]
+PODS = "/api/v1/namespaces/default/pods"
+NODES = "/api/v1/nodes"
+
+
+class Cluster:
+    def __init__(self):
+        self.folder = Path(os.environ["CLUSTER_DIR"])
+        self.port = int(os.environ["CLUSTER_API_PORT"])
+        self.server = f"https://127.0.0.1:{self.port}"
+        self.authority = self.folder / "certs/apiserver.crt"
+        self.token = (self.folder / "tokens.csv").read_text().split(",")[0]
+        self.tls = ssl.create_default_context(cafile=self.authority)
+        self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        self.why_no_kubelet = os.environ["CLUSTER_NO_KUBELET"]
+
+    def text(self, path, method="GET", body=None):
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind}
+        status, text = web.call(self.server + path, method, body, headers, self.tls)
+        assert status < 300, f"{method} {path}: {status} {text}"
+        return text
+
+    def call(self, path, method="GET", body=None):
+        return json.loads(self.text(path, method, body))
+
+    def create(self, manifest):
+        return self.call({"Pod": PODS, "Node": NODES}[manifest["kind"]], "POST", manifest)
+
+    def pod(self, name):
+        return self.call(f"{PODS}/{name}")
+
+    def annotations(self, name):
+        return self.pod(name)["metadata"].get("annotations", {})
+
+    def patch_pod(self, name, patch):
+        return self.call(f"{PODS}/{name}", "PATCH", patch)
+
+    def set_phase(self, name, phase):
+        self.patch_pod(f"{name}/status", {"status": {"phase": phase}})
+
+    def delete_pod(self, name, grace=0):
+        self.call(f"{PODS}/{name}?gracePeriodSeconds={grace}", "DELETE")
+
+    def node(self, name="node1"):
+        return self.call(f"{NODES}/{name}")
+
+    def allocatable(self, resource):
+        return self.node()["status"]["allocatable"].get(resource, "0")
+
+    def bound_node(self, name):
+        return until(lambda: self.pod(name)["spec"].get("nodeName"), f"{name} to be bound")
+
+    def environment(self, name, container="main"):
+        """What the running container really received."""
+
+        def log():
+            status = self.pod(name)["status"]
+            if status["phase"] == "Failed":
+                raise RuntimeError(f"{name} failed: {status.get('message')}")
+            text = self.text(f"{PODS}/{name}/log?container={container}")
+            return text if "END\n" in text else None
+
+        lines = until(log, f"{container} of {name} to start").splitlines()
+        return dict(line.split("=", 1) for line in lines if "=" in line)
+
+    def card(self, name, container="main"):
+        return self.environment(name, container)["NVIDIA_VISIBLE_DEVICES"]
+
+    def admission_failure(self, name):
+        until(lambda: self.pod(name)["status"]["phase"] == "Failed", f"{name} to fail")
+        return self.pod(name)["status"]["message"]
+
+    def events(self, uid):
+        return self.call(f"/api/v1/events?fieldSelector=involvedObject.uid={uid}")["items"]
+
+    def event(self, name, text):
+        """Waits for an event about the pod that has `text` in it."""
+        uid = self.pod(name)["metadata"]["uid"]
+
+        def find():
+            events = self.events(uid)
+            matching = [event for event in events if text in event["message"]]
+            assert matching, [event["message"] for event in events]
+            return matching[0]
+
+        return until(find, f"an event with {text!r}")
+
+    def kubelet_pods(self):
+        return [pod["metadata"]["name"] for pod in self.call(f"{NODES}/node1/proxy/pods")["items"] or []]
+
+    def control(self, verb, *arguments):
+        subprocess.run([ROOT / "tools/cluster", verb, self.folder, *arguments], check=True)
+
+    @contextlib.contextmanager
+    def stopped(self, program):
+        self.control("stop", program)
+        try:
+            yield
+        finally:
+            self.control("start", program)
+            until(lambda: self.text("/readyz"), "the API server")
+
+    @contextlib.contextmanager
+    def paused(self, program):
+        pid = int((self.folder / f"{program}.pid").read_text())
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    def clear(self):
+        self.call(f"{PODS}?gracePeriodSeconds=0", "DELETE")
+        self.call(f"{NODES}?labelSelector=made-by-test", "DELETE")
+        if not self.why_no_kubelet:
+            until(lambda: not self.kubelet_pods(), "the kubelet to drop its pods")
+
+
+def write_kubeconfig(path, cluster, user):
+    path.write_text(
+        json.dumps(
+            {
+                "current-context": "test",
+                "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+                "clusters": [{"name": "test", "cluster": cluster}],
+                "users": [{"name": "test", "user": user}],
+            }
+        )
+    )
+    return str(path)

@@ -1,0 +1,164 @@
+"""Our programs, run by hand from build/bin with nothing but the variables that they document."""
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from . import web
+from .cluster import ROOT
+from .objects import GPUS, MEM
+from .waiting import until
+
+BIN = ROOT / "build/bin"
+SIMULATED_NVML = ROOT / "build/lib/simgpu/libnvidia-ml.so.1"
+
+
+def run(program, *arguments, **variables):
+    return subprocess.run(
+        [BIN / program, *map(str, arguments)],
+        env={name: str(value) for name, value in variables.items()},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=90,
+        check=False,
+    )
+
+
+def inspect(*arguments):
+    """The output of `kubectl inspect gpushare`, through kubectl itself."""
+    return subprocess.run(
+        ["kubectl", "inspect", "gpushare", *arguments], capture_output=True, text=True, check=True
+    )
+
+
+class Program:
+    def __init__(self, name, arguments, variables, port):
+        self.command = [BIN / name, *map(str, arguments)]
+        self.variables = {"KUBECONFIG": os.environ["KUBECONFIG"]} | {k: str(v) for k, v in variables.items()}
+        self.port = port
+        descriptor, path = tempfile.mkstemp(".log", f"{name}-", os.environ["CLUSTER_DIR"])
+        os.close(descriptor)
+        self.log_path = Path(path)
+        self.start()
+
+    def start(self):
+        with self.log_path.open("a") as log:
+            self.process = subprocess.Popen(
+                self.command, env=self.variables, stdin=subprocess.DEVNULL, stderr=log
+            )
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.process = None
+
+    def stop(self):
+        """Also fails a test during which the program died."""
+        if self.process:
+            process, self.process = self.process, None
+            process.terminate()
+            assert process.wait(60) == 0, self.log()
+
+    def log(self):
+        return self.log_path.read_text()
+
+    def get(self, path):
+        return web.call(f"http://127.0.0.1:{self.port}{path}")
+
+    def wait_ready(self):
+        def ready():
+            status, why = self.get("/readyz")
+            assert status == 200, why
+            return True
+
+        until(ready, f"{self.command[0].name} to be ready")
+        return self
+
+    def wait_unready(self, text):
+        until(
+            lambda: self.get("/readyz")[0] == 503 and text in self.get("/readyz")[1],
+            f"/readyz to say {text!r}",
+        )
+
+
+class Extender(Program):
+    def __init__(self, **variables):
+        port = variables.setdefault("PORT", os.environ["PORT"])
+        super().__init__("gpuslice-scheduler", [], variables, port or 32766)
+
+    def post(self, verb, body):
+        status, text = web.call(f"http://127.0.0.1:{self.port}/gpushare-scheduler/{verb}", "POST", body)
+        assert status == 200, text
+        return json.loads(text)
+
+    def filter(self, pod, *nodes):
+        return self.post("filter", {"Pod": pod, "Nodes": None, "NodeNames": nodes})
+
+    def fits(self, pod, node):
+        return self.filter(pod, node)["NodeNames"] == [node]
+
+    def bind(self, pod, node):
+        """Returns the error, which is empty on success."""
+        meta = pod["metadata"]
+        order = {
+            "PodName": meta["name"],
+            "PodNamespace": meta["namespace"],
+            "PodUID": meta["uid"],
+            "Node": node,
+        }
+        return self.post("bind", order)["Error"]
+
+    def inspect(self, node=""):
+        return json.loads(self.get(f"/gpushare-scheduler/inspect/{node}".rstrip("/"))[1])
+
+    def used(self, node):
+        """What is booked on each card."""
+        reply = self.inspect(node)
+        assert reply["nodes"], reply
+        return [card["usedGPU"] for card in reply["nodes"][0]["devs"]]
+
+    def wait_for(self, *nodes):
+        for node in nodes:
+            until(lambda node=node: self.used(node) is not None, f"the extender to see {node}")
+
+    def wait_offered(self, pod, node="node1"):
+        until(lambda: self.fits(pod, node), f"the extender to offer {node}")
+
+
+class Agent(Program):
+    def __init__(self, cluster, *arguments, **variables):
+        self.cluster = cluster
+        port = int(arguments[arguments.index("--health-port") + 1]) if "--health-port" in arguments else 32765
+        super().__init__("gpuslice-agent", arguments, {"NODE_NAME": "node1"} | variables, port)
+
+    def wait_offering(self):
+        self.wait_ready()
+        until(
+            lambda: all(self.cluster.allocatable(name) != "0" for name in (MEM, GPUS)), "the kubelet's offer"
+        )
+        return self
+
+    def wait_withdrawn(self):
+        until(lambda: all(self.cluster.allocatable(name) == "0" for name in (MEM, GPUS)), "the offer to end")
+
+    def restart(self):
+        self.kill()
+        self.wait_withdrawn()
+        self.start()
+        self.wait_offering()
+
+    def allocate(self, count):
+        """Calls Allocate as the kubelet does, and returns what grpcurl printed."""
+        request = {"container_requests": [{"devices_ids": [f"id-{i}" for i in range(count)]}]}
+        command = ["grpcurl", "-plaintext", "-authority", "localhost", "-d", json.dumps(request)]
+        command += ["-import-path", ROOT / "src/agent/proto", "-proto", "device_plugin.proto"]
+        command += [
+            "unix:///var/lib/kubelet/device-plugins/aliyungpushare.sock",
+            "v1beta1.DevicePlugin/Allocate",
+        ]
+        return subprocess.run(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=90
+        ).stdout

@@ -1,0 +1,27 @@
+import time
+
+# Only ever reached by a test that fails.
+PATIENCE = 90
+
+
+def until(condition, what=None):
+    """Returns the condition's first true value. An AssertionError or OSError counts as not yet."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            if last := condition():
+                return last
+        except (AssertionError, OSError) as error:
+            last = error
+        if time.monotonic() > deadline:
+            raise AssertionError(f"gave up waiting for {what or 'a condition'}; last: {last!r}")
+        time.sleep(0.05)
+
+
+def until_equal(read, wanted):
+    def check():
+        got = read()
+        assert got == wanted, f"got {got!r}"
+        return True
+
+    until(check, repr(wanted))
