@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.cluster import write_kubeconfig
+from harness.cluster import ROOT, write_kubeconfig
 from harness.objects import BY_HAND, agent_node, node, pod
 from harness.programs import run
 from harness.relay import GO_SILENT, failure
@@ -136,6 +136,22 @@ def test_a_token_file_that_rotates(cluster, server, start_extender, tmp_path):
     assert "HTTP 401" in extender.bind(created, "gpu-node")
     token.write_text(cluster.token + "\r\n")
     assert extender.bind(created, "gpu-node") == ""
+
+
+def test_the_shipped_roles_are_enough(cluster, start_agent, start_extender, tmp_path):
+    def kubeconfig_of(name):
+        command = ["kubectl", "create", "clusterrolebinding", name, "--clusterrole", name, "--user", name]
+        subprocess.run(command, check=True)
+        server = {"server": cluster.server, "certificate-authority": str(cluster.authority)}
+        return write_kubeconfig(tmp_path / name, server, {"token": cluster.token, "as": name})
+
+    subprocess.run(["kubectl", "apply", "-f", ROOT / "config/roles.yaml"], check=True)
+    start_extender(KUBECONFIG=kubeconfig_of("gpuslice-scheduler"))
+    start_agent("T4:16Gi", KUBECONFIG=kubeconfig_of("gpuslice-agent"))
+    cluster.create(pod("scheduled", 4))
+    cluster.create(pod("skipped-us", 4, nodeName="node1"))
+    assert cluster.card("scheduled") == cluster.card("skipped-us")
+    cluster.event("skipped-us", "skipped gpuslice-scheduler")
 
 
 def test_proxies_from_the_file_and_from_the_environment(cluster, server, relay, tmp_path):

@@ -20,8 +20,8 @@ dependencies:
   - gtest=1.17
   - gmock=1.17
   - cuda-nvml-dev=13
-  - clang-tools=21
-  - clang=21
+  - clang-tools=22
+  - clang=22
   - shellcheck
   - kubernetes-server=1.34
   - kubernetes-client=1.34

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Sourced by ./dev: installs the toolchain and the test cluster's programs into the cache folder.
-# Nothing is written anywhere else. Expects $root, the checkout.
+# Nothing is written anywhere else.
+: "${root:?the checkout}"
 
 cache=${GPUSLICE_CACHE:-${XDG_CACHE_HOME:-${HOME:?set HOME or GPUSLICE_CACHE}/.cache}/gpuslice}
 mkdir -p "$cache"
@@ -28,25 +29,41 @@ find_installer() {
   }
 }
 
+# install_once FOLDER WHAT PACKAGE...
+install_once() {
+  local folder=$1 what=$2 installer
+  shift 2
+  (
+    flock 9
+    [ ! -e "$folder/.complete" ] || exit 0
+    installer=$(find_installer) || exit
+    echo "Installing $what into $cache (once)..."
+    rm -rf "$folder"
+    MAMBA_ROOT_PREFIX=$cache/mamba CONDA_PKGS_DIRS=$cache/mamba/pkgs CONDA_REGISTER_ENVS=false \
+      "$installer" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@" \
+      >"$cache/install.log" 2>&1 ||
+      die "installing $what from conda-forge failed; check the network and the disk: $(tail -n 5 "$cache/install.log")"
+    touch "$folder/.complete"
+  ) 9>"$cache/lock" || exit
+}
+
 # Installs tools/environment.yml once for each content of that file, and puts it first on the PATH.
 use_toolchain() {
   [ "$(uname -sm)" = "Linux x86_64" ] || die "gpuslice builds on Linux x86-64 only; use such a machine or VM"
-  local list=$root/tools/environment.yml installer packages
+  local list=$root/tools/environment.yml packages
   toolchain=$cache/toolchain-$(sha256sum <"$list" | cut -c1-10)
-  (
-    flock 9
-    [ ! -e "$toolchain/.complete" ] || exit 0
-    installer=$(find_installer) || exit
-    echo "Installing the toolchain into $cache (once; about 3 GB)..."
-    mapfile -t packages < <(sed -n 's/^  - //p' "$list")
-    rm -rf "$toolchain"
-    MAMBA_ROOT_PREFIX=$cache/mamba CONDA_PKGS_DIRS=$cache/mamba/pkgs CONDA_REGISTER_ENVS=false \
-      "$installer" create --yes --quiet --prefix "$toolchain" --override-channels --channel conda-forge \
-      "${packages[@]}" >"$cache/install.log" 2>&1 ||
-      die "installing from conda-forge failed; check the network and the free disk space: $(tail -n 5 "$cache/install.log")"
-    touch "$toolchain/.complete"
-  ) 9>"$cache/lock" || exit
+  mapfile -t packages < <(sed -n 's/^  - //p' "$list")
+  install_once "$toolchain" "the toolchain (about 3 GB)" "${packages[@]}"
   export PATH=$toolchain/bin:$PATH CCACHE_DIR=$cache/ccache CNI_PATH=$toolchain/lib/cni
+}
+
+# Puts the version in GPUSLICE_KUBERNETES, if that is set, ahead of the toolchain's own.
+use_chosen_kubernetes() {
+  local version=${GPUSLICE_KUBERNETES:-}
+  [ -n "$version" ] || return 0
+  [[ $version =~ ^1\.[0-9]+$ ]] || die "GPUSLICE_KUBERNETES takes a minor version such as 1.29, not \"$version\""
+  install_once "$cache/kubernetes-$version" "Kubernetes $version" "kubernetes-"{server,client}"=$version"
+  export PATH=$cache/kubernetes-$version/bin:$PATH
 }
 
 # Unpacks a Debian package into $cache/debian, with package lists of its own so that apt's stay as they are.
@@ -69,7 +86,8 @@ has_static_busybox() {
 }
 
 # Adds what a kubelet needs and conda-forge lacks. Where that fails, tools/cluster runs without a kubelet.
-use_container_runtime() {
+use_cluster_programs() {
+  use_chosen_kubernetes
   [ "$(id -u)" = 0 ] || return 0
   export PATH=$cache/debian/usr/bin:$cache/debian/bin:$PATH
   type -P apt-get >/dev/null || return 0

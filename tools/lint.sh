@@ -24,7 +24,7 @@ lint() {
   ruff check --quiet tests
   configure build
   compile build kubelet_api # Its generated headers must exist.
-  run-clang-tidy -quiet -hide-progress -j "$(nproc)" -p build -config-file .clang-tidy '^(?!.*\.pb\.cc$)' 2>&1 |
-    sed '/^[0-9]* warnings\? generated\.$/d; /^$/d'
+  run-clang-tidy -quiet -j "$(nproc)" -p build -config-file .clang-tidy '^(?!.*\.pb\.cc$)' 2>&1 |
+    sed -E '/^[0-9]+ warnings? generated\.$/d; /^$/d; s/^(\[.*s\]) .* /\1 /'
   echo "Format and lint are clean."
 }

@@ -36,7 +36,7 @@ run_unit_tests() {
 run_cluster_tests() {
   local status=0
   build_programs
-  use_container_runtime
+  use_cluster_programs
   rm -rf build/cluster.xml build/cluster-logs
   cluster=$(mktemp -u -t gpuslice-test.XXXXXX)
   trap 'tools/cluster down "$cluster"' EXIT

@@ -99,7 +99,7 @@ TEST_F(Admission, AnUnplacedPodTakesNoRoomThatIsBookedOrGranted) {
 
 TEST_F(Admission, OfTwoBookedOnOneCardTheFirstStaysAndTheSecondMoves) {
   Arrive("first", 10, OnCard(0));
-  Pod& second = Arrive("second", 10, OnCard(0));
+  const Pod& second = Arrive("second", 10, OnCard(0));
   EXPECT_EQ(CardFor("first"), "0");
   grants["first"].placement = OnCard(0);
   EXPECT_EQ(CardFor("second"), "1 moved");

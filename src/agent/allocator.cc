@@ -56,7 +56,8 @@ Result<TextMap> Allocator::Allocate(const AllocateCall& call) {
       std::this_thread::sleep_for(pause);
       continue;
     }
-    if (!setback.pod_uid.empty()) {
+    // A kubelet that hung up is restarting, and may ask again for the same pod.
+    if (!setback.pod_uid.empty() && !call.is_cancelled()) {
       state_.ChangeGrants(
           [&](Grants& grants) { grants[setback.pod_uid] = {.refused = true, .made = Clock::now()}; });
     }
@@ -81,8 +82,9 @@ Allocator::Outcome Allocator::Try(const AllocateCall& call, Source source, Durat
   if (!known) return setback(known.error());
 
   const Matches matches = MatchAllocate(call.resource, call.count, *listed, known->pods, known->grants);
-  if (matches.candidates.empty() || (!fresh && !matches.strangers.empty()))
+  if (matches.candidates.empty() || (!fresh && !matches.strangers.empty())) {
     return setback(NobodyWaits(call, matches), fresh);
+  }
   if (matches.candidates.size() > 1) return setback(CannotTellApart(matches));
   const Candidate& candidate = matches.candidates.front();
   const Pod& pod = candidate.pod->pod;

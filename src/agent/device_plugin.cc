@@ -96,8 +96,9 @@ Result<> DevicePlugin::Tend() {
   const std::string path = folder_ + "/" + offer_.socket;
   if (endpoint_ && !endpoint_->Owns(path)) {
     // A newer process takes the socket when it starts. Taking it back would have the two fight for ever.
-    if (SocketAnswers(path))
+    if (SocketAnswers(path)) {
       return std::unexpected("another process has taken over " + path + "; stop one of the two");
+    }
     endpoint_.reset();
     next_registration_ = {};
   }
@@ -110,9 +111,10 @@ Result<> DevicePlugin::Tend() {
   if (Clock::now() >= next_registration_) {
     if (SocketAnswers(folder_ + "/kubelet.sock")) handlers_.before_registering();
     const Result<> registered = RegisterWithKubelet(folder_, offer_.socket, offer_.resource);
-    if (registered)
+    if (registered) {
       log::Info("registered " + std::to_string(offer_.ids.size()) + " of " + offer_.resource +
                 " with the kubelet");
+    }
     next_registration_ = Clock::now() + (registered ? 2s : 250ms);
     last_failure_ = registered.error_or("");
   }

@@ -36,8 +36,9 @@ Result<std::vector<ListedPod>> ListKubeletPods(const std::string& socket) {
     ListedPod& listed = pods.emplace_back(ListedPod{.space = pod.space(), .name = pod.name()});
     for (const v1::ContainerResources& container : pod.containers()) {
       std::set<std::string>& resources = listed.containers[container.name()];
-      for (const v1::ContainerDevices& devices : container.devices())
+      for (const v1::ContainerDevices& devices : container.devices()) {
         resources.insert(devices.resource_name());
+      }
     }
   }
   return pods;
@@ -47,14 +48,16 @@ Result<std::vector<StoredReply>> ReadCheckpoint(const std::string& device_plugin
   const auto checkpoint =
       ReadFile(device_plugin_folder + "/kubelet_internal_checkpoint", 256).and_then(ParseJson);
   if (!checkpoint) return std::unexpected(checkpoint.error());
-  if (!At(*checkpoint, "Data").is_object())
+  if (!At(*checkpoint, "Data").is_object()) {
     return std::unexpected("the kubelet's checkpoint has an unknown format");
+  }
   std::vector<StoredReply> replies;
   for (const Json& entry : ItemsOf(At(*checkpoint, "Data", "PodDeviceEntries"))) {
     std::string bytes;
     v1beta1::ContainerAllocateResponse response;
-    if (!absl::Base64Unescape(TextOf(At(entry, "AllocResp")), &bytes) || !response.ParseFromString(bytes))
+    if (!absl::Base64Unescape(TextOf(At(entry, "AllocResp")), &bytes) || !response.ParseFromString(bytes)) {
       continue;
+    }
     replies.push_back({.pod_uid = TextAt(entry, "PodUID"),
                        .container = TextAt(entry, "ContainerName"),
                        .resource = TextAt(entry, "ResourceName"),

@@ -51,8 +51,9 @@ Matches MatchAllocate(const std::string& resource, std::int64_t count, const std
     const Grant& grant = GrantOf(pod, grants);
     if (pod.phase != Phase::kWaiting || grant.refused) continue;
     const ContainerRequest* next = NextToServe(pod, resource, entry, grant);
-    if (next != nullptr && next->devices.at(resource) == count)
+    if (next != nullptr && next->devices.at(resource) == count) {
       matches.candidates.push_back({.pod = seen->second, .container = next});
+    }
   }
   return matches;
 }

@@ -65,16 +65,18 @@ void AdoptIfStarted(Grants& grants, const NodePod& seen, const Node& node, Time 
   if (!AsksForGpu(pod) || pod.phase != Phase::kStarted || grants.contains(pod.uid)) return;
   auto located = Locate(pod, node);
   if (!located) return;
-  if (!pod.record)
+  if (!pod.record) {
     located->unit =
         UnitShownBy(seen.annotations, located->cards.begin()->second.front(), node).value_or(node.unit);
+  }
   grants[pod.uid] = {.placement = std::move(*located), .made = now};
 }
 
 void RecoverGrants(Grants& grants, const std::vector<StoredReply>& replies, const std::string& resource,
                    const Node& node, Time now) {
-  for (auto& [uid, grant] : grants)
+  for (auto& [uid, grant] : grants) {
     std::erase_if(grant.served, [&](const auto& served) { return served.second == resource; });
+  }
   for (const StoredReply& reply : replies) {
     std::vector<std::string> cards = Split(ValueOf(reply.variables, kVisibleDevices), ',');
     if (reply.resource != resource || cards.empty()) continue;

@@ -65,8 +65,9 @@ void NodePublisher::Tick() {
 }
 
 Result<> NodePublisher::Write(const Node& wanted, const Json& object) {
-  if (object.is_null())
+  if (object.is_null()) {
     return std::unexpected("the cluster has no node \"" + wanted.name + "\"; check NODE_NAME or --node-name");
+  }
   const std::optional<Json> patch = PublishingPatch(object, wanted);
   if (!patch || (!wanted.fault.empty() && !ReadNode(object).offered.empty())) return {};
   next_write_ =

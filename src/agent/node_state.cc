@@ -14,8 +14,9 @@ kube::Subscriber NodeState::Subscriber() {
   };
   const auto put = [this](const NodePod& seen, kube::Revision) {
     Change([&] {
-      if (state_.pods.insert_or_assign(seen.pod.uid, seen).second)
+      if (state_.pods.insert_or_assign(seen.pod.uid, seen).second) {
         log::Debug("the watch shows " + FullName(seen.pod));
+      }
       if (seen.pod.phase == Phase::kFinished) state_.grants.erase(seen.pod.uid);
       AdoptIfStarted(state_.grants, seen, node_, Clock::now());
     });

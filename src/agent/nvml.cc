@@ -23,13 +23,15 @@ constexpr const char* kLibraryName = "libnvidia-ml.so.1";
 class Library {
  public:
   static Result<Library> Open(const std::string& path) {
-    if (void* handle = dlopen(path.empty() ? kLibraryName : path.c_str(), RTLD_NOW | RTLD_LOCAL))
+    if (void* handle = dlopen(path.empty() ? kLibraryName : path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
       return Library(handle);
+    }
     const std::string cause = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps it for each thread.
     // The loader never looks again in a folder that was missing when it first did.
     for (const std::string& folder : Split(path.empty() ? Environment("LD_LIBRARY_PATH") : "", ':')) {
-      if (void* handle = dlopen((folder + "/" + kLibraryName).c_str(), RTLD_NOW | RTLD_LOCAL))
+      if (void* handle = dlopen((folder + "/" + kLibraryName).c_str(), RTLD_NOW | RTLD_LOCAL)) {
         return Library(handle);
+      }
     }
     return std::unexpected(std::format(
         "cannot load NVML ({}); install the NVIDIA driver and, in a pod, the NVIDIA container toolkit with "
@@ -68,9 +70,10 @@ Result<Bytes> UsableMemory(const Library& nvml, nvmlDevice_t device, Bytes unifi
     memory.total = plain.total;
   }
   if (result == NVML_SUCCESS) return Bytes(static_cast<std::int64_t>(memory.total - memory.reserved));
-  if (result != NVML_ERROR_NOT_SUPPORTED)
+  if (result != NVML_ERROR_NOT_SUPPORTED) {
     return std::unexpected("reading its memory failed (" + nvml.Explain(result) +
                            "); check it with nvidia-smi");
+  }
   if (unified_size > Bytes()) return unified_size;
   return std::unexpected(
       "it does not report its memory; if it shares the host's, give it a size with --unified-memory-size");
@@ -81,12 +84,15 @@ Result<Card> ReadCard(const Library& nvml, unsigned index, const DiscoveryOption
   std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE> uuid{};
   std::array<char, NVML_DEVICE_NAME_V2_BUFFER_SIZE> model{};
   nvmlReturn_t result = NVML_CALL(nvml, nvmlDeviceGetHandleByIndex_v2, index, &device);
-  if (result == NVML_SUCCESS)
+  if (result == NVML_SUCCESS) {
     result = NVML_CALL(nvml, nvmlDeviceGetUUID, device, uuid.data(), unsigned{uuid.size()});
-  if (result == NVML_SUCCESS)
+  }
+  if (result == NVML_SUCCESS) {
     result = NVML_CALL(nvml, nvmlDeviceGetName, device, model.data(), unsigned{model.size()});
-  if (result != NVML_SUCCESS)
+  }
+  if (result != NVML_SUCCESS) {
     return std::unexpected("it does not answer (" + nvml.Explain(result) + "); check it with nvidia-smi");
+  }
 
   unsigned mig = NVML_DEVICE_MIG_DISABLE;
   unsigned pending_mig = 0;
@@ -100,9 +106,10 @@ Result<Card> ReadCard(const Library& nvml, unsigned index, const DiscoveryOption
 
   const auto usable = UsableMemory(nvml, device, options.unified_size);
   if (!usable) return std::unexpected(usable.error());
-  if (*usable <= options.reserve)
+  if (*usable <= options.reserve) {
     return std::unexpected("--reserve-memory leaves nothing of its " + ToString(*usable) +
                            "; hold back less");
+  }
   return Card{.id = uuid.data(),
               .index = static_cast<int>(index),
               .minor = static_cast<int>(minor),
@@ -116,8 +123,9 @@ Result<Discovery> ReadCards(const Library& nvml, const DiscoveryOptions& options
     return std::unexpected("NVML cannot count the cards (" + nvml.Explain(result) +
                            "); check them with nvidia-smi");
   }
-  if (count == 0)
+  if (count == 0) {
     return std::unexpected("NVML shows no card; in a pod, set NVIDIA_VISIBLE_DEVICES=all on the agent");
+  }
   Discovery found;
   for (unsigned index = 0; index < count; ++index) {
     if (auto card = ReadCard(nvml, index, options)) {

@@ -41,8 +41,9 @@ Result<std::vector<Offer>> OffersFor(const Node& node) {
   auto units = UnitIds(node, [](const Card& card, std::int64_t unit, std::size_t) {
     return std::format("{}-_-{}", card.id, unit);
   });
-  if (!units)
+  if (!units) {
     units = UnitIds(node, [](const Card&, std::int64_t, std::size_t number) { return ShortId(number); });
+  }
   if (!units) {
     return std::unexpected(
         std::format("this node has more {0} of GPU memory than the kubelet can list (about 262,000); use "
@@ -50,8 +51,9 @@ Result<std::vector<Offer>> OffersFor(const Node& node) {
                     ToString(node.unit), native::kMemory));
   }
   Offer gpus{.resource = native::kGpus, .socket = "gpuslice.sock"};
-  for (std::size_t i = 0; i < node.cards.size() * kContainersPerCard; ++i)
+  for (std::size_t i = 0; i < node.cards.size() * kContainersPerCard; ++i) {
     gpus.ids.push_back(std::format("share-{}", i));
+  }
   std::vector<Offer> offers;
   offers.push_back(
       {.resource = gpushare::kMemory, .socket = "aliyungpushare.sock", .ids = std::move(*units)});

@@ -92,8 +92,9 @@ Result<> PodKeeper::Keep(const NodePod& seen, const Grants& grants, Written& wri
     TextMap wanted = PlacementAnnotations(pod, *located, state_.node(), Stage::kGranted);
     if (!std::ranges::includes(seen.annotations, wanted)) {
       StampAnnotations(wanted, UnixNanoseconds());
-      if (auto patched = Write(kube::AnnotatePod(kube::RefTo(pod), ToJson(wanted), kTimeout)); !patched)
+      if (auto patched = Write(kube::AnnotatePod(kube::RefTo(pod), ToJson(wanted), kTimeout)); !patched) {
         return patched;
+      }
       written.patched_version = seen.version;
     }
   }

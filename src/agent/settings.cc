@@ -26,8 +26,9 @@ struct Typed {
 
 Result<> ReadSize(const std::string& flag, const std::string& text, Bytes& size) {
   const auto parsed = ParseSize(Trim(text));
-  if (!parsed)
+  if (!parsed) {
     return std::unexpected(flag + " takes a size with its unit, such as 512Mi or 2Gi, not \"" + text + "\"");
+  }
   size = *parsed;
   return {};
 }
@@ -36,8 +37,9 @@ Result<> Simulate(const Typed& typed, DiscoveryOptions& discovery) {
   const auto cards = simgpu::ParseCards(typed.simulate);
   if (!cards) return std::unexpected("--simulate: " + cards.error());
   if (cards->empty()) return std::unexpected("--simulate names no card; write one such as T4:16Gi");
-  if (!discovery.library.empty())
+  if (!discovery.library.empty()) {
     return std::unexpected("--simulate and --nvml-library each choose the library; give one");
+  }
   const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-'; };
   if (typed.uuid_prefix.empty() || typed.uuid_prefix.size() > 64 ||
       !std::ranges::all_of(typed.uuid_prefix, is_plain)) {

@@ -28,8 +28,10 @@ std::string ToText(const Json& value);
 const Json& At(const Json& value, std::string_view key);
 
 template <class... Keys>
-const Json& At(const Json& value, std::string_view key, std::string_view next, const Keys&... rest) {
-  return At(At(value, key), next, rest...);
+const Json& At(const Json& value, std::string_view first, std::string_view second, const Keys&... rest) {
+  const Json* found = &At(At(value, first), second);
+  ((found = &At(*found, rest)), ...);
+  return *found;
 }
 
 // The same, for a key in any letter case, as Go's decoder matches them.

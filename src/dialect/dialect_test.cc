@@ -118,6 +118,12 @@ TEST(ReadNode, GuessesTheUnitOfGpusharesNodes) {
   EXPECT_TRUE(GpushareNode("16", "1e18").cards.empty());
 }
 
+TEST(PublishingPatch, AFaultLeavesTheResourcesOfRunningPodsAlone) {
+  const Json patch = PublishingPatch(nullptr, {.fault = "no driver"}).value_or(nullptr);
+  EXPECT_THAT(TextAt(patch, "metadata", "annotations", kCardsAnnotation), HasSubstr("no driver"));
+  EXPECT_TRUE(MembersOf(At(patch, "status", "allocatable")).empty());
+}
+
 TEST(Inspect, RoundsSoThatAFullCardReadsFullAndOnlyAnOverbookedOneOver) {
   Node node = NodeOf("n", {0, 4});
   node.cards[0].size = MiB(15800);

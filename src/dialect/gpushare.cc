@@ -30,8 +30,9 @@ void ReadAllocation(const Json& pod, std::string_view text, Placement& placement
   std::size_t position = 0;
   for (const Json& container : ItemsOf(At(pod, "spec", "containers"))) {
     std::vector<std::string> ids;
-    for (const auto& card : MembersOf(At(*allocation, std::to_string(position++))))
+    for (const auto& card : MembersOf(At(*allocation, std::to_string(position++)))) {
       ids.push_back(CardId(card.key()));
+    }
     if (!ids.empty()) placement.cards[TextAt(container, "name")] = std::move(ids);
   }
 }
@@ -62,8 +63,9 @@ std::optional<Placement> ReadPlacement(const Json& pod, const Request& request) 
   if (own.empty()) return std::nullopt;
   Placement placement;
   if (const auto index = AnnotationOf(pod, kIndex)) {
-    for (const std::size_t position : own)
+    for (const std::size_t position : own) {
       placement.cards[request.containers[position].name] = {CardId(*index)};
+    }
   }
   if (const auto allocation = AnnotationOf(pod, kAllocation)) ReadAllocation(pod, *allocation, placement);
   return placement.cards.empty() ? std::nullopt : std::optional(std::move(placement));

@@ -35,8 +35,9 @@ InspectedNode Inspect(const Ledger& ledger, const Node& node, MemoryUnit unit) {
     } else {
       row.pending = UsedOf(WholePodLoad(*pod, node, largest).memory, largest, unit);
     }
-    for (const std::size_t card : by_minor)
+    for (const std::size_t card : by_minor) {
       row.used.push_back(UsedOf(charge[card].memory, node.cards[card].size, unit));
+    }
     AddTo(booked, charge);
     inspected.pending += row.pending;
   }

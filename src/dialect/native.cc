@@ -39,9 +39,10 @@ ContainerReading ReadContainer(const Json& container, ContainerReading other) {
   } else if (!has_other && memory) {
     request.memory = {.kind = Amount::Kind::kBytes, .value = *memory};
   }
-  if (compute > 100)
+  if (compute > 100) {
     flaw = std::format("asks for over 100 of {}, which is a percentage of each card; ask for 1 to 100",
                        kCompute);
+  }
   if (request.devices.empty() && flaw.empty()) {
     flaw = std::format("would start with no card; add the line \"{}: 1\" to its resources.limits", kGpus);
   }
@@ -51,8 +52,9 @@ ContainerReading ReadContainer(const Json& container, ContainerReading other) {
 TextMap Variables(const ContainerRequest& container, const std::vector<Card>& cards, MemoryUnit unit) {
   std::vector<std::string> shares;
   shares.reserve(cards.size());
-  for (const Card& card : cards)
+  for (const Card& card : cards) {
     shares.push_back(std::to_string(Resolve(container.memory, card.size, unit).count()));
+  }
   TextMap variables = {{"GPUSLICE_MEMORY_BYTES", Join(shares, ",")}};
   if (container.compute > 0) variables["GPUSLICE_COMPUTE_PERCENT"] = std::to_string(container.compute);
   return variables;

@@ -15,6 +15,8 @@ std::string InternalAddress(const Json& node) {
 }
 
 std::map<std::string, std::int64_t> StatusResources(const Node& node) {
+  // Zeroing them for a driver that is briefly away would fail running pods at the next kubelet restart.
+  if (!node.fault.empty()) return {};
   Bytes memory;
   for (const Card& card : node.cards) memory += card.size;
   const std::int64_t cards = std::ssize(node.cards);

@@ -59,8 +59,9 @@ Pod ReadPod(const Json& pod) {
            .phase = ReadPhase(At(pod, "status")),
            .request = ReadRequest(At(pod, "spec"))};
   if (!AsksForGpu(read)) return read;
-  if (const auto record = AnnotationOf(pod, kPlacementAnnotation))
+  if (const auto record = AnnotationOf(pod, kPlacementAnnotation)) {
     read.record = ReadPlacementRecord(*record, read.uid);
+  }
   read.legacy = gpushare::ReadPlacement(pod, read.request);
   return read;
 }
@@ -81,8 +82,9 @@ bool RecordsPlacement(std::string_view annotation) {
 }
 
 void StampAnnotations(TextMap& annotations, std::int64_t unix_nanoseconds) {
-  if (annotations.contains(gpushare::kAssigned))
+  if (annotations.contains(gpushare::kAssigned)) {
     annotations[gpushare::kAssumeTime] = std::to_string(unix_nanoseconds);
+  }
 }
 
 TextMap ContainerVariables(const ContainerRequest& container, const Placement& located, const Node& node) {

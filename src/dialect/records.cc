@@ -28,8 +28,9 @@ std::optional<Card> ReadCard(const Json& card) {
   const auto minor = ReadCardNumber(At(card, "minor"));
   const std::int64_t bytes = IntegerOf(At(card, "bytes")).value_or(0);
   const bool* healthy = At(card, "healthy").if_bool();
-  if (!index || !minor || bytes <= 0 || healthy == nullptr || TextAt(card, "uuid").empty())
+  if (!index || !minor || bytes <= 0 || healthy == nullptr || TextAt(card, "uuid").empty()) {
     return std::nullopt;
+  }
   return Card{.id = TextAt(card, "uuid"),
               .index = *index,
               .minor = *minor,

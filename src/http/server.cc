@@ -93,9 +93,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Request request{.method = message.method_string(),
                     .path = std::string(target.substr(0, target.find('?'))),
                     .body = std::move(message.body())};
-    if (error)
+    if (error) {
       request.body =
           std::unexpected("larger than the limit of " + std::to_string(shared_.body_limit >> 20) + " MiB");
+    }
     try {
       shared_.handler(request, [self = shared_from_this()](Response response) {
         asio::post(self->stream_.get_executor(),
@@ -128,9 +129,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       return;
     }
     // Closing with input unread would reset the connection, and the client might never see the reply.
-    static_cast<void>(stream_.socket().shutdown(tcp::socket::shutdown_send, error));
     stream_.expires_after(10s);
-    Discard({});
+    Discard(stream_.socket().shutdown(tcp::socket::shutdown_send, error));
   }
 
   void Discard(ErrorCode error) {
@@ -182,7 +182,9 @@ class BeastServer final : public Server {
         pause_.async_wait([this](ErrorCode) { Accept(); });
         return;
       }
-      static_cast<void>(socket.set_option(tcp::no_delay(true), error));
+      if (socket.set_option(tcp::no_delay(true), error)) {
+        log::Debug("cannot set TCP_NODELAY: " + error.message());
+      }
       std::make_shared<Connection>(std::move(socket), shared_)->ReadHeader();
       Accept();
     });

@@ -53,9 +53,10 @@ Result<> Merge(const std::string& file, Merged& merged) {
   const auto text = ReadFile(file, 16);
   if (!text) return std::unexpected(text.error() + "; check KUBECONFIG or --kubeconfig");
   const auto document = ParseYaml(*text);
-  if (!document)
+  if (!document) {
     return std::unexpected(
         std::format("cannot read {} as YAML ({}); mend that line", file, document.error()));
+  }
   if (!document->is_object() && !document->is_null()) {
     return std::unexpected(file +
                            " is not a kubeconfig: it has no clusters, users or contexts at its top level");
@@ -98,8 +99,9 @@ ExecPlugin ReadExec(const Entry& user, const Json& exec) {
                     .wants_cluster_info = IsTrue(exec, "provideClusterInfo"),
                     .may_be_interactive = Text(exec, "interactiveMode") != "Never"};
   if (plugin.command.contains('/')) plugin.command = Resolve(user, plugin.command);
-  for (const Json& argument : ItemsOf(AtAnyCase(exec, "args")))
+  for (const Json& argument : ItemsOf(AtAnyCase(exec, "args"))) {
     plugin.arguments.emplace_back(TextOf(argument));
+  }
   for (const Json& variable : ItemsOf(AtAnyCase(exec, "env"))) {
     plugin.variables.emplace_back(Text(variable, "name"), TextOf(AtAnyCase(variable, "value")));
   }
@@ -129,8 +131,9 @@ Result<> ReadUser(const Entry& user, Config& config) {
   config.impersonation = ReadImpersonation(user.fields);
   if (const Json& exec = AtAnyCase(user.fields, "exec"); exec.is_object()) {
     config.exec = ReadExec(user, exec);
-    if (config.exec->command.empty())
+    if (config.exec->command.empty()) {
       return std::unexpected("the exec entry in " + user.file + " has no command; add it");
+    }
   }
   if (const Json& provider = AtAnyCase(user.fields, "auth-provider"); provider.is_object()) {
     // kubectl renews an OIDC provider's token in the file itself.
@@ -150,8 +153,9 @@ Result<> ReadUser(const Entry& user, Config& config) {
 
 Result<> ReadCluster(const Entry& cluster, Config& config) {
   config.server = Text(cluster.fields, "server");
-  if (config.server.empty())
+  if (config.server.empty()) {
     return std::unexpected("the cluster in " + cluster.file + " has no server; add its URL");
+  }
   if (!config.server.contains("://")) config.server = "https://" + config.server;
   while (config.server.ends_with('/')) config.server.pop_back();
   config.tls_server_name = Text(cluster.fields, "tls-server-name");

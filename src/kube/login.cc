@@ -47,7 +47,7 @@ Result<Json> RunPlugin(const Config& config, const ExecPlugin& plugin, const std
   process.command.append_range(plugin.arguments);
   process.variables.emplace_back("KUBERNETES_EXEC_INFO", ExecInfo(config, plugin, interactive));
   return RunForOutput(std::move(process), stop).and_then([](const std::string& output) -> Result<Json> {
-    const Json status = At(ParseJson(Trim(output)).value_or(nullptr), "status");
+    Json status = At(ParseJson(Trim(output)).value_or(nullptr), "status");
     if (TextAt(status, "token").empty() && TextAt(status, "clientKeyData").empty()) {
       return std::unexpected("printed no ExecCredential with a token or a certificate");
     }

@@ -38,8 +38,9 @@ Result<pid_t> Spawn(Subprocess& process, int output) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  if (!process.inherits_stdin)
+  if (!process.inherits_stdin) {
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  }
   // Our threads block the shutdown signals; the child must not inherit that.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
@@ -88,8 +89,9 @@ Result<std::string> Collect(pid_t pid, int pipe, Duration timeout, const std::st
     return std::unexpected(too_long ? "printed more than 1 MiB" : "did not finish in time");
   }
   if (!WIFEXITED(status)) return std::unexpected("was killed by signal " + std::to_string(WTERMSIG(status)));
-  if (WEXITSTATUS(status) != 0)
+  if (WEXITSTATUS(status) != 0) {
     return std::unexpected("exited with status " + std::to_string(WEXITSTATUS(status)));
+  }
   return output;
 }
 
@@ -97,8 +99,9 @@ Result<std::string> Collect(pid_t pid, int pipe, Duration timeout, const std::st
 
 Result<std::string> RunForOutput(Subprocess process, const std::stop_token& stop) {
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
     return std::unexpected("could not be started (" + ErrnoText(errno) + ")");
+  }
   const Result<pid_t> pid = Spawn(process, ends[1]);
   close(ends[1]);
   auto output = pid.and_then([&](pid_t child) { return Collect(child, ends[0], process.timeout, stop); });

@@ -23,7 +23,7 @@ struct Subscriber {
 // A Subscriber that turns each object into a T at once, so that no JSON is kept. `read` returns none for
 // objects of no interest. `replace` also gets the time before the list was asked for.
 template <class T>
-Subscriber Subscribe(std::function<std::optional<T>(const Json&)> read,
+Subscriber Subscribe(const std::function<std::optional<T>(const Json&)>& read,
                      std::function<void(std::vector<T>, Revision, Time)> replace,
                      std::function<void(T, Revision)> put, std::function<void(T, Revision)> remove) {
   const auto list = std::make_shared<std::pair<std::vector<T>, Time>>();

@@ -13,7 +13,7 @@ class Converter {
   Json Convert(const YAML::Node& node, int depth) {
     if (depth > kMostDepth) throw YAML::Exception(node.Mark(), "it is nested more than 32 deep");
     Spend(node, 64 + (node.IsScalar() ? node.Scalar().size() : 0));
-    if (node.IsScalar()) return Json(node.Scalar());
+    if (node.IsScalar()) return boost::json::string(node.Scalar());
     if (node.IsMap()) return ConvertMap(node, depth);
     if (!node.IsSequence()) return nullptr;
     JsonArray items;
@@ -42,8 +42,9 @@ class Converter {
   // A few lines of aliases can stand for gigabytes.
   void Spend(const YAML::Node& node, std::size_t bytes) {
     spent_ += bytes;
-    if (spent_ > std::size_t{64} << 20)
+    if (spent_ > std::size_t{64} << 20) {
       throw YAML::Exception(node.Mark(), "its aliases expand to more than 64 MiB");
+    }
   }
 
   std::size_t spent_ = 0;

@@ -40,12 +40,14 @@ TEST(Quantity, RefusesWhatKubernetesRefusesAndNegatives) {
 }
 
 TEST(Size, TakesUnitsAsPeopleTypeThemButNoBareNumber) {
-  for (const char* text : {"2Gi", "2GiB", "2 gib", "2048Mi", "2048 MIB"})
+  for (const char* text : {"2Gi", "2GiB", "2 gib", "2048Mi", "2048 MIB"}) {
     EXPECT_EQ(ParseSize(text), GiB(2)) << text;
+  }
   EXPECT_EQ(ParseSize("2G"), Bytes(2'000'000'000));
   EXPECT_EQ(ParseSize("0"), Bytes());
-  for (const char* text : {"", "512", "512m", "2GB", "Gi", "-1Gi", "2 "})
+  for (const char* text : {"", "512", "512m", "2GB", "Gi", "-1Gi", "2 "}) {
     EXPECT_EQ(ParseSize(text), std::nullopt) << text;
+  }
 }
 
 TEST(Bytes, NeverWraps) {

@@ -2,8 +2,6 @@
 
 #include <functional>
 
-#include "placement/search.h"
-
 namespace gpuslice {
 namespace {
 
@@ -58,8 +56,9 @@ std::optional<Refusal> RefuseAlone(const Request& request, const Group& group, c
   if (sizes.size() < group.cards) return refuse(Cause::kTooFewCards, std::ssize(sizes));
   if (large < group.cards) return refuse(Cause::kCardsTooSmall, NthLargest(sizes, group.cards));
   if (healthy < group.cards) return refuse(Cause::kCardsUnhealthy, 0);
-  if (free_compute.size() < group.cards)
+  if (free_compute.size() < group.cards) {
     return refuse(Cause::kMemoryTaken, NthLargest(free_memory, group.cards));
+  }
   return refuse(Cause::kComputeTaken, NthLargest(free_compute, group.cards));
 }
 
@@ -80,6 +79,7 @@ Bytes LeastTotal(const Request& request, const Node& node) {
 
 std::vector<Bytes> FreeOnHealthyCards(const Node& node, const Loads& booked) {
   std::vector<Bytes> free;
+  free.reserve(node.cards.size());
   for (std::size_t i = 0; i < node.cards.size(); ++i) {
     free.push_back(node.cards[i].healthy ? node.cards[i].size - booked[i].memory : Bytes());
   }
@@ -90,10 +90,8 @@ std::unexpected<Refusal> Refuse(Cause cause, std::string detail = "") {
   return std::unexpected(Refusal{.reason = {.cause = cause, .detail = std::move(detail)}});
 }
 
-}  // namespace
-
-std::expected<Fit, Refusal> Place(const Request& request, const Node& node, const Loads& booked,
-                                  const Policy& policy) {
+std::expected<Fit, Refusal> PlaceWithin(const Request& request, const Node& node, const Loads& booked,
+                                        const Policy& policy, SearchBudget& budget) {
   if (!request.flaw.empty()) return Refuse(Cause::kFlawedRequest, request.flaw);
   if (!node.fault.empty()) return Refuse(Cause::kNodeFault, node.fault);
   if (node.cards.empty()) return Refuse(Cause::kNoAgent);
@@ -107,7 +105,7 @@ std::expected<Fit, Refusal> Place(const Request& request, const Node& node, cons
   const Refusal not_together{.reason = {.cause = Cause::kNoArrangement, .memory = needed},
                              .most = std::ranges::max(free).count()};
   if (needed > std::ranges::fold_left(free, Bytes(), std::plus())) return std::unexpected(not_together);
-  const auto occupants = Arrange(request, groups, node, booked, policy);
+  const auto occupants = Arrange(request, groups, node, booked, policy, budget);
   if (!occupants) {
     return occupants.error() == SearchFailure::kTooLong ? Refuse(Cause::kSearchTooLong)
                                                         : std::unexpected(not_together);
@@ -124,8 +122,16 @@ std::expected<Fit, Refusal> Place(const Request& request, const Node& node, cons
   return fit;
 }
 
+}  // namespace
+
+std::expected<Fit, Refusal> Place(const Request& request, const Node& node, const Loads& booked,
+                                  const Policy& policy) {
+  SearchBudget budget;
+  return PlaceWithin(request, node, booked, policy, budget);
+}
+
 std::expected<Fit, Refusal> PlaceIfOffered(const Request& request, const Node& node, const Loads& booked,
-                                           const Policy& policy) {
+                                           const Policy& policy, SearchBudget& budget) {
   if (request.flaw.empty() && !node.cards.empty()) {
     for (const ContainerRequest& container : request.containers) {
       for (const auto& [resource, count] : container.devices) {
@@ -133,13 +139,14 @@ std::expected<Fit, Refusal> PlaceIfOffered(const Request& request, const Node& n
       }
     }
   }
-  return Place(request, node, booked, policy);
+  return PlaceWithin(request, node, booked, policy, budget);
 }
 
 bool FitsAsPlaced(const Node& node, const Loads& booked, const Loads& charge) {
   for (std::size_t i = 0; i < node.cards.size(); ++i) {
-    if (charge[i] != Load{} && !(node.cards[i].healthy && Holds(node.cards[i], booked[i] + charge[i])))
+    if (charge[i] != Load{} && !(node.cards[i].healthy && Holds(node.cards[i], booked[i] + charge[i]))) {
       return false;
+    }
   }
   return true;
 }

@@ -5,6 +5,7 @@
 
 #include "placement/policy.h"
 #include "placement/refusal.h"
+#include "placement/search.h"
 
 // Does a pod fit a node, on which cards, and why not. Nothing here books, and all is safe from any thread.
 namespace gpuslice {
@@ -23,7 +24,7 @@ std::expected<Fit, Refusal> Place(const Request& request, const Node& node, cons
 // As Place, but also refuses a node whose kubelet does not offer the pod's device resources: a node's
 // cards stay published after its agent has died.
 std::expected<Fit, Refusal> PlaceIfOffered(const Request& request, const Node& node, const Loads& booked,
-                                           const Policy& policy);
+                                           const Policy& policy, SearchBudget& budget);
 
 // Whether every card that `charge` uses is healthy and has room for it.
 bool FitsAsPlaced(const Node& node, const Loads& booked, const Loads& charge);

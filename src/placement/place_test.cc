@@ -26,7 +26,8 @@ std::vector<int> ChargeFor(const Request& request, const std::vector<int>& sizes
 }
 
 std::string WhyNot(const Request& request, const Node& node, const Loads& booked) {
-  const auto fit = PlaceIfOffered(request, node, booked, TightestFit());
+  SearchBudget budget;
+  const auto fit = PlaceIfOffered(request, node, booked, TightestFit(), budget);
   return fit ? "it fits" : Describe(fit.error());
 }
 
@@ -46,7 +47,7 @@ TEST(Place, PutsAnInitContainerOnRoomThatThePodBooksAnyway) {
 }
 
 TEST(Place, KeepsContainersTogetherWhenTheyMustBe) {
-  Request request{{Asking("a", 6), Asking("b", 6)}};
+  Request request{.containers = {Asking("a", 6), Asking("b", 6)}};
   EXPECT_THAT(ChargeFor(request, {8, 8}, {0, 0}), ElementsAre(6, 6));
   for (ContainerRequest& container : request.containers) container.together = true;
   EXPECT_THAT(ChargeFor(request, {8, 8}, {0, 0}), ElementsAre());
@@ -67,6 +68,12 @@ TEST(Place, GivesUpOnAHopelessSearchAndSaysSo) {
               HasSubstr("too many ways"));
 }
 
+TEST(Place, AnOrdinaryPodStillBacksUpWhenTheSharedBudgetIsSpent) {
+  SearchBudget spent{.retreats = 0};
+  const Request request{.containers = {Asking("a", 5), Asking("b", 3), Asking("c", 3), Asking("d", 2)}};
+  EXPECT_TRUE(PlaceIfOffered(request, NodeOf("n", {6, 7}), Loads(2), TightestFit(), spent));
+}
+
 TEST(Place, NamesEachCauseWithItsFigures) {
   Node node = NodeOf("n", {16, 16});
   EXPECT_THAT(WhyNot({{Asking("a", 8)}}, node, Booked({10, 12})),
@@ -80,7 +87,7 @@ TEST(Place, NamesEachCauseWithItsFigures) {
   EXPECT_THAT(WhyNot({{Asking("a", 9), Asking("b", 9)}}, node, Booked({0, 8})),
               HasSubstr("they need 18 GiB in all"));
 
-  Request busy{{Asking("a", 1)}};
+  Request busy{.containers = {Asking("a", 1)}};
   busy.containers[0].compute = 50;
   EXPECT_THAT(WhyNot(busy, node, {{.compute = 60}, {.memory = GiB(16)}}),
               HasSubstr("beside enough memory is 40%"));

@@ -7,22 +7,23 @@
 namespace gpuslice {
 namespace {
 
-constexpr int kMostTries = 20'000;
+constexpr int kFreeRetreats = 64;
 
 class Search {
  public:
   Search(const Request& request, const std::vector<Group>& groups, const Node& node, const Loads& booked,
-         const Policy& policy)
+         const Policy& policy, SearchBudget& budget)
       : request_(request),
         groups_(groups),
         node_(node),
         booked_(booked),
         policy_(policy),
+        budget_(budget),
         occupants_(node.cards.size()) {}
 
   std::expected<std::vector<std::vector<std::size_t>>, SearchFailure> Run() && {
     if (PlaceFrom(0)) return std::move(occupants_);
-    return std::unexpected(tries_ > kMostTries ? SearchFailure::kTooLong : SearchFailure::kNoArrangement);
+    return std::unexpected(gave_up_ ? SearchFailure::kTooLong : SearchFailure::kNoArrangement);
   }
 
  private:
@@ -63,7 +64,7 @@ class Search {
     return booked_[a] == booked_[b] && occupants_[a] == occupants_[b];
   }
 
-  // NOLINTBEGIN(misc-no-recursion): the depth is bounded by kMostTries and by the cards asked for.
+  // NOLINTBEGIN(misc-no-recursion): the depth is the number of cards that the pod's containers ask for.
   bool PlaceFrom(std::size_t group) {
     if (group == groups_.size()) return true;
     std::vector<Option> options = OptionsFor(groups_[group]);
@@ -75,10 +76,12 @@ class Search {
     for (std::size_t i = first; i + wanted <= options.size(); ++i) {
       Option& option = options[i];
       if (i > first && Interchangeable(options[i - 1].card, option.card)) continue;
-      if (++tries_ > kMostTries) return false;
+
       std::swap(occupants_[option.card], option.occupants);
       if (Choose(group, options, i + 1, wanted - 1)) return true;
       std::swap(occupants_[option.card], option.occupants);
+      gave_up_ = gave_up_ || (++retreats_ > kFreeRetreats && --budget_.retreats < 0);
+      if (gave_up_) return false;
     }
     return false;
   }
@@ -89,23 +92,23 @@ class Search {
   const Node& node_;
   const Loads& booked_;
   const Policy& policy_;
+  SearchBudget& budget_;
   const bool has_init_ = std::ranges::contains(request_.containers, Role::kInit, &ContainerRequest::role);
   std::vector<std::vector<std::size_t>> occupants_;
-  int tries_ = 0;
+  int retreats_ = 0;
+  bool gave_up_ = false;
 };
 
 }  // namespace
 
-std::expected<std::vector<std::vector<std::size_t>>, SearchFailure> Arrange(const Request& request,
-                                                                            std::vector<Group> groups,
-                                                                            const Node& node,
-                                                                            const Loads& booked,
-                                                                            const Policy& policy) {
+std::expected<std::vector<std::vector<std::size_t>>, SearchFailure> Arrange(
+    const Request& request, std::vector<Group> groups, const Node& node, const Loads& booked,
+    const Policy& policy, SearchBudget& budget) {
   const Bytes largest_card = std::ranges::max_element(node.cards, {}, &Card::size)->size;
   std::ranges::stable_sort(groups, std::greater(), [&](const Group& group) {
     return std::pair(PeakLoad(request, group.containers, largest_card, node.unit), group.cards);
   });
-  return Search(request, groups, node, booked, policy).Run();
+  return Search(request, groups, node, booked, policy, budget).Run();
 }
 
 }  // namespace gpuslice

@@ -108,8 +108,9 @@ void Binder::Check(Ledger::BookingId booking, const Write& write, std::function<
           if (over || !pod.node.empty() || too_late_to_land) finding = Finding::kNeverWill;
           if (!over && pod.node == order.node) finding = Finding::kLanded;
         }
-        if (finding == Finding::kNeverWill)
+        if (finding == Finding::kNeverWill) {
           books_.WithLedger([&](Ledger& ledger) { ledger.Release(booking); });
+        }
         then(finding);
       });
 }

@@ -52,16 +52,18 @@ Verdict Books::Filter(const Pod& pod, std::span<const std::string> nodes, Time n
     holds_.DropExpired(now);
     holds_.Drop(pod.uid);
     Placement last_fit;
+    SearchBudget budget;
     for (std::size_t i = 0; i < nodes.size(); ++i) {
-      if (auto fit = Judge(pod, nodes[i], Holding::kCounted)) {
+      if (auto fit = Judge(pod, nodes[i], budget)) {
         verdict.passed.push_back(i);
         last_fit = std::move(fit->placement);
       } else {
         refusals.emplace_back(i, std::move(fit.error()));
       }
     }
-    if (verdict.passed.size() == 1)
+    if (verdict.passed.size() == 1) {
       holds_.Put(PlacedOn(pod, nodes[verdict.passed[0]], std::move(last_fit)), now);
+    }
     refused_.erase(pod.uid);
     if (verdict.passed.empty()) refused_[pod.uid].since = now;
   }
@@ -75,8 +77,9 @@ std::vector<int> Books::Prioritize(const Pod& pod, std::span<const std::string> 
   const std::scoped_lock lock(mutex_);
   holds_.DropExpired(now);
   std::vector<std::pair<std::size_t, double>> costs;
+  SearchBudget budget;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
-    if (const auto fit = Judge(pod, nodes[i], Holding::kCounted)) costs.emplace_back(i, fit->cost);
+    if (const auto fit = Judge(pod, nodes[i], budget)) costs.emplace_back(i, fit->cost);
   }
   if (costs.empty()) return scores;
 
@@ -88,7 +91,8 @@ std::vector<int> Books::Prioritize(const Pod& pod, std::span<const std::string> 
     scores[node] = range > 0 ? 1 + static_cast<int>(std::lround(4 * (worst.second - cost) / range)) : 5;
   }
   scores[best.first] = 10;
-  if (auto fit = Judge(pod, nodes[best.first], Holding::kCounted)) {
+  budget = {};
+  if (auto fit = Judge(pod, nodes[best.first], budget)) {
     holds_.Put(PlacedOn(pod, nodes[best.first], std::move(fit->placement)), now);
   }
   return scores;
@@ -100,8 +104,10 @@ Result<Booked> Books::Book(const Pod& pod, const std::string& node, Time now) {
   holds_.DropExpired(now);
   holds_.Drop(pod.uid);
   // A hold is a guess and a bind is a fact, so another pod's hold gives way when nothing else is free.
-  auto fit = Judge(pod, node, Holding::kCounted).or_else([&](const Refusal&) {
-    return Judge(pod, node, Holding::kIgnored);
+  SearchBudget budget;
+  auto fit = Judge(pod, node, budget).or_else([&](const Refusal&) {
+    budget = {};
+    return Judge(pod, node, budget, Holding::kIgnored);
   });
   if (!fit) return std::unexpected(Describe(fit.error()));
   TextMap annotations = PlacementAnnotations(pod, fit->placement, *ledger_.FindNode(node), Stage::kBooked);
@@ -124,11 +130,7 @@ std::vector<Pod> Books::TakePodsThatFitNow(Time now) {
       refused.unchecked.insert(improved.begin(), improved.end());
       forget = now - refused.since > kPatienceForWatch;
     } else {
-      const auto fits = [&](const std::string& node) {
-        return Judge(*pod, node, Holding::kCounted).has_value();
-      };
-      const bool wake = pod->node.empty() &&
-                        (std::ranges::any_of(improved, fits) || std::ranges::any_of(refused.unchecked, fits));
+      const bool wake = pod->node.empty() && (FitsAny(*pod, improved) || FitsAny(*pod, refused.unchecked));
       if (wake) fitting.push_back(*pod);
       refused.unchecked.clear();
       forget = wake || !pod->node.empty();
@@ -138,12 +140,19 @@ std::vector<Pod> Books::TakePodsThatFitNow(Time now) {
   return fitting;
 }
 
-std::expected<Fit, Refusal> Books::Judge(const Pod& pod, const std::string& node, Holding holding) const {
+bool Books::FitsAny(const Pod& pod, const std::set<std::string>& nodes) const {
+  SearchBudget budget;
+  return std::ranges::any_of(nodes,
+                             [&](const std::string& node) { return Judge(pod, node, budget).has_value(); });
+}
+
+std::expected<Fit, Refusal> Books::Judge(const Pod& pod, const std::string& node, SearchBudget& budget,
+                                         Holding holding) const {
   const Node* known = ledger_.FindNode(node);
   if (known == nullptr) return std::unexpected(Refusal{.reason = {.cause = Refusal::Cause::kUnknownNode}});
   Loads booked = ledger_.BookedOn(*known, pod.uid);
   if (holding == Holding::kCounted) holds_.Charge(ledger_, *known, pod.uid, booked);
-  return PlaceIfOffered(pod.request, *known, booked, policy_);
+  return PlaceIfOffered(pod.request, *known, booked, policy_, budget);
 }
 
 }  // namespace gpuslice::scheduler

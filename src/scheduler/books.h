@@ -58,7 +58,9 @@ class Books {
   };
 
   [[nodiscard]] std::expected<Fit, Refusal> Judge(const Pod& pod, const std::string& node,
-                                                  Holding holding) const;
+                                                  SearchBudget& budget,
+                                                  Holding holding = Holding::kCounted) const;
+  [[nodiscard]] bool FitsAny(const Pod& pod, const std::set<std::string>& nodes) const;
 
   const Policy& policy_;
   std::mutex mutex_;

@@ -33,8 +33,9 @@ void Holds::Charge(const Ledger& ledger, const Node& node, const std::string& ex
   if (uids == uids_by_node_.end()) return;
   for (const std::string& uid : uids->second) {
     const Pod* real = ledger.FindPod(uid);
-    if (uid != except_uid && real != nullptr && real->node.empty())
+    if (uid != except_uid && real != nullptr && real->node.empty()) {
       AddTo(booked, ChargeOf(by_uid_.at(uid).pod, node));
+    }
   }
 }
 

@@ -30,13 +30,15 @@ Result<NodeQuestion> ReadNodeQuestion(const Json& document) {
     for (const Json& name : ItemsOf(names)) question.nodes.emplace_back(TextOf(name));
   } else if (const Json& list = AtAnyCase(document, "Nodes"); list.is_object()) {
     question.node_objects = ItemsOf(AtAnyCase(list, "items"));
-    for (const Json& node : *question.node_objects)
+    for (const Json& node : *question.node_objects) {
       question.nodes.push_back(TextAt(node, "metadata", "name"));
+    }
   } else {
     return std::unexpected("the request has no nodes; send a list of NodeNames, or Nodes with its items");
   }
-  if (std::ranges::contains(question.nodes, ""))
+  if (std::ranges::contains(question.nodes, "")) {
     return std::unexpected("a node in the request has no name; give each one");
+  }
   return question;
 }
 

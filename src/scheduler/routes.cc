@@ -89,8 +89,9 @@ std::string Routes::Inspect(const std::string& only_node) const {
       inspected.push_back(gpuslice::Inspect(ledger, *node, node->unit));
     }
   });
-  if (error.empty() && !only_node.empty() && inspected.empty())
+  if (error.empty() && !only_node.empty() && inspected.empty()) {
     error = "there is no such node; leave its name out to list them";
+  }
   JsonArray nodes;
   for (const InspectedNode& node : inspected) nodes.push_back(ToInspectJson(node));
   JsonObject reply;

@@ -14,8 +14,9 @@ std::vector<std::string_view> Pieces(std::string_view text, char separator) {
   for (const auto range : std::views::split(text, separator)) {
     const std::string_view piece(range);
     const std::size_t first = piece.find_first_not_of(" \t\r\n");
-    if (first != std::string_view::npos)
+    if (first != std::string_view::npos) {
       pieces.push_back(piece.substr(first, piece.find_last_not_of(" \t\r\n") - first + 1));
+    }
   }
   return pieces;
 }
