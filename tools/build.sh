@@ -8,6 +8,7 @@ configure() {
   shift
   [ ! -e "$folder/build.ninja" ] || [ "$(cat "$folder/configured" 2>/dev/null)" != "$stamp" ] || return 0
   mkdir -p "$folder"
+  rm -f "$folder"/lib/*.so* # Those of an earlier toolchain would be found first.
   # The user's own flags and library paths belong to another compiler.
   env -u CXXFLAGS -u CPPFLAGS -u LDFLAGS -u CMAKE_PREFIX_PATH cmake --fresh -S "$root" -B "$folder" -G Ninja \
     -DCMAKE_CXX_COMPILER="$toolchain/bin/x86_64-conda-linux-gnu-g++" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \

@@ -28,7 +28,7 @@ run_unit_tests() {
   esac
   compile "$folder" unit_tests
   rm -f "$folder/unit.xml"
-  ctest --test-dir "$folder" -j "$(nproc)" --no-tests=error --output-on-failure --output-junit unit.xml |
+  ctest --test-dir "$folder" -j "$(nproc)" --no-tests=error --timeout 300 --output-on-failure --output-junit unit.xml |
     grep -Ev '^ *Start +[0-9]+:| Passed +[0-9.]+ sec$' || status=$?
   count "$folder/unit.xml" "$status"
 }

@@ -66,12 +66,19 @@ TEST_F(Kubeconfig, ReadsTheSameHoweverItWasSaved) {
   for (const char c : kClean) utf16 += {c, '\0'};
   const std::string clean(kClean);
   for (const std::string& text :
-       {clean, "\xEF\xBB\xBF" + clean, utf16, Replaced(clean, "\n", "\r\n"),
+       {clean, "\xEF\xBB\xBF" + clean, utf16, Replaced(clean, "\n", "\r\n"), Replaced(clean, "\n", "\r"),
         "# Mine\n\n---\n" + clean + "---\n", Replaced(clean, "server:", "Server:"),
         Replaced(clean, ":6443", ":6443/ "), Replaced(clean, "https://", ""),
         "shared: &login {token: secret}\n" + Replaced(clean, "token: secret", "<<: *login")}) {
     EXPECT_EQ(Read(text), "https://example.test:6443 Bearer secret") << text;
   }
+}
+
+TEST_F(Kubeconfig, ReadsJsonWithItsEscapesAndBooleans) {
+  const auto config = LoadConfig({.file = Save("config", R"({"current-context": "\ud83d\ude80",
+      "contexts": [{"name": "🚀", "context": {"cluster": "k"}}],
+      "clusters": [{"name": "k", "cluster": {"server": "https://a.test", "insecure-skip-tls-verify": true}}]})")});
+  EXPECT_TRUE(config.value().insecure);
 }
 
 TEST_F(Kubeconfig, TheFirstFileToSetAThingWins) {

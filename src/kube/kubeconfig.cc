@@ -19,6 +19,7 @@ std::string Text(const Json& object, std::string_view key) {
 }
 
 bool IsTrue(const Json& object, std::string_view key) {
+  if (const bool* value = AtAnyCase(object, key).if_bool()) return *value;
   const std::string text = Text(object, key);
   return EqualsIgnoreCase(text, "true") || EqualsIgnoreCase(text, "yes") || EqualsIgnoreCase(text, "on");
 }
@@ -55,7 +56,8 @@ Result<> Merge(const std::string& file, Merged& merged) {
   const auto document = ParseYaml(*text);
   if (!document) {
     return std::unexpected(
-        std::format("cannot read {} as YAML ({}); mend that line", file, document.error()));
+        std::format("cannot read {} as YAML ({}); mend that line, and use only plain spaces to indent", file,
+                    document.error()));
   }
   if (!document->is_object() && !document->is_null()) {
     return std::unexpected(file +

@@ -1,6 +1,9 @@
 #include "kube/yaml.h"
 
+#include <absl/strings/str_replace.h>
 #include <yaml-cpp/yaml.h>
+
+#include "base/text.h"
 
 namespace gpuslice::kube {
 namespace {
@@ -50,11 +53,18 @@ class Converter {
   std::size_t spent_ = 0;
 };
 
+// YAML lets a CR alone end a line, but yaml-cpp does not. UTF-16, which has zero bytes, is left as it is.
+std::string WithLineFeeds(const std::string& text) {
+  return text.contains('\0') ? text : absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+}
+
 }  // namespace
 
 Result<Json> ParseYaml(const std::string& text) {
+  // JSON is YAML too, but yaml-cpp refuses the way that it escapes characters past U+FFFF.
+  if (auto json = ParseJson(Trim(text))) return json;
   try {
-    for (const YAML::Node& document : YAML::LoadAll(text)) {
+    for (const YAML::Node& document : YAML::LoadAll(WithLineFeeds(text))) {
       if (!document.IsNull()) return Converter().Convert(document, 0);
     }
     return nullptr;

@@ -7,7 +7,7 @@
 namespace gpuslice::kube {
 
 // Reads the first document that is not empty, with aliases and merge keys expanded and every scalar a string.
-// Refuses nesting deeper than 32, and more than 64 MiB after expansion.
+// Refuses nesting deeper than 32, and more than 64 MiB after expansion. JSON is read as ParseJson does.
 Result<Json> ParseYaml(const std::string& text);
 
 }  // namespace gpuslice::kube

@@ -53,7 +53,7 @@ class World {
     while (!writes_.empty()) LandWrite();
     BeginList();
     EndList();
-    while (!landed_.empty()) Audit();
+    Audit();
   }
 
   void ExpectSafe() const {
@@ -134,16 +134,16 @@ class World {
     writes_.push_back({.booking = ledger_.Book(placed), .pod = placed});
   }
 
-  Write TakeAny(std::deque<Write>& writes) {
-    std::swap(writes.front(), writes[Pick(writes.size())]);
-    Write write = writes.front();
-    writes.pop_front();
+  Write TakeAnyWrite() {
+    std::swap(writes_.front(), writes_[Pick(writes_.size())]);
+    Write write = writes_.front();
+    writes_.pop_front();
     return write;
   }
 
   void LandWrite() {
     if (writes_.empty()) return;
-    const Write write = TakeAny(writes_);
+    const Write write = TakeAnyWrite();
     const auto real = api_.find(write.pod.uid);
     if (real == api_.end() || !real->second.node.empty()) {
       ledger_.Release(write.booking);
@@ -155,15 +155,14 @@ class World {
   }
 
   void FailWrite() {
-    if (!writes_.empty()) ledger_.Release(TakeAny(writes_).booking);
+    if (!writes_.empty()) ledger_.Release(TakeAnyWrite().booking);
   }
 
   void Audit() {
-    if (landed_.empty()) return;
-    const Write write = TakeAny(landed_);
-    const auto real = api_.find(write.pod.uid);
-    if (real == api_.end() || real->second.phase == Phase::kFinished) ledger_.Release(write.booking);
-    if (ledger_.IsOpen(write.booking)) landed_.push_back(write);
+    for (const Write& write : landed_) {
+      const auto real = api_.find(write.pod.uid);
+      if (real == api_.end() || real->second.phase == Phase::kFinished) ledger_.Release(write.booking);
+    }
   }
 
   void MoveTo(Phase phase) {
