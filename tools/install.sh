@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Sourced by ./dev: installs the toolchain and the test cluster's programs into the cache folder.
-# Nothing is written anywhere else.
+# Nothing is installed anywhere else.
 : "${root:?the checkout}"
 
 cache=${GPUSLICE_CACHE:-${XDG_CACHE_HOME:-${HOME:?set HOME or GPUSLICE_CACHE}/.cache}/gpuslice}
