@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 from . import web
+from .objects import pod
 from .waiting import until
 
 ROOT = Path(__file__).parents[2]
@@ -26,6 +27,7 @@ class Cluster:
         self.tls = ssl.create_default_context(cafile=self.authority)
         self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         self.why_no_kubelet = os.environ["CLUSTER_NO_KUBELET"]
+        self._api_server_restarted = False
 
     def text(self, path, method="GET", body=None):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
@@ -100,7 +102,7 @@ class Cluster:
         return until(find, f"an event with {text!r}")
 
     def kubelet_pods(self):
-        return [pod["metadata"]["name"] for pod in self.call(f"{NODES}/node1/proxy/pods")["items"] or []]
+        return [item["metadata"]["name"] for item in self.call(f"{NODES}/node1/proxy/pods")["items"] or []]
 
     def control(self, verb, *arguments):
         subprocess.run([ROOT / "tools/cluster", verb, self.folder, *arguments], check=True)
@@ -108,6 +110,7 @@ class Cluster:
     @contextlib.contextmanager
     def stopped(self, program):
         self.control("stop", program)
+        self._api_server_restarted |= program == "apiserver"
         try:
             yield
         finally:
@@ -124,10 +127,27 @@ class Cluster:
             os.kill(pid, signal.SIGCONT)
 
     def clear(self):
+        self._delete_what_tests_made()
+        if self._api_server_restarted:
+            self._api_server_restarted = False
+            self._restart_watchers()
+
+    def _delete_what_tests_made(self):
         self.call(f"{PODS}?gracePeriodSeconds=0", "DELETE")
         self.call(f"{NODES}?labelSelector=made-by-test", "DELETE")
         if not self.why_no_kubelet:
             until(lambda: not self.kubelet_pods(), "the kubelet to drop its pods")
+
+    def _restart_watchers(self):
+        """Their watches come back one by one over half a minute, so the next test would meet stale caches."""
+        for program in ["scheduler"] if self.why_no_kubelet else ["scheduler", "kubelet"]:
+            self.control("stop", program)
+            self.control("start", program)
+        if not self.why_no_kubelet:
+            # A new kubelet frees no devices of deleted pods until it has taken in its first list.
+            self.create(pod("first", nodeName="node1"))
+            self.environment("first")
+            self._delete_what_tests_made()
 
 
 def write_kubeconfig(path, cluster, user):
