@@ -6,10 +6,13 @@ import os
 
 import pytest
 
-from harness.cluster import NODES, Cluster, write_kubeconfig
-from harness.objects import CARDS, MEM
+from harness.chart import kubernetes_minor
+from harness.cluster import Cluster, write_kubeconfig
+from harness.objects import MEM
+from harness.other_plugin import OtherPlugin
 from harness.programs import Agent, Extender
 from harness.relay import Relay
+from harness.waiting import until_equal
 
 
 @pytest.fixture(scope="session")
@@ -43,7 +46,7 @@ def supervise(cleanup):
 
 @pytest.fixture
 def start_extender(supervise):
-    return lambda **variables: supervise(Extender(**variables)).wait_ready()
+    return lambda *flags, **variables: supervise(Extender(*flags, **variables)).wait_ready()
 
 
 @pytest.fixture
@@ -52,25 +55,28 @@ def extender(start_extender):
 
 
 @pytest.fixture
-def launch_agent(cluster, cleanup, supervise):
-    """Starts an agent beside the real kubelet, without waiting for it."""
+def kubelet(cluster, cleanup):
+    """For a test that runs plugins beside the real kubelet."""
     if cluster.why_no_kubelet:
         pytest.skip(cluster.why_no_kubelet)
-    agents = []
+    cleanup.callback(cluster.leave_node_bare)
 
-    def leave_the_node_bare():
-        if agents:
-            agents[0].wait_withdrawn()
-        cluster.call(f"{NODES}/node1", "PATCH", {"metadata": {"annotations": {CARDS: None}}})
-        left = dict.fromkeys(name for name in cluster.node()["status"]["capacity"] if "/" in name)
-        cluster.call(f"{NODES}/node1/status", "PATCH", {"status": {"capacity": left, "allocatable": left}})
 
-    def launch(*arguments, **variables):
-        agents.append(supervise(Agent(cluster, *arguments, **variables)))
-        return agents[-1]
+@pytest.fixture
+def launch_agent(cluster, kubelet, supervise):
+    """Starts an agent beside the real kubelet, without waiting for it."""
+    return lambda *arguments, **variables: supervise(Agent(cluster, *arguments, **variables))
 
-    cleanup.callback(leave_the_node_bare)
-    return launch
+
+@pytest.fixture
+def start_other_plugin(cluster, kubelet, cleanup):
+    def start(resource, socket, ids, variables):
+        plugin = OtherPlugin(resource, socket, ids, variables)
+        cleanup.callback(plugin.stop)
+        until_equal(lambda: cluster.allocatable(resource), str(len(ids)))
+        return plugin
+
+    return start
 
 
 @pytest.fixture
@@ -103,7 +109,7 @@ def stock_scheduler(cluster, cleanup, tmp_path):
             "ignorable": False,
         }
         config = {
-            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "apiVersion": "kubescheduler.config.k8s.io/" + ("v1" if kubernetes_minor() >= 25 else "v1beta3"),
             "kind": "KubeSchedulerConfiguration",
             "clientConnection": {"kubeconfig": os.environ["KUBECONFIG"]},
             "leaderElection": {"leaderElect": False},

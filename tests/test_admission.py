@@ -5,10 +5,8 @@ import re
 
 from harness import web
 from harness.cluster import PODS
-from harness.objects import ALIYUN, BY_HAND, container, ours, pod, recorded_cards, uuid
+from harness.objects import ALIYUN, BY_HAND, ON_NODE, container, ours, pod, recorded_cards, uuid
 from harness.waiting import until, until_equal
-
-ON_NODE = {"nodeName": "node1"}
 
 
 def book(cluster, extender, manifest):

@@ -1,6 +1,5 @@
 """The agent's own life: its driver, its node's record, and restarts of everything around it."""
 
-import json
 import shutil
 import socket
 
@@ -8,34 +7,27 @@ from harness import web
 from harness.cluster import NODES
 from harness.objects import (
     ALIYUN,
-    CARDS,
     COMPUTE,
     COUNT,
     GIB,
     GPUS,
     MEM,
     MEMORY,
+    ON_NODE,
     PLACEMENT,
     node,
     ours,
     pod,
-    recorded_cards,
     uuid,
 )
 from harness.programs import SIMULATED_NVML, Agent
 from harness.relay import LOSE_REQUEST
 from harness.waiting import until, until_equal
 
-ON_NODE = {"nodeName": "node1"}
-
-
-def record_of(cluster, name="node1"):
-    return json.loads(cluster.node(name)["metadata"].get("annotations", {}).get(CARDS, "null"))
-
 
 def test_the_node_shows_each_card_and_every_resource(cluster, start_agent):
     start_agent("T4:15Gi,L4:23000Mi")
-    assert record_of(cluster) == {
+    assert cluster.record() == {
         "version": 1,
         "cards": [
             {"uuid": uuid(0), "index": 0, "minor": 0, "model": "T4", "bytes": 15 * GIB, "healthy": True},
@@ -60,7 +52,7 @@ def test_f15_without_nvml_it_names_the_fix_and_recovers_unaided(cluster, launch_
     shutil.copy(SIMULATED_NVML, staging)
     staging.rename(driver)
     agent.wait_offering()
-    assert "fault" not in record_of(cluster)
+    assert "fault" not in cluster.record()
     cluster.create(pod("after", 4, **ON_NODE))
     assert cluster.card("after") == uuid(0)
 
@@ -142,18 +134,6 @@ def test_edited_records_are_restored_also_across_a_restart(cluster, start_agent)
     assert cluster.card("b") == uuid(1)
 
 
-def test_running_pods_keep_their_size_when_the_unit_becomes_mib(cluster, start_agent, extender):
-    agent = start_agent("T4:16Gi")
-    cluster.create(pod("old", 10))
-    assert cluster.card("old") == uuid(0)
-    agent.stop()
-    agent.wait_withdrawn()
-    start_agent("T4:16Gi", "--memory-unit", "MiB")
-    cluster.create(pod("new", 3000))
-    assert recorded_cards(cluster.pod("old")) == {"main": [cluster.card("new")]}
-    assert extender.used("node1") == [10240 + 3000]
-
-
 def test_it_repairs_its_node_and_otherwise_writes_nothing(cluster, supervise, relay, tmp_path):
     """This node has no kubelet, so every change to it is the test's."""
     flags = [
@@ -167,14 +147,14 @@ def test_it_repairs_its_node_and_otherwise_writes_nothing(cluster, supervise, re
     agent = supervise(Agent(cluster, *flags, NODE_NAME="bare", KUBECONFIG=relay.kubeconfig))
     until(lambda: 'the cluster has no node "bare"' in agent.log())
     cluster.create(node("bare"))
-    until(lambda: record_of(cluster, "bare"))
+    until(lambda: cluster.record("bare"))
     for i in range(5):
         cluster.call(f"{NODES}/bare", "PATCH", {"metadata": {"labels": {"turn": str(i)}}})
     cluster.call(f"{NODES}/bare/status", "PATCH", {"status": {"capacity": {COUNT: "0"}}})
     until_equal(lambda: cluster.node("bare")["status"]["capacity"][COUNT], "1")
     cluster.call(f"{NODES}/bare", "DELETE")
     cluster.create(node("bare"))
-    until(lambda: record_of(cluster, "bare"))
+    until(lambda: cluster.record("bare"))
     assert [seen.path for seen in relay.writes()] == ["/api/v1/nodes/bare/status"] * 3
     pod_calls = [seen.path for seen in relay.seen if "/pods" in seen.path]
     assert pod_calls

@@ -34,6 +34,13 @@ def test_help_and_version(program):
         ("gpuslice-scheduler --kubeconfig /missing", {}, "cannot read /missing"),
         ("gpuslice-agent", {}, "set NODE_NAME"),
         ("gpuslice-agent --memory-unit KB", {}, 'GiB or MiB, not "KB"'),
+        ("gpuslice-agent --spellings aliyun,nvidia", {}, 'volcano-vgpu and hami, not "nvidia"'),
+        ("gpuslice-agent --device-list-strategy cdi", {}, "cdi-cri, cdi-annotations or device-nodes"),
+        ("gpuslice-agent --device-list-strategy device-nodes", {}, "set --driver-root"),
+        ("gpuslice-agent --cdi-kind gpu", {}, "such as nvidia.com/gpu"),
+        ("gpuslice-scheduler --webhook-cert tls.crt", {}, "go together"),
+        ("gpuslice-scheduler --webhook-secret name", {}, "NAMESPACE/NAME"),
+        ("gpuslice-scheduler --webhook-only", {}, "needs a certificate"),
         ("gpuslice-agent --reserve-memory 512", {}, "a size with its unit"),
         ("gpuslice-agent --simulate T4:16", {}, '"T4:16" is not a card'),
         ("gpuslice-agent --simulate T4:\x1b[2J", {}, '"T4: [2J" is not a card'),
@@ -50,20 +57,6 @@ def test_the_schedulers_own_port_being_taken_is_an_error():
         result = run("gpuslice-scheduler", KUBECONFIG=os.environ["KUBECONFIG"], PORT=taken.getsockname()[1])
     assert result.returncode == 1
     assert "Address already in use" in result.stderr
-
-
-def test_more_units_than_the_kubelet_can_list_is_refused_with_a_unit_that_works(tmp_path):
-    flags = ["--simulate", ",".join(["H200:140Gi"] * 8), "--memory-unit", "MiB", "--health-port", "0"]
-    result = run(
-        "gpuslice-agent",
-        *flags,
-        "--device-plugin-dir",
-        tmp_path,
-        KUBECONFIG=os.environ["KUBECONFIG"],
-        NODE_NAME="n",
-    )
-    assert result.returncode == 2
-    assert "use --memory-unit GiB" in result.stderr
 
 
 def test_bin_and_lib_run_from_another_folder(tmp_path):

@@ -62,7 +62,7 @@ def test_insufficient_because_of_the_unit_or_full_cards(cluster, start_agent, ex
     cluster.event("meant-mib", "needs 3000 GiB on one card, but the largest card has 16 GiB")
     cluster.event("meant-mib", "a plain count of GiB")
     cluster.create(pod("suffix", {MEM: "4Gi"}))
-    cluster.event("suffix", "write 4 if the nodes count in GiB, or 4096 if in MiB")
+    cluster.event("suffix", f'write "{MEM}: 4" if the nodes count in GiB, or "{MEM}: 4096" if in MiB')
 
     cluster.create(pod("holder", 14))
     assert cluster.card("holder") == uuid(0)

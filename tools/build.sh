@@ -22,11 +22,18 @@ compile() {
   CCACHE_BASEDIR=$root ninja -j "$(nproc)" -C "$@"
 }
 
-# Puts the toolchain's shared libraries beside the programs, so that bin/ and lib/ run without the cache.
+# The toolchain's shared libraries that the programs load.
+needed_libraries() {
+  local name
+  ldd build/bin/* | sed -n 's/^\s*\(\S*\) => .*/\1/p' | sort -u | while read -r name; do
+    [ ! -e "$toolchain/lib/$name" ] || echo "$toolchain/lib/$name"
+  done
+}
+
+# Puts them beside the programs, so that bin/ and lib/ run without the cache.
 gather_libraries() {
   local library
-  ldd build/bin/* | sed -n 's/.* => \(.*\) (0x.*/\1/p' | sort -u | while read -r library; do
-    [[ $library == "$toolchain"/* ]] || continue
+  needed_libraries | while read -r library; do
     ln -Lf "$library" build/lib/ 2>/dev/null || cp -uL "$library" build/lib/
   done
 }

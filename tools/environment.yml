@@ -29,7 +29,11 @@ dependencies:
   - runc
   - cni-plugins
   - grpcurl
+  - kubernetes-helm=4
+  - skopeo
+  - patchelf
   - libxml2
-  - python=3.13
+  - python=3.11
   - pytest
+  - grpcio
   - ruff

@@ -22,6 +22,7 @@ lint() {
   shellcheck --external-sources "${shell[@]}"
   ruff format --check --quiet tests
   ruff check --quiet tests
+  helm lint --strict --quiet --kube-version 1.34.0 chart
   configure build
   compile build kubelet_api # Its generated headers must exist.
   run-clang-tidy -quiet -j "$(nproc)" -p build -config-file .clang-tidy '^(?!.*\.pb\.cc$)' 2>&1 |

@@ -35,8 +35,8 @@ run_unit_tests() {
 
 run_cluster_tests() {
   local status=0
-  build_programs
   use_cluster_programs
+  package build/dist
   rm -rf build/cluster.xml build/cluster-logs
   cluster=$(mktemp -u -t gpuslice-test.XXXXXX)
   trap 'tools/cluster down "$cluster"' EXIT

@@ -131,9 +131,9 @@ TEST_F(Admission, AListEndsOnlyTheGrantsThatAreOlderThanIt) {
 }
 
 TEST_F(Admission, APodThatGpushareStartedIsAdoptedInTheUnitItWasGiven) {
-  node.unit = MemoryUnit::kMiB;
+  node.units.gpushare = MemoryUnit::kMiB;
   Pod& pod = Arrive("theirs", 0);
-  pod.request.containers[0].memory = {.kind = Amount::Kind::kUnits, .value = 6};
+  pod.request.containers[0].memory = {.kind = Amount::Kind::kGpushareUnits, .value = 6};
   pod.legacy = {.cards = {{"main", {MinorId(1)}}}};
   pod.phase = Phase::kStarted;
   pods["theirs"].annotations = {{"ALIYUN_COM_GPU_MEM_DEV", "15"}};

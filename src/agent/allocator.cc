@@ -35,7 +35,7 @@ std::string CannotTellApart(const Matches& matches) {
 
 }  // namespace
 
-Result<TextMap> Allocator::Allocate(const AllocateCall& call) {
+Result<Delivery> Allocator::Allocate(const AllocateCall& call) {
   const Time started = Clock::now();
   const Time deadline = started + patience_;
   const std::unique_lock turn(one_at_a_time_, patience_);
@@ -110,7 +110,8 @@ Allocator::Outcome Allocator::Try(const AllocateCall& call, Source source, Durat
 
 Result<NodeState::Snapshot> Allocator::ListAfresh(Duration timeout) {
   const Time asked = Clock::now();
-  auto list = kube::ListAs<NodePod>(client_, kube::PodsOnNode(state_.node().name), timeout, ReadNodePod);
+  auto list = kube::ListAs<NodePod>(client_, kube::PodsOnNode(state_.node().name), timeout,
+                                    NodePodReader(state_.node()));
   if (!list) return std::unexpected("cannot list this node's pods: " + list.error().message);
   NodeState::Snapshot known{.pods = ByUid(std::move(*list))};
   state_.ChangeGrants([&](Grants& grants) {
@@ -150,10 +151,9 @@ Allocator::Outcome Allocator::Serve(const AllocateCall& call, const Candidate& c
     grant.served.emplace(candidate.container->name, call.resource);
     grant.pod = pod;
   });
-  TextMap variables = ContainerVariables(*candidate.container, decision.placement, node);
   log::Info(std::format("container {} of {} gets {}", candidate.container->name, FullName(pod),
-                        variables.at(kVisibleDevices)));
-  return variables;
+                        Join(decision.placement.cards.at(candidate.container->name), ",")));
+  return deliver_(*candidate.container, decision.placement);
 }
 
 }  // namespace gpuslice::agent

@@ -13,13 +13,17 @@ namespace gpuslice::agent {
 // where it leaves no doubt, and otherwise the API server is asked again and again until `patience` is over.
 class Allocator {
  public:
-  Allocator(NodeState& state, kube::Client& client, std::string pod_resources_socket, Duration patience)
+  using Deliverer = std::function<Delivery(const ContainerRequest&, const Placement& located)>;
+
+  Allocator(NodeState& state, kube::Client& client, std::string pod_resources_socket, Duration patience,
+            Deliverer deliver)
       : state_(state),
         client_(client),
         pod_resources_socket_(std::move(pod_resources_socket)),
-        patience_(patience) {}
+        patience_(patience),
+        deliver_(std::move(deliver)) {}
 
-  Result<TextMap> Allocate(const AllocateCall& call);
+  Result<Delivery> Allocate(const AllocateCall& call);
 
  private:
   enum class Source : std::uint8_t { kCache, kApiServer };
@@ -28,7 +32,7 @@ class Allocator {
     bool is_final = false;
     std::string pod_uid;  // Once the pod is known.
   };
-  using Outcome = std::expected<TextMap, Setback>;
+  using Outcome = std::expected<Delivery, Setback>;
 
   Outcome Try(const AllocateCall& call, Source source, Duration timeout);
   Result<NodeState::Snapshot> ListAfresh(Duration timeout);
@@ -40,6 +44,7 @@ class Allocator {
   kube::Client& client_;
   const std::string pod_resources_socket_;
   const Duration patience_;
+  const Deliverer deliver_;
   std::timed_mutex one_at_a_time_;
 };
 

@@ -12,8 +12,29 @@
 #include "base/log.h"
 
 namespace gpuslice::agent {
+namespace {
 
 using namespace std::chrono_literals;
+
+void WriteDelivery(const Delivery& delivery, v1beta1::ContainerAllocateResponse& reply) {
+  reply.mutable_envs()->insert(delivery.variables.begin(), delivery.variables.end());
+  reply.mutable_annotations()->insert(delivery.annotations.begin(), delivery.annotations.end());
+  for (const auto& [inside, on_host] : delivery.mounts) {
+    v1beta1::Mount& mount = *reply.add_mounts();
+    mount.set_container_path(inside);
+    mount.set_host_path(on_host);
+    mount.set_read_only(true);
+  }
+  for (const auto& [inside, on_host] : delivery.devices) {
+    v1beta1::DeviceSpec& device = *reply.add_devices();
+    device.set_container_path(inside);
+    device.set_host_path(on_host);
+    device.set_permissions("rw");
+  }
+  for (const std::string& name : delivery.cdi_devices) reply.add_cdi_devices()->set_name(name);
+}
+
+}  // namespace
 
 class DevicePlugin::Endpoint final : public v1beta1::DevicePlugin::Service {
  public:
@@ -59,12 +80,14 @@ class DevicePlugin::Endpoint final : public v1beta1::DevicePlugin::Service {
       return {grpc::StatusCode::INVALID_ARGUMENT,
               "gpuslice: send one container in each Allocate, as the kubelet does"};
     }
-    const Result<TextMap> variables =
+    v1beta1::ContainerAllocateResponse& reply = *response->add_container_responses();
+    if (!offer_.gives_cards) return grpc::Status::OK;
+    const Result<Delivery> delivery =
         handlers_.allocate({.resource = offer_.resource,
                             .count = request->container_requests(0).devices_ids_size(),
                             .is_cancelled = [context] { return context->IsCancelled(); }});
-    if (!variables) return {grpc::StatusCode::FAILED_PRECONDITION, "gpuslice: " + variables.error()};
-    response->add_container_responses()->mutable_envs()->insert(variables->begin(), variables->end());
+    if (!delivery) return {grpc::StatusCode::FAILED_PRECONDITION, "gpuslice: " + delivery.error()};
+    WriteDelivery(*delivery, reply);
     return grpc::Status::OK;
   }
 

@@ -3,9 +3,9 @@
 #include <functional>
 #include <memory>
 
+#include "agent/delivery.h"
 #include "agent/offers.h"
 #include "base/clock.h"
-#include "dialect/fields.h"
 
 namespace gpuslice::agent {
 
@@ -20,8 +20,7 @@ struct AllocateCall {
 class DevicePlugin {
  public:
   struct Handlers {
-    std::function<Result<TextMap>(const AllocateCall&)>
-        allocate;  // Returns the container's variables. May block.
+    std::function<Result<Delivery>(const AllocateCall&)> allocate;  // May block.
     std::function<void()> before_registering;
   };
 
@@ -29,6 +28,8 @@ class DevicePlugin {
   DevicePlugin(const DevicePlugin&) = delete;
   DevicePlugin& operator=(const DevicePlugin&) = delete;
   ~DevicePlugin();
+
+  [[nodiscard]] const std::string& resource() const { return offer_.resource; }
 
   // Listens and registers, as far as that is needed: at first, after a kubelet restart, which deletes the
   // socket, and after the kubelet has dropped its stream. Call it often. It fails while it is not registered.

@@ -31,8 +31,7 @@ Claims ClaimsOfOthers(const std::string& uid, const Node& node, const Pods& pods
 }
 
 std::unexpected<Refusal> Flawed(std::string flaw) {
-  return std::unexpected(
-      Refusal{.reason = {.cause = Refusal::Cause::kFlawedRequest, .detail = std::move(flaw)}});
+  return Refuse(Refusal::Cause::kFlawedRequest, std::move(flaw));
 }
 
 }  // namespace
@@ -51,12 +50,20 @@ std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const 
       FitsAsPlaced(node, pod.record ? claims.granted : claims.with_our_bookings, ChargeOf(pod, node))) {
     return Decision{.placement = *located};
   }
-  Node in_unit_of_booking = node;
-  if (located) in_unit_of_booking.unit = located->unit.value_or(node.unit);
-  return Place(pod.request, in_unit_of_booking, claims.with_all_bookings, policy).transform([&](Fit fit) {
-    return Decision{.placement = std::move(fit.placement),
-                    .origin = located ? Grant::Origin::kMoved : Grant::Origin::kPlaced};
-  });
+  if (PlacedByVolcano(pod)) {
+    return located ? Refuse(Refusal::Cause::kVolcanosCardFull)
+                   : Flawed(
+                         "Volcano's annotations do not name a card of this node for each of its containers; "
+                         "create it again");
+  }
+  Node in_units_of_booking = node;
+  if (located) in_units_of_booking.units = located->units.value_or(node.units);
+  SearchBudget budget;
+  return Place(pod.request, in_units_of_booking, claims.with_all_bookings, policy, budget)
+      .transform([&](Fit fit) {
+        return Decision{.placement = std::move(fit.placement),
+                        .origin = located ? Grant::Origin::kMoved : Grant::Origin::kPlaced};
+      });
 }
 
 }  // namespace gpuslice::agent

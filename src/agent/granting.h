@@ -14,6 +14,7 @@ struct Decision {
 //   - A pod that has a grant keeps it.
 //   - One that is booked keeps its cards if they have room beside what is granted. Annotations in another
 //     system's spelling can be written by hand, so they also give way to bookings of our own.
+//   - One that Volcano placed is otherwise refused.
 //   - Any other is placed, or moved, on room that is neither granted nor booked.
 std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const Pods& pods,
                                         const Grants& grants, const Policy& policy);

@@ -44,26 +44,33 @@ Result<std::vector<ListedPod>> ListKubeletPods(const std::string& socket) {
   return pods;
 }
 
-Result<std::vector<StoredReply>> ReadCheckpoint(const std::string& device_plugin_folder) {
+Result<Checkpoint> ReadCheckpoint(const std::string& device_plugin_folder) {
   const auto checkpoint =
       ReadFile(device_plugin_folder + "/kubelet_internal_checkpoint", 256).and_then(ParseJson);
   if (!checkpoint) return std::unexpected(checkpoint.error());
   if (!At(*checkpoint, "Data").is_object()) {
     return std::unexpected("the kubelet's checkpoint has an unknown format");
   }
-  std::vector<StoredReply> replies;
+  Checkpoint read;
+  for (const auto& resource : MembersOf(At(*checkpoint, "Data", "RegisteredDevices"))) {
+    read.registered.emplace(resource.key());
+  }
   for (const Json& entry : ItemsOf(At(*checkpoint, "Data", "PodDeviceEntries"))) {
     std::string bytes;
     v1beta1::ContainerAllocateResponse response;
     if (!absl::Base64Unescape(TextOf(At(entry, "AllocResp")), &bytes) || !response.ParseFromString(bytes)) {
       continue;
     }
-    replies.push_back({.pod_uid = TextAt(entry, "PodUID"),
-                       .container = TextAt(entry, "ContainerName"),
-                       .resource = TextAt(entry, "ResourceName"),
-                       .variables = TextMap(response.envs().begin(), response.envs().end())});
+    read.replies.push_back({.pod_uid = TextAt(entry, "PodUID"),
+                            .container = TextAt(entry, "ContainerName"),
+                            .resource = TextAt(entry, "ResourceName"),
+                            .variables = TextMap(response.envs().begin(), response.envs().end())});
+    for (const auto& numa_node : MembersOf(At(entry, "DeviceIDs"))) {
+      for (const Json& id : ItemsOf(numa_node.value()))
+        read.replies.back().device_ids.emplace_back(TextOf(id));
+    }
   }
-  return replies;
+  return read;
 }
 
 Result<> RegisterWithKubelet(const std::string& device_plugin_folder, const std::string& socket,

@@ -28,11 +28,17 @@ struct StoredReply {
   std::string container;
   std::string resource;
   TextMap variables;
+  std::vector<std::string> device_ids;
+};
+
+struct Checkpoint {
+  std::vector<StoredReply> replies;  // Some may be of pods that have ended.
+  std::set<std::string> registered;  // The resources that the kubelet takes for devices.
 };
 
 // Reads the device manager's checkpoint. Its format is the kubelet's own and has no version, so nothing
 // depends on it alone.
-Result<std::vector<StoredReply>> ReadCheckpoint(const std::string& device_plugin_folder);
+Result<Checkpoint> ReadCheckpoint(const std::string& device_plugin_folder);
 
 // The kubelet calls `socket`, a file in the same folder, before it answers.
 Result<> RegisterWithKubelet(const std::string& device_plugin_folder, const std::string& socket,

@@ -7,7 +7,7 @@
 #include "base/flags.h"
 #include "base/text.h"
 #include "base/threads.h"
-#include "http/server.h"
+#include "http/health.h"
 
 namespace gpuslice::agent {
 namespace {
@@ -34,11 +34,10 @@ int ListCards(const DiscoveryOptions& options) {
 class Health {
  public:
   explicit Health(const Settings& settings) {
-    if (settings.health_port == 0) return;
-    server_ = http::Server::Start({.address = settings.health_address, .port = settings.health_port},
-                                  [this](const http::Request& request, const http::Respond& respond) {
-                                    respond(Answer(request.path));
-                                  });
+    server_ = http::ServeProbes(settings.health_address, settings.health_port, [this] {
+      const std::scoped_lock lock(mutex_);
+      return why_not_ready_;
+    });
     if (!server_) log::Warn(server_.error() + "; going on without /readyz, which --health-port can move");
   }
 
@@ -48,17 +47,46 @@ class Health {
   }
 
  private:
-  http::Response Answer(const std::string& path) {
-    const std::scoped_lock lock(mutex_);
-    if (path == "/healthz") return http::Readiness("");
-    if (path == "/readyz") return http::Readiness(why_not_ready_);
-    return {.status = 404, .body = "the routes are /healthz and /readyz\n"};
-  }
-
   std::mutex mutex_;
   std::string why_not_ready_ = "starting";
   Result<std::unique_ptr<http::Server>> server_;
 };
+
+Node NodeWith(const Settings& settings, std::vector<Card> cards) {
+  return {.name = settings.node_name,
+          .cards = std::move(cards),
+          .units = settings.units,
+          .has_agent = true,
+          .spellings = settings.spellings};
+}
+
+// An API server that is down must not hold registration up for long: the kubelet may need it to restart pods.
+constexpr Duration kPatienceAtStart = 2s;
+
+// Returns false if the agent is told to stop first.
+bool WaitBriefly(const std::function<bool()>& is_done) {
+  for (const Time limit = Clock::now() + kPatienceAtStart; !is_done() && Clock::now() < limit;) {
+    if (WaitForShutdown(10ms)) return false;
+  }
+  return true;
+}
+
+// How the agent finds the pod in Allocate has not been shown to work on older ones.
+Result<> CheckKubelet(const std::string& version) {
+  const std::vector<std::string> parts = Split(version, '.');
+  if (parts.size() < 2 || parts[0] != "v1" || ParseInteger(parts[1]).value_or(23) >= 23) return {};
+  return std::unexpected("this node's kubelet is " + version +
+                         ", and gpuslice needs 1.23 or later; upgrade it");
+}
+
+Result<Inheritance> TakeOver(const Settings& settings, const std::shared_ptr<kube::Login>& login,
+                             const Node& node) {
+  kube::Client client(login);
+  auto list =
+      kube::ListAs<NodePod>(client, kube::PodsOnNode(node.name), kPatienceAtStart, NodePodReader(node));
+  return Inherit(ReadCheckpoint(settings.device_plugin_folder).value_or(Checkpoint{}),
+                 list ? std::optional(ByUid(std::move(*list))) : std::nullopt, node);
+}
 
 // Returns none if the agent is told to stop first.
 std::optional<Discovery> WaitForCards(const Settings& settings, NodePublisher& publisher, Health& health) {
@@ -71,8 +99,9 @@ std::optional<Discovery> WaitForCards(const Settings& settings, NodePublisher& p
     }
     trouble.Report("not ready, and trying again every 2 s: " + found.error());
     health.Set(found.error());
-    publisher.Publish(
-        {.name = settings.node_name, .unit = settings.unit, .has_agent = true, .fault = found.error()});
+    Node node = NodeWith(settings, {});
+    node.fault = found.error();
+    publisher.Publish({.node = std::move(node)});
     if (WaitForShutdown(2s)) return std::nullopt;
   }
 }
@@ -86,18 +115,19 @@ int Serve(const Settings& settings, kube::Config config) {
   for (const Card& card : found->cards) log::Info(Describe(card));
   for (const std::string& line : found->left_out) log::Warn(line);
 
-  const Node node{
-      .name = settings.node_name, .cards = found->cards, .unit = settings.unit, .has_agent = true};
-  auto offers = OffersFor(node);
+  const Node node = NodeWith(settings, found->cards);
+  if (!WaitBriefly([&] { return publisher.Seen().has_value(); })) return 0;
+  auto offers = CheckKubelet(publisher.Seen().value_or(SeenNode{}).kubelet_version)
+                    .and_then([&] { return TakeOver(settings, login, node); })
+                    .transform([&](const Inheritance& inheritance) {
+                      return OffersFor(node, settings.sharers_per_card, inheritance);
+                    });
   if (!offers) return RefuseSettings(kProgram, offers.error());
-  publisher.Publish(node);
   // Once the kubelet offers the resources, pods are placed by whatever record the node has, so ours goes
-  // first. An API server that is down does not hold registration up for long: the kubelet may need it to
-  // restart pods.
-  for (const Time limit = Clock::now() + 2s; !publisher.WhyNotPublished().empty() && Clock::now() < limit;) {
-    if (WaitForShutdown(10ms)) return 0;
-  }
-  Service service(settings, login, node, std::move(*offers));
+  // first.
+  publisher.Publish(PublicationOf(node, settings.sharers_per_card, offers->oversized));
+  if (!WaitBriefly([&] { return publisher.WhyNotPublished().empty(); })) return 0;
+  Service service(settings, login, publisher, node, std::move(*offers));
   while (true) {
     health.Set(service.Tend().error_or(publisher.WhyNotPublished()));
     if (WaitForShutdown(100ms)) return 0;

@@ -1,5 +1,6 @@
 #include "agent/node_pods.h"
 
+#include "agent/delivery.h"
 #include "base/text.h"
 #include "dialect/gpushare.h"
 #include "dialect/pod.h"
@@ -7,19 +8,17 @@
 namespace gpuslice::agent {
 namespace {
 
-std::string ValueOf(const TextMap& map, const std::string& key) {
-  const auto found = map.find(key);
-  return found != map.end() ? found->second : "";
-}
-
 // The node's unit may have changed since gpushare's plugin served the pod, but the card's size tells which it
 // was.
-std::optional<MemoryUnit> UnitShownBy(const TextMap& annotations_or_variables, const std::string& card_id,
-                                      const Node& node) {
+std::optional<Units> UnitsShownBy(const TextMap& annotations_or_variables, const std::string& card_id,
+                                  const Node& node) {
   const auto card = FindCard(node, card_id);
   if (!card) return std::nullopt;
   return gpushare::UnitOfCardSize(ValueOf(annotations_or_variables, gpushare::kCardSize),
-                                  node.cards[*card].size);
+                                  node.cards[*card].size)
+      .transform([&](MemoryUnit unit) {
+        return Units{.gpushare = unit, .volcano_mebibytes = node.units.volcano_mebibytes};
+      });
 }
 
 // The runtime reads a number as NVML's index, whatever the plugin that wrote it meant.
@@ -28,14 +27,12 @@ std::string CardNamedBy(const std::string& visible_device, const Node& node) {
   return card != node.cards.end() ? card->id : visible_device;
 }
 
-}  // namespace
-
-NodePod ReadNodePod(const Json& object) {
+NodePod ReadNodePod(const Node& node, const Json& object) {
   const Json& metadata = At(object, "metadata");
   const bool stateful = std::ranges::any_of(ItemsOf(At(metadata, "ownerReferences")), [](const Json& owner) {
     return TextAt(owner, "kind").ends_with("StatefulSet");
   });
-  NodePod read{.pod = ReadPod(object),
+  NodePod read{.pod = OurPartOf(ReadPod(object), node),
                .version = TextAt(metadata, "resourceVersion"),
                .name_may_be_reused = stateful || TextAt(metadata, "generateName").empty()};
   for (const auto& annotation : MembersOf(At(metadata, "annotations"))) {
@@ -44,12 +41,18 @@ NodePod ReadNodePod(const Json& object) {
   return read;
 }
 
+}  // namespace
+
+std::function<NodePod(const Json&)> NodePodReader(const Node& node) {
+  return std::bind_front(ReadNodePod, std::cref(node));
+}
+
 Pod AsGranted(const Pod& pod, const Grants& grants, const Node& node) {
   const auto grant = grants.find(pod.uid);
   if (grant == grants.end()) return pod;
   Placement placement = BelievedPlacement(pod, node);
   for (const auto& [container, cards] : grant->second.placement.cards) placement.cards[container] = cards;
-  if (grant->second.placement.unit) placement.unit = grant->second.placement.unit;
+  if (grant->second.placement.units) placement.units = grant->second.placement.units;
   return PlacedOn(pod, node.name, std::move(placement));
 }
 
@@ -66,8 +69,8 @@ void AdoptIfStarted(Grants& grants, const NodePod& seen, const Node& node, Time 
   auto located = Locate(pod, node);
   if (!located) return;
   if (!pod.record) {
-    located->unit =
-        UnitShownBy(seen.annotations, located->cards.begin()->second.front(), node).value_or(node.unit);
+    located->units =
+        UnitsShownBy(seen.annotations, located->cards.begin()->second.front(), node).value_or(node.units);
   }
   grants[pod.uid] = {.placement = std::move(*located), .made = now};
 }
@@ -78,12 +81,14 @@ void RecoverGrants(Grants& grants, const std::vector<StoredReply>& replies, cons
     std::erase_if(grant.served, [&](const auto& served) { return served.second == resource; });
   }
   for (const StoredReply& reply : replies) {
-    std::vector<std::string> cards = Split(ValueOf(reply.variables, kVisibleDevices), ',');
+    std::vector<std::string> cards = Split(
+        ValueOf(reply.variables, reply.variables.contains(kCardsVariable) ? kCardsVariable : kVisibleDevices),
+        ',');
     if (reply.resource != resource || cards.empty()) continue;
     for (std::string& card : cards) card = CardNamedBy(card, node);
     Grant& grant = grants.try_emplace(reply.pod_uid, Grant{.made = now}).first->second;
     grant.served.emplace(reply.container, resource);
-    if (const auto unit = UnitShownBy(reply.variables, cards.front(), node)) grant.placement.unit = unit;
+    if (const auto units = UnitsShownBy(reply.variables, cards.front(), node)) grant.placement.units = units;
     grant.placement.cards[reply.container] = std::move(cards);
   }
 }

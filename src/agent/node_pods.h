@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -21,7 +22,8 @@ struct NodePod {
   bool name_may_be_reused = true;
 };
 
-NodePod ReadNodePod(const Json& object);
+// `node` must outlive it.
+std::function<NodePod(const Json&)> NodePodReader(const Node& node);
 
 using Pods = std::map<std::string, NodePod>;  // By UID.
 
@@ -29,8 +31,8 @@ using Pods = std::map<std::string, NodePod>;  // By UID.
 struct Grant {
   enum class Origin : std::uint8_t { kAsBooked, kPlaced, kMoved };
 
-  Placement
-      placement;  // After a restart in the middle of an admission, only of the containers served so far.
+  // After a restart in the middle of an admission, only of the containers served so far.
+  Placement placement;
   std::set<std::pair<std::string, std::string>> served;  // Container and resource.
   Origin origin = Origin::kAsBooked;
   bool refused = false;    // Allocate failed, which ends the pod. It holds nothing.

@@ -2,7 +2,6 @@
 
 #include "agent/program.h"
 #include "base/threads.h"
-#include "dialect/node.h"
 
 namespace gpuslice::agent {
 
@@ -15,12 +14,17 @@ NodePublisher::NodePublisher(const std::shared_ptr<kube::Login>& login, const st
 
 NodePublisher::~NodePublisher() { client_.Stop(); }
 
-void NodePublisher::Publish(Node node) {
+void NodePublisher::Publish(Publication publication) {
   const std::scoped_lock lock(mutex_);
-  if (wanted_ == node) return;
+  if (wanted_ == publication) return;
   changed_ = true;
   why_not_published_ = "the cards are not published yet";
-  wanted_ = std::move(node);
+  wanted_ = std::move(publication);
+}
+
+std::optional<SeenNode> NodePublisher::Seen() const {
+  const std::scoped_lock lock(mutex_);
+  return seen_;
 }
 
 std::string NodePublisher::WhyNotPublished() const {
@@ -41,7 +45,14 @@ kube::Subscriber NodePublisher::Subscriber() {
 }
 
 void NodePublisher::See(std::string object) {
+  const Result<Json> node = ParseJson(object);
   const std::scoped_lock lock(mutex_);
+  seen_.reset();
+  if (node) {
+    seen_ = {.labels = ToTextMap(At(*node, "metadata", "labels")),
+             .annotations = ToTextMap(At(*node, "metadata", "annotations")),
+             .kubelet_version = TextAt(*node, "status", "nodeInfo", "kubeletVersion")};
+  }
   object_ = std::move(object);
   changed_ = true;
 }
@@ -50,7 +61,7 @@ void NodePublisher::Tick() {
   std::unique_lock lock(mutex_);
   if (!changed_ || !wanted_ || !object_ || Clock::now() < next_write_) return;
   changed_ = false;
-  const Node wanted = *wanted_;
+  const Publication wanted = *wanted_;
   const Json object = ParseJson(*object_).value_or(nullptr);
   lock.unlock();
   const Result<> written = Write(wanted, object);
@@ -64,11 +75,12 @@ void NodePublisher::Tick() {
   }
 }
 
-Result<> NodePublisher::Write(const Node& wanted, const Json& object) {
+Result<> NodePublisher::Write(const Publication& publication, const Json& object) {
+  const Node& wanted = publication.node;
   if (object.is_null()) {
     return std::unexpected("the cluster has no node \"" + wanted.name + "\"; check NODE_NAME or --node-name");
   }
-  const std::optional<Json> patch = PublishingPatch(object, wanted);
+  const std::optional<Json> patch = PublishingPatch(object, publication);
   if (!patch || (!wanted.fault.empty() && !ReadNode(object).offered.empty())) return {};
   next_write_ =
       Clock::now() + 1s;  // Gives the watch time to show the write, and slows a fight with another writer.

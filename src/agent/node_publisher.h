@@ -3,10 +3,16 @@
 #include <mutex>
 
 #include "base/log.h"
+#include "dialect/node.h"
 #include "kube/watcher.h"
-#include "model/node.h"
 
 namespace gpuslice::agent {
+
+struct SeenNode {
+  TextMap labels;
+  TextMap annotations;
+  std::string kubelet_version;
+};
 
 // Keeps the Node object showing the agent's cards. It writes only when the object differs: at first, after
 // the kubelet has zeroed a resource, or after the node was deleted and made again.
@@ -19,7 +25,10 @@ class NodePublisher {
 
   // A node with a fault is published only while no plugin offers anything on it, so that an agent that cannot
   // work never takes out one that does.
-  void Publish(Node node);
+  void Publish(Publication publication);
+
+  // None until the watch has shown the node.
+  [[nodiscard]] std::optional<SeenNode> Seen() const;
 
   // Empty when the Node object is up to date.
   [[nodiscard]] std::string WhyNotPublished() const;
@@ -28,10 +37,11 @@ class NodePublisher {
   kube::Subscriber Subscriber();
   void See(std::string object);
   void Tick();
-  Result<> Write(const Node& wanted, const Json& object);
+  Result<> Write(const Publication& publication, const Json& object);
 
   mutable std::mutex mutex_;
-  std::optional<Node> wanted_;
+  std::optional<Publication> wanted_;
+  std::optional<SeenNode> seen_;
   std::optional<std::string> object_;  // None until listed; empty when there is no such node.
   bool changed_ = false;
   std::string why_not_published_;

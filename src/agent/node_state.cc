@@ -27,7 +27,7 @@ kube::Subscriber NodeState::Subscriber() {
       state_.grants.erase(seen.pod.uid);
     });
   };
-  return kube::Subscribe<NodePod>(ReadNodePod, replace, put, remove);
+  return kube::Subscribe<NodePod>(NodePodReader(node_), replace, put, remove);
 }
 
 NodeState::Snapshot NodeState::Take() const {

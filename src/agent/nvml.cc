@@ -22,20 +22,25 @@ constexpr const char* kLibraryName = "libnvidia-ml.so.1";
 
 class Library {
  public:
-  static Result<Library> Open(const std::string& path) {
+  static Result<Library> Open(const DiscoveryOptions& options) {
+    const std::string& path = options.library;
+    if (path.empty() && !options.driver_root.empty()) {
+      for (const char* folder : {"/lib64", "/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/lib"}) {
+        if (void* handle = OpenIn(options.driver_root + folder)) return Library(handle);
+      }
+    }
     if (void* handle = dlopen(path.empty() ? kLibraryName : path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
       return Library(handle);
     }
     const std::string cause = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps it for each thread.
     // The loader never looks again in a folder that was missing when it first did.
     for (const std::string& folder : Split(path.empty() ? Environment("LD_LIBRARY_PATH") : "", ':')) {
-      if (void* handle = dlopen((folder + "/" + kLibraryName).c_str(), RTLD_NOW | RTLD_LOCAL)) {
-        return Library(handle);
-      }
+      if (void* handle = OpenIn(folder)) return Library(handle);
     }
     return std::unexpected(std::format(
         "cannot load NVML ({}); install the NVIDIA driver and, in a pod, the NVIDIA container toolkit with "
-        "runtimeClassName: nvidia; or point --nvml-library at it; or try --simulate T4:16Gi with no GPU",
+        "runtimeClassName: nvidia; or point --driver-root or --nvml-library at it; or try --simulate T4:16Gi "
+        "with no GPU",
         cause));
   }
 
@@ -53,6 +58,10 @@ class Library {
  private:
   explicit Library(void* handle) : handle_(handle, [](void* open) { dlclose(open); }) {}
 
+  static void* OpenIn(const std::string& folder) {
+    return dlopen((folder + "/" + kLibraryName).c_str(), RTLD_NOW | RTLD_LOCAL);
+  }
+
   template <class Function>
   Function* Find(const char* name) const {
     return reinterpret_cast<Function*>(dlsym(handle_.get(), name));
@@ -61,7 +70,7 @@ class Library {
   std::shared_ptr<void> handle_;
 };
 
-Result<Bytes> UsableMemory(const Library& nvml, nvmlDevice_t device, Bytes unified_size) {
+Result<Bytes> UsableMemory(const Library& nvml, nvmlDevice_t device, const DiscoveryOptions& options) {
   nvmlMemory_v2_t memory{.version = nvmlMemory_v2};
   nvmlReturn_t result = NVML_CALL(nvml, nvmlDeviceGetMemoryInfo_v2, device, &memory);
   if (result == NVML_ERROR_FUNCTION_NOT_FOUND) {  // Drivers before 510 do not tell their reserve.
@@ -69,12 +78,13 @@ Result<Bytes> UsableMemory(const Library& nvml, nvmlDevice_t device, Bytes unifi
     result = NVML_CALL(nvml, nvmlDeviceGetMemoryInfo, device, &plain);
     memory.total = plain.total;
   }
+  if (options.counts_total) memory.reserved = 0;
   if (result == NVML_SUCCESS) return Bytes(static_cast<std::int64_t>(memory.total - memory.reserved));
   if (result != NVML_ERROR_NOT_SUPPORTED) {
     return std::unexpected("reading its memory failed (" + nvml.Explain(result) +
                            "); check it with nvidia-smi");
   }
-  if (unified_size > Bytes()) return unified_size;
+  if (options.unified_size > Bytes()) return options.unified_size;
   return std::unexpected(
       "it does not report its memory; if it shares the host's, give it a size with --unified-memory-size");
 }
@@ -104,7 +114,7 @@ Result<Card> ReadCard(const Library& nvml, unsigned index, const DiscoveryOption
   unsigned minor = 0;
   if (NVML_CALL(nvml, nvmlDeviceGetMinorNumber, device, &minor) != NVML_SUCCESS) minor = index;
 
-  const auto usable = UsableMemory(nvml, device, options.unified_size);
+  const auto usable = UsableMemory(nvml, device, options);
   if (!usable) return std::unexpected(usable.error());
   if (*usable <= options.reserve) {
     return std::unexpected("--reserve-memory leaves nothing of its " + ToString(*usable) +
@@ -141,7 +151,7 @@ Result<Discovery> ReadCards(const Library& nvml, const DiscoveryOptions& options
 }  // namespace
 
 Result<Discovery> DiscoverCards(const DiscoveryOptions& options) {
-  const Result<Library> nvml = Library::Open(options.library);
+  const Result<Library> nvml = Library::Open(options);
   if (!nvml) return std::unexpected(nvml.error());
   if (const nvmlReturn_t result = NVML_CALL(*nvml, nvmlInit_v2); result != NVML_SUCCESS) {
     return std::unexpected("NVML cannot start (" + nvml->Explain(result) +

@@ -9,9 +9,11 @@
 namespace gpuslice::agent {
 
 struct DiscoveryOptions {
-  std::string library;  // Empty: libnvidia-ml.so.1, wherever the loader finds it.
-  Bytes reserve;        // Held back on each card.
-  Bytes unified_size;   // For cards that do not report their memory. 0 leaves them out.
+  std::string library;        // Empty: libnvidia-ml.so.1, wherever the loader finds it.
+  std::string driver_root;    // Where to look first, if `library` is empty.
+  bool counts_total = false;  // The driver's own reserve is offered too, as gpushare offers it.
+  Bytes reserve;              // Held back on each card.
+  Bytes unified_size;         // For cards that do not report their memory. 0 leaves them out.
 };
 
 struct Discovery {

@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include "agent/offers.h"
 #include "simgpu/spec.h"
 
 namespace gpuslice::agent {
@@ -47,16 +46,8 @@ TEST(Discovery, FailsWithTheFixWhenThereIsNothingToOffer) {
               HasSubstr("NVML cannot start (NVML error 13)"));
 }
 
-TEST(Offers, UseGpusharesIdsWhereTheyFitAndShortOnesWhereNot) {
-  Node node{.cards = Discover("A:80Gi,A:80Gi,A:80Gi").value().cards};
-  EXPECT_EQ(OffersFor(node).value()[0].ids.at(81), "GPU-00000000-0000-0000-0000-000000000001-_-1");
-  EXPECT_EQ(OffersFor(node).value()[1].ids.size(), 3 * 256);
-
-  node.unit = MemoryUnit::kMiB;
-  const std::vector<std::string> ids = OffersFor(node).value()[0].ids;
-  EXPECT_EQ(std::set(ids.begin(), ids.end()).size(), 3 * 80 * 1024);
-  node.cards.push_back(node.cards[0]);
-  EXPECT_THAT(OffersFor(node).error_or(""), HasSubstr("use --memory-unit GiB"));
+TEST(Discovery, CanOfferTheDriversReserveAsGpushareDoes) {
+  EXPECT_EQ(Discover("T4:15Gi", {.counts_total = true}).value().cards.at(0).size, GiB(15) + MiB(615));
 }
 
 }  // namespace

@@ -1,34 +1,35 @@
 #include "agent/offers.h"
 
-#include <format>
-
-#include "dialect/gpushare.h"
-#include "dialect/native.h"
-
 namespace gpuslice::agent {
 namespace {
 
 constexpr std::size_t kKubeletMessageLimit = std::size_t{4} << 20;
 constexpr std::size_t kBytesBesideEachId = 13;  // Three tags, three lengths and "Healthy".
-constexpr std::size_t kContainersPerCard = 256;
 
-std::string ShortId(std::size_t number) {
+std::string ShortId(const Card& /*card*/, std::int64_t /*n*/, std::size_t serial) {
   constexpr std::string_view kDigits = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_";
-  std::string id(1, kDigits[number % kDigits.size()]);
-  while ((number /= kDigits.size()) > 0) id += kDigits[number % kDigits.size()];
+  std::string id(1, kDigits[serial % kDigits.size()]);
+  while ((serial /= kDigits.size()) > 0) id += kDigits[serial % kDigits.size()];
   return id;
 }
 
-// One ID for each unit of each card, or none if they do not fit.
-template <class Spell>
-std::optional<std::vector<std::string>> UnitIds(const Node& node, Spell spell) {
+// Up to `amount` IDs, or as many as fit one message: first those that pods hold, then new ones.
+std::vector<std::string> ListIds(const DeviceResource& resource, const Node& node, std::size_t amount,
+                                 const std::set<std::string>& held) {
   std::vector<std::string> ids;
   std::size_t message_size = 0;
+  const auto add = [&](std::string id) {
+    message_size += id.size() + kBytesBesideEachId;
+    if (ids.size() == amount || message_size > kKubeletMessageLimit) return false;
+    ids.push_back(std::move(id));
+    return true;
+  };
+  if (!std::ranges::all_of(held, add)) return ids;
+  std::size_t serial = 0;
   for (const Card& card : node.cards) {
-    for (std::int64_t unit = 0; unit < WholeUnits(card.size, node.unit); ++unit) {
-      ids.push_back(spell(card, unit, ids.size()));
-      message_size += ids.back().size() + kBytesBesideEachId;
-      if (message_size > kKubeletMessageLimit) return std::nullopt;
+    for (std::int64_t n = 0, count = resource.count(card); n < count; ++n) {
+      std::string id = resource.id(card, n, serial++);
+      if (!held.contains(id) && !add(std::move(id))) return ids;
     }
   }
   return ids;
@@ -36,29 +37,42 @@ std::optional<std::vector<std::string>> UnitIds(const Node& node, Spell spell) {
 
 }  // namespace
 
-Result<std::vector<Offer>> OffersFor(const Node& node) {
-  // In gpushare's own spelling where that fits, so that the pods that its plugin started stay valid.
-  auto units = UnitIds(node, [](const Card& card, std::int64_t unit, std::size_t) {
-    return std::format("{}-_-{}", card.id, unit);
-  });
-  if (!units) {
-    units = UnitIds(node, [](const Card&, std::int64_t, std::size_t number) { return ShortId(number); });
+Offers OffersFor(const Node& node, int sharers_per_card, const Inheritance& inheritance) {
+  Offers offers;
+  const std::set<std::string> none;
+  for (DeviceResource& resource : DeviceResourcesOf(node, sharers_per_card)) {
+    const auto found = inheritance.held.find(resource.name);
+    const std::set<std::string>& held = found != inheritance.held.end() ? found->second : none;
+    std::int64_t amount = 0;
+    for (const Card& card : node.cards) amount += resource.count(card);
+
+    std::vector<std::string> ids = ListIds(resource, node, static_cast<std::size_t>(amount), held);
+    if (std::ssize(ids) < amount) {
+      resource.id = ShortId;
+      ids = ListIds(resource, node, static_cast<std::size_t>(amount), held);
+    }
+    if (std::ssize(ids) < amount) {
+      Oversized& oversized =
+          offers.oversized.emplace_back(Oversized{.resource = resource.name, .amount = amount});
+      if (inheritance.registered.contains(resource.name)) oversized.step = Oversized::Step::kAwaitingKubelet;
+      if (held.empty()) continue;
+      oversized.step = Oversized::Step::kListedInPart;
+    }
+    offers.listed.push_back({.resource = resource.name,
+                             .socket = resource.socket,
+                             .gives_cards = resource.gives_cards,
+                             .ids = std::move(ids)});
   }
-  if (!units) {
-    return std::unexpected(
-        std::format("this node has more {0} of GPU memory than the kubelet can list (about 262,000); use "
-                    "--memory-unit GiB, and {1} for finer amounts",
-                    ToString(node.unit), native::kMemory));
-  }
-  Offer gpus{.resource = native::kGpus, .socket = "gpuslice.sock"};
-  for (std::size_t i = 0; i < node.cards.size() * kContainersPerCard; ++i) {
-    gpus.ids.push_back(std::format("share-{}", i));
-  }
-  std::vector<Offer> offers;
-  offers.push_back(
-      {.resource = gpushare::kMemory, .socket = "aliyungpushare.sock", .ids = std::move(*units)});
-  offers.push_back(std::move(gpus));
   return offers;
+}
+
+Publication PublicationOf(Node node, int sharers_per_card, const std::vector<Oversized>& oversized) {
+  Publication publication{.node = std::move(node), .sharers_per_card = sharers_per_card};
+  for (const auto& [resource, amount, step] : oversized) {
+    if (step != Oversized::Step::kListedInPart) publication.node.status_only.insert(resource);
+    if (step == Oversized::Step::kInStatus) publication.unlisted[resource] = amount;
+  }
+  return publication;
 }
 
 }  // namespace gpuslice::agent

@@ -39,6 +39,7 @@ std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
                  : pod.request.flaw));
     return events;
   }
+  if (!pod.request.warnings.empty()) add(true, "GPUOptionIgnored", Join(pod.request.warnings, ". "));
   if (grant->origin == Grant::Origin::kPlaced) {
     add(false, "GPUPlacedByAgent",
         "This pod skipped gpuslice-scheduler, so the node's agent placed it on " + CardList(*located));
@@ -68,7 +69,7 @@ void PodKeeper::Tick() {
   std::erase_if(written_, [&](const auto& entry) { return !known.pods.contains(entry.first); });
   std::string problem;
   for (const auto& [uid, seen] : known.pods) {
-    if (!HoldsBooking(seen.pod)) continue;
+    if (!AsksForGpu(seen.pod)) continue;
     const Result<> kept = Keep(seen, known.grants, written_[uid]);
     if (!kept) problem = "cannot update " + FullName(seen.pod) + ": " + kept.error();
   }
@@ -83,20 +84,20 @@ void PodKeeper::Tick() {
 
 Result<> PodKeeper::Keep(const NodePod& seen, const Grants& grants, Written& written) {
   const Pod& pod = seen.pod;
+  if (pod.phase == Phase::kFinished) {
+    const auto is_ours = [&](Spelling spelling) { return state_.node().spellings.contains(spelling); };
+    if (!std::ranges::all_of(pod.request.containers, is_ours, &ContainerRequest::spelling)) return {};
+    return Annotate(seen, FailureAnnotations(seen.annotations), written);
+  }
   const auto found = grants.find(pod.uid);
   const Grant* grant = found != grants.end() ? &found->second : nullptr;
   if (grant != nullptr && grant->refused) return {};
   const std::optional<Placement> located = Locate(AsGranted(pod, grants, state_.node()), state_.node());
 
-  if (grant != nullptr && located && written.patched_version != seen.version) {
-    TextMap wanted = PlacementAnnotations(pod, *located, state_.node(), Stage::kGranted);
-    if (!std::ranges::includes(seen.annotations, wanted)) {
-      StampAnnotations(wanted, UnixNanoseconds());
-      if (auto patched = Write(kube::AnnotatePod(kube::RefTo(pod), ToJson(wanted), kTimeout)); !patched) {
-        return patched;
-      }
-      written.patched_version = seen.version;
-    }
+  if (grant != nullptr && located) {
+    Result<> annotated =
+        Annotate(seen, PlacementAnnotations(pod, *located, state_.node(), Stage::kGranted), written);
+    if (!annotated) return annotated;
   }
   for (const kube::Event& event : EventsFor(pod, grant, located)) {
     if (written.event_reasons.contains(event.reason)) continue;
@@ -105,6 +106,15 @@ Result<> PodKeeper::Keep(const NodePod& seen, const Grants& grants, Written& wri
     log::Info(FullName(pod) + ": " + event.message);
   }
   return {};
+}
+
+Result<> PodKeeper::Annotate(const NodePod& seen, TextMap wanted, Written& written) {
+  if (written.patched_version == seen.version || std::ranges::includes(seen.annotations, wanted)) return {};
+  StampAnnotations(wanted, UnixNanoseconds());
+  return Write(kube::AnnotatePod(kube::RefTo(seen.pod), ToJson(wanted), kTimeout)).transform([&] {
+    written.patched_version = seen.version;
+    volcano_.Settled(seen.pod);
+  });
 }
 
 Result<> PodKeeper::Write(kube::Call call) {

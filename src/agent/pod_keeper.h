@@ -1,32 +1,35 @@
 #pragma once
 
 #include "agent/node_state.h"
-#include "base/log.h"
+#include "agent/volcano_peer.h"
 
 namespace gpuslice::agent {
 
-// Tells the API server what pods were granted, after Allocate has returned: it sets gpushare's ASSIGNED,
-// records pods that gpushare started, restores annotations that were edited, and posts events. While nothing
-// changes it writes nothing.
+// Tells the API server what pods were granted, after Allocate has returned: it marks them served or failed in
+// the other systems' annotations, records pods that those started, restores annotations that were edited, and
+// posts events. While nothing changes it writes nothing.
 class PodKeeper {
  public:
-  PodKeeper(const NodeState& state, kube::Client& client) : state_(state), client_(client) {}
+  PodKeeper(const NodeState& state, kube::Client& client, VolcanoPeer& volcano)
+      : state_(state), client_(client), volcano_(volcano) {}
 
   // Call it regularly, from one thread. It blocks on the API server.
   void Tick();
 
  private:
   struct Written {
-    std::string
-        patched_version;  // The watch shows the old annotations until it has caught up with the patch.
+    // The watch shows the old annotations until it has caught up with the patch.
+    std::string patched_version;
     std::set<std::string> event_reasons;
   };
 
   Result<> Keep(const NodePod& seen, const Grants& grants, Written& written);
+  Result<> Annotate(const NodePod& seen, TextMap wanted, Written& written);
   Result<> Write(kube::Call call);
 
   const NodeState& state_;
   kube::Client& client_;
+  VolcanoPeer& volcano_;
   std::map<std::string, Written> written_;  // By UID.
   std::uint64_t kept_generation_ = 0;
   Time next_try_;

@@ -11,8 +11,8 @@ namespace gpuslice::agent {
 // Everything that the agent runs once it has cards to offer.
 class Service {
  public:
-  Service(const Settings& settings, const std::shared_ptr<kube::Login>& login, const Node& node,
-          std::vector<Offer> offers);
+  Service(const Settings& settings, const std::shared_ptr<kube::Login>& login, NodePublisher& publisher,
+          const Node& node, Offers offers);
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
   ~Service();
@@ -21,12 +21,22 @@ class Service {
   Result<> Tend();
 
  private:
+  [[nodiscard]] Delivery DeliveryFor(const ContainerRequest& container, const Placement& located) const;
   void Recover(const std::string& resource);
+  [[nodiscard]] std::string WhyPodsAreNotKnown() const;
+  // Takes each oversized resource a step towards the node's status, where the kubelet allows it by now.
+  void MoveOversized();
+  [[nodiscard]] bool IsInUse(const std::string& resource) const;
+  [[nodiscard]] bool KubeletHasForgotten(const std::string& resource) const;
 
-  const std::string device_plugin_folder_;
+  const Settings& settings_;
+  NodePublisher& publisher_;
+  std::vector<Oversized> oversized_;
+  Time next_move_;
   NodeState state_;
   kube::Client client_;
   Allocator allocator_;
+  VolcanoPeer volcano_;
   PodKeeper keeper_;
   std::list<DevicePlugin> plugins_;
   std::optional<kube::Watcher> watcher_;

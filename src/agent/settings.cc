@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "agent/gpushare_command.h"
 #include "agent/program.h"
 #include "base/flags.h"
 #include "base/log.h"
@@ -16,7 +17,11 @@ namespace {
 
 // The flags that need more reading than CLI11 gives them.
 struct Typed {
+  std::string spellings = "aliyun";
   std::string unit = "GiB";
+  int memory_factor = 1;
+  std::string card_size = "usable";
+  std::string strategy = "envvar";
   std::string reserve = "0";
   std::string unified_size = "0";
   std::string simulate;
@@ -59,16 +64,48 @@ Result<> Simulate(const Typed& typed, DiscoveryOptions& discovery) {
   return {};
 }
 
+Result<> CompleteDelivery(const Typed& typed, Settings& settings) {
+  const auto strategy = ParseStrategy(typed.strategy);
+  if (!strategy) return std::unexpected(strategy.error());
+  DeliveryOptions& delivery = settings.delivery;
+  delivery.strategy = *strategy;
+  if (!delivery.driver_root.empty() && !delivery.driver_root.starts_with('/')) {
+    return std::unexpected("--driver-root takes a path on the host that starts with /, not \"" +
+                           delivery.driver_root + "\"");
+  }
+  while (delivery.driver_root.ends_with('/')) delivery.driver_root.pop_back();
+  settings.discovery.driver_root = delivery.driver_root;
+  if (*strategy == DeliveryOptions::Strategy::kDeviceNodes && delivery.driver_root.empty()) {
+    return std::unexpected(
+        "device-nodes mounts the driver's folder into containers; set --driver-root to the one that has its "
+        "lib64 and bin, such as GKE's /home/kubernetes/bin/nvidia");
+  }
+  if (Split(delivery.cdi_kind, '/').size() != 2 ||
+      delivery.cdi_kind.find_first_of("=, ") != std::string::npos) {
+    return std::unexpected("--cdi-kind takes a vendor and a class, such as nvidia.com/gpu, not \"" +
+                           delivery.cdi_kind + "\"");
+  }
+  return {};
+}
+
 Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
   const auto unit = ParseMemoryUnit(Trim(typed.unit));
   if (!unit) return std::unexpected("--memory-unit is GiB or MiB, not \"" + typed.unit + "\"");
-  settings.unit = *unit;
+  settings.units = {.gpushare = *unit, .volcano_mebibytes = typed.memory_factor};
+  settings.discovery.counts_total = EqualsIgnoreCase(Trim(typed.card_size), "total");
+  if (!settings.discovery.counts_total && !EqualsIgnoreCase(Trim(typed.card_size), "usable")) {
+    return std::unexpected("--card-size is usable or total, not \"" + typed.card_size + "\"");
+  }
+  auto spellings = ParseSpellings(typed.spellings);
+  if (!spellings) return std::unexpected(spellings.error());
+  settings.spellings = std::move(*spellings);
   settings.node_name = Trim(settings.node_name);
   return log::Start(typed.log_level)
       .and_then([&] { return ReadSize("--reserve-memory", typed.reserve, settings.discovery.reserve); })
       .and_then([&] {
         return ReadSize("--unified-memory-size", typed.unified_size, settings.discovery.unified_size);
       })
+      .and_then([&] { return CompleteDelivery(typed, settings); })
       .and_then([&] { return simulated ? Simulate(typed, settings.discovery) : Result<>(); })
       .and_then([&]() -> Result<> {
         if (!settings.node_name.empty() || settings.list_cards) return {};
@@ -88,7 +125,22 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
   flags.Text("--node-name", settings.node_name, "This node's name in the cluster.", "NODE_NAME");
   flags.Text("--kubeconfig", settings.kubeconfig,
              "Kubeconfig file. Default: those in KUBECONFIG, else the pod's service account.");
+  flags.Text("--spellings", typed.spellings,
+             "Whose resources to offer besides ours: a list of aliyun, volcano, volcano-vgpu and hami.");
   flags.Text("--memory-unit", typed.unit, "What one of aliyun.com/gpu-mem stands for: GiB or MiB.");
+  flags.Number("--gpu-memory-factor", typed.memory_factor, 1, 1024,
+               "The MiB that one of volcano.sh/gpu-memory or vgpu-memory stands for.", "GPU_MEMORY_FACTOR");
+  flags.Number("--device-split-count", settings.sharers_per_card, 1, 256,
+               "How many of nvidia.com/gpu and volcano.sh/vgpu-number to offer for each card.");
+  flags.Text(
+      "--device-list-strategy", typed.strategy,
+      "How a card reaches its container: envvar, volume-mounts, cdi-cri, cdi-annotations or device-nodes.");
+  flags.Text("--cdi-kind", settings.delivery.cdi_kind,
+             "The vendor and class of the node's CDI specification.");
+  flags.Text("--driver-root", settings.delivery.driver_root,
+             "The host folder that the driver is installed in, where that is not /.");
+  flags.Text("--card-size", typed.card_size,
+             "usable leaves out the driver's own reserve; total offers it too, as gpushare does.");
   flags.Text("--reserve-memory", typed.reserve, "Memory to hold back on each card, such as 512Mi.");
   flags.Text("--unified-memory-size", typed.unified_size,
              "Size of cards that do not report their memory. 0 leaves them out.");
@@ -107,10 +159,16 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
   flags.Text("--health-address", settings.health_address, "IP address of /healthz and /readyz.");
   flags.Number("--health-port", settings.health_port, 0, 65535, "Their port. 0 turns them off.");
   flags.Text("--log-level", typed.log_level, "debug, info, warn or error.", "LOG_LEVEL");
-  if (const auto status = flags.Parse(argc, argv)) return std::unexpected(*status);
+  const CommandLine line = TranslateGpushareCommand({argv, static_cast<std::size_t>(argc)});
+  std::vector<const char*> arguments(line.arguments.size());
+  std::ranges::transform(line.arguments, arguments.begin(),
+                         [](const std::string& text) { return text.c_str(); });
+  if (const auto status = flags.Parse(static_cast<int>(arguments.size()), arguments.data()))
+    return std::unexpected(*status);
   if (const Result<> complete = Complete(typed, flags.Given("--simulate"), settings); !complete) {
     return std::unexpected(RefuseSettings(kProgram, complete.error()));
   }
+  for (const std::string& warning : line.warnings) log::Warn(warning);
   return settings;
 }
 

@@ -2,15 +2,20 @@
 
 #include <expected>
 
+#include "agent/delivery.h"
 #include "agent/nvml.h"
+#include "dialect/resources.h"
 
 namespace gpuslice::agent {
 
 struct Settings {
   std::string node_name;
   std::string kubeconfig;
-  MemoryUnit unit = MemoryUnit::kGiB;
+  Spellings spellings;
+  Units units;
+  int sharers_per_card = kDefaultSharers;
   DiscoveryOptions discovery;
+  DeliveryOptions delivery;
   std::string device_plugin_folder = "/var/lib/kubelet/device-plugins";
   std::string pod_resources_socket = "/var/lib/kubelet/pod-resources/kubelet.sock";
   int allocate_seconds = 55;

@@ -61,9 +61,17 @@ std::vector<std::string> Split(std::string_view text, char separator) {
   return pieces;
 }
 
+std::vector<std::string> SplitList(std::string_view text) {
+  std::string list(text);
+  std::ranges::replace_if(list, [](char c) { return c == ';' || c == '\n' || c == '\r'; }, ',');
+  return Split(list, ',');
+}
+
 std::string Join(const std::vector<std::string>& pieces, std::string_view separator) {
   return absl::StrJoin(pieces, separator);
 }
+
+std::string Lowercase(std::string_view text) { return absl::AsciiStrToLower(text); }
 
 bool EqualsIgnoreCase(std::string_view a, std::string_view b) { return absl::EqualsIgnoreCase(a, b); }
 

@@ -26,7 +26,12 @@ std::string_view Trim(std::string_view text);
 // The trimmed pieces between separators. Empty ones are left out.
 std::vector<std::string> Split(std::string_view text, char separator);
 
+// As Split, for a list that people type: commas, semicolons and line ends all separate.
+std::vector<std::string> SplitList(std::string_view text);
+
 std::string Join(const std::vector<std::string>& pieces, std::string_view separator);
+
+std::string Lowercase(std::string_view text);
 
 bool EqualsIgnoreCase(std::string_view a, std::string_view b);
 

@@ -46,7 +46,9 @@ int RunInspect(const ClusterChoice& cluster, const InspectOptions& options) {
   std::erase_if(shown, [](const Node* node) { return !IsShown(*node); });
   // One header names the unit, so a cluster that has both is shown in the finer.
   const MemoryUnit unit =
-      std::ranges::contains(shown, MemoryUnit::kMiB, &Node::unit) ? MemoryUnit::kMiB : MemoryUnit::kGiB;
+      std::ranges::contains(shown, MemoryUnit::kMiB, [](const Node* node) { return node->units.gpushare; })
+          ? MemoryUnit::kMiB
+          : MemoryUnit::kGiB;
   std::vector<InspectedNode> nodes;
   nodes.reserve(shown.size());
   for (const Node* node : shown) nodes.push_back(Inspect(*ledger, *node, unit));

@@ -29,7 +29,7 @@ TEST(ReadPod, ReadsEachSpellingsAmount) {
   EXPECT_EQ(OnA16GiBCard(PodWith(R"("gpuslice.io/gpus": "1", "gpuslice.io/memory": "1536Mi")")), MiB(1536));
   EXPECT_EQ(OnA16GiBCard(PodWith(R"("gpuslice.io/gpus": "1", "gpuslice.io/compute": "30")")), GiB(16));
   EXPECT_FALSE(
-      AsksForGpu(PodWith(R"("aliyun.com/gpu-mem": "0", "gpuslice.io/gpus": "0", "nvidia.com/gpu": "1")")));
+      AsksForGpu(PodWith(R"("aliyun.com/gpu-mem": "0", "gpuslice.io/gpus": "0", "nvidia.com/gpu": "0")")));
 }
 
 TEST(ReadPod, AFlawedRequestSaysHowToMendItAndNeverBooksTooLittle) {
@@ -44,8 +44,10 @@ TEST(ReadPod, AFlawedRequestSaysHowToMendItAndNeverBooksTooLittle) {
   expect(R"("gpuslice.io/gpus": "1", "gpuslice.io/memory": "4096")", "as in 4096Mi", GiB(16));
   expect(R"("gpuslice.io/gpus": "1", "gpuslice.io/memory": "0")", "out for a whole card", GiB(16));
   expect(R"("gpuslice.io/gpus": "1", "gpuslice.io/compute": "1e18")", "ask for 1 to 100", GiB(16));
-  expect(R"("aliyun.com/gpu-mem": "16Gi")", "write 16 if the nodes count in GiB, or 16384 if in MiB",
-         GiB(16));
+  expect(
+      R"("aliyun.com/gpu-mem": "16Gi")",
+      R"(write "aliyun.com/gpu-mem: 16" if the nodes count in GiB, or "aliyun.com/gpu-mem: 16384" if in MiB)",
+      GiB(16));
   expect(R"("aliyun.com/gpu-mem": "-4")", "a plain count", GiB(16));
   expect(R"("aliyun.com/gpu-mem": "4", "gpuslice.io/memory": "8Gi")", "keep one", GiB(8));
 }
@@ -77,7 +79,7 @@ TEST(ReadPod, BelievesTheRightAnnotation) {
 TEST(Records, Version1) {
   const std::string placement =
       R"({"version":1,"uid":"u","containers":{"a":["GPU-1","GPU-2"]},"units":{"aliyun.com/gpu-mem":"MiB"}})";
-  const Placement placed{.cards = {{"a", {"GPU-1", "GPU-2"}}}, .unit = MemoryUnit::kMiB};
+  const Placement placed{.cards = {{"a", {"GPU-1", "GPU-2"}}}, .units = Units{.gpushare = MemoryUnit::kMiB}};
   EXPECT_EQ(ReadPlacementRecord(placement, "u"), placed);
   EXPECT_EQ(WritePlacementRecord("u", placed), placement);
 
@@ -86,7 +88,7 @@ TEST(Records, Version1) {
       R"("healthy":false}],"units":{"aliyun.com/gpu-mem":"MiB"}})";
   const Node node{
       .cards = {{.id = "GPU-1", .minor = 3, .model = "T4", .size = Bytes(1024), .healthy = false}},
-      .unit = MemoryUnit::kMiB};
+      .units = {.gpushare = MemoryUnit::kMiB}};
   Node read;
   ReadCardsRecord(cards, read);
   EXPECT_EQ(read, node);
@@ -119,7 +121,7 @@ TEST(ReadNode, GuessesTheUnitOfGpusharesNodes) {
 }
 
 TEST(PublishingPatch, AFaultLeavesTheResourcesOfRunningPodsAlone) {
-  const Json patch = PublishingPatch(nullptr, {.fault = "no driver"}).value_or(nullptr);
+  const Json patch = PublishingPatch(nullptr, {.node = {.fault = "no driver"}}).value_or(nullptr);
   EXPECT_THAT(TextAt(patch, "metadata", "annotations", kCardsAnnotation), HasSubstr("no driver"));
   EXPECT_TRUE(MembersOf(At(patch, "status", "allocatable")).empty());
 }

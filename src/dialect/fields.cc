@@ -1,5 +1,6 @@
 #include "dialect/fields.h"
 
+#include <format>
 #include <limits>
 
 #include "model/quantity.h"
@@ -28,6 +29,43 @@ JsonObject ToJson(const TextMap& entries) {
   JsonObject object;
   for (const auto& [key, value] : entries) object[key] = value;
   return object;
+}
+
+TextMap ToTextMap(const Json& object) {
+  TextMap entries;
+  for (const auto& member : MembersOf(object)) entries[member.key()] = TextOf(member.value());
+  return entries;
+}
+
+std::string ValueOf(const TextMap& map, const std::string& key) {
+  const auto found = map.find(key);
+  return found != map.end() ? found->second : "";
+}
+
+std::vector<std::size_t> ContainersIn(const Request& request, Spelling spelling) {
+  std::vector<std::size_t> positions;
+  for (std::size_t i = 0; i < request.containers.size(); ++i) {
+    if (request.containers[i].spelling == spelling) positions.push_back(i);
+  }
+  return positions;
+}
+
+std::string FlawOfMebibytes(std::string_view resource, std::int64_t amount) {
+  if (!IsSizeNotCount(amount)) return "";
+  return std::format(R"(asks for {0} of {1}, which is a plain count of MiB with no suffix; write "{1}: {2}")",
+                     amount, resource, UnitsToHold(Bytes(amount), MemoryUnit::kMiB));
+}
+
+std::string FlawOfPercentage(std::string_view resource, std::int64_t amount) {
+  if (amount <= 100) return "";
+  return std::format("asks for over 100 of {}, which is a percentage of each card; ask for 1 to 100",
+                     resource);
+}
+
+std::string FirstOf(std::initializer_list<std::string> reasons) {
+  const auto* found =
+      std::ranges::find_if_not(reasons, [](const std::string& reason) { return reason.empty(); });
+  return found != reasons.end() ? *found : "";
 }
 
 }  // namespace gpuslice

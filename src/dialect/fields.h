@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/json.h"
-#include "model/request.h"
+#include "model/pod.h"
 
 // The parts of Kubernetes objects that every spelling reads.
 namespace gpuslice {
@@ -18,6 +18,8 @@ struct ContainerReading {
   std::string flaw;                         // Continues the sentence "container NAME ...".
 };
 
+enum class Stage : std::uint8_t { kBooked, kGranted };
+
 // A resource list's entry, or none. One that is not a quantity reads as the largest, so it never books too
 // little.
 std::optional<std::int64_t> QuantityAt(const Json& resources, std::string_view name);
@@ -29,5 +31,22 @@ std::optional<std::int64_t> LimitOf(const Json& container, std::string_view reso
 std::optional<std::string_view> AnnotationOf(const Json& object, std::string_view key);
 
 JsonObject ToJson(const TextMap& entries);
+TextMap ToTextMap(const Json& object);
+
+// The entry, or "".
+std::string ValueOf(const TextMap& map, const std::string& key);
+
+// The ascending positions of the request's containers in this spelling.
+std::vector<std::size_t> ContainersIn(const Request& request, Spelling spelling);
+
+// No card has a million of any unit, so such a bare count is a size like 16Gi.
+inline bool IsSizeNotCount(std::int64_t amount) { return Bytes(amount) >= MiB(1); }
+
+// These return the flaw of such an amount, or "".
+std::string FlawOfMebibytes(std::string_view resource, std::int64_t amount);
+std::string FlawOfPercentage(std::string_view resource, std::int64_t amount);
+
+// The first that is not empty.
+std::string FirstOf(std::initializer_list<std::string> reasons);
 
 }  // namespace gpuslice

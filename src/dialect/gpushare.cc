@@ -13,14 +13,6 @@ constexpr std::string_view kAllocation = "scheduler.framework.gpushare.allocatio
 
 constexpr std::int64_t kMostCards = 256;
 
-std::vector<std::size_t> OwnContainers(const Request& request) {
-  std::vector<std::size_t> positions;
-  for (std::size_t i = 0; i < request.containers.size(); ++i) {
-    if (request.containers[i].spelling == Spelling::kGpushare) positions.push_back(i);
-  }
-  return positions;
-}
-
 // What is not a number names no card, so the pod is booked cautiously.
 std::string CardId(std::string_view index) { return MinorId(ParseInteger(Trim(index)).value_or(-1)); }
 
@@ -42,33 +34,30 @@ void ReadAllocation(const Json& pod, std::string_view text, Placement& placement
 ContainerReading ReadContainer(const Json& container) {
   const std::int64_t amount = LimitOf(container, kMemory).value_or(0);
   if (amount == 0) return {};
-  ContainerReading reading{.request =
-                               ContainerRequest{.spelling = Spelling::kGpushare,
-                                                .memory = {.kind = Amount::Kind::kUnits, .value = amount},
-                                                .together = true,
-                                                .devices = {{kMemory, amount}}}};
-  // No card has a million of either unit, so this is a size such as 16Gi.
-  if (Bytes(amount) >= MiB(1)) {
+  ContainerReading reading{
+      .request = ContainerRequest{.spelling = Spelling::kGpushare,
+                                  .memory = {.kind = Amount::Kind::kGpushareUnits, .value = amount},
+                                  .together = true,
+                                  .devices = {{kMemory, amount}}}};
+  if (IsSizeNotCount(amount)) {
     reading.flaw = std::format(
-        "asks for {} of {}, which is a plain count with no suffix; write {} if the nodes count in GiB, or {} "
-        "if in MiB",
+        R"(asks for {0} of {1}, which is a plain count with no suffix; write "{1}: {2}" if the nodes count in )"
+        R"(GiB, or "{1}: {3}" if in MiB)",
         amount, kMemory, UnitsToHold(Bytes(amount), MemoryUnit::kGiB),
         UnitsToHold(Bytes(amount), MemoryUnit::kMiB));
   }
   return reading;
 }
 
-std::optional<Placement> ReadPlacement(const Json& pod, const Request& request) {
-  const std::vector<std::size_t> own = OwnContainers(request);
-  if (own.empty()) return std::nullopt;
-  Placement placement;
+void ReadPlacement(const Json& pod, const Request& request, Placement& placement) {
+  const std::vector<std::size_t> own = ContainersIn(request, Spelling::kGpushare);
+  if (own.empty()) return;
   if (const auto index = AnnotationOf(pod, kIndex)) {
     for (const std::size_t position : own) {
       placement.cards[request.containers[position].name] = {CardId(*index)};
     }
   }
   if (const auto allocation = AnnotationOf(pod, kAllocation)) ReadAllocation(pod, *allocation, placement);
-  return placement.cards.empty() ? std::nullopt : std::optional(std::move(placement));
 }
 
 void ReadCards(const Json& capacity, Node& node) {
@@ -80,10 +69,10 @@ void ReadCards(const Json& capacity, Node& node) {
     return;
   }
   // gpushare's own guess, MiB above 100, takes a 140 GiB card for 140 MiB.
-  node.unit = total / count >= 900 ? MemoryUnit::kMiB : MemoryUnit::kGiB;
+  node.units.gpushare = total / count >= 900 ? MemoryUnit::kMiB : MemoryUnit::kGiB;
   for (int i = 0; i < count; ++i) {
     node.cards.push_back(
-        {.id = MinorId(i), .index = i, .minor = i, .size = SizeOf(node.unit) * (total / count)});
+        {.id = MinorId(i), .index = i, .minor = i, .size = SizeOf(node.units.gpushare) * (total / count)});
   }
 }
 
@@ -94,27 +83,46 @@ std::optional<MemoryUnit> UnitOfCardSize(std::string_view given, Bytes size) {
   return GiB(*count) > size * 32 ? MemoryUnit::kMiB : MemoryUnit::kGiB;
 }
 
-TextMap Annotations(const Request& request, const Placement& located, const Node& node, bool assigned) {
-  const std::vector<std::size_t> own = OwnContainers(request);
+TextMap Annotations(const Request& request, const Placement& located, const Node& node, Stage stage) {
+  const std::vector<std::size_t> own = ContainersIn(request, Spelling::kGpushare);
   if (own.empty()) return {};
   const Card card = CardsOf(located, request.containers[own.front()].name, node).front();
-  const MemoryUnit unit = located.unit.value_or(node.unit);
+  const Units units = located.units.value_or(node.units);
+  const MemoryUnit unit = units.gpushare;
   return {
       {kIndex, std::to_string(card.minor)},
-      {kPodAmount, std::to_string(UnitsToHold(PeakLoad(request, own, card.size, unit).memory, unit))},
+      {kPodAmount, std::to_string(UnitsToHold(PeakLoad(request, own, card.size, units).memory, unit))},
       {kCardSize, std::to_string(WholeUnits(card.size, unit))},
-      {kAssigned, assigned ? "true" : "false"},
+      {kAssigned, stage == Stage::kGranted ? "true" : "false"},
   };
 }
 
-TextMap Variables(const ContainerRequest& container, const Card& card, MemoryUnit unit) {
-  const std::string amount = std::to_string(UnitsToHold(Resolve(container.memory, card.size, unit), unit));
+TextMap Variables(const ContainerRequest& container, const Card& card, Units units) {
+  const MemoryUnit unit = units.gpushare;
+  const std::string amount = std::to_string(UnitsToHold(Resolve(container.memory, card.size, units), unit));
   return {
       {kIndex, std::to_string(card.minor)},
       {kPodAmount, amount},  // Not the pod's total: gpushare's plugin gives the container's amount here too.
       {kContainerAmount, amount},
       {kCardSize, std::to_string(WholeUnits(card.size, unit))},
   };
+}
+
+std::optional<Withdrawal> ReadWithdrawal(const Json& config_map) {
+  constexpr std::string_view kNamePrefix = "unhealthy-gpu-";
+  const std::string name = TextAt(config_map, "metadata", "name");
+  if (!name.starts_with(kNamePrefix)) return std::nullopt;
+  Withdrawal withdrawal{.node = name.substr(kNamePrefix.size())};
+  for (const std::string& entry : SplitList(TextAt(config_map, "data", "gpus"))) {
+    for (const std::string& index : Split(entry, ' ')) {
+      if (ParseInteger(index)) {
+        withdrawal.cards.push_back(CardId(index));
+      } else {
+        withdrawal.unread = index;
+      }
+    }
+  }
+  return withdrawal;
 }
 
 }  // namespace gpuslice::gpushare

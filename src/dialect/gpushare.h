@@ -1,8 +1,6 @@
 #pragma once
 
 #include "dialect/fields.h"
-#include "model/node.h"
-#include "model/pod.h"
 
 // The spelling of Alibaba's gpushare.
 namespace gpuslice::gpushare {
@@ -21,8 +19,8 @@ inline constexpr const char* kAssumeTime = "ALIYUN_COM_GPU_MEM_ASSUME_TIME";
 
 ContainerReading ReadContainer(const Json& container);
 
-// Where gpushare's annotations put the pod's containers of this spelling.
-std::optional<Placement> ReadPlacement(const Json& pod, const Request& request);
+// Adds where gpushare's annotations put the pod's containers of this spelling.
+void ReadPlacement(const Json& pod, const Request& request, Placement& placement);
 
 // Sets the cards and the unit of a node that gpushare's plugin serves. That plugin publishes neither, so the
 // cards are equal shares of the capacity, and the unit is the one that makes them a plausible size.
@@ -32,8 +30,24 @@ void ReadCards(const Json& capacity, Node& node);
 std::optional<MemoryUnit> UnitOfCardSize(std::string_view given, Bytes size);
 
 // gpushare's annotations for a located placement, but for kAssumeTime. Empty for a pod of other spellings.
-TextMap Annotations(const Request& request, const Placement& located, const Node& node, bool assigned);
+TextMap Annotations(const Request& request, const Placement& located, const Node& node, Stage stage);
 
-TextMap Variables(const ContainerRequest& container, const Card& card, MemoryUnit unit);
+TextMap Variables(const ContainerRequest& container, const Card& card, Units units);
+
+// On a node with this label set to true, containers of this spelling get kIsolationOff=true.
+inline constexpr const char* kIsolationOffLabel = "cgpu.disable.isolation";
+inline constexpr const char* kIsolationOff = "CGPU_DISABLE";
+
+// Operators close cards with a ConfigMap unhealthy-gpu-<node> in this namespace.
+inline constexpr const char* kWithdrawalsNamespace = "kube-system";
+
+struct Withdrawal {
+  std::string node;
+  std::vector<std::string> cards;
+  std::string unread;  // An entry that is not a number, if there is one.
+};
+
+// None for any other ConfigMap.
+std::optional<Withdrawal> ReadWithdrawal(const Json& config_map);
 
 }  // namespace gpuslice::gpushare

@@ -28,6 +28,7 @@ InspectedNode Inspect(const Ledger& ledger, const Node& node, MemoryUnit unit) {
   InspectedNode inspected{.name = node.name, .address = node.address, .unit = unit};
   Loads booked(node.cards.size());
   for (const Pod* pod : pods) {
+    if (!AsksForGpu(OurPartOf(*pod, node))) continue;
     InspectedPod& row = inspected.pods.emplace_back(InspectedPod{.space = pod->space, .name = pod->name});
     Loads charge(node.cards.size());
     if (Locate(*pod, node)) {

@@ -3,6 +3,7 @@
 #include <format>
 
 #include "base/text.h"
+#include "dialect/hami.h"
 
 namespace gpuslice::native {
 namespace {
@@ -18,11 +19,15 @@ std::string TooLittleMemory(std::int64_t bytes) {
 
 }  // namespace
 
+bool IsUsedBy(const Json& container) {
+  return LimitOf(container, kGpus) > 0 || LimitOf(container, kMemory) > 0 || LimitOf(container, kCompute) > 0;
+}
+
 ContainerReading ReadContainer(const Json& container, ContainerReading other) {
+  if (!IsUsedBy(container)) return other;
   const std::int64_t gpus = LimitOf(container, kGpus).value_or(0);
   const std::optional<std::int64_t> memory = LimitOf(container, kMemory);
   const std::int64_t compute = LimitOf(container, kCompute).value_or(0);
-  if (gpus == 0 && memory.value_or(0) == 0 && compute == 0) return other;
 
   const bool has_other = other.request.has_value();
   ContainerRequest request = other.request.value_or(ContainerRequest{});
@@ -33,27 +38,25 @@ ContainerReading ReadContainer(const Json& container, ContainerReading other) {
 
   if (has_other && memory.value_or(0) > 0) {
     request.memory = {};
-    flaw = std::format("gives its GPU memory twice, as {} and in another spelling; keep one", kMemory);
+    flaw = request.plain_nvidia
+               ? std::format("asks for {} beside {}, which means whole cards; write {} in its place",
+                             hami::kCards, kMemory, kGpus)
+               : std::format("gives its GPU memory twice, as {} and in another spelling; keep one", kMemory);
   } else if (!has_other && memory && Bytes(*memory) < MiB(1)) {
     flaw = TooLittleMemory(*memory);
   } else if (!has_other && memory) {
     request.memory = {.kind = Amount::Kind::kBytes, .value = *memory};
   }
-  if (compute > 100) {
-    flaw = std::format("asks for over 100 of {}, which is a percentage of each card; ask for 1 to 100",
-                       kCompute);
-  }
-  if (request.devices.empty() && flaw.empty()) {
-    flaw = std::format("would start with no card; add the line \"{}: 1\" to its resources.limits", kGpus);
-  }
+  if (compute > 100) flaw = FlawOfPercentage(kCompute, compute);
+  request.plain_nvidia = false;
   return {.request = std::move(request), .flaw = std::move(flaw)};
 }
 
-TextMap Variables(const ContainerRequest& container, const std::vector<Card>& cards, MemoryUnit unit) {
+TextMap Variables(const ContainerRequest& container, const std::vector<Card>& cards, Units units) {
   std::vector<std::string> shares;
   shares.reserve(cards.size());
   for (const Card& card : cards) {
-    shares.push_back(std::to_string(Resolve(container.memory, card.size, unit).count()));
+    shares.push_back(std::to_string(Resolve(container.memory, card.size, units).count()));
   }
   TextMap variables = {{"GPUSLICE_MEMORY_BYTES", Join(shares, ",")}};
   if (container.compute > 0) variables["GPUSLICE_COMPUTE_PERCENT"] = std::to_string(container.compute);

@@ -1,8 +1,12 @@
 #include "dialect/node.h"
 
+#include "base/text.h"
 #include "dialect/gpushare.h"
+#include "dialect/hami.h"
 #include "dialect/native.h"
 #include "dialect/records.h"
+#include "dialect/volcano.h"
+#include "dialect/volcano_vgpu.h"
 
 namespace gpuslice {
 namespace {
@@ -14,50 +18,97 @@ std::string InternalAddress(const Json& node) {
   return "";
 }
 
-std::map<std::string, std::int64_t> StatusResources(const Node& node) {
-  // Zeroing them for a driver that is briefly away would fail running pods at the next kubelet restart.
-  if (!node.fault.empty()) return {};
-  Bytes memory;
-  for (const Card& card : node.cards) memory += card.size;
-  const std::int64_t cards = std::ssize(node.cards);
-  return {{gpushare::kCount, cards}, {native::kMemory, memory.count()}, {native::kCompute, 100 * cards}};
+// Our record stays on a node after the agent has left. The kubelet then shows none of our devices.
+bool HasGoneBackToGpushare(const Node& recorded, const Json& allocatable) {
+  return QuantityAt(allocatable, native::kGpus) == 0 && QuantityAt(allocatable, gpushare::kMemory) > 0 &&
+         !recorded.status_only.contains(gpushare::kMemory);
 }
 
 // `kubectl describe node` shows what was written, and 32Gi reads better than 34359738368.
-std::string ToQuantity(std::int64_t amount) {
-  const bool whole_mebibytes = amount > 0 && amount % MiB(1).count() == 0;
+std::string ToQuantity(const std::string& resource, std::int64_t amount) {
+  const bool whole_mebibytes = resource == native::kMemory && amount > 0 && amount % MiB(1).count() == 0;
   return whole_mebibytes ? std::to_string(amount / MiB(1).count()) + "Mi" : std::to_string(amount);
+}
+
+// Null for each resource and annotation that `before` showed for a spelling that `now` lacks.
+void RemoveSpellingsThatAreOff(Node before, const Node& now, JsonObject& resources, JsonObject& annotations) {
+  std::erase_if(before.spellings, [&](Spelling spelling) { return now.spellings.contains(spelling); });
+  for (const auto& [name, amount] : StatusResourcesOf(before)) resources[name] = nullptr;
+  for (const DeviceResource& resource : DeviceResourcesOf(before)) {
+    if (before.status_only.contains(resource.name)) resources[resource.name] = nullptr;
+  }
+  if (before.spellings.contains(Spelling::kVolcano)) annotations[volcano::kUnhealthy] = nullptr;
+  if (before.spellings.contains(Spelling::kVolcanoVgpu)) {
+    annotations[volcano_vgpu::kRegister] = annotations[volcano_vgpu::kHandshake] = nullptr;
+  }
+}
+
+void AddVolcanoRecords(const Publication& wanted, JsonObject& annotations) {
+  const Node& node = wanted.node;
+  if (node.spellings.contains(Spelling::kVolcano)) {
+    const std::string indexes = volcano::UnhealthyIndexes(node);
+    annotations[volcano::kUnhealthy] = indexes.empty() ? Json() : Json(indexes);
+  }
+  if (node.spellings.contains(Spelling::kVolcanoVgpu)) {
+    annotations[volcano_vgpu::kRegister] = volcano_vgpu::Registration(node, wanted.sharers_per_card);
+  }
 }
 
 }  // namespace
 
 Node ReadNode(const Json& node) {
-  Node read{.name = TextAt(node, "metadata", "name"), .address = InternalAddress(node)};
-  for (const char* resource : {gpushare::kMemory, native::kGpus}) {
-    if (QuantityAt(At(node, "status", "allocatable"), resource) > 0) read.offered.insert(resource);
-  }
+  const Json& allocatable = At(node, "status", "allocatable");
+  Node read;
   if (const auto record = AnnotationOf(node, kCardsAnnotation)) {
     read.has_agent = true;
     ReadCardsRecord(*record, read);
-  } else {
+  }
+  if (!read.has_agent || HasGoneBackToGpushare(read, allocatable)) {
+    read = {};
     gpushare::ReadCards(At(node, "status", "capacity"), read);
+  }
+  read.name = TextAt(node, "metadata", "name");
+  read.address = InternalAddress(node);
+  for (const DeviceResource& resource : DeviceResourcesOf(read)) {
+    const std::int64_t amount = QuantityAt(allocatable, resource.name).value_or(0);
+    if (amount > 0) read.offered[resource.name] = amount;
+  }
+  read.has_nvidia_plugin = !read.spellings.contains(Spelling::kHami) &&
+                           QuantityAt(allocatable, hami::kCards) > 0 && !AnnotationOf(node, hami::kRegister);
+  for (const std::string& uuid : SplitList(AnnotationOf(node, hami::kCordon).value_or(""))) {
+    if (const auto card = FindCard(read, uuid)) read.cards[*card].healthy = false;
   }
   return read;
 }
 
-std::optional<Json> PublishingPatch(const Json& current, const Node& node) {
-  const std::string record = WriteCardsRecord(node);
-  bool published = AnnotationOf(current, kCardsAnnotation) == record;
+std::optional<Json> PublishingPatch(const Json& current, const Publication& wanted) {
+  JsonObject annotations = {{kCardsAnnotation, WriteCardsRecord(wanted.node)}};
   JsonObject resources;
-  for (const auto& [name, amount] : StatusResources(node)) {
-    resources[name] = ToQuantity(amount);
-    for (const char* list : {"capacity", "allocatable"}) {
-      published = published && QuantityAt(At(current, "status", list), name) == amount;
+  // Zeroing resources for a driver that is briefly away would fail running pods at the next kubelet restart.
+  if (wanted.node.fault.empty()) {
+    Node before{.spellings = {}};
+    if (const auto record = AnnotationOf(current, kCardsAnnotation)) {
+      before = {};
+      ReadCardsRecord(*record, before);
     }
+    RemoveSpellingsThatAreOff(std::move(before), wanted.node, resources, annotations);
+    Counts amounts = StatusResourcesOf(wanted.node);
+    amounts.insert(wanted.unlisted.begin(), wanted.unlisted.end());
+    for (const auto& [name, amount] : amounts) resources[name] = ToQuantity(name, amount);
+    AddVolcanoRecords(wanted, annotations);
   }
-  if (published) return std::nullopt;
-  return JsonObject{{"metadata", JsonObject{{"annotations", ToJson({{kCardsAnnotation, record}})}}},
-                    {"status", JsonObject{{"capacity", resources}, {"allocatable", resources}}}};
+  const Json status = JsonObject{{"capacity", resources}, {"allocatable", resources}};
+  const auto shows_annotation = [&](const auto& entry) {
+    return At(current, "metadata", "annotations", entry.key()) == entry.value();
+  };
+  const auto shows_resource = [&](const auto& entry) {
+    const auto amount = QuantityAt(At(status, "capacity"), entry.key());
+    return QuantityAt(At(current, "status", "capacity"), entry.key()) == amount &&
+           QuantityAt(At(current, "status", "allocatable"), entry.key()) == amount;
+  };
+  if (std::ranges::all_of(annotations, shows_annotation) && std::ranges::all_of(resources, shows_resource))
+    return std::nullopt;
+  return JsonObject{{"metadata", JsonObject{{"annotations", annotations}}}, {"status", status}};
 }
 
 }  // namespace gpuslice

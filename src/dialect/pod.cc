@@ -1,11 +1,17 @@
 #include "dialect/pod.h"
 
 #include <format>
+#include <utility>
 
 #include "base/text.h"
 #include "dialect/gpushare.h"
+#include "dialect/hami.h"
 #include "dialect/native.h"
+#include "dialect/options.h"
 #include "dialect/records.h"
+#include "dialect/resources.h"
+#include "dialect/volcano.h"
+#include "dialect/volcano_vgpu.h"
 #include "model/charge.h"
 
 namespace gpuslice {
@@ -13,12 +19,35 @@ namespace {
 
 constexpr std::size_t kMostGpuContainers = 128;
 
-void ReadContainer(const Json& container, Role role, Request& request) {
-  ContainerReading reading = native::ReadContainer(container, gpushare::ReadContainer(container));
+ContainerReading ReadOtherSpellings(const Json& container) {
+  ContainerReading found;
+  for (const auto read :
+       {gpushare::ReadContainer, volcano::ReadContainer, volcano_vgpu::ReadContainer, hami::ReadContainer}) {
+    ContainerReading reading = read(container);
+    if (!reading.request) continue;
+    if (!found.request) {
+      found = std::move(reading);
+      continue;
+    }
+    found.flaw = std::format("asks for a GPU in both the {} and the {} spelling; keep one",
+                             ToString(found.request->spelling), ToString(reading.request->spelling));
+    found.request->memory = {};
+    found.request->devices.merge(reading.request->devices);
+  }
+  return found;
+}
+
+void ReadContainer(const Json& container, Role role, std::size_t slot, Request& request) {
+  ContainerReading reading = native::ReadContainer(container, ReadOtherSpellings(container));
   if (!reading.request) return;
   ContainerRequest& added = request.containers.emplace_back(std::move(*reading.request));
   added.name = TextAt(container, "name");
   added.role = role;
+  added.slot = slot;
+  if (added.devices.empty() && reading.flaw.empty()) {
+    reading.flaw = std::format(R"(would start with no card; add the line "{}: 1" to its resources.limits)",
+                               CountResourceOf(added.spelling));
+  }
   added.overrides_visible_devices = std::ranges::any_of(
       ItemsOf(At(container, "env")),
       [](const Json& variable) { return TextOf(At(variable, "name")) == kVisibleDevices; });
@@ -29,11 +58,14 @@ void ReadContainer(const Json& container, Role role, Request& request) {
 
 Request ReadRequest(const Json& spec) {
   Request request;
+  std::size_t slot = 0;
   for (const Json& container : ItemsOf(At(spec, "initContainers"))) {
     ReadContainer(container, TextAt(container, "restartPolicy") == "Always" ? Role::kSidecar : Role::kInit,
-                  request);
+                  slot++, request);
   }
-  for (const Json& container : ItemsOf(At(spec, "containers"))) ReadContainer(container, Role::kApp, request);
+  for (const Json& container : ItemsOf(At(spec, "containers"))) {
+    ReadContainer(container, Role::kApp, slot++, request);
+  }
   if (request.containers.size() > kMostGpuContainers) {
     request.flaw = std::format("{} containers ask for a GPU, and the limit is {}; split the pod",
                                request.containers.size(), kMostGpuContainers);
@@ -49,6 +81,17 @@ Phase ReadPhase(const Json& status) {
   return admitted ? Phase::kStarted : Phase::kWaiting;
 }
 
+// Whether the other systems' annotations already put the pod's containers of this spelling on these cards.
+bool AlreadyShown(const Pod& pod, Spelling spelling, const Placement& located, const Node& node) {
+  return pod.legacy && std::ranges::all_of(ContainersIn(pod.request, spelling), [&](std::size_t position) {
+           const std::string& name = pod.request.containers[position].name;
+           return !located.cards.contains(name) ||
+                  (pod.legacy->cards.contains(name) &&
+                   std::ranges::is_permutation(CardsOf(*pod.legacy, name, node),
+                                               CardsOf(located, name, node)));
+         });
+}
+
 }  // namespace
 
 Pod ReadPod(const Json& pod) {
@@ -62,7 +105,13 @@ Pod ReadPod(const Json& pod) {
   if (const auto record = AnnotationOf(pod, kPlacementAnnotation)) {
     read.record = ReadPlacementRecord(*record, read.uid);
   }
-  read.legacy = gpushare::ReadPlacement(pod, read.request);
+  ReadOptions(pod, read.request);
+  Placement legacy;
+  for (const auto add :
+       {gpushare::ReadPlacement, volcano::ReadPlacement, volcano_vgpu::ReadPlacement, hami::ReadPlacement}) {
+    add(pod, read.request, legacy);
+  }
+  if (!legacy.cards.empty()) read.legacy = std::move(legacy);
   return read;
 }
 
@@ -72,33 +121,64 @@ std::optional<Pod> ReadGpuPod(const Json& pod) {
 }
 
 TextMap PlacementAnnotations(const Pod& pod, const Placement& located, const Node& node, Stage stage) {
-  TextMap annotations = gpushare::Annotations(pod.request, located, node, stage == Stage::kGranted);
+  const Request& request = pod.request;
+  // What another scheduler wrote is its ledger, and stays as it is while it is true.
+  const auto needs_booking = [&](Spelling spelling) {
+    return stage == Stage::kBooked || !AlreadyShown(pod, spelling, located, node);
+  };
+  TextMap annotations = gpushare::Annotations(request, located, node, stage);
+  if (Uses(request, Spelling::kVolcano)) {
+    if (needs_booking(Spelling::kVolcano)) annotations.merge(volcano::Booking(request, located, node));
+    annotations.merge(volcano::Progress(stage));
+  }
+  if (Uses(request, Spelling::kVolcanoVgpu)) {
+    if (needs_booking(Spelling::kVolcanoVgpu))
+      annotations.merge(volcano_vgpu::Booking(request, located, node));
+    annotations.merge(volcano_vgpu::Progress(request, located, node, stage));
+  }
+  if (needs_booking(Spelling::kHami)) annotations.merge(hami::Annotations(request, located, node));
   annotations[kPlacementAnnotation] = WritePlacementRecord(pod.uid, located);
   return annotations;
 }
 
+TextMap FailureAnnotations(const TextMap& annotations) {
+  TextMap failure = volcano::Failure(annotations);
+  failure.merge(volcano_vgpu::Failure(annotations));
+  return failure;
+}
+
 bool RecordsPlacement(std::string_view annotation) {
-  return annotation == kPlacementAnnotation || annotation.starts_with(gpushare::kPrefix);
+  return annotation == kPlacementAnnotation || annotation.starts_with(gpushare::kPrefix) ||
+         annotation.starts_with("volcano.sh/") || annotation.starts_with("hami.io/vgpu-");
 }
 
 void StampAnnotations(TextMap& annotations, std::int64_t unix_nanoseconds) {
-  if (annotations.contains(gpushare::kAssigned)) {
-    annotations[gpushare::kAssumeTime] = std::to_string(unix_nanoseconds);
+  const std::string nanoseconds = std::to_string(unix_nanoseconds);
+  const std::string seconds = std::to_string(unix_nanoseconds / 1'000'000'000);
+  if (annotations.contains(gpushare::kAssigned)) annotations[gpushare::kAssumeTime] = nanoseconds;
+  if (annotations.contains(volcano::kIndex)) annotations[volcano::kPredicateTime] = nanoseconds;
+  if (annotations.contains(volcano_vgpu::kDevices)) {
+    annotations[volcano_vgpu::kBindTime] = seconds;
+    annotations.try_emplace(volcano_vgpu::kTime, seconds);
   }
 }
 
 TextMap ContainerVariables(const ContainerRequest& container, const Placement& located, const Node& node) {
   const std::vector<Card> cards = CardsOf(located, container.name, node);
-  const MemoryUnit unit = located.unit.value_or(node.unit);
-  TextMap variables = container.spelling == Spelling::kGpushare
-                          ? gpushare::Variables(container, cards.front(), unit)
-                          : native::Variables(container, cards, unit);
-  const std::string uuids = Join(located.cards.at(container.name), ",");
-  variables[kVisibleDevices] = uuids;
-  // The spec's own value wins over ours, so CUDA is confined instead. Only then: some frameworks reject UUIDs
-  // here.
-  if (container.overrides_visible_devices) variables["CUDA_VISIBLE_DEVICES"] = uuids;
-  return variables;
+  const Units units = located.units.value_or(node.units);
+  switch (container.spelling) {
+    case Spelling::kGpuslice:
+      return native::Variables(container, cards, units);
+    case Spelling::kGpushare:
+      return gpushare::Variables(container, cards.front(), units);
+    case Spelling::kVolcano:
+      return volcano::Variables(container, cards, units);
+    case Spelling::kVolcanoVgpu:
+      return volcano_vgpu::Variables(container, cards, units);
+    case Spelling::kHami:
+      return hami::Variables(container, cards, units);
+  }
+  std::unreachable();
 }
 
 }  // namespace gpuslice

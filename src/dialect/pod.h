@@ -1,8 +1,6 @@
 #pragma once
 
 #include "dialect/fields.h"
-#include "model/node.h"
-#include "model/pod.h"
 
 // Pods in every spelling at once.
 namespace gpuslice {
@@ -15,10 +13,11 @@ Pod ReadPod(const Json& pod);
 // As ReadPod, but none for a pod that asks for no GPU.
 std::optional<Pod> ReadGpuPod(const Json& pod);
 
-enum class Stage : std::uint8_t { kBooked, kGranted };
-
 // The annotations that record `located` on the pod: ours, and those of the spellings that it uses.
 TextMap PlacementAnnotations(const Pod& pod, const Placement& located, const Node& node, Stage stage);
+
+// What Volcano's plugins write on a pod that ended with these annotations, if they show it still waiting.
+TextMap FailureAnnotations(const TextMap& annotations);
 
 // Whether PlacementAnnotations or StampAnnotations can write this key.
 bool RecordsPlacement(std::string_view annotation);
@@ -26,7 +25,7 @@ bool RecordsPlacement(std::string_view annotation);
 // Adds the time of writing, where a spelling's annotations carry one.
 void StampAnnotations(TextMap& annotations, std::int64_t unix_nanoseconds);
 
-// The variables that give a container its cards and tell it its share.
+// The variables that tell a container its share, in its own spelling.
 TextMap ContainerVariables(const ContainerRequest& container, const Placement& located, const Node& node);
 
 }  // namespace gpuslice

@@ -6,16 +6,27 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "dialect/gpushare.h"
+#include "dialect/volcano.h"
+#include "model/quantity.h"
 
 namespace gpuslice {
 namespace {
 
 constexpr std::int64_t kVersion = 1;
 
-JsonObject WriteUnits(MemoryUnit unit) { return {{gpushare::kMemory, ToString(unit)}}; }
+// What is at its default is left out of a record, here and below.
+JsonObject WriteUnits(Units units) {
+  JsonObject written = {{gpushare::kMemory, ToString(units.gpushare)}};
+  if (units.volcano_mebibytes != 1) written[volcano::kMemory] = std::format("{}MiB", units.volcano_mebibytes);
+  return written;
+}
 
-std::optional<MemoryUnit> ReadUnit(const Json& record) {
-  return ParseMemoryUnit(TextAt(record, "units", gpushare::kMemory));
+std::optional<Units> ReadUnits(const Json& record) {
+  const auto unit = ParseMemoryUnit(TextAt(record, "units", gpushare::kMemory));
+  if (!unit) return std::nullopt;
+  const Bytes factor = ParseSize(TextAt(record, "units", volcano::kMemory)).value_or(MiB(1));
+  return Units{.gpushare = *unit,
+               .volcano_mebibytes = std::max<std::int64_t>(UnitsToHold(factor, MemoryUnit::kMiB), 1)};
 }
 
 std::optional<int> ReadCardNumber(const Json& value) {
@@ -43,7 +54,7 @@ Result<std::vector<Card>> ReadCards(const Json& record) {
   const auto version = IntegerOf(At(record, "version"));
   if (version > kVersion) return std::unexpected("was written by a newer gpuslice; upgrade this program");
   const auto damaged = std::unexpected("is damaged; restart gpuslice-agent on the node");
-  if (version != kVersion || !At(record, "cards").is_array() || !ReadUnit(record)) return damaged;
+  if (version != kVersion || !At(record, "cards").is_array() || !ReadUnits(record)) return damaged;
   std::vector<Card> cards;
   std::set<std::string> ids;
   for (const Json& entry : ItemsOf(At(record, "cards"))) {
@@ -66,7 +77,13 @@ std::string WriteCardsRecord(const Node& node) {
                      {"bytes", card.size.count()},
                      {"healthy", card.healthy}});
   }
-  JsonObject record = {{"version", kVersion}, {"cards", cards}, {"units", WriteUnits(node.unit)}};
+  JsonObject record = {{"version", kVersion}, {"cards", cards}, {"units", WriteUnits(node.units)}};
+  if (node.spellings != DefaultSpellings()) {
+    JsonArray& names = record["spellings"].emplace_array();
+    for (const Spelling spelling : node.spellings) names.emplace_back(ToString(spelling));
+  }
+  if (!node.status_only.empty())
+    record["statusOnly"] = JsonArray(node.status_only.begin(), node.status_only.end());
   if (!node.fault.empty()) record["fault"] = node.fault;
   return ToText(record);
 }
@@ -79,7 +96,12 @@ void ReadCardsRecord(std::string_view text, Node& node) {
     return;
   }
   node.cards = std::move(*cards);
-  node.unit = ReadUnit(record).value_or(node.unit);
+  node.units = ReadUnits(record).value_or(node.units);
+  if (At(record, "spellings").is_array()) node.spellings.clear();
+  for (const Json& name : ItemsOf(At(record, "spellings"))) {
+    if (const auto spelling = ParseSpelling(TextOf(name))) node.spellings.insert(*spelling);
+  }
+  for (const Json& resource : ItemsOf(At(record, "statusOnly"))) node.status_only.emplace(TextOf(resource));
   node.fault = Printable(Shorten(TextAt(record, "fault"), 600));
 }
 
@@ -87,7 +109,7 @@ std::string WritePlacementRecord(const std::string& uid, const Placement& placem
   JsonObject containers;
   for (const auto& [name, ids] : placement.cards) containers[name] = JsonArray(ids.begin(), ids.end());
   JsonObject record = {{"version", kVersion}, {"uid", uid}, {"containers", containers}};
-  if (placement.unit) record["units"] = WriteUnits(*placement.unit);
+  if (placement.units) record["units"] = WriteUnits(*placement.units);
   return ToText(record);
 }
 
@@ -96,7 +118,7 @@ std::optional<Placement> ReadPlacementRecord(std::string_view text, const std::s
   if (At(record, "uid").is_string() && TextAt(record, "uid") != uid) return std::nullopt;
   Placement placement;
   if (IntegerOf(At(record, "version")) != kVersion || !At(record, "uid").is_string()) return placement;
-  placement.unit = ReadUnit(record);
+  placement.units = ReadUnits(record);
   for (const auto& container : MembersOf(At(record, "containers"))) {
     std::vector<std::string>& ids = placement.cards[container.key()];
     for (const Json& id : ItemsOf(container.value())) ids.emplace_back(TextOf(id));

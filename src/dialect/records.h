@@ -12,10 +12,12 @@ namespace gpuslice {
 
 inline constexpr const char* kCardsAnnotation = "gpuslice.io/cards";
 inline constexpr const char* kPlacementAnnotation = "gpuslice.io/placement";
+// Changing it makes kube-scheduler try a pod again. Nothing reads it.
+inline constexpr const char* kRetryAnnotation = "gpuslice.io/retry";
 
 std::string WriteCardsRecord(const Node& node);
 
-// Sets the node's cards, unit and fault. A record that cannot be read leaves no cards, and is the fault.
+// Sets all that the node's agent decides. A record that cannot be read leaves no cards, and is the fault.
 void ReadCardsRecord(std::string_view text, Node& node);
 
 std::string WritePlacementRecord(const std::string& uid, const Placement& placement);

@@ -2,6 +2,7 @@
 
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/strand.hpp>
 #include <boost/asio/write.hpp>
@@ -26,6 +27,7 @@ namespace {
 namespace asio = boost::asio;
 namespace beast = boost::beast;
 using asio::ip::tcp;
+using TlsStream = asio::ssl::stream<beast::tcp_stream>;
 using ErrorCode = boost::system::error_code;
 using namespace std::chrono_literals;
 
@@ -41,29 +43,49 @@ struct Shared {
 };
 
 // NOLINTBEGIN(misc-no-recursion): each step only queues the next.
-class Connection : public std::enable_shared_from_this<Connection> {
+template <class Stream>
+class Connection : public std::enable_shared_from_this<Connection<Stream>> {
  public:
-  Connection(tcp::socket socket, Shared& shared) : stream_(std::move(socket)), shared_(shared) {}
+  template <class... Arguments>
+  explicit Connection(Shared& shared, Arguments&&... arguments)
+      : stream_(std::forward<Arguments>(arguments)...), shared_(shared) {}
 
-  void ReadHeader() {
-    parser_ = std::make_unique<Parser>();
-    parser_->body_limit(shared_.body_limit);
-    parser_->header_limit(64 << 10);
-    stream_.expires_after(kIdleLimit);
-    beast::http::async_read_header(stream_, buffer_, *parser_, Then(&Connection::OnHeader));
+  void Start() {
+    if constexpr (std::is_same_v<Stream, TlsStream>) {
+      Socket().expires_after(10s);
+      stream_.async_handshake(TlsStream::server, [self = this->shared_from_this()](ErrorCode error) {
+        if (error) {
+          log::Debug("a TLS handshake failed: " + error.message());
+        } else {
+          self->ReadHeader();
+        }
+      });
+    } else {
+      ReadHeader();
+    }
   }
 
  private:
   using Parser = beast::http::request_parser<beast::http::string_body>;
 
+  beast::tcp_stream& Socket() { return beast::get_lowest_layer(stream_); }
+
+  void ReadHeader() {
+    parser_ = std::make_unique<Parser>();
+    parser_->body_limit(shared_.body_limit);
+    parser_->header_limit(64 << 10);
+    Socket().expires_after(kIdleLimit);
+    beast::http::async_read_header(stream_, buffer_, *parser_, Then(&Connection::OnHeader));
+  }
+
   // One handler type for every step keeps Beast's templates from being built again for each.
   using Step = std::function<void(ErrorCode, std::size_t)>;
   Step Then(void (Connection::*step)(ErrorCode)) {
-    return [self = shared_from_this(), step](ErrorCode error, std::size_t) { (*self.*step)(error); };
+    return [self = this->shared_from_this(), step](ErrorCode error, std::size_t) { (*self.*step)(error); };
   }
 
   void OnHeader(ErrorCode error) {
-    stream_.expires_after(kTransferLimit);
+    Socket().expires_after(kTransferLimit);
     if (error) {
       OnRequest(error);
     } else if (beast::iequals(parser_->get()[beast::http::field::expect], "100-continue")) {
@@ -98,7 +120,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
           std::unexpected("larger than the limit of " + std::to_string(shared_.body_limit >> 20) + " MiB");
     }
     try {
-      shared_.handler(request, [self = shared_from_this()](Response response) {
+      shared_.handler(request, [self = this->shared_from_this()](Response response) {
         asio::post(self->stream_.get_executor(),
                    [self, reply = std::move(response)]() mutable { self->Write(std::move(reply)); });
       });
@@ -116,7 +138,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     response_.keep_alive(keep_alive_);
     response_.content_length(response.body.size());
     if (parser_->get().method() != beast::http::verb::head) response_.body() = std::move(response.body);
-    stream_.expires_after(kTransferLimit);
+    Socket().expires_after(kTransferLimit);
     beast::http::async_write(stream_, response_, Then(&Connection::OnWritten));
   }
 
@@ -129,16 +151,16 @@ class Connection : public std::enable_shared_from_this<Connection> {
       return;
     }
     // Closing with input unread would reset the connection, and the client might never see the reply.
-    stream_.expires_after(10s);
-    Discard(stream_.socket().shutdown(tcp::socket::shutdown_send, error));
+    Socket().expires_after(10s);
+    Discard(Socket().socket().shutdown(tcp::socket::shutdown_send, error));
   }
 
   void Discard(ErrorCode error) {
     buffer_.clear();
-    if (!error) stream_.async_read_some(buffer_.prepare(64 << 10), Then(&Connection::Discard));
+    if (!error) Socket().async_read_some(buffer_.prepare(64 << 10), Then(&Connection::Discard));
   }
 
-  beast::tcp_stream stream_;
+  Stream stream_;
   Shared& shared_;
   beast::flat_buffer buffer_;
   std::unique_ptr<Parser> parser_;
@@ -151,6 +173,7 @@ class BeastServer final : public Server {
   // Throws what Asio throws.
   BeastServer(const Options& options, Handler handler)
       : shared_{.handler = std::move(handler), .body_limit = options.body_limit},
+        tls_(options.tls),
         acceptor_(asio::make_strand(context_),
                   tcp::endpoint(
                       asio::ip::make_address(options.address == "localhost" ? "127.0.0.1" : options.address),
@@ -185,12 +208,17 @@ class BeastServer final : public Server {
       if (socket.set_option(tcp::no_delay(true), error)) {
         log::Debug("cannot set TCP_NODELAY: " + error.message());
       }
-      std::make_shared<Connection>(std::move(socket), shared_)->ReadHeader();
+      if (tls_ == nullptr) {
+        std::make_shared<Connection<beast::tcp_stream>>(shared_, std::move(socket))->Start();
+      } else if (SSL* session = tls_->NewSession()) {
+        std::make_shared<Connection<TlsStream>>(shared_, std::move(socket), session)->Start();
+      }
       Accept();
     });
   }
 
   Shared shared_;
+  const TlsIdentity* tls_;
   asio::io_context context_;
   asio::executor_work_guard<asio::io_context::executor_type> busy_ = asio::make_work_guard(context_);
   tcp::acceptor acceptor_;
@@ -208,11 +236,6 @@ Result<std::unique_ptr<Server>> Server::Start(const Options& options, Handler ha
     return std::unexpected("cannot listen on " + options.address + ":" + std::to_string(options.port) + " (" +
                            error.code().message() + ")");
   }
-}
-
-Response Readiness(const std::string& why_not_ready) {
-  if (why_not_ready.empty()) return {.body = "ok\n"};
-  return {.status = 503, .body = why_not_ready + "\n"};
 }
 
 }  // namespace gpuslice::http

@@ -2,9 +2,10 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
-#include "base/result.h"
+#include "http/tls.h"
 
 // A small HTTP/1.1 server. It keeps Beast, which is slow to compile, in one file.
 namespace gpuslice::http {
@@ -33,6 +34,7 @@ struct Options {
   int port = 0;
   int threads = 1;
   std::size_t body_limit = 0;
+  const TlsIdentity* tls = nullptr;  // Null for plain HTTP. While it is not set, connections are closed.
 };
 
 class Server {
@@ -49,8 +51,5 @@ class Server {
   // No handler is running or will run when it returns. A later Respond does nothing.
   virtual void Stop() = 0;
 };
-
-// The answer of a /readyz route.
-Response Readiness(const std::string& why_not_ready);
 
 }  // namespace gpuslice::http

@@ -15,9 +15,9 @@ std::string Equals(const std::string& field, const std::string& value) {
   return field + "=" + absl::StrReplaceAll(value, {{"\\", "\\\\"}, {",", "\\,"}, {"=", "\\="}});
 }
 
-std::string PodPath(const Ref& pod) {
-  return "/api/v1/namespaces/" + UrlEncode(pod.space) + "/pods/" + UrlEncode(pod.name);
-}
+std::string NamespacePath(const std::string& space) { return "/api/v1/namespaces/" + UrlEncode(space) + "/"; }
+
+std::string PodPath(const Ref& pod) { return NamespacePath(pod.space) + "pods/" + UrlEncode(pod.name); }
 
 std::expected<std::string, Failure> ListPages(Client& client, const Collection& collection, Duration timeout,
                                               const std::function<void(const Json&)>& on_item) {
@@ -54,8 +54,11 @@ Collection PodsOnNode(const std::string& name) {
   return {.resource = "pods", .field_selector = Equals("spec.nodeName", name)};
 }
 
+Collection ConfigMapsIn(const std::string& space) { return {.resource = "configmaps", .space = space}; }
+
 std::string PathOf(const Collection& collection) {
-  return "/api/v1/" + collection.resource + "?fieldSelector=" + UrlEncode(collection.field_selector);
+  return (collection.space.empty() ? "/api/v1/" : NamespacePath(collection.space)) + collection.resource +
+         "?fieldSelector=" + UrlEncode(collection.field_selector);
 }
 
 std::expected<std::string, Failure> List(Client& client, const Collection& collection,
@@ -66,6 +69,14 @@ std::expected<std::string, Failure> List(Client& client, const Collection& colle
     auto version = ListPages(client, collection, timeout_per_page, on_item);
     if (version || version.error().status != 410 || tries == 3) return version;
   }
+}
+
+std::string SecretPath(const std::string& space, const std::string& name) {
+  return NamespacePath(space) + "secrets/" + UrlEncode(name);
+}
+
+std::string MutatingWebhooksPath(const std::string& name) {
+  return "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/" + UrlEncode(name);
 }
 
 Call GetPod(const Ref& pod, Duration timeout) { return {.path = PodPath(pod), .timeout = timeout}; }
@@ -110,11 +121,10 @@ Call CreateEvent(const Event& event, Duration timeout) {
                            {"firstTimestamp", now},
                            {"lastTimestamp", now},
                            {"count", 1}};
-  return {
-      .method = "POST",
-      .path = "/api/v1/namespaces/" + UrlEncode(object.space.empty() ? "default" : object.space) + "/events",
-      .body = ToText(body),
-      .timeout = timeout};
+  return {.method = "POST",
+          .path = NamespacePath(object.space.empty() ? "default" : object.space) + "events",
+          .body = ToText(body),
+          .timeout = timeout};
 }
 
 }  // namespace gpuslice::kube

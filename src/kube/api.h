@@ -10,14 +10,16 @@
 namespace gpuslice::kube {
 
 struct Collection {
-  std::string resource;  // Of the core group and in all namespaces, such as "pods".
+  std::string resource;  // Of the core group, such as "pods".
   std::string field_selector;
+  std::string space;  // Empty for all namespaces.
 };
 
 Collection AllNodes();
 Collection OneNode(const std::string& name);
 Collection UnfinishedPods();
 Collection PodsOnNode(const std::string& name);
+Collection ConfigMapsIn(const std::string& space);
 
 // The collection's path with its query, to which "&name=value" can be added.
 std::string PathOf(const Collection& collection);
@@ -53,6 +55,10 @@ template <class Object>
 Ref RefTo(const Object& object) {
   return {.space = object.space, .name = object.name, .uid = object.uid};
 }
+
+// For a GET or a PATCH.
+std::string SecretPath(const std::string& space, const std::string& name);
+std::string MutatingWebhooksPath(const std::string& name);
 
 Call GetPod(const Ref& pod, Duration timeout);
 // The API server copies the annotations to the pod in the same write.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -46,7 +47,8 @@ Subscriber Subscribe(const std::function<std::optional<T>(const Json&)>& read,
 }
 
 // Follows a collection until it is destroyed: lists it, watches from that version, resumes a watch that ends,
-// and lists again when the server has forgotten the version. After a failure it tries about once a second.
+// and lists again when the server has forgotten the version. After a failure it tries about once a second,
+// and five times less often if it lacks the right.
 //
 // The server is asked to end each watch after `watch_length`. One that outlasts that has gone silent, which
 // TCP alone would not notice, and is resumed on a new connection.
@@ -61,6 +63,9 @@ class Watcher {
   // Why the collection has not been listed yet. Empty once it has.
   [[nodiscard]] std::string WhyNotLoaded() const;
 
+  // Whether its last list or watch was refused for lack of rights.
+  [[nodiscard]] bool IsForbidden() const { return forbidden_; }
+
  private:
   void Run(const std::stop_token& stop);
   std::expected<void, Failure> Load();
@@ -73,6 +78,7 @@ class Watcher {
   std::string version_;  // Empty when a list is due.
   mutable std::mutex mutex_;
   std::string why_not_loaded_;
+  std::atomic<bool> forbidden_ = false;
   Client client_;
   std::jthread thread_;
 };

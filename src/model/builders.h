@@ -13,7 +13,7 @@ inline constexpr const char* kDevice = "example.com/device";
 
 // Its cards are named "0", "1" and so on.
 inline Node NodeOf(const std::string& name, const std::vector<int>& gibibytes) {
-  Node node{.name = name, .has_agent = true, .offered = {kDevice}};
+  Node node{.name = name, .has_agent = true, .offered = {{kDevice, 1000}}};
   for (const int size : gibibytes) {
     const int index = static_cast<int>(node.cards.size());
     node.cards.push_back({.id = std::to_string(index), .index = index, .minor = index, .size = GiB(size)});
@@ -35,9 +35,7 @@ inline Pod PodOf(const std::string& name, int gibibytes) {
   return {.uid = name, .space = "ns", .name = name, .request = {.containers = {Asking("main", gibibytes)}}};
 }
 
-inline Placement OnCard(int card) {
-  return {.cards = {{"main", {std::to_string(card)}}}, .unit = MemoryUnit::kGiB};
-}
+inline Placement OnCard(int card) { return {.cards = {{"main", {std::to_string(card)}}}, .units = Units{}}; }
 
 inline std::vector<int> Gibibytes(const std::vector<Load>& loads) {
   std::vector<int> sizes;

@@ -53,4 +53,12 @@ std::string ToString(MemoryUnit unit);
 // Takes "GiB", "Gi", "MiB" and "Mi", in any letter case.
 std::optional<MemoryUnit> ParseMemoryUnit(std::string_view text);
 
+// What the bare counts of the spellings whose unit is the operator's choice stand for.
+struct Units {
+  MemoryUnit gpushare = MemoryUnit::kGiB;
+  std::int64_t volcano_mebibytes = 1;  // Volcano's "memory factor".
+
+  friend bool operator==(const Units&, const Units&) = default;
+};
+
 }  // namespace gpuslice

@@ -1,16 +1,27 @@
 #include "model/charge.h"
 
-#include <numeric>
-
 namespace gpuslice {
 namespace {
 
 // For each card, the positions in the request of the containers on it.
 using Occupants = std::vector<std::vector<std::size_t>>;
 
+bool IsForeign(const ContainerRequest& container, const Placement& placement, const Node& node) {
+  return container.plain_nvidia && !node.spellings.contains(Spelling::kHami) &&
+         !placement.cards.contains(container.name);
+}
+
+std::vector<std::size_t> OurContainers(const Request& request, const Placement& placement, const Node& node) {
+  std::vector<std::size_t> ours;
+  for (std::size_t position = 0; position < request.containers.size(); ++position) {
+    if (!IsForeign(request.containers[position], placement, node)) ours.push_back(position);
+  }
+  return ours;
+}
+
 std::optional<Occupants> OccupantsOf(const Request& request, const Placement& placement, const Node& node) {
   Occupants occupants(node.cards.size());
-  for (std::size_t position = 0; position < request.containers.size(); ++position) {
+  for (const std::size_t position : OurContainers(request, placement, node)) {
     const ContainerRequest& container = request.containers[position];
     const auto ids = placement.cards.find(container.name);
     if (ids == placement.cards.end() || ids->second.size() != container.cards) return std::nullopt;
@@ -30,11 +41,18 @@ Placement BelievedPlacement(const Pod& pod, const Node& node) {
   return pod.record.value_or(Placement{});
 }
 
+Pod OurPartOf(Pod pod, const Node& node) {
+  const Placement placement = pod.node.empty() ? Placement{} : BelievedPlacement(pod, node);
+  std::erase_if(pod.request.containers,
+                [&](const ContainerRequest& container) { return IsForeign(container, placement, node); });
+  return pod;
+}
+
 std::optional<Placement> Locate(const Pod& pod, const Node& node) {
   const Placement believed = BelievedPlacement(pod, node);
   const auto occupants = OccupantsOf(pod.request, believed, node);
   if (!occupants) return std::nullopt;
-  Placement located{.unit = believed.unit.value_or(node.unit)};
+  Placement located{.units = believed.units.value_or(node.units)};
   for (std::size_t card = 0; card < node.cards.size(); ++card) {
     for (const std::size_t position : (*occupants)[card]) {
       located.cards[pod.request.containers[position].name].push_back(node.cards[card].id);
@@ -52,22 +70,24 @@ std::vector<Card> CardsOf(const Placement& located, const std::string& container
 }
 
 Loads ChargeOf(const Pod& pod, const Node& node) {
-  const Placement believed = BelievedPlacement(pod, node);
-  const auto occupants = OccupantsOf(pod.request, believed, node);
+  return ChargeOf(pod.request, BelievedPlacement(pod, node), node);
+}
+
+Loads ChargeOf(const Request& request, const Placement& placement, const Node& node) {
+  auto occupants = OccupantsOf(request, placement, node);
+  if (!occupants) occupants.emplace(node.cards.size(), OurContainers(request, placement, node));
   Loads charge;
   for (std::size_t card = 0; card < node.cards.size(); ++card) {
-    const Bytes size = node.cards[card].size;
-    charge.push_back(occupants
-                         ? PeakLoad(pod.request, (*occupants)[card], size, believed.unit.value_or(node.unit))
-                         : WholePodLoad(pod, node, size));
+    charge.push_back(
+        PeakLoad(request, (*occupants)[card], node.cards[card].size, placement.units.value_or(node.units)));
   }
   return charge;
 }
 
 Load WholePodLoad(const Pod& pod, const Node& node, Bytes card_size) {
-  std::vector<std::size_t> all(pod.request.containers.size());
-  std::ranges::iota(all, std::size_t{0});
-  return PeakLoad(pod.request, all, card_size, BelievedPlacement(pod, node).unit.value_or(node.unit));
+  const Placement believed = BelievedPlacement(pod, node);
+  return PeakLoad(pod.request, OurContainers(pod.request, believed, node), card_size,
+                  believed.units.value_or(node.units));
 }
 
 void AddTo(Loads& booked, const Loads& charge) {
@@ -75,5 +95,10 @@ void AddTo(Loads& booked, const Loads& charge) {
 }
 
 bool Holds(const Card& card, Load load) { return load.memory <= card.size && load.compute <= 100; }
+
+bool Tolerates(const ContainerRequest& container, Load others) {
+  if (container.sharing == Sharing::kNone) return others == Load{};
+  return container.sharing == Sharing::kAny || others.compute < 100;
+}
 
 }  // namespace gpuslice

@@ -16,7 +16,10 @@ using Loads = std::vector<Load>;
 // where cards have no UUID. Empty when the pod has neither.
 Placement BelievedPlacement(const Pod& pod, const Node& node);
 
-// The believed placement with the cards' own IDs and with its unit, if it gives every container as many
+// The pod without the containers that are NVIDIA's own plugin's business on this node. They book nothing.
+Pod OurPartOf(Pod pod, const Node& node);
+
+// The believed placement with the cards' own IDs and with its units, if it gives every container as many
 // distinct cards of this node as it asks for.
 std::optional<Placement> Locate(const Pod& pod, const Node& node);
 
@@ -25,6 +28,7 @@ std::vector<Card> CardsOf(const Placement& located, const std::string& container
 
 // The pod's peak on each card. One that cannot be located could be on any card, so it is charged to all.
 Loads ChargeOf(const Pod& pod, const Node& node);
+Loads ChargeOf(const Request& request, const Placement& placement, const Node& node);
 
 // The pod's peak if all its containers were on one card of this size.
 Load WholePodLoad(const Pod& pod, const Node& node, Bytes card_size);
@@ -33,5 +37,8 @@ void AddTo(Loads& booked, const Loads& charge);
 
 // Whether `load` is within the card's memory and its 100% of compute.
 bool Holds(const Card& card, Load load);
+
+// Whether the container shares a card on which other pods have booked `others`.
+bool Tolerates(const ContainerRequest& container, Load others);
 
 }  // namespace gpuslice

@@ -40,9 +40,9 @@ TEST(Charge, BelievesOurRecordExceptOnAnotherSystemsNode) {
 
 TEST(Charge, KeepsTheUnitOfItsBooking) {
   Node node = NodeOf("n", {8});
-  node.unit = MemoryUnit::kMiB;
+  node.units.gpushare = MemoryUnit::kMiB;
   Pod pod = PlacedOn(PodOf("p", 0), "n", OnCard(0));
-  pod.request.containers[0].memory = {.kind = Amount::Kind::kUnits, .value = 3};
+  pod.request.containers[0].memory = {.kind = Amount::Kind::kGpushareUnits, .value = 3};
   EXPECT_EQ(ChargeOf(pod, node)[0].memory, GiB(3));
 }
 

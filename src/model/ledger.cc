@@ -14,14 +14,28 @@ void Ledger::ReplaceNodes(std::vector<Node> nodes) {
 }
 
 void Ledger::PutNode(Node node) {
+  for (Card& card : node.cards) card.withdrawn = false;
+  if (const auto withdrawn = withdrawals_.find(node.name); withdrawn != withdrawals_.end()) {
+    for (const std::string& id : withdrawn->second) {
+      if (const auto card = FindCard(node, id)) node.cards[*card].withdrawn = true;
+    }
+  }
   CountedNode& entry = nodes_[node.name];
   if (entry.node == node) return;
   improved_.insert(node.name);
-  entry.booked = Count(node, "");
+  entry.usage = Count(node, "");
   entry.node = std::move(node);
 }
 
 void Ledger::RemoveNode(const std::string& name) { nodes_.erase(name); }
+
+void Ledger::Withdraw(Withdrawals withdrawals) {
+  Withdrawals affected = std::exchange(withdrawals_, std::move(withdrawals));
+  affected.insert(withdrawals_.begin(), withdrawals_.end());
+  for (const auto& [name, cards] : affected) {
+    if (const Node* node = FindNode(name)) PutNode(*node);
+  }
+}
 
 void Ledger::ReplacePods(std::vector<Pod> pods, Revision revision) {
   revision_ = revision;
@@ -95,14 +109,13 @@ std::vector<const Pod*> Ledger::PodsOn(const std::string& node) const {
 }
 
 Loads Ledger::BookedOn(const Node& node, const std::string& except_uid) const {
-  if (const auto tenants = tenants_.find(node.name); tenants != tenants_.end()) {
-    const auto is_excepted = [&](BookingId id) { return bookings_.at(id).uid == except_uid; };
-    if (tenants->second.pods.contains(except_uid) ||
-        std::ranges::any_of(tenants->second.bookings, is_excepted)) {
-      return Count(node, except_uid);
-    }
-  }
-  return nodes_.at(node.name).booked;
+  return IsTenant(except_uid, node) ? Count(node, except_uid).booked : nodes_.at(node.name).usage.booked;
+}
+
+std::int64_t Ledger::DevicesTakenOn(const Node& node, const std::string& resource,
+                                    const std::string& except_uid) const {
+  if (IsTenant(except_uid, node)) return CountOf(Count(node, except_uid).devices, resource);
+  return CountOf(nodes_.at(node.name).usage.devices, resource);
 }
 
 std::set<std::string> Ledger::TakeImprovedNodes() { return std::exchange(improved_, {}); }
@@ -144,12 +157,21 @@ void Ledger::Close(BookingId id, NodeNames& touched) {
   touched.insert(closed.mapped().node);
 }
 
-Loads Ledger::Count(const Node& node, const std::string& except_uid) const {
-  Loads booked(node.cards.size());
+bool Ledger::IsTenant(const std::string& uid, const Node& node) const {
+  const auto tenants = tenants_.find(node.name);
+  const auto is_its = [&](BookingId id) { return bookings_.at(id).uid == uid; };
+  return tenants != tenants_.end() &&
+         (tenants->second.pods.contains(uid) || std::ranges::any_of(tenants->second.bookings, is_its));
+}
+
+Ledger::Usage Ledger::Count(const Node& node, const std::string& except_uid) const {
+  Usage usage{.booked = Loads(node.cards.size())};
   for (const Pod* pod : PodsOn(node.name)) {
-    if (pod->uid != except_uid) AddTo(booked, ChargeOf(*pod, node));
+    if (pod->uid == except_uid) continue;
+    AddTo(usage.booked, ChargeOf(*pod, node));
+    for (const auto& [resource, count] : DevicesOf(pod->request)) usage.devices[resource] += count;
   }
-  return booked;
+  return usage;
 }
 
 void Ledger::Recount(const NodeNames& touched) {
@@ -159,11 +181,11 @@ void Ledger::Recount(const NodeNames& touched) {
     }
     const auto entry = nodes_.find(name);
     if (entry == nodes_.end()) continue;
-    const Loads before = std::exchange(entry->second.booked, Count(entry->second.node, ""));
+    const Loads before = std::exchange(entry->second.usage, Count(entry->second.node, "")).booked;
     const auto no_lighter = [](Load was, Load is) {
       return is.memory >= was.memory && is.compute >= was.compute;
     };
-    if (!std::ranges::equal(before, entry->second.booked, no_lighter)) improved_.insert(name);
+    if (!std::ranges::equal(before, entry->second.usage.booked, no_lighter)) improved_.insert(name);
   }
 }
 

@@ -29,6 +29,9 @@ class Ledger {
   void ReplaceNodes(std::vector<Node> nodes);
   void PutNode(Node node);
   void RemoveNode(const std::string& name);
+  // The cards that are closed to new pods, by node. It replaces the last such list, and outlives the nodes.
+  using Withdrawals = std::map<std::string, std::vector<std::string>>;
+  void Withdraw(Withdrawals withdrawals);
 
   // An event that is older than the last list or event is a repeat, and is dropped.
   void ReplacePods(std::vector<Pod> pods, Revision revision);
@@ -49,6 +52,10 @@ class Ledger {
   // `node` came from this ledger. The pod `except_uid` is left out, so that it never competes with itself.
   [[nodiscard]] Loads BookedOn(const Node& node, const std::string& except_uid = "") const;
 
+  // The same for the kubelet's devices.
+  [[nodiscard]] std::int64_t DevicesTakenOn(const Node& node, const std::string& resource,
+                                            const std::string& except_uid) const;
+
   // The nodes that changed or gained room since the last call.
   std::set<std::string> TakeImprovedNodes();
 
@@ -57,9 +64,13 @@ class Ledger {
     std::set<std::string> pods;
     std::set<BookingId> bookings;
   };
+  struct Usage {
+    Loads booked;
+    Counts devices;
+  };
   struct CountedNode {
     Node node;
-    Loads booked;
+    Usage usage;
   };
   using NodeNames = std::set<std::string>;
 
@@ -68,7 +79,8 @@ class Ledger {
   void Erase(const std::string& uid, NodeNames& touched);
   void CloseBookingsOf(const std::string& uid, NodeNames& touched);
   void Close(BookingId id, NodeNames& touched);
-  [[nodiscard]] Loads Count(const Node& node, const std::string& except_uid) const;
+  [[nodiscard]] bool IsTenant(const std::string& uid, const Node& node) const;
+  [[nodiscard]] Usage Count(const Node& node, const std::string& except_uid) const;
   void Recount(const NodeNames& touched);
 
   std::unordered_map<std::string, CountedNode> nodes_;
@@ -76,6 +88,7 @@ class Ledger {
   std::unordered_map<std::string, Tenants> tenants_;  // By node name, also for nodes that are not known.
   std::map<BookingId, Pod> bookings_;
   std::set<std::pair<std::string, BookingId>> bookings_by_uid_;
+  Withdrawals withdrawals_;
   NodeNames improved_;
   Revision revision_ = 0;
   BookingId last_booking_ = 0;

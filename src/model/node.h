@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "model/bytes.h"
+#include "model/spelling.h"
 
 namespace gpuslice {
 
@@ -17,26 +19,40 @@ struct Card {
   std::string model;
   Bytes size;
   bool healthy = true;
+  bool withdrawn = false;  // An operator has closed it to new pods.
 
   friend bool operator==(const Card&, const Card&) = default;
 };
 
-// Names a card where only its minor number is known.
+inline bool TakesPods(const Card& card) { return card.healthy && !card.withdrawn; }
+
+// These name a card where only its minor number, or only its index, is known.
 std::string MinorId(std::int64_t minor);
+std::string IndexId(std::int64_t index);
+
+// Amounts by resource name.
+using Counts = std::map<std::string, std::int64_t>;
+
+std::int64_t CountOf(const Counts& counts, const std::string& resource);
 
 struct Node {
   std::string name;
   std::string address;
   std::vector<Card> cards;
-  MemoryUnit unit = MemoryUnit::kGiB;  // Of bare counts.
-  bool has_agent = false;              // Whether the cards come from our agent's record.
-  std::string fault;                   // Why it has no cards, where that is known.
-  std::set<std::string> offered;       // The device resources with some allocatable.
+  Units units;
+  bool has_agent = false;  // Whether the cards come from our agent's record.
+  std::string fault;       // Why it has no cards, where that is known.
+  Spellings spellings = DefaultSpellings();
+  // Those of its spellings' device resources that have some allocatable.
+  Counts offered;
+  // Those that are too large to list as devices. The kubelet counts them, but calls no Allocate.
+  std::set<std::string> status_only;
+  bool has_nvidia_plugin = false;  // NVIDIA's own plugin hands out whole cards on it.
 
   friend bool operator==(const Node&, const Node&) = default;
 };
 
-// The position in node.cards of the card with this UUID or MinorId.
+// The position in node.cards of the card with this UUID, MinorId or IndexId.
 std::optional<std::size_t> FindCard(const Node& node, std::string_view id);
 
 }  // namespace gpuslice

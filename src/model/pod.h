@@ -11,7 +11,7 @@ namespace gpuslice {
 
 struct Placement {
   std::map<std::string, std::vector<std::string>> cards;  // Card IDs by container name.
-  std::optional<MemoryUnit> unit;                         // Of bare counts when it was made; else the node's.
+  std::optional<Units> units;                             // In force when it was made; else the node's.
 
   friend bool operator==(const Placement&, const Placement&) = default;
 };
@@ -30,7 +30,7 @@ struct Pod {
   Phase phase = Phase::kWaiting;
   Request request;
   std::optional<Placement> record;  // Ours. One that cannot be read is here with no cards.
-  std::optional<Placement> legacy;  // What another system's annotations say.
+  std::optional<Placement> legacy;  // What other systems' annotations say.
 };
 
 inline std::string FullName(const Pod& pod) { return pod.space + "/" + pod.name; }
@@ -40,6 +40,18 @@ inline bool AsksForGpu(const Pod& pod) { return !pod.request.containers.empty();
 // A pod holds its booking from bind until it has finished or is gone.
 inline bool HoldsBooking(const Pod& pod) {
   return AsksForGpu(pod) && !pod.node.empty() && pod.phase != Phase::kFinished;
+}
+
+inline bool Uses(const Request& request, Spelling spelling) {
+  return std::ranges::contains(request.containers, spelling, &ContainerRequest::spelling);
+}
+
+// Volcano's scheduler keeps its own books by the cards that it chose, so such a pod must get those or none.
+inline bool PlacedByVolcano(const Pod& pod) {
+  return !pod.record && std::ranges::any_of(pod.request.containers, [&](const ContainerRequest& container) {
+    return (container.spelling == Spelling::kVolcano || container.spelling == Spelling::kVolcanoVgpu) &&
+           pod.legacy && pod.legacy->cards.contains(container.name);
+  });
 }
 
 inline Pod PlacedOn(Pod pod, const std::string& node, Placement placement) {

@@ -1,47 +1,61 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
-#include "model/bytes.h"
+#include "model/selector.h"
 
 namespace gpuslice {
 
 // The memory that a container asks for on each of its cards.
 struct Amount {
-  enum class Kind : std::uint8_t { kBytes, kUnits, kPercent };
+  enum class Kind : std::uint8_t { kBytes, kGpushareUnits, kVolcanoUnits, kPercent };
 
   Kind kind = Kind::kPercent;
   std::int64_t value = 100;
 };
 
-Bytes Resolve(Amount amount, Bytes card_size, MemoryUnit unit);
+// A percentage under 100 is rounded down to whole MiB, in which the container is told it.
+Bytes Resolve(Amount amount, Bytes card_size, Units units);
 
 enum class Role : std::uint8_t { kInit, kSidecar, kApp };
 
-enum class Spelling : std::uint8_t { kGpuslice, kGpushare };
+// Which cards a container shares with other pods, beyond there being room.
+enum class Sharing : std::uint8_t { kAny, kIfComputeIsLeft, kNone };
 
 struct ContainerRequest {
   std::string name;
   Role role = Role::kApp;
+  std::size_t slot = 0;  // Its position among all the pod's containers, init containers first.
   Spelling spelling = Spelling::kGpuslice;
   std::size_t cards = 1;  // Distinct ones.
   Amount memory;
   std::int64_t compute = 0;  // Percent of each card.
-  bool together = false;     // All such containers of a pod get the same cards, and ask for as many.
-  // How many of each resource it asks the kubelet for, of those that make the kubelet call Allocate.
-  std::map<std::string, std::int64_t> devices;
+  Sharing sharing = Sharing::kAny;
+  bool together = false;  // All such containers of a pod get the same cards, and ask for as many.
+  // What it asks the kubelet for, of the resources that can make the kubelet call Allocate.
+  Counts devices;
+  bool plain_nvidia = false;               // It asks for nothing but what NVIDIA's own plugin offers too.
   bool overrides_visible_devices = false;  // Its spec sets NVIDIA_VISIBLE_DEVICES.
+  std::optional<std::int64_t> task_priority;
 };
+
+enum class Preference : std::uint8_t { kNone, kPack, kSpread };
 
 struct Request {
   // Those that ask for a GPU, in the order that the kubelet serves and starts them.
   std::vector<ContainerRequest> containers;
+  std::vector<Selector> selectors;
+  Preference among_cards = Preference::kNone;
+  Preference among_nodes = Preference::kNone;
   // Why the pod can run nowhere, and how to mend it. The amounts of such a pod are read on the large side,
   // in case it runs all the same.
   std::string flaw;
+  std::vector<std::string> warnings;  // One sentence for each option that it gives in vain.
 };
+
+// What the kubelet sets aside for the pod. As with memory, an init container's share is reused.
+Counts DevicesOf(const Request& request);
 
 // What is booked on one card.
 struct Load {
@@ -57,6 +71,6 @@ struct Load {
 // What the containers at these ascending positions in `request` book on one card at their peak: the larger of
 // the app containers with all sidecars, and each init container with the sidecars that start before it.
 Load PeakLoad(const Request& request, const std::vector<std::size_t>& containers, Bytes card_size,
-              MemoryUnit unit);
+              Units units);
 
 }  // namespace gpuslice

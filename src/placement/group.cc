@@ -15,4 +15,10 @@ std::vector<Group> GroupsOf(const Request& request) {
   return groups;
 }
 
+bool Tolerates(const Request& request, const Group& group, Load others) {
+  return std::ranges::all_of(group.containers, [&](std::size_t position) {
+    return Tolerates(request.containers[position], others);
+  });
+}
+
 }  // namespace gpuslice

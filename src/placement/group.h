@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "model/request.h"
+#include "model/charge.h"
 
 namespace gpuslice {
 
@@ -13,5 +13,7 @@ struct Group {
 };
 
 std::vector<Group> GroupsOf(const Request& request);
+
+bool Tolerates(const Request& request, const Group& group, Load others);
 
 }  // namespace gpuslice

@@ -127,7 +127,8 @@ class World {
     const Pod pod = watched != nullptr ? *watched : *real;
     if (!pod.node.empty()) return;
     const Node& node = *ledger_.FindNode(Pick(2) == 0 ? "a" : "b");
-    const auto fit = Place(pod.request, node, ledger_.BookedOn(node, pod.uid), TightestFit());
+    SearchBudget budget;
+    const auto fit = Place(pod.request, node, ledger_.BookedOn(node, pod.uid), TightestFit(), budget);
     refusals += fit ? 0 : 1;
     if (!fit) return;
     const Pod placed = PlacedOn(pod, node.name, fit->placement);

@@ -16,10 +16,12 @@ std::int64_t NthLargest(std::vector<std::int64_t> figures, std::size_t count) {
 
 Refusal::Reason Asked(const Request& request, const Group& group, const Node& node) {
   const Amount::Kind kind = request.containers[group.containers.front()].memory.kind;
-  const Load load = PeakLoad(request, group.containers, Bytes(), node.unit);
+  const Load load = PeakLoad(request, group.containers, Bytes(), node.units);
   Refusal::Reason reason{.cards = group.cards, .compute = load.compute};
   if (kind != Amount::Kind::kPercent) reason.memory = load.memory;
-  if (kind == Amount::Kind::kUnits) reason.counted_in = node.unit;
+  if (kind == Amount::Kind::kPercent)
+    reason.percent = request.containers[group.containers.front()].memory.value;
+  if (kind == Amount::Kind::kGpushareUnits) reason.counted_in = node.units.gpushare;
   return reason;
 }
 
@@ -32,19 +34,22 @@ std::optional<Refusal> RefuseAlone(const Request& request, const Group& group, c
   std::vector<std::int64_t> free_compute;
   std::size_t large = 0;
   std::size_t healthy = 0;
+  std::size_t roomy = 0;
   std::size_t fitting = 0;
   for (std::size_t i = 0; i < node.cards.size(); ++i) {
     const Card& card = node.cards[i];
-    const Load load = PeakLoad(request, group.containers, card.size, node.unit);
+    const Load load = PeakLoad(request, group.containers, card.size, node.units);
     sizes.push_back(card.size.count());
-    if (card.healthy) free_memory.push_back((card.size - booked[i].memory).count());
+    if (TakesPods(card)) free_memory.push_back((card.size - booked[i].memory).count());
     if (load.memory > card.size) continue;
     ++large;
-    if (!card.healthy) continue;
+    if (!TakesPods(card)) continue;
     ++healthy;
     if (booked[i].memory + load.memory > card.size) continue;
     free_compute.push_back(std::max<std::int64_t>(100 - booked[i].compute, 0));
-    fitting += Holds(card, booked[i] + load) ? 1 : 0;
+    if (!Holds(card, booked[i] + load)) continue;
+    ++roomy;
+    fitting += Tolerates(request, group, booked[i]) ? 1 : 0;
   }
   if (fitting >= group.cards) return std::nullopt;
 
@@ -59,7 +64,12 @@ std::optional<Refusal> RefuseAlone(const Request& request, const Group& group, c
   if (free_compute.size() < group.cards) {
     return refuse(Cause::kMemoryTaken, NthLargest(free_memory, group.cards));
   }
-  return refuse(Cause::kComputeTaken, NthLargest(free_compute, group.cards));
+  if (roomy < group.cards) return refuse(Cause::kComputeTaken, NthLargest(free_compute, group.cards));
+  const auto is_alone = [&](std::size_t position) {
+    return request.containers[position].sharing == Sharing::kNone;
+  };
+  return refuse(std::ranges::any_of(group.containers, is_alone) ? Cause::kNoIdleCard : Cause::kNoComputeLeft,
+                0);
 }
 
 // What the pod needs at its peak, over all its cards, if its whole cards are the node's smallest.
@@ -69,33 +79,25 @@ Bytes LeastTotal(const Request& request, const Node& node) {
   Request flat;
   for (const ContainerRequest& container : request.containers) {
     const Bytes total =
-        Resolve(container.memory, smallest_card, node.unit) * static_cast<std::int64_t>(container.cards);
+        Resolve(container.memory, smallest_card, node.units) * static_cast<std::int64_t>(container.cards);
     all.push_back(flat.containers.size());
     flat.containers.push_back(
         {.role = container.role, .memory = {.kind = Amount::Kind::kBytes, .value = total.count()}});
   }
-  return PeakLoad(flat, all, smallest_card, node.unit).memory;
+  return PeakLoad(flat, all, smallest_card, node.units).memory;
 }
 
 std::vector<Bytes> FreeOnHealthyCards(const Node& node, const Loads& booked) {
   std::vector<Bytes> free;
   free.reserve(node.cards.size());
   for (std::size_t i = 0; i < node.cards.size(); ++i) {
-    free.push_back(node.cards[i].healthy ? node.cards[i].size - booked[i].memory : Bytes());
+    free.push_back(TakesPods(node.cards[i]) ? node.cards[i].size - booked[i].memory : Bytes());
   }
   return free;
 }
 
-std::unexpected<Refusal> Refuse(Cause cause, std::string detail = "") {
-  return std::unexpected(Refusal{.reason = {.cause = cause, .detail = std::move(detail)}});
-}
-
-std::expected<Fit, Refusal> PlaceWithin(const Request& request, const Node& node, const Loads& booked,
-                                        const Policy& policy, SearchBudget& budget) {
-  if (!request.flaw.empty()) return Refuse(Cause::kFlawedRequest, request.flaw);
-  if (!node.fault.empty()) return Refuse(Cause::kNodeFault, node.fault);
-  if (node.cards.empty()) return Refuse(Cause::kNoAgent);
-
+std::expected<Placement, Refusal> ChooseCards(const Request& request, const Node& node, const Loads& booked,
+                                              const Policy& policy, SearchBudget& budget) {
   const std::vector<Group> groups = GroupsOf(request);
   for (const Group& group : groups) {
     if (auto refusal = RefuseAlone(request, group, node, booked)) return std::unexpected(std::move(*refusal));
@@ -111,40 +113,56 @@ std::expected<Fit, Refusal> PlaceWithin(const Request& request, const Node& node
                                                         : std::unexpected(not_together);
   }
 
-  Fit fit{.placement = {.unit = node.unit}};
+  Placement placement{.units = node.units};
   for (std::size_t card = 0; card < node.cards.size(); ++card) {
-    fit.charge.push_back(PeakLoad(request, (*occupants)[card], node.cards[card].size, node.unit));
     for (const std::size_t position : (*occupants)[card]) {
-      fit.placement.cards[request.containers[position].name].push_back(node.cards[card].id);
+      placement.cards[request.containers[position].name].push_back(node.cards[card].id);
     }
   }
-  fit.cost = policy.NodeCost(node, booked, fit.charge);
-  return fit;
+  return placement;
+}
+
+std::expected<Placement, Refusal> ChooseSelectedCards(const Request& request, const Node& node,
+                                                      const Loads& booked, const Policy& policy,
+                                                      SearchBudget& budget) {
+  Node selected{.units = node.units};
+  Loads booked_on_selected;
+  for (std::size_t card = 0; card < node.cards.size(); ++card) {
+    if (!Allow(request.selectors, node.cards[card])) continue;
+    selected.cards.push_back(node.cards[card]);
+    booked_on_selected.push_back(booked[card]);
+  }
+  std::string annotations;
+  for (const Selector& selector : request.selectors) {
+    annotations += (annotations.empty() ? "" : " and ") + selector.annotation;
+  }
+  if (selected.cards.empty()) return Refuse(Cause::kNoCardSelected, annotations);
+  auto placement = ChooseCards(request, selected, booked_on_selected, policy, budget);
+  if (!placement && selected.cards.size() < node.cards.size())
+    placement.error().reason.selectors = annotations;
+  return placement;
 }
 
 }  // namespace
 
 std::expected<Fit, Refusal> Place(const Request& request, const Node& node, const Loads& booked,
-                                  const Policy& policy) {
-  SearchBudget budget;
-  return PlaceWithin(request, node, booked, policy, budget);
-}
+                                  const Policy& policy, SearchBudget& budget) {
+  if (!request.flaw.empty()) return Refuse(Cause::kFlawedRequest, request.flaw);
+  if (!node.fault.empty()) return Refuse(Cause::kNodeFault, node.fault);
+  if (node.cards.empty()) return Refuse(Cause::kNoAgent);
 
-std::expected<Fit, Refusal> PlaceIfOffered(const Request& request, const Node& node, const Loads& booked,
-                                           const Policy& policy, SearchBudget& budget) {
-  if (request.flaw.empty() && !node.cards.empty()) {
-    for (const ContainerRequest& container : request.containers) {
-      for (const auto& [resource, count] : container.devices) {
-        if (!node.offered.contains(resource)) return Refuse(Cause::kNotOffered, resource);
-      }
-    }
-  }
-  return PlaceWithin(request, node, booked, policy, budget);
+  const PodsChoice chosen(request, policy);
+  const auto choose = request.selectors.empty() ? ChooseCards : ChooseSelectedCards;
+  return choose(request, node, booked, chosen, budget).transform([&](Placement placement) {
+    Loads charge = ChargeOf(request, placement, node);
+    const double cost = chosen.NodeCost(node, booked, charge);
+    return Fit{.placement = std::move(placement), .charge = std::move(charge), .cost = cost};
+  });
 }
 
 bool FitsAsPlaced(const Node& node, const Loads& booked, const Loads& charge) {
   for (std::size_t i = 0; i < node.cards.size(); ++i) {
-    if (charge[i] != Load{} && !(node.cards[i].healthy && Holds(node.cards[i], booked[i] + charge[i]))) {
+    if (charge[i] != Load{} && !(TakesPods(node.cards[i]) && Holds(node.cards[i], booked[i] + charge[i]))) {
       return false;
     }
   }

@@ -19,12 +19,7 @@ struct Fit {
 // Judges the cards alone. Memory is never pooled, so a node with enough in total may refuse.
 // Ties go to the first card.
 std::expected<Fit, Refusal> Place(const Request& request, const Node& node, const Loads& booked,
-                                  const Policy& policy);
-
-// As Place, but also refuses a node whose kubelet does not offer the pod's device resources: a node's
-// cards stay published after its agent has died.
-std::expected<Fit, Refusal> PlaceIfOffered(const Request& request, const Node& node, const Loads& booked,
-                                           const Policy& policy, SearchBudget& budget);
+                                  const Policy& policy, SearchBudget& budget);
 
 // Whether every card that `charge` uses is healthy and has room for it.
 bool FitsAsPlaced(const Node& node, const Loads& booked, const Loads& charge);

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "model/builders.h"
+#include "placement/judge.h"
 
 namespace gpuslice::builders {
 namespace {
@@ -21,13 +22,16 @@ Loads Booked(const std::vector<int>& gibibytes) {
 
 std::vector<int> ChargeFor(const Request& request, const std::vector<int>& sizes,
                            const std::vector<int>& booked) {
-  const auto fit = Place(request, NodeOf("n", sizes), Booked(booked), TightestFit());
+  SearchBudget budget;
+  const auto fit = Place(request, NodeOf("n", sizes), Booked(booked), TightestFit(), budget);
   return fit ? Gibibytes(fit->charge) : std::vector<int>();
 }
 
 std::string WhyNot(const Request& request, const Node& node, const Loads& booked) {
   SearchBudget budget;
-  const auto fit = PlaceIfOffered(request, node, booked, TightestFit(), budget);
+  Ledger ledger;
+  ledger.PutNode(node);
+  const auto fit = Judge({.request = request}, node, ledger, booked, TightestFit(), budget);
   return fit ? "it fits" : Describe(fit.error());
 }
 
@@ -71,7 +75,7 @@ TEST(Place, GivesUpOnAHopelessSearchAndSaysSo) {
 TEST(Place, AnOrdinaryPodStillBacksUpWhenTheSharedBudgetIsSpent) {
   SearchBudget spent{.retreats = 0};
   const Request request{.containers = {Asking("a", 5), Asking("b", 3), Asking("c", 3), Asking("d", 2)}};
-  EXPECT_TRUE(PlaceIfOffered(request, NodeOf("n", {6, 7}), Loads(2), TightestFit(), spent));
+  EXPECT_TRUE(Place(request, NodeOf("n", {6, 7}), Loads(2), TightestFit(), spent));
 }
 
 TEST(Place, NamesEachCauseWithItsFigures) {
@@ -99,6 +103,29 @@ TEST(Place, NamesEachCauseWithItsFigures) {
   EXPECT_THAT(WhyNot(busy, node, Loads(2)), HasSubstr("the node offers no example.com/device"));
 }
 
+TEST(Place, APodCanSpreadAndChooseItsCards) {
+  Request request{.containers = {Asking("a", 2), Asking("b", 2)}, .among_cards = Preference::kSpread};
+  EXPECT_THAT(ChargeFor(request, {16, 16, 16}, {8, 1, 0}), ElementsAre(0, 2, 2));
+  request.selectors = {{.annotation = "avoid", .avoids = true, .values = {"1", "2"}}};
+  EXPECT_THAT(ChargeFor(request, {16, 16, 16}, {8, 1, 0}), ElementsAre(4, 0, 0));
+  EXPECT_THAT(
+      WhyNot(request, NodeOf("n", {16, 16}), Booked({15, 0})),
+      HasSubstr("is 1 GiB; ask for less or wait for a pod to end (counting only the cards that pass avoid)"));
+}
+
+TEST(Place, KeepsHamisRulesForNoAndForAllCompute) {
+  const Node node = NodeOf("n", {16});
+  Request request{.containers = {Asking("a", 1)}};
+  const Loads all_compute = {{.memory = GiB(1), .compute = 100}};
+  EXPECT_EQ(WhyNot(request, node, all_compute), "it fits");
+  request.containers[0].sharing = Sharing::kIfComputeIsLeft;
+  EXPECT_THAT(WhyNot(request, node, all_compute), HasSubstr("have all their compute booked"));
+  EXPECT_EQ(WhyNot(request, node, {{.compute = 99}}), "it fits");
+  request.containers[0].sharing = Sharing::kNone;
+  EXPECT_THAT(WhyNot(request, node, Booked({1})), HasSubstr("a card that no other pod is on"));
+  EXPECT_THAT(ChargeFor(request, {16, 16}, {1, 0}), ElementsAre(0, 1));
+}
+
 // Tries every set of cards for every container.
 bool FitsSomehow(const Request& request, const Node& node, const Loads& booked) {
   const unsigned sets = 1U << node.cards.size();
@@ -113,7 +140,7 @@ bool FitsSomehow(const Request& request, const Node& node, const Loads& booked) 
     }
     for (std::size_t card = 0; fits && card < node.cards.size(); ++card) {
       fits = Holds(node.cards[card],
-                   booked[card] + PeakLoad(request, occupants[card], node.cards[card].size, node.unit));
+                   booked[card] + PeakLoad(request, occupants[card], node.cards[card].size, node.units));
     }
     if (fits) return true;
   }
@@ -133,7 +160,8 @@ TEST(PlaceProperty, RefusesOnlyWhatCannotFit) {
       request.containers.push_back(Asking(std::to_string(i), 2 + pick(6), role, pick(3) == 0 ? 2 : 1));
       request.containers.back().compute = std::int64_t{30} * pick(3);
     }
-    const auto fit = Place(request, node, booked, TightestFit());
+    SearchBudget budget;
+    const auto fit = Place(request, node, booked, TightestFit(), budget);
     ASSERT_EQ(fit.has_value(), FitsSomehow(request, node, booked)) << "seed " << seed;
     if (!fit) continue;
     ++fitting;

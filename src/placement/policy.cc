@@ -33,4 +33,22 @@ const Policy& TightestFit() {
   return kPolicy;
 }
 
+double PodsChoice::CardCost(const Card& card, Load booked, Load added) const {
+  if (request_.among_cards == Preference::kNone) return otherwise_.CardCost(card, booked, added);
+  if (request_.among_cards == Preference::kPack) return TightestFit().CardCost(card, booked, added);
+  return Mebibytes(booked.memory + added.memory) / Mebibytes(card.size);
+}
+
+double PodsChoice::NodeCost(const Node& node, const Loads& booked, const Loads& charge) const {
+  if (request_.among_nodes == Preference::kNone) return otherwise_.NodeCost(node, booked, charge);
+  Bytes used;
+  Bytes size;
+  for (std::size_t card = 0; card < node.cards.size(); ++card) {
+    used += booked[card].memory + charge[card].memory;
+    size += node.cards[card].size;
+  }
+  const double fullness = Mebibytes(used) / Mebibytes(size);
+  return request_.among_nodes == Preference::kSpread ? fullness : -fullness;
+}
+
 }  // namespace gpuslice

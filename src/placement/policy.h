@@ -22,4 +22,17 @@ class Policy {
 // Among equals it prefers the node with less free memory in all.
 const Policy& TightestFit();
 
+// The cluster's policy, except where the pod asks to pack or to spread.
+class PodsChoice final : public Policy {
+ public:
+  PodsChoice(const Request& request, const Policy& otherwise) : request_(request), otherwise_(otherwise) {}
+
+  [[nodiscard]] double CardCost(const Card& card, Load booked, Load added) const override;
+  [[nodiscard]] double NodeCost(const Node& node, const Loads& booked, const Loads& charge) const override;
+
+ private:
+  const Request& request_;
+  const Policy& otherwise_;
+};
+
 }  // namespace gpuslice

@@ -1,5 +1,6 @@
 #include "placement/refusal.h"
 
+#include <array>
 #include <format>
 #include <utility>
 
@@ -20,6 +21,8 @@ std::string Size(Bytes size, const Refusal::Reason& reason) {
 }
 
 std::string Needs(const Refusal::Reason& reason) {
+  if (!reason.memory && reason.percent < 100)
+    return std::format("needs {}% of the memory of {}", reason.percent, Cards(reason));
   if (!reason.memory) {
     return reason.cards == 1 ? "needs one whole card" : std::format("needs {} whole cards", reason.cards);
   }
@@ -41,9 +44,7 @@ std::string DescribeTooSmall(const Refusal& refusal) {
   return text;
 }
 
-}  // namespace
-
-std::string Describe(const Refusal& refusal) {
+std::string DescribeCause(const Refusal& refusal) {
   const Refusal::Reason& reason = refusal.reason;
   switch (reason.cause) {
     case Cause::kFlawedRequest:
@@ -54,6 +55,30 @@ std::string Describe(const Refusal& refusal) {
       return "no shared GPUs on this node; if it has cards, run gpuslice-agent on it";
     case Cause::kNodeFault:
       return "the node's cards cannot be used: " + reason.detail;
+    case Cause::kSpellingOff:
+      return std::format(
+          "the node does not serve the {0} spelling; add {0} to its gpuslice-agent's --spellings",
+          reason.detail);
+    case Cause::kNoTrigger:
+      return std::format(
+          "the node has too much {} to list it as devices, so the container would start with no card; add "
+          "the line \"gpuslice.io/gpus: 1\" to its resources.limits, as gpuslice's webhook does for new pods",
+          reason.detail);
+    case Cause::kDevicesTaken:
+      return std::format(
+          "a card has room, but the node's kubelet has only {} of {} left to hand out; ask for less or wait "
+          "for a pod to end",
+          refusal.most, reason.detail);
+    case Cause::kNoCardSelected:
+      return std::format(
+          "no card passes {}; compare that with the models and UUIDs in the nodes' gpuslice.io/cards "
+          "annotation",
+          reason.detail);
+    case Cause::kNoComputeLeft:
+      return "the cards with enough memory have all their compute booked; wait for a pod to end";
+    case Cause::kNoIdleCard:
+      return "needs a card that no other pod is on, as 100% of the cores or the mutex policy does; ask for "
+             "less or wait for a pod to end";
     case Cause::kNotOffered:
       return std::format("the node offers no {}; check that gpuslice-agent is running and ready on it",
                          reason.detail);
@@ -63,7 +88,8 @@ std::string Describe(const Refusal& refusal) {
     case Cause::kCardsTooSmall:
       return DescribeTooSmall(refusal);
     case Cause::kCardsUnhealthy:
-      return Needs(reason) + ", but too few cards of that size are healthy; ask an operator to check them";
+      return Needs(reason) +
+             ", but too few cards of that size are healthy and in service; ask an operator to check them";
     case Cause::kMemoryTaken:
       return std::format("{}, but the most free on {} is {}; ask for less or wait for a pod to end",
                          Needs(reason), Cards(reason), Size(Bytes(refusal.most), reason));
@@ -73,6 +99,9 @@ std::string Describe(const Refusal& refusal) {
           "wait "
           "for a pod to end",
           reason.compute, Cards(reason), refusal.most);
+    case Cause::kVolcanosCardFull:
+      return "the card that Volcano chose has no room, and its scheduler would lose count of a pod that was "
+             "moved; create the pod again";
     case Cause::kNoArrangement:
       return std::format(
           "each container fits a card, but not all of them together: they need {} in all, and the most free "
@@ -86,10 +115,19 @@ std::string Describe(const Refusal& refusal) {
   std::unreachable();
 }
 
+}  // namespace
+
+std::string Describe(const Refusal& refusal) {
+  const std::string& selectors = refusal.reason.selectors;
+  return DescribeCause(refusal) +
+         (selectors.empty() ? "" : " (counting only the cards that pass " + selectors + ")");
+}
+
 bool RoomWouldHelp(const Refusal& refusal) {
-  const Cause cause = refusal.reason.cause;
-  return cause == Cause::kMemoryTaken || cause == Cause::kComputeTaken || cause == Cause::kNoArrangement ||
-         cause == Cause::kSearchTooLong;
+  constexpr std::array kCausesOfCrowding = {
+      Cause::kDevicesTaken, Cause::kMemoryTaken,      Cause::kComputeTaken,  Cause::kNoComputeLeft,
+      Cause::kNoIdleCard,   Cause::kVolcanosCardFull, Cause::kNoArrangement, Cause::kSearchTooLong};
+  return std::ranges::contains(kCausesOfCrowding, refusal.reason.cause);
 }
 
 }  // namespace gpuslice

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compare>
+#include <expected>
 #include <string>
 
 #include "model/bytes.h"
@@ -13,13 +14,20 @@ struct Refusal {
     kFlawedRequest,  // `detail` is the flaw.
     kUnknownNode,
     kNoAgent,
-    kNodeFault,   // `detail` is the node's fault.
-    kNotOffered,  // `detail` is the resource.
+    kNodeFault,    // `detail` is the node's fault.
+    kSpellingOff,  // `detail` is the spelling.
+    kNotOffered,   // `detail` is the resource, here and in the next two.
+    kNoTrigger,
+    kDevicesTaken,
+    kNoCardSelected,
     kTooFewCards,
     kCardsTooSmall,
     kCardsUnhealthy,
     kMemoryTaken,
     kComputeTaken,
+    kNoComputeLeft,
+    kNoIdleCard,
+    kVolcanosCardFull,
     kNoArrangement,
     kSearchTooLong,
   };
@@ -29,9 +37,11 @@ struct Refusal {
     Cause cause = Cause::kUnknownNode;
     std::string detail;
     std::size_t cards = 0;                 // How many are asked for,
-    std::optional<Bytes> memory;           // with this on each (none: all of it),
-    std::int64_t compute = 0;              // and this percent.
+    std::optional<Bytes> memory;           // with this on each,
+    std::int64_t percent = 100;            // or else this much of each,
+    std::int64_t compute = 0;              // and this percent of its compute.
     std::optional<MemoryUnit> counted_in;  // Set where the memory was asked as a bare count.
+    std::string selectors;                 // The annotations that left some of the node's cards out.
 
     friend auto operator<=>(const Reason&, const Reason&) = default;
   };
@@ -40,6 +50,10 @@ struct Refusal {
   // The most that the node has of what it lacks: cards, bytes or percent, by the cause.
   std::int64_t most = 0;
 };
+
+inline std::unexpected<Refusal> Refuse(Refusal::Cause cause, std::string detail = "", std::int64_t most = 0) {
+  return std::unexpected(Refusal{.reason = {.cause = cause, .detail = std::move(detail)}, .most = most});
+}
 
 // One sentence for the pod's owner: the cause with its figures, then the remedy. It names no node.
 std::string Describe(const Refusal& refusal);

@@ -35,7 +35,7 @@ class Search {
   };
 
   [[nodiscard]] Load Peak(std::size_t card, const std::vector<std::size_t>& containers) const {
-    return PeakLoad(request_, containers, node_.cards[card].size, node_.unit);
+    return PeakLoad(request_, containers, node_.cards[card].size, node_.units);
   }
 
   // The cards that can take the group, best first. Growth comes before cost so that an init container
@@ -43,7 +43,7 @@ class Search {
   [[nodiscard]] std::vector<Option> OptionsFor(const Group& group) const {
     std::vector<Option> options;
     for (std::size_t card = 0; card < node_.cards.size(); ++card) {
-      if (!node_.cards[card].healthy) continue;
+      if (!TakesPods(node_.cards[card]) || !Tolerates(request_, group, booked_[card])) continue;
       Option option{.card = card};
       std::ranges::merge(occupants_[card], group.containers, std::back_inserter(option.occupants));
       const Load after = Peak(card, option.occupants);
@@ -59,8 +59,7 @@ class Search {
   // Whether whatever fits on one of the two cards would fit on the other.
   [[nodiscard]] bool Interchangeable(std::size_t a, std::size_t b) const {
     if (node_.cards[a].size != node_.cards[b].size) return false;
-    // Without init containers, whose room is reused, only the sum on a card matters.
-    if (!has_init_) return booked_[a] + Peak(a, occupants_[a]) == booked_[b] + Peak(b, occupants_[b]);
+    if (only_sums_matter_) return booked_[a] + Peak(a, occupants_[a]) == booked_[b] + Peak(b, occupants_[b]);
     return booked_[a] == booked_[b] && occupants_[a] == occupants_[b];
   }
 
@@ -93,7 +92,11 @@ class Search {
   const Loads& booked_;
   const Policy& policy_;
   SearchBudget& budget_;
-  const bool has_init_ = std::ranges::contains(request_.containers, Role::kInit, &ContainerRequest::role);
+  // Unless an init container's room is reused, or a container minds what other pods have booked.
+  const bool only_sums_matter_ =
+      std::ranges::all_of(request_.containers, [](const ContainerRequest& container) {
+        return container.role != Role::kInit && container.sharing == Sharing::kAny;
+      });
   std::vector<std::vector<std::size_t>> occupants_;
   int retreats_ = 0;
   bool gave_up_ = false;
@@ -106,7 +109,7 @@ std::expected<std::vector<std::vector<std::size_t>>, SearchFailure> Arrange(
     const Policy& policy, SearchBudget& budget) {
   const Bytes largest_card = std::ranges::max_element(node.cards, {}, &Card::size)->size;
   std::ranges::stable_sort(groups, std::greater(), [&](const Group& group) {
-    return std::pair(PeakLoad(request, group.containers, largest_card, node.unit), group.cards);
+    return std::pair(PeakLoad(request, group.containers, largest_card, node.units), group.cards);
   });
   return Search(request, groups, node, booked, policy, budget).Run();
 }

@@ -59,6 +59,7 @@ void Binder::BookAndWrite(const Pod& pod, const std::string& node, const Done& d
     done(std::unexpected(std::format("the pod does not fit {}: {}", node, booked.error())));
     return;
   }
+  for (const std::string& warning : pod.request.warnings) log::Warn(FullName(pod) + ": " + warning);
   StampAnnotations(booked->annotations, UnixNanoseconds());
   const BindOrder order{.pod = kube::RefTo(pod), .node = node};
   client_.Send(kube::BindPod(order.pod, node, ToJson(booked->annotations), kWriteTimeout),

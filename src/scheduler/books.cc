@@ -110,6 +110,7 @@ Result<Booked> Books::Book(const Pod& pod, const std::string& node, Time now) {
     return Judge(pod, node, budget, Holding::kIgnored);
   });
   if (!fit) return std::unexpected(Describe(fit.error()));
+  if (fit->placement.cards.empty()) return Booked{};
   TextMap annotations = PlacementAnnotations(pod, fit->placement, *ledger_.FindNode(node), Stage::kBooked);
   return Booked{.id = ledger_.Book(PlacedOn(pod, node, std::move(fit->placement))),
                 .annotations = std::move(annotations)};
@@ -152,7 +153,7 @@ std::expected<Fit, Refusal> Books::Judge(const Pod& pod, const std::string& node
   if (known == nullptr) return std::unexpected(Refusal{.reason = {.cause = Refusal::Cause::kUnknownNode}});
   Loads booked = ledger_.BookedOn(*known, pod.uid);
   if (holding == Holding::kCounted) holds_.Charge(ledger_, *known, pod.uid, booked);
-  return PlaceIfOffered(pod.request, *known, booked, policy_, budget);
+  return gpuslice::Judge(pod, *known, ledger_, booked, policy_, budget);
 }
 
 }  // namespace gpuslice::scheduler

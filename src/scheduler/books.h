@@ -7,7 +7,7 @@
 
 #include "base/result.h"
 #include "dialect/fields.h"
-#include "placement/place.h"
+#include "placement/judge.h"
 #include "scheduler/holds.h"
 
 namespace gpuslice::scheduler {
@@ -24,7 +24,7 @@ struct Verdict {
 };
 
 struct Booked {
-  Ledger::BookingId id = 0;  // 0, which is never open, for a pod that asks for no GPU.
+  Ledger::BookingId id = 0;  // 0, which is never open, for a pod that needs none of our cards.
   TextMap annotations;
 };
 

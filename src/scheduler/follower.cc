@@ -3,6 +3,8 @@
 #include <format>
 
 #include "base/log.h"
+#include "base/text.h"
+#include "dialect/gpushare.h"
 #include "dialect/node.h"
 #include "dialect/pod.h"
 
@@ -70,15 +72,47 @@ kube::Subscriber PodSubscriber(Books& books) {
       });
 }
 
+kube::Subscriber WithdrawalSubscriber(Books& books) {
+  using gpushare::Withdrawal;
+  const auto all = std::make_shared<Ledger::Withdrawals>();
+  const auto apply = [&books, all] { books.WithLedger([&](Ledger& ledger) { ledger.Withdraw(*all); }); };
+  const auto keep = [all](Withdrawal withdrawal) {
+    if (!withdrawal.unread.empty()) {
+      log::Warn(std::format(
+          R"(ConfigMap unhealthy-gpu-{} lists "{}", which closes no card; write minor numbers, as in gpus: "0,2")",
+          withdrawal.node, Shorten(withdrawal.unread, 60)));
+    }
+    (*all)[withdrawal.node] = std::move(withdrawal.cards);
+  };
+  return kube::Subscribe<Withdrawal>(
+      gpushare::ReadWithdrawal,
+      [=](std::vector<Withdrawal> withdrawals, Revision, Time) {
+        all->clear();
+        for (Withdrawal& withdrawal : withdrawals) keep(std::move(withdrawal));
+        apply();
+      },
+      [=](Withdrawal withdrawal, Revision) {
+        keep(std::move(withdrawal));
+        apply();
+      },
+      [=](const Withdrawal& withdrawal, Revision) {
+        all->erase(withdrawal.node);
+        apply();
+      });
+}
+
 }  // namespace
 
 Follower::Follower(const std::shared_ptr<kube::Login>& login, Books& books)
     : nodes_(login, kube::AllNodes(), kWatchLength, NodeSubscriber(books)),
-      pods_(login, kube::UnfinishedPods(), kWatchLength, PodSubscriber(books)) {}
+      pods_(login, kube::UnfinishedPods(), kWatchLength, PodSubscriber(books)),
+      withdrawals_(login, kube::ConfigMapsIn(gpushare::kWithdrawalsNamespace), kWatchLength,
+                   WithdrawalSubscriber(books)) {}
 
 std::string Follower::WhyNotReady() const {
-  const std::string nodes = nodes_.WhyNotLoaded();
-  return nodes.empty() ? pods_.WhyNotLoaded() : nodes;
+  // A role that does not let it read ConfigMaps only loses them.
+  return FirstOf({nodes_.WhyNotLoaded(), pods_.WhyNotLoaded(),
+                  withdrawals_.IsForbidden() ? "" : withdrawals_.WhyNotLoaded()});
 }
 
 }  // namespace gpuslice::scheduler

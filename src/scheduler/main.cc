@@ -1,9 +1,10 @@
-#include "base/flags.h"
-#include "base/log.h"
+#include <format>
+
 #include "base/threads.h"
 #include "base/version.h"
-#include "scheduler/routes.h"
-#include "scheduler/waker.h"
+#include "http/health.h"
+#include "scheduler/extender.h"
+#include "webhook/webhook.h"
 
 namespace gpuslice::scheduler {
 namespace {
@@ -12,51 +13,90 @@ using namespace std::chrono_literals;
 
 constexpr const char* kProgram = "gpuslice-scheduler";
 
-int Serve(const http::Options& options, kube::Config config) {
+struct Settings {
+  std::string address = "127.0.0.1";
+  int port = 32766;
+  std::string health_address = "127.0.0.1";
+  int health_port = 0;
+  int shutdown_delay_seconds = 0;
+  bool webhook_only = false;
+  webhook::Settings webhook;
+};
+
+int Serve(const Settings& settings, kube::Config config) {
   const auto login = std::make_shared<kube::Login>(std::move(config));
-  Books books(TightestFit());
-  const Follower follower(login, books);
-  kube::Client client(login);
-  Binder binder(books, client);
-  Waker waker(books, client);
-  const Routes routes(books, binder, follower);
-  const auto server = http::Server::Start(options, std::bind_front(&Routes::Handle, &routes));
-  if (!server) {
-    log::Error(server.error() + "; stop what is listening there, or change --port (PORT) or --address");
-    return 1;
+  std::vector<std::unique_ptr<http::Server>> servers;
+  std::optional<webhook::Webhook> hook;
+  std::optional<Extender> extender;
+  if (webhook::IsOn(settings.webhook)) hook.emplace(settings.webhook, login);
+  if (!settings.webhook_only) extender.emplace(login);
+
+  const auto keep = [&](Result<std::unique_ptr<http::Server>> server, std::string_view flags) {
+    if (!server)
+      log::Error(std::format("{}; stop what is listening there, or change {}", server.error(), flags));
+    if (server && *server) servers.push_back(std::move(*server));
+    return server.has_value();
+  };
+  const auto why_not_ready = [&] {
+    return FirstOf({extender ? extender->WhyNotReady() : "", hook ? hook->WhyNotReady() : ""});
+  };
+  const bool listening =
+      (!extender || keep(extender->Listen(settings.address, settings.port), "--port (PORT) or --address")) &&
+      (!hook || keep(hook->Listen(), "--webhook-port or --webhook-address")) &&
+      keep(http::ServeProbes(settings.health_address, settings.health_port, why_not_ready),
+           "--health-port or --health-address");
+  if (listening) {
+    if (extender)
+      log::Info(
+          std::format("{} {} is listening on {}:{}", kProgram, Version(), settings.address, settings.port));
+    if (hook)
+      log::Info(
+          std::format("the webhook is listening on {}:{}", settings.webhook.address, settings.webhook.port));
+    while (!WaitForShutdown(100ms)) {
+      if (extender) extender->Tick();
+    }
+    WaitForShutdown(std::chrono::seconds(settings.shutdown_delay_seconds));
+    log::Info("finishing the calls in flight");
+    for (const auto& server : servers) server->Drain(20);
   }
-  log::Info(std::string(kProgram) + " " + std::string(Version()) + " is listening on " + options.address +
-            ":" + std::to_string(options.port));
-  while (!WaitForShutdown(100ms)) {
-    waker.Tick();
-    binder.Audit();
-  }
-  log::Info("finishing the calls in flight");
-  (*server)->Drain(20);
-  (*server)->Stop();
-  client.Stop();
-  return 0;
+  // The servers are destroyed last, because a bind that the extender gives up on still answers through one.
+  for (const auto& server : servers) server->Stop();
+  return listening ? 0 : 1;
 }
 
 int Main(int argc, const char* const* argv) {
-  // A filter call with 5,000 whole nodes is about 100 MiB.
-  http::Options options{
-      .address = "127.0.0.1", .port = 32766, .threads = 2, .body_limit = std::size_t{256} << 20};
+  Settings settings;
   std::string kubeconfig;
   std::string log_level = "info";
-  Flags flags(kProgram, "Places pods on GPUs card by card, as an extender of kube-scheduler.");
-  flags.Text("--address", options.address, "IP address to listen on. Whoever can reach it can bind pods.");
-  flags.Number("--port", options.port, 1, 65535, "Port to listen on.", "PORT");
+  Flags flags(kProgram,
+              "Places pods on GPUs card by card, as an extender of kube-scheduler, and prepares them as an "
+              "admission webhook.");
+  flags.Text("--address", settings.address, "IP address to listen on. Whoever can reach it can bind pods.");
+  flags.Number("--port", settings.port, 1, 65535, "Port to listen on.", "PORT");
   flags.Text("--kubeconfig", kubeconfig,
              "Kubeconfig file. Default: those in KUBECONFIG, else the pod's service account.");
   flags.Text("--log-level", log_level, "debug, info, warn or error.", "LOG_LEVEL");
+  flags.Text("--health-address", settings.health_address,
+             "IP address of a second /healthz and /readyz, for probes that cannot reach the first.");
+  flags.Number("--health-port", settings.health_port, 0, 65535, "Their port. 0 turns them off.");
+  flags.Number("--shutdown-delay", settings.shutdown_delay_seconds, 0, 60,
+               "Seconds to keep serving after SIGTERM, while a Service stops sending calls.");
+  flags.Switch("--webhook-only", settings.webhook_only, "Run the webhook without the extender.");
+  webhook::AddFlags(flags, settings.webhook);
   if (const auto status = flags.Parse(argc, argv)) return *status;
+  if (settings.webhook_only && !webhook::IsOn(settings.webhook)) {
+    return RefuseSettings(
+        kProgram,
+        "--webhook-only needs a certificate; give --webhook-cert and --webhook-key, or --webhook-secret");
+  }
 
   auto config =
-      log::Start(log_level).and_then([&] { return kube::LoadConfig(kube::DaemonSources(kubeconfig)); });
+      log::Start(log_level).and_then([&] { return webhook::Complete(settings.webhook); }).and_then([&] {
+        return kube::LoadConfig(kube::DaemonSources(kubeconfig));
+      });
   if (!config) return RefuseSettings(kProgram, config.error());
   BlockSignals();
-  return Serve(options, std::move(*config));
+  return Serve(settings, std::move(*config));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/version.h"
 #include "dialect/inspection.h"
+#include "http/health.h"
 
 namespace gpuslice::scheduler {
 namespace {
@@ -86,7 +87,7 @@ std::string Routes::Inspect(const std::string& only_node) const {
   books_.WithLedger([&](const Ledger& ledger) {
     for (const Node* node : error.empty() ? ledger.Nodes() : std::vector<const Node*>()) {
       if (only_node.empty() ? node->cards.empty() : node->name != only_node) continue;
-      inspected.push_back(gpuslice::Inspect(ledger, *node, node->unit));
+      inspected.push_back(gpuslice::Inspect(ledger, *node, node->units.gpushare));
     }
   });
   if (error.empty() && !only_node.empty() && inspected.empty()) {
@@ -104,8 +105,8 @@ http::Response Routes::Get(const std::string& path) const {
   if (path == kInspect) return JsonReply(Inspect(""));
   if (path.starts_with(kInspectNode)) return JsonReply(Inspect(path.substr(kInspectNode.size())));
   if (path == "/version") return {.body = std::string(Version())};
-  if (path == "/healthz") return http::Readiness("");
-  if (path == "/readyz") return http::Readiness(follower_.WhyNotReady());
+  if (auto probed = http::AnswerProbe(path, [this] { return follower_.WhyNotReady(); }))
+    return std::move(*probed);
   return {.status = 404,
           .body = "no such route; kube-scheduler's urlPrefix must end in /gpushare-scheduler\n"};
 }

@@ -1,11 +1,11 @@
 #include "scheduler/waker.h"
 
 #include "base/log.h"
+#include "dialect/records.h"
 
 namespace gpuslice::scheduler {
 namespace {
 
-constexpr const char* kRetryAnnotation = "gpuslice.io/retry";
 constexpr int kPatchesPerTick = 20;
 
 }  // namespace

@@ -9,12 +9,22 @@ import subprocess
 from pathlib import Path
 
 from . import web
-from .objects import pod
+from .objects import CARDS, pod
 from .waiting import until
 
 ROOT = Path(__file__).parents[2]
 PODS = "/api/v1/namespaces/default/pods"
 NODES = "/api/v1/nodes"
+PLUGINS = Path("/var/lib/kubelet/device-plugins")
+CHECKPOINT = PLUGINS / "kubelet_internal_checkpoint"
+
+
+def tool(*command, given=None, check=True):
+    """Runs kubectl, helm or the like. `given` is a manifest, or text, for its standard input."""
+    text = given if given is None or isinstance(given, str) else json.dumps(given)
+    result = subprocess.run(list(map(str, command)), input=text, capture_output=True, text=True, cwd=ROOT)
+    assert not check or result.returncode == 0, result.stderr
+    return result
 
 
 class Cluster:
@@ -60,14 +70,22 @@ class Cluster:
     def node(self, name="node1"):
         return self.call(f"{NODES}/{name}")
 
+    def node_annotations(self, name="node1"):
+        return self.node(name)["metadata"].get("annotations", {})
+
+    def record(self, name="node1"):
+        return json.loads(self.node_annotations(name).get(CARDS, "null"))
+
+    def patch_node(self, **metadata):
+        self.call(f"{NODES}/node1", "PATCH", {"metadata": metadata})
+
     def allocatable(self, resource):
         return self.node()["status"]["allocatable"].get(resource, "0")
 
     def bound_node(self, name):
         return until(lambda: self.pod(name)["spec"].get("nodeName"), f"{name} to be bound")
 
-    def environment(self, name, container="main"):
-        """What the running container really received."""
+    def output(self, name, container="main"):
 
         def log():
             status = self.pod(name)["status"]
@@ -76,11 +94,16 @@ class Cluster:
             text = self.text(f"{PODS}/{name}/log?container={container}")
             return text if "END\n" in text else None
 
-        lines = until(log, f"{container} of {name} to start").splitlines()
+        return until(log, f"{container} of {name} to start")
+
+    def environment(self, name, container="main"):
+        """What the running container really received."""
+        lines = self.output(name, container).splitlines()
         return dict(line.split("=", 1) for line in lines if "=" in line)
 
     def card(self, name, container="main"):
-        return self.environment(name, container)["NVIDIA_VISIBLE_DEVICES"]
+        variables = self.environment(name, container)
+        return variables.get("GPUSLICE_CARDS", variables["NVIDIA_VISIBLE_DEVICES"])
 
     def admission_failure(self, name):
         until(lambda: self.pod(name)["status"]["phase"] == "Failed", f"{name} to fail")
@@ -102,7 +125,41 @@ class Cluster:
         return until(find, f"an event with {text!r}")
 
     def kubelet_pods(self):
-        return [item["metadata"]["name"] for item in self.call(f"{NODES}/node1/proxy/pods")["items"] or []]
+        pods = [item["metadata"] for item in self.call(f"{NODES}/node1/proxy/pods")["items"] or []]
+        return [each["name"] for each in pods if each["namespace"] == "default"]
+
+    def checkpoint(self):
+        return json.loads(CHECKPOINT.read_text())["Data"]
+
+    def restart_kubelet(self, forgetting_devices=False):
+        """A kubelet otherwise takes five minutes to forget a plugin that has gone."""
+        with self.stopped("kubelet"):
+            if forgetting_devices:
+                CHECKPOINT.unlink(missing_ok=True)
+        # A new kubelet frees no devices of deleted pods until it has taken in its first list.
+        self.create(pod("first", nodeName="node1"))
+        self.environment("first")
+        self.delete_pod("first")
+        until(lambda: "first" not in self.kubelet_pods(), "the kubelet to drop the pod")
+
+    def leave_node_bare(self):
+        """Call it when no plugin runs. It removes what they and the tests have left on the node."""
+
+        devices = self.checkpoint()["RegisteredDevices"] if CHECKPOINT.exists() else []
+        until(lambda: all(self.allocatable(name) == "0" for name in devices), "the offers to end")
+        metadata = self.node()["metadata"]
+        self.patch_node(
+            **{
+                kind: {
+                    key: None
+                    for key in metadata.get(kind, {})
+                    if key.startswith("node-role") or "kubernetes.io/" not in key
+                }
+                for kind in ("annotations", "labels")
+            }
+        )
+        left = dict.fromkeys(name for name in self.node()["status"]["capacity"] if "/" in name)
+        self.call(f"{NODES}/node1/status", "PATCH", {"status": {"capacity": left, "allocatable": left}})
 
     def control(self, verb, *arguments):
         subprocess.run([ROOT / "tools/cluster", verb, self.folder, *arguments], check=True)
@@ -140,14 +197,11 @@ class Cluster:
 
     def _restart_watchers(self):
         """Their watches come back one by one over half a minute, so the next test would meet stale caches."""
-        for program in ["scheduler"] if self.why_no_kubelet else ["scheduler", "kubelet"]:
+        for program in ("scheduler", "controllers"):
             self.control("stop", program)
             self.control("start", program)
         if not self.why_no_kubelet:
-            # A new kubelet frees no devices of deleted pods until it has taken in its first list.
-            self.create(pod("first", nodeName="node1"))
-            self.environment("first")
-            self._delete_what_tests_made()
+            self.restart_kubelet()
 
 
 def write_kubeconfig(path, cluster, user):

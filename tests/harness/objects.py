@@ -10,10 +10,26 @@ COMPUTE = "gpuslice.io/compute"
 CARDS = "gpuslice.io/cards"
 PLACEMENT = "gpuslice.io/placement"
 ALIYUN = "ALIYUN_COM_GPU_MEM_"
+VOLCANO_MEMORY = "volcano.sh/gpu-memory"
+VOLCANO_NUMBER = "volcano.sh/gpu-number"
+VGPU_NUMBER = "volcano.sh/vgpu-number"
+VGPU_MEMORY = "volcano.sh/vgpu-memory"
+VGPU_CORES = "volcano.sh/vgpu-cores"
+NVIDIA_GPU = "nvidia.com/gpu"
 GIB = 1 << 30
+
+# What the kubelet offers for each of the agent's --spellings.
+OFFERS = {
+    "aliyun": [MEM],
+    "volcano": [VOLCANO_MEMORY, VOLCANO_NUMBER],
+    "volcano-vgpu": [VGPU_NUMBER, VGPU_MEMORY, VGPU_CORES],
+    "hami": [NVIDIA_GPU],
+}
+EVERY_SPELLING = ["--spellings", ",".join(OFFERS)]
 
 # A pod with this scheduler waits until the test binds it.
 BY_HAND = {"schedulerName": "by-hand"}
+ON_NODE = {"nodeName": "node1"}
 
 
 def uuid(index):
@@ -25,10 +41,18 @@ def ours(memory=None, gpus=1, compute=None):
     return {name: amount for name, amount in limits.items() if amount is not None}
 
 
-def container(name, limits, ends=False, **fields):
-    """It prints its environment. A number for `limits` is an amount in gpushare's spelling."""
+def hami(**amounts):
+    return {"nvidia.com/" + name.replace("_", "-"): amount for name, amount in amounts.items()}
+
+
+def vgpu(**amounts):
+    return {"volcano.sh/vgpu-" + name.replace("_", "-"): amount for name, amount in amounts.items()}
+
+
+def container(name, limits, ends=False, first="true", **fields):
+    """It runs `first` and prints its environment. A number for `limits` is in gpushare's spelling."""
     limits = {MEM: limits} if isinstance(limits, int) else limits
-    script = "env; echo END" + ("" if ends else "; trap exit TERM; sleep 99999 & wait")
+    script = f"{first}; env; echo END" + ("" if ends else "; trap exit TERM; sleep 99999 & wait")
     return {
         "name": name,
         "image": "busybox:stable",

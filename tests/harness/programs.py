@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import web
 from .cluster import ROOT
-from .objects import GPUS, MEM
+from .objects import GPUS, OFFERS
 from .waiting import until
 
 BIN = ROOT / "build/bin"
@@ -85,9 +85,9 @@ class Program:
 
 
 class Extender(Program):
-    def __init__(self, **variables):
+    def __init__(self, *flags, **variables):
         port = variables.setdefault("PORT", os.environ["PORT"])
-        super().__init__("gpuslice-scheduler", [], variables, port or 32766)
+        super().__init__("gpuslice-scheduler", flags, variables, port or 32766)
 
     def post(self, verb, body):
         status, text = web.call(f"http://127.0.0.1:{self.port}/gpushare-scheduler/{verb}", "POST", body)
@@ -132,17 +132,26 @@ class Agent(Program):
     def __init__(self, cluster, *arguments, **variables):
         self.cluster = cluster
         port = int(arguments[arguments.index("--health-port") + 1]) if "--health-port" in arguments else 32765
+        spellings = arguments[arguments.index("--spellings") + 1] if "--spellings" in arguments else "aliyun"
+        self.resources = [GPUS, *(name for spelling in spellings.split(",") for name in OFFERS[spelling])]
         super().__init__("gpuslice-agent", arguments, {"NODE_NAME": "node1"} | variables, port)
 
     def wait_offering(self):
         self.wait_ready()
         until(
-            lambda: all(self.cluster.allocatable(name) != "0" for name in (MEM, GPUS)), "the kubelet's offer"
+            lambda: all(self.cluster.allocatable(name) != "0" for name in self.resources),
+            "the kubelet's offer",
         )
         return self
 
     def wait_withdrawn(self):
-        until(lambda: all(self.cluster.allocatable(name) == "0" for name in (MEM, GPUS)), "the offer to end")
+        until(
+            lambda: all(self.cluster.allocatable(name) == "0" for name in self.resources), "the offer to end"
+        )
+
+    def leave(self):
+        self.stop()
+        self.wait_withdrawn()
 
     def restart(self):
         self.kill()

@@ -4,9 +4,9 @@ import time
 PATIENCE = 90
 
 
-def until(condition, what=None):
+def until(condition, what=None, patience=PATIENCE):
     """Returns the condition's first true value. An AssertionError or OSError counts as not yet."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while True:
         try:
             if last := condition():

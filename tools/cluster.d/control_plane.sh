@@ -22,8 +22,10 @@ END
 }
 
 write_scheduler_config() {
+  local version=v1
+  [[ $(kube-scheduler --version) != *v1.2[34].* ]] || version=v1beta3
   cat <<END
-apiVersion: kubescheduler.config.k8s.io/v1
+apiVersion: kubescheduler.config.k8s.io/$version
 kind: KubeSchedulerConfiguration
 clientConnection: {kubeconfig: "$KUBECONFIG", qps: 5000, burst: 5000}
 leaderElection: {leaderElect: false}
@@ -33,18 +35,22 @@ END
 
 start_control_plane() {
   local etcd=http://127.0.0.1:$((CLUSTER_API_PORT + 1)) peer=http://127.0.0.1:$((CLUSTER_API_PORT + 2))
+  # With no kube-proxy, pods reach the API server because it listens at its Service's own address and port,
+  # and it reaches webhooks by their pods' addresses.
+  local address=0.0.0.0
+  [ -z "$CLUSTER_NO_KUBELET" ] || address=127.0.0.1
   write_credentials
   run etcd etcd --data-dir "$dir/etcd" --listen-client-urls "$etcd" --advertise-client-urls "$etcd" \
     --listen-peer-urls "$peer" --initial-advertise-peer-urls "$peer" --initial-cluster "default=$peer" \
     --unsafe-no-fsync
   # Nothing here taints or evicts for a node's conditions, so Node objects with no kubelet stay usable.
   run apiserver kube-apiserver --etcd-servers "$etcd" --cert-dir "$dir/certs" \
-    --bind-address 127.0.0.1 --secure-port "$CLUSTER_API_PORT" --advertise-address 127.0.0.1 \
+    --bind-address "$address" --secure-port "$CLUSTER_API_PORT" --advertise-address 127.0.0.1 \
     --endpoint-reconciler-type none --token-auth-file "$dir/tokens.csv" --client-ca-file "$dir/client-ca.crt" \
     --authorization-mode RBAC --allow-privileged --disable-admission-plugins TaintNodesByCondition \
     --service-account-key-file "$dir/accounts.key" --service-account-signing-key-file "$dir/accounts.key" \
     --service-account-issuer https://kubernetes.default.svc --service-cluster-ip-range 10.96.0.0/16 \
-    --kubelet-preferred-address-types InternalIP
+    --kubelet-preferred-address-types InternalIP --enable-aggregator-routing
   wait_for "the API server" kubectl get --raw /readyz
 
   run controllers kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Sourced by tools/cluster: containerd and the kubelet, kept apart from the host.
-: "${dir:?}"
+: "${dir:?}" "${root:?}"
 
 # The kubelet refuses a loopback address, so the node gets this one on its private interface.
 node_address=10.244.255.1
@@ -9,6 +9,7 @@ isolate() {
   local path knob
   busybox ip link set lo up
   busybox ip addr add "$node_address/32" dev lo
+  busybox ip addr add 10.96.0.1/32 dev lo
   mount --make-rshared /
   mount -t tmpfs none /run
   mount -t tmpfs none /var/log
@@ -29,28 +30,34 @@ isolate() {
 }
 
 # Like NVIDIA's CUDA images, this one asks for every card unless something overrides it.
-import_image() {
-  local image=$dir/image applet
-  mkdir -p "$image/root/bin"
-  cp "$(type -P busybox)" "$image/root/bin/"
-  for applet in sh env sleep cat ls grep sort true; do ln -s busybox "$image/root/bin/$applet"; done
-  tar -C "$image/root" -cf "$image/layer.tar" .
-  cat >"$image/config.json" <<END
-{"architecture": "amd64", "os": "linux",
- "config": {"Env": ["PATH=/bin", "NVIDIA_VISIBLE_DEVICES=all"],
-            "Cmd": ["sh", "-c", "trap exit TERM; sleep 999999 & wait"]},
- "rootfs": {"type": "layers", "diff_ids": ["sha256:$(sha256sum <"$image/layer.tar" | cut -c1-64)"]}}
-END
-  echo '[{"Config": "config.json", "RepoTags": ["busybox:stable"], "Layers": ["layer.tar"]}]' \
-    >"$image/manifest.json"
-  tar -C "$image" -c manifest.json config.json layer.tar | ctr -n k8s.io images import -
+import_busybox() {
+  local image=$dir/busybox applet
+  mkdir -p "$image/bin"
+  cp "$(type -P busybox)" "$image/bin/"
+  for applet in sh env sleep cat ls grep sort true; do ln -s busybox "$image/bin/$applet"; done
+  write_image "$image" busybox:stable '{"Env": ["PATH=/bin", "NVIDIA_VISIBLE_DEVICES=all"],
+    "Cmd": ["sh", "-c", "trap exit TERM; sleep 999999 & wait"]}' 1 | ctr -n k8s.io images import -
+}
+
+load() {
+  local image=$dir/kube-scheduler-image program name
+  ctr -n k8s.io images import "$1" >/dev/null
+  program=$(type -P kube-scheduler)
+  name=$(helm template "$root/chart" --kube-version "$(kube-scheduler --version | cut -d ' ' -f 2)" \
+    --set webhook.enabled=false | sed -n 's/.*image: "\(.*kube-scheduler.*\)"/\1/p')
+  mkdir -p "$image"/{bin,lib64}
+  cp "$program" "$image/bin/"
+  cp -L /lib64/ld-linux-x86-64.so.2 "$image/lib64/"
+  { ldd "$program" 2>/dev/null || true; } | sed -n 's|.* => \(/\S*\) .*|\1|p' | xargs -r cp -Lt "$image/lib64"
+  write_image "$image" "$name" '{"Env": ["PATH=/bin", "LD_LIBRARY_PATH=/lib64"]}' 1 |
+    ctr -n k8s.io images import - >/dev/null
 }
 
 start_containerd() {
   mkdir -p "$dir/cni"
   cat >"$dir/cni/10-pods.conflist" <<END
 {"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "pods0", "isGateway": true,
- "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"}}]}
+ "ipam": {"type": "host-local", "subnet": "10.244.0.0/24", "routes": [{"dst": "0.0.0.0/0"}]}}]}
 END
   cat >"$dir/containerd.toml" <<END
 version = 2
@@ -67,10 +74,11 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
 END
   run containerd containerd --config "$dir/containerd.toml"
   wait_for containerd ctr version
-  import_image
+  import_busybox
 }
 
 start_node() {
+  local runtime=(--container-runtime-endpoint unix:///run/containerd/containerd.sock)
   start_containerd
   mkdir -p "$dir/static-pods"
   cat >"$dir/kubelet.yaml" <<END
@@ -78,7 +86,6 @@ apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 featureGates: {KubeletInUserNamespace: true}
 address: $node_address
-containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 staticPodPath: "$dir/static-pods"
 volumePluginDir: "$dir/volume-plugins"
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
@@ -93,7 +100,8 @@ imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi}
 nodeStatusUpdateFrequency: 1s
 END
-  run kubelet kubelet --config "$dir/kubelet.yaml" --kubeconfig "$KUBECONFIG" \
+  [[ $(kubelet --version) != *v1.23.* ]] || runtime+=(--container-runtime remote)
+  run kubelet kubelet "${runtime[@]}" --config "$dir/kubelet.yaml" --kubeconfig "$KUBECONFIG" \
     --hostname-override "$NODE_NAME" --node-ip "$node_address"
   wait_for "the node" kubectl wait --for condition=Ready "node/$NODE_NAME" --timeout 0
 }

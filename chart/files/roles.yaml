@@ -1,0 +1,29 @@
+# The rights of the extender and the agent. The chart grants these; for programs that you run yourself, bind each
+# role to the user that the program runs as.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuslice-scheduler
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuslice-agent
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+# Optional: with it the scheduler honours gpushare's unhealthy-gpu-<node> ConfigMaps.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpuslice-scheduler
+  namespace: kube-system
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}

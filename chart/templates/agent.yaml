@@ -1,0 +1,77 @@
+{{- $it := list . "agent" }}
+{{- $agent := .Values.agent }}
+{{- $cards := .Values.simulate }}
+{{- if kindIs "bool" $cards }}{{ $cards = ternary "T4:16Gi,T4:16Gi" "" $cards }}{{ end }}
+{{- $cards = join "," $cards }}
+{{- $privileged := or $agent.privileged .Values.driverRoot (ne $agent.deviceListStrategy "envvar") }}
+{{- $countsTotal := and (include "gpuslice.isDropIn" .) (not $cards) }}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {{- include "gpuslice.metadata" $it | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- include "gpuslice.selector" $it | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "gpuslice.labels" $it | nindent 8 }}
+    spec:
+      {{- include "gpuslice.podBasics" $it | nindent 6 }}
+      {{- include "gpuslice.nodeSelector" (or $agent.nodeSelector (ternary (dict) (dict "gpuslice.io/enabled" "true") (ne $cards ""))) | nindent 6 }}
+      {{- with .Values.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
+      containers:
+        - name: agent
+          {{- include "gpuslice.image" . | nindent 10 }}
+          command:
+            - gpuslice-agent
+            - --spellings={{ .Values.spellings | default (list "gpuslice") | join "," }}
+            - --memory-unit={{ .Values.memoryUnit }}
+            - --gpu-memory-factor={{ $agent.gpuMemoryFactor }}
+            - --device-split-count={{ $agent.deviceSplitCount }}
+            - --device-list-strategy={{ $agent.deviceListStrategy }}
+            - {{ print "--cdi-kind=" $agent.cdiKind | quote }}
+            - --card-size={{ $agent.cardSize | default (ternary "usable" "total" (empty $countsTotal)) }}
+            - --health-address=$(POD_IP)
+            {{- range $flag, $value := dict "simulate" $cards "driver-root" .Values.driverRoot "reserve-memory" $agent.reserveMemory }}
+            {{- with $value }}
+            - {{ print "--" $flag "=" . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- range $agent.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            {{- include "gpuslice.env" . | nindent 12 }}
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            {{- if not $cards }}
+            # With these, NVIDIA's runtime brings in NVML and every card.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            {{- end }}
+          {{- include "gpuslice.probes" (dict "port" 32765) | nindent 10 }}
+          resources: {{ toJson $agent.resources }}
+          securityContext:
+            runAsUser: 0 # The kubelet's sockets are root's.
+            readOnlyRootFilesystem: true
+            {{- if $privileged }}
+            privileged: true
+            {{- else }}
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            {{- end }}
+          volumeMounts:
+            - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
+            - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            {{- with .Values.driverRoot }}
+            # The driver may be installed, and its device nodes made, after the agent has started.
+            - {name: driver, mountPath: {{ quote . }}, readOnly: true, mountPropagation: HostToContainer}
+            - {name: dev, mountPath: /dev}
+            {{- end }}
+      volumes:
+        - {name: device-plugins, hostPath: {path: {{ quote $agent.devicePluginDir }}, type: Directory}}
+        - {name: pod-resources, hostPath: {path: {{ print .Values.kubeletRoot "/pod-resources" | clean | quote }}, type: Directory}}
+        {{- with .Values.driverRoot }}
+        - {name: driver, hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}}
+        - {name: dev, hostPath: {path: /dev}}
+        {{- end }}

@@ -1,0 +1,59 @@
+{{- /* Takes root, account, kind, suffix and space, and either the rules of a new role or the name of a built-in one. */}}
+{{- define "gpuslice.grant" }}
+{{- $name := print .root.Release.Name ":" .suffix }}
+{{- $metadata := dict "name" $name "labels" (include "gpuslice.labels" (list .root .account) | fromYaml) }}
+{{- with .space }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+{{- with .rules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $.kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- range . }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ .kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ .builtIn | default $name | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "gpuslice.name" (list .root .account) }}, namespace: {{ quote .root.Release.Namespace }}}
+{{- end }}
+
+{{- range compact (list "agent" "scheduler" (and (include "gpuslice.hasWebhook" .) "webhook")) }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "gpuslice.metadata" (list $ .) | nindent 2 }}
+{{- end }}
+
+{{- range splitList "\n---\n" (.Files.Get "files/roles.yaml") }}
+{{- $role := fromYaml . }}
+{{- $account := trimPrefix "gpuslice-" $role.metadata.name }}
+{{- include "gpuslice.grant" (dict "root" $ "account" $account "suffix" $account "kind" $role.kind "space" $role.metadata.namespace "rules" $role.rules) }}
+{{- end }}
+
+{{- if not (include "gpuslice.isDropIn" .) }}
+{{- /* The cluster's own roles follow what each version of kube-scheduler watches. They let it create any Lease. */}}
+{{- $scheduler := dict "root" . "account" "scheduler" }}
+{{- range list "kube-scheduler" "volume-scheduler" }}
+{{- include "gpuslice.grant" (merge (dict "kind" "ClusterRole" "suffix" . "builtIn" (print "system:" .)) $scheduler) }}
+{{- end }}
+{{- include "gpuslice.grant" (merge (dict "kind" "Role" "suffix" "authentication-reader" "space" "kube-system" "builtIn" "extension-apiserver-authentication-reader") $scheduler) }}
+{{- $lease := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list (include "gpuslice.name" (list . "scheduler"))) "verbs" (list "get" "update") }}
+{{- include "gpuslice.grant" (merge (dict "kind" "Role" "suffix" "lease" "space" .Release.Namespace "rules" (list $lease)) $scheduler) }}
+{{- end }}
+
+{{- if include "gpuslice.hasWebhook" . }}
+{{- $webhook := dict "root" . "account" "webhook" "suffix" "webhook" }}
+{{- $rules := list (dict "apiGroups" (list "") "resources" (list "nodes") "verbs" (list "list" "watch")) }}
+{{- if not .Values.webhook.certManager.enabled }}
+{{- $own := dict "resourceNames" (list (include "gpuslice.name" (list . "webhook"))) "verbs" (list "get" "patch") }}
+{{- $rules = append $rules (merge (dict "apiGroups" (list "admissionregistration.k8s.io") "resources" (list "mutatingwebhookconfigurations")) $own) }}
+{{- $secret := merge (dict "apiGroups" (list "") "resources" (list "secrets")) $own }}
+{{- include "gpuslice.grant" (merge (dict "kind" "Role" "space" .Release.Namespace "rules" (list $secret)) $webhook) }}
+{{- end }}
+{{- include "gpuslice.grant" (merge (dict "kind" "ClusterRole" "rules" $rules) $webhook) }}
+{{- end }}

@@ -1,0 +1,118 @@
+# own-scheduler runs a second kube-scheduler for GPU pods, and works on managed clusters too.
+# drop-in runs the extender on each control-plane node, where gpushare's scheduler entry already points.
+mode: own-scheduler
+
+# Whose pods to run besides ours: any of aliyun, volcano, volcano-vgpu and hami.
+spellings: [aliyun]
+
+# What one of aliyun.com/gpu-mem stands for: GiB or MiB.
+memoryUnit: GiB
+
+# Simulated cards on every node, in place of a driver: true for two of 16 GiB, or a list such as [T4:16Gi, L4:24Gi].
+simulate: false
+
+# No image is published. ./dev package builds it, and docs/install.md has the command that pushes it.
+image:
+  registry: ""
+  repository: gpuslice
+  tag: "" # Default: the chart's appVersion.
+  pullPolicy: IfNotPresent
+  pullSecrets: [] # Names of Secrets.
+
+# For the agent and for GPU pods, where NVIDIA's runtime is not the nodes' default. Usually nvidia.
+runtimeClassName: ""
+
+# The kubelet's --root-dir.
+kubeletRoot: /var/lib/kubelet
+
+# The host folder that the driver is installed in, for nodes with no NVIDIA runtime to bring it into the agent.
+driverRoot: ""
+
+# Default: a class of the chart's own, with the highest priority that is not reserved for the system.
+priorityClassName: ""
+
+# From Kubernetes 1.30: let only the chart's accounts change gpuslice's records on pods and nodes.
+protectRecords: true
+
+logLevel: info
+
+# For every container, such as a proxy, or KUBERNETES_SERVICE_HOST where Services have no route.
+extraEnv: []
+
+agent:
+  # Default: the nodes labelled gpuslice.io/enabled=true or, with simulate, every Linux node.
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+  # How a card reaches its container: envvar, volume-mounts, cdi-cri, cdi-annotations or device-nodes.
+  deviceListStrategy: envvar
+  cdiKind: nvidia.com/gpu
+  # usable leaves out the driver's own reserve. Default: usable, but total for drop-in, as gpushare counts.
+  cardSize: ""
+  # Held back on each card, such as 512Mi.
+  reserveMemory: ""
+  # The MiB that one of volcano.sh/gpu-memory or volcano.sh/vgpu-memory stands for.
+  gpuMemoryFactor: 1
+  # How many of nvidia.com/gpu and volcano.sh/vgpu-number a card offers.
+  deviceSplitCount: 10
+  # The kubelet keeps this folder here whatever its --root-dir is, unless the distribution has patched it.
+  devicePluginDir: /var/lib/kubelet/device-plugins
+  # It is privileged anyway with driverRoot, or with a strategy other than envvar. SELinux may need it too.
+  privileged: false
+  extraArgs: []
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}
+
+scheduler:
+  # The schedulerName that the webhook gives GPU pods.
+  name: gpuslice
+  # With more than one, they elect a leader. Drop-in runs one on each control-plane node instead.
+  replicas: 1
+  # Default for drop-in: the nodes with a control-plane or master role label.
+  nodeSelector: {}
+  tolerations:
+    - {key: CriticalAddonsOnly, operator: Exists}
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+    - {key: node-role.kubernetes.io/master, operator: Exists}
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+
+kubeScheduler:
+  image:
+    registry: registry.k8s.io
+    repository: kube-scheduler
+    tag: "" # Default: the cluster's version.
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
+dropIn:
+  port: 32766
+  # For a scheduler entry that names the node's address. Whoever can reach the port can then bind pods.
+  listenOnAllAddresses: false
+
+webhook:
+  # It needs Kubernetes 1.28. Without it, GPU pods must give their own card count and schedulerName.
+  enabled: true
+  replicas: 2
+  # Schedulers whose GPU pods are routed too, besides default-scheduler and, with hami, hami-scheduler.
+  routeFrom: []
+  # Left alone, besides the release's own.
+  excludeNamespaces: [kube-system]
+  # Hide every card from containers that ask for none. Exclude the namespaces of GPU monitors and drivers first.
+  hideCards: false
+  # Private clusters' firewalls let the control plane reach this port. The next one serves the probes.
+  port: 10250
+  # For a control plane that cannot reach pods' addresses. Choose another port with it.
+  hostNetwork: false
+  certManager:
+    # Without it, the webhook makes and renews its own certificate.
+    enabled: false
+    # Default: an authority of the chart's own. Yours must put its ca.crt in the Secret.
+    issuerRef: {}
+  nodeSelector: {}
+  tolerations:
+    - {key: CriticalAddonsOnly, operator: Exists}
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+    - {key: node-role.kubernetes.io/master, operator: Exists}
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}

@@ -1,0 +1,37 @@
+# Two replicas of a model server, each with 6 GiB of a card, and on different nodes where that is possible.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: inference-server
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: inference-server}
+  template:
+    metadata:
+      labels: {app: inference-server}
+      annotations:
+        gpuslice.io/use-models: L4, A10, A10G # All have about 22 GiB.
+        gpuslice.io/node-policy: spread
+    spec:
+      containers:
+        - name: vllm
+          image: vllm/vllm-openai:v0.11.0
+          # vLLM takes this fraction of the whole card, so it must come to no more than the share.
+          args: [--model, Qwen/Qwen2.5-0.5B-Instruct, --gpu-memory-utilization, "0.22"]
+          readinessProbe:
+            httpGet: {path: /health, port: 8000}
+          resources:
+            limits:
+              gpuslice.io/memory: 6Gi
+              gpuslice.io/gpus: 1
+              gpuslice.io/compute: 25
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: inference-server
+spec:
+  selector: {app: inference-server}
+  ports:
+    - port: 8000

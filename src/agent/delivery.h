@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "dialect/fields.h"
+
+// How a card reaches its container.
+namespace gpuslice::agent {
+
+// Holds the cards' UUIDs wherever NVIDIA_VISIBLE_DEVICES does not.
+inline constexpr const char* kCardsVariable = "GPUSLICE_CARDS";
+
+struct DeliveryOptions {
+  enum class Strategy : std::uint8_t { kVariable, kVolumeMounts, kCdiDevices, kCdiAnnotations, kDeviceNodes };
+
+  Strategy strategy = Strategy::kVariable;
+  std::string cdi_kind = "nvidia.com/gpu";
+  std::string driver_root;  // On the host. The agent must see it at the same path.
+};
+
+// Takes the names that NVIDIA's own plugin gives the strategies, and device-nodes.
+Result<DeliveryOptions::Strategy> ParseStrategy(std::string_view name);
+
+// The reply to one Allocate.
+struct Delivery {
+  TextMap variables;
+  TextMap mounts;   // Host paths by container path. All are read-only.
+  TextMap devices;  // The same.
+  TextMap annotations;
+  std::vector<std::string> cdi_devices;
+};
+
+Delivery Deliver(const ContainerRequest& container, const Placement& located, const Node& node,
+                 const DeliveryOptions& options);
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "agent/node_pods.h"
+
+// What an agent finds on its node at start, left by an earlier agent or by another system's plugin.
+namespace gpuslice::agent {
+
+struct Inheritance {
+  std::map<std::string, std::set<std::string>> held;  // The device IDs that pods hold, by resource.
+  std::set<std::string> registered;                   // The resources that the kubelet takes for devices.
+};
+
+// `pods` is none when the API server did not answer. Every pod in the checkpoint then counts as running.
+// Fails if a pod counts in a finer unit than the node's: the kubelet compares bare counts, so the pod's would
+// be more than the node has.
+Result<Inheritance> Inherit(const Checkpoint& checkpoint, const std::optional<Pods>& pods, const Node& node);
+
+}  // namespace gpuslice::agent

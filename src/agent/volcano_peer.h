@@ -1,0 +1,43 @@
+#pragma once
+
+#include "agent/node_publisher.h"
+#include "dialect/volcano.h"
+#include "dialect/volcano_vgpu.h"
+
+namespace gpuslice::agent {
+
+// Does for Volcano's scheduler what its plugins do on the Node object: answers the handshake and releases the
+// node lock. It does nothing for a spelling that is off.
+class VolcanoPeer {
+ public:
+  VolcanoPeer(const Node& node, const NodePublisher& publisher, kube::Client& client)
+      : node_(node), publisher_(publisher), client_(client) {}
+
+  // The pod has been served or has failed, so the lock that was taken for it can go.
+  void Settled(const Pod& pod);
+
+  // Call it regularly, from the thread that calls Settled. It blocks on the API server.
+  void Tick();
+
+ private:
+  struct Lock {
+    Spelling spelling;
+    const char* annotation;
+    std::string value;  // As last seen.
+    Time release_at;
+    Time settled_until;  // The node's watch can be behind the pod's, and show the lock only afterwards.
+  };
+
+  static bool IsDue(Lock& lock, const TextMap& annotations, Time now);
+
+  const Node& node_;
+  const NodePublisher& publisher_;
+  kube::Client& client_;
+  std::vector<Lock> locks_ = {{.spelling = Spelling::kVolcano, .annotation = volcano::kLock},
+                              {.spelling = Spelling::kVolcanoVgpu, .annotation = volcano_vgpu::kLock}};
+  std::optional<Time> last_handshake_;
+  Time next_try_;
+  log::RecurringProblem trouble_{"Volcano's scheduler is answered again"};
+};
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,1 @@
+gpuslice_folder(USES base model dialect kube http PRIVATE absl::strings)

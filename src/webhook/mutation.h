@@ -1,0 +1,30 @@
+#pragma once
+
+#include <set>
+
+#include "dialect/fields.h"
+
+// What the webhook does to a new pod. No I/O happens here, and doing it twice changes nothing more.
+namespace gpuslice::webhook {
+
+struct Rules {
+  Spellings spellings = DefaultSpellings();  // Pods of the others are left alone.
+  std::string scheduler;                     // Where GPU pods are routed. Empty: nowhere.
+  std::vector<std::string> routed_from;
+  std::string runtime_class;
+};
+
+struct Outcome {
+  JsonArray patch;  // A JSON Patch.
+  std::vector<std::string> warnings;
+  std::string refusal;
+};
+
+// `status_only` has the resources that some node cannot list as devices.
+Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only);
+
+// Hides every card from the containers that ask for none, to which a CUDA image would otherwise show them
+// all.
+Outcome HideCards(const Json& pod, const Rules& rules);
+
+}  // namespace gpuslice::webhook

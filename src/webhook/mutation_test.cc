@@ -1,0 +1,65 @@
+#include "webhook/mutation.h"
+
+#include <gmock/gmock.h>
+
+#include "webhook/certificate.h"
+
+namespace gpuslice::webhook {
+namespace {
+
+using namespace std::chrono_literals;
+
+Json PodJson(const std::string& limits, const std::string& metadata = "{}") {
+  return ParseJson(R"({"metadata": )" + metadata + R"(, "spec": {"schedulerName": "default-scheduler",
+      "initContainers": [{"name": "proxy"}], "containers": [{"name": "main", "resources": {"limits": {)" +
+                   limits + R"(}}, "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}]}})")
+      .value();
+}
+
+Json Patched(Json pod, const Outcome& outcome) {
+  for (const Json& step : outcome.patch) pod.set_at_pointer(TextOf(At(step, "path")), At(step, "value"));
+  return pod;
+}
+
+Rules Routing() {
+  return {.scheduler = "gpuslice", .routed_from = {"default-scheduler"}, .runtime_class = "nvidia"};
+}
+
+TEST(Webhook, ASecondCallChangesNothing) {
+  Json pod = PodJson(R"("gpuslice.io/memory": "4Gi")");
+  pod = Patched(pod, PrepareGpuPod(pod, Routing(), {}));
+  pod = Patched(pod, HideCards(pod, Routing()));
+  EXPECT_EQ(pod.at_pointer("/spec/containers/0/resources/limits/gpuslice.io~1gpus"), "1");
+  EXPECT_EQ(pod.at_pointer("/spec/initContainers/0/env/0/value"), "void");
+  EXPECT_TRUE(PrepareGpuPod(pod, Routing(), {}).patch.empty());
+  EXPECT_TRUE(HideCards(pod, Routing()).patch.empty());
+}
+
+TEST(Webhook, LeavesAloneWhatIsNotOurs) {
+  for (const Json& pod : {PodJson(R"("nvidia.com/gpu": "1")"), PodJson(R"("volcano.sh/gpu-memory": "16Gi")"),
+                          PodJson(R"("nvidia.com/mig-1g.5gb": "1")"),
+                          PodJson(R"("aliyun.com/gpu-mem": "4")",
+                                  R"({"annotations": {"kubernetes.io/config.mirror": "x"}})")}) {
+    const Outcome outcome = PrepareGpuPod(pod, Routing(), {});
+    EXPECT_TRUE(outcome.patch.empty() && outcome.refusal.empty()) << pod;
+    EXPECT_TRUE(HideCards(pod, Routing()).patch.empty()) << pod;
+  }
+  EXPECT_THAT(
+      PrepareGpuPod(PodJson(R"("nvidia.com/gpu": "1", "gpuslice.io/memory": "4Gi")"), Routing(), {}).refusal,
+      testing::HasSubstr("write gpuslice.io/gpus in its place"));
+}
+
+TEST(Certificate, ServesOnlyItsHostWithItsKeyAndForItsLifetime) {
+  for (const char* host : {"hook.space.svc", "127.0.0.1", "::1"}) {
+    const KeyPair pair = MakeSelfSigned(host, 9h).value();
+    EXPECT_TRUE(WillServe(pair, host, 3h));
+    EXPECT_FALSE(WillServe(pair, host, 10h));
+    EXPECT_FALSE(WillServe(pair, "other.space.svc", 3h));
+    EXPECT_FALSE(
+        WillServe({.certificate = pair.certificate, .key = MakeSelfSigned(host, 9h).value().key}, host, 3h));
+  }
+  EXPECT_FALSE(WillServe({}, "host", 0s));
+}
+
+}  // namespace
+}  // namespace gpuslice::webhook

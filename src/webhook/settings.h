@@ -1,0 +1,29 @@
+#pragma once
+
+#include "base/flags.h"
+#include "webhook/mutation.h"
+
+namespace gpuslice::webhook {
+
+struct Settings {
+  std::string address = "0.0.0.0";
+  int port = 8443;
+  std::string certificate_file;
+  std::string key_file;
+  std::string secret;  // NAMESPACE/NAME.
+  int lifetime_seconds = 365 * 24 * 3600;
+  std::string spellings = "aliyun";
+  std::string routed_from = "default-scheduler";
+  Rules rules;  // Complete fills in the two above.
+};
+
+void AddFlags(Flags& flags, Settings& settings);
+
+// Call it once the flags are parsed.
+Result<> Complete(Settings& settings);
+
+inline bool IsOn(const Settings& settings) {
+  return !settings.certificate_file.empty() || !settings.secret.empty();
+}
+
+}  // namespace gpuslice::webhook

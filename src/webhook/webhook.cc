@@ -1,0 +1,116 @@
+#include "webhook/webhook.h"
+
+#include "base/files.h"
+#include "base/text.h"
+#include "base/threads.h"
+#include "dialect/node.h"
+#include "webhook/review.h"
+
+namespace gpuslice::webhook {
+
+using namespace std::chrono_literals;
+
+Webhook::Webhook(Settings settings, const std::shared_ptr<kube::Login>& login)
+    : settings_(std::move(settings)), client_(login), nodes_(login, kube::AllNodes(), 30s, NodeSubscriber()) {
+  if (const std::vector<std::string> parts = Split(settings_.secret, '/'); parts.size() == 2) {
+    keeper_.emplace(client_, parts[0], parts[1], std::chrono::seconds(settings_.lifetime_seconds));
+  }
+  refresher_ = Repeat(500ms, [this] { RefreshCertificate(); });
+}
+
+Webhook::~Webhook() { client_.Stop(); }
+
+Result<std::unique_ptr<http::Server>> Webhook::Listen() {
+  // The API server takes no object over 3 MiB.
+  return http::Server::Start(
+      {.address = settings_.address,
+       .port = settings_.port,
+       .body_limit = std::size_t{8} << 20,
+       .tls = &identity_},
+      [this](const http::Request& request, const http::Respond& respond) { respond(Answer(request)); });
+}
+
+std::string Webhook::WhyNotReady() const {
+  if (identity_.IsSet()) return nodes_.WhyNotLoaded();
+  const std::scoped_lock lock(mutex_);
+  return why_no_certificate_;
+}
+
+http::Response Webhook::Answer(const http::Request& request) const {
+  if (request.method == "POST" && request.path == "/hide-cards") {
+    return Review(request.body, [&](const Json& pod) { return HideCards(pod, settings_.rules); });
+  }
+  if (request.method != "POST" || request.path != "/gpu-pods")
+    return {.status = 404, .body = "POST to /gpu-pods or /hide-cards\n"};
+  if (const std::string why = nodes_.WhyNotLoaded(); !why.empty()) return {.status = 503, .body = why + "\n"};
+  return Review(request.body,
+                [&](const Json& pod) { return PrepareGpuPod(pod, settings_.rules, StatusOnlyAnywhere()); });
+}
+
+std::set<std::string> Webhook::StatusOnlyAnywhere() const {
+  const std::scoped_lock lock(mutex_);
+  std::set<std::string> resources;
+  for (const auto& [resource, nodes] : nodes_by_status_only_resource_) {
+    if (!nodes.empty()) resources.insert(resource);
+  }
+  return resources;
+}
+
+kube::Subscriber Webhook::NodeSubscriber() {
+  const auto note = [this](const Node& node, bool exists) {
+    for (auto& [resource, nodes] : nodes_by_status_only_resource_) nodes.erase(node.name);
+    if (!exists) return;
+    for (const std::string& resource : node.status_only)
+      nodes_by_status_only_resource_[resource].insert(node.name);
+  };
+  const auto on_event = [this, note](bool exists) {
+    return [this, note, exists](const Node& node, kube::Revision) {
+      const std::scoped_lock lock(mutex_);
+      note(node, exists);
+    };
+  };
+  const auto on_list = [this, note](const std::vector<Node>& nodes, kube::Revision, Time) {
+    const std::scoped_lock lock(mutex_);
+    nodes_by_status_only_resource_.clear();
+    for (const Node& node : nodes) note(node, true);
+  };
+  return kube::Subscribe<Node>(ReadNode, on_list, on_event(true), on_event(false));
+}
+
+Result<std::optional<KeyPair>> Webhook::FindCertificate() {
+  if (keeper_) return keeper_->Tick();
+  return ReadFile(settings_.certificate_file, 1).and_then([&](std::string certificate) {
+    return ReadFile(settings_.key_file, 1).transform([&](std::string key) {
+      return std::optional(KeyPair{.certificate = std::move(certificate), .key = std::move(key)});
+    });
+  });
+}
+
+void Webhook::RefreshCertificate() {
+  if (Clock::now() < next_refresh_) return;
+  const Result<> refreshed = FindCertificate().and_then([&](const std::optional<KeyPair>& pair) -> Result<> {
+    if (!pair) return {};
+    if (*pair == served_) {
+      if (keeper_) next_refresh_ = Clock::now() + 3s;
+      return {};
+    }
+    // Each API server hears of a new bundle by its own watch, so it is served one turn after it was first
+    // seen.
+    if (keeper_ && std::exchange(candidate_, *pair) != *pair) return {};
+    return identity_.Set(pair->certificate, pair->key).transform([&] {
+      served_ = *pair;
+      log::Info("the webhook has loaded its certificate");
+    });
+  });
+  if (refreshed) {
+    trouble_.Clear();
+    return;
+  }
+  const std::string problem = "cannot load the webhook's certificate: " + refreshed.error();
+  trouble_.Report(problem);
+  next_refresh_ = Clock::now() + 1s;
+  const std::scoped_lock lock(mutex_);
+  why_no_certificate_ = problem;
+}
+
+}  // namespace gpuslice::webhook

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "base/log.h"
+#include "http/server.h"
+#include "kube/watcher.h"
+#include "webhook/certificate_keeper.h"
+#include "webhook/settings.h"
+
+namespace gpuslice::webhook {
+
+// The admission webhook, with all that it needs kept up to date.
+class Webhook {
+ public:
+  Webhook(Settings settings, const std::shared_ptr<kube::Login>& login);
+  Webhook(const Webhook&) = delete;
+  Webhook& operator=(const Webhook&) = delete;
+  ~Webhook();
+
+  // Stop the server before this is destroyed.
+  Result<std::unique_ptr<http::Server>> Listen();
+
+  [[nodiscard]] std::string WhyNotReady() const;
+
+ private:
+  [[nodiscard]] http::Response Answer(const http::Request& request) const;
+  [[nodiscard]] std::set<std::string> StatusOnlyAnywhere() const;
+  kube::Subscriber NodeSubscriber();
+  Result<std::optional<KeyPair>> FindCertificate();
+  void RefreshCertificate();
+
+  const Settings settings_;
+  mutable std::mutex mutex_;
+  std::map<std::string, std::set<std::string>> nodes_by_status_only_resource_;
+  std::string why_no_certificate_ = "the webhook has no certificate yet";
+  http::TlsIdentity identity_;
+  KeyPair served_;
+  KeyPair candidate_;
+  Time next_refresh_;
+  log::RecurringProblem trouble_{"the webhook's certificate is up to date again"};
+  kube::Client client_;
+  std::optional<CertificateKeeper> keeper_;
+  kube::Watcher nodes_;
+  std::jthread refresher_;
+};
+
+}  // namespace gpuslice::webhook

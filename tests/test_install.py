@@ -1,0 +1,165 @@
+"""The packaged chart and image on the real kubelet: our programs run as pods, under the shipped roles."""
+
+import json
+import socket
+
+import pytest
+
+from harness.chart import RELEASE, kubernetes_minor, packaged
+from harness.cluster import tool
+from harness.objects import GPUS, MEM, MEMORY, PLACEMENT, VOLCANO_MEMORY, hami, ours, pod, uuid, vgpu
+from harness.waiting import until, until_equal
+
+needs_the_webhook = pytest.mark.skipif(kubernetes_minor() < 28, reason="matchConditions need Kubernetes 1.28")
+IN_OURS = ["--namespace", "gpuslice"]
+
+
+def our_pods(component=""):
+    label = "app.kubernetes.io/component" + (f"={component}" if component else "")
+    return json.loads(tool("kubectl", "get", "pods", *IN_OURS, "-l", label, "-o", "json").stdout)["items"]
+
+
+def install(*values):
+    options = [f"--set={value}" for value in ("simulate=true", *values)]
+    return tool(
+        "helm", "upgrade", "--install", *RELEASE, packaged("*.tgz"), "--wait", "--timeout=3m", *options
+    ).stdout
+
+
+def uninstall():
+    tool("helm", "uninstall", *RELEASE, "--ignore-not-found")
+    until(lambda: not our_pods(), "our pods to end")
+
+
+def scheduled_by(cluster, name):
+    event = cluster.event(name, "Successfully assigned")
+    return event["reportingComponent"] or event["source"]["component"]
+
+
+@pytest.fixture(scope="module")
+def images(running_cluster):
+    if not running_cluster.why_no_kubelet:
+        running_cluster.control("load", packaged("*.oci.tar"))
+        tool("kubectl", "create", "namespace", "gpuslice")
+
+
+@pytest.fixture(autouse=True)
+def chart(images, kubelet, cleanup):
+    def print_logs():
+        for each in our_pods():
+            print(
+                each["status"],
+                tool(
+                    "kubectl", "logs", *IN_OURS, each["metadata"]["name"], "--all-containers", check=False
+                ).stdout,
+            )
+
+    cleanup.callback(uninstall)
+    cleanup.callback(print_logs)
+
+
+@needs_the_webhook
+def test_f9_f25_own_scheduler_through_install_upgrade_and_uninstall(cluster):
+    """Nothing answers the default scheduler's extender entry here, so it can place no GPU pod."""
+    assert "pod-security.kubernetes.io/enforce=privileged" in install()
+    cluster.create(pod("first", {MEMORY: "10Gi"}))
+    cluster.create(pod("plain"))
+    assert cluster.card("first") == uuid(0)
+    assert (scheduled_by(cluster, "first"), scheduled_by(cluster, "plain")) == (
+        "gpuslice",
+        "default-scheduler",
+    )
+    (scheduler,) = our_pods("scheduler")
+    lease = cluster.call("/apis/coordination.k8s.io/v1/namespaces/gpuslice/leases/gpuslice-scheduler")
+    assert lease["spec"]["holderIdentity"].startswith(scheduler["metadata"]["name"])
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection((scheduler["status"]["podIP"], 32766))
+    for each in our_pods():
+        assert (
+            "forbidden"
+            not in tool("kubectl", "logs", *IN_OURS, each["metadata"]["name"], "--all-containers").stdout
+        )
+    if kubernetes_minor() >= 30:
+        forged = tool("kubectl", "annotate", "--overwrite", "pod", "first", f"{PLACEMENT}={{}}", check=False)
+        assert f"only gpuslice may change the annotation {PLACEMENT}" in forged.stderr
+    tool("kubectl", "annotate", "pod", "first", "note=mine")
+
+    before = {each["metadata"]["name"] for each in our_pods()}
+    install("spellings={aliyun,volcano,volcano-vgpu,hami}", "scheduler.replicas=2")
+    until(lambda: not before & {each["metadata"]["name"] for each in our_pods()}, "the old pods to end")
+    assert len(our_pods("scheduler")) == 2
+    cluster.create(pod("hami", hami(gpumem=7000), schedulerName="hami-scheduler"))
+    assert cluster.card("hami") == uuid(1), "the new scheduler counts the first pod"
+    for name, limits in {"aliyun": 1, "volcano": {VOLCANO_MEMORY: 1000}, "vgpu": vgpu(memory=1000)}.items():
+        cluster.create(pod(name, limits))
+        assert cluster.card(name) == uuid(0)
+
+    read_only = {
+        "rules": [{"apiGroups": [""], "resources": ["pods", "nodes"], "verbs": ["get", "list", "watch"]}]
+    }
+    cluster.call("/apis/rbac.authorization.k8s.io/v1/clusterroles/gpuslice:agent", "PATCH", read_only)
+    as_agent = "--as=system:serviceaccount:gpuslice:gpuslice-agent"
+    until(
+        lambda: tool("kubectl", "auth", "can-i", "patch", "pods", as_agent, check=False).stdout.startswith(
+            "no"
+        )
+    )
+    cluster.create(pod("unrecorded", 1, nodeName="node1"))
+    assert 'cannot patch resource "pods"' in cluster.admission_failure("unrecorded")
+
+    uninstall()
+    left = "clusterroles,clusterrolebindings,roles,rolebindings,mutatingwebhookconfigurations,secrets,pc"
+    assert (
+        tool("kubectl", "get", left, "-A", "-l", "app.kubernetes.io/name=gpuslice", "-o", "name").stdout == ""
+    )
+    afterwards = until(lambda: cluster.create(pod("afterwards", ours("1Gi"))))
+    assert afterwards["spec"]["schedulerName"] == "default-scheduler"
+    until(lambda: cluster.patch_pod("hami", {"metadata": {"annotations": {PLACEMENT: None}}}))
+    status = cluster.pod("first")["status"]
+    assert (status["phase"], status["containerStatuses"][0]["restartCount"]) == ("Running", 0)
+
+
+def test_f21_drop_in_with_no_kube_proxy_and_only_the_control_plane_label(cluster, stock_scheduler):
+    role = "node-role.kubernetes.io/control-plane"
+    stock = stock_scheduler()
+    cluster.patch_node(labels={role: ""})
+    install("mode=drop-in")
+    cluster.create(pod("first", 10, **stock))
+    assert cluster.card("first") == uuid(0)
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection((cluster.pod("first")["status"]["hostIP"], 32766))
+
+    cluster.patch_node(labels={role: None})
+    until(lambda: not our_pods("scheduler"), "the extender to stop")
+    cluster.create(pod("waiting", 6, **stock))
+    cluster.event("waiting", "connection refused")
+    cluster.create(pod("plain", **stock))
+    assert cluster.card("plain") == "all"
+    cluster.patch_node(labels={role: ""})
+    assert cluster.card("waiting") == uuid(0)
+
+
+@needs_the_webhook
+def test_f5_an_unchanged_pod_of_256_mib_runs_on_eight_large_cards(cluster):
+    cluster.restart_kubelet(forgetting_devices=True)
+    install("memoryUnit=MiB", "simulate={" + ",".join(["H200:140Gi"] * 8) + "}", "webhook.replicas=1")
+    until_equal(lambda: cluster.allocatable(MEM), "1146880")
+    assert cluster.create(pod("small", 256))["spec"]["containers"][0]["resources"]["limits"] == {
+        MEM: "256",
+        GPUS: "1",
+    }
+    assert cluster.environment("small")["ALIYUN_COM_GPU_MEM_CONTAINER"] == "256"
+
+
+@needs_the_webhook
+def test_the_plain_manifests_apply_and_without_a_driver_the_agent_says_so(cluster, cleanup):
+    manifests = packaged("*-own-scheduler.yaml").read_text()
+    tool("kubectl", "apply", "-f-", given=manifests)
+    but_the_namespace = manifests.split("\n---\n", 1)[1]
+    cleanup.callback(tool, "kubectl", "delete", "-f-", given=but_the_namespace)
+    tool("kubectl", "wait", *IN_OURS, "--for=condition=Available", "--timeout=3m", "deployment", "--all")
+    assert our_pods("agent") == []
+    cluster.patch_node(labels={"gpuslice.io/enabled": "true"})
+    cluster.create(pod("waiting", 4))
+    until(lambda: "cannot load NVML" in (cluster.record() or {}).get("fault", ""))
+    assert cluster.pod("waiting")["spec"]["schedulerName"] == "gpuslice"
