@@ -46,9 +46,10 @@ CommandLine TranslateGpushareCommand(std::span<const char* const> arguments) {
       // Pods on such a node count in GiB, even if the flag says "mib".
       const std::string unit = take_value();
       line.arguments.emplace_back(unit == "MiB" ? "--memory-unit=MiB" : "--memory-unit=GiB");
-      if (unit != "MiB" && unit != "GiB")
+      if (unit != "MiB" && unit != "GiB") {
         line.warnings.push_back("--memory-unit \"" + unit +
                                 "\" means GiB, as it does to gpushare's plugin; write GiB or MiB");
+      }
     } else if (std::ranges::contains(kOldValueFlags, name)) {
       take_value();
     } else if (!std::ranges::contains(kOldSwitches, name)) {

@@ -84,8 +84,9 @@ Result<Inheritance> TakeOver(const Settings& settings, const std::shared_ptr<kub
   kube::Client client(login);
   auto list =
       kube::ListAs<NodePod>(client, kube::PodsOnNode(node.name), kPatienceAtStart, NodePodReader(node));
-  return Inherit(ReadCheckpoint(settings.device_plugin_folder).value_or(Checkpoint{}),
-                 list ? std::optional(ByUid(std::move(*list))) : std::nullopt, node);
+  std::optional<Pods> pods;
+  if (list) pods = ByUid(std::move(*list));
+  return Inherit(ReadCheckpoint(settings.device_plugin_folder).value_or(Checkpoint{}), pods, node);
 }
 
 // Returns none if the agent is told to stop first.

@@ -23,6 +23,24 @@ struct Settings {
   webhook::Settings webhook;
 };
 
+void RunUntilShutdown(const Settings& settings, std::optional<Extender>& extender,
+                      const std::vector<std::unique_ptr<http::Server>>& servers) {
+  if (extender) {
+    log::Info(
+        std::format("{} {} is listening on {}:{}", kProgram, Version(), settings.address, settings.port));
+  }
+  if (webhook::IsOn(settings.webhook)) {
+    log::Info(
+        std::format("the webhook is listening on {}:{}", settings.webhook.address, settings.webhook.port));
+  }
+  while (!WaitForShutdown(100ms)) {
+    if (extender) extender->Tick();
+  }
+  WaitForShutdown(std::chrono::seconds(settings.shutdown_delay_seconds));
+  log::Info("finishing the calls in flight");
+  for (const auto& server : servers) server->Drain(20);
+}
+
 int Serve(const Settings& settings, kube::Config config) {
   const auto login = std::make_shared<kube::Login>(std::move(config));
   std::vector<std::unique_ptr<http::Server>> servers;
@@ -45,20 +63,7 @@ int Serve(const Settings& settings, kube::Config config) {
       (!hook || keep(hook->Listen(), "--webhook-port or --webhook-address")) &&
       keep(http::ServeProbes(settings.health_address, settings.health_port, why_not_ready),
            "--health-port or --health-address");
-  if (listening) {
-    if (extender)
-      log::Info(
-          std::format("{} {} is listening on {}:{}", kProgram, Version(), settings.address, settings.port));
-    if (hook)
-      log::Info(
-          std::format("the webhook is listening on {}:{}", settings.webhook.address, settings.webhook.port));
-    while (!WaitForShutdown(100ms)) {
-      if (extender) extender->Tick();
-    }
-    WaitForShutdown(std::chrono::seconds(settings.shutdown_delay_seconds));
-    log::Info("finishing the calls in flight");
-    for (const auto& server : servers) server->Drain(20);
-  }
+  if (listening) RunUntilShutdown(settings, extender, servers);
   // The servers are destroyed last, because a bind that the extender gives up on still answers through one.
   for (const auto& server : servers) server->Stop();
   return listening ? 0 : 1;

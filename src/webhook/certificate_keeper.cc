@@ -37,9 +37,10 @@ Result<std::optional<KeyPair>> CertificateKeeper::Tick() {
   const Result<Json> secret = Read(secret_path);
   if (!secret) return std::unexpected(secret.error());
   const std::span<const Json> hooks = ItemsOf(At(*configuration, "webhooks"));
-  if (hooks.empty())
+  if (hooks.empty()) {
     return std::unexpected("MutatingWebhookConfiguration " + name_ +
                            " has no webhook; install the chart again");
+  }
 
   const std::string host = HostOf(At(hooks.front(), "clientConfig"));
   KeyPair pair{.certificate = Decoded(*secret, "tls.crt"), .key = Decoded(*secret, "tls.key")};

@@ -81,7 +81,7 @@ bool IsMirror(const Json& pod) { return AnnotationOf(pod, "kubernetes.io/config.
 // The resource to add so that the kubelet calls Allocate for the container on every node, or "".
 std::string MissingCount(const ContainerRequest& container, const std::set<std::string>& status_only) {
   if (container.devices.contains(native::kGpus)) return "";
-  if (std::string count = CountResourceOf(container.spelling); !count.empty()) {
+  if (const std::string count = CountResourceOf(container.spelling); !count.empty()) {
     return container.devices.contains(count) ? "" : count;
   }
   const auto is_status_only = [&](const auto& device) { return status_only.contains(device.first); };
