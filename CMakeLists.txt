@@ -42,10 +42,12 @@ find_package(Protobuf CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 find_path(NVML_INCLUDE_DIR nvml.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
+find_path(CUDA_INCLUDE_DIR cuda.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
 
 enable_testing()
 include(cmake/folders.cmake)
 
-foreach(folder base model placement dialect kube http simgpu webhook scheduler agent cli)
+foreach(folder base model placement dialect kube http share limiter simgpu webhook scheduler agent cli)
   add_subdirectory(src/${folder})
 endforeach()
+add_subdirectory(bench)

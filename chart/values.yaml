@@ -8,6 +8,17 @@ spellings: [aliyun]
 # What one of aliyun.com/gpu-mem stands for: GiB or MiB.
 memoryUnit: GiB
 
+memoryLimit:
+  # enforce holds containers to their shares, observe only counts, and "off" does neither. The label
+  # gpuslice.io/memory-limit on a node or a namespace overrides it. Default: enforce, but observe for drop-in.
+  mode: ""
+  # Let a pod ask for observe or off, by that annotation or by HAMi's CUDA_DISABLE_CONTROL.
+  allowOptOut: false
+  # What a CUDA context is charged until NVML gives the process's real use.
+  contextMemory: 640Mi
+  # Host folder for the pods' files. It must survive a reboot. Default: gpuslice in kubeletRoot.
+  stateDir: ""
+
 # Simulated cards on every node, in place of a driver: true for two of 16 GiB, or a list such as [T4:16Gi, L4:24Gi].
 simulate: false
 

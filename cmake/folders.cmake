@@ -3,6 +3,23 @@ include(GoogleTest)
 add_custom_target(programs)
 add_custom_target(unit_tests)
 
+# Lets the target, which is named as the current folder is, and its users include that folder's headers.
+function(gpuslice_own_headers name)
+  set(include_root ${CMAKE_BINARY_DIR}/include/${name})
+  file(MAKE_DIRECTORY ${include_root})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/${name} SYMBOLIC)
+  target_include_directories(${name} PUBLIC ${include_root})
+  # Reading the standard library's headers costs more than compiling a file, in clang-tidy too, so a folder's
+  # files are compiled as one. Names in unnamed namespaces must therefore be unique within a folder.
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${GPUSLICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
+# For code that is loaded into other people's programs. The library's assertions would call libstdc++.
+function(gpuslice_needs_only_libc name)
+  target_compile_options(${name} PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility=hidden
+                         -U_GLIBCXX_ASSERTIONS -D_GLIBCXX_NO_ASSERTIONS -ffunction-sections)
+endfunction()
+
 # Makes the current folder one library, named as the folder is. Its headers can be included only by
 # targets that list it under USES, so an include that breaks the layering fails to build.
 # Every *_test.cc goes into the folder's test program, and every *main.cc is left to gpuslice_program.
@@ -13,15 +30,8 @@ function(gpuslice_folder)
   file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
   list(FILTER sources EXCLUDE REGEX "(_test|main)\\.cc$")
 
-  set(include_root ${CMAKE_BINARY_DIR}/include/${name})
-  file(MAKE_DIRECTORY ${include_root})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/${name} SYMBOLIC)
-
   add_library(${name} STATIC ${sources})
-  # Reading the standard library's headers costs more than compiling a file, in clang-tidy too, so a folder's
-  # files are compiled as one. Names in unnamed namespaces must therefore be unique within a folder.
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ${GPUSLICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
-  target_include_directories(${name} PUBLIC ${include_root})
+  gpuslice_own_headers(${name})
   target_link_libraries(${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
 
   if(tests)

@@ -11,14 +11,14 @@ spec:
     metadata:
       labels: {app: inference-server}
       annotations:
-        gpuslice.io/use-models: L4, A10, A10G # All have about 22 GiB.
+        gpuslice.io/use-models: L4, A10, A10G
         gpuslice.io/node-policy: spread
     spec:
       containers:
         - name: vllm
           image: vllm/vllm-openai:v0.11.0
-          # vLLM takes this fraction of the whole card, so it must come to no more than the share.
-          args: [--model, Qwen/Qwen2.5-0.5B-Instruct, --gpu-memory-utilization, "0.22"]
+          # vLLM sees the share as the whole card. The fraction leaves room for its two processes' contexts.
+          args: [--model, Qwen/Qwen2.5-0.5B-Instruct, --gpu-memory-utilization, "0.7"]
           readinessProbe:
             httpGet: {path: /health, port: 8000}
           resources:

@@ -10,9 +10,6 @@ spec:
       image: tensorflow/tensorflow:2.18.0-gpu-jupyter
       ports:
         - containerPort: 8888
-      env:
-        # Shares are not enforced, and TensorFlow would otherwise take the whole card at its first operation.
-        - {name: TF_FORCE_GPU_ALLOW_GROWTH, value: "true"}
       resources:
         limits:
           gpuslice.io/memory: 4Gi

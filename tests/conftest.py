@@ -8,6 +8,7 @@ import pytest
 
 from harness.chart import kubernetes_minor
 from harness.cluster import Cluster, write_kubeconfig
+from harness.limited import Container
 from harness.objects import MEM
 from harness.other_plugin import OtherPlugin
 from harness.programs import Agent, Extender
@@ -123,3 +124,10 @@ def stock_scheduler(cluster, cleanup, tmp_path):
         return {"schedulerName": "stock"}
 
     return start
+
+
+@pytest.fixture
+def box(tmp_path):
+    """A container with 4 GiB of the first card. It needs no cluster."""
+    with contextlib.ExitStack() as stack:
+        yield Container(tmp_path, stack)

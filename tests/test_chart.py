@@ -56,7 +56,8 @@ def test_drop_in_on_an_old_cluster_goes_without_the_webhook_and_counts_as_gpusha
     assert [
         name for name in objects if "webhook" in name or name.startswith(("Service/", "Deployment/"))
     ] == []
-    assert "--card-size=total" in pod_spec(objects["DaemonSet/gpuslice-agent"])["containers"][0]["command"]
+    command = pod_spec(objects["DaemonSet/gpuslice-agent"])["containers"][0]["command"]
+    assert {"--card-size=total", "--memory-limit=observe"} < set(command)
 
 
 @pytest.mark.parametrize("mode", ["own-scheduler", "drop-in"])
@@ -89,6 +90,7 @@ def test_hosts_folders_and_the_registry_are_values():
     assert [volume["hostPath"]["path"] for volume in spec["volumes"]] == [
         "/var/lib/kubelet/device-plugins",
         "/var/lib/k0s/kubelet/pod-resources",
+        "/var/lib/k0s/kubelet/gpuslice",
         "/home/kubernetes/bin/nvidia",
         "/dev",
     ]
@@ -121,7 +123,7 @@ def test_the_package_runs_wherever_it_is_unpacked(tmp_path):
     tool("tar", "-xf", packaged("*.tar.gz"), "-C", tmp_path)
     programs = tmp_path / f"gpuslice-{version}/bin"
     assert "T4" in run(programs / "gpuslice-agent", "--simulate", "T4:16Gi", "--list-cards").stdout
-    for program in programs.iterdir():
+    for program in set(programs.iterdir()) - {programs / "gpuslice-check-gpu"}:
         loaded = run(program, LD_TRACE_LOADED_OBJECTS=1).stdout
         outside = [
             line.split()[0] for line in loaded.splitlines() if "=>" in line and str(tmp_path) not in line

@@ -1,15 +1,12 @@
 """The ways in which a card reaches its container."""
 
 import base64
-import os
-import shutil
-import stat
 
 import pytest
 
 from harness.objects import GPUS, ON_NODE, container, ours, pod, uuid
 from harness.other_plugin import field
-from harness.programs import SIMULATED_NVML
+from harness.programs import SIMULATED_NVML, make_driver_folder
 
 TWO_CARDS = ours("1Gi", gpus=2)
 
@@ -27,11 +24,7 @@ def test_volume_mounts_also_across_a_restart(cluster, start_agent):
 
 
 def test_device_nodes_and_the_drivers_folder_as_on_gke(cluster, launch_agent, tmp_path):
-    (tmp_path / "lib64").mkdir()
-    (tmp_path / "dev").mkdir()
-    shutil.copy(SIMULATED_NVML, tmp_path / "lib64")
-    for name in ("nvidia3", "nvidia5", "nvidiactl", "nvidia-uvm"):
-        os.mknod(tmp_path / "dev" / name, stat.S_IFCHR | 0o666, os.stat("/dev/null").st_rdev)
+    make_driver_folder(tmp_path, "nvidia3", "nvidia5", "nvidia-uvm")
     flags = ["--device-list-strategy", "device-nodes", "--driver-root", tmp_path]
     launch_agent(*flags, GPUSLICE_SIM_CARDS="T4:8Gi:minor=3,T4:16Gi:minor=5").wait_offering()
     look = "echo NODES=$(cd /dev; ls nvidia*); cd /usr/local/nvidia; echo LIBS=$(ls lib64)"

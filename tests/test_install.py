@@ -6,8 +6,21 @@ import socket
 import pytest
 
 from harness.chart import RELEASE, kubernetes_minor, packaged
-from harness.cluster import tool
-from harness.objects import GPUS, MEM, MEMORY, PLACEMENT, VOLCANO_MEMORY, hami, ours, pod, uuid, vgpu
+from harness.cluster import ROOT, tool
+from harness.objects import (
+    GPUS,
+    MEM,
+    MEMORY,
+    PLACEMENT,
+    VOLCANO_MEMORY,
+    container,
+    hami,
+    ours,
+    pod,
+    uuid,
+    vgpu,
+)
+from harness.programs import make_driver_folder
 from harness.waiting import until, until_equal
 
 needs_the_webhook = pytest.mark.skipif(kubernetes_minor() < 28, reason="matchConditions need Kubernetes 1.28")
@@ -69,6 +82,9 @@ def test_f9_f25_own_scheduler_through_install_upgrade_and_uninstall(cluster):
         "gpuslice",
         "default-scheduler",
     )
+    tool("kubectl", "apply", "-f-", given=(ROOT / "examples/greedy.yaml").read_text().split("---")[0])
+    cluster.event("greedy", "because its share of")
+    tool("kubectl", "delete", "pod", "greedy")
     (scheduler,) = our_pods("scheduler")
     lease = cluster.call("/apis/coordination.k8s.io/v1/namespaces/gpuslice/leases/gpuslice-scheduler")
     assert lease["spec"]["holderIdentity"].startswith(scheduler["metadata"]["name"])
@@ -149,6 +165,22 @@ def test_f5_an_unchanged_pod_of_256_mib_runs_on_eight_large_cards(cluster):
         GPUS: "1",
     }
     assert cluster.environment("small")["ALIYUN_COM_GPU_MEM_CONTAINER"] == "256"
+
+
+@needs_the_webhook
+def test_with_gkes_values_the_agent_loads_the_hosts_driver_and_hands_out_its_device_nodes(cluster, tmp_path):
+    make_driver_folder(tmp_path, "nvidia0")
+    cluster.patch_node(labels={"gpuslice.io/enabled": "true"})
+    cards = "extraEnv[0].name=GPUSLICE_SIM_CARDS,extraEnv[0].value=L4:24Gi"
+    install(
+        "simulate=false",
+        "agent.deviceListStrategy=device-nodes",
+        f"driverRoot={tmp_path}",
+        cards,
+        "webhook.replicas=1",
+    )
+    cluster.create(pod("a", containers=[container("main", 20, first="echo NODES=$(cd /dev; ls nvidia*)")]))
+    assert cluster.environment("a")["NODES"] == "nvidia0 nvidiactl"
 
 
 @needs_the_webhook

@@ -20,6 +20,8 @@ dependencies:
   - gtest=1.17
   - gmock=1.17
   - cuda-nvml-dev=13
+  # Each newer cuda.h needs its new calls sorted: see src/limiter/exempt.txt.
+  - cuda-cudart-dev_linux-64=13.2
   - clang-tools=22
   - clang=22
   - shellcheck
@@ -37,3 +39,4 @@ dependencies:
   - pytest
   - grpcio
   - ruff
+  - mypy

@@ -85,6 +85,16 @@ has_static_busybox() {
   busybox=$(type -P busybox) && ! ldd "$busybox" >/dev/null 2>&1
 }
 
+# The tests load the limiter into a program that is linked against musl.
+use_musl() {
+  export GPUSLICE_MUSL=$cache/debian/usr/lib/x86_64-linux-musl
+  [ ! -e "$GPUSLICE_MUSL/.complete" ] || return 0
+  { type -P apt-get >/dev/null && unpack_debian musl && unpack_debian musl-dev; } ||
+    die "the tests need Debian's musl and musl-dev packages; run them where apt-get can download those"
+  ln -sf "$cache/debian/lib/x86_64-linux-musl/libc.so" "$GPUSLICE_MUSL/libc.so"
+  touch "$GPUSLICE_MUSL/.complete"
+}
+
 # Adds what a kubelet needs and conda-forge lacks. Where that fails, tools/cluster runs without a kubelet.
 use_cluster_programs() {
   use_chosen_kubernetes

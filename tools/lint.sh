@@ -10,18 +10,19 @@ project_files() {
 }
 
 lint() {
-  local cpp shell
+  local cpp shell python=(tests tools/gpuslice-check-gpu)
   case $* in "" | --fix) ;; *) die "lint takes only --fix" ;; esac
-  mapfile -t cpp < <(project_files '*.cc' '*.h')
+  mapfile -t cpp < <(project_files '*.cc' '*.h' '*.c')
   mapfile -t shell < <(project_files '*.sh' dev .ci/run tools/cluster tools/demo)
   if [ $# -gt 0 ]; then
     clang-format -i "${cpp[@]}"
-    ruff format --quiet tests
+    ruff format --quiet "${python[@]}"
   fi
   clang-format --dry-run --Werror "${cpp[@]}"
   shellcheck --external-sources "${shell[@]}"
-  ruff format --check --quiet tests
-  ruff check --quiet tests
+  ruff format --check --quiet "${python[@]}"
+  ruff check --quiet "${python[@]}"
+  mypy --strict --no-error-summary --cache-dir build/mypy tools/gpuslice-check-gpu
   helm lint --strict --quiet --kube-version 1.34.0 chart
   configure build
   compile build kubelet_api # Its generated headers must exist.

@@ -23,13 +23,15 @@ stage_programs() {
   mapfile -t libraries < <(needed_libraries)
   mkdir -p "$folder/lib/simgpu"
   cp -r build/bin LICENSE "$folder/"
-  cp -L "${libraries[@]}" "$folder/lib/"
-  cp -L build/lib/simgpu/*.so.1 "$folder/lib/simgpu/"
+  cp -L "${libraries[@]}" build/lib/libgpuslice-limit.so "$folder/lib/"
+  cp -L build/lib/simgpu/{*.so.1,fill} "$folder/lib/simgpu/"
   x86_64-conda-linux-gnu-strip --strip-unneeded "$folder"/bin/* "$folder"/lib/*.so* "$folder"/lib/simgpu/*
   # The compiler adds the toolchain's own folder to each search path.
   # shellcheck disable=SC2016
   patchelf --force-rpath --set-rpath '$ORIGIN/../lib' "$folder"/bin/*
-  patchelf --remove-rpath "$folder"/lib/simgpu/*
+  # shellcheck disable=SC2016
+  patchelf --force-rpath --set-rpath '$ORIGIN' "$folder"/lib/simgpu/*
+  cp tools/gpuslice-check-gpu "$folder/bin/"
   {
     echo "The libraries in lib/ come from these conda-forge packages, under their own licences:"
     list_packages "${libraries[@]}"

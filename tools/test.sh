@@ -36,6 +36,7 @@ run_unit_tests() {
 run_cluster_tests() {
   local status=0
   use_cluster_programs
+  use_musl
   package build/dist
   rm -rf build/cluster.xml build/cluster-logs
   cluster=$(mktemp -u -t gpuslice-test.XXXXXX)

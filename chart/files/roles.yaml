@@ -18,6 +18,7 @@ rules:
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]} # For their gpuslice.io/memory-limit label.
 ---
 # Optional: with it the scheduler honours gpushare's unhealthy-gpu-<node> ConfigMaps.
 apiVersion: rbac.authorization.k8s.io/v1

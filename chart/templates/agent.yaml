@@ -5,6 +5,10 @@
 {{- $cards = join "," $cards }}
 {{- $privileged := or $agent.privileged .Values.driverRoot (ne $agent.deviceListStrategy "envvar") }}
 {{- $countsTotal := and (include "gpuslice.isDropIn" .) (not $cards) }}
+{{- $limit := .Values.memoryLimit }}
+{{- $stateDir := $limit.stateDir | default (print .Values.kubeletRoot "/gpuslice") | clean }}
+{{- /* YAML reads a bare off as false. */}}
+{{- $limitMode := ternary "off" $limit.mode (kindIs "bool" $limit.mode) | default (ternary "observe" "enforce" (eq .Values.mode "drop-in")) }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "gpuslice.metadata" $it | nindent 2 }}
@@ -32,6 +36,10 @@ spec:
             - --device-list-strategy={{ $agent.deviceListStrategy }}
             - {{ print "--cdi-kind=" $agent.cdiKind | quote }}
             - --card-size={{ $agent.cardSize | default (ternary "usable" "total" (empty $countsTotal)) }}
+            - --memory-limit={{ $limitMode }}
+            - --allow-opt-out={{ $limit.allowOptOut }}
+            - --context-memory={{ $limit.contextMemory }}
+            - {{ print "--state-dir=" $stateDir | quote }}
             - --health-address=$(POD_IP)
             {{- range $flag, $value := dict "simulate" $cards "driver-root" .Values.driverRoot "reserve-memory" $agent.reserveMemory }}
             {{- with $value }}
@@ -50,6 +58,7 @@ spec:
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
             {{- end }}
           {{- include "gpuslice.probes" (dict "port" 32765) | nindent 10 }}
+          terminationMessagePath: /termination-log # The default is in /dev, which may be the host's.
           resources: {{ toJson $agent.resources }}
           securityContext:
             runAsUser: 0 # The kubelet's sockets are root's.
@@ -63,6 +72,7 @@ spec:
           volumeMounts:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            - {name: state, mountPath: {{ quote $stateDir }}}
             {{- with .Values.driverRoot }}
             # The driver may be installed, and its device nodes made, after the agent has started.
             - {name: driver, mountPath: {{ quote . }}, readOnly: true, mountPropagation: HostToContainer}
@@ -71,6 +81,7 @@ spec:
       volumes:
         - {name: device-plugins, hostPath: {path: {{ quote $agent.devicePluginDir }}, type: Directory}}
         - {name: pod-resources, hostPath: {path: {{ print .Values.kubeletRoot "/pod-resources" | clean | quote }}, type: Directory}}
+        - {name: state, hostPath: {path: {{ quote $stateDir }}, type: DirectoryOrCreate}}
         {{- with .Values.driverRoot }}
         - {name: driver, hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}}
         - {name: dev, hostPath: {path: /dev}}

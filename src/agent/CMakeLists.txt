@@ -9,7 +9,7 @@ target_include_directories(kubelet_api SYSTEM PUBLIC ${generated})
 target_compile_options(kubelet_api PRIVATE -w -O1)
 target_link_libraries(kubelet_api PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 
-gpuslice_folder(USES base model placement dialect kube http simgpu PRIVATE kubelet_api absl::time ${CMAKE_DL_LIBS})
+gpuslice_folder(USES base model placement dialect kube http share simgpu PRIVATE kubelet_api absl::time ${CMAKE_DL_LIBS})
 # These two read gRPC's headers, and seldom change.
 set_source_files_properties(device_plugin.cc kubelet.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(agent SYSTEM PRIVATE ${NVML_INCLUDE_DIR})

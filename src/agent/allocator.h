@@ -13,7 +13,8 @@ namespace gpuslice::agent {
 // where it leaves no doubt, and otherwise the API server is asked again and again until `patience` is over.
 class Allocator {
  public:
-  using Deliverer = std::function<Delivery(const ContainerRequest&, const Placement& located)>;
+  using Deliverer =
+      std::function<Result<Delivery>(const Pod&, const ContainerRequest&, const Placement& located)>;
 
   Allocator(NodeState& state, kube::Client& client, std::string pod_resources_socket, Duration patience,
             Deliverer deliver)

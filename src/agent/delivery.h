@@ -25,8 +25,9 @@ Result<DeliveryOptions::Strategy> ParseStrategy(std::string_view name);
 // The reply to one Allocate.
 struct Delivery {
   TextMap variables;
-  TextMap mounts;   // Host paths by container path. All are read-only.
-  TextMap devices;  // The same.
+  TextMap mounts;  // Host paths by container path, here and in the next two.
+  TextMap writable_mounts;
+  TextMap devices;
   TextMap annotations;
   std::vector<std::string> cdi_devices;
 };

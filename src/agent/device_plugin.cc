@@ -19,11 +19,13 @@ using namespace std::chrono_literals;
 void WriteDelivery(const Delivery& delivery, v1beta1::ContainerAllocateResponse& reply) {
   reply.mutable_envs()->insert(delivery.variables.begin(), delivery.variables.end());
   reply.mutable_annotations()->insert(delivery.annotations.begin(), delivery.annotations.end());
-  for (const auto& [inside, on_host] : delivery.mounts) {
-    v1beta1::Mount& mount = *reply.add_mounts();
-    mount.set_container_path(inside);
-    mount.set_host_path(on_host);
-    mount.set_read_only(true);
+  for (const TextMap* mounts : {&delivery.mounts, &delivery.writable_mounts}) {
+    for (const auto& [inside, on_host] : *mounts) {
+      v1beta1::Mount& mount = *reply.add_mounts();
+      mount.set_container_path(inside);
+      mount.set_host_path(on_host);
+      mount.set_read_only(mounts == &delivery.mounts);
+    }
   }
   for (const auto& [inside, on_host] : delivery.devices) {
     v1beta1::DeviceSpec& device = *reply.add_devices();

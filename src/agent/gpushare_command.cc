@@ -34,7 +34,8 @@ CommandLine TranslateGpushareCommand(std::span<const char* const> arguments) {
     return {.arguments = {arguments.begin(), arguments.end()}};
 
   CommandLine line{.arguments = {arguments[0]}};
-  if (has_old_name) line.arguments.emplace_back("--card-size=total");
+  // The old DaemonSet does not mount the folder that the memory limit needs.
+  if (has_old_name) line.arguments.insert(line.arguments.end(), {"--card-size=total", "--memory-limit=off"});
   for (std::size_t i = 1; i < arguments.size(); ++i) {
     const std::string_view argument = arguments[i];
     const std::string_view name = FlagName(argument);

@@ -30,6 +30,21 @@ int ListCards(const DiscoveryOptions& options) {
   return 0;
 }
 
+int ListUsage(const std::string& folder) {
+  const auto size = [](std::uint64_t bytes) { return ToString(Bytes(static_cast<std::int64_t>(bytes))); };
+  for (const std::string& uid : ConfinedPods(folder)) {
+    for (const CardUsage& card : UsageOf(folder, uid)) {
+      std::cout << Printable(
+                       std::format("pod {}, container {}, {}: {} share {}, used {}, peak {}, refusals {}",
+                                   uid, card.container, card.card, card.is_enforced ? "enforced" : "observed",
+                                   ToString(card.share), size(card.usage.used), size(card.usage.peak),
+                                   card.usage.refusals))
+                << '\n';
+    }
+  }
+  return 0;
+}
+
 // /healthz and /readyz. The agent works without them, so a port that is taken only draws a warning.
 class Health {
  public:
@@ -129,6 +144,7 @@ int Serve(const Settings& settings, kube::Config config) {
   publisher.Publish(PublicationOf(node, settings.sharers_per_card, offers->oversized));
   if (!WaitBriefly([&] { return publisher.WhyNotPublished().empty(); })) return 0;
   Service service(settings, login, publisher, node, std::move(*offers));
+  if (!WaitBriefly([&] { return service.KnowsNamespaces(); })) return 0;
   while (true) {
     health.Set(service.Tend().error_or(publisher.WhyNotPublished()));
     if (WaitForShutdown(100ms)) return 0;
@@ -139,6 +155,7 @@ int Main(int argc, const char* const* argv) {
   const auto settings = ReadSettings(argc, argv);
   if (!settings) return settings.error();
   if (settings->list_cards) return ListCards(settings->discovery);
+  if (settings->list_usage) return ListUsage(settings->confinement.folder);
   auto config = kube::LoadConfig(kube::DaemonSources(settings->kubeconfig));
   if (!config) return RefuseSettings(kProgram, config.error());
   BlockSignals();

@@ -20,7 +20,7 @@ std::string CardList(const Placement& placement) {
 }
 
 std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
-                                   const std::optional<Placement>& located) {
+                                   const std::optional<Placement>& located, bool allows_opt_out) {
   std::vector<kube::Event> events;
   const auto add = [&](bool warning, std::string reason, std::string message) {
     events.push_back({.kind = "Pod",
@@ -39,7 +39,15 @@ std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
                  : pod.request.flaw));
     return events;
   }
-  if (!pod.request.warnings.empty()) add(true, "GPUOptionIgnored", Join(pod.request.warnings, ". "));
+  std::vector<std::string> warnings = pod.request.warnings;
+  const auto opts_out = [](const ContainerRequest& container) {
+    return container.wished_enforcement != Enforcement::kEnforce;
+  };
+  if (!allows_opt_out && std::ranges::any_of(pod.request.containers, opts_out)) {
+    warnings.emplace_back(
+        "The pod asks not to be held to its GPU memory, which the operator does not allow pods to choose");
+  }
+  if (!warnings.empty()) add(true, "GPUOptionIgnored", Join(warnings, ". "));
   if (grant->origin == Grant::Origin::kPlaced) {
     add(false, "GPUPlacedByAgent",
         "This pod skipped gpuslice-scheduler, so the node's agent placed it on " + CardList(*located));
@@ -99,7 +107,7 @@ Result<> PodKeeper::Keep(const NodePod& seen, const Grants& grants, Written& wri
         Annotate(seen, PlacementAnnotations(pod, *located, state_.node(), Stage::kGranted), written);
     if (!annotated) return annotated;
   }
-  for (const kube::Event& event : EventsFor(pod, grant, located)) {
+  for (const kube::Event& event : EventsFor(pod, grant, located, allows_opt_out_)) {
     if (written.event_reasons.contains(event.reason)) continue;
     if (auto posted = Write(kube::CreateEvent(event, kTimeout)); !posted) return posted;
     written.event_reasons.insert(event.reason);

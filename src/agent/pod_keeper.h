@@ -10,8 +10,8 @@ namespace gpuslice::agent {
 // posts events. While nothing changes it writes nothing.
 class PodKeeper {
  public:
-  PodKeeper(const NodeState& state, kube::Client& client, VolcanoPeer& volcano)
-      : state_(state), client_(client), volcano_(volcano) {}
+  PodKeeper(const NodeState& state, kube::Client& client, VolcanoPeer& volcano, bool allows_opt_out)
+      : state_(state), client_(client), volcano_(volcano), allows_opt_out_(allows_opt_out) {}
 
   // Call it regularly, from one thread. It blocks on the API server.
   void Tick();
@@ -30,6 +30,7 @@ class PodKeeper {
   const NodeState& state_;
   kube::Client& client_;
   VolcanoPeer& volcano_;
+  const bool allows_opt_out_;
   std::map<std::string, Written> written_;  // By UID.
   std::uint64_t kept_generation_ = 0;
   Time next_try_;

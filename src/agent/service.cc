@@ -18,11 +18,12 @@ Service::Service(const Settings& settings, const std::shared_ptr<kube::Login>& l
       oversized_(std::move(offers.oversized)),
       state_(node),
       client_(login),
+      warden_(settings.confinement, login, state_, publisher, client_),
       allocator_(state_, client_, settings.pod_resources_socket,
                  std::chrono::seconds(settings.allocate_seconds),
                  std::bind_front(&Service::DeliveryFor, this)),
       volcano_(state_.node(), publisher, client_),
-      keeper_(state_, client_, volcano_) {
+      keeper_(state_, client_, volcano_, settings.confinement.allows_opt_out) {
   for (Offer& offer : offers.listed) {
     if (const auto part = std::ranges::find(oversized_, offer.resource, &Oversized::resource);
         part != oversized_.end()) {
@@ -42,6 +43,7 @@ Service::Service(const Settings& settings, const std::shared_ptr<kube::Login>& l
   keeper_thread_ = Repeat(100ms, [this] {
     keeper_.Tick();
     volcano_.Tick();
+    if (WhyPodsAreNotKnown().empty()) warden_.Tick();
   });
 }
 
@@ -78,13 +80,14 @@ Result<> Service::Tend() {
   return problem.empty() ? Result<>() : std::unexpected(problem);
 }
 
-Delivery Service::DeliveryFor(const ContainerRequest& container, const Placement& located) const {
+Result<Delivery> Service::DeliveryFor(const Pod& pod, const ContainerRequest& container,
+                                      const Placement& located) const {
   Delivery delivery = Deliver(container, located, state_.node(), settings_.delivery);
   if (container.spelling == Spelling::kGpushare &&
       ValueOf(publisher_.Seen().value_or(SeenNode{}).labels, gpushare::kIsolationOffLabel) == "true") {
     delivery.variables[gpushare::kIsolationOff] = "true";
   }
-  return delivery;
+  return warden_.Admit(pod, container, located, delivery).transform([&] { return std::move(delivery); });
 }
 
 void Service::Recover(const std::string& resource) {

@@ -5,6 +5,7 @@
 #include "agent/allocator.h"
 #include "agent/pod_keeper.h"
 #include "agent/settings.h"
+#include "agent/warden.h"
 
 namespace gpuslice::agent {
 
@@ -17,11 +18,14 @@ class Service {
   Service& operator=(const Service&) = delete;
   ~Service();
 
+  [[nodiscard]] bool KnowsNamespaces() const { return warden_.KnowsNamespaces(); }
+
   // Keeps the plugins registered. Call it often. It fails while a pod could not be served.
   Result<> Tend();
 
  private:
-  [[nodiscard]] Delivery DeliveryFor(const ContainerRequest& container, const Placement& located) const;
+  [[nodiscard]] Result<Delivery> DeliveryFor(const Pod& pod, const ContainerRequest& container,
+                                             const Placement& located) const;
   void Recover(const std::string& resource);
   [[nodiscard]] std::string WhyPodsAreNotKnown() const;
   // Takes each oversized resource a step towards the node's status, where the kubelet allows it by now.
@@ -35,6 +39,7 @@ class Service {
   Time next_move_;
   NodeState state_;
   kube::Client client_;
+  Warden warden_;
   Allocator allocator_;
   VolcanoPeer volcano_;
   PodKeeper keeper_;

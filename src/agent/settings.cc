@@ -9,6 +9,7 @@
 #include "base/flags.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "dialect/options.h"
 #include "model/quantity.h"
 #include "simgpu/spec.h"
 
@@ -22,12 +23,19 @@ struct Typed {
   int memory_factor = 1;
   std::string card_size = "usable";
   std::string strategy = "envvar";
+  std::string memory_limit = "enforce";
+  std::string context = std::to_string(share::kDefaultContextBytes / share::kMiB) + "Mi";
   std::string reserve = "0";
   std::string unified_size = "0";
   std::string simulate;
   std::string uuid_prefix = simgpu::kDefaultUuidPrefix;
   std::string log_level = "info";
 };
+
+std::string InLibFolder(const std::string& file) {
+  std::error_code error;
+  return std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path() / "lib" / file;
+}
 
 Result<> ReadSize(const std::string& flag, const std::string& text, Bytes& size) {
   const auto parsed = ParseSize(Trim(text));
@@ -52,8 +60,7 @@ Result<> Simulate(const Typed& typed, DiscoveryOptions& discovery) {
         "--simulate-uuid-prefix takes 1 to 64 letters, digits and dashes, such as GPU-node2-");
   }
   std::error_code error;
-  discovery.library = std::filesystem::read_symlink("/proc/self/exe", error).parent_path().parent_path() /
-                      "lib/simgpu/libnvidia-ml.so.1";
+  discovery.library = InLibFolder("simgpu/libnvidia-ml.so.1");
   if (!std::filesystem::exists(discovery.library, error)) {
     return std::unexpected("--simulate needs " + discovery.library + "; keep the lib folder beside bin");
   }
@@ -88,6 +95,23 @@ Result<> CompleteDelivery(const Typed& typed, Settings& settings) {
   return {};
 }
 
+Result<> CompleteConfinement(const Typed& typed, ConfinementOptions& confinement) {
+  const auto mode = ParseEnforcement(typed.memory_limit);
+  if (!mode)
+    return std::unexpected("--memory-limit is enforce, observe or off, not \"" + typed.memory_limit + "\"");
+  confinement.mode = *mode;
+  confinement.library = InLibFolder(share::kLibraryFile);
+  if (!confinement.folder.starts_with('/')) {
+    return std::unexpected("--state-dir takes a path on the host that starts with /, not \"" +
+                           confinement.folder + "\"");
+  }
+  return ReadSize("--context-memory", typed.context, confinement.context).and_then([&]() -> Result<> {
+    if (confinement.context <= GiB(64)) return {};
+    return std::unexpected(
+        "--context-memory is what one CUDA context takes, which is under 1Gi; give at most 64Gi");
+  });
+}
+
 Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
   const auto unit = ParseMemoryUnit(Trim(typed.unit));
   if (!unit) return std::unexpected("--memory-unit is GiB or MiB, not \"" + typed.unit + "\"");
@@ -106,9 +130,10 @@ Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
         return ReadSize("--unified-memory-size", typed.unified_size, settings.discovery.unified_size);
       })
       .and_then([&] { return CompleteDelivery(typed, settings); })
+      .and_then([&] { return CompleteConfinement(typed, settings.confinement); })
       .and_then([&] { return simulated ? Simulate(typed, settings.discovery) : Result<>(); })
       .and_then([&]() -> Result<> {
-        if (!settings.node_name.empty() || settings.list_cards) return {};
+        if (!settings.node_name.empty() || settings.list_cards || settings.list_usage) return {};
         return std::unexpected(
             "the node's name is not set; set NODE_NAME or --node-name to what kubectl get nodes shows");
       });
@@ -141,6 +166,15 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
              "The host folder that the driver is installed in, where that is not /.");
   flags.Text("--card-size", typed.card_size,
              "usable leaves out the driver's own reserve; total offers it too, as gpushare does.");
+  flags.Text("--memory-limit", typed.memory_limit,
+             "enforce holds containers to their shares, observe only counts, and off does neither.");
+  flags.Switch("--allow-opt-out", settings.confinement.allows_opt_out, "Let a pod ask for observe or off.");
+  flags.Text("--context-memory", typed.context,
+             "What a CUDA context is charged until NVML gives the process's real use.");
+  flags.Text("--state-dir", settings.confinement.folder,
+             "Host folder for the files that hold containers to their shares.");
+  flags.Switch("--list-usage", settings.list_usage,
+               "Print each container's use, peak and refusals, and exit. Needs no cluster.");
   flags.Text("--reserve-memory", typed.reserve, "Memory to hold back on each card, such as 512Mi.");
   flags.Text("--unified-memory-size", typed.unified_size,
              "Size of cards that do not report their memory. 0 leaves them out.");

@@ -2,6 +2,7 @@
 
 #include <expected>
 
+#include "agent/confinement.h"
 #include "agent/delivery.h"
 #include "agent/nvml.h"
 #include "dialect/resources.h"
@@ -16,12 +17,14 @@ struct Settings {
   int sharers_per_card = kDefaultSharers;
   DiscoveryOptions discovery;
   DeliveryOptions delivery;
+  ConfinementOptions confinement;
   std::string device_plugin_folder = "/var/lib/kubelet/device-plugins";
   std::string pod_resources_socket = "/var/lib/kubelet/pod-resources/kubelet.sock";
   int allocate_seconds = 55;
   std::string health_address = "127.0.0.1";
   int health_port = 32765;
   bool list_cards = false;
+  bool list_usage = false;
 };
 
 // Reads the command line and starts the log. With --simulate it sets the stand-in driver's variables, so call

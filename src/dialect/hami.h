@@ -15,6 +15,9 @@ inline constexpr const char* kPriority = "nvidia.com/priority";
 inline constexpr const char* kAllocated = "hami.io/vgpu-devices-allocated";
 inline constexpr const char* kNode = "hami.io/vgpu-node";
 
+// A container's variable.
+inline constexpr const char* kDisableControl = "CUDA_DISABLE_CONTROL";
+
 // On nodes.
 inline constexpr const char* kCordon = "hami.io/device-cordon";
 inline constexpr const char* kRegister = "hami.io/node-nvidia-register";

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <format>
+#include <utility>
 
 #include "base/text.h"
 #include "dialect/records.h"
@@ -13,6 +14,8 @@ using Match = Selector::Match;
 
 constexpr const char* kUseType = "nvidia.com/use-gputype";
 constexpr const char* kAvoidType = "nvidia.com/nouse-gputype";
+constexpr const char* kTotalKey = "gpuslice.io/memory-total";
+constexpr auto kModeNames = std::to_array<std::string_view>({"off", "observe", "enforce"});
 constexpr std::size_t kMostValues = 256;
 
 struct SelectorOption {
@@ -101,23 +104,47 @@ void ReadPolicy(const Json& pod, std::string_view annotation, Preference& prefer
   }
 }
 
+void ReadLimitOptions(const Json& pod, Request& request) {
+  const std::string_view wish = AnnotationOf(pod, kMemoryLimitKey).value_or("enforce");
+  if (!ParseEnforcement(wish)) WarnUnsupported(request, kMemoryLimitKey, wish, "observe or off");
+  const std::string total = Lowercase(Trim(AnnotationOf(pod, kTotalKey).value_or("")));
+  const bool chooses_total = total == "share" || total == "card";
+  if (!total.empty() && !chooses_total) WarnUnsupported(request, kTotalKey, total, "share or card");
+  for (ContainerRequest& container : request.containers) {
+    container.wished_enforcement =
+        std::min(container.wished_enforcement, ParseEnforcement(wish).value_or(Enforcement::kEnforce));
+    if (chooses_total) container.sees_share_as_total = total == "share";
+  }
+}
+
 void WarnOfUnknownAnnotation(const Json& pod, Request& request) {
   for (const auto& member : MembersOf(At(pod, "metadata", "annotations"))) {
     const std::string_view key = member.key();
     const auto is_key = [&](const auto& option) { return option.first == key; };
     if (!key.starts_with("gpuslice.io/") || key == kPlacementAnnotation || key == kRetryAnnotation ||
+        key == kMemoryLimitKey || key == kTotalKey ||
         std::ranges::contains(kSelectorOptions, key, &SelectorOption::annotation) ||
         std::ranges::any_of(kPolicyOptions, is_key)) {
       continue;
     }
     WarnUnsupported(request, Printable(Shorten(key, 80)), TextOf(member.value()),
-                    "use-models, avoid-models, use-cards, avoid-cards, card-policy or node-policy");
+                    "use-models, avoid-models, use-cards, avoid-cards, card-policy, node-policy, "
+                    "memory-limit or memory-total");
   }
 }
 
 }  // namespace
 
+std::string ToString(Enforcement mode) { return std::string(kModeNames.at(std::to_underlying(mode))); }
+
+std::optional<Enforcement> ParseEnforcement(std::string_view text) {
+  const auto* found = std::ranges::find(kModeNames, Lowercase(Trim(text)));
+  if (found == kModeNames.end()) return std::nullopt;
+  return static_cast<Enforcement>(found - kModeNames.begin());
+}
+
 void ReadOptions(const Json& pod, Request& request) {
+  ReadLimitOptions(pod, request);
   ReadSelectors(pod, request);
   for (const auto& [annotation, preference] : kPolicyOptions)
     ReadPolicy(pod, annotation, request.*preference, request);

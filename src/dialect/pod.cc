@@ -48,9 +48,13 @@ void ReadContainer(const Json& container, Role role, std::size_t slot, Request& 
     reading.flaw = std::format(R"(would start with no card; add the line "{}: 1" to its resources.limits)",
                                CountResourceOf(added.spelling));
   }
-  added.overrides_visible_devices = std::ranges::any_of(
-      ItemsOf(At(container, "env")),
-      [](const Json& variable) { return TextOf(At(variable, "name")) == kVisibleDevices; });
+  added.sees_share_as_total = added.spelling != Spelling::kGpushare && added.spelling != Spelling::kVolcano;
+  for (const Json& variable : ItemsOf(At(container, "env"))) {
+    const std::string_view name = TextOf(At(variable, "name"));
+    added.overrides_visible_devices = added.overrides_visible_devices || name == kVisibleDevices;
+    if (name == hami::kDisableControl && EqualsIgnoreCase(TextAt(variable, "value"), "true"))
+      added.wished_enforcement = Enforcement::kOff;
+  }
   if (request.flaw.empty() && !reading.flaw.empty()) {
     request.flaw = std::format("container {} {}", Shorten(added.name, 63), reading.flaw);
   }

@@ -56,9 +56,14 @@ Collection PodsOnNode(const std::string& name) {
 
 Collection ConfigMapsIn(const std::string& space) { return {.resource = "configmaps", .space = space}; }
 
+Collection NamespacesLabelled(const std::string& key) {
+  return {.resource = "namespaces", .label_selector = key};
+}
+
 std::string PathOf(const Collection& collection) {
   return (collection.space.empty() ? "/api/v1/" : NamespacePath(collection.space)) + collection.resource +
-         "?fieldSelector=" + UrlEncode(collection.field_selector);
+         "?fieldSelector=" + UrlEncode(collection.field_selector) +
+         (collection.label_selector.empty() ? "" : "&labelSelector=" + UrlEncode(collection.label_selector));
 }
 
 std::expected<std::string, Failure> List(Client& client, const Collection& collection,

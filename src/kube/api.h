@@ -13,6 +13,7 @@ struct Collection {
   std::string resource;  // Of the core group, such as "pods".
   std::string field_selector;
   std::string space;  // Empty for all namespaces.
+  std::string label_selector;
 };
 
 Collection AllNodes();
@@ -20,6 +21,7 @@ Collection OneNode(const std::string& name);
 Collection UnfinishedPods();
 Collection PodsOnNode(const std::string& name);
 Collection ConfigMapsIn(const std::string& space);
+Collection NamespacesLabelled(const std::string& key);
 
 // The collection's path with its query, to which "&name=value" can be added.
 std::string PathOf(const Collection& collection);

@@ -52,7 +52,7 @@ void Watcher::Run(const std::stop_token& stop) {
     if (stop.stop_requested()) return;
     // The jitter keeps a cluster's agents from returning all at once.
     const Duration backoff(std::uniform_int_distribution(500, 1000)(random));
-    forbidden_ = !outcome && outcome.error().status == 403;
+    refused_ = !outcome && (outcome.error().status == 403 || outcome.error().status == 404);
     if (outcome) {
       trouble.Clear();
       pause = listing || Clock::now() - started > 1s ? 0ms : backoff;
@@ -63,7 +63,7 @@ void Watcher::Run(const std::stop_token& stop) {
       const std::string problem = (listing ? "cannot list " : "cannot watch ") + collection_.resource + ": " +
                                   outcome.error().message;
       trouble.Report(problem);
-      pause = std::max(forbidden_ ? 5 * backoff : backoff, outcome.error().retry_after);
+      pause = std::max(refused_ ? 5 * backoff : backoff, outcome.error().retry_after);
       const std::scoped_lock lock(mutex_);
       if (!why_not_loaded_.empty()) why_not_loaded_ = problem;
     }

@@ -63,8 +63,8 @@ class Watcher {
   // Why the collection has not been listed yet. Empty once it has.
   [[nodiscard]] std::string WhyNotLoaded() const;
 
-  // Whether its last list or watch was refused for lack of rights.
-  [[nodiscard]] bool IsForbidden() const { return forbidden_; }
+  // Whether its last list or watch was refused: for lack of rights, or because the server has no such thing.
+  [[nodiscard]] bool IsRefused() const { return refused_; }
 
  private:
   void Run(const std::stop_token& stop);
@@ -78,7 +78,7 @@ class Watcher {
   std::string version_;  // Empty when a list is due.
   mutable std::mutex mutex_;
   std::string why_not_loaded_;
-  std::atomic<bool> forbidden_ = false;
+  std::atomic<bool> refused_ = false;
   Client client_;
   std::jthread thread_;
 };

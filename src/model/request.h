@@ -23,6 +23,9 @@ enum class Role : std::uint8_t { kInit, kSidecar, kApp };
 // Which cards a container shares with other pods, beyond there being room.
 enum class Sharing : std::uint8_t { kAny, kIfComputeIsLeft, kNone };
 
+// How far a container is held to its share, from least to most.
+enum class Enforcement : std::uint8_t { kOff, kObserve, kEnforce };
+
 struct ContainerRequest {
   std::string name;
   Role role = Role::kApp;
@@ -38,6 +41,10 @@ struct ContainerRequest {
   bool plain_nvidia = false;               // It asks for nothing but what NVIDIA's own plugin offers too.
   bool overrides_visible_devices = false;  // Its spec sets NVIDIA_VISIBLE_DEVICES.
   std::optional<std::int64_t> task_priority;
+  Enforcement wished_enforcement = Enforcement::kEnforce;
+  // Else the card's real total. Some spellings' programs take their fraction of that, which must not apply
+  // twice.
+  bool sees_share_as_total = true;
 };
 
 enum class Preference : std::uint8_t { kNone, kPack, kSpread };

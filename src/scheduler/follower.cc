@@ -112,7 +112,7 @@ Follower::Follower(const std::shared_ptr<kube::Login>& login, Books& books)
 std::string Follower::WhyNotReady() const {
   // A role that does not let it read ConfigMaps only loses them.
   return FirstOf({nodes_.WhyNotLoaded(), pods_.WhyNotLoaded(),
-                  withdrawals_.IsForbidden() ? "" : withdrawals_.WhyNotLoaded()});
+                  withdrawals_.IsRefused() ? "" : withdrawals_.WhyNotLoaded()});
 }
 
 }  // namespace gpuslice::scheduler

@@ -1,13 +1,28 @@
 gpuslice_folder(USES model)
 
-# The stand-in for NVIDIA's library, under its name and in a folder that the loader never searches.
-# It needs only glibc, so that it can be copied or mounted alone.
-# It is never unloaded, because the static libstdc++ would leak its exception pool each time.
-add_library(simgpu_nvml SHARED driver/nvml.cc)
-target_include_directories(simgpu_nvml SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
-target_link_libraries(simgpu_nvml PRIVATE simgpu ${CMAKE_DL_LIBS})
-target_link_options(simgpu_nvml PRIVATE -static-libstdc++ -static-libgcc -Wl,-z,defs,-z,nodelete,--no-as-needed,--gc-sections
-                    -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/driver/nvml.map)
-set_target_properties(simgpu_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
-                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/simgpu)
-add_dependencies(programs simgpu_nvml)
+# The stand-ins for NVIDIA's libraries, under their names and in a folder that the loader never searches.
+# Each needs only glibc, so that it can be copied or mounted alone.
+set(folder ${CMAKE_BINARY_DIR}/lib/simgpu)
+set(standalone -static-libstdc++ -static-libgcc -Wl,--gc-sections)
+
+function(stand_in target name)
+  add_library(${target} SHARED driver/machine.cc ${ARGN})
+  target_link_libraries(${target} PRIVATE simgpu share Threads::Threads)
+  # It is never unloaded, because the static libstdc++ would leak its exception pool each time. Like the driver,
+  # it calls its own functions directly, not through a preloaded library.
+  target_link_options(${target} PRIVATE ${standalone} -Wl,-z,defs,-z,nodelete,-Bsymbolic
+                      -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${folder}
+                        UNITY_BUILD ${GPUSLICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  add_dependencies(programs ${target})
+endfunction()
+
+stand_in(simgpu_nvml nvidia-ml driver/nvml.cc)
+stand_in(simgpu_cuda cuda driver/devices.cc driver/graphs.cc driver/memory.cc driver/physical.cc driver/pools.cc
+         driver/resolver.cc driver/state.cc driver/streams.cc)
+
+add_executable(fill fill/main.cc)
+target_link_libraries(fill PRIVATE model share simgpu_cuda ${CMAKE_DL_LIBS})
+target_link_options(fill PRIVATE ${standalone})
+set_target_properties(fill PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder} INSTALL_RPATH "$ORIGIN")
+add_dependencies(programs fill)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import stat
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,6 +15,15 @@ from .waiting import until
 
 BIN = ROOT / "build/bin"
 SIMULATED_NVML = ROOT / "build/lib/simgpu/libnvidia-ml.so.1"
+
+
+def make_driver_folder(folder, *device_nodes):
+    """As a driver's installer leaves it. The nodes are all /dev/null."""
+    (folder / "lib64").mkdir()
+    (folder / "dev").mkdir()
+    shutil.copy(SIMULATED_NVML, folder / "lib64")
+    for name in ("nvidiactl", *device_nodes):
+        os.mknod(folder / "dev" / name, stat.S_IFCHR | 0o666, os.stat("/dev/null").st_rdev)
 
 
 def run(program, *arguments, **variables):

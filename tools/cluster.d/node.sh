@@ -39,6 +39,10 @@ import_busybox() {
     "Cmd": ["sh", "-c", "trap exit TERM; sleep 999999 & wait"]}' 1 | ctr -n k8s.io images import -
 }
 
+import() {
+  write_image "$1" "$2" '{"Env": ["PATH=/bin", "LD_LIBRARY_PATH=/lib64"]}' 1 | ctr -n k8s.io images import - >/dev/null
+}
+
 load() {
   local image=$dir/kube-scheduler-image program name
   ctr -n k8s.io images import "$1" >/dev/null
@@ -49,8 +53,7 @@ load() {
   cp "$program" "$image/bin/"
   cp -L /lib64/ld-linux-x86-64.so.2 "$image/lib64/"
   { ldd "$program" 2>/dev/null || true; } | sed -n 's|.* => \(/\S*\) .*|\1|p' | xargs -r cp -Lt "$image/lib64"
-  write_image "$image" "$name" '{"Env": ["PATH=/bin", "LD_LIBRARY_PATH=/lib64"]}' 1 |
-    ctr -n k8s.io images import - >/dev/null
+  import "$image" "$name"
 }
 
 start_containerd() {

@@ -1,19 +1,16 @@
 // A stand-in for libnvidia-ml.so.1 with the calls that gpuslice makes. It follows what real cards do:
 // the total includes the driver's reserve, and the first memory call counts that reserve as used.
-#define NVML_NO_UNVERSIONED_FUNC_DEFS
-#include <nvml.h>
+#include <pthread.h>
 
-#include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <mutex>
 
-#include "simgpu/spec.h"
+#include "share/nvidia.h"
+#include "simgpu/driver/machine.h"
 
 // NOLINTBEGIN(readability-identifier-naming): NVIDIA's names.
-struct nvmlDevice_st {
-  gpuslice::simgpu::SimulatedCard card;
-  std::string uuid;
-};
+struct nvmlDevice_st : gpuslice::simgpu::Device {};
 
 namespace {
 
@@ -25,16 +22,17 @@ struct Driver {
   std::mutex mutex;
   int users = 0;
   std::vector<nvmlDevice_st> devices;
+  gpuslice::simgpu::PhysicalCount count;
 };
 
 Driver& TheDriver() {
-  static Driver driver;
-  return driver;
-}
-
-const char* VariableOr(const char* name, const char* otherwise) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets one.
-  return value != nullptr ? value : otherwise;
+  // Never destroyed, since a thread can call it while the program exits.
+  static Driver* driver = [] {
+    // In a child of fork, the thread that held the mutex does not exist.
+    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&TheDriver().mutex); });
+    return new Driver;
+  }();
+  return *driver;
 }
 
 // Runs `query` if the driver is up and the arguments are there.
@@ -63,19 +61,15 @@ nvmlReturn_t nvmlInit_v2() {
   Driver& driver = TheDriver();
   const std::scoped_lock lock(driver.mutex);
   if (driver.users == 0) {
-    const auto cards = simgpu::ParseCards(VariableOr(simgpu::kCardsVariable, ""));
-    if (!cards || cards->empty()) return NVML_ERROR_DRIVER_NOT_LOADED;
     driver.devices.clear();
-    for (const simgpu::SimulatedCard& card : *cards) {
-      const std::string index = std::to_string(driver.devices.size());
-      driver.devices.push_back({.card = card,
-                                .uuid = VariableOr(simgpu::kUuidPrefixVariable, simgpu::kDefaultUuidPrefix) +
-                                        std::string(12 - index.size(), '0') + index});
-    }
+    for (const simgpu::Device& device : simgpu::FindDevices()) driver.devices.push_back({device});
+    if (driver.devices.empty()) return NVML_ERROR_DRIVER_NOT_LOADED;
   }
   ++driver.users;
   return NVML_SUCCESS;
 }
+
+nvmlReturn_t nvmlInitWithFlags(unsigned /*flags*/) { return nvmlInit_v2(); }
 
 nvmlReturn_t nvmlShutdown() {
   return Answer(true, [](Driver& driver) {
@@ -121,6 +115,15 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device)
   });
 }
 
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
+  return Answer(uuid != nullptr && device != nullptr, [&](Driver& driver) {
+    const auto found = std::ranges::find(driver.devices, uuid, &nvmlDevice_st::uuid);
+    if (found == driver.devices.end()) return NVML_ERROR_NOT_FOUND;
+    *device = &*found;
+    return NVML_SUCCESS;
+  });
+}
+
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned length) {
   return AnswerText(device, [](nvmlDevice_t of) -> const std::string& { return of->uuid; }, uuid, length);
 }
@@ -146,15 +149,16 @@ nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* currentMode, un
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {
-  return Answer(device != nullptr && memory != nullptr, [&](Driver&) {
+  return Answer(device != nullptr && memory != nullptr, [&](Driver& driver) {
     if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     if (device->card.quirk == Quirk::kUnified) return NVML_ERROR_NOT_SUPPORTED;
     const auto usable = static_cast<unsigned long long>(device->card.size.count());
+    const unsigned long long used = std::min<unsigned long long>(driver.count.Used(*device), usable);
     *memory = {.version = memory->version,
                .total = usable + kReserve,
                .reserved = kReserve,
-               .free = usable,
-               .used = 0};
+               .free = usable - used,
+               .used = used};
     return NVML_SUCCESS;
   });
 }
@@ -166,5 +170,39 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) 
     *memory = {.total = full.total, .free = full.free, .used = full.used + full.reserved};
   }
   return result;
+}
+
+// It lists the processes of the caller's PID namespace. GPUSLICE_SIM_HOST_PIDS makes it an older driver,
+// whose PIDs mean nothing in a container.
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* infoCount,
+                                                     nvmlProcessInfo_t* infos) {
+  namespace simgpu = gpuslice::simgpu;
+  return Answer(device != nullptr && infoCount != nullptr, [&](Driver& driver) {
+    const unsigned room = infos != nullptr ? *infoCount : 0;
+    const unsigned offset = simgpu::VariableOr("GPUSLICE_SIM_HOST_PIDS", nullptr) != nullptr ? 1U << 22 : 0;
+    const std::uint64_t space = simgpu::ProcessIdentity() >> 32;
+    const std::size_t slots = driver.count.Used(*device) > 0 ? driver.count.ledger().Slots() : 0;
+    *infoCount = 0;
+    for (std::size_t slot = 0; slot < slots; ++slot) {
+      const gpuslice::share::Ledger::Holder holder = driver.count.ledger().HolderAt(slot, device->position);
+      if (holder.bytes == 0 || holder.pid >> 32 != space) continue;
+      if (*infoCount < room) {
+        infos[*infoCount] = {.pid = static_cast<unsigned>(holder.pid) + offset,
+                             .usedGpuMemory = holder.bytes};
+      }
+      ++*infoCount;
+    }
+    return *infoCount <= room ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
+  });
+}
+
+// The most that was ever taken on the card at once, for tests.
+extern "C" std::uint64_t simgpuPeakBytes(nvmlDevice_t device) {
+  std::uint64_t peak = 0;
+  Answer(device != nullptr, [&](Driver& driver) {
+    if (driver.count.Open(false)) peak = driver.count.ledger().Peak(device->position);
+    return NVML_SUCCESS;
+  });
+  return peak;
 }
 // NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "dialect/fields.h"
+#include "share/limits.h"
+
+// Whether a container is held to its share, and what it is told. No I/O happens here.
+namespace gpuslice::agent {
+
+struct ConfinementOptions {
+  Enforcement mode = Enforcement::kEnforce;
+  bool allows_opt_out = false;
+  Bytes context = Bytes(share::kDefaultContextBytes);
+  std::string folder = "/var/lib/kubelet/gpuslice";  // On the host. The agent must see it at the same path.
+  std::string library;                               // The file to copy.
+};
+
+// The values of the labels on the node and on the pod's namespace, or "".
+struct ModeLabels {
+  std::string node;
+  std::string space;
+};
+
+// The namespace's choice comes before the node's, and that before the cluster's. A pod can only ask for less,
+// and only where the operator allows it.
+Enforcement ModeFor(const ContainerRequest& container, const ModeLabels& labels,
+                    const ConfinementOptions& options);
+
+// The text of the container's limits file. None if it gets no library: the mode is off, or its cards are all
+// its own.
+std::optional<std::string> LimitsFor(const ContainerRequest& container, const Placement& located,
+                                     const Node& node, Enforcement mode, Bytes context);
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+
+#include "agent/confinement.h"
+#include "agent/delivery.h"
+#include "share/ledger.h"
+
+// The files that hold containers to their shares: FOLDER/pods/UID/CONTAINER has a copy of the library, the
+// limits, the ledger and an ld.so.preload. The kubelet mounts them again whenever the container restarts,
+// also after a reboot or an uninstall, so they stay until the pod is gone.
+namespace gpuslice::agent {
+
+// Writes the files and adds their mounts. A library or ledger that is there may be in use, and is left alone.
+Result<> Confine(const ConfinementOptions& options, const std::string& pod_uid, const std::string& container,
+                 const std::string& limits, Delivery& delivery);
+
+// The UIDs of the pods that have files.
+std::vector<std::string> ConfinedPods(const std::string& folder);
+
+void RemoveFilesOf(const std::string& folder, const std::string& pod_uid);
+
+struct CardUsage {
+  std::string container;
+  std::filesystem::path folder;
+  std::string card;  // Its UUID.
+  bool is_enforced = false;
+  Bytes share;
+  share::Usage usage;  // The container's own word, which it can forge.
+};
+
+// One for each card of each container whose ledger can be read.
+std::vector<CardUsage> UsageOf(const std::string& folder, const std::string& pod_uid);
+
+}  // namespace gpuslice::agent

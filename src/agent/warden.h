@@ -1,0 +1,41 @@
+#pragma once
+
+#include "agent/node_publisher.h"
+#include "agent/node_state.h"
+#include "agent/share_files.h"
+
+namespace gpuslice::agent {
+
+// Holds containers to their shares: gives each its files, posts an event when one is refused or goes over,
+// and removes the files of pods that are gone.
+class Warden {
+ public:
+  Warden(const ConfinementOptions& options, const std::shared_ptr<kube::Login>& login, const NodeState& state,
+         const NodePublisher& publisher, kube::Client& client);
+
+  // Adds the mounts that the container needs, if any. Safe from any thread.
+  Result<> Admit(const Pod& pod, const ContainerRequest& container, const Placement& located,
+                 Delivery& delivery) const;
+
+  // Whether the namespaces' labels are known, or the agent has no right to know them.
+  [[nodiscard]] bool KnowsNamespaces() const;
+
+  // Call it regularly, from one thread, once the node's pods are known. It blocks on the API server.
+  void Tick();
+
+ private:
+  kube::Subscriber NamespaceSubscriber();
+  void Report(const Pod& pod, const CardUsage& card, const std::string& reason, const std::string& message);
+
+  const ConfinementOptions& options_;
+  const NodeState& state_;
+  const NodePublisher& publisher_;
+  kube::Client& client_;
+  Time next_round_;
+  log::RecurringProblem trouble_{"events about memory limits are posted again"};
+  mutable std::mutex mutex_;
+  TextMap modes_by_namespace_;
+  kube::Watcher namespaces_;
+};
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "limiter/records.h"
+
+// While any stream is being captured into a graph, asking a pool for its size or trimming it ruins the
+// capture.
+namespace gpuslice::limiter {
+
+// Needs the Lock, and stays false while that is held.
+inline bool IsAnyCapturing() { return !records.captures.empty(); }
+
+// Also true of a stream that has joined another's capture.
+bool IsCapturing(CUstream stream);
+
+// The stream that a per-thread twin means by `stream`.
+inline CUstream PerThread(CUstream stream) { return stream == nullptr ? CU_STREAM_PER_THREAD : stream; }
+
+}  // namespace gpuslice::limiter

@@ -1,0 +1,99 @@
+#pragma once
+
+#include "limiter/driver.h"
+#include "share/ledger.h"
+
+// The container's limits and ledger, as this process has opened them, and the frame of every hook.
+namespace gpuslice::limiter {
+
+// A position in the limits, or share::kMostCards for any card that the container was not given.
+using Card = std::size_t;
+// For host memory, and for a call that the driver is about to refuse. Nothing is charged to it.
+inline constexpr Card kNoCard = share::LedgerFile::kColumns;
+
+// Guards all the limiter's records. It is held across a call to the driver only where that call does not wait
+// for the GPU, or is rare.
+class Lock {
+ public:
+  Lock();
+  Lock(const Lock&) = delete;
+  Lock& operator=(const Lock&) = delete;
+  ~Lock();
+};
+
+enum class Need : std::uint8_t { kToRead, kToHold };
+
+// Opens what is not open yet. Returns false, having said why once, if the limit cannot be kept.
+bool OpenContainer(Need need);
+
+// Valid after OpenContainer. Limits that could not be read enforce, and give no card.
+const share::Limits& TheLimits();
+share::Ledger& TheLedger();
+
+// Needs the lock.
+Card CardOf(CUdevice device);
+
+// One line on stderr.
+__attribute__((format(printf, 1, 2))) void Say(const char* format, ...);
+
+// Set while this thread runs a hook. A driver that calls its own exports must not be charged twice.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local bool in_hook = false;
+
+// The frame of a hook: it runs `body`, which makes the original call by `forward`.
+template <class Forward, class Body>
+CUresult Intercept(Forward forward, Body body) {
+  if (in_hook) return forward();
+  in_hook = true;
+  CUresult result = CUDA_ERROR_NOT_PERMITTED;
+  if (OpenContainer(Need::kToHold)) {
+    result = body(forward);
+  } else if (!TheLimits().enforces) {
+    result = forward();
+  }
+  in_hook = false;
+  return result;
+}
+
+// A callable of any type, which must outlive this. It keeps each hook's logic out of templates.
+class Call {
+ public:
+  template <class Function>
+  Call(const Function& function)
+      : function_(&function), run_([](const void* it) { return (*static_cast<const Function*>(it))(); }) {}
+
+  CUresult operator()() const { return run_(function_); }
+
+ private:
+  const void* function_;
+  CUresult (*run_)(const void*);
+};
+
+// Runs `record` under the Lock if `result` is a success, and passes the result on.
+template <class Record>
+CUresult Afterwards(CUresult result, Record record) {
+  if (result != CUDA_SUCCESS) return result;
+  const Lock lock;
+  record();
+  return result;
+}
+
+// The same with the Lock held across the call, for one after which another thread could be given the same
+// handle.
+template <class Record>
+CUresult Recording(const Call& forward, Record record) {
+  const Lock lock;
+  const CUresult result = forward();
+  if (result == CUDA_SUCCESS) record();
+  return result;
+}
+
+}  // namespace gpuslice::limiter
+
+// Defines the hook `function`. `body` is an expression that gives its result, in which `forward()` calls the
+// driver's. NOLINTBEGIN(bugprone-macro-parentheses): the two lists bring their own.
+#define HOOK(function, parameters, arguments, body)                                                          \
+  extern "C" CUresult function parameters {                                                                  \
+    using namespace gpuslice::limiter;                                                                       \
+    return Intercept([&] { return DRIVER(function) arguments; }, [&](const Call& forward) { return body; }); \
+  }
+// NOLINTEND(bugprone-macro-parentheses)

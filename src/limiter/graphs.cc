@@ -1,0 +1,198 @@
+#include "limiter/graphs.h"
+
+#include <utility>
+
+#include "limiter/account.h"
+#include "limiter/captures.h"
+#include "limiter/contexts.h"
+#include "limiter/pools.h"
+
+namespace gpuslice::limiter {
+namespace {
+
+struct Extent {
+  Card card;
+  std::uint64_t start;
+  std::uint64_t end;
+};
+
+// Adds what the graph's allocation nodes cover. Nodes whose lives do not overlap are given the same
+// addresses. NOLINTNEXTLINE(misc-no-recursion): as deep as the program nested its graphs.
+void AddNeeds(CUgraph graph, BytesByCard& needs) {
+  std::size_t count = 0;
+  if (DRIVER(cuGraphGetNodes)(graph, nullptr, &count) != CUDA_SUCCESS || count == 0) return;
+  auto* nodes = Make<CUgraphNode>(count);
+  auto* extents = Make<Extent>(count);
+  std::size_t found = 0;
+  DRIVER(cuGraphGetNodes)(graph, nodes, &count);
+  for (CUgraphNode node : std::span(nodes, count)) {
+    CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+    CUDA_MEM_ALLOC_NODE_PARAMS allocation{};
+    CUgraph child = nullptr;
+    DRIVER(cuGraphNodeGetType)(node, &type);
+    if (type == CU_GRAPH_NODE_TYPE_GRAPH &&
+        DRIVER(cuGraphChildGraphNodeGetGraph)(node, &child) == CUDA_SUCCESS) {
+      AddNeeds(child, needs);
+    } else if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC &&
+               DRIVER(cuGraphMemAllocNodeGetParams)(node, &allocation) == CUDA_SUCCESS) {
+      extents[found++] = {.card = CardAt(allocation.poolProps.location),
+                          .start = allocation.dptr,
+                          .end = allocation.dptr + Capped(allocation.bytesize)};
+    }
+  }
+  std::sort(extents, extents + found, [](const Extent& a, const Extent& b) { return a.start < b.start; });
+  std::uint64_t covered_to = 0;
+  for (const Extent& extent : std::span(extents, found)) {
+    if (extent.card != kNoCard)
+      needs[extent.card] = Capped(needs[extent.card] + Less(extent.end, std::max(extent.start, covered_to)));
+    covered_to = std::max(covered_to, extent.end);
+  }
+  std::free(static_cast<void*>(nodes));
+  std::free(extents);
+}
+
+BytesByCard NeedsOf(CUgraph graph) {
+  BytesByCard needs{};
+  AddNeeds(graph, needs);
+  return needs;
+}
+
+void ForgetGraph(CUgraphExec graph) {
+  BytesByCard* needs = nullptr;
+  if (!records.graphs.Take(KeyOf(graph), needs)) return;
+  std::free(needs);
+  for (Account& account : records.accounts) {
+    if (account.backed_graph == graph) account.backed_graph = nullptr;
+  }
+}
+
+void RememberGraph(CUgraphExec graph, const BytesByCard& needs) {
+  ForgetGraph(graph);
+  if (needs != BytesByCard{}) *(records.graphs.Put(KeyOf(graph)) = Make<BytesByCard>()) = needs;
+}
+
+std::uint64_t GraphBytes(Card card, CUgraphMem_attribute attribute, std::uint64_t otherwise) {
+  cuuint64_t bytes = 0;
+  return DRIVER(cuDeviceGetGraphMemAttribute)(records.accounts[card].device, attribute, &bytes) ==
+                 CUDA_SUCCESS
+             ? bytes
+             : otherwise;
+}
+
+// Graphs share the memory that none of them is using.
+bool ReserveForGraph(Card card, CUgraphExec graph, std::uint64_t need, std::uint64_t& growth) {
+  const Account& account = records.accounts[card];
+  if (need == 0 || (graph != nullptr && account.backed_graph == graph)) return true;
+  const auto lacking = [&] {
+    const std::uint64_t idle =
+        Less(account.graph_bytes, GraphBytes(card, CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT, account.graph_bytes));
+    return RoundUp(Less(need, idle), kPoolStep);
+  };
+  std::uint64_t wanted = lacking();
+  if (!TryReserve(card, wanted)) {
+    TrimGraphs(card);  // Reserve would too, and so take away the idle memory that was counted on.
+    wanted = lacking();
+    if (!Reserve(card, wanted)) return false;
+  }
+  growth = wanted;
+  return true;
+}
+
+// Makes a call that backs a graph with memory. Needs the Lock. `graph` is null while it has no handle yet.
+CUresult Back(const Call& forward, CUgraphExec graph, const BytesByCard& needs) {
+  BytesByCard growth{};
+  bool fits = true;
+  for (Card card = 0; fits && card < needs.size(); ++card)
+    fits = ReserveForGraph(card, graph, needs[card], growth[card]);
+  const CUresult result = fits ? forward() : CUDA_ERROR_OUT_OF_MEMORY;
+  for (Card card = 0; card < needs.size(); ++card) {
+    if (needs[card] == 0) continue;
+    Account& account = records.accounts[card];
+    const std::uint64_t reserved = account.graph_bytes + growth[card];
+    account.graph_bytes = GraphBytes(card, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
+                                     result == CUDA_SUCCESS ? reserved : account.graph_bytes);
+    Settle(card, reserved, account.graph_bytes);
+    if (result == CUDA_SUCCESS) account.backed_graph = graph;
+  }
+  return result;
+}
+
+CUresult LaunchGraph(const Call& forward, CUgraphExec graph) {
+  {
+    const Lock lock;
+    if (const BytesByCard* const* needs = records.graphs.Find(KeyOf(graph)))
+      return Back(forward, graph, **needs);
+  }
+  return forward();
+}
+
+CUresult Instantiate(const Call& forward, const CUgraphExec* made, CUgraph graph, std::uint64_t flags) {
+  if ((flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) == 0)
+    return Afterwards(forward(), [&] { RememberGraph(*made, NeedsOf(graph)); });
+  const Lock lock;
+  const BytesByCard needs = NeedsOf(graph);
+  const CUresult result = Back(forward, nullptr, needs);
+  if (result == CUDA_SUCCESS) RememberGraph(*made, needs);
+  return result;
+}
+
+std::uint64_t FlagsOf(const CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
+  return parameters != nullptr ? parameters->flags : 0;
+}
+
+}  // namespace
+
+void RefreshGraphs(Card card) {
+  if (card == kNoCard || records.accounts[card].graph_bytes == 0) return;
+  Account& account = records.accounts[card];
+  const std::uint64_t held = GraphBytes(card, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, account.graph_bytes);
+  if (held < account.graph_bytes) account.backed_graph = nullptr;
+  Settle(card, std::exchange(account.graph_bytes, held), held);
+}
+
+void TrimGraphs(Card card) {
+  if (records.accounts[card].graph_bytes == 0 || IsAnyCapturing()) return;
+  DRIVER(cuDeviceGraphMemTrim)(records.accounts[card].device);
+  RefreshGraphs(card);
+}
+
+}  // namespace gpuslice::limiter
+
+// NOLINTBEGIN(readability-identifier-naming): NVIDIA's names.
+HOOK(cuGraphInstantiate,
+     (CUgraphExec * phGraphExec, CUgraph hGraph, CUgraphNode* phErrorNode, char* logBuffer,
+      size_t bufferSize),
+     (phGraphExec, hGraph, phErrorNode, logBuffer, bufferSize), Instantiate(forward, phGraphExec, hGraph, 0))
+HOOK(cuGraphInstantiate_v2,
+     (CUgraphExec * phGraphExec, CUgraph hGraph, CUgraphNode* phErrorNode, char* logBuffer,
+      size_t bufferSize),
+     (phGraphExec, hGraph, phErrorNode, logBuffer, bufferSize), Instantiate(forward, phGraphExec, hGraph, 0))
+HOOK(cuGraphInstantiateWithFlags, (CUgraphExec * phGraphExec, CUgraph hGraph, unsigned long long flags),
+     (phGraphExec, hGraph, flags), Instantiate(forward, phGraphExec, hGraph, flags))
+HOOK(cuGraphInstantiateWithParams,
+     (CUgraphExec * phGraphExec, CUgraph hGraph, CUDA_GRAPH_INSTANTIATE_PARAMS* instantiateParams),
+     (phGraphExec, hGraph, instantiateParams),
+     Instantiate(forward, phGraphExec, hGraph, FlagsOf(instantiateParams)))
+HOOK(cuGraphInstantiateWithParams_ptsz,
+     (CUgraphExec * phGraphExec, CUgraph hGraph, CUDA_GRAPH_INSTANTIATE_PARAMS* instantiateParams),
+     (phGraphExec, hGraph, instantiateParams),
+     Instantiate(forward, phGraphExec, hGraph, FlagsOf(instantiateParams)))
+HOOK(cuGraphExecUpdate,
+     (CUgraphExec hGraphExec, CUgraph hGraph, CUgraphNode* hErrorNode_out,
+      CUgraphExecUpdateResult* updateResult_out),
+     (hGraphExec, hGraph, hErrorNode_out, updateResult_out),
+     Afterwards(forward(), [&] { RememberGraph(hGraphExec, NeedsOf(hGraph)); }))
+HOOK(cuGraphExecUpdate_v2, (CUgraphExec hGraphExec, CUgraph hGraph, CUgraphExecUpdateResultInfo* resultInfo),
+     (hGraphExec, hGraph, resultInfo),
+     Afterwards(forward(), [&] { RememberGraph(hGraphExec, NeedsOf(hGraph)); }))
+HOOK(cuGraphUpload, (CUgraphExec hGraph, CUstream hStream), (hGraph, hStream), LaunchGraph(forward, hGraph))
+HOOK(cuGraphUpload_ptsz, (CUgraphExec hGraphExec, CUstream hStream), (hGraphExec, hStream),
+     LaunchGraph(forward, hGraphExec))
+HOOK(cuGraphLaunch, (CUgraphExec hGraph, CUstream hStream), (hGraph, hStream), LaunchGraph(forward, hGraph))
+HOOK(cuGraphLaunch_ptsz, (CUgraphExec hGraphExec, CUstream hStream), (hGraphExec, hStream),
+     LaunchGraph(forward, hGraphExec))
+HOOK(cuGraphExecDestroy, (CUgraphExec hGraphExec), (hGraphExec),
+     Recording(forward, [&] { ForgetGraph(hGraphExec); }))
+HOOK(cuDeviceGraphMemTrim, (CUdevice device), (device),
+     Afterwards(forward(), [&] { RefreshGraphs(CardOf(device)); }))
+// NOLINTEND(readability-identifier-naming)

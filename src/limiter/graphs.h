@@ -1,0 +1,13 @@
+#pragma once
+
+#include "limiter/records.h"
+
+// A graph takes its memory when it is launched or uploaded, and the card keeps that until it is trimmed.
+// These need the Lock.
+namespace gpuslice::limiter {
+
+void RefreshGraphs(Card card);
+
+void TrimGraphs(Card card);
+
+}  // namespace gpuslice::limiter

@@ -1,0 +1,168 @@
+#include "limiter/pools.h"
+
+#include <utility>
+
+#include "limiter/account.h"
+#include "limiter/captures.h"
+#include "limiter/contexts.h"
+
+namespace gpuslice::limiter {
+namespace {
+
+// During a capture, what it is charged.
+std::uint64_t HeldBy(const Pool& pool) {
+  cuuint64_t bytes = 0;
+  if (pool.handle == nullptr) return pool.bytes_in_use > 0 ? pool.charged : 0;
+  if (IsAnyCapturing()) return pool.charged;
+  const CUresult result =
+      DRIVER(cuMemPoolGetAttribute)(pool.handle, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes);
+  return result == CUDA_SUCCESS && bytes >= pool.bytes_in_use ? bytes : RoundUp(pool.bytes_in_use, kPoolStep);
+}
+
+void Refresh(Pool& pool) {
+  const std::uint64_t held = pool.card != kNoCard ? HeldBy(pool) : 0;
+  if (held != pool.charged) Settle(pool.card, std::exchange(pool.charged, held), held);
+}
+
+// A destroyed pool lasts until its last block is freed.
+void DropIfEnded(Pool* pool) {
+  if (pool->handle != nullptr || pool->bytes_in_use > 0) return;
+  Credit(pool->card, pool->charged);
+  std::free(pool);
+}
+
+Pool& Meet(CUmemoryPool handle, Card card) {
+  Pool*& pool = records.pools.Put(KeyOf(handle));
+  if (pool == nullptr) *(pool = Make<Pool>()) = {.handle = handle, .card = card};
+  return *pool;
+}
+
+// A managed pool's pages move, as cuMemAllocManaged's do.
+void MeetAt(CUmemoryPool handle, const CUmemLocation& location, CUmemAllocationType type) {
+  const Card card = CardAt(location);
+  if (card != kNoCard || type != CU_MEM_ALLOCATION_TYPE_MANAGED) Meet(handle, card);
+}
+
+// One that we did not see made is some device's default pool, or else taken to be on the stream's card.
+Pool& PoolOf(CUmemoryPool handle, CUstream stream) {
+  if (Pool* const* known = records.pools.Find(KeyOf(handle))) return **known;
+  int devices = 0;
+  DRIVER(cuDeviceGetCount)(&devices);
+  for (CUdevice device = 0; device < devices; ++device) {
+    CUmemoryPool its = nullptr;
+    if (!IsAnyCapturing() && DRIVER(cuDeviceGetDefaultMemPool)(&its, device) == CUDA_SUCCESS && its == handle)
+      return Meet(handle, CardOf(device));
+  }
+  return Meet(handle, CardOfStream(stream));
+}
+
+// A null `handle` stands for the current pool of the stream's device.
+CUresult AllocateFromPool(const Call& forward, const CUdeviceptr* address, std::uint64_t size,
+                          CUmemoryPool handle, CUstream stream) {
+  // A captured allocation is a node of a graph, which is charged when it is launched.
+  if (size == 0 || IsCapturing(stream)) return forward();
+  const Lock lock;
+  if (handle == nullptr) {
+    const Card card = CardOfStream(stream);
+    if (card == kNoCard || DRIVER(cuDeviceGetMemPool)(&handle, records.accounts[card].device) != CUDA_SUCCESS)
+      return forward();
+    Meet(handle, card);
+  }
+  Pool& pool = PoolOf(handle, stream);
+  if (pool.card == kNoCard) return forward();
+  Refresh(pool);
+  const std::uint64_t growth = size <= Less(pool.charged, pool.bytes_in_use) ? 0 : RoundUp(size, kPoolStep);
+  if (!Reserve(pool.card, growth)) return CUDA_ERROR_OUT_OF_MEMORY;
+  const CUresult result = forward();
+  if (result != CUDA_SUCCESS) {
+    Credit(pool.card, growth);
+    return result;
+  }
+  pool.charged += growth;
+  pool.bytes_in_use += size;
+  const std::uint64_t held = HeldBy(pool);
+  // A pool whose free room is scattered, or still in use on another stream, grows when it seemed not to need
+  // to.
+  const std::uint64_t surprise = Less(held, pool.charged);
+  if (surprise > 0 && !ReserveAfterwards(pool.card, surprise)) {
+    DRIVER(cuMemFreeAsync)(*address, stream);
+    DRIVER(cuStreamSynchronize)(stream);
+    DRIVER(cuMemPoolTrimTo)(handle, 0);
+    pool.bytes_in_use -= size;
+    Refresh(pool);
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  Settle(pool.card, std::exchange(pool.charged, held) + surprise, held);
+  records.pool_blocks.Put(*address) = {.pool = &pool, .bytes = size};
+  return result;
+}
+
+void ForgetPool(CUmemoryPool handle) {
+  Pool* pool = nullptr;
+  if (!records.pools.Take(KeyOf(handle), pool)) return;
+  pool->handle = nullptr;
+  DropIfEnded(pool);
+}
+
+// Pools give memory back when the program waits, and the container's other processes should have it at once.
+// A kernel's stack can have grown by then too.
+void AfterWaiting() {
+  records.pools.ForEach([](std::uint64_t, Pool* pool) { Refresh(*pool); });
+  MeasureNowAndThen();
+}
+
+}  // namespace
+
+bool RefreshPools(Card card) {
+  bool is_exact = true;
+  records.pools.ForEach([&](std::uint64_t, Pool* pool) {
+    if (pool->card != card) return;
+    Refresh(*pool);
+    is_exact = !IsAnyCapturing();
+  });
+  return is_exact;
+}
+
+void TrimPools(Card card) {
+  records.pools.ForEach([&](std::uint64_t, const Pool* pool) {
+    if (pool->card == card && pool->charged > pool->bytes_in_use && !IsAnyCapturing())
+      DRIVER(cuMemPoolTrimTo)(pool->handle, 0);
+  });
+}
+
+void FinishPoolFree(CUresult result, std::uint64_t address, const PoolBlock& block) {
+  if (result != CUDA_SUCCESS) {
+    records.pool_blocks.Put(address) = block;
+    return;
+  }
+  block.pool->bytes_in_use -= block.bytes;
+  Refresh(*block.pool);
+  DropIfEnded(block.pool);
+}
+
+}  // namespace gpuslice::limiter
+
+// NOLINTBEGIN(readability-identifier-naming): NVIDIA's names.
+HOOK(cuMemAllocAsync, (CUdeviceptr * dptr, size_t bytesize, CUstream hStream), (dptr, bytesize, hStream),
+     AllocateFromPool(forward, dptr, bytesize, nullptr, hStream))
+HOOK(cuMemAllocAsync_ptsz, (CUdeviceptr * dptr, size_t bytesize, CUstream hStream), (dptr, bytesize, hStream),
+     AllocateFromPool(forward, dptr, bytesize, nullptr, PerThread(hStream)))
+HOOK(cuMemAllocFromPoolAsync, (CUdeviceptr * dptr, size_t bytesize, CUmemoryPool pool, CUstream hStream),
+     (dptr, bytesize, pool, hStream), AllocateFromPool(forward, dptr, bytesize, pool, hStream))
+HOOK(cuMemAllocFromPoolAsync_ptsz, (CUdeviceptr * dptr, size_t bytesize, CUmemoryPool pool, CUstream hStream),
+     (dptr, bytesize, pool, hStream), AllocateFromPool(forward, dptr, bytesize, pool, PerThread(hStream)))
+HOOK(cuMemPoolCreate, (CUmemoryPool * pool, const CUmemPoolProps* poolProps), (pool, poolProps),
+     Afterwards(forward(), [&] { MeetAt(*pool, poolProps->location, poolProps->allocType); }))
+HOOK(cuMemGetDefaultMemPool, (CUmemoryPool * pool_out, CUmemLocation* location, CUmemAllocationType type),
+     (pool_out, location, type), Afterwards(forward(), [&] { MeetAt(*pool_out, *location, type); }))
+HOOK(cuMemGetMemPool, (CUmemoryPool * pool, CUmemLocation* location, CUmemAllocationType type),
+     (pool, location, type), Afterwards(forward(), [&] { MeetAt(*pool, *location, type); }))
+HOOK(cuMemPoolDestroy, (CUmemoryPool pool), (pool), Recording(forward, [&] { ForgetPool(pool); }))
+HOOK(cuMemPoolTrimTo, (CUmemoryPool pool, size_t minBytesToKeep), (pool, minBytesToKeep),
+     Afterwards(forward(), AfterWaiting))
+HOOK(cuStreamSynchronize, (CUstream hStream), (hStream), Afterwards(forward(), AfterWaiting))
+HOOK(cuStreamSynchronize_ptsz, (CUstream hStream), (hStream), Afterwards(forward(), AfterWaiting))
+HOOK(cuEventSynchronize, (CUevent hEvent), (hEvent), Afterwards(forward(), AfterWaiting))
+HOOK(cuCtxSynchronize, (), (), Afterwards(forward(), AfterWaiting))
+HOOK(cuCtxSynchronize_v2, (CUcontext ctx), (ctx), Afterwards(forward(), AfterWaiting))
+// NOLINTEND(readability-identifier-naming)

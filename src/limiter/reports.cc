@@ -1,0 +1,74 @@
+// Frameworks size themselves by these figures, and nvidia-smi shows them.
+#include <utility>
+
+#include "limiter/account.h"
+#include "limiter/contexts.h"
+#include "limiter/meter.h"
+
+namespace gpuslice::limiter {
+namespace {
+
+template <class Size>
+void CapTotal(Card card, Size* total) {
+  // A card that was not given keeps its total, by which programs divide.
+  if (total == nullptr || !TheLimits().enforces || !TheLimits().reports_share || card >= TheLimits().count)
+    return;
+  *total = static_cast<Size>(std::min<std::uint64_t>(*total, share::ShareOf(TheLimits(), card)));
+}
+
+template <class Size>
+void CapFigures(Card card, Size* free, Size* total) {
+  if (card == kNoCard) return;
+  const std::uint64_t room = Room(card);
+  if (free != nullptr && TheLimits().enforces)
+    *free = static_cast<Size>(std::min<std::uint64_t>(*free, room));
+  CapTotal(card, total);
+}
+
+// With a broken limit cuInit fails, so nothing can be allocated whatever NVML says.
+template <class Memory>
+nvmlReturn_t ReportToNvml(nvmlReturn_t (*function)(nvmlDevice_t, Memory*), nvmlDevice_t device,
+                          Memory* memory) {
+  LoadNvml();
+  if (in_hook) return function(device, memory);
+  in_hook = true;
+  const nvmlReturn_t result = function(device, memory);
+  if (result == NVML_SUCCESS && OpenContainer(Need::kToRead) && TheLimits().enforces) {
+    const Lock lock;
+    const Card card = share::FindCard(TheLimits(), UuidOf(device));
+    // The program may shut its own NVML down, so its handle is used for this one reading.
+    nvmlDevice_t own_meter = std::exchange(records.accounts[card].meter, device);
+    const unsigned long long whole = memory->total;
+    CapFigures(card, &memory->free, &memory->total);
+    records.accounts[card].meter = own_meter;
+    memory->used = memory->total - memory->free;
+    if constexpr (requires { memory->reserved; }) {
+      if (memory->total < whole) memory->reserved = 0;
+      memory->used = Less(memory->used, memory->reserved);
+    }
+  }
+  in_hook = false;
+  return result;
+}
+
+}  // namespace
+}  // namespace gpuslice::limiter
+
+// NOLINTBEGIN(readability-identifier-naming): NVIDIA's names.
+HOOK(cuDeviceTotalMem, (unsigned* bytes, CUdevice dev), (bytes, dev),
+     Afterwards(forward(), [&] { CapTotal(CardOf(dev), bytes); }))
+HOOK(cuDeviceTotalMem_v2, (size_t* bytes, CUdevice dev), (bytes, dev),
+     Afterwards(forward(), [&] { CapTotal(CardOf(dev), bytes); }))
+HOOK(cuMemGetInfo, (unsigned* free, unsigned* total), (free, total),
+     Afterwards(forward(), [&] { CapFigures(CurrentContext().card, free, total); }))
+HOOK(cuMemGetInfo_v2, (size_t* free, size_t* total), (free, total),
+     Afterwards(forward(), [&] { CapFigures(CurrentContext().card, free, total); }))
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) {
+  return gpuslice::limiter::ReportToNvml(DRIVER(nvmlDeviceGetMemoryInfo), device, memory);
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {
+  return gpuslice::limiter::ReportToNvml(DRIVER(nvmlDeviceGetMemoryInfo_v2), device, memory);
+}
+// NOLINTEND(readability-identifier-naming)

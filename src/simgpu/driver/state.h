@@ -1,0 +1,161 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "share/nvidia.h"
+#include "share/table.h"
+#include "simgpu/driver/machine.h"
+
+// The state of the stand-in libcuda.so.1. It keeps count as an H200 does, but stores no data and runs no
+// kernel. NOLINTBEGIN(readability-identifier-naming): the structs behind NVIDIA's handles have NVIDIA's
+// names.
+struct CUctx_st {
+  CUdevice device = 0;
+  bool is_active = false;
+  int users = 0;
+  std::uint64_t stack_limit = 0;
+  std::set<std::pair<std::uint64_t, CUdeviceptr>> holes;  // In the pages of small blocks, by size.
+};
+
+struct CUmemPoolHandle_st {
+  CUdevice device = 0;
+  bool is_destroyed = false;
+  std::uint64_t reserved = 0;
+  std::uint64_t used = 0;
+  std::uint64_t unsynchronized = 0;  // Freed, and so reusable, but not yet to be released.
+  std::uint64_t threshold = 0;
+};
+
+struct CUgraphNode_st {
+  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+  CUDA_MEM_ALLOC_NODE_PARAMS memory{};
+};
+
+struct CUgraph_st {
+  std::deque<CUgraphNode_st> nodes;
+  std::multimap<std::uint64_t, CUdeviceptr> freed;  // Addresses that later nodes reuse, by size.
+};
+
+struct CUstream_st {
+  CUcontext context = nullptr;
+  CUgraph capture = nullptr;
+  bool is_ruined = false;
+};
+// NOLINTEND(readability-identifier-naming)
+
+namespace gpuslice::simgpu {
+
+using share::KeyOf;
+
+inline constexpr CUdevice kHost = -1;
+inline constexpr std::uint64_t kPage = 2 * share::kMiB;
+inline constexpr std::uint64_t kPoolStep = 32 * share::kMiB;
+
+constexpr std::uint64_t RoundUp(std::uint64_t bytes, std::uint64_t unit) {
+  return (std::min(bytes, std::uint64_t{1} << 60) + unit - 1) / unit * unit;
+}
+
+// Hands freed addresses out again at once, as the driver does.
+class Addresses {
+ public:
+  explicit Addresses(CUdeviceptr first) : next_(first) {}
+  CUdeviceptr Take(std::uint64_t bytes);
+  void Give(CUdeviceptr address, std::uint64_t bytes) { free_[bytes].push_back(address); }
+
+ private:
+  CUdeviceptr next_;
+  std::unordered_map<std::uint64_t, std::vector<CUdeviceptr>> free_;
+};
+
+// Anything that a free or a destroy ends.
+struct Allocation {
+  CUcontext owner = nullptr;  // Null if it outlives contexts.
+  std::function<void(bool is_asynchronous)> end;
+};
+
+// Of cuMemCreate. Its bytes return with its last handle or mapping.
+class Physical;
+
+struct Mapping {
+  std::uint64_t bytes = 0;
+  std::shared_ptr<Physical> memory;
+};
+
+struct Gpu {
+  Device device;
+  std::uint64_t held = 0;  // By this process.
+  CUctx_st primary;
+  CUmemoryPool default_pool = nullptr;
+  CUmemoryPool current_pool = nullptr;
+  std::uint64_t graph_reserved = 0;
+  std::uint64_t graph_used = 0;
+};
+
+struct State {
+  std::mutex mutex;
+  std::deque<Gpu> gpus;  // Empty before cuInit.
+  PhysicalCount count;
+  CUresult injected_failure = CUDA_SUCCESS;
+  Addresses addresses{CUdeviceptr{1} << 40};
+  Addresses legacy_addresses{kPage};
+  std::unordered_map<std::uint64_t, Allocation> allocations;  // By address, or by an array's handle.
+  std::unordered_map<CUdeviceptr, std::map<CUdeviceptr, std::uint64_t>> holes_by_page;
+  std::unordered_map<CUdeviceptr, int> blocks_by_page;
+  std::deque<CUmemPoolHandle_st> pools;
+  std::set<CUstream> capturing;
+  std::multimap<CUmemGenericAllocationHandle, std::shared_ptr<Physical>> handles;
+  // By the array or multicast object that they are in, or 0, and then by address or offset.
+  std::map<std::pair<std::uint64_t, std::uint64_t>, Mapping> mappings;
+};
+
+// A child of fork gets a new one.
+State& TheState();
+
+// The calling thread's stack of contexts.
+std::vector<CUcontext>& ContextStack();
+CUcontext CurrentContext();
+
+bool IsDevice(CUdevice device);
+Gpu& GpuAt(CUdevice device);
+CUdevice DeviceAt(const CUmemLocation& location);
+
+// Changes what something holds on a device from `held` to `wanted`, unless the card has no room for that.
+bool Resize(CUdevice device, std::uint64_t& held, std::uint64_t wanted);
+bool Take(CUdevice device, std::uint64_t bytes);
+void Give(CUdevice device, std::uint64_t bytes);
+
+CUresult EndAllocation(std::uint64_t key, bool is_asynchronous);
+
+// Runs `call` under the lock if the driver is up and the arguments are valid.
+template <class Call>
+CUresult Answer(bool is_valid, Call call) {
+  State& state = TheState();
+  const std::scoped_lock lock(state.mutex);
+  if (state.gpus.empty()) return CUDA_ERROR_NOT_INITIALIZED;
+  if (!is_valid) return CUDA_ERROR_INVALID_VALUE;
+  if constexpr (std::is_void_v<decltype(call(state))>) {
+    call(state);
+    return CUDA_SUCCESS;
+  } else {
+    return call(state);
+  }
+}
+
+// The same for a call that takes or frees memory in the current context, and that a test can make fail.
+template <class Call>
+CUresult AnswerInContext(bool is_valid, Call call) {
+  return Answer(is_valid, [&](State& state) -> CUresult {
+    if (CurrentContext() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+    if (state.injected_failure != CUDA_SUCCESS) return std::exchange(state.injected_failure, CUDA_SUCCESS);
+    return call(state, *CurrentContext());
+  });
+}
+
+}  // namespace gpuslice::simgpu

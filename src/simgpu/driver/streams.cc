@@ -1,0 +1,112 @@
+// Streams, their captures, and waiting. All work is done as soon as it is queued.
+#include "simgpu/driver/streams.h"
+
+// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name): NVIDIA's
+// names.
+using namespace gpuslice::simgpu;
+
+CUstream gpuslice::simgpu::StreamOf(CUstream stream) {
+  thread_local CUstream_st legacy;
+  thread_local CUstream_st per_thread;
+  if (stream != nullptr && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) return stream;
+  CUstream_st& standard = stream == CU_STREAM_PER_THREAD ? per_thread : legacy;
+  standard.context = CurrentContext();
+  return &standard;
+}
+
+bool gpuslice::simgpu::RuinCaptures() {
+  for (CUstream stream : TheState().capturing) stream->is_ruined = true;
+  return !TheState().capturing.empty();
+}
+
+CUresult cuStreamCreate(CUstream* made, unsigned /*flags*/) {
+  return AnswerInContext(made != nullptr, [&](State&, CUctx_st& context) {
+    *made = new CUstream_st{.context = &context};
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamDestroy_v2(CUstream stream) {
+  return Answer(stream == StreamOf(stream), [&](State& state) {
+    state.capturing.erase(stream);
+    delete stream->capture;
+    delete stream;
+  });
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  return Answer(context != nullptr, [&](State&) {
+    return (*context = StreamOf(stream)->context) != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+  });
+}
+
+CUresult cuStreamGetDevice(CUstream stream, CUdevice* device) {
+  return Answer(device != nullptr && StreamOf(stream)->context != nullptr, [&](State&) {
+    *device = StreamOf(stream)->context->device;
+    return RuinCaptures() ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream handle, CUstreamCaptureMode /*mode*/) {
+  if (handle == nullptr || handle == CU_STREAM_LEGACY) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  return Answer(true, [&](State& state) {
+    CUstream stream = StreamOf(handle);
+    if (!state.capturing.insert(stream).second) return CUDA_ERROR_ILLEGAL_STATE;
+    *stream = {.context = stream->context, .capture = new CUgraph_st};
+    return CUDA_SUCCESS;
+  });
+}
+CUresult cuStreamBeginCapture_v2_ptsz(CUstream stream, CUstreamCaptureMode mode) {
+  return cuStreamBeginCapture_v2(PerThread(stream), mode);
+}
+
+CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
+  return Answer(graph != nullptr, [&](State& state) {
+    CUstream stream = StreamOf(handle);
+    if (state.capturing.erase(stream) == 0) return CUDA_ERROR_ILLEGAL_STATE;
+    *graph = std::exchange(stream->capture, nullptr);
+    if (!stream->is_ruined) return CUDA_SUCCESS;
+    delete std::exchange(*graph, nullptr);
+    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  });
+}
+CUresult cuStreamEndCapture_ptsz(CUstream stream, CUgraph* graph) {
+  return cuStreamEndCapture(PerThread(stream), graph);
+}
+
+CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
+  return Answer(status != nullptr, [&](State&) {
+    const CUstream_st& stream = *StreamOf(handle);
+    *status = stream.is_ruined ? CU_STREAM_CAPTURE_STATUS_INVALIDATED : CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    if (stream.capture == nullptr) *status = CU_STREAM_CAPTURE_STATUS_NONE;
+  });
+}
+CUresult cuStreamIsCapturing_ptsz(CUstream stream, CUstreamCaptureStatus* status) {
+  return cuStreamIsCapturing(PerThread(stream), status);
+}
+
+CUresult cuStreamSynchronize(CUstream handle) {
+  return Answer(true, [&](State&) {
+    CUstream stream = StreamOf(handle);
+    if (stream->capture == nullptr) ReleasePoolMemory();
+    stream->is_ruined = stream->capture != nullptr;
+    return stream->is_ruined ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
+  });
+}
+CUresult cuStreamSynchronize_ptsz(CUstream stream) { return cuStreamSynchronize(PerThread(stream)); }
+CUresult cuCtxSynchronize() { return cuStreamSynchronize(nullptr); }
+CUresult cuCtxSynchronize_v2(CUcontext /*context*/) { return cuStreamSynchronize(nullptr); }
+
+CUresult cuEventCreate(CUevent* made, unsigned /*flags*/) {
+  return Answer(made != nullptr, [&](State& state) { *made = reinterpret_cast<CUevent>(&state); });
+}
+CUresult cuEventRecord(CUevent event, CUstream /*stream*/) {
+  return Answer(event != nullptr, [](State&) {});
+}
+CUresult cuEventSynchronize(CUevent event) {
+  return event != nullptr ? cuStreamSynchronize(nullptr) : CUDA_ERROR_INVALID_HANDLE;
+}
+CUresult cuEventDestroy_v2(CUevent event) {
+  return Answer(event != nullptr, [](State&) {});
+}
+// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
