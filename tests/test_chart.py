@@ -41,6 +41,7 @@ def test_kube_schedulers_image_and_configuration_follow_the_cluster(version, tag
         (["mode=dropin"], "1.34.3", "'own-scheduler', 'drop-in'"),
         (["spelings={hami}"], "1.34.3", "spelings"),
         (["memoryUnit=KB"], "1.34.3", "'GiB', 'MiB'"),
+        (["memoryUnit=null"], "1.34.3", "missing property 'memoryUnit'"),
         (["agent.deviceListStrategy=device-nodes"], "1.34.3", "set driverRoot"),
         (["webhook.hostNetwork=true"], "1.34.3", "set webhook.port"),
     ],
