@@ -22,7 +22,7 @@ from harness.objects import (
     vgpu,
 )
 from harness.programs import run
-from harness.waiting import until
+from harness.waiting import until, until_equal
 
 STATE = Path("/var/lib/kubelet/gpuslice/pods")
 MODE = "gpuslice.io/memory-limit"
@@ -260,9 +260,12 @@ def test_files_outlast_an_upgrade_and_a_restart_without_the_agent_and_go_with_th
     after = (files / LIBRARY.name).stat()
     assert (after.st_ino, after.st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
 
+    of_another_node = STATE / "0-is-looked-at-first"
+    of_another_node.mkdir()
+    (of_another_node / ".node").write_text("node2")
     cluster.delete_pod("long-lived")
     start_agent("T4:16Gi")
-    until(lambda: not any(STATE.iterdir()), "the files to be removed")
+    until_equal(lambda: list(STATE.iterdir()), [of_another_node])
 
 
 def test_a_ledger_that_its_container_has_spoilt_harms_no_other(cluster, start_agent):

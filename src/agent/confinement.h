@@ -11,7 +11,9 @@ struct ConfinementOptions {
   bool allows_opt_out = false;
   Bytes context = Bytes(share::kDefaultContextBytes);
   std::string folder = "/var/lib/kubelet/gpuslice";  // On the host. The agent must see it at the same path.
-  std::string library;                               // The file to copy.
+  std::string
+      node;  // Agents of several test nodes can share the folder, and each removes only its own pods' files.
+  std::string library;  // The file to copy.
 };
 
 // The values of the labels on the node and on the pod's namespace, or "".

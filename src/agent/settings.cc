@@ -124,6 +124,7 @@ Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
   if (!spellings) return std::unexpected(spellings.error());
   settings.spellings = std::move(*spellings);
   settings.node_name = Trim(settings.node_name);
+  settings.confinement.node = settings.node_name;
   return log::Start(typed.log_level)
       .and_then([&] { return ReadSize("--reserve-memory", typed.reserve, settings.discovery.reserve); })
       .and_then([&] {

@@ -16,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kFolderInContainer = "/usr/local/gpuslice/";
+constexpr const char* kNodeFile = ".node";
 constexpr const char* kPreloadFile = "ld.so.preload";
 
 fs::path PodsIn(const std::string& folder) { return fs::path(folder) / "pods"; }
@@ -77,6 +78,7 @@ Result<> Confine(const ConfinementOptions& options, const std::string& pod_uid, 
   };
   const Result<> written =
       MakeFolder(options.folder, folder)
+          .and_then([&] { return WriteWhole(folder.parent_path() / kNodeFile, options.node, 0444); })
           .and_then([&] {
             return is_there(share::kLibraryFile) ? Result<>()
                                                  : ReadFile(options.library, 64).and_then(copy_library);
@@ -103,9 +105,10 @@ Result<> Confine(const ConfinementOptions& options, const std::string& pod_uid, 
 
 std::vector<std::string> ConfinedPods(const std::string& folder) { return NamesIn(PodsIn(folder)); }
 
-void RemoveFilesOf(const std::string& folder, const std::string& pod_uid) {
+void RemoveFilesOf(const ConfinementOptions& options, const std::string& pod_uid) {
+  const fs::path folder = PodsIn(options.folder) / pod_uid;
   std::error_code tried_again_later;
-  if (IsPlainName(pod_uid)) fs::remove_all(PodsIn(folder) / pod_uid, tried_again_later);
+  if (ReadFile(folder / kNodeFile, 1) == options.node) fs::remove_all(folder, tried_again_later);
 }
 
 std::vector<CardUsage> UsageOf(const std::string& folder, const std::string& pod_uid) {

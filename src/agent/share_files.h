@@ -18,7 +18,7 @@ Result<> Confine(const ConfinementOptions& options, const std::string& pod_uid, 
 // The UIDs of the pods that have files.
 std::vector<std::string> ConfinedPods(const std::string& folder);
 
-void RemoveFilesOf(const std::string& folder, const std::string& pod_uid);
+void RemoveFilesOf(const ConfinementOptions& options, const std::string& pod_uid);
 
 struct CardUsage {
   std::string container;

@@ -82,7 +82,7 @@ void Warden::Tick() {
     if (seen == known.pods.end()) {
       // A grant that came from the kubelet's checkpoint can be of a pod that ended long ago.
       const auto grant = known.grants.find(uid);
-      if (grant == known.grants.end() || !grant->second.pod) RemoveFilesOf(options_.folder, uid);
+      if (grant == known.grants.end() || !grant->second.pod) RemoveFilesOf(options_, uid);
       continue;
     }
     for (const CardUsage& card : UsageOf(options_.folder, uid)) {
