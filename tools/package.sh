@@ -59,6 +59,9 @@ build_image() {
 
 # render_manifests MODE [HELM OPTIONS...]
 render_manifests() {
+  local version
+  # The test cluster's, unless that is too old for the default values.
+  version=$({ kube-apiserver --version | cut -d ' ' -f 2 && echo v1.28.0; } | sort -V | tail -n 1)
   cat <<END
 apiVersion: v1
 kind: Namespace
@@ -66,8 +69,7 @@ metadata:
   name: gpuslice
   labels: {pod-security.kubernetes.io/enforce: privileged}
 END
-  helm template gpuslice chart --namespace gpuslice --kube-version "$(kube-apiserver --version | cut -d ' ' -f 2)" \
-    --set "mode=$1" "${@:2}"
+  helm template gpuslice chart --namespace gpuslice --kube-version "$version" --set "mode=$1" "${@:2}"
 }
 
 # package FOLDER [HELM OPTIONS...]: the options shape the plain manifests.
