@@ -41,13 +41,14 @@ find_package(OpenSSL REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
+find_library(ICONV_LIBRARY iconv REQUIRED) # GNU's own, which unlike glibc's needs no modules on the host.
 find_path(NVML_INCLUDE_DIR nvml.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
 find_path(CUDA_INCLUDE_DIR cuda.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
 
 enable_testing()
 include(cmake/folders.cmake)
 
-foreach(folder base model placement dialect kube http share limiter simgpu webhook scheduler agent cli)
+foreach(folder base model placement dialect kube http share limiter simgpu webhook scheduler agent simulate cli)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(bench)

@@ -77,6 +77,11 @@ agent:
 scheduler:
   # The schedulerName that the webhook gives GPU pods.
   name: gpuslice
+  # Which node and card a pod gets: adaptive learns to pack the pods that come; pack and spread are fixed.
+  policy: adaptive
+  # Schedule pods that ask for no GPU too, to keep them from using up the CPU and memory beside free cards.
+  # They then wait while this scheduler is down. It needs own-scheduler and the webhook.
+  routeOtherPods: false
   # With more than one, they elect a leader. Drop-in runs one on each control-plane node instead.
   replicas: 1
   # Default for drop-in: the nodes with a control-plane or master role label.

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from harness.chart import kubernetes_minor
+from harness.chart import kubernetes_minor, render
 from harness.cluster import Cluster, write_kubeconfig
 from harness.limited import Container
 from harness.objects import MEM
@@ -122,6 +122,26 @@ def stock_scheduler(cluster, cleanup, tmp_path):
         cluster.control("run", "stock", "kube-scheduler", "--config", path, "--secure-port", "0")
         cleanup.callback(cluster.control, "stop", "stock")
         return {"schedulerName": "stock"}
+
+    return start
+
+
+@pytest.fixture
+def chart_scheduler(cluster, cleanup, tmp_path):
+    """The same with the chart's configuration."""
+
+    def start(*values):
+        version = f"1.{kubernetes_minor()}.0"
+        values = [*values, f"webhook.enabled={str(kubernetes_minor() >= 28).lower()}"]
+        config = render(*values, version=version)["ConfigMap/gpuslice-scheduler"]["data"]["config.yaml"]
+        config = config.replace(":32766", f":{os.environ['PORT']}").replace(
+            "leaderElect: true", "leaderElect: false"
+        )
+        path = tmp_path / "chart.yaml"
+        path.write_text(f"{config}\nclientConnection: {{kubeconfig: {os.environ['KUBECONFIG']}}}\n")
+        cluster.control("run", "chart", "kube-scheduler", "--config", path, "--secure-port", "0")
+        cleanup.callback(cluster.control, "stop", "chart")
+        return {"schedulerName": "gpuslice"}
 
     return start
 

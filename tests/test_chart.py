@@ -43,6 +43,8 @@ def test_kube_schedulers_image_and_configuration_follow_the_cluster(version, tag
         (["memoryUnit=KB"], "1.34.3", "'GiB', 'MiB'"),
         (["memoryUnit=null"], "1.34.3", "missing property 'memoryUnit'"),
         (["agent.deviceListStrategy=device-nodes"], "1.34.3", "set driverRoot"),
+        (["scheduler.policy=fgd"], "1.34.3", "'adaptive', 'pack', 'spread'"),
+        (["scheduler.routeOtherPods=true", "mode=drop-in"], "1.34.3", "set mode=own-scheduler"),
         (["webhook.hostNetwork=true"], "1.34.3", "set webhook.port"),
     ],
 )
@@ -50,6 +52,21 @@ def test_what_cannot_work_is_refused(values, version, message):
     result = template(*values, version=version, check=False)
     assert result.returncode == 1
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("values", "policy"),
+    [
+        (["scheduler.policy=spread"], "spread"),
+        (["scheduler.policy=null", "scheduler.routeOtherPods=null"], "adaptive"),
+    ],
+    ids=["chosen", "values kept from a release that had neither"],
+)
+def test_the_policy_reaches_the_extender(values, policy):
+    assert (
+        f"--policy={policy}"
+        in pod_spec(render(*values)["Deployment/gpuslice-scheduler"])["containers"][0]["command"]
+    )
 
 
 def test_drop_in_on_an_old_cluster_goes_without_the_webhook_and_counts_as_gpushare():

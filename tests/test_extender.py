@@ -8,15 +8,22 @@ import pytest
 
 from harness import web
 from harness.cluster import NODES
-from harness.objects import ALIYUN, BY_HAND, CARDS, MEM, PLACEMENT, agent_node, gpushare_node, node, ours, pod
+from harness.objects import (
+    ALIYUN,
+    BY_HAND,
+    CARDS,
+    MEM,
+    PLACEMENT,
+    agent_node,
+    gpushare_node,
+    node,
+    ours,
+    pod,
+    running,
+)
 from harness.programs import Extender
 from harness.relay import failure
 from harness.waiting import until, until_equal
-
-
-def running(name, amount, on, card):
-    """As gpushare's extender and plugin leave a pod."""
-    return pod(name, amount, {ALIYUN + "IDX": str(card), ALIYUN + "ASSIGNED": "true"}, nodeName=on)
 
 
 def test_gpushares_stock_entry_works_on_what_gpushare_set_up(cluster, extender, stock_scheduler):

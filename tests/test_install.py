@@ -101,7 +101,11 @@ def test_f9_f25_own_scheduler_through_install_upgrade_and_uninstall(cluster):
     tool("kubectl", "annotate", "pod", "first", "note=mine")
 
     before = {each["metadata"]["name"] for each in our_pods()}
-    install("spellings={aliyun,volcano,volcano-vgpu,hami}", "scheduler.replicas=2")
+    install(
+        "spellings={aliyun,volcano,volcano-vgpu,hami}",
+        "scheduler.replicas=2",
+        "scheduler.routeOtherPods=true",
+    )
     until(lambda: not before & {each["metadata"]["name"] for each in our_pods()}, "the old pods to end")
     assert len(our_pods("scheduler")) == 2
     cluster.create(pod("hami", hami(gpumem=7000), schedulerName="hami-scheduler"))
@@ -109,6 +113,8 @@ def test_f9_f25_own_scheduler_through_install_upgrade_and_uninstall(cluster):
     for name, limits in {"aliyun": 1, "volcano": {VOLCANO_MEMORY: 1000}, "vgpu": vgpu(memory=1000)}.items():
         cluster.create(pod(name, limits))
         assert cluster.card(name) == uuid(0)
+    cluster.create(pod("steered"))
+    assert scheduled_by(cluster, "steered") == "gpuslice-others"
 
     read_only = {
         "rules": [{"apiGroups": [""], "resources": ["pods", "nodes"], "verbs": ["get", "list", "watch"]}]

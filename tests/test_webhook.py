@@ -286,3 +286,23 @@ def test_what_is_not_a_review_gets_an_error_and_it_lives(start_webhook, port, tm
         }
     }
     assert json.loads(post(odd)[1])["response"] == {"uid": "u", "allowed": True}
+
+
+def test_other_pods_can_be_routed_too_but_never_depend_on_the_webhook(serve):
+    def scheduler_of(manifest):
+        return admitted(manifest)["spec"]["schedulerName"]
+
+    webhook = serve(["scheduler.routeOtherPods=true"], ["--route-others-to", "gpuslice-others"])
+    assert scheduler_of(pod("a")) == "gpuslice-others"
+    assert (
+        scheduler_of(pod("a", 4)) == scheduler_of(pod("a", 4, schedulerName="gpuslice-others")) == "gpuslice"
+    )
+    assert scheduler_of(pod("a", **BY_HAND)) == "by-hand"
+    daemon = pod("a")
+    daemon["metadata"]["ownerReferences"] = [
+        {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "1"}
+    ]
+    for manifest in (daemon, pod("a", nodeName="node1"), pod("a", {NVIDIA_GPU: 1})):
+        assert scheduler_of(manifest) == "default-scheduler"
+    webhook.stop()
+    assert scheduler_of(pod("a")) == "default-scheduler"

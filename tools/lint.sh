@@ -10,7 +10,7 @@ project_files() {
 }
 
 lint() {
-  local cpp shell python=(tests tools/gpuslice-check-gpu)
+  local cpp shell python=(tests bench tools/gpuslice-check-gpu)
   case $* in "" | --fix) ;; *) die "lint takes only --fix" ;; esac
   mapfile -t cpp < <(project_files '*.cc' '*.h' '*.c')
   mapfile -t shell < <(project_files '*.sh' dev .ci/run tools/cluster tools/demo)
@@ -22,7 +22,7 @@ lint() {
   shellcheck --external-sources "${shell[@]}"
   ruff format --check --quiet "${python[@]}"
   ruff check --quiet "${python[@]}"
-  mypy --strict --no-error-summary --cache-dir build/mypy tools/gpuslice-check-gpu
+  mypy --strict --no-error-summary --cache-dir build/mypy tools/gpuslice-check-gpu bench/*.py
   helm lint --strict --quiet --kube-version 1.34.0 chart
   configure build
   compile build kubelet_api # Its generated headers must exist.

@@ -5,7 +5,9 @@ extenders:
     filterVerb: filter
     prioritizeVerb: prioritize
     bindVerb: bind
-    weight: 1
+    # Our best node then leads by 100 to 180: more than kube-scheduler's liking for an empty node, and less than
+    # the 200 of a pod's own preferred affinity.
+    weight: 2
     nodeCacheCapable: true
     ignorable: false
     httpTimeout: 30s

@@ -8,7 +8,31 @@
 {{- toYaml $config }}
 {{- end }}
 
+{{/*
+Three ranks of scores, so that each decides only among those that the one above finds equal. kube-scheduler's
+liking for an empty node, a balanced one and one that has the image adds up to 300 at most. Our best node leads
+by 500 to 900. What a pod asks for itself has 100 times its usual weight.
+*/}}
+{{- define "gpuslice.ownPreferences" -}}
+plugins:
+  score:
+    enabled:
+      - {name: TaintToleration, weight: 300}
+      - {name: NodeAffinity, weight: 200}
+      - {name: InterPodAffinity, weight: 200}
+      - {name: PodTopologySpread, weight: 200}
+{{- end }}
+
 {{- define "gpuslice.schedulerConfig" -}}
+{{- $config := include "gpuslice.schedulerEntry" . | fromYaml }}
+{{- $entry := first $config.extenders }}
+{{- $_ := set $entry "weight" 10 }}
+{{- $ignored := list }}
+{{- if .Values.scheduler.routeOtherPods }}
+{{- /* An extender that manages no resource is called for every pod, and the profiles must ignore the amounts. */}}
+{{- range $entry.managedResources }}{{ if .ignoredByScheduler }}{{ $ignored = append $ignored .name }}{{ end }}{{ end }}
+{{- $_ := unset $entry "managedResources" }}
+{{- end -}}
 apiVersion: kubescheduler.config.k8s.io/{{ if include "gpuslice.kubeAtLeast" (list . "1.25") }}v1{{ else }}v1beta3{{ end }}
 kind: KubeSchedulerConfiguration
 leaderElection:
@@ -17,15 +41,28 @@ leaderElection:
   resourceNamespace: {{ quote .Release.Namespace }}
 profiles:
   - schedulerName: {{ quote .Values.scheduler.name }}
-{{ include "gpuslice.schedulerEntry" . }}
+    {{- include "gpuslice.ownPreferences" . | nindent 4 }}
+    pluginConfig:
+      # Or a Deployment's pods would be spread although they do not ask for it.
+      - {name: PodTopologySpread, args: {defaultingType: List}}
+      {{- if .Values.scheduler.routeOtherPods }}
+      - {name: NodeResourcesFit, args: {ignoredResources: {{ toJson $ignored }}}}
+  # Pods that ask for no GPU keep that spreading.
+  - schedulerName: {{ include "gpuslice.othersScheduler" . | quote }}
+    {{- include "gpuslice.ownPreferences" . | nindent 4 }}
+      {{- end }}
+{{ toYaml $config }}
 {{- end }}
+
+{{- define "gpuslice.othersScheduler" }}{{ .Values.scheduler.name }}-others{{ end }}
 
 {{/* Takes (list . FLAGS PROBE). */}}
 {{- define "gpuslice.extenderContainer" -}}
 {{- $root := first . -}}
 - name: extender
   {{- include "gpuslice.image" $root | nindent 2 }}
-  command: {{ prepend (index . 1) "gpuslice-scheduler" | toJson }}
+  {{- /* An upgrade with --reuse-values lacks the values that are newer than the release. */}}
+  command: {{ concat (list "gpuslice-scheduler") (index . 1) (list (print "--policy=" ($root.Values.scheduler.policy | default "adaptive"))) | toJson }}
   env: {{- include "gpuslice.env" $root | nindent 4 }}
   {{- include "gpuslice.probes" (last .) | nindent 2 }}
   resources: {{ toJson $root.Values.scheduler.resources }}

@@ -15,3 +15,6 @@
 {{- if and .Values.webhook.hostNetwork (eq (int .Values.webhook.port) 10250) }}
 {{- fail "with webhook.hostNetwork, port 10250 is the kubelet's; set webhook.port to a free one, such as 9443" }}
 {{- end }}
+{{- if and .Values.scheduler.routeOtherPods (or (include "gpuslice.isDropIn" .) (not .Values.webhook.enabled)) }}
+{{- fail "scheduler.routeOtherPods needs the chart's scheduler and its webhook; set mode=own-scheduler and webhook.enabled=true, or turn it off" }}
+{{- end }}

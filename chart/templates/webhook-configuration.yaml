@@ -45,6 +45,11 @@ webhooks:
           (has(object.spec.initContainers) ? object.spec.initContainers : [])).exists(c,
           has(c.resources) && has(c.resources.limits) && c.resources.limits.exists(name,
           name in {{ toJson $resources }} && c.resources.limits[name] != "0"))
+  {{- if .Values.scheduler.routeOtherPods }}
+  {{- include "gpuslice.hook" (list . "other-pods") | nindent 2 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+  {{- end }}
   {{- if .Values.webhook.hideCards }}
   {{- include "gpuslice.hook" (list . "hide-cards") | nindent 2 }}
     failurePolicy: Ignore

@@ -46,6 +46,9 @@ spec:
             {{- if not (include "gpuslice.isDropIn" .) }}
             - --route-to={{ .Values.scheduler.name }}
             - --route-from={{ join "," $routedFrom }}
+            {{- if .Values.scheduler.routeOtherPods }}
+            - --route-others-to={{ include "gpuslice.othersScheduler" . }}
+            {{- end }}
             {{- else if has "hami" .Values.spellings }}
             - --route-to=default-scheduler
             - --route-from=hami-scheduler

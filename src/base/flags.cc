@@ -21,6 +21,21 @@ void Flags::Text(const std::string& name, std::string& value, const std::string&
   if (!name.starts_with('-')) option->multi_option_policy(CLI::MultiOptionPolicy::Throw);
 }
 
+void Flags::Texts(const std::string& name, std::vector<std::string>& values, const std::string& help) {
+  app_->add_option(name, values, help)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)->default_str("");
+}
+
+void Flags::Choice(const std::string& name, std::string& value, const std::vector<std::string>& choices,
+                   const std::string& help) {
+  const auto read = [&value, name, choices](const std::string& text) {
+    value = Lowercase(Trim(text));
+    if (!std::ranges::contains(choices, value)) {
+      throw CLI::ValidationError(name + " takes " + Join(choices, " or ") + ", not \"" + text + "\"");
+    }
+  };
+  app_->add_option_function<std::string>(name, read, help)->type_name(Join(choices, "|"))->default_str(value);
+}
+
 void Flags::Number(const std::string& name, int& value, int least, int most, const std::string& help,
                    const std::string& variable) {
   // CLI11 passes over a variable that fails a validator, so the check is made where it cannot.
@@ -61,6 +76,8 @@ std::optional<int> Flags::Parse(int argc, const char* const* argv) {
   std::cout << app_->help();
   return 0;
 }
+
+bool Flags::WasChosen() const { return app_->parsed(); }
 
 bool Flags::Given(const std::string& name) const { return app_->count(name) > 0; }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's own.
 class App;
@@ -20,6 +21,11 @@ class Flags {
   // `variable`, when set and not empty, replaces the default.
   void Text(const std::string& name, std::string& value, const std::string& help,
             const std::string& variable = "");
+  // It can be given several times.
+  void Texts(const std::string& name, std::vector<std::string>& values, const std::string& help);
+  // One of `choices`, in any letter case.
+  void Choice(const std::string& name, std::string& value, const std::vector<std::string>& choices,
+              const std::string& help);
   void Number(const std::string& name, int& value, int least, int most, const std::string& help,
               const std::string& variable = "");
   void Switch(const std::string& name, bool& value, const std::string& help);
@@ -29,6 +35,9 @@ class Flags {
 
   // Returns the exit status if the program should end now, having printed the help, version or mistake.
   std::optional<int> Parse(int argc, const char* const* argv);
+
+  // Whether Parse met this subcommand.
+  [[nodiscard]] bool WasChosen() const;
 
   // Whether Parse met the flag, even with an empty value.
   [[nodiscard]] bool Given(const std::string& name) const;

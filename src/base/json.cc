@@ -4,6 +4,8 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include <algorithm>
+
 #include "base/text.h"
 
 namespace gpuslice {
@@ -19,6 +21,19 @@ Result<Json> ParseJson(std::string_view text) {
 }
 
 std::string ToText(const Json& value) { return boost::json::serialize(value); }
+
+void AppendQuoted(std::string& json, std::string_view text) {
+  const auto needs_escape = [](char c) {
+    return static_cast<unsigned char>(c) < ' ' || c == '"' || c == '\\';
+  };
+  if (std::ranges::any_of(text, needs_escape)) {
+    json += boost::json::serialize(boost::json::string_view(text));
+    return;
+  }
+  json += '"';
+  json += text;
+  json += '"';
+}
 
 const Json& At(const Json& value, std::string_view key) {
   static const Json kNull;

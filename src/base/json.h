@@ -24,6 +24,9 @@ Result<Json> ParseJson(std::string_view text);
 
 std::string ToText(const Json& value);
 
+// Appends `text` as a JSON string, for a reply that is too large to build as a document first.
+void AppendQuoted(std::string& json, std::string_view text);
+
 // The member `key`, or null.
 const Json& At(const Json& value, std::string_view key);
 

@@ -2,7 +2,6 @@
 
 #include "dialect/node.h"
 #include "dialect/pod.h"
-#include "kube/api.h"
 
 namespace gpuslice::cli {
 
@@ -12,20 +11,27 @@ void AddClusterFlags(Flags& flags, ClusterChoice& choice) {
   flags.Text("--context", choice.context, "The kubeconfig's context to use.");
 }
 
+Result<std::unique_ptr<kube::Client>> Connect(const ClusterChoice& choice) {
+  return kube::LoadConfig(kube::KubectlSources(choice.kubeconfig, choice.context))
+      .transform([](kube::Config config) {
+        return std::make_unique<kube::Client>(std::make_shared<kube::Login>(std::move(config)));
+      });
+}
+
 Result<Ledger> ReadLedger(const ClusterChoice& choice, const std::string& only_node) {
-  auto config = kube::LoadConfig(kube::KubectlSources(choice.kubeconfig, choice.context));
-  if (!config) return std::unexpected(config.error());
-  kube::Client client(std::make_shared<kube::Login>(std::move(*config)));
-  const std::chrono::seconds timeout(30);
+  const auto connected = Connect(choice);
+  if (!connected) return std::unexpected(connected.error());
+  kube::Client& client = **connected;
 
   auto nodes = kube::ListAs<Node>(client, only_node.empty() ? kube::AllNodes() : kube::OneNode(only_node),
-                                  timeout, ReadNode);
+                                  kPageTimeout, ReadNode);
   if (!nodes) return std::unexpected(nodes.error().message);
   if (!only_node.empty() && nodes->empty()) {
     return std::unexpected("nodes \"" + only_node + "\" not found; kubectl get nodes lists them");
   }
-  auto pods = kube::ListAs<Pod>(
-      client, only_node.empty() ? kube::UnfinishedPods() : kube::PodsOnNode(only_node), timeout, ReadGpuPod);
+  auto pods =
+      kube::ListAs<Pod>(client, only_node.empty() ? kube::UnfinishedPods() : kube::PodsOnNode(only_node),
+                        kPageTimeout, ReadGpuPod);
   if (!pods) return std::unexpected(pods.error().message);
 
   Ledger ledger;

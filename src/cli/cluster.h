@@ -2,6 +2,7 @@
 
 #include "base/flags.h"
 #include "base/result.h"
+#include "kube/api.h"
 #include "model/ledger.h"
 
 namespace gpuslice::cli {
@@ -13,6 +14,10 @@ struct ClusterChoice {
 };
 
 void AddClusterFlags(Flags& flags, ClusterChoice& choice);
+
+inline constexpr std::chrono::seconds kPageTimeout(30);
+
+Result<std::unique_ptr<kube::Client>> Connect(const ClusterChoice& choice);
 
 // Reads the nodes and their pods from the API server alone, so it works while our own programs are down.
 // `only_node` may be empty.

@@ -1,4 +1,5 @@
 #include "cli/inspect.h"
+#include "cli/simulate.h"
 
 int main(int argc, char** argv) {
   namespace cli = gpuslice::cli;
@@ -8,6 +9,9 @@ int main(int argc, char** argv) {
   cli::AddClusterFlags(flags, cluster);
   gpuslice::Flags inspect = flags.Command("inspect", cli::kInspectDescription);
   cli::AddInspectFlags(inspect, options);
+  cli::SimulateOptions simulation;
+  gpuslice::Flags simulate = flags.Command("simulate", cli::kSimulateDescription);
+  cli::AddSimulateFlags(simulate, simulation);
   if (const auto status = flags.Parse(argc, argv)) return *status;
-  return cli::RunInspect(cluster, options);
+  return simulate.WasChosen() ? cli::RunSimulate(cluster, simulation) : cli::RunInspect(cluster, options);
 }

@@ -3,14 +3,13 @@
 #include <iostream>
 
 #include "base/text.h"
+#include "cli/note.h"
 #include "cli/tables.h"
 
 namespace gpuslice::cli {
 namespace {
 
 bool IsShown(const Node& node) { return !node.cards.empty() && !node.offered.empty(); }
-
-void Note(const std::string& text) { std::cerr << "Note: " << Printable(text) << '\n'; }
 
 // gpushare leaves such nodes out in silence, and its users are left to guess why pods wait.
 void NoteWhatIsMissing(const std::vector<const Node*>& nodes) {

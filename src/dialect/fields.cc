@@ -20,6 +20,11 @@ std::optional<std::int64_t> LimitOf(const Json& container, std::string_view reso
   return limit ? limit : QuantityAt(At(container, "resources", "requests"), resource);
 }
 
+std::string ContainerPath(std::size_t slot, std::size_t init_containers) {
+  return slot < init_containers ? std::format("/spec/initContainers/{}", slot)
+                                : std::format("/spec/containers/{}", slot - init_containers);
+}
+
 std::optional<std::string_view> AnnotationOf(const Json& object, std::string_view key) {
   const Json& value = At(object, "metadata", "annotations", key);
   return value.is_string() ? std::optional(TextOf(value)) : std::nullopt;

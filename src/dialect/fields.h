@@ -27,6 +27,12 @@ std::optional<std::int64_t> QuantityAt(const Json& resources, std::string_view n
 // A container's amount of an extended resource, whose limit and request are always equal.
 std::optional<std::int64_t> LimitOf(const Json& container, std::string_view resource);
 
+// Whether an init container keeps running beside the pod's others.
+inline bool IsSidecar(const Json& container) { return TextOf(At(container, "restartPolicy")) == "Always"; }
+
+// The JSON pointer, within a pod, of the container in this slot.
+std::string ContainerPath(std::size_t slot, std::size_t init_containers);
+
 // An object's annotation, or none.
 std::optional<std::string_view> AnnotationOf(const Json& object, std::string_view key);
 

@@ -21,7 +21,7 @@ InspectedNode Inspect(const Ledger& ledger, const Node& node, MemoryUnit unit) {
   std::vector<std::size_t> by_minor(node.cards.size());
   std::ranges::iota(by_minor, std::size_t{0});
   std::ranges::stable_sort(by_minor, {}, [&](std::size_t card) { return node.cards[card].minor; });
-  std::vector<const Pod*> pods = ledger.PodsOn(node.name);
+  std::vector<const Pod*> pods(std::from_range, ledger.PodsOn(node.name));
   std::ranges::sort(pods, {}, [](const Pod* pod) { return std::tie(pod->space, pod->name); });
   const Bytes largest = node.cards.empty() ? Bytes() : std::ranges::max(node.cards, {}, &Card::size).size;
 

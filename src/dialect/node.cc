@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "dialect/gpushare.h"
 #include "dialect/hami.h"
+#include "dialect/host.h"
 #include "dialect/native.h"
 #include "dialect/records.h"
 #include "dialect/volcano.h"
@@ -68,6 +69,7 @@ Node ReadNode(const Json& node) {
     gpushare::ReadCards(At(node, "status", "capacity"), read);
   }
   read.name = TextAt(node, "metadata", "name");
+  read.allocatable = HostIn(allocatable);
   read.address = InternalAddress(node);
   for (const DeviceResource& resource : DeviceResourcesOf(read)) {
     const std::int64_t amount = QuantityAt(allocatable, resource.name).value_or(0);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "dialect/gpushare.h"
 #include "dialect/hami.h"
+#include "dialect/host.h"
 #include "dialect/native.h"
 #include "dialect/options.h"
 #include "dialect/records.h"
@@ -61,11 +62,10 @@ void ReadContainer(const Json& container, Role role, std::size_t slot, Request& 
 }
 
 Request ReadRequest(const Json& spec) {
-  Request request;
+  Request request{.host = HostRequestOf(spec)};
   std::size_t slot = 0;
   for (const Json& container : ItemsOf(At(spec, "initContainers"))) {
-    ReadContainer(container, TextAt(container, "restartPolicy") == "Always" ? Role::kSidecar : Role::kInit,
-                  slot++, request);
+    ReadContainer(container, IsSidecar(container) ? Role::kSidecar : Role::kInit, slot++, request);
   }
   for (const Json& container : ItemsOf(At(spec, "containers"))) {
     ReadContainer(container, Role::kApp, slot++, request);

@@ -97,6 +97,15 @@ std::string CountResourceOf(Spelling spelling) {
   return spelling == Spelling::kHami ? hami::kCards : "";
 }
 
+std::string MissingCount(const ContainerRequest& container, const std::set<std::string>& status_only) {
+  if (container.devices.contains(native::kGpus)) return "";
+  if (const std::string count = CountResourceOf(container.spelling); !count.empty()) {
+    return container.devices.contains(count) ? "" : count;
+  }
+  const auto is_status_only = [&](const auto& device) { return status_only.contains(device.first); };
+  return std::ranges::all_of(container.devices, is_status_only) ? native::kGpus : "";
+}
+
 Result<Spellings> ParseSpellings(std::string_view list) {
   Spellings spellings = {Spelling::kGpuslice};
   for (const std::string& entry : SplitList(list)) {

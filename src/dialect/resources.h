@@ -29,6 +29,10 @@ Counts StatusResourcesOf(const Node& node);
 // The resource that counts a container's cards, where the spelling has one that can be left out. Else "".
 std::string CountResourceOf(Spelling spelling);
 
+// The resource to add so that the kubelet calls Allocate for the container on every node, or "".
+// `status_only` has the resources that some node cannot list as devices.
+std::string MissingCount(const ContainerRequest& container, const std::set<std::string>& status_only);
+
 // Reads a list of names that an operator typed. Ours is always in it.
 Result<Spellings> ParseSpellings(std::string_view list);
 

@@ -11,16 +11,16 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Revision ToRevision(std::string_view version) {
-  return static_cast<Revision>(ParseInteger(version).value_or(0));
-}
-
 // 410 is a version that the server has forgotten. "Too large" is one that it never had: etcd was restored.
 bool NeedsNewList(const Failure& failure) {
   return failure.status == 410 || failure.message.contains("Too large resource version");
 }
 
 }  // namespace
+
+Revision ToRevision(std::string_view version) {
+  return static_cast<Revision>(ParseInteger(version).value_or(0));
+}
 
 Watcher::Watcher(std::shared_ptr<Login> login, Collection collection, std::chrono::seconds watch_length,
                  Subscriber subscriber)

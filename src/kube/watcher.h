@@ -11,6 +11,7 @@ namespace gpuslice::kube {
 
 // A resourceVersion as a number, or 0 if it is not one.
 using Revision = std::uint64_t;
+Revision ToRevision(std::string_view version);
 
 // Called one at a time, from the watcher's threads. A list that fails half way is started again.
 struct Subscriber {

@@ -61,13 +61,23 @@ std::string WithLineFeeds(const std::string& text) {
 }  // namespace
 
 Result<Json> ParseYaml(const std::string& text) {
+  return ParseYamlDocuments(text).transform(
+      [](std::vector<Json> documents) { return documents.empty() ? Json() : std::move(documents.front()); });
+}
+
+Result<std::vector<Json>> ParseYamlDocuments(const std::string& text) {
+  std::vector<Json> documents;
   // JSON is YAML too, but yaml-cpp refuses the way that it escapes characters past U+FFFF.
-  if (auto json = ParseJson(Trim(text))) return json;
+  if (auto json = ParseJson(Trim(text))) {
+    documents.push_back(std::move(*json));
+    return documents;
+  }
   try {
+    Converter converter;
     for (const YAML::Node& document : YAML::LoadAll(WithLineFeeds(text))) {
-      if (!document.IsNull()) return Converter().Convert(document, 0);
+      if (!document.IsNull()) documents.push_back(converter.Convert(document, 0));
     }
-    return nullptr;
+    return documents;
   } catch (const YAML::Exception& error) {
     return std::unexpected("line " + std::to_string(error.mark.line + 1) + ": " + error.msg);
   }

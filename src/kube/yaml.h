@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "base/json.h"
 
@@ -9,5 +10,8 @@ namespace gpuslice::kube {
 // Reads the first document that is not empty, with aliases and merge keys expanded and every scalar a string.
 // Refuses nesting deeper than 32, and more than 64 MiB after expansion. JSON is read as ParseJson does.
 Result<Json> ParseYaml(const std::string& text);
+
+// The same for every such document.
+Result<std::vector<Json>> ParseYamlDocuments(const std::string& text);
 
 }  // namespace gpuslice::kube

@@ -3,8 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "model/node.h"
-#include "model/pod.h"
+#include "model/charge.h"
 
 // Nodes and pods for unit tests.
 namespace gpuslice::builders {
@@ -37,7 +36,7 @@ inline Pod PodOf(const std::string& name, int gibibytes) {
 
 inline Placement OnCard(int card) { return {.cards = {{"main", {std::to_string(card)}}}, .units = Units{}}; }
 
-inline std::vector<int> Gibibytes(const std::vector<Load>& loads) {
+inline std::vector<int> Gibibytes(const Loads& loads) {
   std::vector<int> sizes;
   sizes.reserve(loads.size());
   for (const Load load : loads) sizes.push_back(static_cast<int>(UnitsToHold(load.memory, MemoryUnit::kGiB)));

@@ -58,7 +58,7 @@ struct Units {
   MemoryUnit gpushare = MemoryUnit::kGiB;
   std::int64_t volcano_mebibytes = 1;  // Volcano's "memory factor".
 
-  friend bool operator==(const Units&, const Units&) = default;
+  friend auto operator<=>(const Units&, const Units&) = default;
 };
 
 }  // namespace gpuslice

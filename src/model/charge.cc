@@ -94,11 +94,4 @@ void AddTo(Loads& booked, const Loads& charge) {
   for (std::size_t card = 0; card < booked.size(); ++card) booked[card] = booked[card] + charge[card];
 }
 
-bool Holds(const Card& card, Load load) { return load.memory <= card.size && load.compute <= 100; }
-
-bool Tolerates(const ContainerRequest& container, Load others) {
-  if (container.sharing == Sharing::kNone) return others == Load{};
-  return container.sharing == Sharing::kAny || others.compute < 100;
-}
-
 }  // namespace gpuslice

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
 #include <optional>
 #include <vector>
 
@@ -10,7 +12,7 @@
 namespace gpuslice {
 
 // One entry for each of a node's cards, in the order of Node::cards.
-using Loads = std::vector<Load>;
+using Loads = absl::InlinedVector<Load, 8>;
 
 // The placement that is believed: our record before another system's, except on that system's own nodes,
 // where cards have no UUID. Empty when the pod has neither.
@@ -36,9 +38,12 @@ Load WholePodLoad(const Pod& pod, const Node& node, Bytes card_size);
 void AddTo(Loads& booked, const Loads& charge);
 
 // Whether `load` is within the card's memory and its 100% of compute.
-bool Holds(const Card& card, Load load);
+inline bool Holds(const Card& card, Load load) { return load.memory <= card.size && load.compute <= 100; }
 
-// Whether the container shares a card on which other pods have booked `others`.
-bool Tolerates(const ContainerRequest& container, Load others);
+// Whether a container shares a card on which other pods have booked `others`.
+inline bool Tolerates(Sharing sharing, Load others) {
+  if (sharing == Sharing::kNone) return others == Load{};
+  return sharing == Sharing::kAny || others.compute < 100;
+}
 
 }  // namespace gpuslice

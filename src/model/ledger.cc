@@ -10,7 +10,9 @@ void Ledger::ReplaceNodes(std::vector<Node> nodes) {
     listed.insert(node.name);
     PutNode(std::move(node));
   }
-  std::erase_if(nodes_, [&](const auto& entry) { return !listed.contains(entry.first); });
+  for (const Node* node : Nodes()) {
+    if (!listed.contains(node->name)) RemoveNode(node->name);
+  }
 }
 
 void Ledger::PutNode(Node node) {
@@ -20,14 +22,19 @@ void Ledger::PutNode(Node node) {
       if (const auto card = FindCard(node, id)) node.cards[*card].withdrawn = true;
     }
   }
-  CountedNode& entry = nodes_[node.name];
-  if (entry.node == node) return;
+  Account& account = accounts_[node.name];
+  if (account.make != nullptr && account.node == node) return;
   improved_.insert(node.name);
-  entry.usage = Count(node, "");
-  entry.node = std::move(node);
+  auto& [make, nodes] = *makes_.try_emplace(MakeOf(node)).first;
+  if (++nodes == 1) ++make_changes_;
+  DropMake(std::exchange(account.make, &make));
+  account.node = std::move(node);
+  Count(account);
 }
 
-void Ledger::RemoveNode(const std::string& name) { nodes_.erase(name); }
+void Ledger::RemoveNode(const std::string& name) {
+  if (const auto removed = accounts_.extract(name)) DropMake(removed.mapped().make);
+}
 
 void Ledger::Withdraw(Withdrawals withdrawals) {
   Withdrawals affected = std::exchange(withdrawals_, std::move(withdrawals));
@@ -39,21 +46,21 @@ void Ledger::Withdraw(Withdrawals withdrawals) {
 
 void Ledger::ReplacePods(std::vector<Pod> pods, Revision revision) {
   revision_ = revision;
+  std::ranges::sort(pods, {}, &Pod::uid);
   NodeNames touched;
-  for (auto& [node, tenants] : tenants_) {
-    touched.insert(node);
-    tenants.pods.clear();
+  std::vector<std::string> missing;
+  for (const auto& [uid, pod] : pods_) {
+    if (!std::ranges::binary_search(pods, uid, {}, &Pod::uid)) missing.push_back(uid);
   }
-  pods_.clear();
-  for (Pod& pod : pods) Insert(std::move(pod), touched);
+  for (const std::string& uid : missing) Forget(uid, touched);
+  for (Pod& pod : pods) Keep(std::move(pod), touched);
   Recount(touched);
 }
 
 void Ledger::PutPod(Pod pod, Revision revision) {
   if (!Advance(revision)) return;
   NodeNames touched;
-  Erase(pod.uid, touched);
-  Insert(std::move(pod), touched);
+  Keep(std::move(pod), touched);
   Recount(touched);
 }
 
@@ -61,16 +68,15 @@ void Ledger::RemovePod(const std::string& uid, Revision revision) {
   if (!Advance(revision)) return;
   NodeNames touched;
   CloseBookingsOf(uid, touched);
-  Erase(uid, touched);
+  Forget(uid, touched);
   Recount(touched);
 }
 
 Ledger::BookingId Ledger::Book(Pod pod) {
   const BookingId id = ++last_booking_;
-  const NodeNames touched = {pod.node};
-  tenants_[pod.node].bookings.insert(id);
+  NodeNames touched;
   bookings_by_uid_.emplace(pod.uid, id);
-  bookings_.emplace(id, std::move(pod));
+  MoveIn(bookings_.emplace(id, std::move(pod)).first->second, touched);
   Recount(touched);
   return id;
 }
@@ -81,9 +87,21 @@ void Ledger::Release(BookingId id) {
   Recount(touched);
 }
 
-const Node* Ledger::FindNode(const std::string& name) const {
-  const auto found = nodes_.find(name);
-  return found != nodes_.end() ? &found->second.node : nullptr;
+const Account* Ledger::FindAccount(std::string_view node) const {
+  const auto found = accounts_.find(node);
+  return found != accounts_.end() ? &found->second : nullptr;
+}
+
+std::vector<const Account*> Ledger::FindAccounts(std::span<const std::string_view> nodes) const {
+  std::vector<const Account*> accounts;
+  accounts.reserve(nodes.size());
+  for (const std::string_view node : nodes) accounts.push_back(FindAccount(node));
+  return accounts;
+}
+
+const Node* Ledger::FindNode(std::string_view name) const {
+  const Account* account = FindAccount(name);
+  return account != nullptr ? &account->node : nullptr;
 }
 
 const Pod* Ledger::FindPod(const std::string& uid) const {
@@ -91,34 +109,54 @@ const Pod* Ledger::FindPod(const std::string& uid) const {
   return found != pods_.end() ? &found->second : nullptr;
 }
 
+std::vector<const Account*> Ledger::Accounts() const {
+  std::vector<const Account*> accounts;
+  accounts.reserve(accounts_.size());
+  for (const auto& [name, account] : accounts_) accounts.push_back(&account);
+  std::ranges::sort(accounts, {},
+                    [](const Account* account) { return std::string_view(account->node.name); });
+  return accounts;
+}
+
 std::vector<const Node*> Ledger::Nodes() const {
   std::vector<const Node*> nodes;
-  nodes.reserve(nodes_.size());
-  for (const auto& [name, entry] : nodes_) nodes.push_back(&entry.node);
-  std::ranges::sort(nodes, {}, &Node::name);
+  nodes.reserve(accounts_.size());
+  for (const Account* account : Accounts()) nodes.push_back(&account->node);
   return nodes;
 }
 
-std::vector<const Pod*> Ledger::PodsOn(const std::string& node) const {
-  std::vector<const Pod*> pods;
+std::span<const Pod* const> Ledger::PodsOn(std::string_view node) const {
   const auto tenants = tenants_.find(node);
-  if (tenants == tenants_.end()) return pods;
-  for (const std::string& uid : tenants->second.pods) pods.push_back(&pods_.at(uid));
-  for (const BookingId id : tenants->second.bookings) pods.push_back(&bookings_.at(id));
-  return pods;
+  return tenants != tenants_.end() ? tenants->second : std::span<const Pod* const>();
 }
 
-Loads Ledger::BookedOn(const Node& node, const std::string& except_uid) const {
-  return IsTenant(except_uid, node) ? Count(node, except_uid).booked : nodes_.at(node.name).usage.booked;
+std::vector<std::string> Ledger::NodesOf(const std::string& uid) const {
+  std::vector<std::string> nodes;
+  if (const Pod* pod = FindPod(uid); pod != nullptr && !pod->node.empty()) nodes.push_back(pod->node);
+  for (auto next = bookings_by_uid_.lower_bound({uid, 0});
+       next != bookings_by_uid_.end() && next->first == uid; ++next) {
+    nodes.push_back(bookings_.at(next->second).node);
+  }
+  return nodes;
 }
 
-std::int64_t Ledger::DevicesTakenOn(const Node& node, const std::string& resource,
-                                    const std::string& except_uid) const {
-  if (IsTenant(except_uid, node)) return CountOf(Count(node, except_uid).devices, resource);
-  return CountOf(nodes_.at(node.name).usage.devices, resource);
+Room Ledger::RoomWithout(const std::string& uid, const Node& node) const {
+  Room room = EmptyRoom(node);
+  for (const Pod* pod : PodsOn(node.name)) {
+    if (uid.empty() || pod->uid != uid) Occupy(room, *pod, node);
+  }
+  return room;
 }
 
 std::set<std::string> Ledger::TakeImprovedNodes() { return std::exchange(improved_, {}); }
+
+Ledger::Turnover Ledger::TakeTurnover() {
+  Turnover turnover{.left = std::exchange(left_, 0)};
+  for (const std::string& uid : std::exchange(arrived_, {})) {
+    if (const Pod* pod = FindPod(uid)) turnover.arrived.push_back(pod);
+  }
+  return turnover;
+}
 
 bool Ledger::Advance(Revision revision) {
   if (revision != 0 && revision < revision_) return false;
@@ -126,22 +164,25 @@ bool Ledger::Advance(Revision revision) {
   return true;
 }
 
-void Ledger::Insert(Pod pod, NodeNames& touched) {
+void Ledger::Keep(Pod pod, NodeNames& touched) {
   if (!pod.node.empty() || pod.phase == Phase::kFinished) CloseBookingsOf(pod.uid, touched);
-  if (!AsksForGpu(pod) || pod.phase == Phase::kFinished) return;
-  if (HoldsBooking(pod)) {
-    tenants_[pod.node].pods.insert(pod.uid);
-    touched.insert(pod.node);
+  if (pod.phase == Phase::kFinished) {
+    Forget(pod.uid, touched);
+    return;
   }
-  const std::string uid = pod.uid;
-  pods_.insert_or_assign(uid, std::move(pod));
+  const auto [entry, is_new] = pods_.try_emplace(pod.uid);
+  if (is_new && AsksForGpu(pod)) arrived_.push_back(pod.uid);
+  MoveOut(entry->second, touched);
+  entry->second = std::move(pod);
+  MoveIn(entry->second, touched);
 }
 
-void Ledger::Erase(const std::string& uid, NodeNames& touched) {
-  const auto erased = pods_.extract(uid);
-  if (erased.empty() || erased.mapped().node.empty()) return;
-  tenants_[erased.mapped().node].pods.erase(uid);
-  touched.insert(erased.mapped().node);
+void Ledger::Forget(const std::string& uid, NodeNames& touched) {
+  const auto found = pods_.find(uid);
+  if (found == pods_.end()) return;
+  if (AsksForGpu(found->second)) ++left_;
+  MoveOut(found->second, touched);
+  pods_.erase(found);
 }
 
 void Ledger::CloseBookingsOf(const std::string& uid, NodeNames& touched) {
@@ -150,42 +191,50 @@ void Ledger::CloseBookingsOf(const std::string& uid, NodeNames& touched) {
 }
 
 void Ledger::Close(BookingId id, NodeNames& touched) {
-  const auto closed = bookings_.extract(id);
-  if (closed.empty()) return;
-  bookings_by_uid_.erase({closed.mapped().uid, id});
-  tenants_[closed.mapped().node].bookings.erase(id);
-  touched.insert(closed.mapped().node);
+  const auto found = bookings_.find(id);
+  if (found == bookings_.end()) return;
+  bookings_by_uid_.erase({found->second.uid, id});
+  MoveOut(found->second, touched);
+  bookings_.erase(found);
 }
 
-bool Ledger::IsTenant(const std::string& uid, const Node& node) const {
-  const auto tenants = tenants_.find(node.name);
-  const auto is_its = [&](BookingId id) { return bookings_.at(id).uid == uid; };
-  return tenants != tenants_.end() &&
-         (tenants->second.pods.contains(uid) || std::ranges::any_of(tenants->second.bookings, is_its));
+void Ledger::MoveIn(const Pod& pod, NodeNames& touched) {
+  if (pod.node.empty()) return;
+  tenants_[pod.node].push_back(&pod);
+  touched.insert(pod.node);
 }
 
-Ledger::Usage Ledger::Count(const Node& node, const std::string& except_uid) const {
-  Usage usage{.booked = Loads(node.cards.size())};
-  for (const Pod* pod : PodsOn(node.name)) {
-    if (pod->uid == except_uid) continue;
-    AddTo(usage.booked, ChargeOf(*pod, node));
-    for (const auto& [resource, count] : DevicesOf(pod->request)) usage.devices[resource] += count;
-  }
-  return usage;
+void Ledger::MoveOut(const Pod& pod, NodeNames& touched) {
+  if (pod.node.empty()) return;
+  std::vector<const Pod*>& tenants = tenants_[pod.node];
+  std::erase(tenants, &pod);
+  if (tenants.empty()) tenants_.erase(pod.node);
+  touched.insert(pod.node);
+}
+
+void Ledger::DropMake(const Node* make) {
+  if (make == nullptr) return;
+  const auto found = makes_.find(*make);
+  if (--found->second > 0) return;
+  makes_.erase(found);
+  ++make_changes_;
+}
+
+void Ledger::Count(Account& account) const {
+  account.room = RoomWithout("", account.node);
+  account.digest = DigestOf(account.room);
 }
 
 void Ledger::Recount(const NodeNames& touched) {
   for (const std::string& name : touched) {
-    if (const Tenants& tenants = tenants_[name]; tenants.pods.empty() && tenants.bookings.empty()) {
-      tenants_.erase(name);
-    }
-    const auto entry = nodes_.find(name);
-    if (entry == nodes_.end()) continue;
-    const Loads before = std::exchange(entry->second.usage, Count(entry->second.node, "")).booked;
+    const auto entry = accounts_.find(name);
+    if (entry == accounts_.end()) continue;
+    const Loads before = entry->second.room.booked;
+    Count(entry->second);
     const auto no_lighter = [](Load was, Load is) {
       return is.memory >= was.memory && is.compute >= was.compute;
     };
-    if (!std::ranges::equal(before, entry->second.usage.booked, no_lighter)) improved_.insert(name);
+    if (!std::ranges::equal(before, entry->second.room.booked, no_lighter)) improved_.insert(name);
   }
 }
 

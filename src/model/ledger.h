@@ -1,18 +1,30 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
+
 #include <cstdint>
 #include <map>
 #include <set>
+#include <span>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
-#include "model/charge.h"
+#include "model/room.h"
 
 namespace gpuslice {
 
-// What is booked on every card of the cluster. A node's figures are counted afresh from its pods at each
-// change, never kept as running totals, so an event that comes twice or not at all cannot skew them.
+// A node as the ledger has it.
+struct Account {
+  const Node* make = nullptr;  // One object for all the nodes of a make.
+  std::size_t digest = 0;      // Of `room`.
+  Room room;
+  Node node;
+};
+
+// What is booked on every card of the cluster, and on its node's CPU and memory. A node's figures are counted
+// afresh from its pods at each change, never kept as running totals, so an event that comes twice or not at
+// all cannot skew them.
 //
 // A bind books before the API server shows it. Such a booking is open until
 //   - the pod is shown bound, finished or removed: its own record, or nothing, counts from then on; or
@@ -26,6 +38,11 @@ class Ledger {
   // The API server's resourceVersion of a list or an event; 0 when unknown.
   using Revision = std::uint64_t;
 
+  Ledger() = default;
+  Ledger(Ledger&&) = default;  // It points into itself, so it cannot be copied.
+  Ledger& operator=(Ledger&&) = default;
+  ~Ledger() = default;
+
   void ReplaceNodes(std::vector<Node> nodes);
   void PutNode(Node node);
   void RemoveNode(const std::string& name);
@@ -38,60 +55,71 @@ class Ledger {
   void PutPod(Pod pod, Revision revision);
   void RemovePod(const std::string& uid, Revision revision);
 
+  // Whether it has heard of everything up to this revision.
+  [[nodiscard]] bool HasReached(Revision revision) const { return revision <= revision_; }
+
   // `pod` names its node and has a record. A pod can have several open bookings, of which one at most lands.
   BookingId Book(Pod pod);
   void Release(BookingId id);  // Safe to repeat.
   [[nodiscard]] bool IsOpen(BookingId id) const { return bookings_.contains(id); }
 
-  [[nodiscard]] const Node* FindNode(const std::string& name) const;
-  // Only pods that ask for a GPU and have not finished are kept.
+  [[nodiscard]] const Account* FindAccount(std::string_view node) const;
+  // The same for many. It is quicker than one by one, since the lookups overlap their waits for memory.
+  [[nodiscard]] std::vector<const Account*> FindAccounts(std::span<const std::string_view> nodes) const;
+  [[nodiscard]] const Node* FindNode(std::string_view name) const;
+  // Pods that have finished are not kept.
   [[nodiscard]] const Pod* FindPod(const std::string& uid) const;
-  [[nodiscard]] std::vector<const Node*> Nodes() const;  // By name.
+  [[nodiscard]] std::vector<const Account*> Accounts() const;  // By name,
+  [[nodiscard]] std::vector<const Node*> Nodes() const;        // as these are.
+  [[nodiscard]] std::size_t NodeCount() const { return accounts_.size(); }
+  // Each make with how many nodes are of it. The count of changes goes up when one comes or goes.
+  [[nodiscard]] const std::map<Node, int>& Makes() const { return makes_; }
+  [[nodiscard]] std::uint64_t MakeChanges() const { return make_changes_; }
   // Bound pods and open bookings, in no order.
-  [[nodiscard]] std::vector<const Pod*> PodsOn(const std::string& node) const;
-  // `node` came from this ledger. The pod `except_uid` is left out, so that it never competes with itself.
-  [[nodiscard]] Loads BookedOn(const Node& node, const std::string& except_uid = "") const;
+  [[nodiscard]] std::span<const Pod* const> PodsOn(std::string_view node) const;
+  // The nodes that count this pod, as bound or booked.
+  [[nodiscard]] std::vector<std::string> NodesOf(const std::string& uid) const;
+  // The node's room with the pod left out, so that it never competes with itself.
+  [[nodiscard]] Room RoomWithout(const std::string& uid, const Node& node) const;
 
-  // The same for the kubelet's devices.
-  [[nodiscard]] std::int64_t DevicesTakenOn(const Node& node, const std::string& resource,
-                                            const std::string& except_uid) const;
-
-  // The nodes that changed or gained room since the last call.
+  // The nodes that changed or gained room on a card since the last call.
   std::set<std::string> TakeImprovedNodes();
 
+  struct Turnover {
+    std::vector<const Pod*> arrived;  // Those of one list come in the order of their UIDs, which is random.
+    std::size_t left = 0;
+  };
+  // The GPU pods that were first shown, and that went, since the last call.
+  Turnover TakeTurnover();
+
  private:
-  struct Tenants {
-    std::set<std::string> pods;
-    std::set<BookingId> bookings;
-  };
-  struct Usage {
-    Loads booked;
-    Counts devices;
-  };
-  struct CountedNode {
-    Node node;
-    Usage usage;
-  };
   using NodeNames = std::set<std::string>;
 
   bool Advance(Revision revision);
-  void Insert(Pod pod, NodeNames& touched);
-  void Erase(const std::string& uid, NodeNames& touched);
+  void Keep(Pod pod, NodeNames& touched);
+  void Forget(const std::string& uid, NodeNames& touched);
   void CloseBookingsOf(const std::string& uid, NodeNames& touched);
   void Close(BookingId id, NodeNames& touched);
-  [[nodiscard]] bool IsTenant(const std::string& uid, const Node& node) const;
-  [[nodiscard]] Usage Count(const Node& node, const std::string& except_uid) const;
+  void MoveIn(const Pod& pod, NodeNames& touched);
+  void MoveOut(const Pod& pod, NodeNames& touched);
+  void DropMake(const Node* make);
+  void Count(Account& account) const;
   void Recount(const NodeNames& touched);
 
-  std::unordered_map<std::string, CountedNode> nodes_;
-  std::unordered_map<std::string, Pod> pods_;
-  std::unordered_map<std::string, Tenants> tenants_;  // By node name, also for nodes that are not known.
+  absl::node_hash_map<std::string, Account> accounts_;
+  std::map<Node, int> makes_;
+  absl::node_hash_map<std::string, Pod> pods_;
+  // By node name, also for nodes that are not known. They point into pods_ and bookings_.
+  absl::flat_hash_map<std::string, std::vector<const Pod*>> tenants_;
   std::map<BookingId, Pod> bookings_;
   std::set<std::pair<std::string, BookingId>> bookings_by_uid_;
   Withdrawals withdrawals_;
   NodeNames improved_;
+  std::vector<std::string> arrived_;
+  std::size_t left_ = 0;
   Revision revision_ = 0;
   BookingId last_booking_ = 0;
+  std::uint64_t make_changes_ = 0;
 };
 
 }  // namespace gpuslice

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "model/bytes.h"
+#include "model/host.h"
 #include "model/spelling.h"
 
 namespace gpuslice {
@@ -21,7 +21,7 @@ struct Card {
   bool healthy = true;
   bool withdrawn = false;  // An operator has closed it to new pods.
 
-  friend bool operator==(const Card&, const Card&) = default;
+  friend auto operator<=>(const Card&, const Card&) = default;
 };
 
 inline bool TakesPods(const Card& card) { return card.healthy && !card.withdrawn; }
@@ -39,6 +39,7 @@ struct Node {
   std::string name;
   std::string address;
   std::vector<Card> cards;
+  Host allocatable;
   Units units;
   bool has_agent = false;  // Whether the cards come from our agent's record.
   std::string fault;       // Why it has no cards, where that is known.
@@ -49,7 +50,7 @@ struct Node {
   std::set<std::string> status_only;
   bool has_nvidia_plugin = false;  // NVIDIA's own plugin hands out whole cards on it.
 
-  friend bool operator==(const Node&, const Node&) = default;
+  friend auto operator<=>(const Node&, const Node&) = default;
 };
 
 // The position in node.cards of the card with this UUID, MinorId or IndexId.

@@ -65,9 +65,7 @@ std::string_view TakeDigits(std::string_view& text) {
   return digits;
 }
 
-}  // namespace
-
-std::optional<std::int64_t> ParseQuantity(std::string_view text) {
+std::optional<std::int64_t> ParseScaled(std::string_view text, int tens) {
   if (text.size() > 64) return std::nullopt;
   if (text.starts_with('+')) text.remove_prefix(1);
   std::string digits(TakeDigits(text));
@@ -81,8 +79,14 @@ std::optional<std::int64_t> ParseQuantity(std::string_view text) {
   const std::optional<Scale> scale = ParseSuffix(text);
   if (digits.empty() || !scale) return std::nullopt;
   for (int i = 0; i < scale->kibis; ++i) digits = Times1024(digits);
-  return RoundUp(digits, scale->tens - decimals);
+  return RoundUp(digits, tens + scale->tens - decimals);
 }
+
+}  // namespace
+
+std::optional<std::int64_t> ParseQuantity(std::string_view text) { return ParseScaled(text, 0); }
+
+std::optional<std::int64_t> ParseThousandths(std::string_view text) { return ParseScaled(text, 3); }
 
 std::optional<Bytes> ParseSize(std::string_view text) {
   if (text == "0") return Bytes();

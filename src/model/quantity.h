@@ -12,6 +12,9 @@ namespace gpuslice {
 // and stops at the largest int64. Negative quantities, and those of over 64 characters, are not read.
 std::optional<std::int64_t> ParseQuantity(std::string_view text);
 
+// The same in thousandths, as CPU is counted.
+std::optional<std::int64_t> ParseThousandths(std::string_view text);
+
 // Reads a size that an operator typed: "0", or a quantity with a suffix, where "16GiB" and "16 gi" also mean
 // 16Gi. Any other bare number is ambiguous, and is not read.
 std::optional<Bytes> ParseSize(std::string_view text);

@@ -13,6 +13,7 @@ Bytes Resolve(Amount amount, Bytes card_size, Units units) {
   if (amount.kind == Amount::Kind::kBytes) return Bytes(amount.value);
   if (amount.kind == Amount::Kind::kGpushareUnits) return SizeOf(units.gpushare) * amount.value;
   if (amount.kind == Amount::Kind::kVolcanoUnits) return MiB(units.volcano_mebibytes) * amount.value;
+  if (amount.kind == Amount::Kind::kThousandths) return Bytes((card_size * amount.value).count() / 1000);
   if (amount.value == 100) return card_size;
   return MiB(WholeUnits(card_size * amount.value, MemoryUnit::kMiB) / 100);
 }
@@ -40,6 +41,18 @@ Load PeakLoad(const Request& request, const std::vector<std::size_t>& containers
     const Load with_this =
         running + Load{.memory = Resolve(container.memory, card_size, units), .compute = container.compute};
     peak = Larger(peak, with_this);
+    if (container.role != Role::kInit) running = with_this;
+  }
+  return peak;
+}
+
+Bytes TotalMemory(const Request& request, Bytes card_size, Units units) {
+  Bytes running;
+  Bytes peak;
+  for (const ContainerRequest& container : request.containers) {
+    const Bytes with_this =
+        running + (Resolve(container.memory, card_size, units) * static_cast<std::int64_t>(container.cards));
+    peak = std::max(peak, with_this);
     if (container.role != Role::kInit) running = with_this;
   }
   return peak;

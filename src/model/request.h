@@ -9,18 +9,22 @@ namespace gpuslice {
 
 // The memory that a container asks for on each of its cards.
 struct Amount {
-  enum class Kind : std::uint8_t { kBytes, kGpushareUnits, kVolcanoUnits, kPercent };
+  enum class Kind : std::uint8_t { kBytes, kGpushareUnits, kVolcanoUnits, kPercent, kThousandths };
 
   Kind kind = Kind::kPercent;
   std::int64_t value = 100;
+
+  friend auto operator<=>(const Amount&, const Amount&) = default;
 };
+
+inline bool IsFraction(Amount amount) { return amount.kind >= Amount::Kind::kPercent; }
 
 // A percentage under 100 is rounded down to whole MiB, in which the container is told it.
 Bytes Resolve(Amount amount, Bytes card_size, Units units);
 
 enum class Role : std::uint8_t { kInit, kSidecar, kApp };
 
-// Which cards a container shares with other pods, beyond there being room.
+// Which cards a container shares with other pods, beyond there being room. Each is stricter than the last.
 enum class Sharing : std::uint8_t { kAny, kIfComputeIsLeft, kNone };
 
 // How far a container is held to its share, from least to most.
@@ -52,6 +56,7 @@ enum class Preference : std::uint8_t { kNone, kPack, kSpread };
 struct Request {
   // Those that ask for a GPU, in the order that the kubelet serves and starts them.
   std::vector<ContainerRequest> containers;
+  Host host;  // The whole pod's, as kube-scheduler counts it.
   std::vector<Selector> selectors;
   Preference among_cards = Preference::kNone;
   Preference among_nodes = Preference::kNone;
@@ -79,5 +84,8 @@ struct Load {
 // the app containers with all sidecars, and each init container with the sidecars that start before it.
 Load PeakLoad(const Request& request, const std::vector<std::size_t>& containers, Bytes card_size,
               Units units);
+
+// What the pod needs at its peak over all its cards, if they are of this size.
+Bytes TotalMemory(const Request& request, Bytes card_size, Units units);
 
 }  // namespace gpuslice

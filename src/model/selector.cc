@@ -1,20 +1,16 @@
 #include "model/selector.h"
 
-#include <cctype>
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 
 namespace gpuslice {
 namespace {
 
-std::string Lowercase(std::string text) {
-  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return text;
-}
-
 // Each word with one space before it and after it.
 std::string Words(const std::string& text) {
   std::string words = " ";
-  for (const char c : Lowercase(text) + ' ') {
-    if (std::isalnum(static_cast<unsigned char>(c)) != 0) {
+  for (const char c : absl::AsciiStrToLower(text) + ' ') {
+    if (absl::ascii_isalnum(static_cast<unsigned char>(c))) {
       words += c;
     } else if (words.back() != ' ') {
       words += ' ';
@@ -24,8 +20,9 @@ std::string Words(const std::string& text) {
 }
 
 bool Matches(Selector::Match match, const std::string& value, const Card& card) {
-  if (match == Selector::Match::kUuid) return Lowercase(card.id) == Lowercase(value);
-  if (match == Selector::Match::kModelText) return Lowercase(card.model).contains(Lowercase(value));
+  if (match == Selector::Match::kUuid) return absl::EqualsIgnoreCase(card.id, value);
+  if (match == Selector::Match::kModel) return absl::EqualsIgnoreCase(card.model, value);
+  if (match == Selector::Match::kModelText) return absl::StrContainsIgnoreCase(card.model, value);
   const std::string words = Words(value);
   return words != " " && Words(card.model).contains(words);
 }

@@ -11,6 +11,7 @@ namespace gpuslice {
 struct Selector {
   enum class Match : std::uint8_t {
     kUuid,
+    kModel,
     kModelWords,  // "A10" matches "NVIDIA A10", and not "NVIDIA A100".
     kModelText,   // "A10" matches both.
   };
@@ -19,7 +20,11 @@ struct Selector {
   Match match = Match::kUuid;
   bool avoids = false;
   std::vector<std::string> values;
+
+  friend auto operator<=>(const Selector&, const Selector&) = default;
 };
+
+inline bool NamesCards(const Selector& selector) { return selector.match == Selector::Match::kUuid; }
 
 // Whether every selector lets a pod use the card. None allows a card whose model and UUID are not known.
 bool Allow(const std::vector<Selector>& selectors, const Card& card);

@@ -1,1 +1,1 @@
-gpuslice_folder(USES model)
+gpuslice_folder(USES model PRIVATE absl::strings)

@@ -10,15 +10,10 @@ std::vector<Group> GroupsOf(const Request& request) {
     Group& group = container.together ? together : groups.emplace_back();
     group.containers.push_back(position);
     group.cards = container.cards;
+    group.sharing = std::max(group.sharing, container.sharing);
   }
   if (!together.containers.empty()) groups.push_back(std::move(together));
   return groups;
-}
-
-bool Tolerates(const Request& request, const Group& group, Load others) {
-  return std::ranges::all_of(group.containers, [&](std::size_t position) {
-    return Tolerates(request.containers[position], others);
-  });
 }
 
 }  // namespace gpuslice

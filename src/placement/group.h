@@ -10,10 +10,14 @@ namespace gpuslice {
 struct Group {
   std::vector<std::size_t> containers;  // Ascending positions in the request.
   std::size_t cards = 1;
+  Sharing sharing = Sharing::kAny;  // The strictest of theirs.
 };
 
 std::vector<Group> GroupsOf(const Request& request);
 
-bool Tolerates(const Request& request, const Group& group, Load others);
+// Whether the card takes the group, with which its pod would book `load` there beside other pods' `booked`.
+inline bool Admits(const Card& card, Load booked, const Group& group, Load load) {
+  return TakesPods(card) && Holds(card, booked + load) && Tolerates(group.sharing, booked);
+}
 
 }  // namespace gpuslice

@@ -3,45 +3,115 @@
 namespace gpuslice {
 namespace {
 
-std::expected<void, Refusal> CheckServed(const ContainerRequest& container, const Node& node) {
-  if (node.has_agent && !node.spellings.contains(container.spelling)) {
-    return Refuse(Refusal::Cause::kSpellingOff, ToString(container.spelling));
-  }
-  bool has_trigger = false;
-  for (const auto& [resource, count] : container.devices) {
-    if (!node.offered.contains(resource)) return Refuse(Refusal::Cause::kNotOffered, resource);
-    has_trigger = has_trigger || !node.status_only.contains(resource);
-  }
-  if (has_trigger || container.devices.empty()) return {};
-  return Refuse(Refusal::Cause::kNoTrigger, container.devices.begin()->first);
-}
-
-std::expected<Fit, Refusal> JudgeOurs(const Pod& pod, const Node& node, const Ledger& ledger,
-                                      const Loads& booked, const Policy& policy, SearchBudget& budget) {
-  if (pod.request.flaw.empty() && !node.cards.empty()) {
-    for (const ContainerRequest& container : pod.request.containers) {
-      if (auto served = CheckServed(container, node); !served)
-        return std::unexpected(std::move(served.error()));
+std::optional<Refusal> WhyNotServed(const Request& request, const Node& node) {
+  using enum Refusal::Cause;
+  if (!request.flaw.empty() || node.cards.empty()) return std::nullopt;  // Placer has more to say.
+  for (const ContainerRequest& container : request.containers) {
+    if (node.has_agent && !node.spellings.contains(container.spelling)) {
+      return Refuse(kSpellingOff, ToString(container.spelling)).error();
     }
+    bool has_trigger = container.devices.empty();
+    for (const auto& [resource, count] : container.devices) {
+      if (!node.offered.contains(resource)) return Refuse(kNotOffered, resource).error();
+      has_trigger = has_trigger || !node.status_only.contains(resource);
+    }
+    if (!has_trigger) return Refuse(kNoTrigger, container.devices.begin()->first).error();
   }
-  auto fit = Place(pod.request, node, booked, policy, budget);
-  if (!fit) return fit;
-  // kube-scheduler is told to ignore amounts, and the kubelet would fail a pod that it has no devices for.
-  for (const auto& [resource, count] : DevicesOf(pod.request)) {
-    const std::int64_t left =
-        CountOf(node.offered, resource) - ledger.DevicesTakenOn(node, resource, pod.uid);
-    if (count > left) return Refuse(Refusal::Cause::kDevicesTaken, resource, std::max<std::int64_t>(left, 0));
-  }
-  return fit;
+  return std::nullopt;
 }
 
 }  // namespace
 
-std::expected<Fit, Refusal> Judge(const Pod& pod, const Node& node, const Ledger& ledger, const Loads& booked,
-                                  const Policy& policy, SearchBudget& budget) {
-  if (!node.has_nvidia_plugin) return JudgeOurs(pod, node, ledger, booked, policy, budget);
-  const Pod ours = OurPartOf(pod, node);
-  return AsksForGpu(ours) ? JudgeOurs(ours, node, ledger, booked, policy, budget) : Fit{};
+// The pod on one make.
+struct Judge::Case {
+  Case(const Pod& pod, const Node& node, const Policy& policy)
+      : make(node),
+        our_part(node.has_nvidia_plugin ? std::optional(OurPartOf(pod, node).request) : std::nullopt),
+        request(our_part ? *our_part : pod.request),
+        unserved(WhyNotServed(request, node)),
+        placer(request, node, policy) {
+    const Counts wanted = DevicesOf(request);
+    for (const auto& [resource, count] : node.offered) devices.push_back(CountOf(wanted, resource));
+  }
+
+  [[nodiscard]] bool NeedsNoCard() const { return request.containers.empty(); }
+
+  // kube-scheduler is told to ignore amounts, and the kubelet would fail a pod that it has no devices for.
+  [[nodiscard]] std::optional<Refusal> WhyNoDevices(const Room& room) const {
+    for (std::size_t i = 0; i < devices.size(); ++i) {
+      const std::int64_t left = std::max<std::int64_t>(room.devices_left[i], 0);
+      if (devices[i] <= left) continue;
+      const std::string& resource = std::next(make.offered.begin(), static_cast<std::ptrdiff_t>(i))->first;
+      return Refuse(Refusal::Cause::kDevicesTaken, resource, left).error();
+    }
+    return std::nullopt;
+  }
+
+  const Node& make;
+  const std::optional<Request> our_part;
+  const Request& request;
+  const std::optional<Refusal> unserved;
+  const Placer placer;
+  DeviceCounts devices;
+};
+
+Judge::Judge(const Pod& pod, const Policy& policy)
+    : pod_(pod), policy_(policy), names_cards_(std::ranges::any_of(pod.request.selectors, NamesCards)) {}
+
+Judge::~Judge() = default;
+
+void Judge::Suppose(const Account& account, Room room) { supposed_[&account] = std::move(room); }
+
+std::optional<Refusal> Judge::WhyNot(const Account& account) {
+  const Case& it = CaseOf(account);
+  if (it.NeedsNoCard()) return std::nullopt;
+  if (it.unserved) return it.unserved;
+  const Room& room = RoomOf(account);
+  if (auto refusal = it.placer.WhyNot(room, budget_)) return refusal;
+  return it.WhyNoDevices(room);
+}
+
+std::optional<double> Judge::Cost(const Account& account) {
+  const Case& it = CaseOf(account);
+  if (it.NeedsNoCard() && AsksForGpu(pod_)) return 0;
+  if (it.NeedsNoCard() && account.make->cards.empty()) return kHarmless;
+  if (it.unserved) return std::nullopt;
+  const Room& room = RoomOf(account);
+  KnownCost& known = known_costs_[account.digest % known_costs_.size()];
+  const bool is_its_own = &room == &account.room;
+  if (is_its_own && known.of == &it && known.account->digest == account.digest &&
+      known.account->room == room) {
+    return known.cost;
+  }
+  std::optional<double> cost = it.placer.Cost(room, budget_);
+  if (cost && it.WhyNoDevices(room)) cost.reset();
+  if (is_its_own) known = {.of = &it, .account = &account, .cost = cost};
+  return cost;
+}
+
+std::expected<Fit, Refusal> Judge::Place(const Account& account) {
+  const Case& it = CaseOf(account);
+  if (it.NeedsNoCard()) return {};
+  if (it.unserved) return std::unexpected(*it.unserved);
+  // A pod that was found to fit must be placed, however much of the budget the other nodes have spent.
+  SearchBudget budget;
+  const Room& room = RoomOf(account);
+  auto fit = it.placer.Place(account.node, room, budget);
+  if (auto refusal = fit ? it.WhyNoDevices(room) : std::nullopt) return std::unexpected(std::move(*refusal));
+  return fit;
+}
+
+const Judge::Case& Judge::CaseOf(const Account& account) {
+  // A make has no UUIDs.
+  const Node* make = names_cards_ ? &account.node : account.make;
+  std::unique_ptr<Case>& found = cases_[make];
+  if (!found) found = std::make_unique<Case>(pod_, *make, policy_);
+  return *found;
+}
+
+const Room& Judge::RoomOf(const Account& account) const {
+  const auto supposed = supposed_.find(&account);
+  return supposed != supposed_.end() ? supposed->second : account.room;
 }
 
 }  // namespace gpuslice

@@ -1,16 +1,54 @@
 #pragma once
 
-#include "model/ledger.h"
+#include <array>
+#include <limits>
+
 #include "placement/place.h"
 
 namespace gpuslice {
 
-// Whether the node would admit the pod and has cards for it. Beyond Place, the node must serve the pod's
-// spelling and its kubelet must offer the devices: a node's cards stay published after its agent has died.
+// The cost of a pod that asks for no GPU on a node that has none, where it is in nobody's way.
+inline constexpr double kHarmless = -std::numeric_limits<double>::infinity();
+
+// Whether nodes would admit one pod and have cards for it. Beyond Placer, a node must serve the pod's
+// spelling and its kubelet must offer the devices: a node's cards stay published after its agent has died. A
+// pod that asks for no GPU, or is all the business of NVIDIA's own plugin on a node, fits there with no
+// cards.
 //
-// `node` came from `ledger`, and `booked` is at least what that has on it. A pod that is all the business of
-// NVIDIA's own plugin on this node fits with no cards.
-std::expected<Fit, Refusal> Judge(const Pod& pod, const Node& node, const Ledger& ledger, const Loads& booked,
-                                  const Policy& policy, SearchBudget& budget);
+// The accounts that it is shown must not change while it lives.
+class Judge {
+ public:
+  Judge(const Pod& pod, const Policy& policy);
+  Judge(const Judge&) = delete;
+  Judge& operator=(const Judge&) = delete;
+  ~Judge();
+
+  // From now on the node has this room in place of its account's.
+  void Suppose(const Account& account, Room room);
+
+  // As Placer's.
+  std::optional<Refusal> WhyNot(const Account& account);
+  std::optional<double> Cost(const Account& account);
+  std::expected<Fit, Refusal> Place(const Account& account);
+
+ private:
+  struct Case;
+  struct KnownCost {
+    const Case* of = nullptr;
+    const Account* account = nullptr;
+    std::optional<double> cost;
+  };
+
+  const Case& CaseOf(const Account& account);
+  [[nodiscard]] const Room& RoomOf(const Account& account) const;
+
+  const Pod& pod_;
+  const Policy& policy_;
+  const bool names_cards_;
+  SearchBudget budget_;
+  absl::flat_hash_map<const Node*, std::unique_ptr<Case>> cases_;  // By make.
+  absl::flat_hash_map<const Account*, Room> supposed_;
+  std::array<KnownCost, 128> known_costs_;  // By digest, since many nodes are filled alike.
+};
 
 }  // namespace gpuslice

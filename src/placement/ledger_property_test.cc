@@ -80,7 +80,8 @@ class World {
 
   [[nodiscard]] Usage Believed() const {
     Usage usage;
-    for (const Node* node : ledger_.Nodes()) usage[node->name] = Gibibytes(ledger_.BookedOn(*node));
+    for (const Account* account : ledger_.Accounts())
+      usage[account->node.name] = Gibibytes(account->room.booked);
     return usage;
   }
 
@@ -128,7 +129,8 @@ class World {
     if (!pod.node.empty()) return;
     const Node& node = *ledger_.FindNode(Pick(2) == 0 ? "a" : "b");
     SearchBudget budget;
-    const auto fit = Place(pod.request, node, ledger_.BookedOn(node, pod.uid), TightestFit(), budget);
+    const auto fit =
+        Place(pod.request, node, ledger_.RoomWithout(pod.uid, node).booked, TightestFit(), budget);
     refusals += fit ? 0 : 1;
     if (!fit) return;
     const Pod placed = PlacedOn(pod, node.name, fit->placement);

@@ -28,11 +28,15 @@ std::vector<int> ChargeFor(const Request& request, const std::vector<int>& sizes
 }
 
 std::string WhyNot(const Request& request, const Node& node, const Loads& booked) {
-  SearchBudget budget;
   Ledger ledger;
   ledger.PutNode(node);
-  const auto fit = Judge({.request = request}, node, ledger, booked, TightestFit(), budget);
-  return fit ? "it fits" : Describe(fit.error());
+  const Account& account = *ledger.FindAccount(node.name);
+  Room room = account.room;
+  room.booked = booked;
+  const Pod pod{.request = request};
+  Judge judge(pod, TightestFit());
+  judge.Suppose(account, room);
+  return judge.WhyNot(account).transform(Describe).value_or("it fits");
 }
 
 TEST(Place, TakesTheTightestCardAndTheFirstAmongEquals) {

@@ -1,10 +1,26 @@
 #pragma once
 
-#include "model/charge.h"
+#include <memory>
+
+#include "model/ledger.h"
 
 namespace gpuslice {
 
-// Which of the places that fit is best. A lower cost is better. A policy never decides whether a pod fits.
+// A policy's costs for one request on the nodes of one make. A lower cost is better.
+class Appraiser {
+ public:
+  Appraiser() = default;
+  Appraiser(const Appraiser&) = delete;
+  Appraiser& operator=(const Appraiser&) = delete;
+  virtual ~Appraiser() = default;
+
+  // Of adding `added` to one card, to compare with the node's other cards.
+  [[nodiscard]] virtual double CardCost(const Room& room, std::size_t card, Load added) const = 0;
+  // Of adding the whole pod with this charge, to compare with other nodes of any make.
+  [[nodiscard]] virtual double NodeCost(const Room& room, const Loads& charge) const = 0;
+};
+
+// Which of the places that fit is best. A policy never decides whether a pod fits.
 class Policy {
  public:
   Policy() = default;
@@ -12,27 +28,22 @@ class Policy {
   Policy& operator=(const Policy&) = delete;
   virtual ~Policy() = default;
 
-  // Of adding `added` to a card that has `booked`.
-  [[nodiscard]] virtual double CardCost(const Card& card, Load booked, Load added) const = 0;
-  // Of adding a whole pod's `charge` to a node that has `booked`.
-  [[nodiscard]] virtual double NodeCost(const Node& node, const Loads& booked, const Loads& charge) const = 0;
+  // Tells it what has come and gone in the ledger since the last call.
+  virtual void Learn(const Ledger::Turnover& /*turnover*/, const Ledger& /*ledger*/) {}
+
+  // `node` has cards. The appraiser must not outlive the arguments, or the next Learn.
+  [[nodiscard]] virtual std::unique_ptr<Appraiser> For(const Request& request, const Node& node) const = 0;
 };
 
-// Leaves the least memory to spare on the cards that the pod uses, which keeps large gaps for large pods.
-// Among equals it prefers the node with less free memory in all.
-const Policy& TightestFit();
-
-// The cluster's policy, except where the pod asks to pack or to spread.
-class PodsChoice final : public Policy {
+// The policy of an appraiser that learns nothing, and is made from the request and the node.
+template <class FixedAppraiser>
+class FixedPolicy final : public Policy {
  public:
-  PodsChoice(const Request& request, const Policy& otherwise) : request_(request), otherwise_(otherwise) {}
-
-  [[nodiscard]] double CardCost(const Card& card, Load booked, Load added) const override;
-  [[nodiscard]] double NodeCost(const Node& node, const Loads& booked, const Loads& charge) const override;
-
- private:
-  const Request& request_;
-  const Policy& otherwise_;
+  [[nodiscard]] std::unique_ptr<Appraiser> For(const Request& request, const Node& node) const override {
+    return std::make_unique<FixedAppraiser>(request, node);
+  }
 };
+
+inline double Mebibytes(Bytes size) { return static_cast<double>(size.count()) / (1 << 20); }
 
 }  // namespace gpuslice

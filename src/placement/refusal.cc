@@ -130,4 +130,21 @@ bool RoomWouldHelp(const Refusal& refusal) {
   return std::ranges::contains(kCausesOfCrowding, refusal.reason.cause);
 }
 
+void Refusals::Add(std::size_t node, const Refusal& refusal) {
+  Shared& shared = by_reason_[refusal.reason];
+  shared.most = std::max(shared.most, refusal.most);
+  shared.nodes.push_back(node);
+}
+
+std::vector<Rejection> Refusals::Summarize() && {
+  std::vector<Rejection> rejections;
+  for (auto& [reason, shared] : by_reason_) {
+    const Refusal refusal{.reason = reason, .most = shared.most};
+    rejections.push_back({.message = Describe(refusal),
+                          .room_would_help = RoomWouldHelp(refusal),
+                          .nodes = std::move(shared.nodes)});
+  }
+  return rejections;
+}
+
 }  // namespace gpuslice

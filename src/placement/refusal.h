@@ -2,7 +2,10 @@
 
 #include <compare>
 #include <expected>
+#include <map>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "model/bytes.h"
 
@@ -60,5 +63,26 @@ std::string Describe(const Refusal& refusal);
 
 // Whether the pod could fit if other pods left the node.
 bool RoomWouldHelp(const Refusal& refusal);
+
+struct Rejection {
+  std::string message;
+  bool room_would_help = false;
+  std::vector<std::size_t> nodes;
+};
+
+// Gives the nodes that are refused for one reason one message, with the best figure among them.
+class Refusals {
+ public:
+  void Add(std::size_t node, const Refusal& refusal);
+  std::vector<Rejection> Summarize() &&;
+
+ private:
+  struct Shared {
+    std::int64_t most = 0;
+    std::vector<std::size_t> nodes;
+  };
+
+  std::map<Refusal::Reason, Shared> by_reason_;
+};
 
 }  // namespace gpuslice

@@ -11,17 +11,18 @@ constexpr int kFreeRetreats = 64;
 
 class Search {
  public:
-  Search(const Request& request, const std::vector<Group>& groups, const Node& node, const Loads& booked,
-         const Policy& policy, SearchBudget& budget)
-      : request_(request),
+  Search(const Puzzle& puzzle, const std::vector<Group>& groups, const Room& room, const Appraiser& appraiser,
+         SearchBudget& budget)
+      : request_(puzzle.request),
+        node_(puzzle.node),
+        cards_(puzzle.cards),
         groups_(groups),
-        node_(node),
-        booked_(booked),
-        policy_(policy),
+        room_(room),
+        appraiser_(appraiser),
         budget_(budget),
-        occupants_(node.cards.size()) {}
+        occupants_(node_.cards.size()) {}
 
-  std::expected<std::vector<std::vector<std::size_t>>, SearchFailure> Run() && {
+  std::expected<Arrangement, SearchFailure> Run() && {
     if (PlaceFrom(0)) return std::move(occupants_);
     return std::unexpected(gave_up_ ? SearchFailure::kTooLong : SearchFailure::kNoArrangement);
   }
@@ -42,14 +43,13 @@ class Search {
   // reuses the room that its pod books anyway.
   [[nodiscard]] std::vector<Option> OptionsFor(const Group& group) const {
     std::vector<Option> options;
-    for (std::size_t card = 0; card < node_.cards.size(); ++card) {
-      if (!TakesPods(node_.cards[card]) || !Tolerates(request_, group, booked_[card])) continue;
+    for (const std::size_t card : cards_) {
       Option option{.card = card};
       std::ranges::merge(occupants_[card], group.containers, std::back_inserter(option.occupants));
       const Load after = Peak(card, option.occupants);
-      if (!Holds(node_.cards[card], booked_[card] + after)) continue;
+      if (!Admits(node_.cards[card], room_.booked[card], group, after)) continue;
       option.growth = after.memory - Peak(card, occupants_[card]).memory;
-      option.cost = policy_.CardCost(node_.cards[card], booked_[card], after);
+      option.cost = appraiser_.CardCost(room_, card, after);
       options.push_back(std::move(option));
     }
     std::ranges::stable_sort(options, {}, [](const Option& o) { return std::pair(o.growth, o.cost); });
@@ -59,8 +59,9 @@ class Search {
   // Whether whatever fits on one of the two cards would fit on the other.
   [[nodiscard]] bool Interchangeable(std::size_t a, std::size_t b) const {
     if (node_.cards[a].size != node_.cards[b].size) return false;
-    if (only_sums_matter_) return booked_[a] + Peak(a, occupants_[a]) == booked_[b] + Peak(b, occupants_[b]);
-    return booked_[a] == booked_[b] && occupants_[a] == occupants_[b];
+    if (only_sums_matter_)
+      return room_.booked[a] + Peak(a, occupants_[a]) == room_.booked[b] + Peak(b, occupants_[b]);
+    return room_.booked[a] == room_.booked[b] && occupants_[a] == occupants_[b];
   }
 
   // NOLINTBEGIN(misc-no-recursion): the depth is the number of cards that the pod's containers ask for.
@@ -87,31 +88,61 @@ class Search {
   // NOLINTEND(misc-no-recursion)
 
   const Request& request_;
-  const std::vector<Group>& groups_;
   const Node& node_;
-  const Loads& booked_;
-  const Policy& policy_;
+  const CardList& cards_;
+  const std::vector<Group>& groups_;
+  const Room& room_;
+  const Appraiser& appraiser_;
   SearchBudget& budget_;
   // Unless an init container's room is reused, or a container minds what other pods have booked.
   const bool only_sums_matter_ =
       std::ranges::all_of(request_.containers, [](const ContainerRequest& container) {
         return container.role != Role::kInit && container.sharing == Sharing::kAny;
       });
-  std::vector<std::vector<std::size_t>> occupants_;
+  Arrangement occupants_;
   int retreats_ = 0;
   bool gave_up_ = false;
 };
 
 }  // namespace
 
-std::expected<std::vector<std::vector<std::size_t>>, SearchFailure> Arrange(
-    const Request& request, std::vector<Group> groups, const Node& node, const Loads& booked,
-    const Policy& policy, SearchBudget& budget) {
-  const Bytes largest_card = std::ranges::max_element(node.cards, {}, &Card::size)->size;
+std::expected<Arrangement, SearchFailure> Arrange(const Puzzle& puzzle, const Room& room,
+                                                  const Appraiser& appraiser, SearchBudget& budget) {
+  Bytes largest_card;
+  for (const std::size_t card : puzzle.cards)
+    largest_card = std::max(largest_card, puzzle.node.cards[card].size);
+  std::vector<Group> groups = puzzle.groups;
   std::ranges::stable_sort(groups, std::greater(), [&](const Group& group) {
-    return std::pair(PeakLoad(request, group.containers, largest_card, node.units), group.cards);
+    return std::pair(PeakLoad(puzzle.request, group.containers, largest_card, puzzle.node.units),
+                     group.cards);
   });
-  return Search(request, groups, node, booked, policy, budget).Run();
+  return Search(puzzle, groups, room, appraiser, budget).Run();
+}
+
+CardList CardsAdmitting(const Puzzle& puzzle, const Loads& loads, const Room& room) {
+  CardList admitting;
+  for (const std::size_t card : puzzle.cards) {
+    if (Admits(puzzle.node.cards[card], room.booked[card], puzzle.groups.front(), loads[card])) {
+      admitting.push_back(card);
+    }
+  }
+  return admitting;
+}
+
+void KeepBest(CardList& cards, std::size_t count, const Loads& loads, const Room& room,
+              const Appraiser& appraiser) {
+  if (cards.size() <= count) return;
+  absl::InlinedVector<std::tuple<Bytes, double, std::size_t>, 8> options;
+  for (const std::size_t card : cards) {
+    options.emplace_back(loads[card].memory, appraiser.CardCost(room, card, loads[card]), card);
+  }
+  cards.resize(count);
+  if (count == 1) {
+    cards.front() = std::get<2>(*std::ranges::min_element(options));
+    return;
+  }
+  std::ranges::sort(options);
+  for (std::size_t i = 0; i < count; ++i) cards[i] = std::get<2>(options[i]);
 }
 
 }  // namespace gpuslice

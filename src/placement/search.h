@@ -15,11 +15,30 @@ struct SearchBudget {
   int retreats = 20'000;
 };
 
-// Finds healthy cards for every group at once, and returns the ascending positions of the containers on each
-// card. It takes the policy's choice for each group in turn, largest group first, and backs up when a later
-// one finds no room, so it fails only if nothing fits or the budget is spent.
-std::expected<std::vector<std::vector<std::size_t>>, SearchFailure> Arrange(
-    const Request& request, std::vector<Group> groups, const Node& node, const Loads& booked,
-    const Policy& policy, SearchBudget& budget);
+// Positions in Node::cards.
+using CardList = absl::InlinedVector<std::size_t, 8>;
+// For each of a node's cards, the ascending positions in the request of the containers on it.
+using Arrangement = std::vector<std::vector<std::size_t>>;
+
+// A request, and the cards of a node that it may use.
+struct Puzzle {
+  const Request& request;
+  const Node& node;
+  std::vector<Group> groups;
+  CardList cards;
+};
+
+// Finds healthy cards for every group at once. It takes the appraiser's choice for each group in turn,
+// largest group first, and backs up when a later one finds no room, so it fails only if nothing fits or the
+// budget is spent.
+std::expected<Arrangement, SearchFailure> Arrange(const Puzzle& puzzle, const Room& room,
+                                                  const Appraiser& appraiser, SearchBudget& budget);
+
+// What Arrange comes to for a puzzle of one group, which most are, with no search and no allocation. `loads`
+// has the group's on each card. The first gives the cards that admit it, and the second keeps the best of
+// them.
+CardList CardsAdmitting(const Puzzle& puzzle, const Loads& loads, const Room& room);
+void KeepBest(CardList& cards, std::size_t count, const Loads& loads, const Room& room,
+              const Appraiser& appraiser);
 
 }  // namespace gpuslice

@@ -1,8 +1,9 @@
 #include "scheduler/books.h"
 
-#include <cmath>
+#include <numeric>
 
 #include "dialect/pod.h"
+#include "scheduler/scores.h"
 
 namespace gpuslice::scheduler {
 namespace {
@@ -12,26 +13,7 @@ using namespace std::chrono_literals;
 // How long a refused pod is remembered although the watch does not show it.
 constexpr auto kPatienceForWatch = 30s;
 
-std::vector<Rejection> Summarize(const std::vector<std::pair<std::size_t, Refusal>>& refusals) {
-  struct Shared {
-    std::int64_t most = 0;
-    std::string message;
-  };
-  std::map<Refusal::Reason, Shared> reasons;
-  for (const auto& [node, refusal] : refusals) {
-    std::int64_t& most = reasons[refusal.reason].most;
-    most = std::max(most, refusal.most);
-  }
-  for (auto& [reason, shared] : reasons) shared.message = Describe({.reason = reason, .most = shared.most});
-  std::vector<Rejection> rejections;
-  rejections.reserve(refusals.size());
-  for (const auto& [node, refusal] : refusals) {
-    rejections.push_back({.node = node,
-                          .message = reasons.at(refusal.reason).message,
-                          .room_would_help = RoomWouldHelp(refusal)});
-  }
-  return rejections;
-}
+const Refusal kUnknownNode{.reason = {.cause = Refusal::Cause::kUnknownNode}};
 
 }  // namespace
 
@@ -40,85 +22,75 @@ void Books::WithLedger(const std::function<void(Ledger&)>& use) {
   use(ledger_);
 }
 
-Verdict Books::Filter(const Pod& pod, std::span<const std::string> nodes, Time now) {
+Verdict Books::Filter(const Question& question, Time now) {
+  const Pod& pod = question.pod;
   Verdict verdict;
   if (!AsksForGpu(pod)) {
-    for (std::size_t i = 0; i < nodes.size(); ++i) verdict.passed.push_back(i);
+    verdict.passed.resize(question.nodes.size());
+    std::ranges::iota(verdict.passed, std::size_t{0});
     return verdict;
   }
-  std::vector<std::pair<std::size_t, Refusal>> refusals;
-  {
-    const std::scoped_lock lock(mutex_);
-    holds_.DropExpired(now);
-    holds_.Drop(pod.uid);
-    Placement last_fit;
-    SearchBudget budget;
-    for (std::size_t i = 0; i < nodes.size(); ++i) {
-      if (auto fit = Judge(pod, nodes[i], budget)) {
-        verdict.passed.push_back(i);
-        last_fit = std::move(fit->placement);
-      } else {
-        refusals.emplace_back(i, std::move(fit.error()));
-      }
+  const std::scoped_lock lock(mutex_);
+  CatchUp(now);
+  holds_.Drop(pod.uid);
+  Judge judge(pod, *policy_);
+  BriefOnAllNodes(judge, pod, Holds::Counted::kOfKnownPods);
+  Refusals refusals;
+  const std::vector<const Account*> accounts = ledger_.FindAccounts(question.nodes);
+  for (std::size_t i = 0; i < accounts.size(); ++i) {
+    if (const auto refusal = accounts[i] != nullptr ? judge.WhyNot(*accounts[i]) : kUnknownNode) {
+      refusals.Add(i, *refusal);
+    } else {
+      verdict.passed.push_back(i);
     }
-    if (verdict.passed.size() == 1) {
-      holds_.Put(PlacedOn(pod, nodes[verdict.passed[0]], std::move(last_fit)), now);
-    }
-    refused_.erase(pod.uid);
-    if (verdict.passed.empty()) refused_[pod.uid].since = now;
   }
-  verdict.rejected = Summarize(refusals);
+  if (verdict.passed.size() == 1) Hold(judge, question, verdict.passed.front(), now);
+  refused_.erase(pod.uid);
+  if (verdict.passed.empty()) refused_[pod.uid].since = now;
+  verdict.rejections = std::move(refusals).Summarize();
   return verdict;
 }
 
-std::vector<int> Books::Prioritize(const Pod& pod, std::span<const std::string> nodes, Time now) {
-  std::vector<int> scores(nodes.size());
-  if (!AsksForGpu(pod)) return scores;
+std::vector<int> Books::Prioritize(const Question& question, Time now) {
   const std::scoped_lock lock(mutex_);
-  holds_.DropExpired(now);
-  std::vector<std::pair<std::size_t, double>> costs;
-  SearchBudget budget;
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    if (const auto fit = Judge(pod, nodes[i], budget)) costs.emplace_back(i, fit->cost);
+  CatchUp(now);
+  Judge judge(question.pod, *policy_);
+  BriefOnAllNodes(judge, question.pod, Holds::Counted::kOfLikelyPods);
+  std::vector<std::optional<double>> costs;
+  costs.reserve(question.nodes.size());
+  for (const Account* account : ledger_.FindAccounts(question.nodes)) {
+    costs.push_back(account != nullptr ? judge.Cost(*account) : std::nullopt);
   }
-  if (costs.empty()) return scores;
-
-  const auto [best, worst] = std::ranges::minmax(costs, {}, [&](const auto& entry) {
-    return std::pair(entry.second, std::string_view(nodes[entry.first]));
-  });
-  const double range = worst.second - best.second;
-  for (const auto& [node, cost] : costs) {
-    scores[node] = range > 0 ? 1 + static_cast<int>(std::lround(4 * (worst.second - cost) / range)) : 5;
-  }
-  scores[best.first] = 10;
-  budget = {};
-  if (auto fit = Judge(pod, nodes[best.first], budget)) {
-    holds_.Put(PlacedOn(pod, nodes[best.first], std::move(fit->placement)), now);
-  }
-  return scores;
+  Scores scores = ScoresFor(question.nodes, costs);
+  if (scores.best) Hold(judge, question, *scores.best, now);
+  return std::move(scores.of_nodes);
 }
 
 Result<Booked> Books::Book(const Pod& pod, const std::string& node, Time now) {
-  if (!AsksForGpu(pod)) return Booked{};
   const std::scoped_lock lock(mutex_);
-  holds_.DropExpired(now);
+  CatchUp(now);
   holds_.Drop(pod.uid);
+  const Account* account = ledger_.FindAccount(node);
+  if (account == nullptr) return AsksForGpu(pod) ? std::unexpected(Describe(kUnknownNode)) : Result<Booked>();
+  Judge judge(pod, *policy_);
+  Brief(judge, pod, *account, Holds::Counted::kOfLikelyPods);
   // A hold is a guess and a bind is a fact, so another pod's hold gives way when nothing else is free.
-  SearchBudget budget;
-  auto fit = Judge(pod, node, budget).or_else([&](const Refusal&) {
-    budget = {};
-    return Judge(pod, node, budget, Holding::kIgnored);
+  auto fit = judge.Place(*account).or_else([&](const Refusal&) {
+    Brief(judge, pod, *account, Holds::Counted::kNone);
+    return judge.Place(*account);
   });
   if (!fit) return std::unexpected(Describe(fit.error()));
-  if (fit->placement.cards.empty()) return Booked{};
-  TextMap annotations = PlacementAnnotations(pod, fit->placement, *ledger_.FindNode(node), Stage::kBooked);
-  return Booked{.id = ledger_.Book(PlacedOn(pod, node, std::move(fit->placement))),
-                .annotations = std::move(annotations)};
+  Booked booked;
+  if (!fit->placement.cards.empty()) {
+    booked.annotations = PlacementAnnotations(pod, fit->placement, account->node, Stage::kBooked);
+  }
+  booked.id = ledger_.Book(PlacedOn(pod, node, std::move(fit->placement)));
+  return booked;
 }
 
 std::vector<Pod> Books::TakePodsThatFitNow(Time now) {
   const std::scoped_lock lock(mutex_);
-  holds_.DropExpired(now);
+  CatchUp(now);
   std::set<std::string> improved = ledger_.TakeImprovedNodes();
   improved.merge(holds_.TakeFreedNodes());
 
@@ -142,18 +114,40 @@ std::vector<Pod> Books::TakePodsThatFitNow(Time now) {
 }
 
 bool Books::FitsAny(const Pod& pod, const std::set<std::string>& nodes) const {
-  SearchBudget budget;
-  return std::ranges::any_of(nodes,
-                             [&](const std::string& node) { return Judge(pod, node, budget).has_value(); });
+  if (nodes.empty()) return false;
+  Judge judge(pod, *policy_);
+  return std::ranges::any_of(nodes, [&](const std::string& node) {
+    const Account* account = ledger_.FindAccount(node);
+    if (account != nullptr) Brief(judge, pod, *account, Holds::Counted::kOfKnownPods);
+    return account != nullptr && !judge.WhyNot(*account);
+  });
 }
 
-std::expected<Fit, Refusal> Books::Judge(const Pod& pod, const std::string& node, SearchBudget& budget,
-                                         Holding holding) const {
-  const Node* known = ledger_.FindNode(node);
-  if (known == nullptr) return std::unexpected(Refusal{.reason = {.cause = Refusal::Cause::kUnknownNode}});
-  Loads booked = ledger_.BookedOn(*known, pod.uid);
-  if (holding == Holding::kCounted) holds_.Charge(ledger_, *known, pod.uid, booked);
-  return gpuslice::Judge(pod, *known, ledger_, booked, policy_, budget);
+void Books::CatchUp(Time now) {
+  holds_.DropExpired(now);
+  policy_->Learn(ledger_.TakeTurnover(), ledger_);
+}
+
+void Books::Brief(Judge& judge, const Pod& pod, const Account& account, Holds::Counted counted) const {
+  const bool counts_it = std::ranges::contains(ledger_.NodesOf(pod.uid), account.node.name);
+  Room room = counts_it ? ledger_.RoomWithout(pod.uid, account.node) : account.room;
+  holds_.Charge(ledger_, account.node, pod.uid, counted, room);
+  judge.Suppose(account, std::move(room));
+}
+
+void Books::BriefOnAllNodes(Judge& judge, const Pod& pod, Holds::Counted counted) const {
+  std::vector<std::string> nodes = ledger_.NodesOf(pod.uid);
+  nodes.append_range(holds_.Nodes());
+  for (const std::string& node : nodes) {
+    if (const Account* account = ledger_.FindAccount(node)) Brief(judge, pod, *account, counted);
+  }
+}
+
+void Books::Hold(Judge& judge, const Question& question, std::size_t node, Time now) {
+  const Account& account = *ledger_.FindAccount(question.nodes[node]);
+  if (auto fit = judge.Place(account)) {
+    holds_.Put(PlacedOn(question.pod, account.node.name, std::move(fit->placement)), question.revision, now);
+  }
 }
 
 }  // namespace gpuslice::scheduler

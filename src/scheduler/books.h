@@ -3,7 +3,6 @@
 #include <functional>
 #include <map>
 #include <mutex>
-#include <span>
 
 #include "base/result.h"
 #include "dialect/fields.h"
@@ -12,19 +11,20 @@
 
 namespace gpuslice::scheduler {
 
-struct Rejection {
-  std::size_t node = 0;  // Its position among those offered.
-  std::string message;
-  bool room_would_help = false;
+// What filter and prioritize are asked.
+struct Question {
+  Pod pod;
+  std::vector<std::string_view> nodes;
+  Ledger::Revision revision = 0;  // The pod's.
 };
 
 struct Verdict {
-  std::vector<std::size_t> passed;  // Positions among the nodes offered.
-  std::vector<Rejection> rejected;
+  std::vector<std::size_t> passed;  // Positions among the nodes offered, here and in a rejection.
+  std::vector<Rejection> rejections;
 };
 
 struct Booked {
-  Ledger::BookingId id = 0;  // 0, which is never open, for a pod that needs none of our cards.
+  Ledger::BookingId id = 0;  // 0, which is never open, where there is nothing to book.
   TextMap annotations;
 };
 
@@ -32,16 +32,16 @@ struct Booked {
 // time.
 class Books {
  public:
-  explicit Books(const Policy& policy) : policy_(policy) {}
+  explicit Books(std::unique_ptr<Policy> policy) : policy_(std::move(policy)) {}
 
   void WithLedger(const std::function<void(Ledger&)>& use);
 
   // Nodes that are refused for the same reason get the same message, with the best figure among them, because
   // kube-scheduler counts nodes by identical text. A node that passes alone is held.
-  Verdict Filter(const Pod& pod, std::span<const std::string> nodes, Time now);
+  Verdict Filter(const Question& question, Time now);
 
-  // A score for each node: 10 for the best, which is held; 1 to 5 for others that fit; else 0.
-  std::vector<int> Prioritize(const Pod& pod, std::span<const std::string> nodes, Time now);
+  // A score for each node, as ScoresFor gives them. The best is held.
+  std::vector<int> Prioritize(const Question& question, Time now);
 
   // Checks the fit and books it in one step. It needs no earlier filter, and ends the pod's hold.
   Result<Booked> Book(const Pod& pod, const std::string& node, Time now);
@@ -51,18 +51,20 @@ class Books {
   std::vector<Pod> TakePodsThatFitNow(Time now);
 
  private:
-  enum class Holding : std::uint8_t { kCounted, kIgnored };
   struct Refused {
     Time since;
     std::set<std::string> unchecked;  // Nodes that improved before the watch had shown the pod.
   };
 
-  [[nodiscard]] std::expected<Fit, Refusal> Judge(const Pod& pod, const std::string& node,
-                                                  SearchBudget& budget,
-                                                  Holding holding = Holding::kCounted) const;
+  // Drops the holds that have run out, and lets the policy learn.
+  void CatchUp(Time now);
+  // Shows the judge the room that the pod has: beside others' holds, and not beside itself.
+  void Brief(Judge& judge, const Pod& pod, const Account& account, Holds::Counted counted) const;
+  void BriefOnAllNodes(Judge& judge, const Pod& pod, Holds::Counted counted) const;
+  void Hold(Judge& judge, const Question& question, std::size_t node, Time now);
   [[nodiscard]] bool FitsAny(const Pod& pod, const std::set<std::string>& nodes) const;
 
-  const Policy& policy_;
+  const std::unique_ptr<Policy> policy_;
   std::mutex mutex_;
   Ledger ledger_;
   Holds holds_;

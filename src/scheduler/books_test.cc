@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "model/builders.h"
+#include "scheduler/scores.h"
 
 namespace gpuslice::scheduler {
 namespace {
@@ -24,7 +25,7 @@ class BooksTest : public testing::Test {
   }
 
   bool Passes(const Pod& pod, const std::string& node) {
-    return !books.Filter(pod, {&node, 1}, now).passed.empty();
+    return !books.Filter({pod, {node}}, now).passed.empty();
   }
 
   std::vector<std::string> Woken() {
@@ -33,9 +34,9 @@ class BooksTest : public testing::Test {
     return names;
   }
 
-  Books books{TightestFit()};
+  Books books{PolicyNamed("pack")};
   Time now;
-  std::vector<std::string> both = {"a", "b"};
+  std::vector<std::string_view> both = {"a", "b"};
 };
 
 TEST_F(BooksTest, ANodeThatPassesAloneIsHeldForAMomentAndTheWaiterIsWokenAfter) {
@@ -53,15 +54,38 @@ TEST_F(BooksTest, ANodeThatPassesAloneIsHeldForAMomentAndTheWaiterIsWokenAfter) 
 
 TEST_F(BooksTest, TheBestNodeIsSingledOutAndHeldAndBindMovesTheHold) {
   const Pod first = Watched(PodOf("first", 10));
-  EXPECT_THAT(books.Prioritize(first, both, now), ElementsAre(10, 5));
-  EXPECT_THAT(books.Filter(PodOf("second", 10), both, now).passed, ElementsAre(1));
+  EXPECT_THAT(books.Prioritize({first, both}, now), ElementsAre(10, 5));
+  EXPECT_THAT(books.Filter({PodOf("second", 10), both}, now).passed, ElementsAre(1));
   EXPECT_TRUE(books.Book(first, "b", now));
-  EXPECT_THAT(books.Filter(PodOf("second", 10), both, now).passed, ElementsAre(0));
+  EXPECT_THAT(books.Filter({PodOf("second", 10), both}, now).passed, ElementsAre(0));
 }
 
 TEST_F(BooksTest, APodThatDoesNotExistHoldsNothing) {
   EXPECT_TRUE(Passes(PodOf("made-up", 16), "a"));
   EXPECT_TRUE(Passes(Watched(PodOf("real", 16)), "a"));
+}
+
+TEST_F(BooksTest, APodThatTheWatchHasYetToShowSteersOthersButRefusesNone) {
+  EXPECT_THAT(books.Prioritize({PodOf("early", 10), both, 7}, now), ElementsAre(10, 5));
+  EXPECT_THAT(books.Prioritize({PodOf("next", 10), both}, now), ElementsAre(0, 10));
+  EXPECT_TRUE(Passes(PodOf("next", 10), "a"));
+  books.WithLedger([](Ledger& ledger) { ledger.ReplacePods({}, 7); });
+  EXPECT_THAT(books.Prioritize({PodOf("next", 10), both}, now), ElementsAre(10, 5)) << "it never existed";
+}
+
+TEST_F(BooksTest, APodWithNoGpuIsSentToNodesWithNone) {
+  books.WithLedger(
+      [](Ledger& ledger) { ledger.ReplaceNodes({NodeOf("a", {16}), NodeOf("b", {}), NodeOf("c", {})}); });
+  EXPECT_THAT(books.Prioritize({{.uid = "plain"}, {"a", "b", "c", "unknown"}}, now),
+              ElementsAre(5, 10, 10, 0));
+}
+
+TEST(Scores, GoByRankSoThatAnOutlierFlattensNothing) {
+  std::vector<std::optional<double>> costs = {1e12};
+  for (int cost = 0; cost < 243; ++cost) costs.emplace_back(cost);
+  const std::vector<int> scores = ScoresFor(std::vector<std::string_view>(costs.size(), "n"), costs).of_nodes;
+  EXPECT_THAT((std::vector{scores[1], scores[2], scores[6], scores[20], scores[60], scores[200], scores[0]}),
+              ElementsAre(10, 5, 4, 3, 2, 1, 1));
 }
 
 TEST_F(BooksTest, AHoldGivesWayToABindButABookingDoesNot) {

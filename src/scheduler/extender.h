@@ -8,7 +8,8 @@ namespace gpuslice::scheduler {
 // Everything that kube-scheduler's calls need.
 class Extender {
  public:
-  explicit Extender(const std::shared_ptr<kube::Login>& login) : follower_(login, books_), client_(login) {}
+  Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy)
+      : books_(std::move(policy)), follower_(login, books_), client_(login) {}
   Extender(const Extender&) = delete;
   Extender& operator=(const Extender&) = delete;
   ~Extender() { client_.Stop(); }
@@ -30,7 +31,7 @@ class Extender {
   [[nodiscard]] std::string WhyNotReady() const { return follower_.WhyNotReady(); }
 
  private:
-  Books books_{TightestFit()};
+  Books books_;
   const Follower follower_;
   kube::Client client_;
   Binder binder_{books_, client_};

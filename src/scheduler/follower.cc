@@ -54,7 +54,7 @@ kube::Subscriber NodeSubscriber(Books& books) {
 
 kube::Subscriber PodSubscriber(Books& books) {
   return kube::Subscribe<Pod>(
-      ReadGpuPod,
+      ReadPod,
       [&books](std::vector<Pod> pods, Revision revision, Time) {
         books.WithLedger([&](Ledger& ledger) {
           ledger.ReplacePods(std::move(pods), revision);

@@ -4,12 +4,12 @@
 
 namespace gpuslice::scheduler {
 
-void Holds::Put(Pod pod, Time now) {
+void Holds::Put(Pod pod, Ledger::Revision revision, Time now) {
   const std::string uid = pod.uid;
   Drop(uid);
   uids_by_node_[pod.node].insert(uid);
   by_end_.emplace(now + kLength, uid);
-  by_uid_.emplace(uid, Hold{.pod = std::move(pod), .end = now + kLength});
+  by_uid_.emplace(uid, Hold{.pod = std::move(pod), .revision = revision, .end = now + kLength});
 }
 
 void Holds::Drop(const std::string& uid) {
@@ -27,15 +27,17 @@ void Holds::DropExpired(Time now) {
   while (!by_end_.empty() && by_end_.begin()->first <= now) Drop(by_end_.begin()->second);
 }
 
-void Holds::Charge(const Ledger& ledger, const Node& node, const std::string& except_uid,
-                   Loads& booked) const {
+void Holds::Charge(const Ledger& ledger, const Node& node, const std::string& except_uid, Counted counted,
+                   Room& room) const {
   const auto uids = uids_by_node_.find(node.name);
-  if (uids == uids_by_node_.end()) return;
+  if (counted == Counted::kNone || uids == uids_by_node_.end()) return;
   for (const std::string& uid : uids->second) {
+    const Hold& hold = by_uid_.at(uid);
     const Pod* real = ledger.FindPod(uid);
-    if (uid != except_uid && real != nullptr && real->node.empty()) {
-      AddTo(booked, ChargeOf(by_uid_.at(uid).pod, node));
-    }
+    const bool waits = real != nullptr
+                           ? real->node.empty()
+                           : counted == Counted::kOfLikelyPods && !ledger.HasReached(hold.revision);
+    if (waits && uid != except_uid) Occupy(room, hold.pod, node);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ranges>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -15,14 +16,20 @@ class Holds {
  public:
   static constexpr Duration kLength = std::chrono::seconds(2);
 
-  // `pod` names its node and has a record.
-  void Put(Pod pod, Time now);
+  // `pod` names its node and has a record. `revision` is the one that kube-scheduler has it at.
+  void Put(Pod pod, Ledger::Revision revision, Time now);
   void Drop(const std::string& uid);
   void DropExpired(Time now);
 
-  // Adds other pods' holds on `node`. Filter is unauthenticated and judges any pod that it is sent, so a hold
-  // counts only while the ledger shows that its pod exists and is not bound.
-  void Charge(const Ledger& ledger, const Node& node, const std::string& except_uid, Loads& booked) const;
+  // Filter is unauthenticated and judges any pod that it is sent, so only the hold of a pod that the ledger
+  // shows unbound can get another refused. For ranking, one that is newer than the ledger counts too: in a
+  // burst kube-scheduler may be ahead of our watch, and every pod would be sent to the same best gap.
+  enum class Counted : std::uint8_t { kNone, kOfKnownPods, kOfLikelyPods };
+  // Takes other pods' holds on `node` out of `room`.
+  void Charge(const Ledger& ledger, const Node& node, const std::string& except_uid, Counted counted,
+              Room& room) const;
+
+  [[nodiscard]] auto Nodes() const { return std::views::keys(uids_by_node_); }
 
   // The nodes on which a hold has ended since the last call.
   std::set<std::string> TakeFreedNodes();
@@ -30,6 +37,7 @@ class Holds {
  private:
   struct Hold {
     Pod pod;
+    Ledger::Revision revision = 0;
     Time end;
   };
 

@@ -19,6 +19,7 @@ struct Settings {
   std::string health_address = "127.0.0.1";
   int health_port = 0;
   int shutdown_delay_seconds = 0;
+  std::string policy = kDefaultPolicy;
   bool webhook_only = false;
   webhook::Settings webhook;
 };
@@ -47,7 +48,7 @@ int Serve(const Settings& settings, kube::Config config) {
   std::optional<webhook::Webhook> hook;
   std::optional<Extender> extender;
   if (webhook::IsOn(settings.webhook)) hook.emplace(settings.webhook, login);
-  if (!settings.webhook_only) extender.emplace(login);
+  if (!settings.webhook_only) extender.emplace(login, PolicyNamed(settings.policy));
 
   const auto keep = [&](Result<std::unique_ptr<http::Server>> server, std::string_view flags) {
     if (!server)
@@ -80,6 +81,9 @@ int Main(int argc, const char* const* argv) {
   flags.Number("--port", settings.port, 1, 65535, "Port to listen on.", "PORT");
   flags.Text("--kubeconfig", kubeconfig,
              "Kubeconfig file. Default: those in KUBECONFIG, else the pod's service account.");
+  flags.Text(
+      "--policy", settings.policy,
+      "Which node and card a pod gets: adaptive, which learns to pack the pods that come; pack; or spread.");
   flags.Text("--log-level", log_level, "debug, info, warn or error.", "LOG_LEVEL");
   flags.Text("--health-address", settings.health_address,
              "IP address of a second /healthz and /readyz, for probes that cannot reach the first.");
@@ -89,6 +93,10 @@ int Main(int argc, const char* const* argv) {
   flags.Switch("--webhook-only", settings.webhook_only, "Run the webhook without the extender.");
   webhook::AddFlags(flags, settings.webhook);
   if (const auto status = flags.Parse(argc, argv)) return *status;
+  if (!PolicyNamed(settings.policy)) {
+    return RefuseSettings(kProgram,
+                          "--policy takes adaptive, pack or spread, not \"" + settings.policy + "\"");
+  }
   if (settings.webhook_only && !webhook::IsOn(settings.webhook)) {
     return RefuseSettings(
         kProgram,

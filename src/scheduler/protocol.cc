@@ -1,16 +1,47 @@
 #include "scheduler/protocol.h"
 
+#include <ranges>
+
 #include "dialect/pod.h"
+#include "kube/watcher.h"
 
 namespace gpuslice::scheduler {
 namespace {
 
-JsonObject FilterReply(const std::string& error) {
-  return {{"Nodes", nullptr},
-          {"NodeNames", nullptr},
-          {"FailedNodes", JsonObject()},
-          {"FailedAndUnresolvableNodes", JsonObject()},
-          {"Error", error}};
+// Replies name thousands of nodes, so they are written as text. This comes before each item or member.
+void Separate(std::string& json) {
+  if (json.back() != '[' && json.back() != '{') json += ',';
+}
+
+void AppendPassed(std::string& json, const NodeQuestion& question, const Verdict& verdict) {
+  json += question.node_objects ? R"("NodeNames":null,"Nodes":{"metadata":{},"items":[)"
+                                : R"("Nodes":null,"NodeNames":[)";
+  for (const std::size_t node : verdict.passed) {
+    Separate(json);
+    if (question.node_objects) {
+      json += ToText((*question.node_objects)[node]);
+    } else {
+      AppendQuoted(json, question.nodes[node]);
+    }
+  }
+  json += question.node_objects ? "]}" : "]";
+}
+
+void AppendRejected(std::string& json, const NodeQuestion& question, const Verdict& verdict,
+                    bool only_hopeless) {
+  std::vector<std::string> values(verdict.rejections.size(), ":");
+  std::vector<const std::string*> by_node(question.nodes.size());
+  for (const auto& [value, rejection] : std::views::zip(values, verdict.rejections)) {
+    if (only_hopeless && rejection.room_would_help) continue;
+    AppendQuoted(value, rejection.message);
+    for (const std::size_t node : rejection.nodes) by_node[node] = &value;
+  }
+  for (const auto& [node, value] : std::views::zip(question.nodes, by_node)) {
+    if (value == nullptr) continue;
+    Separate(json);
+    AppendQuoted(json, node);
+    json += *value;
+  }
 }
 
 std::string Text(const Json& document, std::string_view key) {
@@ -25,13 +56,15 @@ Result<NodeQuestion> ReadNodeQuestion(const Json& document) {
     return std::unexpected(
         R"(the request has no pod; send {"Pod": {...}, "NodeNames": [...]}, as kube-scheduler does)");
   }
-  NodeQuestion question{.pod = ReadPod(pod)};
+  NodeQuestion question;
+  question.pod = ReadPod(pod);
+  question.revision = kube::ToRevision(TextOf(At(pod, "metadata", "resourceVersion")));
   if (const Json& names = AtAnyCase(document, "NodeNames"); names.is_array()) {
     for (const Json& name : ItemsOf(names)) question.nodes.emplace_back(TextOf(name));
   } else if (const Json& list = AtAnyCase(document, "Nodes"); list.is_object()) {
     question.node_objects = ItemsOf(AtAnyCase(list, "items"));
     for (const Json& node : *question.node_objects) {
-      question.nodes.push_back(TextAt(node, "metadata", "name"));
+      question.nodes.push_back(TextOf(At(node, "metadata", "name")));
     }
   } else {
     return std::unexpected("the request has no nodes; send a list of NodeNames, or Nodes with its items");
@@ -54,33 +87,37 @@ Result<BindOrder> ReadBindOrder(const Json& document) {
 }
 
 std::string WriteVerdict(const NodeQuestion& question, const Verdict& verdict) {
-  JsonObject reply = FilterReply("");
-  JsonArray passed;
-  for (const std::size_t node : verdict.passed) {
-    passed.push_back(question.node_objects ? (*question.node_objects)[node] : Json(question.nodes[node]));
-  }
-  if (question.node_objects) {
-    JsonObject& list = reply["Nodes"].emplace_object();
-    list["metadata"].emplace_object();
-    list["items"] = std::move(passed);
-  } else {
-    reply["NodeNames"] = std::move(passed);
-  }
+  std::string json = "{";
+  AppendPassed(json, question, verdict);
   // A node in both maps counts as unresolvable, and clients that know only the first still get every reason.
-  for (const Rejection& rejection : verdict.rejected) {
-    const std::string& node = question.nodes[rejection.node];
-    reply["FailedNodes"].as_object()[node] = rejection.message;
-    if (!rejection.room_would_help) reply["FailedAndUnresolvableNodes"].as_object()[node] = rejection.message;
-  }
-  return ToText(std::move(reply));
+  json += R"(,"FailedNodes":{)";
+  AppendRejected(json, question, verdict, false);
+  json += R"(},"FailedAndUnresolvableNodes":{)";
+  AppendRejected(json, question, verdict, true);
+  json += R"(},"Error":""})";
+  return json;
 }
 
-std::string WriteFilterError(const std::string& error) { return ToText(FilterReply(error)); }
+std::string WriteFilterError(const std::string& error) {
+  return ToText(JsonObject{{"Nodes", nullptr},
+                           {"NodeNames", nullptr},
+                           {"FailedNodes", JsonObject()},
+                           {"FailedAndUnresolvableNodes", JsonObject()},
+                           {"Error", error}});
+}
 
-std::string WriteScores(std::span<const std::string> nodes, std::span<const int> scores) {
-  JsonArray reply;
-  for (std::size_t i = 0; i < nodes.size(); ++i) reply.push_back({{"Host", nodes[i]}, {"Score", scores[i]}});
-  return ToText(std::move(reply));
+std::string WriteScores(std::span<const std::string_view> nodes, std::span<const int> scores) {
+  std::string json = "[";
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    Separate(json);
+    json += R"({"Host":)";
+    AppendQuoted(json, nodes[i]);
+    json += R"(,"Score":)";
+    json += std::to_string(scores[i]);
+    json += '}';
+  }
+  json += ']';
+  return json;
 }
 
 std::string WriteBindOutcome(const Result<>& outcome) {

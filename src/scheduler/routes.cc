@@ -52,7 +52,7 @@ std::string Routes::Filter(const http::Request& request) const {
   const Result<Json> document = Accept(request);
   const auto question = document.and_then(ReadNodeQuestion);
   if (!question) return WriteFilterError(question.error());
-  const Verdict verdict = books_.Filter(question->pod, question->nodes, Clock::now());
+  const Verdict verdict = books_.Filter(*question, Clock::now());
   log::Debug(std::format("{} fits {} of {} nodes", FullName(question->pod), verdict.passed.size(),
                          question->nodes.size()));
   return WriteVerdict(*question, verdict);
@@ -65,7 +65,7 @@ std::string Routes::Prioritize(const http::Request& request) const {
     log::Warn("cannot prioritize: " + question.error());  // The reply has no place for a reason.
     return WriteScores({}, {});
   }
-  return WriteScores(question->nodes, books_.Prioritize(question->pod, question->nodes, Clock::now()));
+  return WriteScores(question->nodes, books_.Prioritize(*question, Clock::now()));
 }
 
 void Routes::Bind(const http::Request& request, const http::Respond& respond) const {

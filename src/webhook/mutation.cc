@@ -42,10 +42,7 @@ class Draft {
   Outcome Finish() && { return std::move(outcome_); }
 
  private:
-  [[nodiscard]] std::string PathOf(std::size_t slot) const {
-    return slot < init_count_ ? std::format("/spec/initContainers/{}", slot)
-                              : std::format("/spec/containers/{}", slot - init_count_);
-  }
+  [[nodiscard]] std::string PathOf(std::size_t slot) const { return ContainerPath(slot, init_count_); }
 
   Json pod_;
   std::size_t init_count_;
@@ -78,16 +75,6 @@ std::vector<ContainerRequest> OurContainers(const Draft& draft, const Rules& rul
 // A mirror pod only shows what the kubelet runs from a file.
 bool IsMirror(const Json& pod) { return AnnotationOf(pod, "kubernetes.io/config.mirror").has_value(); }
 
-// The resource to add so that the kubelet calls Allocate for the container on every node, or "".
-std::string MissingCount(const ContainerRequest& container, const std::set<std::string>& status_only) {
-  if (container.devices.contains(native::kGpus)) return "";
-  if (const std::string count = CountResourceOf(container.spelling); !count.empty()) {
-    return container.devices.contains(count) ? "" : count;
-  }
-  const auto is_status_only = [&](const auto& device) { return status_only.contains(device.first); };
-  return std::ranges::all_of(container.devices, is_status_only) ? native::kGpus : "";
-}
-
 void PrepareContainer(const ContainerRequest& container, const std::set<std::string>& status_only,
                       Draft& draft) {
   const std::size_t slot = container.slot;
@@ -119,6 +106,22 @@ bool AsksAnyoneForGpu(const Json& container) {
          !ItemsOf(At(container, "resources", "claims")).empty();
 }
 
+void Route(const std::string& scheduler, const Rules& rules, Draft& draft) {
+  // Another webhook may add a GPU container to a pod that was routed as having none.
+  const std::string named = TextAt(draft.pod(), "spec", "schedulerName");
+  const bool is_routable =
+      std::ranges::contains(rules.routed_from, named) || (!named.empty() && named == rules.others_scheduler);
+  if (is_routable && !scheduler.empty() && scheduler != named)
+    draft.Set("/spec/schedulerName", Json(scheduler));
+}
+
+// A DaemonSet's pod has one node to go to, and a node may need it before anything else can run.
+bool HasItsNode(const Json& pod) {
+  const auto is_daemon_set = [](const Json& owner) { return TextAt(owner, "kind") == "DaemonSet"; };
+  return !TextAt(pod, "spec", "nodeName").empty() ||
+         std::ranges::any_of(ItemsOf(At(pod, "metadata", "ownerReferences")), is_daemon_set);
+}
+
 }  // namespace
 
 Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only) {
@@ -129,10 +132,7 @@ Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::s
   const Request request = ReadPod(draft.pod()).request;
   if (!request.flaw.empty()) return {.refusal = request.flaw};
 
-  if (!rules.scheduler.empty() &&
-      std::ranges::contains(rules.routed_from, TextAt(pod, "spec", "schedulerName"))) {
-    draft.Set("/spec/schedulerName", Json(rules.scheduler));
-  }
+  Route(rules.scheduler, rules, draft);
   if (!rules.runtime_class.empty() && TextAt(pod, "spec", "runtimeClassName").empty()) {
     draft.Set("/spec/runtimeClassName", Json(rules.runtime_class));
   }
@@ -142,6 +142,15 @@ Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::s
   Outcome outcome = std::move(draft).Finish();
   outcome.warnings.insert(outcome.warnings.end(), request.warnings.begin(), request.warnings.end());
   return outcome;
+}
+
+Outcome RouteOtherPod(const Json& pod, const Rules& rules) {
+  Draft draft(pod);
+  for (std::size_t slot = 0; slot < draft.Slots(); ++slot) {
+    if (AsksAnyoneForGpu(draft.Container(slot))) return {};
+  }
+  if (!HasItsNode(pod)) Route(rules.others_scheduler, rules, draft);
+  return std::move(draft).Finish();
 }
 
 Outcome HideCards(const Json& pod, const Rules& rules) {

@@ -10,6 +10,7 @@ namespace gpuslice::webhook {
 struct Rules {
   Spellings spellings = DefaultSpellings();  // Pods of the others are left alone.
   std::string scheduler;                     // Where GPU pods are routed. Empty: nowhere.
+  std::string others_scheduler;              // And pods that ask for no GPU.
   std::vector<std::string> routed_from;
   std::string runtime_class;
 };
@@ -22,6 +23,10 @@ struct Outcome {
 
 // `status_only` has the resources that some node cannot list as devices.
 Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only);
+
+// Routes a pod that asks nobody for a GPU and still has a node to be chosen, so that it is kept from using up
+// the CPU and memory beside free cards.
+Outcome RouteOtherPod(const Json& pod, const Rules& rules);
 
 // Hides every card from the containers that ask for none, to which a CUDA image would otherwise show them
 // all.

@@ -21,7 +21,9 @@ void AddFlags(Flags& flags, Settings& settings) {
              "Whose pods the webhook prepares besides ours. The extender reads every spelling.");
   flags.Text("--route-to", settings.rules.scheduler,
              "The scheduler that the webhook gives GPU pods. Default: the one they name.");
-  flags.Text("--route-from", settings.routed_from, "The schedulers whose GPU pods it routes.");
+  flags.Text("--route-others-to", settings.rules.others_scheduler,
+             "The scheduler that /other-pods gives pods that ask for no GPU.");
+  flags.Text("--route-from", settings.routed_from, "The schedulers whose pods it routes.");
   flags.Text("--runtime-class", settings.rules.runtime_class,
              "The RuntimeClass that it gives GPU pods that name none.");
 }

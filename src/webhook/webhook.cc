@@ -40,8 +40,11 @@ http::Response Webhook::Answer(const http::Request& request) const {
   if (request.method == "POST" && request.path == "/hide-cards") {
     return Review(request.body, [&](const Json& pod) { return HideCards(pod, settings_.rules); });
   }
+  if (request.method == "POST" && request.path == "/other-pods") {
+    return Review(request.body, [&](const Json& pod) { return RouteOtherPod(pod, settings_.rules); });
+  }
   if (request.method != "POST" || request.path != "/gpu-pods")
-    return {.status = 404, .body = "POST to /gpu-pods or /hide-cards\n"};
+    return {.status = 404, .body = "POST to /gpu-pods, /other-pods or /hide-cards\n"};
   if (const std::string why = nodes_.WhyNotLoaded(); !why.empty()) return {.status = 503, .body = why + "\n"};
   return Review(request.body,
                 [&](const Json& pod) { return PrepareGpuPod(pod, settings_.rules, StatusOnlyAnywhere()); });

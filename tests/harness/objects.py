@@ -105,5 +105,10 @@ def agent_node(name, *sizes):
     )
 
 
+def running(name, amount, on, card):
+    """As gpushare's extender and plugin leave a pod."""
+    return pod(name, amount, {ALIYUN + "IDX": str(card), ALIYUN + "ASSIGNED": "true"}, nodeName=on)
+
+
 def recorded_cards(live_pod):
     return json.loads(live_pod["metadata"]["annotations"][PLACEMENT])["containers"]

@@ -38,6 +38,13 @@ def run(program, *arguments, **variables):
     )
 
 
+def simulate(*arguments, **variables):
+    """What `kubectl gpuslice simulate -o json` finds."""
+    result = run("kubectl-gpuslice", "simulate", "-o", "json", *arguments, **variables)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
 def inspect(*arguments):
     """The output of `kubectl inspect gpushare`, through kubectl itself."""
     return subprocess.run(

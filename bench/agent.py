@@ -1,0 +1,97 @@
+"""The agent's memory, and what it asks of the API server while nothing changes."""
+
+import json
+import os
+import re
+import sys
+import time
+
+import objects
+import rig
+from rig import NODES, PODS, Api, Program
+
+CARDS = ",".join(["H100:80Gi"] * 8)
+QUIET_SECONDS = 65
+SETTINGS = {
+    "default": [],
+    "MiB, every spelling": ["--memory-unit", "MiB", "--spellings", "aliyun,volcano,volcano-vgpu,hami"],
+}
+
+
+def run_pods(api: Api) -> None:
+    def offers() -> object:
+        return (
+            json.loads(api.call(f"{NODES}/node1"))["status"]["allocatable"].get("gpuslice.io/gpus", "0")
+            != "0"
+        )
+
+    rig.until(offers, "the kubelet's offer")
+    for index in range(16):
+        pod = objects.with_pod_bulk(objects.pod(f"pod-{index}", 1, 16, 1, 4096))
+        pod["spec"] |= {"nodeName": "node1", "automountServiceAccountToken": False}
+        pod["spec"]["containers"][0] |= {
+            "image": "busybox:stable",
+            "args": None,
+            "livenessProbe": None,
+            "readinessProbe": None,
+        }
+        api.call(PODS, "POST", pod)
+    rig.until(lambda: api.call(PODS).count(b'"phase":"Running"') == 16, "the pods to run", pause=1)
+
+
+def measure(api: Api, flags: list[str]) -> list[str]:
+    """The agent reaches the API server through kubectl's proxy, which logs each call."""
+    port, health_port = rig.free_port(), rig.free_port()
+    kubeconfig = rig.folder() / "proxy.kubeconfig"
+    kubeconfig.write_text(
+        json.dumps(
+            {
+                "current-context": "proxy",
+                "contexts": [{"name": "proxy", "context": {"cluster": "proxy"}}],
+                "clusters": [{"name": "proxy", "cluster": {"server": f"http://127.0.0.1:{port}"}}],
+            }
+        )
+    )
+    command = [
+        rig.ROOT / "build/bin/gpuslice-agent",
+        "--simulate",
+        CARDS,
+        "--health-port",
+        health_port,
+        *flags,
+    ]
+    with (
+        Program("kubectl", "proxy", "--port", port, "-v=6").wait_ready(port) as proxy,
+        Program(*command, KUBECONFIG=str(kubeconfig)).wait_ready(health_port) as agent,
+    ):
+        run_pods(api)
+        time.sleep(5)  # For its reports on the last pod.
+        before = len(proxy.log())
+        time.sleep(QUIET_SECONDS)
+        call = r"\b(GET|POST|PUT|PATCH|DELETE)\b.*?https://[^/]*(/[^\s\"]*)"
+        writes = [verb for verb, _ in re.findall(call, proxy.log()[before:]) if verb != "GET"]
+        lists = [path for _, path in re.findall(call, proxy.log()) if "/pods?" in path]
+        own = sum("spec.nodeName%3Dnode1" in path for path in lists)
+        row = [f"{agent.mebibytes('VmHWM'):.1f}", str(len(writes)), f"{own} of {len(lists)}"]
+    api.call(f"{PODS}?gracePeriodSeconds=0", "DELETE")
+    return row
+
+
+def main() -> None:
+    if why := os.environ["CLUSTER_NO_KUBELET"]:
+        rig.say(f"The agent is not measured: {why}.")
+        sys.exit()
+    api = Api()
+    rig.print_table(
+        [
+            "Agent",
+            "Peak MiB",
+            f"Writes in {QUIET_SECONDS} quiet seconds",
+            "Pod lists and watches for its node alone",
+        ],
+        ([title, *measure(api, flags)] for title, flags in SETTINGS.items()),
+    )
+
+
+if __name__ == "__main__":
+    main()

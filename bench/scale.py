@@ -1,0 +1,200 @@
+"""gpuslice-scheduler beside an extender that decides nothing, on a real control plane as it grows."""
+
+import argparse
+import contextlib
+import itertools
+import json
+import random
+import socket
+import statistics
+import time
+
+import objects
+import rig
+from rig import NODES, PODS, Api, Json, Program
+
+EXTENDERS = {"idle": rig.ROOT / "build/bench/idle_extender", "ours": rig.SCHEDULER}
+MODELS = [
+    ("Tesla T4", 15 << 10),
+    ("NVIDIA A10", 22 << 10),
+    ("NVIDIA A100", 40 << 10),
+    ("NVIDIA H100", 80 << 10),
+]
+PODS_PER_NODE = 4
+BURST = 500
+CALLS = 500
+TURNS = ["idle", "ours", "ours", "idle"] * 2
+
+Figures = dict[str, str]
+
+
+def node_name(index: int) -> str:
+    return f"gpu-node-{index:05}"
+
+
+def random_pod(name: str) -> Json:
+    """Of thousands of shapes, so that hardly two nodes are filled alike."""
+    draw = random.Random(name)
+    bare = objects.pod(
+        name, 100 * draw.randint(5, 120), 1024 * draw.randint(2, 48), 1, 1024 * draw.randint(1, 14)
+    )
+    return objects.with_pod_bulk(bare)
+
+
+def add_node(api: Api, index: int) -> None:
+    name = node_name(index)
+    api.call(
+        NODES, "POST", objects.with_node_bulk(objects.node(name, 96_000, 768 << 10, 8, *MODELS[index % 4]))
+    )
+    for card in range(PODS_PER_NODE):
+        pod = random_pod(f"running-{index}-{card}")
+        pod["spec"]["nodeName"] = name
+        created = json.loads(api.call(PODS, "POST", pod))
+        api.call(f"{PODS}/{pod['metadata']['name']}/status", "PATCH", objects.running_on(created, name, card))
+
+
+def round_trip(connection: socket.socket, request: bytes, buffer: bytearray) -> float:
+    """In milliseconds. It reads the reply without parsing it, so that the client adds little."""
+    started = time.perf_counter()
+    connection.sendall(request)
+    received = connection.recv_into(buffer)
+    header = bytes(buffer[: buffer.index(b"\r\n\r\n") + 4])
+    size = len(header) + int(header.split(b"Content-Length: ")[1].split(b"\r")[0])
+    while received < size:
+        received += connection.recv_into(memoryview(buffer)[received:])
+    took = 1000 * (time.perf_counter() - started)
+    if buffer.find(b'"gpu-node-', 0, size) < 0:
+        raise OSError(f"the reply names no node: {buffer[: min(size, 500)]!r}")
+    return took
+
+
+def measure_calls(nodes: int, ports: dict[str, int]) -> Figures:
+    """Each call has a new pod, and the two extenders take turns."""
+    names = [node_name(index) for index in range(nodes)]
+    buffer = bytearray(8 << 20)
+    figures = {}
+    for title in ("filter", "prioritize", "filter, every node refusing"):
+        verb = title.split(",")[0]
+        times: dict[str, list[float]] = {extender: [] for extender in ports}
+        with contextlib.ExitStack() as stack:
+            connections = {
+                extender: stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+                for extender, port in ports.items()
+            }
+            for call in range(CALLS):
+                pod = (
+                    random_pod(f"{title}-{call}")
+                    if title == verb
+                    else objects.pod("large", 1, 1, 8, 80 << 10)
+                )
+                body = json.dumps({"Pod": pod, "NodeNames": names}, separators=(",", ":"))
+                request = (
+                    f"POST /gpushare-scheduler/{verb} HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+                )
+                for extender, connection in connections.items():
+                    times[extender].append(round_trip(connection, request.encode(), buffer))
+        ours, idle = (statistics.median(times[extender]) for extender in ("ours", "idle"))
+        tails = [statistics.quantiles(times[extender], n=100)[98] for extender in ("ours", "idle")]
+        figures[f"{title}: median ms, ours / idle"] = f"{ours:.2f} / {idle:.2f} = {ours / idle:.1f}"
+        figures[f"{title}: p99 ms, ours / idle"] = f"{tails[0]:.2f} / {tails[1]:.2f}"
+    return figures
+
+
+def burst(api: Api, kube_scheduler: Program, size: int) -> float:
+    """Pods bound a second, from the first bind to the last. All are waiting when kube-scheduler starts."""
+
+    label = f"burst-{time.monotonic_ns()}"
+
+    def create(index: int) -> None:
+        pod = random_pod(f"burst-{index}")
+        pod["metadata"]["labels"][label] = "true"
+        api.call(PODS, "POST", pod)
+
+    with kube_scheduler.paused():
+        api.for_each(range(size), create)
+        events = api.watch(f"{PODS}?labelSelector={label}&fieldSelector=spec.nodeName!%3D")
+    binds = (time.perf_counter() for event in events if event.startswith(b'{"type":"ADDED"'))
+    times = list(itertools.islice(binds, size))
+    api.call(f"{PODS}?labelSelector={label}&gracePeriodSeconds=0", "DELETE")
+    return (size - 1) / (times[-1] - times[0])
+
+
+def measure_bursts(api: Api) -> Figures:
+    port = rig.free_port()
+    rates: dict[str, list[float]] = {extender: [] for extender in EXTENDERS}
+    refused = 0
+    peak = 0.0
+    with rig.start_kube_scheduler(port) as kube_scheduler:
+        with rig.start_extender(EXTENDERS["idle"], port):
+            burst(api, kube_scheduler, 100)  # It is still loading its lists.
+        for turn in TURNS:
+            with rig.start_extender(EXTENDERS[turn], port) as extender:
+                rates[turn].append(burst(api, kube_scheduler, BURST))
+                refused += extender.log().count("did not bind")
+                peak = max(peak, extender.mebibytes("VmHWM"))
+            rig.say(f"  {turn}: {rates[turn][-1]:.1f} pods a second")
+    ours, idle = (statistics.mean(rates[extender]) for extender in ("ours", "idle"))
+    return {
+        "pods bound a second, ours / idle": f"{ours:.1f} / {idle:.1f} = {ours / idle:.2f}",
+        "binds refused": f"{refused} of {BURST * len(rates['ours'])}",
+        "peak MiB, through start-up and a burst": f"{peak:.0f}",
+    }
+
+
+def restart_api_server(api: Api) -> None:
+    rig.control("stop", "apiserver")
+    rig.control("start", "apiserver")
+    rig.until(lambda: api.call("/readyz"), "the API server")
+
+
+def list_again(api: Api, extender: Program, port: int) -> None:
+    """An API server that has restarted no longer has the changes that a watch missed."""
+    name = f"late-{time.monotonic_ns()}"
+    pod = random_pod(name)
+    pod["spec"]["nodeName"] = name
+    with extender.paused():
+        restart_api_server(api)  # Ends the watches, which would still be sent what follows.
+        api.call(NODES, "POST", objects.node(name, 1000, 1024, 1, *MODELS[0]))
+        api.call(PODS, "POST", pod)
+        restart_api_server(api)
+    rig.until(
+        lambda: rig.get(port, f"/gpushare-scheduler/inspect/{name}")[1].count(name.encode()) > 1, "new lists"
+    )
+
+
+def measure(api: Api, nodes: int) -> Figures:
+    figures = measure_bursts(api)
+    ports = {extender: rig.free_port() for extender in EXTENDERS}
+    started = time.monotonic()
+    with rig.start_extender(EXTENDERS["ours"], ports["ours"]) as ours:
+        figures["seconds until ready"] = f"{time.monotonic() - started:.1f}"
+        with rig.start_extender(EXTENDERS["idle"], ports["idle"]):
+            figures |= measure_calls(nodes, ports)
+        list_again(api, ours, ports["ours"])
+        figures["peak MiB, through listing everything again"] = f"{ours.mebibytes('VmHWM'):.0f}"
+    sizes = [len(api.call(path)) / 1024 for path in (f"{PODS}/running-0-0", f"{NODES}/{node_name(0)}")]
+    figures["KiB of JSON in a pod / a node"] = f"{sizes[0]:.1f} / {sizes[1]:.1f}"
+    return figures
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev bench scale", description=__doc__)
+    parser.add_argument("nodes", type=int, nargs="*", default=[500, 5000], help="the sizes to measure at")
+    sizes = sorted(parser.parse_args().nodes)
+    if sizes[0] < 200:
+        parser.error("a burst needs 200 nodes or more")
+    rig.control("stop", "scheduler", "controllers")
+    api = Api()
+    columns = []
+    for built, nodes in itertools.pairwise([0, *sizes]):
+        rig.say(f"Growing the cluster to {nodes} nodes and {PODS_PER_NODE * nodes} pods")
+        api.for_each(range(built, nodes), lambda index: add_node(api, index))
+        columns.append(measure(api, nodes))
+    rig.print_table(
+        ["Figure", *(f"{nodes:,} nodes" for nodes in sizes)],
+        ([title, *(column[title] for column in columns)] for title in columns[0]),
+    )
+
+
+if __name__ == "__main__":
+    main()

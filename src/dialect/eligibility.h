@@ -1,0 +1,32 @@
+#pragma once
+
+#include "dialect/fields.h"
+
+// kube-scheduler's rules on which nodes a pod may go to, for where there is no kube-scheduler to ask. Rules
+// that depend on other pods, as pod affinity and topology spread do, are not among them.
+namespace gpuslice {
+
+struct NodeTraits {
+  struct Taint {
+    std::string key;
+    std::string value;
+    std::string effect;
+  };
+
+  std::string name;
+  TextMap labels;
+  std::vector<Taint> taints;  // Those that bar pods. A cordon is one.
+  std::optional<std::int64_t> most_pods;
+};
+
+inline constexpr const char* kCordonTaint = "node.kubernetes.io/unschedulable";
+
+NodeTraits ReadTraits(const Json& node);
+
+// By the spec's nodeName, nodeSelector, required node affinity and tolerations.
+bool MayRunOn(const Json& spec, const NodeTraits& node);
+
+// Whether the spec has a rule that MayRunOn does not apply.
+bool DependsOnOtherPods(const Json& spec);
+
+}  // namespace gpuslice

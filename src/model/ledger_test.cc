@@ -1,0 +1,56 @@
+#include "model/ledger.h"
+
+#include <gmock/gmock.h>
+
+#include "model/builders.h"
+
+namespace gpuslice::builders {
+namespace {
+
+TEST(Ledger, CountsTheCpuOfEveryPodOnANode) {
+  Ledger ledger;
+  Pod plain{.uid = "plain", .node = "n", .request = {.host = {.millicores = 3000}}};
+  Pod gpu = PlacedOn(PodOf("gpu", 4), "n", OnCard(0));
+  gpu.request.host.millicores = 500;
+  ledger.ReplacePods({plain}, 0);
+  Node node = NodeOf("n", {16});
+  node.allocatable.millicores = 8000;
+  ledger.PutNode(node);
+  const Room& room = ledger.FindAccount("n")->room;
+  EXPECT_EQ(room.free.millicores, 5000);
+  ledger.Book(gpu);
+  EXPECT_EQ(room.free.millicores, 4500);
+  ledger.PutPod(gpu, 0);
+  EXPECT_EQ(room.free.millicores, 4500);
+  plain.phase = Phase::kFinished;
+  ledger.PutPod(plain, 0);
+  EXPECT_EQ(room.free.millicores, 7500);
+}
+
+TEST(Ledger, ReportsEachGpuPodsComingAndGoingOnce) {
+  Ledger ledger;
+  ledger.ReplacePods({PodOf("b", 1), PodOf("a", 1), {.uid = "plain"}}, 0);
+  ledger.PutPod(PlacedOn(PodOf("a", 1), "n", OnCard(0)), 0);
+  const auto named = [](const char* name) { return testing::Field(&Pod::name, name); };
+  EXPECT_THAT(ledger.TakeTurnover(), testing::FieldsAre(testing::ElementsAre(named("a"), named("b")), 0));
+  ledger.ReplacePods({PodOf("b", 1), PodOf("c", 1)}, 0);
+  ledger.RemovePod("a", 0);
+  EXPECT_THAT(ledger.TakeTurnover(), testing::FieldsAre(testing::ElementsAre(named("c")), 1));
+}
+
+TEST(Ledger, NodesShareAMakeUntilTheirCardsDiffer) {
+  Ledger ledger;
+  Node other = NodeOf("b", {16});
+  other.cards[0].id = "another";
+  other.allocatable.millicores = 1;
+  ledger.ReplaceNodes({NodeOf("a", {16}), other});
+  EXPECT_EQ(ledger.FindAccount("a")->make, ledger.FindAccount("b")->make);
+  ledger.Withdraw({{"b", {"another"}}});
+  EXPECT_EQ(ledger.Makes().size(), 2);
+  ledger.ReplaceNodes({other});
+  ASSERT_EQ(ledger.Makes().size(), 1);
+  EXPECT_TRUE(ledger.FindAccount("b")->make->cards[0].withdrawn);
+}
+
+}  // namespace
+}  // namespace gpuslice::builders

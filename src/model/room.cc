@@ -1,0 +1,42 @@
+#include "model/room.h"
+
+#include <absl/hash/hash.h>
+
+#include <ranges>
+
+namespace gpuslice {
+
+Room EmptyRoom(const Node& node) {
+  Room room{.booked = Loads(node.cards.size()), .allocatable = node.allocatable, .free = node.allocatable};
+  for (const auto& [resource, count] : node.offered) room.devices_left.push_back(count);
+  return room;
+}
+
+void Occupy(Room& room, const Pod& pod, const Node& node) {
+  room.free = room.free - pod.request.host;
+  if (!AsksForGpu(pod)) return;
+  AddTo(room.booked, ChargeOf(pod, node));
+  const Counts taken = DevicesOf(pod.request);
+  for (const auto& [left, offer] : std::views::zip(room.devices_left, node.offered)) {
+    left -= CountOf(taken, offer.first);
+  }
+}
+
+std::size_t DigestOf(const Room& room) {
+  std::size_t digest = absl::HashOf(room.free.millicores, room.free.memory.count(), room.devices_left);
+  for (const Load load : room.booked) digest = absl::HashOf(digest, load.memory.count(), load.compute);
+  return digest;
+}
+
+Node MakeOf(Node node) {
+  node.name = node.address = "";
+  node.allocatable = {};
+  for (Card& card : node.cards) {
+    if (card.id == MinorId(card.minor)) continue;  // That it has no UUID matters to selectors.
+    card.id = "";
+    card.index = card.minor = 0;
+  }
+  return node;
+}
+
+}  // namespace gpuslice

@@ -1,0 +1,1 @@
+gpuslice_folder(USES base model placement dialect kube PRIVATE absl::strings ${ICONV_LIBRARY})

@@ -1,0 +1,108 @@
+#include "simulate/arrivals.h"
+
+#include <format>
+#include <numeric>
+#include <queue>
+#include <random>
+
+#include "placement/policy.h"
+
+namespace gpuslice::simulate {
+namespace {
+
+// What pods ask for, in percent of the capacity. A fraction is taken of the mean card.
+class Scale {
+ public:
+  explicit Scale(const Workload& workload) : capacity_(CapacityOf(workload)) {
+    std::int64_t cards = 0;
+    for (const Machine& machine : workload.machines) {
+      if (cards == 0) units_ = machine.node.units;
+      cards += std::ssize(machine.node.cards);
+    }
+    mean_card_ = Bytes(capacity_.count() / cards);
+    for (const Pod& pod : workload.running) at_start_ += Of(pod.request);
+  }
+
+  [[nodiscard]] Bytes Of(const Request& request) const { return TotalMemory(request, mean_card_, units_); }
+  [[nodiscard]] double Percent(Bytes arrived) const {
+    return 100 * Mebibytes(at_start_ + arrived) / Mebibytes(capacity_);
+  }
+
+ private:
+  Bytes capacity_;
+  Bytes mean_card_;
+  Units units_;
+  Bytes at_start_;
+};
+
+std::vector<Arrival> InFileOrder(const std::vector<Job>& jobs, const Scale& scale) {
+  using Departure = std::pair<double, std::size_t>;
+  std::priority_queue<Departure, std::vector<Departure>, std::greater<>> departures;
+  std::vector<Arrival> arrivals;
+  Bytes arrived;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    arrived += scale.Of(*jobs[i].request);
+    Arrival& arrival = arrivals.emplace_back(Arrival{.job = i, .demand_percent = scale.Percent(arrived)});
+    for (; !departures.empty() && departures.top().first <= jobs[i].created; departures.pop()) {
+      arrival.leaving_before.push_back(departures.top().second);
+    }
+    if (const std::optional<double> deleted = jobs[i].deleted) departures.emplace(*deleted, i);
+  }
+  return arrivals;
+}
+
+Result<std::vector<Arrival>> Drawn(const std::vector<Job>& jobs, const Scale& scale, double most_percent,
+                                   std::mt19937& random) {
+  std::vector<std::size_t> order(jobs.size());
+  std::ranges::iota(order, std::size_t{0});
+  std::ranges::shuffle(order, random);
+  std::vector<std::size_t> copies(jobs.size());
+  std::vector<Arrival> arrivals;
+  for (Bytes arrived; arrivals.size() < kMostPods;) {
+    const std::size_t job = arrivals.size() < jobs.size() ? order[arrivals.size()] : random() % jobs.size();
+    arrived += scale.Of(*jobs[job].request);
+    if (scale.Percent(arrived) > most_percent) return arrivals;
+    arrivals.push_back({.job = job, .copy = copies[job]++, .demand_percent = scale.Percent(arrived)});
+  }
+  return std::unexpected(
+      std::format("the limit of {} pods is reached before they ask for {}% of the GPUs; give fewer nodes, or "
+                  "pods that ask for more",
+                  kMostPods, most_percent));
+}
+
+void AddChurn(std::vector<Arrival>& arrivals, const std::vector<Job>& jobs, const Scale& scale,
+              std::mt19937& random) {
+  std::vector<std::size_t> live;
+  Bytes live_demand;
+  for (std::size_t i = 0; i < arrivals.size(); ++i) {
+    while (!live.empty() && scale.Percent(live_demand) > 100) {
+      std::swap(live[random() % live.size()], live.back());
+      arrivals[i].leaving_before.push_back(live.back());
+      live_demand = live_demand - scale.Of(*jobs[arrivals[live.back()].job].request);
+      live.pop_back();
+    }
+    live.push_back(i);
+    live_demand += scale.Of(*jobs[arrivals[i].job].request);
+  }
+}
+
+}  // namespace
+
+Bytes CapacityOf(const Workload& workload) {
+  Bytes capacity;
+  for (const Machine& machine : workload.machines) {
+    for (const Card& card : machine.node.cards) capacity += card.size;
+  }
+  return capacity;
+}
+
+Result<std::vector<Arrival>> ArrivalsOf(const Workload& workload, Protocol protocol, unsigned seed) {
+  const Scale scale(workload);
+  if (protocol == Protocol::kFileOrder) return InFileOrder(workload.jobs, scale);
+  std::mt19937 random(seed);
+  auto arrivals = Drawn(workload.jobs, scale, protocol == Protocol::kChurn ? 500 : 130, random);
+  if (arrivals && protocol == Protocol::kChurn) AddChurn(*arrivals, workload.jobs, scale, random);
+  return arrivals;
+}
+
+}  // namespace gpuslice::simulate

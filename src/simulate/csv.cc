@@ -1,0 +1,202 @@
+#include "simulate/csv.h"
+
+#include <absl/strings/str_replace.h>
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+
+#include "base/text.h"
+#include "simulate/number.h"
+
+namespace gpuslice::simulate {
+namespace {
+
+constexpr std::size_t kMostRowsAboveHeader = 100;
+constexpr std::size_t kMostColumns = 16384;  // A spreadsheet's.
+
+// Splits text into rows of trimmed cells.
+class Scanner {
+ public:
+  Scanner(std::string_view text, char separator, std::size_t line)
+      : rest_(text), separator_(separator), line_(line) {}
+
+  [[nodiscard]] std::string_view rest() const { return rest_; }
+  [[nodiscard]] std::size_t line() const { return line_; }
+
+  // With no empty cells at its end, so an empty row has none. The error continues "line N ...".
+  Result<std::vector<std::string>> NextRow() {
+    std::vector<std::string> cells;
+    do {
+      if (cells.size() == kMostColumns)
+        return std::unexpected(std::format("has over {} cells", kMostColumns));
+      const std::optional<std::string> cell = NextCell();
+      if (!cell)
+        return std::unexpected(std::format("opens a quote in cell {} that never closes", cells.size() + 1));
+      cells.emplace_back(Trim(absl::StrReplaceAll(*cell, {{"\u00A0", " "}, {"\u202F", " "}})));
+    } while (Take(separator_));
+    TakeLineEnd();
+    while (!cells.empty() && cells.back().empty()) cells.pop_back();
+    return cells;
+  }
+
+ private:
+  bool Take(char wanted) {
+    if (!rest_.starts_with(wanted)) return false;
+    rest_.remove_prefix(1);
+    return true;
+  }
+
+  bool TakeLineEnd() {
+    const bool carriage_return = Take('\r');
+    const bool ended = Take('\n') || carriage_return;
+    line_ += ended ? 1 : 0;
+    return ended;
+  }
+
+  std::optional<std::string> NextCell() {
+    std::string cell;
+    while (rest_.starts_with(' ')) rest_.remove_prefix(1);
+    for (bool quoted = Take('"'); quoted;) {
+      if (rest_.empty()) return std::nullopt;
+      if (TakeLineEnd()) {
+        cell += '\n';
+      } else if (!Take('"')) {
+        cell += rest_.front();
+        rest_.remove_prefix(1);
+      } else if (Take('"')) {
+        cell += '"';
+      } else {
+        quoted = false;
+      }
+    }
+    const std::string_view plain = rest_.substr(0, rest_.find_first_of(std::string{separator_, '\r', '\n'}));
+    rest_.remove_prefix(plain.size());
+    return cell.append(plain);
+  }
+
+  std::string_view rest_;
+  char separator_;
+  std::size_t line_;
+};
+
+struct Header {
+  std::vector<std::string> names;
+  std::vector<std::string> missing;
+  char separator = ',';
+  std::size_t line = 1;
+  std::string_view body;
+  std::size_t body_line = 1;
+};
+
+// The first row, by any separator, that lacks the fewest of the required columns.
+Header FindHeader(std::string_view text, const std::vector<std::string>& required) {
+  Header best{.missing = required};
+  for (const char separator : {',', ';', '\t', '|'}) {
+    Scanner scanner(text, separator, 1);
+    while (scanner.line() <= kMostRowsAboveHeader && !scanner.rest().empty() && !best.missing.empty()) {
+      Header row{.missing = required, .separator = separator, .line = scanner.line()};
+      const auto cells = scanner.NextRow();
+      if (!cells) break;
+      for (const std::string& cell : *cells) {
+        row.names.push_back(absl::StrReplaceAll(Lowercase(cell), {{" ", "_"}, {"-", "_"}, {"\n", "_"}}));
+        std::erase(row.missing, row.names.back());
+      }
+      row.body = scanner.rest();
+      row.body_line = scanner.line();
+      if (row.missing.size() < best.missing.size()) best = std::move(row);
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+Result<Csv> Csv::Open(std::string path, std::string_view text, const Columns& columns) {
+  const Header header = FindHeader(text, columns.required);
+  if (header.names.empty()) {
+    return std::unexpected(
+        std::format("{} has no header row; start it with {}", path, Join(columns.required, ",")));
+  }
+  if (!header.missing.empty()) {
+    return std::unexpected(std::format("{}, line {}: the header has no column {}; it needs {}", path,
+                                       header.line, Join(header.missing, " or "),
+                                       Join(columns.required, ", ")));
+  }
+  Csv csv;
+  for (std::size_t i = 0; i < header.names.size(); ++i) {
+    const std::string& name = header.names[i];
+    if (!std::ranges::contains(columns.required, name) && !std::ranges::contains(columns.optional, name))
+      continue;
+    if (!csv.positions_.emplace(name, i).second) {
+      return std::unexpected(
+          std::format("{}, line {}: two columns are named {}; keep one", path, header.line, name));
+    }
+  }
+  csv.path_ = std::move(path);
+  csv.body_ = header.body;
+  csv.first_line_ = header.body_line;
+  csv.separator_ = header.separator;
+  csv.width_ = header.names.size();
+  csv.FindThousandsMarks(columns.required);
+  return csv;
+}
+
+void Csv::FindThousandsMarks(const std::vector<std::string>& columns) {
+  // A spreadsheet that writes decimal commas separates cells with something else.
+  if (separator_ == ',') thousands_marks_.insert(',');
+  // Its mistakes are found again when the rows are read.
+  std::ignore = ForEachRow([&](const Row& row) {
+    for (const std::string& column : columns) {
+      if (const auto mark = SureThousandsMarkIn(row.Text(column))) thousands_marks_.insert(*mark);
+    }
+  });
+}
+
+Result<> Csv::ForEachRow(const std::function<void(Row&)>& read) const {
+  for (Scanner scanner(body_, separator_, first_line_); !scanner.rest().empty();) {
+    const std::size_t line = scanner.line();
+    auto cells = scanner.NextRow();
+    if (!cells)
+      return std::unexpected(std::format("{}, line {} {}; mend or remove it", path_, line, cells.error()));
+    if (cells->size() > width_) {
+      return std::unexpected(
+          std::format("{}, line {}, column {}: the header has only {} columns; put quotes around a cell that "
+                      "holds the separator",
+                      path_, line, cells->size(), width_));
+    }
+    if (cells->empty()) continue;
+    Row row(*this, line, std::move(*cells));
+    read(row);
+    if (!row.mistake_.empty()) return std::unexpected(row.mistake_);
+  }
+  return {};
+}
+
+const std::string& Csv::Row::Text(const std::string& column) const {
+  static const std::string kEmpty;
+  const auto found = csv_.positions_.find(column);
+  return found != csv_.positions_.end() && found->second < cells_.size() ? cells_[found->second] : kEmpty;
+}
+
+double Csv::Row::Number(const std::string& column) {
+  const Result<double> number = ReadNumber(Text(column), csv_.thousands_marks_);
+  if (!number) Refuse(column, number.error());
+  return number.value_or(0);
+}
+
+std::int64_t Csv::Row::Count(const std::string& column, std::int64_t most) {
+  const double number = Number(column);
+  if (number >= 0 && number <= static_cast<double>(most) && number == std::floor(number)) {
+    return static_cast<std::int64_t>(number);
+  }
+  Refuse(column,
+         std::format(R"(has "{}"; write a whole number from 0 to {})", Shorten(Text(column), 40), most));
+  return 0;
+}
+
+void Csv::Row::Refuse(const std::string& column, const std::string& why) {
+  if (mistake_.empty()) mistake_ = std::format("{}, line {}, column {} {}", csv_.path_, line_, column, why);
+}
+
+}  // namespace gpuslice::simulate

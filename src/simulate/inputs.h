@@ -1,0 +1,17 @@
+#pragma once
+
+#include "simulate/workload.h"
+
+namespace gpuslice::simulate {
+
+struct Files {
+  std::vector<std::string> nodes;
+  std::vector<std::string> pods;  // "-" is standard input.
+  bool timed = false;
+};
+
+// Adds the files to `workload`, which is empty or a live cluster's. Each is a table or manifests, by its
+// content. The result can be replayed.
+Result<Workload> ReadWorkload(const Files& files, Workload workload);
+
+}  // namespace gpuslice::simulate

@@ -1,0 +1,141 @@
+#include "simulate/manifests.h"
+
+#include <format>
+
+#include "base/text.h"
+#include "dialect/node.h"
+#include "dialect/pod.h"
+#include "dialect/resources.h"
+#include "kube/yaml.h"
+
+namespace gpuslice::simulate {
+namespace {
+
+// Each object of the file, lists opened.
+Result<> ForEachObject(const std::string& path, const std::string& text,
+                       const std::function<Result<>(const std::string& kind, const Json& object)>& read) {
+  const auto documents = kube::ParseYamlDocuments(text);
+  if (!documents) return std::unexpected(path + ", " + documents.error() + "; mend the YAML there");
+  for (const Json& document : *documents) {
+    const std::string outer = TextAt(document, "kind");
+    const bool is_list = outer.ends_with("List");
+    for (const Json& object : is_list ? ItemsOf(At(document, "items")) : std::span(&document, 1)) {
+      std::string kind = TextAt(object, "kind");
+      if (kind.empty() && is_list) kind = outer.substr(0, outer.size() - 4);
+      if (kind.empty())
+        return std::unexpected(path + " has an object with no kind; give each one, as in kind: Pod");
+      if (const Result<> done = read(kind, object); !done) {
+        return std::unexpected(std::format("{}, {} {}: {}", path, Shorten(kind, 63),
+                                           Shorten(TextAt(object, "metadata", "name"), 253), done.error()));
+      }
+    }
+  }
+  return {};
+}
+
+Result<std::int64_t> CountAt(const Json& spec, const char* field, std::int64_t otherwise) {
+  const Json& value = At(spec, field);
+  const auto count = value.is_string() ? ParseInteger(TextOf(value)) : IntegerOf(value);
+  if (value.is_null() || count >= 0) return count.value_or(otherwise);
+  return std::unexpected(std::format("{} is {}; write a whole number", field, Shorten(ToText(value), 40)));
+}
+
+struct Template {
+  const Json* pod = nullptr;  // Null for a kind that makes none.
+  std::int64_t copies = 1;
+};
+
+Result<Template> TemplateOf(const std::string& kind, const Json& object) {
+  if (kind == "Pod") return Template{.pod = &object};
+  const Json& spec = kind == "CronJob" ? At(object, "spec", "jobTemplate", "spec") : At(object, "spec");
+  const auto of = [&](std::int64_t copies) {
+    return Template{.pod = &At(spec, "template"), .copies = copies};
+  };
+  if (kind == "Job" || kind == "CronJob") {
+    return CountAt(spec, "parallelism", 1).and_then([&](std::int64_t at_once) {
+      return CountAt(spec, "completions", at_once).transform([&](std::int64_t all) {
+        return of(std::min(at_once, all));
+      });
+    });
+  }
+  if (kind == "Deployment" || kind == "StatefulSet" || kind == "ReplicaSet" ||
+      kind == "ReplicationController") {
+    return CountAt(spec, "replicas", 1).transform(of);
+  }
+  return Template{};
+}
+
+// The request once the webhook has added the card counts that are left out.
+Request AdmittedRequestOf(Json pod, const std::set<std::string>& status_only) {
+  const std::size_t inits = ItemsOf(At(pod, "spec", "initContainers")).size();
+  for (const ContainerRequest& container : ReadPod(pod).request.containers) {
+    const std::string count = MissingCount(container, status_only);
+    if (count.empty()) continue;
+    JsonObject& resources = pod.at_pointer(ContainerPath(container.slot, inits) + "/resources").as_object();
+    if (!resources["limits"].is_object()) resources["limits"].emplace_object();
+    resources["limits"].as_object()[count] = "1";
+  }
+  return ReadPod(pod).request;
+}
+
+Result<> AddCopies(const std::string& name, const Template& made, bool is_bare,
+                   const std::set<std::string>& status_only, Workload& workload) {
+  const Json& spec = At(*made.pod, "spec");
+  if (ItemsOf(At(spec, "containers")).empty())
+    return std::unexpected("it has no containers; check its indentation");
+  const auto request = std::make_shared<Request>(AdmittedRequestOf(*made.pod, status_only));
+  if (!request->flaw.empty()) return std::unexpected(request->flaw);
+  if (request->host.millicores == Host::kMostMillicores || request->host.memory.count() == Bytes::kMost) {
+    return std::unexpected("its cpu or memory is not a quantity; write one such as 500m or 4Gi");
+  }
+  if (std::cmp_greater(made.copies, kMostPods - workload.jobs.size())) {
+    return std::unexpected(std::format("that is past the limit of {} pods; ask for fewer", kMostPods));
+  }
+  if (DependsOnOtherPods(spec))
+    workload.notes.push_back(name + ": pod affinity and topology spread are not simulated");
+  for (const std::string& warning : request->warnings) workload.notes.push_back(name + ": " + warning);
+  const auto shared_spec = std::make_shared<Json>(spec, boost::json::storage_ptr());
+  for (std::int64_t copy = 0; copy < made.copies; ++copy) {
+    workload.jobs.push_back(
+        {.name = is_bare ? name : std::format("{}-{}", name, copy), .request = request, .spec = shared_spec});
+  }
+  return {};
+}
+
+}  // namespace
+
+Machine ReadMachine(const Json& node) { return {.node = ReadNode(node), .traits = ReadTraits(node)}; }
+
+Result<> AddNodeManifests(const std::string& path, const std::string& text, Workload& workload) {
+  std::set<std::string> names;
+  for (const Machine& machine : workload.machines) names.insert(machine.node.name);
+  return ForEachObject(path, text, [&](const std::string& kind, const Json& object) -> Result<> {
+    if (kind != "Node") return {};
+    const std::string& name = workload.machines.emplace_back(ReadMachine(object)).node.name;
+    if (name.empty() || !names.insert(name).second)
+      return std::unexpected("give each node a name of its own");
+    if (names.size() > kMostNodes)
+      return std::unexpected(std::format("it is past the limit of {} nodes", kMostNodes));
+    return {};
+  });
+}
+
+Result<> AddPodManifests(const std::string& path, const std::string& text, Workload& workload) {
+  std::set<std::string> status_only;
+  for (const Machine& machine : workload.machines) status_only.insert_range(machine.node.status_only);
+  return ForEachObject(path, text, [&](const std::string& kind, const Json& object) {
+    const std::string name = Shorten(
+        FirstOf({TextAt(object, "metadata", "name"), TextAt(object, "metadata", "generateName"), "unnamed"}),
+        253);
+    return TemplateOf(kind, object).and_then([&](const Template& made) -> Result<> {
+      if (made.pod != nullptr) return AddCopies(name, made, kind == "Pod", status_only, workload);
+      if (ToText(object).contains(R"("containers":)")) {
+        workload.notes.push_back(
+            std::format("{}: the pods of a {} are not simulated", name, Shorten(kind, 63)));
+      }
+      return {};
+    });
+  });
+}
+
+}  // namespace gpuslice::simulate

@@ -1,0 +1,167 @@
+#include "simulate/replay.h"
+
+#include <format>
+#include <random>
+
+#include "base/text.h"
+#include "placement/judge.h"
+#include "simulate/baselines.h"
+
+namespace gpuslice::simulate {
+namespace {
+
+class Arena {
+ public:
+  Arena(const Workload& workload, const Rules& rules)
+      : workload_(workload),
+        rules_(rules),
+        policy_(PolicyNamed(rules.policy)),
+        capacity_(CapacityOf(workload)) {
+    for (const Machine& machine : workload.machines) ledger_.PutNode(machine.node);
+    ledger_.ReplacePods(workload.running, 0);
+    for (const Machine& machine : workload.machines) {
+      const Account* account = ledger_.FindAccount(machine.node.name);
+      sites_.push_back(
+          {.account = account,
+           .traits = &machine.traits,
+           .pods_left = machine.traits.most_pods.value_or(std::numeric_limits<std::int64_t>::max()) -
+                        std::ssize(ledger_.PodsOn(machine.node.name))});
+      for (const Load load : account->room.booked) allocated_ += load.memory;
+    }
+    // The first among equals wins: for us by name, and for the baselines, as in the paper, in one shuffled
+    // order.
+    std::ranges::sort(sites_, {}, [](const Site& site) { return std::string_view(site.traits->name); });
+    if (policy_) return;
+    policy_ = BaselineNamed(rules.policy, workload.jobs);
+    std::ranges::shuffle(sites_, std::mt19937(rules.seed));
+  }
+
+  [[nodiscard]] double AllocatedPercent() const { return 100 * Mebibytes(allocated_) / Mebibytes(capacity_); }
+
+  // A pod that fits nowhere stays in the ledger until it leaves, as a Pending one does.
+  void Offer(const Arrival& arrival, Run& run) {
+    const Job& job = workload_.jobs[arrival.job];
+    const Pod pod{.uid = std::to_string(stays_.size()), .request = *job.request};
+    std::string name = arrival.copy == 0 ? job.name : std::format("{}#{}", job.name, arrival.copy + 1);
+    Stay& stay = stays_.emplace_back();
+    ledger_.PutPod(pod, 0);
+    policy_->Learn(ledger_.TakeTurnover(), ledger_);
+    MarkEligible(job.spec.get());
+    Judge judge(pod, *policy_);
+    stay.site = BestSite(pod, judge);
+    if (stay.site == nullptr) {
+      if (run.refused.empty()) run.first_refusal = Explain(pod, judge);
+      run.refused.push_back(std::move(name));
+      return;
+    }
+    const Node& node = stay.site->account->node;
+    Fit fit = judge.Place(*stay.site->account).value();
+    Run::Placed& placed = run.placed.emplace_back(Run::Placed{.pod = std::move(name), .node = node.name});
+    for (std::size_t card = 0; card < fit.charge.size(); ++card) {
+      if (fit.charge[card] != Load{}) placed.cards.push_back(node.cards[card].index);
+      stay.memory += fit.charge[card].memory;
+    }
+    allocated_ += stay.memory;
+    --stay.site->pods_left;
+    ledger_.PutPod(PlacedOn(pod, node.name, std::move(fit.placement)), 0);
+  }
+
+  void Remove(std::size_t arrival) {
+    ledger_.RemovePod(std::to_string(arrival), 0);
+    allocated_ = allocated_ - stays_[arrival].memory;
+    if (stays_[arrival].site != nullptr) ++stays_[arrival].site->pods_left;
+  }
+
+ private:
+  struct Site {
+    const Account* account = nullptr;
+    const NodeTraits* traits = nullptr;
+    std::int64_t pods_left = 0;
+    bool is_eligible = true;  // For the pod at hand.
+  };
+  struct Stay {
+    Site* site = nullptr;
+    Bytes memory;
+  };
+
+  void MarkEligible(const Json* spec) {
+    if (std::exchange(marked_for_, spec) == spec) return;
+    for (Site& site : sites_) {
+      site.is_eligible = spec != nullptr ? MayRunOn(*spec, *site.traits)
+                                         : !std::ranges::contains(site.traits->taints, kCordonTaint,
+                                                                  &NodeTraits::Taint::key);
+    }
+  }
+
+  // What kube-scheduler would say before it asks us, or null.
+  static const char* WhyNotOffered(const Site& site, const Pod& pod) {
+    if (!site.is_eligible) return "ruled out by a cordon, a taint, or the pod's choice of nodes";
+    if (site.pods_left <= 0) return "at the limit of pods";
+    return Covers(site.account->room.free, pod.request.host) ? nullptr : "too little CPU or memory free";
+  }
+
+  Site* BestSite(const Pod& pod, Judge& judge) {
+    const bool is_steered = rules_.steers_other_pods || AsksForGpu(pod);
+    Site* best = nullptr;
+    double least = 0;
+    for (Site& site : sites_) {
+      if (WhyNotOffered(site, pod) != nullptr) continue;
+      const std::optional<double> cost =
+          is_steered ? judge.Cost(*site.account) : StockCost(site.account->room, pod.request.host);
+      if (!cost || (best != nullptr && *cost >= least)) continue;
+      best = &site;
+      least = *cost;
+    }
+    return best;
+  }
+
+  std::string Explain(const Pod& pod, Judge& judge) const {
+    std::map<std::string, std::size_t> nodes_by_reason;
+    Refusals refusals;
+    for (std::size_t i = 0; i < sites_.size(); ++i) {
+      if (const char* why = WhyNotOffered(sites_[i], pod)) {
+        ++nodes_by_reason[why];
+      } else if (const auto refusal = judge.WhyNot(*sites_[i].account)) {
+        refusals.Add(i, *refusal);
+      }
+    }
+    for (const Rejection& rejection : std::move(refusals).Summarize()) {
+      nodes_by_reason[rejection.message] += rejection.nodes.size();
+    }
+    std::vector<std::string> reasons;
+    reasons.reserve(nodes_by_reason.size());
+    for (const auto& [reason, nodes] : nodes_by_reason) {
+      reasons.push_back(std::format("{} node{}: {}.", nodes, nodes == 1 ? "" : "s", reason));
+    }
+    return Join(reasons, " ");
+  }
+
+  const Workload& workload_;
+  const Rules& rules_;
+  std::unique_ptr<Policy> policy_;
+  Ledger ledger_;
+  std::vector<Site> sites_;
+  std::vector<Stay> stays_;  // One for each arrival.
+  std::optional<const Json*> marked_for_;
+  Bytes capacity_;
+  Bytes allocated_;
+};
+
+}  // namespace
+
+bool IsPolicy(const std::string& name) { return PolicyNamed(name) || BaselineNamed(name, {}); }
+
+Run Replay(const Workload& workload, const std::vector<Arrival>& arrivals, const Rules& rules,
+           const std::function<void(std::size_t)>& progress) {
+  Arena arena(workload, rules);
+  Run run{.start_percent = arena.AllocatedPercent()};
+  for (const Arrival& arrival : arrivals) {
+    for (const std::size_t leaving : arrival.leaving_before) arena.Remove(leaving);
+    arena.Offer(arrival, run);
+    run.allocated_percent.push_back(arena.AllocatedPercent());
+    progress(run.allocated_percent.size());
+  }
+  return run;
+}
+
+}  // namespace gpuslice::simulate

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+
+#include "simulate/arrivals.h"
+
+namespace gpuslice::simulate {
+
+struct Rules {
+  std::string policy;  // One that IsPolicy accepts.
+  // Whether the policy places pods that ask for no GPU too. Else kube-scheduler does, on its own.
+  bool steers_other_pods = true;
+  unsigned seed = 0;  // Of the order in which a baseline takes equal nodes.
+};
+
+// One of the scheduler's or a baseline, in lower case.
+bool IsPolicy(const std::string& name);
+
+struct Run {
+  struct Placed {
+    std::string pod;
+    std::string node;
+    std::vector<int> cards;  // Their indexes.
+  };
+
+  std::vector<Placed> placed;
+  std::vector<std::string> refused;
+  std::string first_refusal;              // Why the first of them fitted no node.
+  double start_percent = 0;               // Of the cards' memory that is booked, before the first arrival
+  std::vector<double> allocated_percent;  // and after each.
+};
+
+// Offers each arrival once to every node, with the scheduler's own ledger and judge. It plays
+// kube-scheduler's part itself. `progress` is told the number of arrivals done.
+Run Replay(const Workload& workload, const std::vector<Arrival>& arrivals, const Rules& rules,
+           const std::function<void(std::size_t)>& progress);
+
+}  // namespace gpuslice::simulate

@@ -1,0 +1,119 @@
+#include "simulate/trace.h"
+
+#include <format>
+
+#include "base/text.h"
+#include "simulate/csv.h"
+
+namespace gpuslice::simulate {
+namespace {
+
+constexpr std::int64_t kMostCards = 256;
+constexpr std::int64_t kMostMebibytes = 1'000'000'000;
+constexpr std::int64_t kMostMillicores = 1'000'000'000;
+constexpr Bytes kMadeUpSize = MiB(16'000);  // Its thousandths are exact.
+constexpr const char* kGpuMemory = "gpu_memory_mib";
+
+std::string NameIn(Csv::Row& row, const std::string& column) {
+  if (row.Text(column).empty()) row.Refuse(column, "is empty; give each row a name");
+  if (row.Text(column).size() > 253) row.Refuse(column, "is over 253 characters long; shorten it");
+  return row.Text(column);
+}
+
+Host HostOf(Csv::Row& row) {
+  return {.millicores = row.Count("cpu_milli", kMostMillicores),
+          .memory = MiB(row.Count("memory_mib", kMostMebibytes))};
+}
+
+Bytes GpuMemoryOf(Csv::Row& row) {
+  return row.Text(kGpuMemory).empty() ? Bytes() : MiB(row.Count(kGpuMemory, kMostMebibytes));
+}
+
+Machine MachineOf(Csv::Row& row) {
+  Machine machine{.node = {.name = NameIn(row, "sn"), .allocatable = HostOf(row), .has_agent = true},
+                  .from_table = true};
+  machine.traits.name = machine.node.name;
+  const Bytes size = GpuMemoryOf(row);
+  const auto cards = static_cast<int>(row.Count("gpu", kMostCards));
+  machine.has_sizes = cards == 0 || size > Bytes();
+  for (int i = 0; i < cards; ++i) {
+    machine.node.cards.push_back({.id = std::to_string(i),
+                                  .index = i,
+                                  .minor = i,
+                                  .model = Shorten(row.Text("model"), 128),
+                                  .size = machine.has_sizes ? size : kMadeUpSize});
+  }
+  return machine;
+}
+
+Request RequestOf(Csv::Row& row, Selector::Match match) {
+  Request request{.host = HostOf(row)};
+  const auto cards = static_cast<std::size_t>(row.Count("num_gpu", kMostCards));
+  const Bytes size = GpuMemoryOf(row);
+  const bool may_be_blank = cards == 0 || size > Bytes();
+  const std::int64_t thousandths =
+      may_be_blank && row.Text("gpu_milli").empty() ? 0 : row.Count("gpu_milli", 1000);
+  if (cards == 0) {
+    if (thousandths > 0 || size > Bytes())
+      row.Refuse("num_gpu", "is 0, but the pod asks for part of a card; write 1");
+    return request;
+  }
+  if (thousandths == 0 && size == Bytes()) {
+    row.Refuse("gpu_milli", "is 0, but num_gpu is not; write 1000 for whole cards");
+  }
+  const Amount memory = size > Bytes() ? Amount{.kind = Amount::Kind::kBytes, .value = size.count()}
+                                       : Amount{.kind = Amount::Kind::kThousandths, .value = thousandths};
+  request.containers.push_back({.name = "main", .cards = cards, .memory = memory});
+  std::string models = row.Text("gpu_spec");
+  if (models.size() > 1024) row.Refuse("gpu_spec", "is over 1024 characters long; shorten it");
+  std::ranges::replace(models, '|', ',');
+  std::set<std::string> distinct(std::from_range, SplitList(models));
+  if (!distinct.empty()) {
+    request.selectors.push_back(
+        {.annotation = "gpu_spec", .match = match, .values = {distinct.begin(), distinct.end()}});
+  }
+  return request;
+}
+
+}  // namespace
+
+Result<> AddNodeTable(const std::string& path, std::string_view text, Workload& workload) {
+  const auto csv = Csv::Open(
+      path, text, {.required = {"sn", "cpu_milli", "memory_mib", "gpu"}, .optional = {"model", kGpuMemory}});
+  if (!csv) return std::unexpected(csv.error());
+  std::set<std::string> names;
+  for (const Machine& machine : workload.machines) names.insert(machine.node.name);
+  return csv->ForEachRow([&](Csv::Row& row) {
+    workload.machines.push_back(MachineOf(row));
+    if (!names.insert(row.Text("sn")).second) {
+      row.Refuse("sn",
+                 std::format(R"(has "{}", as an earlier node does; give each its own name)", row.Text("sn")));
+    }
+    if (names.size() > kMostNodes) row.Refuse("sn", std::format("is past the limit of {} nodes", kMostNodes));
+  });
+}
+
+Result<> AddPodTable(const std::string& path, std::string_view text, bool timed, Workload& workload) {
+  const auto csv = Csv::Open(path, text,
+                             {.required = {"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"},
+                              .optional = {"gpu_spec", kGpuMemory, "creation_time", "deletion_time"}});
+  if (!csv) return std::unexpected(csv.error());
+  if (timed && !(csv->Has("creation_time") && csv->Has("deletion_time"))) {
+    return std::unexpected(
+        path + " lacks the column creation_time or deletion_time; add both, or leave --departures out");
+  }
+  // A real card calls itself "Tesla T4".
+  const Selector::Match match = std::ranges::all_of(workload.machines, &Machine::from_table)
+                                    ? Selector::Match::kModel
+                                    : Selector::Match::kModelWords;
+  return csv->ForEachRow([&](Csv::Row& row) {
+    Job& job = workload.jobs.emplace_back(Job{.name = NameIn(row, "name")});
+    job.request = std::make_shared<Request>(RequestOf(row, match));
+    if (timed) job.created = row.Number("creation_time");
+    if (timed && !row.Text("deletion_time").empty()) job.deleted = row.Number("deletion_time");
+    if (workload.jobs.size() > kMostPods)
+      row.Refuse("name", std::format("is past the limit of {} pods", kMostPods));
+  });
+}
+
+}  // namespace gpuslice::simulate

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "dialect/eligibility.h"
+#include "model/node.h"
+#include "model/pod.h"
+
+// What is simulated.
+namespace gpuslice::simulate {
+
+inline constexpr std::size_t kMostNodes = 100'000;
+inline constexpr std::size_t kMostPods = 500'000;
+
+struct Machine {
+  Node node;
+  NodeTraits traits;
+  bool from_table = false;
+  bool has_sizes = true;  // Else its cards have a made-up size, of which only fractions mean anything.
+};
+
+struct Job {
+  std::string name;
+  std::shared_ptr<const Request> request;
+  std::shared_ptr<const Json> spec;  // Null for a table's row, which only a cordon keeps off a node.
+  double created = 0;
+  std::optional<double> deleted;
+};
+
+struct Workload {
+  std::vector<Machine> machines;
+  std::vector<Pod> running;  // They stay throughout.
+  std::vector<Job> jobs;
+  std::vector<std::string> notes;  // On what was passed over.
+};
+
+}  // namespace gpuslice::simulate

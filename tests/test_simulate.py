@@ -1,0 +1,214 @@
+"""What `kubectl gpuslice simulate` reads and prints."""
+
+import json
+import os
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import synthetic
+from harness.cluster import NODES, ROOT
+from harness.objects import MEMORY, agent_node, hami, node, pod, running
+from harness.programs import run, simulate
+
+NODE_TABLE = "sn,cpu_milli,memory_mib,gpu,model\nsmall,16000,65536,1,A10\nlarge,64000,262144,2,A100\n"
+POD_TABLE = """name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec
+café,12000,3152,1,600,A10
+plain,20000,1024,0,0,
+pair,1000,1024,2,1000,T4|A100
+late,1000,1024,1,500,
+"""
+PLACEMENTS = [
+    {"pod": "café", "node": "small", "cards": [0]},
+    {"pod": "plain", "node": "large", "cards": []},
+    {"pod": "pair", "node": "large", "cards": [0, 1]},
+]
+
+
+@pytest.fixture
+def files(tmp_path):
+    def write(pods=POD_TABLE, nodes=NODE_TABLE):
+        for name, content in (("pods", pods), ("nodes", nodes)):
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return ["--nodes", tmp_path / "nodes", "--pods", tmp_path / "pods"]
+
+    return write
+
+
+def where(result):
+    return {each["pod"]: each["node"] for each in result["placements"]}
+
+
+def test_the_json_and_the_table(files):
+    result = simulate(*files())
+    assert result["placements"] == PLACEMENTS
+    assert (result["policy"], result["pods"], result["placed"], result["unplaced"]) == (
+        "adaptive",
+        4,
+        3,
+        ["late"],
+    )
+    assert (result["allocatedPercent"], result["demandPercent"]) == (86.667, 103.333)
+    assert run("kubectl-gpuslice", "simulate", *files(), "--policy", "Pack,FGD").stdout.splitlines() == [
+        "Nodes: 2. GPUs: 3. Pods: 4, which bring the demand to 103.3%.",
+        "",
+        "POLICY  PLACED  NOT PLACED  GPU ALLOCATED",
+        "pack    3       1           86.67%",
+        "fgd     3       1           86.67%",
+        "",
+        "The first pod that pack could not place is late. 2 nodes: needs 50% of the memory of one card,"
+        " but the most free on one card is 6400 MiB; ask for less or wait for a pod to end.",
+    ]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        POD_TABLE.replace("\n", "\r\n").encode("utf-8-sig"),
+        POD_TABLE.replace("\n", "\r").encode("cp1252"),
+        POD_TABLE.replace(",", "\t").encode("utf-16"),
+        "sep=;\nPods; all of them\n;;\n" + POD_TABLE.replace(",", ";").replace("\n", ";;\n\n"),
+        POD_TABLE.replace("name,cpu_milli", ' "NAME" , CPU Milli').replace("12000", '"12,000"'),
+        POD_TABLE.replace(",", ";")
+        .replace("3152", "3.152")
+        .replace("12000", "12.000")
+        .replace("600", "600,00"),
+        POD_TABLE.replace("20000", "2.0E+04").replace("12000", "12\u00a0000"),
+        "".join(f'"a ""note"",\nof two lines",{line}\n' for line in POD_TABLE.splitlines()),
+    ],
+    ids=["bom", "old mac", "unicode text", "title", "typed", "german", "formatted", "another column"],
+)
+def test_a_table_as_spreadsheets_save_it_reads_the_same(files, saved):
+    result = simulate(*files(saved))
+    assert (result["placements"], result["unplaced"]) == (PLACEMENTS, ["late"])
+
+
+@pytest.mark.parametrize(
+    ("pods", "nodes", "message"),
+    [
+        (POD_TABLE.replace("20000", "20 cores"), NODE_TABLE, 'pods, line 3, column cpu_milli has "20 cores"'),
+        (
+            POD_TABLE.replace("600", "0.6"),
+            NODE_TABLE,
+            'line 2, column gpu_milli has "0.6"; write a whole number',
+        ),
+        (POD_TABLE.replace("600", "1600"), NODE_TABLE, "from 0 to 1000"),
+        (POD_TABLE.replace("600", "0"), NODE_TABLE, "gpu_milli is 0, but num_gpu is not"),
+        (POD_TABLE.replace("12000", "12.000"), NODE_TABLE, "could be 12 or 12000"),
+        (POD_TABLE.replace("12000", "12,000"), NODE_TABLE, "line 2, column 7: the header has only 6 columns"),
+        (POD_TABLE + "cut,1000", NODE_TABLE, "line 6, column memory_mib is empty"),
+        (POD_TABLE + '"open,1', NODE_TABLE, "line 6 opens a quote"),
+        (POD_TABLE.replace("num_gpu", "gpus"), NODE_TABLE, "line 1: the header has no column num_gpu"),
+        (POD_TABLE.splitlines()[0], NODE_TABLE, "has no pods"),
+        ("", NODE_TABLE, "pods has no header row"),
+        (b"PK\x03\x04", NODE_TABLE, "save it as CSV"),
+        (
+            POD_TABLE,
+            NODE_TABLE.replace("large", "small"),
+            'nodes, line 3, column sn has "small", as an earlier',
+        ),
+        (POD_TABLE, NODE_TABLE.replace(",2,", ",-2,"), "nodes, line 3, column gpu"),
+        (json.dumps(pod("p", 4)), NODE_TABLE, "add the column gpu_memory_mib"),
+        (
+            json.dumps(pod("p", {MEMORY: 4})),
+            NODE_TABLE,
+            "Pod p: container main asks for gpuslice.io/memory: 4",
+        ),
+        (json.dumps(pod("p", {"cpu": "two"})), NODE_TABLE, "not a quantity"),
+        (
+            "kind: Job\nspec: {parallelism: 999999999, template: {spec: {containers: [{}]}}}",
+            NODE_TABLE,
+            "limit of",
+        ),
+        ("kind: Pod\nspec: [", NODE_TABLE, "mend the YAML"),
+    ],
+)
+def test_bad_input_is_named(files, pods, nodes, message):
+    result = run("kubectl-gpuslice", "simulate", *files(pods, nodes))
+    assert (result.returncode, result.stdout) == (1, "")
+    assert message in result.stderr
+
+
+def test_names_stay_text(files):
+    name = '\x1b[2J"<x>'
+    flags = files(POD_TABLE.replace("late", '"' + name.replace('"', '""') + '"'))
+    assert simulate(*flags)["unplaced"] == [name]
+    assert "\x1b" not in run("kubectl-gpuslice", "simulate", *flags).stdout
+
+
+def test_a_pod_leaves_before_the_first_arrival_that_reaches_its_time(files):
+    header = "name,cpu_milli,memory_mib,num_gpu,gpu_milli,creation_time,deletion_time\n"
+    times = {"first": "0,10", "early": "9,9", "on-time": "10,", "last": "99,100"}
+    flags = files(header + "".join(f"{name},1,1,2,1000,{pair}\n" for name, pair in times.items()))
+    assert list(where(simulate(*flags))) == ["first"]
+    assert list(where(simulate(*flags, "--departures"))) == ["first", "on-time"]
+    assert (
+        "lacks the column creation_time"
+        in run("kubectl-gpuslice", "simulate", *files(), "--departures").stderr
+    )
+
+
+def test_random_arrivals_follow_the_seed_and_the_plot_has_a_line_for_each_policy(tmp_path):
+    flags = [*synthetic.flags(tmp_path, synthetic.nodes(1), synthetic.pods(50)), "--arrivals", "shuffled"]
+    both = simulate(*flags, "--policy", "adaptive", "fgd", "--runs", 2, "--plot", tmp_path / "plot.svg")[
+        "results"
+    ]
+    assert [each["demandPercent"] for each in both[0]["runs"]] == [
+        each["demandPercent"] for each in both[1]["runs"]
+    ]
+    assert 120 < both[0]["demandPercent"] <= 130
+    assert simulate(*flags, "--seed", 2)["runs"] == both[0]["runs"][1:] != both[0]["runs"][:1]
+    plot = ElementTree.parse(tmp_path / "plot.svg")
+    assert len({line.get("points") for line in plot.findall("{*}polyline")}) == 2
+    assert {"adaptive", "fgd"} < {text.text for text in plot.findall("{*}text")}
+
+
+def test_manifests_are_taken_as_the_webhook_would_leave_them(files):
+    def workload(kind, name, limits, **spec):
+        return {"kind": kind, "metadata": {"name": name}, "spec": {"template": pod("", limits), **spec}}
+
+    objects = [
+        workload("Deployment", "serve", {MEMORY: "6Gi"}, replicas=3),
+        {"kind": "Service", "metadata": {"name": "serve"}},
+        workload("Job", "tune", hami(gpumem=4096), parallelism=5, completions=2),
+        workload("DaemonSet", "monitor", {}),
+        pod("large", 7),
+    ]
+    nodes = "sn,cpu_milli,memory_mib,gpu,gpu_memory_mib\nn,64000,262144,2,16384\n"
+    flags = files("\n---\n".join(map(json.dumps, objects)), nodes)
+    result = simulate(*flags)
+    assert list(where(result)) == ["serve-0", "serve-1", "serve-2", "tune-0", "tune-1"]
+    assert (result["unplaced"], result["allocatedPercent"]) == (["large"], 81.25)
+    assert (
+        "monitor: the pods of a DaemonSet are not simulated"
+        in run("kubectl-gpuslice", "simulate", *flags).stderr
+    )
+    examples = sorted((ROOT / "examples").glob("[0-9]*.yaml"))
+    assert simulate(*flags[:2], "--pods", *examples)["unplaced"] == ["too-large"]
+
+
+def test_the_live_cluster_gives_its_nodes_with_what_runs_on_them(cluster, files):
+    for name in ("busy", "cordoned", "no-cpu", "tainted"):
+        cluster.create(agent_node(name, 16))
+    cluster.create(node("plain"))
+    cluster.create(running("tenant", 10, "busy", card=0))
+    cluster.create(pod("hog", {"cpu": 64}, nodeName="no-cpu"))
+    cluster.call(f"{NODES}/cordoned", "PATCH", {"spec": {"unschedulable": True}})
+    cluster.call(f"{NODES}/tainted", "PATCH", {"spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}})
+    limits = {MEMORY: "8Gi", "cpu": 1}
+    items = [
+        pod("six", limits | {MEMORY: "6Gi"}),
+        pod("eight", limits),
+        pod("tolerant", limits, tolerations=[{"key": "gpu"}]),
+    ]
+    flags = files(
+        json.dumps({"kind": "List", "items": items}),
+        "sn,cpu_milli,memory_mib,gpu,gpu_memory_mib\nnew,64000,262144,1,8192",
+    )
+    live = {"KUBECONFIG": os.environ["KUBECONFIG"]}
+
+    result = simulate(*flags[2:], **live)
+    assert where(result) == {"six": "busy", "tolerant": "tainted"}
+    assert "2 nodes: ruled out by a cordon, a taint" in result["firstRefusal"]
+    assert "1 node: too little CPU or memory free" in result["firstRefusal"]
+    assert where(simulate(*flags, "--live", **live)) == {"six": "busy", "eight": "new", "tolerant": "tainted"}
