@@ -10,11 +10,15 @@ import objects
 import rig
 from rig import NODES, PODS, Api, Program
 
-CARDS = ",".join(["H100:80Gi"] * 8)
 QUIET_SECONDS = 65
-SETTINGS = {
-    "default": [],
-    "MiB, every spelling": ["--memory-unit", "MiB", "--spellings", "aliyun,volcano,volcano-vgpu,hami"],
+EVERY_SPELLING = ["--spellings", "aliyun,volcano,volcano-vgpu,hami"]
+# The number of cards, and the flags. Volcano's spellings count in MiB, and three such cards make nearly the
+# longest list of devices that a kubelet takes.
+SETTINGS: dict[str, tuple[int, list[str]]] = {
+    "8 cards of 80 GiB": (8, []),
+    "8 cards, every spelling": (8, EVERY_SPELLING),
+    "3 cards in MiB": (3, ["--memory-unit", "MiB"]),
+    "3 cards in MiB, every spelling": (3, ["--memory-unit", "MiB", *EVERY_SPELLING]),
 }
 
 
@@ -39,7 +43,7 @@ def run_pods(api: Api) -> None:
     rig.until(lambda: api.call(PODS).count(b'"phase":"Running"') == 16, "the pods to run", pause=1)
 
 
-def measure(api: Api, flags: list[str]) -> list[str]:
+def measure(api: Api, cards: int, flags: list[str]) -> list[str]:
     """The agent reaches the API server through kubectl's proxy, which logs each call."""
     port, health_port = rig.free_port(), rig.free_port()
     kubeconfig = rig.folder() / "proxy.kubeconfig"
@@ -55,7 +59,7 @@ def measure(api: Api, flags: list[str]) -> list[str]:
     command = [
         rig.ROOT / "build/bin/gpuslice-agent",
         "--simulate",
-        CARDS,
+        ",".join(["H100:80Gi"] * cards),
         "--health-port",
         health_port,
         *flags,
@@ -89,7 +93,7 @@ def main() -> None:
             f"Writes in {QUIET_SECONDS} quiet seconds",
             "Pod lists and watches for its node alone",
         ],
-        ([title, *measure(api, flags)] for title, flags in SETTINGS.items()),
+        ([title, *measure(api, *setting)] for title, setting in SETTINGS.items()),
     )
 
 

@@ -78,13 +78,16 @@ class Api:
         )
 
     def call(self, path: str, method: str = "GET", body: Json | None = None) -> bytes:
-        connection: http.client.HTTPSConnection = vars(self._local).pop("connection", None) or self._connect()
+        connection: http.client.HTTPSConnection
+        connection, used = vars(self._local).pop("kept", (None, 0))
+        if time.monotonic() - used > 30:  # The server closes one that is idle for long.
+            connection = self._connect()
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": kind}
         connection.request(method, path, json.dumps(body).encode() if body else None, headers)
         reply = connection.getresponse()
         content = reply.read()
-        self._local.connection = connection
+        self._local.kept = connection, time.monotonic()
         if reply.status >= 300:
             raise OSError(f"{method} {path}: {reply.status} {content[:3000]!r}")
         return content
@@ -93,7 +96,9 @@ class Api:
         """The events, unread. `path` has a query. The watch is open when this returns."""
         connection = self._connect()
         # With no version it would wait for the server's cache to reach etcd's, which an idle one never does.
-        connection.request("GET", path + "&watch=true&resourceVersion=0", headers={"Authorization": f"Bearer {self._token}"})
+        connection.request(
+            "GET", path + "&watch=true&resourceVersion=0", headers={"Authorization": f"Bearer {self._token}"}
+        )
         return iter(connection.getresponse())
 
     def for_each(self, items: Iterable[Item], act: Callable[[Item], object]) -> None:

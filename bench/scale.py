@@ -115,7 +115,7 @@ def burst(api: Api, kube_scheduler: Program, size: int) -> float:
         events = api.watch(f"{PODS}?labelSelector={label}&fieldSelector=spec.nodeName!%3D")
     binds = (time.perf_counter() for event in events if event.startswith(b'{"type":"ADDED"'))
     times = list(itertools.islice(binds, size))
-    api.call(f"{PODS}?labelSelector={label}&gracePeriodSeconds=0", "DELETE")
+    api.for_each(range(size), lambda index: api.call(f"{PODS}/burst-{index}?gracePeriodSeconds=0", "DELETE"))
     return (size - 1) / (times[-1] - times[0])
 
 

@@ -73,10 +73,21 @@ def test_the_json_and_the_table(files):
         .replace("3152", "3.152")
         .replace("12000", "12.000")
         .replace("600", "600,00"),
+        POD_TABLE + "Total,34000,6224,4,2100,\n",
         POD_TABLE.replace("20000", "2.0E+04").replace("12000", "12\u00a0000"),
         "".join(f'"a ""note"",\nof two lines",{line}\n' for line in POD_TABLE.splitlines()),
     ],
-    ids=["bom", "old mac", "unicode text", "title", "typed", "german", "formatted", "another column"],
+    ids=[
+        "bom",
+        "old mac",
+        "unicode text",
+        "title",
+        "typed",
+        "german",
+        "totals",
+        "formatted",
+        "another column",
+    ],
 )
 def test_a_table_as_spreadsheets_save_it_reads_the_same(files, saved):
     result = simulate(*files(saved))

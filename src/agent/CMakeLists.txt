@@ -15,4 +15,5 @@ set_source_files_properties(device_plugin.cc kubelet.cc PROPERTIES SKIP_UNITY_BU
 target_include_directories(agent SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
 gpuslice_program(gpuslice-agent main.cc)
 target_compile_definitions(agent_test PRIVATE SIMULATED_NVML="$<TARGET_FILE:simgpu_nvml>")
+target_link_libraries(agent_test PRIVATE kubelet_api)
 add_dependencies(agent_test simgpu_nvml)

@@ -4,8 +4,8 @@
 #include <grpcpp/server_builder.h>
 #include <proto/device_plugin.grpc.pb.h>
 
-#include <atomic>
-#include <thread>
+#include <mutex>
+#include <set>
 
 #include "agent/kubelet.h"
 #include "agent/socket_file.h"
@@ -36,15 +36,68 @@ void WriteDelivery(const Delivery& delivery, v1beta1::ContainerAllocateResponse&
   for (const std::string& name : delivery.cdi_devices) reply.add_cdi_devices()->set_name(name);
 }
 
+// The kubelet's ListAndWatch calls. Each gets the list once, and then stays open until either side ends it.
+class ListStreams {
+ public:
+  // `message` is sent from where it lies, and must outlive the server.
+  grpc::ServerWriteReactor<grpc::ByteBuffer>* Start(const std::string& message) {
+    auto* stream = new Stream(*this, message);
+    const std::scoped_lock lock(mutex_);
+    open_.insert(stream);
+    return stream;
+  }
+
+  [[nodiscard]] bool AreAnyOpen() const {
+    const std::scoped_lock lock(mutex_);
+    return !open_.empty();
+  }
+
+  void FinishAll() {
+    std::unique_lock lock(mutex_);
+    const std::set<Stream*> open = std::exchange(open_, {});
+    lock.unlock();
+    for (Stream* stream : open) stream->Finish(grpc::Status::OK);
+  }
+
+ private:
+  // It lives until it has been finished, which whoever takes it out of open_ does.
+  class Stream final : public grpc::ServerWriteReactor<grpc::ByteBuffer> {
+   public:
+    Stream(ListStreams& all, const std::string& message)
+        : all_(all), slice_(message.data(), message.size(), grpc::Slice::STATIC_SLICE), buffer_(&slice_, 1) {
+      StartWrite(&buffer_);
+    }
+
+    void OnCancel() override {
+      if (all_.Take(this)) Finish(grpc::Status::CANCELLED);
+    }
+    void OnDone() override { delete this; }
+
+   private:
+    ListStreams& all_;
+    grpc::Slice slice_;
+    grpc::ByteBuffer buffer_;
+  };
+
+  bool Take(Stream* stream) {
+    const std::scoped_lock lock(mutex_);
+    return open_.erase(stream) > 0;
+  }
+
+  mutable std::mutex mutex_;
+  std::set<Stream*> open_;
+};
+
 }  // namespace
 
-class DevicePlugin::Endpoint final : public v1beta1::DevicePlugin::Service {
+class DevicePlugin::Endpoint final
+    : public v1beta1::DevicePlugin::WithRawCallbackMethod_ListAndWatch<v1beta1::DevicePlugin::Service> {
  public:
   Endpoint(const Offer& offer, const Handlers& handlers) : offer_(offer), handlers_(handlers) {}
   Endpoint(const Endpoint&) = delete;
   Endpoint& operator=(const Endpoint&) = delete;
   ~Endpoint() override {
-    closing_ = true;
+    streams_.FinishAll();
     if (server_) server_->Shutdown(std::chrono::system_clock::now() + 2s);
   }
 
@@ -60,20 +113,16 @@ class DevicePlugin::Endpoint final : public v1beta1::DevicePlugin::Service {
   }
 
   [[nodiscard]] bool Owns(const std::string& path) const { return file_ && IdentifyFile(path) == file_; }
-  [[nodiscard]] bool IsWatched() const { return streams_ > 0; }
+  [[nodiscard]] bool IsWatched() const { return streams_.AreAnyOpen(); }
 
   grpc::Status GetDevicePluginOptions(grpc::ServerContext* /*context*/, const v1beta1::Empty* /*request*/,
                                       v1beta1::Empty* /*options*/) override {
     return grpc::Status::OK;
   }
 
-  grpc::Status ListAndWatch(grpc::ServerContext* context, const v1beta1::Empty* /*request*/,
-                            grpc::ServerWriter<v1beta1::ListAndWatchResponse>* writer) override {
-    if (!writer->Write(DeviceList())) return grpc::Status::CANCELLED;
-    ++streams_;
-    while (!closing_ && !context->IsCancelled()) std::this_thread::sleep_for(100ms);
-    --streams_;
-    return grpc::Status::OK;
+  grpc::ServerWriteReactor<grpc::ByteBuffer>* ListAndWatch(grpc::CallbackServerContext* /*context*/,
+                                                           const grpc::ByteBuffer* /*request*/) override {
+    return streams_.Start(offer_.ids.message());
   }
 
   grpc::Status Allocate(grpc::ServerContext* context, const v1beta1::AllocateRequest* request,
@@ -94,20 +143,9 @@ class DevicePlugin::Endpoint final : public v1beta1::DevicePlugin::Service {
   }
 
  private:
-  [[nodiscard]] v1beta1::ListAndWatchResponse DeviceList() const {
-    v1beta1::ListAndWatchResponse list;
-    for (const std::string& id : offer_.ids) {
-      v1beta1::Device* device = list.add_devices();
-      device->set_id(id);
-      device->set_health("Healthy");
-    }
-    return list;
-  }
-
   const Offer& offer_;
   const Handlers& handlers_;
-  std::atomic<int> streams_ = 0;
-  std::atomic<bool> closing_ = false;
+  ListStreams streams_;
   std::optional<FileIdentity> file_;
   std::unique_ptr<grpc::Server> server_;
 };

@@ -3,9 +3,6 @@
 namespace gpuslice::agent {
 namespace {
 
-constexpr std::size_t kKubeletMessageLimit = std::size_t{4} << 20;
-constexpr std::size_t kBytesBesideEachId = 13;  // Three tags, three lengths and "Healthy".
-
 std::string ShortId(const Card& /*card*/, std::int64_t /*n*/, std::size_t serial) {
   constexpr std::string_view kDigits = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_";
   std::string id(1, kDigits[serial % kDigits.size()]);
@@ -14,25 +11,18 @@ std::string ShortId(const Card& /*card*/, std::int64_t /*n*/, std::size_t serial
 }
 
 // Up to `amount` IDs, or as many as fit one message: first those that pods hold, then new ones.
-std::vector<std::string> ListIds(const DeviceResource& resource, const Node& node, std::size_t amount,
-                                 const std::set<std::string>& held) {
-  std::vector<std::string> ids;
-  std::size_t message_size = 0;
-  const auto add = [&](std::string id) {
-    message_size += id.size() + kBytesBesideEachId;
-    if (ids.size() == amount || message_size > kKubeletMessageLimit) return false;
-    ids.push_back(std::move(id));
-    return true;
-  };
-  if (!std::ranges::all_of(held, add)) return ids;
+void ListIds(const DeviceResource& resource, const Node& node, std::size_t amount,
+             const std::set<std::string>& held, DeviceList& ids) {
+  ids.Clear();
+  const auto add = [&](const std::string& id) { return ids.size() < amount && ids.Add(id); };
+  if (!std::ranges::all_of(held, add)) return;
   std::size_t serial = 0;
   for (const Card& card : node.cards) {
     for (std::int64_t n = 0, count = resource.count(card); n < count; ++n) {
-      std::string id = resource.id(card, n, serial++);
-      if (!held.contains(id) && !add(std::move(id))) return ids;
+      const std::string id = resource.id(card, n, serial++);
+      if (!held.contains(id) && !add(id)) return;
     }
   }
-  return ids;
 }
 
 }  // namespace
@@ -46,10 +36,11 @@ Offers OffersFor(const Node& node, int sharers_per_card, const Inheritance& inhe
     std::int64_t amount = 0;
     for (const Card& card : node.cards) amount += resource.count(card);
 
-    std::vector<std::string> ids = ListIds(resource, node, static_cast<std::size_t>(amount), held);
+    DeviceList ids;
+    ListIds(resource, node, static_cast<std::size_t>(amount), held, ids);
     if (std::ssize(ids) < amount) {
       resource.id = ShortId;
-      ids = ListIds(resource, node, static_cast<std::size_t>(amount), held);
+      ListIds(resource, node, static_cast<std::size_t>(amount), held, ids);
     }
     if (std::ssize(ids) < amount) {
       Oversized& oversized =

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/device_list.h"
 #include "agent/inheritance.h"
 #include "dialect/node.h"
 
@@ -15,7 +16,7 @@ struct Offer {
   std::string resource;
   std::string socket;  // Its file name.
   bool gives_cards = true;
-  std::vector<std::string> ids;
+  DeviceList ids;
 };
 
 // A resource whose list would be over the kubelet's 4 MiB, at which the kubelet drops it and shows a capacity

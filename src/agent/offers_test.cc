@@ -1,6 +1,7 @@
 #include "agent/offers.h"
 
 #include <gmock/gmock.h>
+#include <proto/device_plugin.pb.h>
 
 #include "dialect/gpushare.h"
 #include "model/builders.h"
@@ -15,17 +16,28 @@ Node LargeNode(const std::vector<int>& gibibytes, MemoryUnit unit) {
   return node;
 }
 
+// As protobuf itself reads them.
+std::vector<std::string> IdsIn(const Offer& offer) {
+  v1beta1::ListAndWatchResponse list;
+  EXPECT_TRUE(list.ParseFromString(offer.ids.message()));
+  EXPECT_EQ(list.devices(0).health(), "Healthy");
+  std::vector<std::string> ids;
+  for (const v1beta1::Device& device : list.devices()) ids.push_back(device.id());
+  return ids;
+}
+
 TEST(Offers, UseGpusharesIdsWhereTheyFitAndShortOnesWhereNot) {
   const Offers coarse = OffersFor(LargeNode({80, 80, 80}, MemoryUnit::kGiB), kDefaultSharers, {});
   EXPECT_EQ(coarse.listed.at(0).ids.size(), 3 * 256);
-  EXPECT_EQ(coarse.listed.at(1).ids.at(81), "GPU-00000000-0000-0000-0000-000000000001-_-1");
+  EXPECT_EQ(IdsIn(coarse.listed.at(1)).at(81), "GPU-00000000-0000-0000-0000-000000000001-_-1");
 
-  const Inheritance held{.held = {{gpushare::kMemory, {"from-before", "7"}}}};
+  const std::string from_before(200, 'x');
+  const Inheritance held{.held = {{gpushare::kMemory, {from_before, "7"}}}};
   const Offers fine = OffersFor(LargeNode({80, 80, 80}, MemoryUnit::kMiB), kDefaultSharers, held);
-  const std::set ids(fine.listed.at(1).ids.begin(), fine.listed.at(1).ids.end());
+  const std::set ids(std::from_range, IdsIn(fine.listed.at(1)));
   EXPECT_EQ(fine.listed.at(1).ids.size(), 3 * 80 * 1024);
   EXPECT_EQ(ids.size(), 3 * 80 * 1024);
-  EXPECT_TRUE(ids.contains("from-before"));
+  EXPECT_TRUE(ids.contains(from_before));
   EXPECT_TRUE(fine.oversized.empty());
 }
 

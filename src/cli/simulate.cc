@@ -88,9 +88,10 @@ Result<simulate::Workload> ReadLiveCluster(const ClusterChoice& choice) {
 Result<simulate::Workload> WorkloadOf(const ClusterChoice& cluster, const SimulateOptions& options) {
   Result<simulate::Workload> base;
   if (options.live || options.nodes.empty()) base = ReadLiveCluster(cluster);
-  if (!base)
+  if (!base) {
     return std::unexpected("cannot read the cluster's nodes, for which --nodes can stand in: " +
                            base.error());
+  }
   return simulate::ReadWorkload({.nodes = options.nodes, .pods = options.pods, .timed = options.departures},
                                 std::move(*base));
 }

@@ -21,7 +21,7 @@ std::string PodPath(const Ref& pod) { return NamespacePath(pod.space) + "pods/" 
 
 std::expected<std::string, Failure> ListPages(Client& client, const Collection& collection, Duration timeout,
                                               const std::function<void(const Json&)>& on_item) {
-  const std::string path = PathOf(collection) + "&limit=500";
+  const std::string path = PathOf(collection) + "&limit=100";
   std::string next;
   while (true) {
     const Reply reply =

@@ -26,8 +26,9 @@ Collection NamespacesLabelled(const std::string& key);
 // The collection's path with its query, to which "&name=value" can be added.
 std::string PathOf(const Collection& collection);
 
-// Reads the collection as it is now, 500 objects a call, and returns its resourceVersion. If the server
-// forgets a list half way, it starts again; `on_start` is called before each beginning.
+// Reads the collection as it is now, 100 objects a call since a page is held whole, and returns its
+// resourceVersion. If the server forgets a list half way, it starts again; `on_start` is called before each
+// beginning.
 std::expected<std::string, Failure> List(Client& client, const Collection& collection,
                                          Duration timeout_per_page, const std::function<void()>& on_start,
                                          const std::function<void(const Json&)>& on_item);

@@ -1,21 +1,30 @@
 #include "model/ledger.h"
 
+#include <array>
 #include <utility>
 
 namespace gpuslice {
 
+void Ledger::EndNodeList() {
+  std::vector<std::string> missing;
+  for (const auto& [name, account] : accounts_) {
+    if (account.list != node_list_) missing.push_back(name);
+  }
+  for (const std::string& name : missing) RemoveNode(name);
+}
+
 void Ledger::ReplaceNodes(std::vector<Node> nodes) {
-  NodeNames listed;
-  for (Node& node : nodes) {
-    listed.insert(node.name);
-    PutNode(std::move(node));
-  }
-  for (const Node* node : Nodes()) {
-    if (!listed.contains(node->name)) RemoveNode(node->name);
-  }
+  BeginNodeList();
+  for (Node& node : nodes) PutNode(std::move(node));
+  EndNodeList();
 }
 
 void Ledger::PutNode(Node node) {
+  accounts_[node.name].list = node_list_;
+  Update(std::move(node));
+}
+
+void Ledger::Update(Node node) {
   for (Card& card : node.cards) card.withdrawn = false;
   if (const auto withdrawn = withdrawals_.find(node.name); withdrawn != withdrawals_.end()) {
     for (const std::string& id : withdrawn->second) {
@@ -40,21 +49,34 @@ void Ledger::Withdraw(Withdrawals withdrawals) {
   Withdrawals affected = std::exchange(withdrawals_, std::move(withdrawals));
   affected.insert(withdrawals_.begin(), withdrawals_.end());
   for (const auto& [name, cards] : affected) {
-    if (const Node* node = FindNode(name)) PutNode(*node);
+    if (const Node* node = FindNode(name)) Update(*node);
   }
 }
 
-void Ledger::ReplacePods(std::vector<Pod> pods, Revision revision) {
+void Ledger::BeginPodList() {
+  ++pod_list_;
+  is_listing_pods_ = true;
+}
+
+void Ledger::EndPodList(Revision revision) {
   revision_ = revision;
-  std::ranges::sort(pods, {}, &Pod::uid);
-  NodeNames touched;
+  is_listing_pods_ = false;
+  std::ranges::sort(arrived_);
   std::vector<std::string> missing;
-  for (const auto& [uid, pod] : pods_) {
-    if (!std::ranges::binary_search(pods, uid, {}, &Pod::uid)) missing.push_back(uid);
+  for (const auto& [uid, kept] : pods_) {
+    if (kept.list != pod_list_) missing.push_back(uid);
   }
+  NodeNames touched;
   for (const std::string& uid : missing) Forget(uid, touched);
+  Recount(touched);
+}
+
+void Ledger::ReplacePods(std::vector<Pod> pods, Revision revision) {
+  BeginPodList();
+  NodeNames touched;
   for (Pod& pod : pods) Keep(std::move(pod), touched);
   Recount(touched);
+  EndPodList(revision);
 }
 
 void Ledger::PutPod(Pod pod, Revision revision) {
@@ -74,10 +96,8 @@ void Ledger::RemovePod(const std::string& uid, Revision revision) {
 
 Ledger::BookingId Ledger::Book(Pod pod) {
   const BookingId id = ++last_booking_;
-  NodeNames touched;
   bookings_by_uid_.emplace(pod.uid, id);
-  MoveIn(bookings_.emplace(id, std::move(pod)).first->second, touched);
-  Recount(touched);
+  MoveIn(bookings_.emplace(id, std::move(pod)).first->second, {});
   return id;
 }
 
@@ -92,11 +112,21 @@ const Account* Ledger::FindAccount(std::string_view node) const {
   return found != accounts_.end() ? &found->second : nullptr;
 }
 
-std::vector<const Account*> Ledger::FindAccounts(std::span<const std::string_view> nodes) const {
-  std::vector<const Account*> accounts;
-  accounts.reserve(nodes.size());
-  for (const std::string_view node : nodes) accounts.push_back(FindAccount(node));
-  return accounts;
+void Ledger::ForEachAccount(std::span<const std::string_view> nodes,
+                            absl::FunctionRef<void(std::size_t, const Account*)> visit) const {
+  constexpr std::size_t kCacheLine = 64;
+  std::array<const Account*, 32> batch{};
+  for (std::size_t first = 0; first < nodes.size(); first += batch.size()) {
+    const std::size_t count = std::min(batch.size(), nodes.size() - first);
+    for (std::size_t i = 0; i < count; ++i) {
+      batch[i] = FindAccount(nodes[first + i]);
+      for (std::size_t offset = 0; batch[i] != nullptr && offset < sizeof(Room) + kCacheLine;
+           offset += kCacheLine) {
+        __builtin_prefetch(reinterpret_cast<const char*>(batch[i]) + offset);
+      }
+    }
+    for (std::size_t i = 0; i < count; ++i) visit(first + i, batch[i]);
+  }
 }
 
 const Node* Ledger::FindNode(std::string_view name) const {
@@ -106,7 +136,7 @@ const Node* Ledger::FindNode(std::string_view name) const {
 
 const Pod* Ledger::FindPod(const std::string& uid) const {
   const auto found = pods_.find(uid);
-  return found != pods_.end() ? &found->second : nullptr;
+  return found != pods_.end() ? &found->second.pod : nullptr;
 }
 
 std::vector<const Account*> Ledger::Accounts() const {
@@ -151,6 +181,7 @@ Room Ledger::RoomWithout(const std::string& uid, const Node& node) const {
 std::set<std::string> Ledger::TakeImprovedNodes() { return std::exchange(improved_, {}); }
 
 Ledger::Turnover Ledger::TakeTurnover() {
+  if (is_listing_pods_) return {};
   Turnover turnover{.left = std::exchange(left_, 0)};
   for (const std::string& uid : std::exchange(arrived_, {})) {
     if (const Pod* pod = FindPod(uid)) turnover.arrived.push_back(pod);
@@ -172,16 +203,16 @@ void Ledger::Keep(Pod pod, NodeNames& touched) {
   }
   const auto [entry, is_new] = pods_.try_emplace(pod.uid);
   if (is_new && AsksForGpu(pod)) arrived_.push_back(pod.uid);
-  MoveOut(entry->second, touched);
-  entry->second = std::move(pod);
-  MoveIn(entry->second, touched);
+  MoveOut(entry->second.pod, touched);
+  entry->second = {.pod = std::move(pod), .list = pod_list_};
+  MoveIn(entry->second.pod, touched);
 }
 
 void Ledger::Forget(const std::string& uid, NodeNames& touched) {
   const auto found = pods_.find(uid);
   if (found == pods_.end()) return;
-  if (AsksForGpu(found->second)) ++left_;
-  MoveOut(found->second, touched);
+  if (AsksForGpu(found->second.pod)) ++left_;
+  MoveOut(found->second.pod, touched);
   pods_.erase(found);
 }
 
@@ -198,10 +229,13 @@ void Ledger::Close(BookingId id, NodeNames& touched) {
   bookings_.erase(found);
 }
 
-void Ledger::MoveIn(const Pod& pod, NodeNames& touched) {
+void Ledger::MoveIn(const Pod& pod, const NodeNames& touched) {
   if (pod.node.empty()) return;
   tenants_[pod.node].push_back(&pod);
-  touched.insert(pod.node);
+  const auto entry = accounts_.find(pod.node);
+  if (entry == accounts_.end() || touched.contains(pod.node)) return;
+  Occupy(entry->second.room, pod, entry->second.node);
+  entry->second.digest = DigestOf(entry->second.room);
 }
 
 void Ledger::MoveOut(const Pod& pod, NodeNames& touched) {

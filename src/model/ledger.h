@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_map.h>
+#include <absl/functional/function_ref.h>
 
 #include <cstdint>
 #include <map>
@@ -20,11 +21,12 @@ struct Account {
   std::size_t digest = 0;      // Of `room`.
   Room room;
   Node node;
+  std::uint64_t list = 0;  // The last that it was seen in or after.
 };
 
 // What is booked on every card of the cluster, and on its node's CPU and memory. A node's figures are counted
-// afresh from its pods at each change, never kept as running totals, so an event that comes twice or not at
-// all cannot skew them.
+// afresh from its pods whenever one changes or goes, and never subtracted from, so an event that comes twice
+// or not at all cannot skew them.
 //
 // A bind books before the API server shows it. Such a booking is open until
 //   - the pod is shown bound, finished or removed: its own record, or nothing, counts from then on; or
@@ -43,14 +45,21 @@ class Ledger {
   Ledger& operator=(Ledger&&) = default;
   ~Ledger() = default;
 
-  void ReplaceNodes(std::vector<Node> nodes);
+  // A list is taken in one object at a time, so that it is never held beside the last. Until it ends, what it
+  // lacks still counts. One that is begun again starts afresh.
+  void BeginNodeList() { ++node_list_; }
+  void EndNodeList();
+  void ReplaceNodes(std::vector<Node> nodes);  // A whole list.
   void PutNode(Node node);
   void RemoveNode(const std::string& name);
   // The cards that are closed to new pods, by node. It replaces the last such list, and outlives the nodes.
   using Withdrawals = std::map<std::string, std::vector<std::string>>;
   void Withdraw(Withdrawals withdrawals);
 
-  // An event that is older than the last list or event is a repeat, and is dropped.
+  // An event that is older than the last list or event is a repeat, and is dropped. A listed pod has revision
+  // 0.
+  void BeginPodList();
+  void EndPodList(Revision revision);
   void ReplacePods(std::vector<Pod> pods, Revision revision);
   void PutPod(Pod pod, Revision revision);
   void RemovePod(const std::string& uid, Revision revision);
@@ -64,8 +73,10 @@ class Ledger {
   [[nodiscard]] bool IsOpen(BookingId id) const { return bookings_.contains(id); }
 
   [[nodiscard]] const Account* FindAccount(std::string_view node) const;
-  // The same for many. It is quicker than one by one, since the lookups overlap their waits for memory.
-  [[nodiscard]] std::vector<const Account*> FindAccounts(std::span<const std::string_view> nodes) const;
+  // Calls `visit` with each node's position and its account or null, in order. Thousands of accounts do not
+  // fit the processor's cache, so it fetches them ahead.
+  void ForEachAccount(std::span<const std::string_view> nodes,
+                      absl::FunctionRef<void(std::size_t, const Account*)> visit) const;
   [[nodiscard]] const Node* FindNode(std::string_view name) const;
   // Pods that have finished are not kept.
   [[nodiscard]] const Pod* FindPod(const std::string& uid) const;
@@ -89,18 +100,23 @@ class Ledger {
     std::vector<const Pod*> arrived;  // Those of one list come in the order of their UIDs, which is random.
     std::size_t left = 0;
   };
-  // The GPU pods that were first shown, and that went, since the last call.
+  // The GPU pods that were first shown, and that went, since the last call. None until a list has ended.
   Turnover TakeTurnover();
 
  private:
   using NodeNames = std::set<std::string>;
+  struct KeptPod {
+    Pod pod;
+    std::uint64_t list = 0;
+  };
 
+  void Update(Node node);
   bool Advance(Revision revision);
   void Keep(Pod pod, NodeNames& touched);
   void Forget(const std::string& uid, NodeNames& touched);
   void CloseBookingsOf(const std::string& uid, NodeNames& touched);
   void Close(BookingId id, NodeNames& touched);
-  void MoveIn(const Pod& pod, NodeNames& touched);
+  void MoveIn(const Pod& pod, const NodeNames& touched);  // Those nodes are about to be counted afresh.
   void MoveOut(const Pod& pod, NodeNames& touched);
   void DropMake(const Node* make);
   void Count(Account& account) const;
@@ -108,7 +124,7 @@ class Ledger {
 
   absl::node_hash_map<std::string, Account> accounts_;
   std::map<Node, int> makes_;
-  absl::node_hash_map<std::string, Pod> pods_;
+  absl::node_hash_map<std::string, KeptPod> pods_;
   // By node name, also for nodes that are not known. They point into pods_ and bookings_.
   absl::flat_hash_map<std::string, std::vector<const Pod*>> tenants_;
   std::map<BookingId, Pod> bookings_;
@@ -118,6 +134,9 @@ class Ledger {
   std::vector<std::string> arrived_;
   std::size_t left_ = 0;
   Revision revision_ = 0;
+  std::uint64_t node_list_ = 0;
+  std::uint64_t pod_list_ = 0;
+  bool is_listing_pods_ = false;
   BookingId last_booking_ = 0;
   std::uint64_t make_changes_ = 0;
 };

@@ -41,15 +41,18 @@ void Adaptive::Learn(const Ledger::Turnover& turnover, const Ledger& ledger) {
   arrivals_since_lessons_ += arrivals;
   changes_since_prices_ += arrivals + turnover.left;
 
+  const std::size_t nodes = ledger.NodeCount();
+  const bool nodes_differ =
+      make_changes_ != ledger.MakeChanges() || 8 * std::max(nodes, nodes_) > 9 * std::min(nodes, nodes_);
   const bool lessons_due =
-      make_changes_ != ledger.MakeChanges() ||
-      arrivals_since_lessons_ > std::min(demand_.size() / 5, kMostArrivalsBetweenLessons);
+      nodes_differ || arrivals_since_lessons_ > std::min(demand_.size() / 5, kMostArrivalsBetweenLessons);
   if (lessons_due) {
     lessons_ = LessonsFrom(demand_, ledger);
     make_changes_ = ledger.MakeChanges();
+    nodes_ = nodes;
     arrivals_since_lessons_ = 0;
   }
-  if (lessons_due || changes_since_prices_ > ledger.NodeCount() / 8) {
+  if (lessons_due || changes_since_prices_ > nodes / 8) {
     prices_ = PricesIn(ledger, lessons_, std::min(leaving_, 1.0));
     changes_since_prices_ = 0;
   }

@@ -20,6 +20,7 @@ class Adaptive final : public Policy {
   std::size_t arrivals_since_lessons_ = 0;
   std::size_t changes_since_prices_ = 0;
   std::uint64_t make_changes_ = 0;
+  std::size_t nodes_ = 0;
 };
 
 }  // namespace gpuslice

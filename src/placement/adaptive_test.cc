@@ -202,7 +202,10 @@ TEST(Thin, KeepsTheHeaviestAndTheTotal) {
     int id;
     double weight;
   };
-  const auto kept = Thin<Item>({{0, 1}, {1, 1}, {2, 50}, {3, 1}, {4, 1}, {5, 1}, {6, 1}, {7, 20}}, 4);
+  std::vector<Item> items;
+  for (const double weight : {1, 1, 50, 1, 1, 1, 1, 20})
+    items.push_back({.id = static_cast<int>(items.size()), .weight = weight});
+  const auto kept = Thin(items, 4);
   EXPECT_THAT(kept, testing::ElementsAre(testing::FieldsAre(1, 3), testing::FieldsAre(2, 50),
                                          testing::FieldsAre(5, 3), testing::FieldsAre(7, 20)));
 }

@@ -37,14 +37,18 @@ struct Judge::Case {
   [[nodiscard]] bool NeedsNoCard() const { return request.containers.empty(); }
 
   // kube-scheduler is told to ignore amounts, and the kubelet would fail a pod that it has no devices for.
-  [[nodiscard]] std::optional<Refusal> WhyNoDevices(const Room& room) const {
+  [[nodiscard]] std::optional<std::size_t> ShortDevice(const Room& room) const {
     for (std::size_t i = 0; i < devices.size(); ++i) {
-      const std::int64_t left = std::max<std::int64_t>(room.devices_left[i], 0);
-      if (devices[i] <= left) continue;
-      const std::string& resource = std::next(make.offered.begin(), static_cast<std::ptrdiff_t>(i))->first;
-      return Refuse(Refusal::Cause::kDevicesTaken, resource, left).error();
+      if (devices[i] > std::max<std::int64_t>(room.devices_left[i], 0)) return i;
     }
     return std::nullopt;
+  }
+
+  [[nodiscard]] Refusal LackOf(std::size_t device, const Room& room) const {
+    const std::string& resource = std::next(make.offered.begin(), static_cast<std::ptrdiff_t>(device))->first;
+    return Refuse(Refusal::Cause::kDevicesTaken, resource,
+                  std::max<std::int64_t>(room.devices_left[device], 0))
+        .error();
   }
 
   const Node& make;
@@ -68,7 +72,8 @@ std::optional<Refusal> Judge::WhyNot(const Account& account) {
   if (it.unserved) return it.unserved;
   const Room& room = RoomOf(account);
   if (auto refusal = it.placer.WhyNot(room, budget_)) return refusal;
-  return it.WhyNoDevices(room);
+  if (const auto device = it.ShortDevice(room)) return it.LackOf(*device, room);
+  return std::nullopt;
 }
 
 std::optional<double> Judge::Cost(const Account& account) {
@@ -84,7 +89,7 @@ std::optional<double> Judge::Cost(const Account& account) {
     return known.cost;
   }
   std::optional<double> cost = it.placer.Cost(room, budget_);
-  if (cost && it.WhyNoDevices(room)) cost.reset();
+  if (cost && it.ShortDevice(room)) cost.reset();
   if (is_its_own) known = {.of = &it, .account = &account, .cost = cost};
   return cost;
 }
@@ -97,7 +102,8 @@ std::expected<Fit, Refusal> Judge::Place(const Account& account) {
   SearchBudget budget;
   const Room& room = RoomOf(account);
   auto fit = it.placer.Place(account.node, room, budget);
-  if (auto refusal = fit ? it.WhyNoDevices(room) : std::nullopt) return std::unexpected(std::move(*refusal));
+  if (const auto device = it.ShortDevice(room); device && fit)
+    return std::unexpected(it.LackOf(*device, room));
   return fit;
 }
 

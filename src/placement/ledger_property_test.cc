@@ -44,7 +44,8 @@ class World {
         &World::Create,    &World::Create,    &World::Book,      &World::Book,    &World::Book,
         &World::LandWrite, &World::LandWrite, &World::FailWrite, &World::Start,   &World::Finish,
         &World::Delete,    &World::Deliver,   &World::Deliver,   &World::Deliver, &World::Repeat,
-        &World::LoseEvent, &World::BeginList, &World::EndList,   &World::Audit,   &World::RemakeNode};
+        &World::LoseEvent, &World::BeginList, &World::ListOne,   &World::ListOne, &World::EndList,
+        &World::Audit,     &World::RemakeNode};
     (this->*kActions.at(Pick(kActions.size())))();
   }
 
@@ -199,23 +200,31 @@ class World {
   }
 
   void Repeat() {
-    if (!heard_.empty()) Apply(history_[heard_[Pick(heard_.size())]]);
+    if (!list_ && !heard_.empty()) Apply(history_[heard_[Pick(heard_.size())]]);
   }
 
   void LoseEvent() { delivered_ = std::min(delivered_ + 1, history_.size()); }
 
-  // A list is a picture of one moment, and arrives later.
+  // A list is a picture of one moment, and arrives later, in pieces.
   void BeginList() {
     list_.emplace();
+    ledger_.BeginPodList();
     for (const auto& [uid, pod] : api_) {
       if (pod.phase != Phase::kFinished) list_->push_back(pod);
     }
     listed_ = history_.size();
   }
 
+  void ListOne() {
+    if (!list_ || list_->empty()) return;
+    ledger_.PutPod(list_->back(), 0);
+    list_->pop_back();
+  }
+
   void EndList() {
     if (!list_) return;
-    ledger_.ReplacePods(*list_, listed_);
+    while (list_ && !list_->empty()) ListOne();
+    ledger_.EndPodList(listed_);
     list_.reset();
     delivered_ = listed_;
   }

@@ -71,7 +71,7 @@ NodeWorth::NodeWorth(const Node& make, const Lessons& lessons, const Prices& pri
   }
 }
 
-double NodeWorth::Usable(const Seat& seat, Load load) {
+inline double NodeWorth::Usable(const Seat& seat, Load load) {
   double taken = static_cast<double>(load.memory.count()) * seat.part_per_byte;
   if (load.compute > 0) {
     taken += seat.wanting_compute * std::max((static_cast<double>(load.compute) / 100) - taken, 0.0);
@@ -79,7 +79,7 @@ double NodeWorth::Usable(const Seat& seat, Load load) {
   return seat.mebibytes * (*seat.worth)[StepsIn(1 - taken)];
 }
 
-void NodeWorth::Count(const Seat& seat, Load load, Tally& tally) {
+inline void NodeWorth::Count(const Seat& seat, Load load, Tally& tally) {
   const bool untouched = load == Load{} && seat.mebibytes > 0;
   const double usable = untouched ? seat.mebibytes : Usable(seat, load);
   tally.usable += usable;

@@ -31,6 +31,9 @@ Placer::Placer(const Request& request, const Node& make, const Policy& policy)
   }
   hopeless_ = WhyHopeless(puzzle_);
   if (hopeless_) return;
+  puzzle_.cards_are_alike = std::ranges::all_of(make.cards, [&](const Card& card) {
+    return card.size == make.cards.front().size && card.model == make.cards.front().model;
+  });
   for (const Group& group : puzzle_.groups) {
     Loads& loads = loads_.emplace_back();
     for (const Card& card : make.cards)
@@ -41,10 +44,7 @@ Placer::Placer(const Request& request, const Node& make, const Policy& policy)
 
 std::optional<Refusal> Placer::WhyNot(const Room& room, SearchBudget& budget) const {
   if (hopeless_) return hopeless_;
-  if (loads_.size() == 1 &&
-      CardsAdmitting(puzzle_, loads_.front(), room).size() >= puzzle_.groups.front().cards) {
-    return std::nullopt;
-  }
+  if (loads_.size() == 1 && HasCardsFor(puzzle_, loads_.front(), room)) return std::nullopt;
   auto arrangement = Choose(room, budget);
   return arrangement ? std::nullopt : std::optional(std::move(arrangement.error()));
 }
@@ -56,13 +56,9 @@ std::optional<double> Placer::Cost(const Room& room, SearchBudget& budget) const
     if (!arrangement) return std::nullopt;
     return appraiser_->NodeCost(room, ChargeFor(*arrangement));
   }
-  CardList cards;
-  if (!loads_.empty()) {
-    const std::size_t wanted = puzzle_.groups.front().cards;
-    cards = CardsAdmitting(puzzle_, loads_.front(), room);
-    if (cards.size() < wanted) return std::nullopt;
-    KeepBest(cards, wanted, loads_.front(), room, *appraiser_);
-  }
+  const CardList cards =
+      loads_.empty() ? CardList() : BestCardsFor(puzzle_, loads_.front(), room, *appraiser_);
+  if (cards.empty() && !loads_.empty()) return std::nullopt;
   Loads charge(room.booked.size());
   for (const std::size_t card : cards) charge[card] = loads_.front()[card];
   return appraiser_->NodeCost(room, charge);

@@ -1,6 +1,7 @@
 #include "placement/search.h"
 
 #include <iterator>
+#include <ranges>
 #include <tuple>
 #include <utility>
 
@@ -119,30 +120,38 @@ std::expected<Arrangement, SearchFailure> Arrange(const Puzzle& puzzle, const Ro
   return Search(puzzle, groups, room, appraiser, budget).Run();
 }
 
-CardList CardsAdmitting(const Puzzle& puzzle, const Loads& loads, const Room& room) {
-  CardList admitting;
-  for (const std::size_t card : puzzle.cards) {
-    if (Admits(puzzle.node.cards[card], room.booked[card], puzzle.groups.front(), loads[card])) {
-      admitting.push_back(card);
-    }
-  }
-  return admitting;
+bool HasCardsFor(const Puzzle& puzzle, const Loads& loads, const Room& room) {
+  const Group& group = puzzle.groups.front();
+  std::size_t found = 0;
+  return std::ranges::any_of(puzzle.cards, [&](std::size_t card) {
+    return Admits(puzzle.node.cards[card], room.booked[card], group, loads[card]) && ++found == group.cards;
+  });
 }
 
-void KeepBest(CardList& cards, std::size_t count, const Loads& loads, const Room& room,
-              const Appraiser& appraiser) {
-  if (cards.size() <= count) return;
-  absl::InlinedVector<std::tuple<Bytes, double, std::size_t>, 8> options;
-  for (const std::size_t card : cards) {
-    options.emplace_back(loads[card].memory, appraiser.CardCost(room, card, loads[card]), card);
+CardList BestCardsFor(const Puzzle& puzzle, const Loads& loads, const Room& room,
+                      const Appraiser& appraiser) {
+  const Group& group = puzzle.groups.front();
+  CardList cards;
+  for (const std::size_t card : puzzle.cards) {
+    const bool repeats_the_last = group.cards == 1 && puzzle.cards_are_alike && !cards.empty() &&
+                                  room.booked[card] == room.booked[cards.back()];
+    if (!repeats_the_last && Admits(puzzle.node.cards[card], room.booked[card], group, loads[card])) {
+      cards.push_back(card);
+    }
   }
-  cards.resize(count);
-  if (count == 1) {
-    cards.front() = std::get<2>(*std::ranges::min_element(options));
-    return;
-  }
-  std::ranges::sort(options);
-  for (std::size_t i = 0; i < count; ++i) cards[i] = std::get<2>(options[i]);
+  if (cards.size() < group.cards) cards.clear();
+  if (cards.size() <= group.cards) return cards;
+
+  const auto rank = [&](std::size_t card) {
+    return std::tuple(loads[card].memory, appraiser.CardCost(room, card, loads[card]), card);
+  };
+  if (group.cards == 1) return {std::get<2>(std::ranges::min(cards | std::views::transform(rank)))};
+  absl::InlinedVector<decltype(rank(0)), 8> ranks;
+  for (const std::size_t card : cards) ranks.push_back(rank(card));
+  std::ranges::sort(ranks);
+  cards.resize(group.cards);
+  for (std::size_t i = 0; i < group.cards; ++i) cards[i] = std::get<2>(ranks[i]);
+  return cards;
 }
 
 }  // namespace gpuslice

@@ -26,6 +26,7 @@ struct Puzzle {
   const Node& node;
   std::vector<Group> groups;
   CardList cards;
+  bool cards_are_alike = false;  // In size and model.
 };
 
 // Finds healthy cards for every group at once. It takes the appraiser's choice for each group in turn,
@@ -34,11 +35,9 @@ struct Puzzle {
 std::expected<Arrangement, SearchFailure> Arrange(const Puzzle& puzzle, const Room& room,
                                                   const Appraiser& appraiser, SearchBudget& budget);
 
-// What Arrange comes to for a puzzle of one group, which most are, with no search and no allocation. `loads`
-// has the group's on each card. The first gives the cards that admit it, and the second keeps the best of
-// them.
-CardList CardsAdmitting(const Puzzle& puzzle, const Loads& loads, const Room& room);
-void KeepBest(CardList& cards, std::size_t count, const Loads& loads, const Room& room,
-              const Appraiser& appraiser);
+// These two are what Arrange comes to for a puzzle of one group, as most are, with no search and no
+// allocation. `loads` has the group's on each card. The second gives none if too few admit it.
+bool HasCardsFor(const Puzzle& puzzle, const Loads& loads, const Room& room);
+CardList BestCardsFor(const Puzzle& puzzle, const Loads& loads, const Room& room, const Appraiser& appraiser);
 
 }  // namespace gpuslice

@@ -36,14 +36,14 @@ Verdict Books::Filter(const Question& question, Time now) {
   Judge judge(pod, *policy_);
   BriefOnAllNodes(judge, pod, Holds::Counted::kOfKnownPods);
   Refusals refusals;
-  const std::vector<const Account*> accounts = ledger_.FindAccounts(question.nodes);
-  for (std::size_t i = 0; i < accounts.size(); ++i) {
-    if (const auto refusal = accounts[i] != nullptr ? judge.WhyNot(*accounts[i]) : kUnknownNode) {
-      refusals.Add(i, *refusal);
+  verdict.passed.reserve(question.nodes.size());
+  ledger_.ForEachAccount(question.nodes, [&](std::size_t node, const Account* account) {
+    if (const auto refusal = account != nullptr ? judge.WhyNot(*account) : kUnknownNode) {
+      refusals.Add(node, *refusal);
     } else {
-      verdict.passed.push_back(i);
+      verdict.passed.push_back(node);
     }
-  }
+  });
   if (verdict.passed.size() == 1) Hold(judge, question, verdict.passed.front(), now);
   refused_.erase(pod.uid);
   if (verdict.passed.empty()) refused_[pod.uid].since = now;
@@ -56,11 +56,10 @@ std::vector<int> Books::Prioritize(const Question& question, Time now) {
   CatchUp(now);
   Judge judge(question.pod, *policy_);
   BriefOnAllNodes(judge, question.pod, Holds::Counted::kOfLikelyPods);
-  std::vector<std::optional<double>> costs;
-  costs.reserve(question.nodes.size());
-  for (const Account* account : ledger_.FindAccounts(question.nodes)) {
-    costs.push_back(account != nullptr ? judge.Cost(*account) : std::nullopt);
-  }
+  std::vector<std::optional<double>> costs(question.nodes.size());
+  ledger_.ForEachAccount(question.nodes, [&](std::size_t node, const Account* account) {
+    if (account != nullptr) costs[node] = judge.Cost(*account);
+  });
   Scores scores = ScoresFor(question.nodes, costs);
   if (scores.best) Hold(judge, question, *scores.best, now);
   return std::move(scores.of_nodes);

@@ -25,7 +25,7 @@ class BooksTest : public testing::Test {
   }
 
   bool Passes(const Pod& pod, const std::string& node) {
-    return !books.Filter({pod, {node}}, now).passed.empty();
+    return !books.Filter({.pod = pod, .nodes = {node}}, now).passed.empty();
   }
 
   std::vector<std::string> Woken() {

@@ -36,40 +36,52 @@ void ReportAllAdrift(const Ledger& ledger) {
 }
 
 kube::Subscriber NodeSubscriber(Books& books) {
-  return kube::Subscribe<Node>(
-      ReadNode,
-      [&books](std::vector<Node> nodes, Revision, Time) {
-        books.WithLedger([&](Ledger& ledger) {
-          ledger.ReplaceNodes(std::move(nodes));
-          ReportAllAdrift(ledger);
-        });
-      },
-      [&books](Node node, Revision) {
-        books.WithLedger([&](Ledger& ledger) { ledger.PutNode(std::move(node)); });
-      },
-      [&books](const Node& node, Revision) {
-        books.WithLedger([&](Ledger& ledger) { ledger.RemoveNode(node.name); });
-      });
+  const auto put = [&books](const Json& object) {
+    Node node = ReadNode(object);
+    books.WithLedger([&](Ledger& ledger) { ledger.PutNode(std::move(node)); });
+  };
+  return {
+      .list_started = [&books] { books.WithLedger(&Ledger::BeginNodeList); },
+      .listed = put,
+      .list_ended =
+          [&books](Revision) {
+            books.WithLedger([](Ledger& ledger) {
+              ledger.EndNodeList();
+              ReportAllAdrift(ledger);
+            });
+          },
+      .put = [put](const Json& object, Revision) { put(object); },
+      .removed =
+          [&books](const Json& object, Revision) {
+            books.WithLedger([&](Ledger& ledger) { ledger.RemoveNode(TextAt(object, "metadata", "name")); });
+          }};
 }
 
 kube::Subscriber PodSubscriber(Books& books) {
-  return kube::Subscribe<Pod>(
-      ReadPod,
-      [&books](std::vector<Pod> pods, Revision revision, Time) {
-        books.WithLedger([&](Ledger& ledger) {
-          ledger.ReplacePods(std::move(pods), revision);
-          ReportAllAdrift(ledger);
-        });
-      },
-      [&books](const Pod& pod, Revision revision) {
-        books.WithLedger([&](Ledger& ledger) {
-          if (IsAdrift(ledger, &pod) && !IsAdrift(ledger, ledger.FindPod(pod.uid))) ReportAdrift(pod);
-          ledger.PutPod(pod, revision);
-        });
-      },
-      [&books](const Pod& pod, Revision revision) {
-        books.WithLedger([&](Ledger& ledger) { ledger.RemovePod(pod.uid, revision); });
-      });
+  const auto put = [&books](const Json& object, Revision revision) {
+    Pod pod = ReadPod(object);
+    books.WithLedger([&](Ledger& ledger) {
+      // Those of a list are reported when it ends.
+      if (revision != 0 && IsAdrift(ledger, &pod) && !IsAdrift(ledger, ledger.FindPod(pod.uid)))
+        ReportAdrift(pod);
+      ledger.PutPod(std::move(pod), revision);
+    });
+  };
+  return {.list_started = [&books] { books.WithLedger(&Ledger::BeginPodList); },
+          .listed = [put](const Json& object) { put(object, 0); },
+          .list_ended =
+              [&books](Revision revision) {
+                books.WithLedger([&](Ledger& ledger) {
+                  ledger.EndPodList(revision);
+                  ReportAllAdrift(ledger);
+                });
+              },
+          .put = put,
+          .removed =
+              [&books](const Json& object, Revision revision) {
+                books.WithLedger(
+                    [&](Ledger& ledger) { ledger.RemovePod(TextAt(object, "metadata", "uid"), revision); });
+              }};
 }
 
 kube::Subscriber WithdrawalSubscriber(Books& books) {

@@ -8,6 +8,8 @@
 namespace gpuslice::scheduler {
 namespace {
 
+constexpr std::size_t kNameSize = 40;  // A guess, by which room is reserved.
+
 // Replies name thousands of nodes, so they are written as text. This comes before each item or member.
 void Separate(std::string& json) {
   if (json.back() != '[' && json.back() != '{') json += ',';
@@ -87,7 +89,13 @@ Result<BindOrder> ReadBindOrder(const Json& document) {
 }
 
 std::string WriteVerdict(const NodeQuestion& question, const Verdict& verdict) {
+  std::size_t size = kNameSize * question.nodes.size();
+  for (const Rejection& rejection : verdict.rejections) {
+    size +=
+        rejection.nodes.size() * (kNameSize + rejection.message.size()) * (rejection.room_would_help ? 1 : 2);
+  }
   std::string json = "{";
+  json.reserve(size);
   AppendPassed(json, question, verdict);
   // A node in both maps counts as unresolvable, and clients that know only the first still get every reason.
   json += R"(,"FailedNodes":{)";
@@ -108,6 +116,7 @@ std::string WriteFilterError(const std::string& error) {
 
 std::string WriteScores(std::span<const std::string_view> nodes, std::span<const int> scores) {
   std::string json = "[";
+  json.reserve(2 * kNameSize * nodes.size());
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     Separate(json);
     json += R"({"Host":)";

@@ -16,10 +16,10 @@ std::vector<double> Thresholds(std::vector<double> costs) {
   auto end = costs.end();
   for (int step = kNextBest - 1; step > 0 && !costs.empty(); --step) {
     const double rank = std::pow(costs.size(), static_cast<double>(step) / kNextBest);
-    const auto last = costs.begin() + (static_cast<std::ptrdiff_t>(rank) - 1);
-    std::nth_element(costs.begin(), last, end);
-    thresholds.push_back(*last);
-    end = last + 1;
+    const auto nth = costs.begin() + (static_cast<std::ptrdiff_t>(rank) - 1);
+    std::nth_element(costs.begin(), nth, end);
+    thresholds.push_back(*nth);
+    end = nth + 1;
   }
   return thresholds;
 }

@@ -93,7 +93,8 @@ Result<> AddCopies(const std::string& name, const Template& made, bool is_bare,
   }
   if (DependsOnOtherPods(spec))
     workload.notes.push_back(name + ": pod affinity and topology spread are not simulated");
-  for (const std::string& warning : request->warnings) workload.notes.push_back(name + ": " + warning);
+  for (const std::string& warning : request->warnings)
+    workload.notes.push_back(std::format("{}: {}", name, warning));
   const auto shared_spec = std::make_shared<Json>(spec, boost::json::storage_ptr());
   for (std::int64_t copy = 0; copy < made.copies; ++copy) {
     workload.jobs.push_back(

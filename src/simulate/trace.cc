@@ -25,6 +25,23 @@ Host HostOf(Csv::Row& row) {
           .memory = MiB(row.Count("memory_mib", kMostMebibytes))};
 }
 
+// Without a spreadsheet's row of totals, which would pass for one more large node or pod.
+Result<> ForEachEntry(const Csv& csv, const std::string& name_column, Workload& workload,
+                      const std::function<void(Csv::Row&)>& read) {
+  double sum = 0;
+  return csv.ForEachRow([&](Csv::Row& row) {
+    const double millicores = row.Number("cpu_milli");
+    const std::string name = Lowercase(row.Text(name_column));
+    if (millicores > 0 && millicores == sum && (name.contains("total") || name.starts_with("sum"))) {
+      workload.notes.push_back(std::format(R"(the row "{}" adds up those above it, and is left out)",
+                                           Shorten(row.Text(name_column), 40)));
+      return;
+    }
+    sum += millicores;
+    read(row);
+  });
+}
+
 Bytes GpuMemoryOf(Csv::Row& row) {
   return row.Text(kGpuMemory).empty() ? Bytes() : MiB(row.Count(kGpuMemory, kMostMebibytes));
 }
@@ -67,7 +84,7 @@ Request RequestOf(Csv::Row& row, Selector::Match match) {
   std::string models = row.Text("gpu_spec");
   if (models.size() > 1024) row.Refuse("gpu_spec", "is over 1024 characters long; shorten it");
   std::ranges::replace(models, '|', ',');
-  std::set<std::string> distinct(std::from_range, SplitList(models));
+  const std::set<std::string> distinct(std::from_range, SplitList(models));
   if (!distinct.empty()) {
     request.selectors.push_back(
         {.annotation = "gpu_spec", .match = match, .values = {distinct.begin(), distinct.end()}});
@@ -83,7 +100,7 @@ Result<> AddNodeTable(const std::string& path, std::string_view text, Workload& 
   if (!csv) return std::unexpected(csv.error());
   std::set<std::string> names;
   for (const Machine& machine : workload.machines) names.insert(machine.node.name);
-  return csv->ForEachRow([&](Csv::Row& row) {
+  return ForEachEntry(*csv, "sn", workload, [&](Csv::Row& row) {
     workload.machines.push_back(MachineOf(row));
     if (!names.insert(row.Text("sn")).second) {
       row.Refuse("sn",
@@ -106,7 +123,7 @@ Result<> AddPodTable(const std::string& path, std::string_view text, bool timed,
   const Selector::Match match = std::ranges::all_of(workload.machines, &Machine::from_table)
                                     ? Selector::Match::kModel
                                     : Selector::Match::kModelWords;
-  return csv->ForEachRow([&](Csv::Row& row) {
+  return ForEachEntry(*csv, "name", workload, [&](Csv::Row& row) {
     Job& job = workload.jobs.emplace_back(Job{.name = NameIn(row, "name")});
     job.request = std::make_shared<Request>(RequestOf(row, match));
     if (timed) job.created = row.Number("creation_time");
