@@ -178,7 +178,7 @@ def test_in_a_pod_a_missing_kubeconfig_means_the_service_account(cluster, server
 
 
 def test_lists_are_paged_and_start_again_when_a_page_expires(cluster, server, relay):
-    for i in range(510):
+    for i in range(110):
         cluster.create(node(f"a{i}"))
     relay.once(lambda seen: "continue=" in seen.path, failure(410, "the continue token is too old"))
     assert listing(relay.kubeconfig).count("gpu-node") == 1

@@ -45,8 +45,11 @@ Result<std::vector<ListedPod>> ListKubeletPods(const std::string& socket) {
 }
 
 Result<Checkpoint> ReadCheckpoint(const std::string& device_plugin_folder) {
+  // It lists every device of the node, which can be hundreds of thousands, and only the resources matter.
   const auto checkpoint =
-      ReadFile(device_plugin_folder + "/kubelet_internal_checkpoint", 256).and_then(ParseJson);
+      ReadFile(device_plugin_folder + "/kubelet_internal_checkpoint", 256).and_then([](std::string text) {
+        return ParseJson(WithListsEmptied(std::move(text), "RegisteredDevices"));
+      });
   if (!checkpoint) return std::unexpected(checkpoint.error());
   if (!At(*checkpoint, "Data").is_object()) {
     return std::unexpected("the kubelet's checkpoint has an unknown format");

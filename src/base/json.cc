@@ -20,6 +20,25 @@ Result<Json> ParseJson(std::string_view text) {
   return value;
 }
 
+std::string WithListsEmptied(std::string text, std::string_view key) {
+  const std::size_t start = text.find('"' + std::string(key) + "\":{");
+  if (start == std::string::npos) return text;
+  std::size_t kept = start;
+  std::size_t next = start;
+  int lists = 0;
+  bool in_string = false;
+  for (bool escaped = false; next < text.size() && (in_string || lists > 0 || text[next] != '}'); ++next) {
+    const char c = text[next];
+    if (!in_string && c == ']') --lists;
+    if (lists == 0) text[kept++] = c;
+    if (!in_string && c == '[') ++lists;
+    if (c == '"' && !escaped) in_string = !in_string;
+    escaped = c == '\\' && !escaped;
+  }
+  text.erase(kept, next - kept);
+  return text;
+}
+
 std::string ToText(const Json& value) { return boost::json::serialize(value); }
 
 void AppendQuoted(std::string& json, std::string_view text) {

@@ -22,6 +22,10 @@ using JsonArray = boost::json::array;
 // of it goes, so copy strings out of it rather than keep values.
 Result<Json> ParseJson(std::string_view text);
 
+// JSON text without the items of the lists in the object under `key`, so that parsing it does not build them.
+// It takes the first such key, and only as Go writes it, with no spaces.
+std::string WithListsEmptied(std::string text, std::string_view key);
+
 std::string ToText(const Json& value);
 
 // Appends `text` as a JSON string, for a reply that is too large to build as a document first.

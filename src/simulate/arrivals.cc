@@ -10,27 +10,39 @@
 namespace gpuslice::simulate {
 namespace {
 
-// What pods ask for, in percent of the capacity. A fraction is taken of the mean card.
+// What pods ask for, in percent of the capacity. A fraction is taken of the mean card that the pod may use.
 class Scale {
  public:
   explicit Scale(const Workload& workload) : capacity_(CapacityOf(workload)) {
-    std::int64_t cards = 0;
     for (const Machine& machine : workload.machines) {
-      if (cards == 0) units_ = machine.node.units;
-      cards += std::ssize(machine.node.cards);
+      if (cards_.empty()) units_ = machine.node.units;
+      for (const Card& card : machine.node.cards) ++cards_[{.model = card.model, .size = card.size}];
     }
-    mean_card_ = Bytes(capacity_.count() / cards);
     for (const Pod& pod : workload.running) at_start_ += Of(pod.request);
   }
 
-  [[nodiscard]] Bytes Of(const Request& request) const { return TotalMemory(request, mean_card_, units_); }
+  [[nodiscard]] Bytes Of(const Request& request) const {
+    const Bytes allowed = MeanCard(request.selectors);
+    return TotalMemory(request, allowed > Bytes() ? allowed : MeanCard({}), units_);
+  }
   [[nodiscard]] double Percent(Bytes arrived) const {
     return 100 * Mebibytes(at_start_ + arrived) / Mebibytes(capacity_);
   }
 
  private:
+  [[nodiscard]] Bytes MeanCard(const std::vector<Selector>& selectors) const {
+    Bytes memory;
+    std::int64_t cards = 0;
+    for (const auto& [card, count] : cards_) {
+      if (!Allow(selectors, card)) continue;
+      memory += card.size * count;
+      cards += count;
+    }
+    return Bytes(memory.count() / std::max<std::int64_t>(cards, 1));
+  }
+
   Bytes capacity_;
-  Bytes mean_card_;
+  std::map<Card, std::int64_t> cards_;  // By model and size.
   Units units_;
   Bytes at_start_;
 };
