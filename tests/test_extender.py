@@ -106,7 +106,18 @@ def test_a_burst_fills_every_card_with_no_refused_bind(cluster, extender):
     assert "did not bind" not in extender.log()
 
 
-def test_a_waiting_pod_is_woken_when_the_watch_shows_room(cluster, start_extender, relay):
+def test_a_refused_pod_is_annotated_when_room_appears(cluster, extender):
+    """kube-scheduler has no part in this one: a retry of its own would make the annotation needless."""
+    cluster.create(agent_node("n", 16))
+    cluster.create(running("holder", 16, "n", card=0))
+    until_equal(lambda: extender.used("n"), [16])
+    assert not extender.fits(cluster.create(pod("waiter", 16, **BY_HAND)), "n")
+    assert "gpuslice.io/retry" not in cluster.annotations("waiter")
+    cluster.delete_pod("holder")
+    until(lambda: "gpuslice.io/retry" in cluster.annotations("waiter"))
+
+
+def test_a_waiting_pod_starts_although_the_watch_showed_room_late(cluster, start_extender, relay):
     extender = start_extender(KUBECONFIG=relay.kubeconfig, LOG_LEVEL="debug")
     cluster.create(agent_node("n", 16))
     cluster.create(running("holder", 16, "n", card=0))
@@ -116,9 +127,8 @@ def test_a_waiting_pod_is_woken_when_the_watch_shows_room(cluster, start_extende
     with relay.watches_late():
         refusals = extender.log().count("waiter fits 0")
         cluster.delete_pod("holder")
-        until(lambda: extender.log().count("waiter fits 0") > refusals, "kube-scheduler's one retry")
+        until(lambda: extender.log().count("waiter fits 0") > refusals, "a retry by kube-scheduler")
     assert cluster.bound_node("waiter") == "n"
-    until(lambda: "gpuslice.io/retry" in cluster.annotations("waiter"))
 
 
 def test_f17_filter_follows_the_nodes_current_cards(cluster, extender):
