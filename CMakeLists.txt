@@ -38,6 +38,7 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(CURL REQUIRED)
 find_package(GTest CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
@@ -48,7 +49,8 @@ find_path(CUDA_INCLUDE_DIR cuda.h PATH_SUFFIXES targets/x86_64-linux/include REQ
 enable_testing()
 include(cmake/folders.cmake)
 
-foreach(folder base model placement dialect kube http share limiter simgpu webhook scheduler agent simulate cli)
+foreach(folder base model placement dialect kube http share limiter simgpu webhook report scheduler agent simulate
+               diagnose cli)
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(bench)

@@ -105,6 +105,24 @@ dropIn:
   port: 32766
   # For a scheduler entry that names the node's address. Whoever can reach the port can then bind pods.
   listenOnAllAddresses: false
+  # Serve the extender's metrics at this port of the node's address. Default: 32763 with metrics.serviceMonitor.
+  metricsPort: 0
+
+statusPage:
+  # 0 turns it off. kubectl gpuslice dashboard reaches it on the scheduler's loopback.
+  port: 32764
+  # Open it to the pod network, behind the Service RELEASE-status. It has no login, and shows every GPU pod's name.
+  # With drop-in, it is then open at the control-plane nodes' own addresses.
+  listenOnAllAddresses: false
+
+metrics:
+  # These two need the Prometheus Operator: a ServiceMonitor, and a PrometheusRule with files/alerts.yaml.
+  serviceMonitor: false
+  alerts: false
+  # files/dashboard.json, in a ConfigMap that Grafana's sidecar loads.
+  dashboard: false
+  # For those three, where your Prometheus selects by label, such as {release: kube-prometheus-stack}.
+  labels: {}
 
 webhook:
   # It needs Kubernetes 1.28. Without it, GPU pods must give their own card count and schedulerName.

@@ -3,17 +3,18 @@
 import contextlib
 import json
 import os
+import subprocess
 
 import pytest
 
 from harness.chart import kubernetes_minor, render
-from harness.cluster import Cluster, write_kubeconfig
-from harness.limited import Container
-from harness.objects import MEM
+from harness.cluster import Cluster, tool, write_kubeconfig
+from harness.limited import DRIVER, STATE, Container
+from harness.objects import MEM, changed
 from harness.other_plugin import OtherPlugin
 from harness.programs import Agent, Extender
 from harness.relay import Relay
-from harness.waiting import until_equal
+from harness.waiting import until, until_equal
 
 
 @pytest.fixture(scope="session")
@@ -144,6 +145,42 @@ def chart_scheduler(cluster, cleanup, tmp_path):
         return {"schedulerName": "gpuslice"}
 
     return start
+
+
+@pytest.fixture
+def team(cluster, cleanup):
+    """A second namespace. It moves a pod's manifest there."""
+    tool(
+        "kubectl",
+        "apply",
+        "-f-",
+        given={"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team"}},
+    )
+    until(lambda: cluster.call("/api/v1/namespaces/team/serviceaccounts/default"))
+    cleanup.callback(cluster.call, "/api/v1/namespaces/team/pods?gracePeriodSeconds=0", "DELETE")
+    return lambda manifest: changed(manifest, "metadata", namespace="team")
+
+
+@pytest.fixture
+def take_memory(cluster, cleanup):
+    """Runs `fill` under a running pod's own limiter, on the cards of `agent`. It keeps its memory."""
+
+    def take(name, agent, *arguments):
+        card = cluster.card(name)
+        variables = {
+            "LD_PRELOAD": STATE / cluster.pod(name)["metadata"]["uid"] / "main/libgpuslice-limit.so",
+            "NVIDIA_VISIBLE_DEVICES": card,
+            "GPUSLICE_SIM_CARDS": agent.command[agent.command.index("--simulate") + 1],
+            "GPUSLICE_SIM_STATE": agent.variables["GPUSLICE_SIM_STATE"],
+        }
+        command = [DRIVER / "fill", *arguments, "then=wait"]
+        process = cleanup.enter_context(
+            subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True)
+        )
+        cleanup.callback(process.kill)
+        assert process.stdout.readline().startswith("got ")
+
+    return take
 
 
 @pytest.fixture

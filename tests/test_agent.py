@@ -34,6 +34,7 @@ def test_the_node_shows_each_card_and_every_resource(cluster, start_agent):
             {"uuid": uuid(1), "index": 1, "minor": 1, "model": "L4", "bytes": 23000 << 20, "healthy": True},
         ],
         "units": {MEM: "GiB"},
+        "agent": {"version": "0.1.0", "address": "127.0.0.1:32765"},
     }
     amounts = {name: cluster.allocatable(name) for name in (MEM, COUNT, GPUS, MEMORY, COMPUTE)}
     assert amounts == {MEM: "37", COUNT: "2", GPUS: "512", MEMORY: "38360Mi", COMPUTE: "200"}

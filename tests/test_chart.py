@@ -45,6 +45,7 @@ def test_kube_schedulers_image_and_configuration_follow_the_cluster(version, tag
         (["agent.deviceListStrategy=device-nodes"], "1.34.3", "set driverRoot"),
         (["scheduler.policy=fgd"], "1.34.3", "'adaptive', 'pack', 'spread'"),
         (["scheduler.routeOtherPods=true", "mode=drop-in"], "1.34.3", "set mode=own-scheduler"),
+        (["statusPage.port=32766"], "1.34.3", "change statusPage.port"),
         (["webhook.hostNetwork=true"], "1.34.3", "set webhook.port"),
     ],
 )
@@ -58,9 +59,18 @@ def test_what_cannot_work_is_refused(values, version, message):
     ("values", "policy"),
     [
         (["scheduler.policy=spread"], "spread"),
-        (["scheduler.policy=null", "scheduler.routeOtherPods=null"], "adaptive"),
+        (
+            [
+                "scheduler.policy=null",
+                "scheduler.routeOtherPods=null",
+                "statusPage=null",
+                "metrics=null",
+                "dropIn.metricsPort=null",
+            ],
+            "adaptive",
+        ),
     ],
-    ids=["chosen", "values kept from a release that had neither"],
+    ids=["chosen", "values kept from a release that lacked the newer ones"],
 )
 def test_the_policy_reaches_the_extender(values, policy):
     assert (

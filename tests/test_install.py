@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from harness import web
 from harness.chart import RELEASE, kubernetes_minor, packaged
 from harness.cluster import ROOT, tool
 from harness.objects import (
@@ -20,7 +21,8 @@ from harness.objects import (
     uuid,
     vgpu,
 )
-from harness.programs import make_driver_folder
+from harness.plugin import Doctor, explanations, status
+from harness.programs import dashboard, make_driver_folder
 from harness.waiting import until, until_equal
 
 needs_the_webhook = pytest.mark.skipif(kubernetes_minor() < 28, reason="matchConditions need Kubernetes 1.28")
@@ -155,6 +157,11 @@ def test_f21_drop_in_with_no_kube_proxy_and_only_the_control_plane_label(cluster
     until(lambda: not our_pods("scheduler"), "the extender to stop")
     cluster.create(pod("waiting", 6, **stock))
     cluster.event("waiting", "connection refused")
+    failing = [
+        ("scheduler", "error", "daemonset gpuslice/gpuslice-scheduler"),
+        ("extender-calls", "error", "pod default/waiting"),
+    ]
+    until_equal(lambda: Doctor().verdict, (1, failing))
     cluster.create(pod("plain", **stock))
     assert cluster.card("plain") == "all"
     cluster.patch_node(labels={role: ""})
@@ -201,3 +208,88 @@ def test_the_plain_manifests_apply_and_without_a_driver_the_agent_says_so(cluste
     cluster.create(pod("waiting", 4))
     until(lambda: "cannot load NVML" in (cluster.record() or {}).get("fault", ""))
     assert cluster.pod("waiting")["spec"]["schedulerName"] == "gpuslice"
+    assert "--set runtimeClassName=nvidia" in Doctor().finding("driver")["fix"]
+
+
+@needs_the_webhook
+def test_the_plugin_on_a_healthy_chart(cluster):
+    install("webhook.replicas=1")
+    cluster.create(pod("p", {MEMORY: "4Gi"}))
+    cluster.card("p")
+    doctor = Doctor("--canary")
+    assert (doctor.verdict, doctor.notes) == ((0, []), [])
+    assert "skipped" not in [check["outcome"] for check in doctor.checks.values()]
+    assert status()["nodes"][0]["cards"][0]["pods"][0]["usedBytes"] == 0, "through the agent's pod"
+    assert explanations("-f", "-", given=pod("next", {MEMORY: "4Gi"}))[0]["reason"] == "Fits"
+
+    (scheduler,) = our_pods("scheduler")
+    with dashboard() as (line, url):
+        assert scheduler["metadata"]["name"] in line
+        assert (
+            json.loads(web.call(url + "status.json")[1])["nodes"][0]["cards"][0]["pods"][0]["usedBytes"] == 0
+        )
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection((scheduler["status"]["podIP"], 32764))
+    for each in (scheduler, *our_pods("agent")):
+        assert "gpuslice_ready" in web.call(f"http://{each['status']['podIP']}:32765/metrics")[1]
+
+    install("webhook.replicas=1", "statusPage.listenOnAllAddresses=true")
+    endpoints = "/api/v1/namespaces/gpuslice/services/gpuslice-status:http/proxy/"
+    until(lambda: "<title>gpuslice</title>" in cluster.text(endpoints))
+
+
+@needs_the_webhook
+def test_doctor_finds_each_break_in_a_chart(cluster):
+    def broken_by(*command):
+        tool("kubectl", *IN_OURS, *command)
+        return until(lambda: (doctor := Doctor()).findings and doctor, "a finding")
+
+    def mended_by(command):
+        tool("sh", "-c", command)
+        until_equal(lambda: Doctor().verdict, (0, []))
+
+    cluster.patch_node(labels={"gpu": "yes"})
+    install("webhook.replicas=1", "agent.nodeSelector.gpu=yes")
+    until_equal(lambda: Doctor().verdict, (0, []))
+
+    doctor = broken_by("scale", "deployment", "gpuslice-scheduler", "--replicas=0")
+    assert doctor.verdict == (1, [("scheduler", "error", "deployment gpuslice/gpuslice-scheduler")])
+    until(lambda: not our_pods("scheduler"))
+    cluster.create(pod("p", {MEMORY: "4Gi"}))
+    assert explanations("p")[0]["cause"] == "its scheduler, gpuslice, has no ready pod"
+    mended_by(doctor.finding("scheduler")["fix"])
+    cluster.card("p")
+
+    doctor = broken_by("label", "node", "node1", "gpu-", "gpushare=true")
+    assert doctor.verdict == (1, [("agents", "error", "node node1")])
+    mended_by(doctor.finding("agents")["fix"])
+
+    no_pods = '-p=[{"op": "remove", "path": "/rules/2"}]'
+    rules = cluster.call("/apis/rbac.authorization.k8s.io/v1/clusterroles/gpuslice:agent")["rules"]
+    doctor = broken_by("patch", "clusterrole", "gpuslice:agent", "--type=json", no_pods)
+    assert (doctor.status, doctor.finding("roles")["problem"]) == (
+        1,
+        "the agent may not get pods, list pods, watch pods, patch pods",
+    )
+    cluster.call("/apis/rbac.authorization.k8s.io/v1/clusterroles/gpuslice:agent", "PATCH", {"rules": rules})
+    mended_by("true")
+
+    runtime = '-p={"spec": {"template": {"spec": {"runtimeClassName": "nvidia"}}}}'
+    tool("kubectl", *IN_OURS, "patch", "daemonset", "gpuslice-agent", runtime)
+    doctor = until(lambda: (it := Doctor()).checks["agents"]["findings"] and it, "the agent to go")
+    assert doctor.verdict == (
+        1,
+        [("agents", "error", "node node1"), ("runtime-class", "error", "runtimeclass nvidia")],
+    )
+    assert (
+        '"kind":"RuntimeClass"'
+        in tool(
+            "sh", "-c", doctor.finding("runtime-class")["fix"] + " --dry-run=server -o json | tr -d ' '"
+        ).stdout
+    )
+
+    tool("kubectl", *IN_OURS, "scale", "deployment", "gpuslice-webhook", "--replicas=0")
+    until_equal(
+        lambda: [each["problem"][:26] for each in Doctor().checks["webhook"]["findings"]],
+        ["it is scaled to 0", "GPU pods cannot be created"],
+    )

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.cluster import tool
-from harness.limited import COMPILER, CONTEXT, DRIVER, FILLED, KINDS, LIBRARY, ROUTES
+from harness.limited import COMPILER, CONTEXT, DRIVER, FILLED, KINDS, LIBRARY, ROUTES, STATE
 from harness.objects import (
     EVERY_SPELLING,
     MEM,
@@ -21,10 +21,10 @@ from harness.objects import (
     uuid,
     vgpu,
 )
+from harness.plugin import explain
 from harness.programs import run
 from harness.waiting import until, until_equal
 
-STATE = Path("/var/lib/kubelet/gpuslice/pods")
 MODE = "gpuslice.io/memory-limit"
 UNLIMITED = "got 15616 MiB on a card of 16384 MiB, then CUDA_ERROR_OUT_OF_MEMORY\n"
 RESTRICTED = {
@@ -290,3 +290,16 @@ def test_a_container_whose_files_cannot_be_written_never_starts_unlimited(cluste
     start_agent("T4:16Gi", "--state-dir", tmp_path / "file/state")
     cluster.create(gpu_pod("stopped", ours("4Gi")))
     assert "check the agent's --state-dir" in cluster.admission_failure("stopped")
+
+
+def test_explain_says_that_a_pod_crashed_on_its_limit(cluster, start_agent):
+    start_agent("T4:16Gi")
+    crashing = gpu_pod("crashed", ours("2Gi"), "fill; exit 1")
+    crashing["spec"]["restartPolicy"] = "Never"
+    cluster.create(crashing)
+    cluster.event("crashed", "was refused")
+    until_equal(lambda: cluster.pod("crashed")["status"]["phase"], "Failed")
+    explanation = explain(cluster, "crashed")
+    assert explanation["reason"] == "HitLimit"
+    assert explanation["cause"].endswith(f"because its share of {uuid(0)} is 2 GiB")
+    assert "exit code 1" in explanation["notes"][0]

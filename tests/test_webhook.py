@@ -25,6 +25,7 @@ from harness.objects import (
     pod,
     vgpu,
 )
+from harness.plugin import Doctor
 from harness.programs import Program
 from harness.waiting import until, until_equal
 
@@ -230,12 +231,24 @@ def test_f14_an_untrusted_certificate_stops_only_gpu_pods_and_a_new_one_is_picke
     until(lambda: 'failed calling webhook "gpu-pods.gpuslice.io"' in try_pod(pod("gpu", 4)).stderr)
     assert "x509" in try_pod(pod("gpu", 4)).stderr
     cluster.create(pod("plain", **BY_HAND))
+    distrusted = Doctor().finding("webhook")
+    assert (distrusted["severity"], "x509" in distrusted["problem"], "caBundle" in distrusted["fix"]) == (
+        "error",
+        True,
+        True,
+    )
 
     certificate.write_bytes(trusted.read_bytes())
     until(lambda: "the key does not belong to the certificate" in webhook.log())
     assert "x509" in try_pod(pod("gpu", 4)).stderr, "half a renewal must leave the old pair in place"
     key.write_bytes(trusted_key.read_bytes())
     until(lambda: is_routed(pod("gpu", 4)))
+
+
+def test_doctor_warns_of_a_certificate_that_is_about_to_expire(cluster, serve):
+    serve(flags=["--webhook-cert-lifetime", 5 * 24 * 3600 - 3600])
+    expiring = Doctor().finding("webhook")
+    assert (expiring["severity"], expiring["problem"]) == ("warning", "its certificate expires within 5 days")
 
 
 def test_f14_replicas_renew_their_own_certificate_with_no_failed_call(cluster, serve, start_webhook, port):

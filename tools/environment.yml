@@ -17,6 +17,8 @@ dependencies:
   - libabseil
   - yaml-cpp=0.8
   - cli11=2
+  - prometheus-cpp=1.3
+  - libiconv
   - gtest=1.17
   - gmock=1.17
   - cuda-nvml-dev=13
@@ -40,3 +42,6 @@ dependencies:
   - grpcio
   - ruff
   - mypy
+  - selenium
+  - biome=2
+  - typescript=5

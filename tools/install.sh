@@ -66,17 +66,36 @@ use_chosen_kubernetes() {
   export PATH=$cache/kubernetes-$version/bin:$PATH
 }
 
-# Unpacks a Debian package into $cache/debian, with package lists of its own so that apt's stay as they are.
-unpack_debian() {
+# apt-get with package lists and downloads of its own, so that the system's stay as they are.
+private_apt() {
   local state=$cache/apt
-  local apt=(apt-get -qq -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state/cache"
-    -o "APT::Sandbox::User=$(id -un)")
   mkdir -p "$state/lists/partial" "$state/cache/archives/partial"
+  apt-get -qq -o "Dir::State::Lists=$state/lists" -o "Dir::Cache=$state/cache" -o Debug::NoLocking=true \
+    -o "APT::Sandbox::User=$(id -un)" "$@"
+}
+
+# Unpacks a Debian package into $cache/debian.
+unpack_debian() {
   echo "Unpacking Debian's $1 into $cache/debian..."
   (
     flock 9
-    cd "$state" && rm -f ./*.deb && "${apt[@]}" update && "${apt[@]}" download "$1" &&
+    private_apt update && cd "$cache/apt" && rm -f ./*.deb && private_apt download "$1" &&
       dpkg-deb -x ./*.deb "$cache/debian"
+  ) 9>"$cache/lock"
+}
+
+# unpack_with_needs FOLDER PACKAGE...: those packages, and whatever they need that the system lacks.
+unpack_with_needs() {
+  local folder=$1 package archives=$cache/apt/cache/archives
+  shift
+  echo "Unpacking Debian's $* into $folder..."
+  (
+    flock 9
+    rm -rf "$folder" "$archives"/*.deb
+    private_apt update &&
+      private_apt install --yes --download-only --reinstall --no-install-recommends "$@" >/dev/null || exit
+    for package in "$archives"/*.deb; do dpkg-deb -x "$package" "$folder" || exit; done
+    rm "$archives"/*.deb
   ) 9>"$cache/lock"
 }
 
@@ -93,6 +112,23 @@ use_musl() {
     die "the tests need Debian's musl and musl-dev packages; run them where apt-get can download those"
   ln -sf "$cache/debian/lib/x86_64-linux-musl/libc.so" "$GPUSLICE_MUSL/libc.so"
   touch "$GPUSLICE_MUSL/.complete"
+}
+
+# conda-forge's Prometheus has no promtool.
+use_prometheus() {
+  export PATH=$cache/debian/usr/bin:$PATH
+  [ -x "$cache/debian/usr/bin/promtool" ] || { type -P apt-get >/dev/null && unpack_debian prometheus; } ||
+    die "the tests need Debian's prometheus package; run them where apt-get can download it"
+}
+
+# The status page is tested in Debian's Chromium, which tests/harness/browser.py starts from this folder.
+use_browser() {
+  export GPUSLICE_BROWSER=$cache/browser
+  [ ! -e "$GPUSLICE_BROWSER/.complete" ] || return 0
+  { type -P apt-get >/dev/null &&
+    unpack_with_needs "$GPUSLICE_BROWSER" chromium chromium-common chromium-driver fonts-dejavu-core; } ||
+    die "the tests need Debian's chromium package; run them where apt-get can download it"
+  touch "$GPUSLICE_BROWSER/.complete"
 }
 
 # Adds what a kubelet needs and conda-forge lacks. Where that fails, tools/cluster runs without a kubelet.

@@ -37,6 +37,8 @@ run_cluster_tests() {
   local status=0
   use_cluster_programs
   use_musl
+  use_prometheus
+  use_browser
   package build/dist
   rm -rf build/cluster.xml build/cluster-logs
   cluster=$(mktemp -u -t gpuslice-test.XXXXXX)

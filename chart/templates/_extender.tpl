@@ -56,13 +56,42 @@ profiles:
 
 {{- define "gpuslice.othersScheduler" }}{{ .Values.scheduler.name }}-others{{ end }}
 
+{{/* An upgrade with --reuse-values lacks the values that are newer than the release, so those have defaults here. */}}
+{{- define "gpuslice.statusPort" }}{{ dig "statusPage" "port" 32764 .Values.AsMap | int }}{{ end }}
+
+{{- define "gpuslice.statusIsOpen" -}}
+{{- if and (dig "statusPage" "listenOnAllAddresses" false .Values.AsMap) (ne (include "gpuslice.statusPort" .) "0") }}true{{ end }}
+{{- end }}
+
+{{/* Where the extender serves its metrics apart from bind. 0 for nowhere. */}}
+{{- define "gpuslice.metricsPort" -}}
+{{- if not (include "gpuslice.isDropIn" .) }}32765
+{{- else }}{{ .Values.dropIn.metricsPort | default (ternary 32763 0 (dig "metrics" "serviceMonitor" false .Values.AsMap)) | int }}
+{{- end }}
+{{- end }}
+
 {{/* Takes (list . FLAGS PROBE). */}}
 {{- define "gpuslice.extenderContainer" -}}
 {{- $root := first . -}}
 - name: extender
   {{- include "gpuslice.image" $root | nindent 2 }}
-  {{- /* An upgrade with --reuse-values lacks the values that are newer than the release. */}}
-  command: {{ concat (list "gpuslice-scheduler") (index . 1) (list (print "--policy=" ($root.Values.scheduler.policy | default "adaptive"))) | toJson }}
+  {{- $metricsPort := include "gpuslice.metricsPort" $root }}
+  command:
+    - gpuslice-scheduler
+    {{- range index . 1 }}
+    - {{ quote . }}
+    {{- end }}
+    - --policy={{ $root.Values.scheduler.policy | default "adaptive" }}
+    - --status-port={{ include "gpuslice.statusPort" $root }}
+    {{- if include "gpuslice.statusIsOpen" $root }}
+    - --status-address=0.0.0.0
+    {{- end }}
+    {{- if ne $metricsPort "0" }}
+    - --health-address=$(POD_IP)
+    - --health-port={{ $metricsPort }}
+  ports:
+    - {name: metrics, containerPort: {{ $metricsPort }}}
+    {{- end }}
   env: {{- include "gpuslice.env" $root | nindent 4 }}
   {{- include "gpuslice.probes" (last .) | nindent 2 }}
   resources: {{ toJson $root.Values.scheduler.resources }}

@@ -57,6 +57,8 @@ spec:
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
             {{- end }}
+          ports:
+            - {name: metrics, containerPort: 32765}
           {{- include "gpuslice.probes" (dict "port" 32765) | nindent 10 }}
           terminationMessagePath: /termination-log # The default is in /dev, which may be the host's.
           resources: {{ toJson $agent.resources }}

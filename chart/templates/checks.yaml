@@ -15,6 +15,11 @@
 {{- if and .Values.webhook.hostNetwork (eq (int .Values.webhook.port) 10250) }}
 {{- fail "with webhook.hostNetwork, port 10250 is the kubelet's; set webhook.port to a free one, such as 9443" }}
 {{- end }}
+{{- $bindPort := ternary (int .Values.dropIn.port | toString) "32766" (eq .Values.mode "drop-in") }}
+{{- $ports := without (list $bindPort (include "gpuslice.statusPort" .) (include "gpuslice.metricsPort" .)) "0" }}
+{{- if ne (len $ports) (len (uniq $ports)) }}
+{{- fail (print "the extender's ports for bind, the status page and metrics must differ, and are " (join ", " $ports) "; change statusPage.port or dropIn.metricsPort") }}
+{{- end }}
 {{- if and .Values.scheduler.routeOtherPods (or (include "gpuslice.isDropIn" .) (not .Values.webhook.enabled)) }}
 {{- fail "scheduler.routeOtherPods needs the chart's scheduler and its webhook; set mode=own-scheduler and webhook.enabled=true, or turn it off" }}
 {{- end }}

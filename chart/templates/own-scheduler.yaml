@@ -24,8 +24,8 @@ spec:
       {{- include "gpuslice.nodeSelector" .Values.scheduler.nodeSelector | nindent 6 }}
       {{- include "gpuslice.apart" $it | nindent 6 }}
       containers:
-        # It listens on the pod's loopback, so only its probes can be reached from outside.
-        {{- include "gpuslice.extenderContainer" (list . (list "--health-address=$(POD_IP)" "--health-port=32765") (dict "port" 32765)) | nindent 8 }}
+        # It listens on the pod's loopback, so only its probes and metrics can be reached from outside.
+        {{- include "gpuslice.extenderContainer" (list . (list) (dict "port" 32765)) | nindent 8 }}
         - name: kube-scheduler
           image: {{ include "gpuslice.imageName" (list .Values.kubeScheduler.image (include "gpuslice.kubeVersion" .)) }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}

@@ -31,7 +31,7 @@ Claims ClaimsOfOthers(const std::string& uid, const Node& node, const Pods& pods
 }
 
 std::unexpected<Refusal> Flawed(std::string flaw) {
-  return Refuse(Refusal::Cause::kFlawedRequest, std::move(flaw));
+  return std::unexpected(RefusalOf(Refusal::Cause::kFlawedRequest, std::move(flaw)));
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const 
     return Decision{.placement = *located};
   }
   if (PlacedByVolcano(pod)) {
-    return located ? Refuse(Refusal::Cause::kVolcanosCardFull)
+    return located ? std::unexpected(RefusalOf(Refusal::Cause::kVolcanosCardFull))
                    : Flawed(
                          "Volcano's annotations do not name a card of this node for each of its containers; "
                          "create it again");

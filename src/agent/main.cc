@@ -1,13 +1,14 @@
 #include <format>
 #include <iostream>
 
+#include "agent/monitor.h"
 #include "agent/node_publisher.h"
 #include "agent/program.h"
 #include "agent/service.h"
 #include "base/flags.h"
 #include "base/text.h"
 #include "base/threads.h"
-#include "http/health.h"
+#include "base/version.h"
 
 namespace gpuslice::agent {
 namespace {
@@ -45,34 +46,14 @@ int ListUsage(const std::string& folder) {
   return 0;
 }
 
-// /healthz and /readyz. The agent works without them, so a port that is taken only draws a warning.
-class Health {
- public:
-  explicit Health(const Settings& settings) {
-    server_ = http::ServeProbes(settings.health_address, settings.health_port, [this] {
-      const std::scoped_lock lock(mutex_);
-      return why_not_ready_;
-    });
-    if (!server_) log::Warn(server_.error() + "; going on without /readyz, which --health-port can move");
-  }
-
-  void Set(std::string why_not_ready) {
-    const std::scoped_lock lock(mutex_);
-    why_not_ready_ = std::move(why_not_ready);
-  }
-
- private:
-  std::mutex mutex_;
-  std::string why_not_ready_ = "starting";
-  Result<std::unique_ptr<http::Server>> server_;
-};
-
-Node NodeWith(const Settings& settings, std::vector<Card> cards) {
+Node NodeWith(const Settings& settings, const Monitor& monitor, std::vector<Card> cards) {
   return {.name = settings.node_name,
           .cards = std::move(cards),
           .units = settings.units,
           .has_agent = true,
-          .spellings = settings.spellings};
+          .spellings = settings.spellings,
+          .agent_version = std::string(Version()),
+          .agent_address = monitor.Address()};
 }
 
 // An API server that is down must not hold registration up for long: the kubelet may need it to restart pods.
@@ -105,7 +86,7 @@ Result<Inheritance> TakeOver(const Settings& settings, const std::shared_ptr<kub
 }
 
 // Returns none if the agent is told to stop first.
-std::optional<Discovery> WaitForCards(const Settings& settings, NodePublisher& publisher, Health& health) {
+std::optional<Discovery> WaitForCards(const Settings& settings, NodePublisher& publisher, Monitor& monitor) {
   log::RecurringProblem trouble("the driver works now");
   while (true) {
     Result<Discovery> found = DiscoverCards(settings.discovery);
@@ -114,8 +95,8 @@ std::optional<Discovery> WaitForCards(const Settings& settings, NodePublisher& p
       return std::move(*found);
     }
     trouble.Report("not ready, and trying again every 2 s: " + found.error());
-    health.Set(found.error());
-    Node node = NodeWith(settings, {});
+    monitor.SetWhyNotReady(found.error());
+    Node node = NodeWith(settings, monitor, {});
     node.fault = found.error();
     publisher.Publish({.node = std::move(node)});
     if (WaitForShutdown(2s)) return std::nullopt;
@@ -124,14 +105,14 @@ std::optional<Discovery> WaitForCards(const Settings& settings, NodePublisher& p
 
 int Serve(const Settings& settings, kube::Config config) {
   const auto login = std::make_shared<kube::Login>(std::move(config));
-  Health health(settings);
+  Monitor monitor(settings);
   NodePublisher publisher(login, settings.node_name);
-  const std::optional<Discovery> found = WaitForCards(settings, publisher, health);
+  const std::optional<Discovery> found = WaitForCards(settings, publisher, monitor);
   if (!found) return 0;
   for (const Card& card : found->cards) log::Info(Describe(card));
   for (const std::string& line : found->left_out) log::Warn(line);
 
-  const Node node = NodeWith(settings, found->cards);
+  const Node node = NodeWith(settings, monitor, found->cards);
   if (!WaitBriefly([&] { return publisher.Seen().has_value(); })) return 0;
   auto offers = CheckKubelet(publisher.Seen().value_or(SeenNode{}).kubelet_version)
                     .and_then([&] { return TakeOver(settings, login, node); })
@@ -143,10 +124,12 @@ int Serve(const Settings& settings, kube::Config config) {
   // first.
   publisher.Publish(PublicationOf(node, settings.sharers_per_card, offers->oversized));
   if (!WaitBriefly([&] { return publisher.WhyNotPublished().empty(); })) return 0;
-  Service service(settings, login, publisher, node, std::move(*offers));
+  const auto state = std::make_shared<NodeState>(node);
+  Service service(settings, login, publisher, *state, std::move(*offers));
   if (!WaitBriefly([&] { return service.KnowsNamespaces(); })) return 0;
+  monitor.Show(state);
   while (true) {
-    health.Set(service.Tend().error_or(publisher.WhyNotPublished()));
+    monitor.SetWhyNotReady(service.Tend().error_or(publisher.WhyNotPublished()));
     if (WaitForShutdown(100ms)) return 0;
   }
 }

@@ -70,14 +70,36 @@ class Library {
   std::shared_ptr<void> handle_;
 };
 
-Result<Bytes> UsableMemory(const Library& nvml, nvmlDevice_t device, const DiscoveryOptions& options) {
-  nvmlMemory_v2_t memory{.version = nvmlMemory_v2};
+nvmlReturn_t ReadMemory(const Library& nvml, nvmlDevice_t device, nvmlMemory_v2_t& memory) {
+  memory = {.version = nvmlMemory_v2};
   nvmlReturn_t result = NVML_CALL(nvml, nvmlDeviceGetMemoryInfo_v2, device, &memory);
   if (result == NVML_ERROR_FUNCTION_NOT_FOUND) {  // Drivers before 510 do not tell their reserve.
     nvmlMemory_t plain{};
     result = NVML_CALL(nvml, nvmlDeviceGetMemoryInfo, device, &plain);
     memory.total = plain.total;
+    memory.used = plain.used;
   }
+  return result;
+}
+
+UsedMemory ReadUsedMemory(const Library& nvml, const std::vector<Card>& cards) {
+  UsedMemory used;
+  if (NVML_CALL(nvml, nvmlInit_v2) != NVML_SUCCESS) return used;
+  for (const Card& card : cards) {
+    nvmlDevice_t device = nullptr;
+    nvmlMemory_v2_t memory{};
+    if (NVML_CALL(nvml, nvmlDeviceGetHandleByUUID, card.id.c_str(), &device) != NVML_SUCCESS) continue;
+    const nvmlReturn_t result = ReadMemory(nvml, device, memory);
+    if (result == NVML_SUCCESS) used[card.id] = Bytes(static_cast<std::int64_t>(memory.used));
+    if (result == NVML_ERROR_NOT_SUPPORTED) used[card.id] = std::nullopt;
+  }
+  static_cast<void>(NVML_CALL(nvml, nvmlShutdown));
+  return used;
+}
+
+Result<Bytes> UsableMemory(const Library& nvml, nvmlDevice_t device, const DiscoveryOptions& options) {
+  nvmlMemory_v2_t memory{};
+  const nvmlReturn_t result = ReadMemory(nvml, device, memory);
   if (options.counts_total) memory.reserved = 0;
   if (result == NVML_SUCCESS) return Bytes(static_cast<std::int64_t>(memory.total - memory.reserved));
   if (result != NVML_ERROR_NOT_SUPPORTED) {
@@ -160,6 +182,14 @@ Result<Discovery> DiscoverCards(const DiscoveryOptions& options) {
   Result<Discovery> found = ReadCards(*nvml, options);
   static_cast<void>(NVML_CALL(*nvml, nvmlShutdown));  // The cards are read; a failure here changes nothing.
   return found;
+}
+
+std::function<UsedMemory()> MemoryMeter(DiscoveryOptions options, std::vector<Card> cards) {
+  return [options = std::move(options), cards = std::move(cards),
+          nvml = Result<Library>(std::unexpect)]() mutable {
+    if (!nvml) nvml = Library::Open(options);
+    return nvml ? ReadUsedMemory(*nvml, cards) : UsedMemory();
+  };
 }
 
 }  // namespace gpuslice::agent

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <functional>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,5 +28,12 @@ struct Discovery {
 // since. A card's size is what programs can use: its total less the driver's own reserve. Fails if there is
 // no card to offer.
 Result<Discovery> DiscoverCards(const DiscoveryOptions& options);
+
+// By UUID, for the cards that answer. One that does not report its memory has no figure.
+using UsedMemory = std::map<std::string, std::optional<Bytes>>;
+
+// Each call starts NVML and shuts it down, so that no device stays open and the driver can be unloaded. That
+// can take seconds. Call it from one thread.
+std::function<UsedMemory()> MemoryMeter(DiscoveryOptions options, std::vector<Card> cards);
 
 }  // namespace gpuslice::agent

@@ -33,8 +33,7 @@ Offers OffersFor(const Node& node, int sharers_per_card, const Inheritance& inhe
   for (DeviceResource& resource : DeviceResourcesOf(node, sharers_per_card)) {
     const auto found = inheritance.held.find(resource.name);
     const std::set<std::string>& held = found != inheritance.held.end() ? found->second : none;
-    std::int64_t amount = 0;
-    for (const Card& card : node.cards) amount += resource.count(card);
+    const std::int64_t amount = resource.CountOn(node);
 
     DeviceList ids;
     ListIds(resource, node, static_cast<std::size_t>(amount), held, ids);

@@ -12,11 +12,11 @@ namespace gpuslice::agent {
 using namespace std::chrono_literals;
 
 Service::Service(const Settings& settings, const std::shared_ptr<kube::Login>& login,
-                 NodePublisher& publisher, const Node& node, Offers offers)
+                 NodePublisher& publisher, NodeState& state, Offers offers)
     : settings_(settings),
       publisher_(publisher),
       oversized_(std::move(offers.oversized)),
-      state_(node),
+      state_(state),
       client_(login),
       warden_(settings.confinement, login, state_, publisher, client_),
       allocator_(state_, client_, settings.pod_resources_socket,
@@ -39,7 +39,7 @@ Service::Service(const Settings& settings, const std::shared_ptr<kube::Login>& l
         DevicePlugin::Handlers{.allocate = std::bind_front(&Allocator::Allocate, &allocator_),
                                .before_registering = recover});
   }
-  watcher_.emplace(login, kube::PodsOnNode(node.name), kWatchLength, state_.Subscriber());
+  watcher_.emplace(login, kube::PodsOnNode(state.node().name), kWatchLength, state_.Subscriber());
   keeper_thread_ = Repeat(100ms, [this] {
     keeper_.Tick();
     volcano_.Tick();

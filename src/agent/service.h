@@ -13,7 +13,7 @@ namespace gpuslice::agent {
 class Service {
  public:
   Service(const Settings& settings, const std::shared_ptr<kube::Login>& login, NodePublisher& publisher,
-          const Node& node, Offers offers);
+          NodeState& state, Offers offers);
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
   ~Service();
@@ -37,7 +37,7 @@ class Service {
   NodePublisher& publisher_;
   std::vector<Oversized> oversized_;
   Time next_move_;
-  NodeState state_;
+  NodeState& state_;
   kube::Client client_;
   Warden warden_;
   Allocator allocator_;

@@ -191,7 +191,8 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
   flags.Text("--pod-resources-socket", settings.pod_resources_socket, "The kubelet's PodResources socket.");
   flags.Number("--allocate-timeout", settings.allocate_seconds, 1, 60,
                "Seconds to keep trying before a pod fails admission.");
-  flags.Text("--health-address", settings.health_address, "IP address of /healthz and /readyz.");
+  flags.Text("--health-address", settings.health_address,
+             "IP address of /healthz, /readyz, /metrics and /usage.");
   flags.Number("--health-port", settings.health_port, 0, 65535, "Their port. 0 turns them off.");
   flags.Text("--log-level", typed.log_level, "debug, info, warn or error.", "LOG_LEVEL");
   const CommandLine line = TranslateGpushareCommand({argv, static_cast<std::size_t>(argc)});

@@ -3,11 +3,36 @@
 #include <CLI/CLI.hpp>
 
 #include <iostream>
+#include <set>
+#include <span>
 
 #include "base/text.h"
 #include "base/version.h"
 
 namespace gpuslice {
+namespace {
+
+const CLI::Option* FindFlag(const CLI::App& command, const CLI::App& program, const std::string& flag) {
+  if (!flag.starts_with('-')) return nullptr;
+  const CLI::Option* option = command.get_option_no_throw(flag);
+  return option != nullptr ? option : program.get_option_no_throw(flag);
+}
+
+void AddNextWords(const CLI::App& command, const CLI::App& program, bool wants_flag,
+                  Flags::Completion& completion) {
+  for (const CLI::App* app : std::set{&command, &program}) {
+    for (const CLI::Option* option : app->get_options()) {
+      if (wants_flag && !option->get_positional()) completion.words.push_back(option->get_name());
+      if (!wants_flag && option->get_positional()) completion.wanted = option->get_name();
+    }
+  }
+  std::ranges::sort(completion.words);
+  completion.words.erase(std::ranges::unique(completion.words).begin(), completion.words.end());
+  if (wants_flag) return;
+  for (const CLI::App* next : command.get_subcommands({})) completion.words.push_back(next->get_name());
+}
+
+}  // namespace
 
 Flags::Flags(const std::string& program, const std::string& description)
     : app_(std::make_shared<CLI::App>(description, program)) {
@@ -80,6 +105,32 @@ std::optional<int> Flags::Parse(int argc, const char* const* argv) {
 bool Flags::WasChosen() const { return app_->parsed(); }
 
 bool Flags::Given(const std::string& name) const { return app_->count(name) > 0; }
+
+Flags::Completion Flags::Complete(const std::vector<std::string>& typed) const {
+  Completion completion;
+  const CLI::App* command = app_.get();
+  const CLI::Option* open = nullptr;  // The flag that still lacks its value.
+  for (const std::string& word : std::span(typed).first(typed.size() - 1)) {
+    const std::string flag = word.substr(0, word.find('='));
+    if (const CLI::Option* option = std::exchange(open, nullptr)) {
+      completion.given[option->get_name()] = word;
+    } else if (const CLI::App* chosen = app_->get_subcommand_no_throw(word);
+               chosen != nullptr && command == app_.get()) {
+      command = chosen;
+    } else if (const CLI::Option* named = FindFlag(*command, *app_, flag); named != nullptr && flag != word) {
+      completion.given[named->get_name()] = word.substr(flag.size() + 1);
+    } else if (named != nullptr && named->get_expected_min() > 0) {
+      open = named;
+    }
+  }
+  if (open != nullptr) {
+    completion.wanted = open->get_name();
+    if (open->get_type_name().contains('|')) completion.words = Split(open->get_type_name(), '|');
+  } else {
+    AddNextWords(*command, *app_, typed.back().starts_with('-'), completion);
+  }
+  return completion;
+}
 
 int RefuseSettings(std::string_view program, std::string_view mistake) {
   std::cerr << program << ": " << Printable(mistake) << '\n';

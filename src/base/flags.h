@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -41,6 +42,14 @@ class Flags {
 
   // Whether Parse met the flag, even with an empty value.
   [[nodiscard]] bool Given(const std::string& name) const;
+
+  struct Completion {
+    std::vector<std::string> words;  // Commands, flags or choices that can stand last.
+    std::string wanted;  // Else the flag or positional argument whose value that is, such as "--context".
+    std::map<std::string, std::string> given;  // The flags before it, by their long names.
+  };
+  // For a shell. `typed` lacks the program's name, and its last word is the one being typed.
+  [[nodiscard]] Completion Complete(const std::vector<std::string>& typed) const;
 
  private:
   explicit Flags(std::shared_ptr<CLI::App> app) : app_(std::move(app)) {}

@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <absl/strings/str_format.h>
 #include <boost/json/monotonic_resource.hpp>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
@@ -9,6 +10,27 @@
 #include "base/text.h"
 
 namespace gpuslice {
+namespace {
+
+// Copies the JSON string that starts at `start`, and returns the position of its closing quote.
+std::size_t AppendSafeString(std::string& text, const std::string& json, std::size_t start) {
+  text += '"';
+  std::size_t i = start + 1;
+  for (; json[i] != '"'; ++i) {
+    const auto next = static_cast<unsigned char>(json[i + 1]);
+    if (json[i] == '\xC2' && (next & 0xE0) == 0x80) {
+      text += absl::StrFormat("\\u%04x", next);
+      ++i;
+    } else {
+      if (json[i] == '\\') text += json[i++];
+      text += json[i];
+    }
+  }
+  text += '"';
+  return i;
+}
+
+}  // namespace
 
 Result<Json> ParseJson(std::string_view text) {
   boost::json::parse_options options;
@@ -40,6 +62,32 @@ std::string WithListsEmptied(std::string text, std::string_view key) {
 }
 
 std::string ToText(const Json& value) { return boost::json::serialize(value); }
+
+std::string ToIndentedText(const Json& value) {
+  const std::string compact = ToText(value);
+  std::string text;
+  std::size_t depth = 0;
+  const auto new_line = [&] { text += '\n' + std::string(4 * depth, ' '); };
+  for (std::size_t i = 0; i < compact.size(); ++i) {
+    const char c = compact[i];
+    if (c == '"') {
+      i = AppendSafeString(text, compact, i);
+    } else if ((c == '{' || c == '[') && compact[i + 1] != '}' && compact[i + 1] != ']') {
+      text += c;
+      ++depth;
+      new_line();
+    } else if ((c == '}' || c == ']') && compact[i - 1] != '{' && compact[i - 1] != '[') {
+      --depth;
+      new_line();
+      text += c;
+    } else {
+      text += c;
+      if (c == ':') text += ' ';
+      if (c == ',') new_line();
+    }
+  }
+  return text + '\n';
+}
 
 void AppendQuoted(std::string& json, std::string_view text) {
   const auto needs_escape = [](char c) {

@@ -28,6 +28,9 @@ std::string WithListsEmptied(std::string text, std::string_view key);
 
 std::string ToText(const Json& value);
 
+// Indented as kubectl prints it, with the control characters that a terminal would obey escaped.
+std::string ToIndentedText(const Json& value);
+
 // Appends `text` as a JSON string, for a reply that is too large to build as a document first.
 void AppendQuoted(std::string& json, std::string_view text);
 

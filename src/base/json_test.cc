@@ -18,5 +18,17 @@ TEST(Json, AppendedTextStaysText) {
   EXPECT_EQ(json, R"("plain""a\"\\\n")");
 }
 
+TEST(ToIndentedText, KeepsStringsWholeAndEscapesControls) {
+  const Json value = ParseJson(R"({"a":[],"b":["{,:\"\\\u009b",{}]})").value();
+  EXPECT_EQ(ToIndentedText(value), R"({
+    "a": [],
+    "b": [
+        "{,:\"\\\u009b",
+        {}
+    ]
+}
+)");
+}
+
 }  // namespace
 }  // namespace gpuslice

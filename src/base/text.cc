@@ -1,9 +1,11 @@
 #include "base/text.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include <charconv>
@@ -40,6 +42,45 @@ std::string UrlEncode(std::string_view text) {
     }
   }
   return encoded;
+}
+
+std::string HostInUrl(const std::string& address) {
+  return address.contains(':') ? "[" + address + "]" : address;
+}
+
+std::string QueryValue(std::string_view query, std::string_view name) {
+  for (std::string_view entry : absl::StrSplit(query, '&')) {
+    if (!absl::ConsumePrefix(&entry, name) || !absl::ConsumePrefix(&entry, "=")) continue;
+    std::string value;
+    while (!entry.empty()) {
+      std::string byte;
+      const bool is_escape =
+          entry.size() >= 3 && entry[0] == '%' && absl::HexStringToBytes(entry.substr(1, 2), &byte);
+      if (!is_escape) byte = entry[0] == '+' ? ' ' : entry[0];
+      value += byte;
+      entry.remove_prefix(is_escape ? 3 : 1);
+    }
+    return value;
+  }
+  return "";
+}
+
+std::string ShellWord(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(static_cast<unsigned char>(c)) || std::string_view("-._/:=@").contains(c);
+  };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  return "'" + absl::StrReplaceAll(text, {{"'", R"('\'')"}}) + "'";
+}
+
+std::string Counted(std::size_t count, std::string_view noun) {
+  return absl::StrFormat("%d %s%s", count, noun, count == 1 ? "" : "s");
+}
+
+std::string FirstFew(const std::vector<std::string>& names, std::size_t most) {
+  if (names.size() <= most) return Join(names, ", ");
+  const auto end = names.begin() + static_cast<std::ptrdiff_t>(most);
+  return absl::StrFormat("%s and %d more", absl::StrJoin(names.begin(), end, ", "), names.size() - most);
 }
 
 std::optional<std::int64_t> ParseInteger(std::string_view text) {

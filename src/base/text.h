@@ -17,6 +17,21 @@ std::string Shorten(std::string_view text, std::size_t limit);
 // Percent-encodes all but unreserved characters, for one segment of a path or one value of a query.
 std::string UrlEncode(std::string_view text);
 
+// An IPv6 address gets its brackets.
+std::string HostInUrl(const std::string& address);
+
+// The value of `name` in a URL's query, decoded, or "".
+std::string QueryValue(std::string_view query, std::string_view name);
+
+// As one word of a shell command that a person is told to run.
+std::string ShellWord(std::string_view text);
+
+// "1 node" or "2 nodes".
+std::string Counted(std::size_t count, std::string_view noun);
+
+// "a, b and 3 more".
+std::string FirstFew(const std::vector<std::string>& names, std::size_t most);
+
 // The whole of `text` as a decimal number.
 std::optional<std::int64_t> ParseInteger(std::string_view text);
 

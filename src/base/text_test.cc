@@ -43,5 +43,15 @@ TEST(Json, NestingIsLimitedTo128) {
   EXPECT_FALSE(ParseJson(std::string(129, '[') + std::string(129, ']')));
 }
 
+TEST(QueryValue, DecodesOneWholeName) {
+  EXPECT_EQ(QueryValue("nodes=x&node=a+b%2Fc%zz%4", "node"), "a b/c%zz%4");
+  EXPECT_EQ(QueryValue("node", "node"), "");
+}
+
+TEST(ShellWord, QuotesAllButPlainNames) {
+  EXPECT_EQ(ShellWord("gpuslice.io/enabled=true"), "gpuslice.io/enabled=true");
+  EXPECT_EQ(ShellWord("it's $(x)"), R"('it'\''s $(x)')");
+}
+
 }  // namespace
 }  // namespace gpuslice

@@ -1,3 +1,6 @@
-gpuslice_folder(USES base model dialect kube placement simulate)
+gpuslice_folder(USES base model dialect kube placement report simulate diagnose)
 gpuslice_program(kubectl-gpuslice gpuslice_main.cc)
 gpuslice_program(kubectl-inspect-gpushare gpushare_main.cc)
+# kubectl runs a program of this name to complete a plugin's arguments.
+add_custom_command(TARGET kubectl-gpuslice POST_BUILD WORKING_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+                   COMMAND ${CMAKE_COMMAND} -E create_symlink kubectl-gpuslice kubectl_complete-gpuslice)

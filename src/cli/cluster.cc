@@ -1,5 +1,6 @@
 #include "cli/cluster.h"
 
+#include "base/text.h"
 #include "dialect/node.h"
 #include "dialect/pod.h"
 
@@ -9,19 +10,29 @@ void AddClusterFlags(Flags& flags, ClusterChoice& choice) {
   flags.Text("--kubeconfig", choice.kubeconfig,
              "Kubeconfig file. Default: those in KUBECONFIG, else ~/.kube/config.");
   flags.Text("--context", choice.context, "The kubeconfig's context to use.");
+  flags.Text("--as", choice.as_user, "A user to act as.");
 }
 
-Result<std::unique_ptr<kube::Client>> Connect(const ClusterChoice& choice) {
+void AddNamespaceFlags(Flags& flags, ClusterChoice& choice) {
+  flags.Text("-n,--namespace", choice.space, "The namespace. Default: the context's, but status shows all.");
+  flags.Switch("-A,--all-namespaces", choice.all_spaces, "Look in every namespace.");
+}
+
+Result<Connection> Connect(const ClusterChoice& choice) {
   return kube::LoadConfig(kube::KubectlSources(choice.kubeconfig, choice.context))
-      .transform([](kube::Config config) {
-        return std::make_unique<kube::Client>(std::make_shared<kube::Login>(std::move(config)));
+      .transform([&](kube::Config config) {
+        if (!choice.as_user.empty())
+          config.impersonation = {"Impersonate-User: " + Printable(choice.as_user)};
+        return Connection{.client = std::make_unique<kube::Client>(std::make_shared<kube::Login>(config)),
+                          .home = FirstOf({choice.space, config.space}),
+                          .all_contexts = config.all_contexts};
       });
 }
 
 Result<Ledger> ReadLedger(const ClusterChoice& choice, const std::string& only_node) {
   const auto connected = Connect(choice);
   if (!connected) return std::unexpected(connected.error());
-  kube::Client& client = **connected;
+  kube::Client& client = *connected->client;
 
   auto nodes = kube::ListAs<Node>(client, only_node.empty() ? kube::AllNodes() : kube::OneNode(only_node),
                                   kPageTimeout, ReadNode);

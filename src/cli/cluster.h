@@ -11,13 +11,23 @@ namespace gpuslice::cli {
 struct ClusterChoice {
   std::string kubeconfig;
   std::string context;
+  std::string as_user;
+  std::string space;
+  bool all_spaces = false;
 };
 
 void AddClusterFlags(Flags& flags, ClusterChoice& choice);
+void AddNamespaceFlags(Flags& flags, ClusterChoice& choice);
 
 inline constexpr std::chrono::seconds kPageTimeout(30);
 
-Result<std::unique_ptr<kube::Client>> Connect(const ClusterChoice& choice);
+struct Connection {
+  std::unique_ptr<kube::Client> client;
+  std::string home;  // The namespace of -n, else of the context.
+  std::vector<std::string> all_contexts;
+};
+
+Result<Connection> Connect(const ClusterChoice& choice);
 
 // Reads the nodes and their pods from the API server alone, so it works while our own programs are down.
 // `only_node` may be empty.

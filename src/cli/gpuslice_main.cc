@@ -1,17 +1,54 @@
+#include "cli/complete.h"
+#include "cli/dashboard.h"
+#include "cli/doctor.h"
+#include "cli/explain.h"
 #include "cli/inspect.h"
 #include "cli/simulate.h"
+#include "cli/status.h"
 
-int main(int argc, char** argv) {
-  namespace cli = gpuslice::cli;
-  cli::ClusterChoice cluster;
-  cli::InspectOptions options;
-  gpuslice::Flags flags("kubectl-gpuslice", "Shows how a cluster's GPUs are shared.");
-  cli::AddClusterFlags(flags, cluster);
-  gpuslice::Flags inspect = flags.Command("inspect", cli::kInspectDescription);
-  cli::AddInspectFlags(inspect, options);
-  cli::SimulateOptions simulation;
-  gpuslice::Flags simulate = flags.Command("simulate", cli::kSimulateDescription);
-  cli::AddSimulateFlags(simulate, simulation);
-  if (const auto status = flags.Parse(argc, argv)) return *status;
-  return simulate.WasChosen() ? cli::RunSimulate(cluster, simulation) : cli::RunInspect(cluster, options);
+namespace gpuslice::cli {
+namespace {
+
+// Returns what runs the command if it was chosen.
+template <class Options>
+std::function<std::optional<int>()> AddCommand(Flags& flags, const ClusterChoice& cluster, const char* name,
+                                               const char* description, void (*add_flags)(Flags&, Options&),
+                                               int (*run)(const ClusterChoice&, const Options&)) {
+  const auto options = std::make_shared<Options>();
+  Flags command = flags.Command(name, description);
+  add_flags(command, *options);
+  return [=, &cluster] { return command.WasChosen() ? std::optional(run(cluster, *options)) : std::nullopt; };
 }
+
+int Main(std::vector<std::string> words) {
+  ClusterChoice cluster;
+  Flags flags("kubectl-gpuslice", "Shows how a cluster's GPUs are shared, and why a pod waits.");
+  AddClusterFlags(flags, cluster);
+  AddNamespaceFlags(flags, cluster);
+  const std::vector commands = {
+      AddCommand(flags, cluster, "status", kStatusDescription, AddStatusFlags, RunStatus),
+      AddCommand(flags, cluster, "explain", kExplainDescription, AddExplainFlags, RunExplain),
+      AddCommand(flags, cluster, "doctor", kDoctorDescription, AddDoctorFlags, RunDoctor),
+      AddCommand(flags, cluster, "dashboard", kDashboardDescription, AddDashboardFlags, RunDashboard),
+      AddCommand(flags, cluster, "inspect", kInspectDescription, AddInspectFlags, RunInspect),
+      AddCommand(flags, cluster, "simulate", kSimulateDescription, AddSimulateFlags, RunSimulate)};
+  if (words.front().ends_with("kubectl_complete-gpuslice"))
+    return RunCompletion(flags, {words.begin() + 1, words.end()});
+
+  std::vector<const char*> arguments;
+  for (std::string& word : words) {
+    if (word.size() > 3 && word[0] == '-' && word[1] != '-' && word[2] == '=')
+      word.erase(2, 1);  // kubectl takes -o=json.
+    arguments.push_back(word.c_str());
+  }
+  if (const auto status = flags.Parse(static_cast<int>(arguments.size()), arguments.data())) return *status;
+  for (const auto& command : commands) {
+    if (const auto status = command()) return *status;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace gpuslice::cli
+
+int main(int argc, char** argv) { return gpuslice::cli::Main({argv, argv + argc}); }

@@ -5,23 +5,18 @@
 #include "base/text.h"
 #include "cli/note.h"
 #include "cli/tables.h"
+#include "report/status.h"
 
 namespace gpuslice::cli {
 namespace {
-
-bool IsShown(const Node& node) { return !node.cards.empty() && !node.offered.empty(); }
 
 // gpushare leaves such nodes out in silence, and its users are left to guess why pods wait.
 void NoteWhatIsMissing(const std::vector<const Node*>& nodes) {
   bool explained = false;
   for (const Node* node : nodes) {
-    const bool is_silent = node->fault.empty() && node->cards.empty();
-    explained = explained || !is_silent;
-    if (IsShown(*node) || is_silent) continue;
-    Note(node->name + " is left out: " +
-         (node->fault.empty()
-              ? "its kubelet offers none of its cards; check that gpuslice-agent is running and ready on it"
-              : node->fault));
+    explained = explained || !node->fault.empty() || !node->cards.empty();
+    if (const std::string problem = report::ProblemOf(*node); !problem.empty())
+      Note(node->name + " is left out: " + problem);
   }
   if (!explained) Note("no shared GPUs were found; run gpuslice-agent on each node that has cards");
 }
@@ -42,7 +37,7 @@ int RunInspect(const ClusterChoice& cluster, const InspectOptions& options) {
     return 1;
   }
   std::vector<const Node*> shown = ledger->Nodes();
-  std::erase_if(shown, [](const Node* node) { return !IsShown(*node); });
+  std::erase_if(shown, [](const Node* node) { return !IsServing(*node); });
   // One header names the unit, so a cluster that has both is shown in the finer.
   const MemoryUnit unit =
       std::ranges::contains(shown, MemoryUnit::kMiB, [](const Node* node) { return node->units.gpushare; })

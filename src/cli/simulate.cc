@@ -74,12 +74,12 @@ Result<simulate::Plan> PlanOf(const SimulateOptions& options) {
 }
 
 Result<simulate::Workload> ReadLiveCluster(const ClusterChoice& choice) {
-  const auto client = Connect(choice);
-  if (!client) return std::unexpected(client.error());
-  auto machines =
-      kube::ListAs<simulate::Machine>(**client, kube::AllNodes(), kPageTimeout, simulate::ReadMachine);
+  const auto connection = Connect(choice);
+  if (!connection) return std::unexpected(connection.error());
+  auto machines = kube::ListAs<simulate::Machine>(*connection->client, kube::AllNodes(), kPageTimeout,
+                                                  simulate::ReadMachine);
   if (!machines) return std::unexpected(machines.error().message);
-  auto pods = kube::ListAs<Pod>(**client, kube::UnfinishedPods(), kPageTimeout, ReadPod);
+  auto pods = kube::ListAs<Pod>(*connection->client, kube::UnfinishedPods(), kPageTimeout, ReadPod);
   if (!pods) return std::unexpected(pods.error().message);
   std::erase_if(*pods, [](const Pod& pod) { return pod.node.empty(); });
   return simulate::Workload{.machines = std::move(*machines), .running = std::move(*pods)};
@@ -140,8 +140,7 @@ int RunSimulate(const ClusterChoice& cluster, const SimulateOptions& options) {
       return options.plot.empty() ? Result<>() : WritePlot(options.plot, found);
     });
   });
-  if (!done) std::cerr << kSimulate << ": " << Printable(done.error()) << '\n';
-  return done ? 0 : 1;
+  return done ? 0 : Fail("simulate", done.error());
 }
 
 }  // namespace gpuslice::cli

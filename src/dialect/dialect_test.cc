@@ -137,5 +137,17 @@ TEST(Inspect, RoundsSoThatAFullCardReadsFullAndOnlyAnOverbookedOneOver) {
   EXPECT_THAT(seen.cards, ElementsAre(testing::FieldsAre(0, 15, 15), testing::FieldsAre(1, 5, 4)));
 }
 
+TEST(CardsRecord, GivesOnlyAnAgentAddressThatIsAnAddress) {
+  const auto read_back = [](const std::string& address) {
+    Node node;
+    ReadCardsRecord(WriteCardsRecord({.agent_version = "1.2.3", .agent_address = address}), node);
+    return node.agent_address;
+  };
+  EXPECT_EQ(read_back("10.0.0.7:32765"), "10.0.0.7:32765");
+  EXPECT_EQ(read_back("[fd00::7]:1"), "[fd00::7]:1");
+  EXPECT_EQ(read_back("10.0.0.7/secret?:80"), "");
+  EXPECT_EQ(read_back("example.com:80"), "");
+}
+
 }  // namespace
 }  // namespace gpuslice::builders

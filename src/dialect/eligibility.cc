@@ -50,28 +50,35 @@ NodeTraits ReadTraits(const Json& node) {
     traits.taints.push_back(
         {.key = TextAt(taint, "key"), .value = TextAt(taint, "value"), .effect = TextAt(taint, "effect")});
   }
-  if (const Json& cordoned = At(node, "spec", "unschedulable"); cordoned == true || cordoned == "true") {
-    traits.taints.push_back({.key = kCordonTaint, .effect = "NoSchedule"});
-  }
+  if (IsCordoned(node)) traits.taints.push_back({.key = kCordonTaint, .effect = "NoSchedule"});
   return traits;
 }
 
-bool MayRunOn(const Json& spec, const NodeTraits& node) {
+bool IsCordoned(const Json& node) {
+  const Json& cordoned = At(node, "spec", "unschedulable");
+  return cordoned == true || cordoned == "true";
+}
+
+bool Selects(const Json& spec, const NodeTraits& node) {
   if (const std::string named = TextAt(spec, "nodeName"); !named.empty()) return named == node.name;
   const auto has_label = [&](const auto& wanted) {
     const auto label = node.labels.find(std::string(wanted.key()));
     return label != node.labels.end() && label->second == TextOf(wanted.value());
   };
-  const auto is_tolerated = [&](const NodeTraits::Taint& taint) {
-    return std::ranges::any_of(ItemsOf(At(spec, "tolerations")),
-                               [&](const Json& toleration) { return ToleratesTaint(toleration, taint); });
-  };
   const Json& affinity = At(spec, "affinity", "nodeAffinity", kRequired);
   return std::ranges::all_of(MembersOf(At(spec, "nodeSelector")), has_label) &&
-         std::ranges::all_of(node.taints, is_tolerated) &&
          (affinity.is_null() ||
           std::ranges::any_of(ItemsOf(At(affinity, "nodeSelectorTerms")),
                               [&](const Json& term) { return MatchesTerm(term, node); }));
+}
+
+const NodeTraits::Taint* UntoleratedTaint(const Json& spec, const NodeTraits& node) {
+  if (!TextOf(At(spec, "nodeName")).empty()) return nullptr;
+  const auto found = std::ranges::find_if(node.taints, [&](const NodeTraits::Taint& taint) {
+    return std::ranges::none_of(ItemsOf(At(spec, "tolerations")),
+                                [&](const Json& toleration) { return ToleratesTaint(toleration, taint); });
+  });
+  return found != node.taints.end() ? &*found : nullptr;
 }
 
 bool DependsOnOtherPods(const Json& spec) {

@@ -23,8 +23,17 @@ inline constexpr const char* kCordonTaint = "node.kubernetes.io/unschedulable";
 
 NodeTraits ReadTraits(const Json& node);
 
-// By the spec's nodeName, nodeSelector, required node affinity and tolerations.
-bool MayRunOn(const Json& spec, const NodeTraits& node);
+bool IsCordoned(const Json& node);
+
+// By the spec's nodeName, nodeSelector and required node affinity.
+bool Selects(const Json& spec, const NodeTraits& node);
+
+// The first taint that keeps the pod off the node, or null. None does if the spec names its node.
+const NodeTraits::Taint* UntoleratedTaint(const Json& spec, const NodeTraits& node);
+
+inline bool MayRunOn(const Json& spec, const NodeTraits& node) {
+  return Selects(spec, node) && UntoleratedTaint(spec, node) == nullptr;
+}
 
 // Whether the spec has a rule that MayRunOn does not apply.
 bool DependsOnOtherPods(const Json& spec);

@@ -30,6 +30,14 @@ std::optional<std::string_view> AnnotationOf(const Json& object, std::string_vie
   return value.is_string() ? std::optional(TextOf(value)) : std::nullopt;
 }
 
+const Json& ConditionOf(const Json& object, std::string_view type) {
+  static const Json kNone;
+  for (const Json& condition : ItemsOf(At(object, "status", "conditions"))) {
+    if (TextOf(At(condition, "type")) == type) return condition;
+  }
+  return kNone;
+}
+
 JsonObject ToJson(const TextMap& entries) {
   JsonObject object;
   for (const auto& [key, value] : entries) object[key] = value;

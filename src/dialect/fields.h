@@ -36,6 +36,9 @@ std::string ContainerPath(std::size_t slot, std::size_t init_containers);
 // An object's annotation, or none.
 std::optional<std::string_view> AnnotationOf(const Json& object, std::string_view key);
 
+// The entry of this type in an object's status.conditions, or null.
+const Json& ConditionOf(const Json& object, std::string_view type);
+
 JsonObject ToJson(const TextMap& entries);
 TextMap ToTextMap(const Json& object);
 

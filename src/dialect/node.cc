@@ -1,6 +1,7 @@
 #include "dialect/node.h"
 
 #include "base/text.h"
+#include "dialect/eligibility.h"
 #include "dialect/gpushare.h"
 #include "dialect/hami.h"
 #include "dialect/host.h"
@@ -71,6 +72,7 @@ Node ReadNode(const Json& node) {
   read.name = TextAt(node, "metadata", "name");
   read.allocatable = HostIn(allocatable);
   read.address = InternalAddress(node);
+  read.cordoned = IsCordoned(node);
   for (const DeviceResource& resource : DeviceResourcesOf(read)) {
     const std::int64_t amount = QuantityAt(allocatable, resource.name).value_or(0);
     if (amount > 0) read.offered[resource.name] = amount;

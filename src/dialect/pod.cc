@@ -85,6 +85,17 @@ Phase ReadPhase(const Json& status) {
   return admitted ? Phase::kStarted : Phase::kWaiting;
 }
 
+Holdup ReadHoldup(const Json& pod) {
+  using enum Holdup::Kind;
+  if (!TextOf(At(pod, "spec", "nodeName")).empty()) return {};
+  if (!ItemsOf(At(pod, "spec", "schedulingGates")).empty()) return {.kind = kGated};
+  const Json& scheduled = ConditionOf(pod, "PodScheduled");
+  const std::string reason = TextAt(scheduled, "reason");
+  if (TextAt(scheduled, "status") != "False" || reason == "SchedulingGated") return {};
+  return {.kind = reason == "Unschedulable" ? kNoNode : kError,
+          .message = Shorten(TextOf(At(scheduled, "message")), 4096)};
+}
+
 // Whether the other systems' annotations already put the pod's containers of this spelling on these cards.
 bool AlreadyShown(const Pod& pod, Spelling spelling, const Placement& located, const Node& node) {
   return pod.legacy && std::ranges::all_of(ContainersIn(pod.request, spelling), [&](std::size_t position) {
@@ -104,6 +115,7 @@ Pod ReadPod(const Json& pod) {
            .name = TextAt(pod, "metadata", "name"),
            .node = TextAt(pod, "spec", "nodeName"),
            .phase = ReadPhase(At(pod, "status")),
+           .holdup = ReadHoldup(pod),
            .request = ReadRequest(At(pod, "spec"))};
   if (!AsksForGpu(read)) return read;
   if (const auto record = AnnotationOf(pod, kPlacementAnnotation)) {

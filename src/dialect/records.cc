@@ -29,6 +29,14 @@ std::optional<Units> ReadUnits(const Json& record) {
                .volcano_mebibytes = std::max<std::int64_t>(UnitsToHold(factor, MemoryUnit::kMiB), 1)};
 }
 
+// It goes into a URL, where it must name no other host or path.
+bool IsAddressAndPort(const std::string& text) {
+  const std::size_t colon = text.rfind(':');
+  const char* allowed = text.starts_with('[') ? "[]:.0123456789abcdefABCDEF" : ":.0123456789";
+  return text.size() <= 53 && colon != std::string::npos && ParseInteger(text.substr(colon + 1)) &&
+         text.find_first_not_of(allowed) == std::string::npos;
+}
+
 std::optional<int> ReadCardNumber(const Json& value) {
   const auto number = IntegerOf(value);
   return number && *number >= 0 && *number < 65536 ? std::optional(static_cast<int>(*number)) : std::nullopt;
@@ -84,12 +92,17 @@ std::string WriteCardsRecord(const Node& node) {
   }
   if (!node.status_only.empty())
     record["statusOnly"] = JsonArray(node.status_only.begin(), node.status_only.end());
+  if (!node.agent_version.empty())
+    record["agent"] = {{"version", node.agent_version}, {"address", node.agent_address}};
   if (!node.fault.empty()) record["fault"] = node.fault;
   return ToText(record);
 }
 
 void ReadCardsRecord(std::string_view text, Node& node) {
   const Json record = ParseJson(text).value_or(nullptr);
+  node.agent_version = Shorten(TextAt(record, "agent", "version"), 63);
+  if (const std::string address = TextAt(record, "agent", "address"); IsAddressAndPort(address))
+    node.agent_address = address;
   auto cards = ReadCards(record);
   if (!cards) {
     node.fault = std::format("its {} annotation {}", kCardsAnnotation, cards.error());

@@ -1,5 +1,6 @@
 #include "dialect/resources.h"
 
+#include <array>
 #include <format>
 
 #include "base/text.h"
@@ -26,6 +27,12 @@ auto UuidThen(const char* infix) {
 }
 
 }  // namespace
+
+std::int64_t DeviceResource::CountOn(const Node& node) const {
+  std::int64_t all = 0;
+  for (const Card& card : node.cards) all += count(card);
+  return all;
+}
 
 std::vector<DeviceResource> DeviceResourcesOf(const Node& node, int sharers_per_card) {
   const auto volcano_units = UnitsOf(MiB(node.units.volcano_mebibytes));
@@ -89,6 +96,14 @@ Counts StatusResourcesOf(const Node& node) {
     amounts[hami::kCores] = 100 * cards;
   }
   return amounts;
+}
+
+bool IsAmount(std::string_view resource) {
+  constexpr std::array kAmounts = {native::kMemory,      native::kCompute,      gpushare::kMemory,
+                                   volcano::kMemory,     volcano_vgpu::kMemory, volcano_vgpu::kPercentage,
+                                   volcano_vgpu::kCores, hami::kMemory,         hami::kPercentage,
+                                   hami::kCores,         hami::kPriority};
+  return std::ranges::contains(kAmounts, resource);
 }
 
 std::string CountResourceOf(Spelling spelling) {

@@ -18,6 +18,8 @@ struct DeviceResource {
   std::function<std::int64_t(const Card&)> count;
   // The ID of the card's nth device, which is the node's `serial`th.
   std::function<std::string(const Card&, std::int64_t n, std::size_t serial)> id;
+
+  [[nodiscard]] std::int64_t CountOn(const Node& node) const;
 };
 
 // Those of the node's spellings. Ours comes first.
@@ -25,6 +27,9 @@ std::vector<DeviceResource> DeviceResourcesOf(const Node& node, int sharers_per_
 
 // The resources that are never devices, of the node's spellings.
 Counts StatusResourcesOf(const Node& node);
+
+// Whether it is an amount of memory or compute in some spelling, which our entry has kube-scheduler ignore.
+bool IsAmount(std::string_view resource);
 
 // The resource that counts a container's cards, where the spelling has one that can be left out. Else "".
 std::string CountResourceOf(Spelling spelling);

@@ -112,8 +112,11 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
       return;
     }
     const std::string_view target = message.target();
+    const std::string_view path = target.substr(0, target.find('?'));
     Request request{.method = message.method_string(),
-                    .path = std::string(target.substr(0, target.find('?'))),
+                    .host = message[beast::http::field::host],
+                    .path = std::string(path),
+                    .query = std::string(target.substr(std::min(path.size() + 1, target.size()))),
                     .body = std::move(message.body())};
     if (error) {
       request.body =
@@ -135,6 +138,7 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
     response_.result(static_cast<unsigned>(response.status));
     response_.set(beast::http::field::content_type, response.content_type);
     response_.set("X-Content-Type-Options", "nosniff");
+    for (const auto& [name, value] : response.headers) response_.set(name, value);
     response_.keep_alive(keep_alive_);
     response_.content_length(response.body.size());
     if (parser_->get().method() != beast::http::verb::head) response_.body() = std::move(response.body);
@@ -191,6 +195,8 @@ class BeastServer final : public Server {
     while (shared_.unanswered > 0 && Clock::now() < deadline) std::this_thread::sleep_for(10ms);
   }
 
+  [[nodiscard]] int Port() const override { return port_; }
+
   void Stop() override {
     context_.stop();
     threads_.clear();
@@ -222,6 +228,7 @@ class BeastServer final : public Server {
   asio::io_context context_;
   asio::executor_work_guard<asio::io_context::executor_type> busy_ = asio::make_work_guard(context_);
   tcp::acceptor acceptor_;
+  const int port_ = acceptor_.local_endpoint().port();
   asio::steady_timer pause_{acceptor_.get_executor()};
   std::vector<std::jthread> threads_;
 };

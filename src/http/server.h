@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "http/tls.h"
 
@@ -12,7 +13,9 @@ namespace gpuslice::http {
 
 struct Request {
   std::string method;
-  std::string path;  // Without the query.
+  std::string host;  // The header.
+  std::string path;
+  std::string query;  // Still encoded.
   // An error when the body was over the limit. The handler still answers, in its route's own way.
   Result<std::string> body;
 };
@@ -21,6 +24,7 @@ struct Response {
   int status = 200;
   std::string content_type = "text/plain; charset=utf-8";
   std::string body;
+  std::vector<std::pair<std::string, std::string>> headers;
 };
 
 // Call it once, from any thread, before the server is destroyed. Until then the request costs no thread.
@@ -45,6 +49,9 @@ class Server {
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   virtual ~Server() = default;
+
+  // The one that the system chose, if the options gave 0.
+  [[nodiscard]] virtual int Port() const = 0;
 
   // Refuses new connections, and returns when every request so far is answered or after `seconds`.
   virtual void Drain(int seconds) = 0;

@@ -11,17 +11,11 @@
 namespace gpuslice::kube {
 namespace {
 
-std::string Equals(const std::string& field, const std::string& value) {
-  return field + "=" + absl::StrReplaceAll(value, {{"\\", "\\\\"}, {",", "\\,"}, {"=", "\\="}});
-}
-
 std::string NamespacePath(const std::string& space) { return "/api/v1/namespaces/" + UrlEncode(space) + "/"; }
-
-std::string PodPath(const Ref& pod) { return NamespacePath(pod.space) + "pods/" + UrlEncode(pod.name); }
 
 std::expected<std::string, Failure> ListPages(Client& client, const Collection& collection, Duration timeout,
                                               const std::function<void(const Json&)>& on_item) {
-  const std::string path = PathOf(collection) + "&limit=100";
+  const std::string path = PathOf(collection) + "&limit=" + std::to_string(collection.page_size);
   std::string next;
   while (true) {
     const Reply reply =
@@ -43,7 +37,7 @@ std::expected<std::string, Failure> ListPages(Client& client, const Collection& 
 Collection AllNodes() { return {.resource = "nodes"}; }
 
 Collection OneNode(const std::string& name) {
-  return {.resource = "nodes", .field_selector = Equals("metadata.name", name)};
+  return {.resource = "nodes", .field_selector = FieldIs("metadata.name", name)};
 }
 
 Collection UnfinishedPods() {
@@ -51,7 +45,7 @@ Collection UnfinishedPods() {
 }
 
 Collection PodsOnNode(const std::string& name) {
-  return {.resource = "pods", .field_selector = Equals("spec.nodeName", name)};
+  return {.resource = "pods", .field_selector = FieldIs("spec.nodeName", name)};
 }
 
 Collection ConfigMapsIn(const std::string& space) { return {.resource = "configmaps", .space = space}; }
@@ -60,9 +54,14 @@ Collection NamespacesLabelled(const std::string& key) {
   return {.resource = "namespaces", .label_selector = key};
 }
 
+std::string FieldIs(const std::string& field, const std::string& value) {
+  return field + "=" + absl::StrReplaceAll(value, {{"\\", "\\\\"}, {",", "\\,"}, {"=", "\\="}});
+}
+
 std::string PathOf(const Collection& collection) {
-  return (collection.space.empty() ? "/api/v1/" : NamespacePath(collection.space)) + collection.resource +
-         "?fieldSelector=" + UrlEncode(collection.field_selector) +
+  return (collection.group.empty() ? "/api/v1/" : "/apis/" + collection.group + "/") +
+         (collection.space.empty() ? "" : "namespaces/" + UrlEncode(collection.space) + "/") +
+         collection.resource + "?fieldSelector=" + UrlEncode(collection.field_selector) +
          (collection.label_selector.empty() ? "" : "&labelSelector=" + UrlEncode(collection.label_selector));
 }
 
@@ -82,6 +81,19 @@ std::string SecretPath(const std::string& space, const std::string& name) {
 
 std::string MutatingWebhooksPath(const std::string& name) {
   return "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/" + UrlEncode(name);
+}
+
+std::string PodPath(const Ref& pod) { return NamespacePath(pod.space) + "pods/" + UrlEncode(pod.name); }
+
+Call CreatePod(const std::string& space, const Json& pod, bool is_dry_run) {
+  return {.method = "POST",
+          .path = NamespacePath(space) + (is_dry_run ? "pods?dryRun=All" : "pods"),
+          .body = ToText(pod)};
+}
+
+Call DeletePod(const Ref& pod) {
+  const JsonObject options = {{"preconditions", JsonObject{{"uid", pod.uid}}}};
+  return {.method = "DELETE", .path = PodPath(pod), .body = ToText(options)};
 }
 
 Call GetPod(const Ref& pod, Duration timeout) { return {.path = PodPath(pod), .timeout = timeout}; }

@@ -10,10 +10,12 @@
 namespace gpuslice::kube {
 
 struct Collection {
-  std::string resource;  // Of the core group, such as "pods".
+  std::string resource;  // Such as "pods".
   std::string field_selector;
   std::string space;  // Empty for all namespaces.
   std::string label_selector;
+  std::string group;    // With its version, such as "apps/v1". Empty for the core group.
+  int page_size = 100;  // A page is held whole, so a daemon keeps it small.
 };
 
 Collection AllNodes();
@@ -23,10 +25,13 @@ Collection PodsOnNode(const std::string& name);
 Collection ConfigMapsIn(const std::string& space);
 Collection NamespacesLabelled(const std::string& key);
 
+// One term of a field selector.
+std::string FieldIs(const std::string& field, const std::string& value);
+
 // The collection's path with its query, to which "&name=value" can be added.
 std::string PathOf(const Collection& collection);
 
-// Reads the collection as it is now, 100 objects a call since a page is held whole, and returns its
+// Reads the collection as it is now, a page at a time, and returns its
 // resourceVersion. If the server forgets a list half way, it starts again; `on_start` is called before each
 // beginning.
 std::expected<std::string, Failure> List(Client& client, const Collection& collection,
@@ -62,7 +67,10 @@ Ref RefTo(const Object& object) {
 // For a GET or a PATCH.
 std::string SecretPath(const std::string& space, const std::string& name);
 std::string MutatingWebhooksPath(const std::string& name);
+std::string PodPath(const Ref& pod);
 
+Call CreatePod(const std::string& space, const Json& pod, bool is_dry_run);
+Call DeletePod(const Ref& pod);
 Call GetPod(const Ref& pod, Duration timeout);
 // The API server copies the annotations to the pod in the same write.
 Call BindPod(const Ref& pod, const std::string& node, const JsonObject& annotations, Duration timeout);

@@ -14,7 +14,8 @@ struct Call {
   std::string method = "GET";  // A PATCH is a JSON merge patch.
   std::string path;            // With its query, already encoded.
   std::string body;
-  Duration timeout = std::chrono::seconds(30);  // For all its tries together.
+  Duration timeout = std::chrono::seconds(30);    // For all its tries together.
+  std::size_t most_bytes = std::size_t{1} << 30;  // Of the reply or, with `on_line`, of one line.
   // When set, it gets each line of a successful reply as it arrives, and ends the call by returning false.
   std::function<bool(std::string_view)> on_line;
 };

@@ -14,7 +14,7 @@ std::optional<Config> InClusterConfig() {
   const std::string port = Environment("KUBERNETES_SERVICE_PORT");
   if (host.empty() || port.empty()) return std::nullopt;
   const std::string account = "/var/run/secrets/kubernetes.io/serviceaccount/";
-  return Config{.server = "https://" + (host.contains(':') ? "[" + host + "]" : host) + ":" + port,
+  return Config{.server = "https://" + HostInUrl(host) + ":" + port,
                 .authority = {.path = account + "ca.crt"},
                 .token_file = account + "token"};
 }

@@ -30,7 +30,8 @@ struct ExecPlugin {
 struct Config {
   std::string server;  // With its scheme, and no trailing slash.
   std::string tls_server_name;
-  std::string proxy;  // Empty: the environment decides.
+  std::string proxy;       // Empty: the environment decides.
+  bool is_direct = false;  // The environment's proxy is not used.
   Pem authority;
   bool insecure = false;
 
@@ -41,6 +42,9 @@ struct Config {
   std::string basic_auth;  // "user:password".
   std::optional<ExecPlugin> exec;
   std::vector<std::string> impersonation;  // Header lines.
+
+  std::string space = "default";  // The context's namespace.
+  std::vector<std::string> all_contexts;
 };
 
 struct ConfigSources {

@@ -183,6 +183,8 @@ Result<Config> ReadKubeconfigs(const std::vector<std::string>& files, const std:
   if (!chosen) return std::unexpected(chosen.error());
 
   Config config;
+  for (const auto& [each, entry] : merged.contexts) config.all_contexts.push_back(each);
+  if (const std::string space = Text(chosen->fields, "namespace"); !space.empty()) config.space = space;
   auto read =
       Find(merged.clusters, "cluster", Text(chosen->fields, "cluster")).and_then([&](const Entry& cluster) {
         return ReadCluster(cluster, config);

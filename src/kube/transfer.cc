@@ -12,9 +12,6 @@
 namespace gpuslice::kube {
 namespace {
 
-// Far above a page of a list or one event of a watch.
-constexpr std::size_t kMostBody = std::size_t{1} << 30;
-
 // libcurl's own default is a path inside the toolchain that built it.
 std::string SystemAuthorities() {
   if (std::string file = Environment("SSL_CERT_FILE"); !file.empty()) return file;
@@ -120,7 +117,7 @@ bool Transfer::Receive(std::string_view data) {
     body_.clear();
   }
   body_ += data;
-  return body_.size() <= kMostBody;
+  return body_.size() <= call_.most_bytes;
 }
 
 int Transfer::Status() const {
@@ -151,7 +148,8 @@ void Transfer::SetAddress() {
 void Transfer::SetProxy(std::string_view host) {
   std::string proxy = config_.proxy;
   std::string exceptions;
-  if (proxy.empty() && host != "localhost" && host != "[::1]" && !host.starts_with("127.")) {
+  if (proxy.empty() && !config_.is_direct && host != "localhost" && host != "[::1]" &&
+      !host.starts_with("127.")) {
     proxy = config_.server.starts_with("https") ? FirstVariable("HTTPS_PROXY", "https_proxy")
                                                 : FirstVariable("HTTP_PROXY", "http_proxy");
     exceptions = FirstVariable("NO_PROXY", "no_proxy");

@@ -54,6 +54,7 @@ void Watcher::Run(const std::stop_token& stop) {
     const Duration backoff(std::uniform_int_distribution(500, 1000)(random));
     refused_ = !outcome && (outcome.error().status == 403 || outcome.error().status == 404);
     if (outcome) {
+      last_heard_ = Clock::now();
       trouble.Clear();
       pause = listing || Clock::now() - started > 1s ? 0ms : backoff;
     } else if (!listing && NeedsNewList(outcome.error())) {
@@ -107,6 +108,7 @@ std::optional<Failure> Watcher::Deliver(std::string_view line) {
                    .retry_after = std::chrono::seconds(std::clamp<std::int64_t>(
                        IntegerOf(At(object, "details", "retryAfterSeconds")).value_or(0), 0, 300))};
   }
+  last_heard_ = Clock::now();
   version_ = TextAt(object, "metadata", "resourceVersion");
   if (type == "ADDED" || type == "MODIFIED") subscriber_.put(object, ToRevision(version_));
   if (type == "DELETED") subscriber_.removed(object, ToRevision(version_));

@@ -67,6 +67,9 @@ class Watcher {
   // Whether its last list or watch was refused: for lack of rights, or because the server has no such thing.
   [[nodiscard]] bool IsRefused() const { return refused_; }
 
+  // How long ago the server last showed the watch to be alive. A quiet one does so each time that it ends.
+  [[nodiscard]] Clock::duration Age() const { return Clock::now() - last_heard_.load(); }
+
  private:
   void Run(const std::stop_token& stop);
   std::expected<void, Failure> Load();
@@ -80,6 +83,7 @@ class Watcher {
   mutable std::mutex mutex_;
   std::string why_not_loaded_;
   std::atomic<bool> refused_ = false;
+  std::atomic<Time> last_heard_ = Clock::now();
   Client client_;
   std::jthread thread_;
 };

@@ -58,7 +58,32 @@ std::string WithLineFeeds(const std::string& text) {
   return text.contains('\0') ? text : absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
 }
 
+void Emit(YAML::Emitter& out, const Json& value) {  // NOLINT(misc-no-recursion): our own few levels.
+  if (value.is_string()) {
+    out << YAML::DoubleQuoted << std::string(TextOf(value));
+  } else if (value.is_array()) {
+    out << (ItemsOf(value).empty() ? YAML::Flow : YAML::Block) << YAML::BeginSeq;
+    for (const Json& item : ItemsOf(value)) Emit(out, item);
+    out << YAML::EndSeq;
+  } else if (value.is_object()) {
+    out << YAML::BeginMap;
+    for (const auto& member : MembersOf(value))
+      Emit(out << YAML::Key << std::string(member.key()) << YAML::Value, member.value());
+    out << YAML::EndMap;
+  } else if (value.is_null()) {
+    out << YAML::Null;
+  } else {
+    out << ToText(value);
+  }
+}
+
 }  // namespace
+
+std::string ToYaml(const Json& value) {
+  YAML::Emitter out;
+  Emit(out, value);
+  return std::string(out.c_str()) + "\n";
+}
 
 Result<Json> ParseYaml(const std::string& text) {
   return ParseYamlDocuments(text).transform(

@@ -14,4 +14,7 @@ Result<Json> ParseYaml(const std::string& text);
 // The same for every such document.
 Result<std::vector<Json>> ParseYamlDocuments(const std::string& text);
 
+// Every string is quoted, so none can be read back as a number or a boolean.
+std::string ToYaml(const Json& value);
+
 }  // namespace gpuslice::kube

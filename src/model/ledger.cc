@@ -73,9 +73,7 @@ void Ledger::EndPodList(Revision revision) {
 
 void Ledger::ReplacePods(std::vector<Pod> pods, Revision revision) {
   BeginPodList();
-  NodeNames touched;
-  for (Pod& pod : pods) Keep(std::move(pod), touched);
-  Recount(touched);
+  for (Pod& pod : pods) PutPod(std::move(pod), 0);
   EndPodList(revision);
 }
 
@@ -129,6 +127,10 @@ void Ledger::ForEachAccount(std::span<const std::string_view> nodes,
   }
 }
 
+void Ledger::ForEachAccount(absl::FunctionRef<void(const Account&)> visit) const {
+  for (const auto& [name, account] : accounts_) visit(account);
+}
+
 const Node* Ledger::FindNode(std::string_view name) const {
   const Account* account = FindAccount(name);
   return account != nullptr ? &account->node : nullptr;
@@ -158,6 +160,12 @@ std::vector<const Node*> Ledger::Nodes() const {
 std::span<const Pod* const> Ledger::PodsOn(std::string_view node) const {
   const auto tenants = tenants_.find(node);
   return tenants != tenants_.end() ? tenants->second : std::span<const Pod* const>();
+}
+
+std::vector<const Pod*> Ledger::Waiting() const {
+  std::vector<const Pod*> waiting(unbound_.begin(), unbound_.end());
+  std::erase_if(waiting, [&](const Pod* pod) { return !NodesOf(pod->uid).empty(); });
+  return waiting;
 }
 
 std::vector<std::string> Ledger::NodesOf(const std::string& uid) const {
@@ -230,6 +238,7 @@ void Ledger::Close(BookingId id, NodeNames& touched) {
 }
 
 void Ledger::MoveIn(const Pod& pod, const NodeNames& touched) {
+  if (pod.node.empty() && AsksForGpu(pod)) unbound_.insert(&pod);
   if (pod.node.empty()) return;
   tenants_[pod.node].push_back(&pod);
   const auto entry = accounts_.find(pod.node);
@@ -239,6 +248,7 @@ void Ledger::MoveIn(const Pod& pod, const NodeNames& touched) {
 }
 
 void Ledger::MoveOut(const Pod& pod, NodeNames& touched) {
+  unbound_.erase(&pod);
   if (pod.node.empty()) return;
   std::vector<const Pod*>& tenants = tenants_[pod.node];
   std::erase(tenants, &pod);

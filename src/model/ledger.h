@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/container/node_hash_map.h>
 #include <absl/functional/function_ref.h>
 
@@ -77,6 +78,7 @@ class Ledger {
   // fit the processor's cache, so it fetches them ahead.
   void ForEachAccount(std::span<const std::string_view> nodes,
                       absl::FunctionRef<void(std::size_t, const Account*)> visit) const;
+  void ForEachAccount(absl::FunctionRef<void(const Account&)> visit) const;  // In no order.
   [[nodiscard]] const Node* FindNode(std::string_view name) const;
   // Pods that have finished are not kept.
   [[nodiscard]] const Pod* FindPod(const std::string& uid) const;
@@ -88,6 +90,8 @@ class Ledger {
   [[nodiscard]] std::uint64_t MakeChanges() const { return make_changes_; }
   // Bound pods and open bookings, in no order.
   [[nodiscard]] std::span<const Pod* const> PodsOn(std::string_view node) const;
+  // The GPU pods that are neither bound nor booked, in no order.
+  [[nodiscard]] std::vector<const Pod*> Waiting() const;
   // The nodes that count this pod, as bound or booked.
   [[nodiscard]] std::vector<std::string> NodesOf(const std::string& uid) const;
   // The node's room with the pod left out, so that it never competes with itself.
@@ -127,6 +131,7 @@ class Ledger {
   absl::node_hash_map<std::string, KeptPod> pods_;
   // By node name, also for nodes that are not known. They point into pods_ and bookings_.
   absl::flat_hash_map<std::string, std::vector<const Pod*>> tenants_;
+  absl::flat_hash_set<const Pod*> unbound_;  // Those that ask for a GPU.
   std::map<BookingId, Pod> bookings_;
   std::set<std::pair<std::string, BookingId>> bookings_by_uid_;
   Withdrawals withdrawals_;

@@ -49,9 +49,16 @@ struct Node {
   // Those that are too large to list as devices. The kubelet counts them, but calls no Allocate.
   std::set<std::string> status_only;
   bool has_nvidia_plugin = false;  // NVIDIA's own plugin hands out whole cards on it.
+  // These three are only reported. Placement never reads them.
+  bool cordoned = false;
+  std::string agent_version;
+  std::string agent_address;  // IP:PORT of its metrics, if it serves them.
 
   friend auto operator<=>(const Node&, const Node&) = default;
 };
+
+// Whether it has cards that its kubelet hands out. A node's cards stay published after its agent has died.
+inline bool IsServing(const Node& node) { return !node.cards.empty() && !node.offered.empty(); }
 
 // The position in node.cards of the card with this UUID, MinorId or IndexId.
 std::optional<std::size_t> FindCard(const Node& node, std::string_view id);

@@ -22,12 +22,21 @@ enum class Phase : std::uint8_t {
   kFinished,  // Succeeded or Failed.
 };
 
+// What its scheduler last said of a pod that is not bound.
+struct Holdup {
+  enum class Kind : std::uint8_t { kNotTried, kGated, kNoNode, kError };
+
+  Kind kind = Kind::kNotTried;
+  std::string message;
+};
+
 struct Pod {
   std::string uid;
   std::string space;  // Its namespace.
   std::string name;
   std::string node;  // Empty until it is bound.
   Phase phase = Phase::kWaiting;
+  Holdup holdup;
   Request request;
   std::optional<Placement> record;  // Ours. One that cannot be read is here with no cards.
   std::optional<Placement> legacy;  // What other systems' annotations say.

@@ -49,6 +49,8 @@ struct ContainerRequest {
   // Else the card's real total. Some spellings' programs take their fraction of that, which must not apply
   // twice.
   bool sees_share_as_total = true;
+
+  friend bool operator==(const ContainerRequest&, const ContainerRequest&) = default;
 };
 
 enum class Preference : std::uint8_t { kNone, kPack, kSpread };
@@ -64,6 +66,8 @@ struct Request {
   // in case it runs all the same.
   std::string flaw;
   std::vector<std::string> warnings;  // One sentence for each option that it gives in vain.
+
+  friend bool operator==(const Request&, const Request&) = default;
 };
 
 // What the kubelet sets aside for the pod. As with memory, an init container's share is reused.

@@ -29,7 +29,8 @@ std::size_t DigestOf(const Room& room) {
 }
 
 Node MakeOf(Node node) {
-  node.name = node.address = "";
+  node.name = node.address = node.agent_version = node.agent_address = "";
+  node.cordoned = false;
   node.allocatable = {};
   for (Card& card : node.cards) {
     if (card.id == MinorId(card.minor)) continue;  // That it has no UUID matters to selectors.

@@ -25,8 +25,8 @@ void Occupy(Room& room, const Pod& pod, const Node& node);
 // Equal rooms have equal digests.
 std::size_t DigestOf(const Room& room);
 
-// The node without its name, its cards' UUIDs and its CPU and memory. A cluster has few makes, so what
-// follows from one alone is worked out once for many nodes.
+// The node without its name, its addresses, its cards' UUIDs and its CPU and memory. A cluster has few makes,
+// so what follows from one alone is worked out once for many nodes.
 Node MakeOf(Node node);
 
 }  // namespace gpuslice

@@ -8,14 +8,14 @@ std::optional<Refusal> WhyNotServed(const Request& request, const Node& node) {
   if (!request.flaw.empty() || node.cards.empty()) return std::nullopt;  // Placer has more to say.
   for (const ContainerRequest& container : request.containers) {
     if (node.has_agent && !node.spellings.contains(container.spelling)) {
-      return Refuse(kSpellingOff, ToString(container.spelling)).error();
+      return RefusalOf(kSpellingOff, ToString(container.spelling));
     }
     bool has_trigger = container.devices.empty();
     for (const auto& [resource, count] : container.devices) {
-      if (!node.offered.contains(resource)) return Refuse(kNotOffered, resource).error();
+      if (!node.offered.contains(resource)) return RefusalOf(kNotOffered, resource);
       has_trigger = has_trigger || !node.status_only.contains(resource);
     }
-    if (!has_trigger) return Refuse(kNoTrigger, container.devices.begin()->first).error();
+    if (!has_trigger) return RefusalOf(kNoTrigger, container.devices.begin()->first);
   }
   return std::nullopt;
 }
@@ -46,9 +46,8 @@ struct Judge::Case {
 
   [[nodiscard]] Refusal LackOf(std::size_t device, const Room& room) const {
     const std::string& resource = std::next(make.offered.begin(), static_cast<std::ptrdiff_t>(device))->first;
-    return Refuse(Refusal::Cause::kDevicesTaken, resource,
-                  std::max<std::int64_t>(room.devices_left[device], 0))
-        .error();
+    return RefusalOf(Refusal::Cause::kDevicesTaken, resource,
+                     std::max<std::int64_t>(room.devices_left[device], 0));
   }
 
   const Node& make;

@@ -15,10 +15,10 @@ std::string AnnotationsOf(const std::vector<Selector>& selectors) {
 
 std::optional<Refusal> WhyHopeless(const Puzzle& puzzle) {
   using enum Refusal::Cause;
-  if (!puzzle.request.flaw.empty()) return Refuse(kFlawedRequest, puzzle.request.flaw).error();
-  if (!puzzle.node.fault.empty()) return Refuse(kNodeFault, puzzle.node.fault).error();
-  if (puzzle.node.cards.empty()) return Refuse(kNoAgent).error();
-  if (puzzle.cards.empty()) return Refuse(kNoCardSelected, AnnotationsOf(puzzle.request.selectors)).error();
+  if (!puzzle.request.flaw.empty()) return RefusalOf(kFlawedRequest, puzzle.request.flaw);
+  if (!puzzle.node.fault.empty()) return RefusalOf(kNodeFault, puzzle.node.fault);
+  if (puzzle.node.cards.empty()) return RefusalOf(kNoAgent);
+  if (puzzle.cards.empty()) return RefusalOf(kNoCardSelected, AnnotationsOf(puzzle.request.selectors));
   return std::nullopt;
 }
 
@@ -86,7 +86,7 @@ std::expected<Arrangement, Refusal> Placer::Choose(const Room& room, SearchBudge
   const Totals totals = CompareTotals(puzzle_, room.booked);
   if (totals.too_little) return std::unexpected(NamingSelectors(totals.refusal));
   return Arrange(puzzle_, room, *appraiser_, budget).transform_error([&](SearchFailure failure) {
-    return NamingSelectors(failure == SearchFailure::kTooLong ? Refuse(Refusal::Cause::kSearchTooLong).error()
+    return NamingSelectors(failure == SearchFailure::kTooLong ? RefusalOf(Refusal::Cause::kSearchTooLong)
                                                               : totals.refusal);
   });
 }

@@ -1,6 +1,5 @@
 #include "placement/refusal.h"
 
-#include <array>
 #include <format>
 #include <utility>
 
@@ -31,6 +30,16 @@ std::string Needs(const Refusal::Reason& reason) {
   return std::format("needs {} on {}", Size(asked, reason), Cards(reason));
 }
 
+// A count of GiB far past any card's size, which would fit as MiB.
+bool WasMeantAsMebibytes(const Refusal& refusal) {
+  const Refusal::Reason& reason = refusal.reason;
+  if (reason.cause != Cause::kCardsTooSmall || reason.counted_in != MemoryUnit::kGiB || !reason.memory)
+    return false;
+  const Bytes largest(refusal.most);
+  return *reason.memory >= std::min(largest * 8, std::max(largest * 3, GiB(256))) &&
+         *reason.memory <= largest * 1024;
+}
+
 std::string DescribeTooSmall(const Refusal& refusal) {
   const Refusal::Reason& reason = refusal.reason;
   std::string text =
@@ -40,6 +49,10 @@ std::string DescribeTooSmall(const Refusal& refusal) {
   if (reason.counted_in) {
     text += std::format(" (the amount is a plain count of {} here, with no suffix)",
                         ToString(*reason.counted_in));
+  }
+  if (reason.memory && WasMeantAsMebibytes(refusal)) {
+    const std::int64_t count = WholeUnits(*reason.memory, MemoryUnit::kGiB);
+    text += std::format("; if you meant {} MiB, write {}", count, UnitsToHold(MiB(count), MemoryUnit::kGiB));
   }
   return text;
 }
@@ -115,20 +128,78 @@ std::string DescribeCause(const Refusal& refusal) {
   std::unreachable();
 }
 
+std::string SelectorsRemark(const Refusal& refusal) {
+  const std::string& selectors = refusal.reason.selectors;
+  return selectors.empty() ? "" : " (counting only the cards that pass " + selectors + ")";
+}
+
+std::pair<const char*, Nearness> KindOf(Cause cause) {
+  using enum Nearness;
+  switch (cause) {
+    case Cause::kFlawedRequest:
+      return {"FlawedRequest", kWrongCards};
+    case Cause::kUnknownNode:
+      return {"UnknownNode", kNoCards};
+    case Cause::kNoAgent:
+      return {"NoAgent", kNoCards};
+    case Cause::kNodeFault:
+      return {"NodeFault", kFault};
+    case Cause::kSpellingOff:
+      return {"SpellingOff", kNotServed};
+    case Cause::kNotOffered:
+      return {"AgentDown", kNotServed};
+    case Cause::kNoTrigger:
+      return {"NoCardCount", kNotServed};
+    case Cause::kDevicesTaken:
+      return {"DevicesTaken", kCrowded};
+    case Cause::kNoCardSelected:
+      return {"NoCardSelected", kWrongCards};
+    case Cause::kTooFewCards:
+      return {"TooFewCards", kTooSmall};
+    case Cause::kCardsTooSmall:
+      return {"CardsTooSmall", kTooSmall};
+    case Cause::kCardsUnhealthy:
+      return {"CardsUnhealthy", kUnhealthy};
+    case Cause::kMemoryTaken:
+      return {"MemoryTaken", kCrowded};
+    case Cause::kComputeTaken:
+    case Cause::kNoComputeLeft:
+      return {"ComputeTaken", kCrowded};
+    case Cause::kNoIdleCard:
+      return {"NoIdleCard", kCrowded};
+    case Cause::kVolcanosCardFull:
+      return {"VolcanosCardFull", kCrowded};
+    case Cause::kNoArrangement:
+      return {"NoArrangement", kCrowded};
+    case Cause::kSearchTooLong:
+      return {"SearchTooLong", kCrowded};
+  }
+  std::unreachable();
+}
+
 }  // namespace
 
-std::string Describe(const Refusal& refusal) {
-  const std::string& selectors = refusal.reason.selectors;
-  return DescribeCause(refusal) +
-         (selectors.empty() ? "" : " (counting only the cards that pass " + selectors + ")");
+std::string Describe(const Refusal& refusal) { return DescribeCause(refusal) + SelectorsRemark(refusal); }
+
+Advice AdviceIn(std::string_view message) {
+  const std::size_t cut = message.find("; ");
+  return {.cause = std::string(message.substr(0, cut)),
+          .remedy = cut == std::string_view::npos ? "" : std::string(message.substr(cut + 2))};
 }
 
-bool RoomWouldHelp(const Refusal& refusal) {
-  constexpr std::array kCausesOfCrowding = {
-      Cause::kDevicesTaken, Cause::kMemoryTaken,      Cause::kComputeTaken,  Cause::kNoComputeLeft,
-      Cause::kNoIdleCard,   Cause::kVolcanosCardFull, Cause::kNoArrangement, Cause::kSearchTooLong};
-  return std::ranges::contains(kCausesOfCrowding, refusal.reason.cause);
+Advice AdviceOn(const Refusal& refusal) {
+  Advice advice = AdviceIn(DescribeCause(refusal));
+  advice.cause += SelectorsRemark(refusal);
+  return advice;
 }
+
+std::string NameOf(const Refusal& refusal) {
+  return WasMeantAsMebibytes(refusal) ? "WrongUnit" : KindOf(refusal.reason.cause).first;
+}
+
+Nearness NearnessOf(const Refusal& refusal) { return KindOf(refusal.reason.cause).second; }
+
+bool RoomWouldHelp(const Refusal& refusal) { return NearnessOf(refusal) == Nearness::kCrowded; }
 
 void Refusals::Add(std::size_t node, const Refusal& refusal) {
   Shared& shared = by_reason_[refusal.reason];
@@ -139,12 +210,18 @@ void Refusals::Add(std::size_t node, const Refusal& refusal) {
 std::vector<Rejection> Refusals::Summarize() && {
   std::vector<Rejection> rejections;
   for (auto& [reason, shared] : by_reason_) {
-    const Refusal refusal{.reason = reason, .most = shared.most};
-    rejections.push_back({.message = Describe(refusal),
-                          .room_would_help = RoomWouldHelp(refusal),
-                          .nodes = std::move(shared.nodes)});
+    rejections.push_back(
+        {.refusal = {.reason = reason, .most = shared.most}, .nodes = std::move(shared.nodes)});
   }
   return rejections;
+}
+
+const Rejection* NearestOf(const std::vector<Rejection>& rejections) {
+  if (rejections.empty()) return nullptr;
+  const auto nearness = [](const Rejection& rejection) {
+    return std::pair(NearnessOf(rejection.refusal), rejection.refusal.most);
+  };
+  return &*std::ranges::max_element(rejections, {}, nearness);
 }
 
 }  // namespace gpuslice

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "model/bytes.h"
@@ -54,23 +55,46 @@ struct Refusal {
   std::int64_t most = 0;
 };
 
-inline std::unexpected<Refusal> Refuse(Refusal::Cause cause, std::string detail = "", std::int64_t most = 0) {
-  return std::unexpected(Refusal{.reason = {.cause = cause, .detail = std::move(detail)}, .most = most});
+inline Refusal RefusalOf(Refusal::Cause cause, std::string detail = "", std::int64_t most = 0) {
+  return {.reason = {.cause = cause, .detail = std::move(detail)}, .most = most};
 }
 
 // One sentence for the pod's owner: the cause with its figures, then the remedy. It names no node.
 std::string Describe(const Refusal& refusal);
 
+struct Advice {
+  std::string cause;
+  std::string remedy;
+};
+
+// Our messages give the cause, a semicolon and the remedy.
+Advice AdviceIn(std::string_view message);
+Advice AdviceOn(const Refusal& refusal);
+
+// One word for the cause, as JSON output and metrics have it.
+std::string NameOf(const Refusal& refusal);
+
+// How near the node came to taking the pod. Where nodes differ, the nearest tells why the pod waits.
+enum class Nearness : std::uint8_t {
+  kNoCards,
+  kFault,
+  kWrongCards,
+  kTooSmall,
+  kNotServed,
+  kUnhealthy,
+  kCrowded
+};
+Nearness NearnessOf(const Refusal& refusal);
+
 // Whether the pod could fit if other pods left the node.
 bool RoomWouldHelp(const Refusal& refusal);
 
 struct Rejection {
-  std::string message;
-  bool room_would_help = false;
+  Refusal refusal;  // With the best figure among the nodes.
   std::vector<std::size_t> nodes;
 };
 
-// Gives the nodes that are refused for one reason one message, with the best figure among them.
+// Gives the nodes that are refused for one reason one refusal.
 class Refusals {
  public:
   void Add(std::size_t node, const Refusal& refusal);
@@ -84,5 +108,8 @@ class Refusals {
 
   std::map<Refusal::Reason, Shared> by_reason_;
 };
+
+// Null if there are none.
+const Rejection* NearestOf(const std::vector<Rejection>& rejections);
 
 }  // namespace gpuslice

@@ -1,2 +1,2 @@
-gpuslice_folder(USES base model placement dialect kube http webhook)
+gpuslice_folder(USES base model placement dialect kube http webhook report)
 gpuslice_program(gpuslice-scheduler main.cc)

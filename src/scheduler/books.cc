@@ -45,9 +45,12 @@ Verdict Books::Filter(const Question& question, Time now) {
     }
   });
   if (verdict.passed.size() == 1) Hold(judge, question, verdict.passed.front(), now);
-  refused_.erase(pod.uid);
-  if (verdict.passed.empty()) refused_[pod.uid].since = now;
   verdict.rejections = std::move(refusals).Summarize();
+  refused_.erase(pod.uid);
+  if (verdict.passed.empty()) {
+    const Rejection* nearest = NearestOf(verdict.rejections);
+    refused_[pod.uid] = {.since = now, .nearest = nearest != nullptr ? nearest->refusal : kUnknownNode};
+  }
   return verdict;
 }
 
@@ -85,6 +88,38 @@ Result<Booked> Books::Book(const Pod& pod, const std::string& node, Time now) {
   }
   booked.id = ledger_.Book(PlacedOn(pod, node, std::move(fit->placement)));
   return booked;
+}
+
+std::optional<Books::Blame> Books::WhyNoNode(const std::string& uid) {
+  const std::scoped_lock lock(mutex_);
+  const Pod* pod = ledger_.FindPod(uid);
+  if (pod == nullptr) return std::nullopt;
+  const auto was_told = [&](const Refusal& refusal) {
+    return pod->holdup.message.contains(Describe(refusal));
+  };
+  // Filter was offered only the nodes that the pod may run on, so its answer is better while it stands.
+  if (const auto refused = refused_.find(uid); refused != refused_.end() && was_told(refused->second.nearest))
+    return Blame{.cause = report::CauseOf(refused->second.nearest), .was_told = true};
+  Judge judge(*pod, *policy_);
+  Refusals refusals;
+  std::vector<const Node*> nodes;
+  bool fits = false;
+  ledger_.ForEachAccount([&](const Account& account) {
+    const std::optional<Refusal> refusal = fits ? std::nullopt : judge.WhyNot(account);
+    if (refusal) refusals.Add(nodes.size(), *refusal);
+    nodes.push_back(&account.node);
+    fits = !refusal;
+  });
+  const std::vector<Rejection> rejections = std::move(refusals).Summarize();
+  const Rejection* nearest = NearestOf(rejections);
+  if (fits || nearest == nullptr) return std::nullopt;
+  std::vector<std::string> names;
+  names.reserve(nearest->nodes.size());
+  for (const std::size_t node : nearest->nodes) names.push_back(nodes[node]->name);
+  // Only the first few are shown. Every instance must show the same, so that their events are one.
+  std::ranges::partial_sort(names, names.begin() + std::min<std::ptrdiff_t>(std::ssize(names), 3));
+  return Blame{.cause = report::AsOverallCause(report::CauseOf(nearest->refusal), names),
+               .was_told = was_told(nearest->refusal)};
 }
 
 std::vector<Pod> Books::TakePodsThatFitNow(Time now) {

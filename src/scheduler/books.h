@@ -7,6 +7,7 @@
 #include "base/result.h"
 #include "dialect/fields.h"
 #include "placement/judge.h"
+#include "report/cause.h"
 #include "scheduler/holds.h"
 
 namespace gpuslice::scheduler {
@@ -46,6 +47,13 @@ class Books {
   // Checks the fit and books it in one step. It needs no earlier filter, and ends the pod's hold.
   Result<Booked> Book(const Pod& pod, const std::string& node, Time now);
 
+  struct Blame {
+    report::Cause cause;
+    bool was_told = false;  // It is in what kube-scheduler says of the pod.
+  };
+  // Why no card takes a pod for which kube-scheduler found no node. None if one would.
+  std::optional<Blame> WhyNoNode(const std::string& uid);
+
   // The pods that filter refused everywhere and that fit now, each returned once. kube-scheduler would
   // otherwise leave them for up to five minutes.
   std::vector<Pod> TakePodsThatFitNow(Time now);
@@ -53,6 +61,7 @@ class Books {
  private:
   struct Refused {
     Time since;
+    Refusal nearest;
     std::set<std::string> unchecked;  // Nodes that improved before the watch had shown the pod.
   };
 

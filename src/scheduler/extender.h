@@ -5,38 +5,36 @@
 
 namespace gpuslice::scheduler {
 
-// Everything that kube-scheduler's calls need.
+// Everything that kube-scheduler's calls need, and what is shown of it.
 class Extender {
  public:
-  Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy)
-      : books_(std::move(policy)), follower_(login, books_), client_(login) {}
+  Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy);
   Extender(const Extender&) = delete;
   Extender& operator=(const Extender&) = delete;
-  ~Extender() { client_.Stop(); }
+  ~Extender();
 
-  // Stop the server before this is destroyed, and destroy it afterwards.
-  Result<std::unique_ptr<http::Server>> Listen(const std::string& address, int port) {
-    // A filter call with 5,000 whole nodes is about 100 MiB.
-    return http::Server::Start(
-        {.address = address, .port = port, .threads = 2, .body_limit = std::size_t{256} << 20},
-        std::bind_front(&Routes::Handle, &routes_));
-  }
+  // Stop these servers before this is destroyed, and destroy them afterwards.
+  Result<std::unique_ptr<http::Server>> Listen(const std::string& address, int port);
+  Result<std::unique_ptr<http::Server>> ServePage(const std::string& address, int port);
 
   // Call it regularly.
-  void Tick() {
-    waker_.Tick();
-    binder_.Audit();
-  }
+  void Tick();
 
   [[nodiscard]] std::string WhyNotReady() const { return follower_.WhyNotReady(); }
+  [[nodiscard]] http::Response Scrape() const { return telemetry_.Scrape(); }
 
  private:
+  void Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done);
+
   Books books_;
   const Follower follower_;
   kube::Client client_;
+  kube::Client agents_;  // It has no credentials, and its paths start with the agent's address.
   Binder binder_{books_, client_};
   Waker waker_{books_, client_};
-  const Routes routes_{books_, binder_, follower_};
+  Waitlist waitlist_{books_, EventPoster(client_)};
+  Telemetry telemetry_{books_, follower_, waitlist_};
+  const Routes routes_{books_, binder_, follower_, telemetry_};
 };
 
 }  // namespace gpuslice::scheduler

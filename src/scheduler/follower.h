@@ -13,6 +13,11 @@ class Follower {
   // Empty once the lists are loaded. Before that, any answer could overbook a card.
   [[nodiscard]] std::string WhyNotReady() const;
 
+  // Of the watches on nodes and on pods.
+  [[nodiscard]] std::map<std::string, Clock::duration> Ages() const {
+    return {{"nodes", nodes_.Age()}, {"pods", pods_.Age()}};
+  }
+
  private:
   kube::Watcher nodes_;
   kube::Watcher pods_;

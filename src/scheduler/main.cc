@@ -3,6 +3,7 @@
 #include "base/threads.h"
 #include "base/version.h"
 #include "http/health.h"
+#include "report/page.h"
 #include "scheduler/extender.h"
 #include "webhook/webhook.h"
 
@@ -18,6 +19,8 @@ struct Settings {
   int port = 32766;
   std::string health_address = "127.0.0.1";
   int health_port = 0;
+  std::string status_address = "127.0.0.1";
+  int status_port = report::kDefaultPagePort;
   int shutdown_delay_seconds = 0;
   std::string policy = kDefaultPolicy;
   bool webhook_only = false;
@@ -59,11 +62,23 @@ int Serve(const Settings& settings, kube::Config config) {
   const auto why_not_ready = [&] {
     return FirstOf({extender ? extender->WhyNotReady() : "", hook ? hook->WhyNotReady() : ""});
   };
+  const auto scrape = [&](const http::Request&, const http::Respond& respond) {
+    respond(extender ? extender->Scrape() : http::Metrics("webhook", why_not_ready().empty()).Reply());
+  };
   const bool listening =
       (!extender || keep(extender->Listen(settings.address, settings.port), "--port (PORT) or --address")) &&
       (!hook || keep(hook->Listen(), "--webhook-port or --webhook-address")) &&
-      keep(http::ServeProbes(settings.health_address, settings.health_port, why_not_ready),
+      keep(http::ServeProbes(settings.health_address, settings.health_port, why_not_ready,
+                             {{http::kMetricsRoute, scrape}}),
            "--health-port or --health-address");
+  if (listening && extender && settings.status_port != 0) {
+    // Pods matter more than the page, so its port being taken stops nothing.
+    if (auto page = extender->ServePage(settings.status_address, settings.status_port)) {
+      servers.push_back(std::move(*page));
+    } else {
+      log::Warn(page.error() + "; going on without the status page, which --status-port can move");
+    }
+  }
   if (listening) RunUntilShutdown(settings, extender, servers);
   // The servers are destroyed last, because a bind that the extender gives up on still answers through one.
   for (const auto& server : servers) server->Stop();
@@ -86,8 +101,11 @@ int Main(int argc, const char* const* argv) {
       "Which node and card a pod gets: adaptive, which learns to pack the pods that come; pack; or spread.");
   flags.Text("--log-level", log_level, "debug, info, warn or error.", "LOG_LEVEL");
   flags.Text("--health-address", settings.health_address,
-             "IP address of a second /healthz and /readyz, for probes that cannot reach the first.");
+             "IP address of a second /healthz, /readyz and /metrics, for callers that must not reach bind.");
   flags.Number("--health-port", settings.health_port, 0, 65535, "Their port. 0 turns them off.");
+  flags.Text("--status-address", settings.status_address,
+             "IP address of the status page. Whoever can reach it sees every GPU pod's name.");
+  flags.Number("--status-port", settings.status_port, 0, 65535, "Its port. 0 turns it off.");
   flags.Number("--shutdown-delay", settings.shutdown_delay_seconds, 0, 60,
                "Seconds to keep serving after SIGTERM, while a Service stops sending calls.");
   flags.Switch("--webhook-only", settings.webhook_only, "Run the webhook without the extender.");

@@ -34,8 +34,8 @@ void AppendRejected(std::string& json, const NodeQuestion& question, const Verdi
   std::vector<std::string> values(verdict.rejections.size(), ":");
   std::vector<const std::string*> by_node(question.nodes.size());
   for (const auto& [value, rejection] : std::views::zip(values, verdict.rejections)) {
-    if (only_hopeless && rejection.room_would_help) continue;
-    AppendQuoted(value, rejection.message);
+    if (only_hopeless && RoomWouldHelp(rejection.refusal)) continue;
+    AppendQuoted(value, Describe(rejection.refusal));
     for (const std::size_t node : rejection.nodes) by_node[node] = &value;
   }
   for (const auto& [node, value] : std::views::zip(question.nodes, by_node)) {
@@ -91,8 +91,8 @@ Result<BindOrder> ReadBindOrder(const Json& document) {
 std::string WriteVerdict(const NodeQuestion& question, const Verdict& verdict) {
   std::size_t size = kNameSize * question.nodes.size();
   for (const Rejection& rejection : verdict.rejections) {
-    size +=
-        rejection.nodes.size() * (kNameSize + rejection.message.size()) * (rejection.room_would_help ? 1 : 2);
+    size += rejection.nodes.size() * (kNameSize + Describe(rejection.refusal).size()) *
+            (RoomWouldHelp(rejection.refusal) ? 1 : 2);
   }
   std::string json = "{";
   json.reserve(size);

@@ -23,17 +23,24 @@ http::Response JsonReply(std::string body) {
 }  // namespace
 
 void Routes::Handle(const http::Request& request, const http::Respond& respond) const {
+  const Time started = Clock::now();
   const std::string& path = request.path;
+  const auto answer = [&](Telemetry::Verb verb) {
+    return [this, verb, started, respond](http::Response response) {
+      telemetry_.CountCall(verb, started);
+      respond(std::move(response));
+    };
+  };
   const bool is_verb = path == kFilter || path == kPrioritize || path == kBind;
   if (is_verb ? request.method != "POST" : request.method != "GET" && request.method != "HEAD") {
     respond(
         {.status = 405, .body = is_verb ? "use POST\n" : "use GET, or POST to filter, prioritize or bind\n"});
   } else if (path == kFilter) {
-    respond(JsonReply(Filter(request)));
+    answer(Telemetry::Verb::kFilter)(JsonReply(Filter(request)));
   } else if (path == kPrioritize) {
-    respond(JsonReply(Prioritize(request)));
+    answer(Telemetry::Verb::kPrioritize)(JsonReply(Prioritize(request)));
   } else if (path == kBind) {
-    Bind(request, respond);
+    Bind(request, answer(Telemetry::Verb::kBind));
   } else {
     respond(Get(path));
   }
@@ -71,12 +78,15 @@ std::string Routes::Prioritize(const http::Request& request) const {
 void Routes::Bind(const http::Request& request, const http::Respond& respond) const {
   const auto order = Accept(request).and_then(ReadBindOrder);
   if (!order) {
+    telemetry_.CountBind(false);
     respond(JsonReply(WriteBindOutcome(std::unexpected(order.error()))));
     return;
   }
-  binder_.Bind(*order, [respond, what = std::format("{}/{} to {}", order->pod.space, order->pod.name,
-                                                    order->node)](const Result<>& outcome) {
+  binder_.Bind(*order, [this, respond,
+                        what = std::format("{}/{} to {}", order->pod.space, order->pod.name, order->node)](
+                           const Result<>& outcome) {
     log::Info(outcome ? "bound " + what : "did not bind " + what + ": " + outcome.error());
+    telemetry_.CountBind(outcome.has_value());
     respond(JsonReply(WriteBindOutcome(outcome)));
   });
 }
@@ -104,6 +114,7 @@ std::string Routes::Inspect(const std::string& only_node) const {
 http::Response Routes::Get(const std::string& path) const {
   if (path == kInspect) return JsonReply(Inspect(""));
   if (path.starts_with(kInspectNode)) return JsonReply(Inspect(path.substr(kInspectNode.size())));
+  if (path == http::kMetricsRoute) return telemetry_.Scrape();
   if (path == "/version") return {.body = std::string(Version())};
   if (auto probed = http::AnswerProbe(path, [this] { return follower_.WhyNotReady(); }))
     return std::move(*probed);

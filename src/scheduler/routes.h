@@ -2,7 +2,7 @@
 
 #include "http/server.h"
 #include "scheduler/binder.h"
-#include "scheduler/follower.h"
+#include "scheduler/telemetry.h"
 
 namespace gpuslice::scheduler {
 
@@ -10,8 +10,8 @@ namespace gpuslice::scheduler {
 // answer 200 to everything, with the reason in the reply.
 class Routes {
  public:
-  Routes(Books& books, Binder& binder, const Follower& follower)
-      : books_(books), binder_(binder), follower_(follower) {}
+  Routes(Books& books, Binder& binder, const Follower& follower, Telemetry& telemetry)
+      : books_(books), binder_(binder), follower_(follower), telemetry_(telemetry) {}
 
   void Handle(const http::Request& request, const http::Respond& respond) const;
 
@@ -26,6 +26,7 @@ class Routes {
   Books& books_;
   Binder& binder_;
   const Follower& follower_;
+  Telemetry& telemetry_;
 };
 
 }  // namespace gpuslice::scheduler

@@ -12,7 +12,6 @@
 #include "simulate/trace.h"
 
 namespace gpuslice::simulate {
-namespace {
 
 Result<std::string> ReadText(const std::string& path) {
   constexpr std::size_t kMostMebibytes = 64;
@@ -24,6 +23,8 @@ Result<std::string> ReadText(const std::string& path) {
     return ToUtf8(bytes).transform_error([&](const std::string& why) { return path + " " + why; });
   });
 }
+
+namespace {
 
 bool IsManifests(std::string_view text) {
   for (const std::string_view line : absl::StrSplit(text, absl::ByAnyChar("\r\n"))) {
@@ -42,7 +43,7 @@ void OfferDevices(Workload& workload) {
     if (!machine.from_table) continue;
     machine.node.spellings = spellings;
     for (const DeviceResource& resource : DeviceResourcesOf(machine.node)) {
-      for (const Card& card : machine.node.cards) machine.node.offered[resource.name] += resource.count(card);
+      if (!machine.node.cards.empty()) machine.node.offered[resource.name] = resource.CountOn(machine.node);
     }
   }
 }

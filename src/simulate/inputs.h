@@ -14,4 +14,7 @@ struct Files {
 // content. The result can be replayed.
 Result<Workload> ReadWorkload(const Files& files, Workload workload);
 
+// A file that a person saved, as UTF-8. "-" is standard input.
+Result<std::string> ReadText(const std::string& path);
+
 }  // namespace gpuslice::simulate

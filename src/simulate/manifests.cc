@@ -3,6 +3,7 @@
 #include <format>
 
 #include "base/text.h"
+#include "dialect/host.h"
 #include "dialect/node.h"
 #include "dialect/pod.h"
 #include "dialect/resources.h"
@@ -40,11 +41,6 @@ Result<std::int64_t> CountAt(const Json& spec, const char* field, std::int64_t o
   return std::unexpected(std::format("{} is {}; write a whole number", field, Shorten(ToText(value), 40)));
 }
 
-struct Template {
-  const Json* pod = nullptr;  // Null for a kind that makes none.
-  std::int64_t copies = 1;
-};
-
 Result<Template> TemplateOf(const std::string& kind, const Json& object) {
   if (kind == "Pod") return Template{.pod = &object};
   const Json& spec = kind == "CronJob" ? At(object, "spec", "jobTemplate", "spec") : At(object, "spec");
@@ -65,29 +61,21 @@ Result<Template> TemplateOf(const std::string& kind, const Json& object) {
   return Template{};
 }
 
-// The request once the webhook has added the card counts that are left out.
-Request AdmittedRequestOf(Json pod, const std::set<std::string>& status_only) {
-  const std::size_t inits = ItemsOf(At(pod, "spec", "initContainers")).size();
-  for (const ContainerRequest& container : ReadPod(pod).request.containers) {
-    const std::string count = MissingCount(container, status_only);
-    if (count.empty()) continue;
-    JsonObject& resources = pod.at_pointer(ContainerPath(container.slot, inits) + "/resources").as_object();
-    if (!resources["limits"].is_object()) resources["limits"].emplace_object();
-    resources["limits"].as_object()[count] = "1";
-  }
-  return ReadPod(pod).request;
-}
-
-Result<> AddCopies(const std::string& name, const Template& made, bool is_bare,
-                   const std::set<std::string>& status_only, Workload& workload) {
-  const Json& spec = At(*made.pod, "spec");
+Result<> CheckPod(const Json& pod) {
+  const Json& spec = At(pod, "spec");
   if (ItemsOf(At(spec, "containers")).empty())
     return std::unexpected("it has no containers; check its indentation");
-  const auto request = std::make_shared<Request>(AdmittedRequestOf(*made.pod, status_only));
-  if (!request->flaw.empty()) return std::unexpected(request->flaw);
-  if (request->host.millicores == Host::kMostMillicores || request->host.memory.count() == Bytes::kMost) {
+  const Host host = HostRequestOf(spec);
+  if (host.millicores == Host::kMostMillicores || host.memory.count() == Bytes::kMost)
     return std::unexpected("its cpu or memory is not a quantity; write one such as 500m or 4Gi");
-  }
+  return {};
+}
+
+Result<> AddCopies(const Template& made, const std::set<std::string>& status_only, Workload& workload) {
+  const std::string& name = made.name;
+  const Json& spec = At(*made.pod, "spec");
+  const auto request = std::make_shared<Request>(ReadPod(AsAdmitted(*made.pod, status_only)).request);
+  if (!request->flaw.empty()) return std::unexpected(request->flaw);
   if (std::cmp_greater(made.copies, kMostPods - workload.jobs.size())) {
     return std::unexpected(std::format("that is past the limit of {} pods; ask for fewer", kMostPods));
   }
@@ -97,8 +85,9 @@ Result<> AddCopies(const std::string& name, const Template& made, bool is_bare,
     workload.notes.push_back(std::format("{}: {}", name, warning));
   const auto shared_spec = std::make_shared<Json>(spec, boost::json::storage_ptr());
   for (std::int64_t copy = 0; copy < made.copies; ++copy) {
-    workload.jobs.push_back(
-        {.name = is_bare ? name : std::format("{}-{}", name, copy), .request = request, .spec = shared_spec});
+    workload.jobs.push_back({.name = made.kind == "Pod" ? name : std::format("{}-{}", name, copy),
+                             .request = request,
+                             .spec = shared_spec});
   }
   return {};
 }
@@ -121,21 +110,40 @@ Result<> AddNodeManifests(const std::string& path, const std::string& text, Work
   });
 }
 
+Result<> ForEachTemplate(const std::string& path, const std::string& text,
+                         const std::function<Result<>(const Template&)>& use) {
+  return ForEachObject(path, text, [&](const std::string& kind, const Json& object) {
+    return TemplateOf(kind, object).and_then([&](Template made) -> Result<> {
+      made.kind = Shorten(kind, 63);
+      made.name = Shorten(FirstOf({TextAt(object, "metadata", "name"),
+                                   TextAt(object, "metadata", "generateName"), "unnamed"}),
+                          253);
+      made.space = Shorten(TextAt(object, "metadata", "namespace"), 63);
+      if (made.pod != nullptr) return CheckPod(*made.pod).and_then([&] { return use(made); });
+      return ToText(object).contains(R"("containers":)") ? use(made) : Result<>();
+    });
+  });
+}
+
+Json AsAdmitted(Json pod, const std::set<std::string>& status_only) {
+  const std::size_t inits = ItemsOf(At(pod, "spec", "initContainers")).size();
+  for (const ContainerRequest& container : ReadPod(pod).request.containers) {
+    const std::string count = MissingCount(container, status_only);
+    if (count.empty()) continue;
+    JsonObject& resources = pod.at_pointer(ContainerPath(container.slot, inits) + "/resources").as_object();
+    if (!resources["limits"].is_object()) resources["limits"].emplace_object();
+    resources["limits"].as_object()[count] = "1";
+  }
+  return pod;
+}
+
 Result<> AddPodManifests(const std::string& path, const std::string& text, Workload& workload) {
   std::set<std::string> status_only;
   for (const Machine& machine : workload.machines) status_only.insert_range(machine.node.status_only);
-  return ForEachObject(path, text, [&](const std::string& kind, const Json& object) {
-    const std::string name = Shorten(
-        FirstOf({TextAt(object, "metadata", "name"), TextAt(object, "metadata", "generateName"), "unnamed"}),
-        253);
-    return TemplateOf(kind, object).and_then([&](const Template& made) -> Result<> {
-      if (made.pod != nullptr) return AddCopies(name, made, kind == "Pod", status_only, workload);
-      if (ToText(object).contains(R"("containers":)")) {
-        workload.notes.push_back(
-            std::format("{}: the pods of a {} are not simulated", name, Shorten(kind, 63)));
-      }
-      return {};
-    });
+  return ForEachTemplate(path, text, [&](const Template& made) -> Result<> {
+    if (made.pod != nullptr) return AddCopies(made, status_only, workload);
+    workload.notes.push_back(std::format("{}: the pods of a {} are not simulated", made.name, made.kind));
+    return {};
   });
 }
 

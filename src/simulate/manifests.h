@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "simulate/workload.h"
 
 // Kubernetes objects, as people write them and as kubectl prints them.
@@ -8,6 +10,21 @@ namespace gpuslice::simulate {
 Machine ReadMachine(const Json& node);
 
 Result<> AddNodeManifests(const std::string& path, const std::string& text, Workload& workload);
+
+struct Template {
+  std::string kind;
+  std::string name;
+  std::string space;
+  const Json* pod = nullptr;  // Null for a kind that has containers, but whose pods cannot be foreseen.
+  std::int64_t copies = 1;
+};
+
+// Each Pod, Deployment, Job and the like in a file. An error of `use` gets the file's and the object's name.
+Result<> ForEachTemplate(const std::string& path, const std::string& text,
+                         const std::function<Result<>(const Template&)>& use);
+
+// The pod once the webhook has added the card counts that are left out.
+Json AsAdmitted(Json pod, const std::set<std::string>& status_only);
 
 // Pods, and those that Deployments, Jobs and the like would make, as the webhook would leave them. Other
 // kinds are passed over. Add the nodes first.

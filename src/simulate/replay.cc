@@ -126,7 +126,7 @@ class Arena {
       }
     }
     for (const Rejection& rejection : std::move(refusals).Summarize()) {
-      nodes_by_reason[rejection.message] += rejection.nodes.size();
+      nodes_by_reason[Describe(rejection.refusal)] += rejection.nodes.size();
     }
     std::vector<std::string> reasons;
     reasons.reserve(nodes_by_reason.size());

@@ -50,7 +50,9 @@ class Cluster:
         return json.loads(self.text(path, method, body))
 
     def create(self, manifest):
-        return self.call({"Pod": PODS, "Node": NODES}[manifest["kind"]], "POST", manifest)
+        if manifest["kind"] == "Node":
+            return self.call(NODES, "POST", manifest)
+        return self.call(f"/api/v1/namespaces/{manifest['metadata']['namespace']}/pods", "POST", manifest)
 
     def pod(self, name):
         return self.call(f"{PODS}/{name}")

@@ -4,12 +4,14 @@ import select
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 from .cluster import ROOT
 from .objects import uuid
 from .waiting import PATIENCE
 
 LIBRARY = ROOT / "build/lib/libgpuslice-limit.so"
+STATE = Path("/var/lib/kubelet/gpuslice/pods")
 DRIVER = ROOT / "build/lib/simgpu"
 COMPILER = "x86_64-conda-linux-gnu-gcc"
 CONTEXT = 520  # The MiB that the stand-in's context takes.

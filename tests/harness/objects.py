@@ -93,16 +93,37 @@ def gpushare_node(name, cards, size):
     return node(name, {MEM: cards * size, COUNT: cards})
 
 
-def agent_node(name, *sizes):
-    """As our agent leaves it, with cards of these sizes in GiB."""
+def agent_node(name, *sizes, model="T4", unhealthy=(), **more):
+    """As our agent leaves it, with cards of these sizes in GiB, and `more` in its record."""
     cards = [
-        {"uuid": uuid(i), "index": i, "minor": i, "model": "T4", "bytes": size * GIB, "healthy": True}
+        {
+            "uuid": uuid(i),
+            "index": i,
+            "minor": i,
+            "model": model,
+            "bytes": size * GIB,
+            "healthy": i not in unhealthy,
+        }
         for i, size in enumerate(sizes)
     ]
-    record = {"version": 1, "cards": cards, "units": {MEM: "GiB"}}
-    return node(
-        name, {MEM: sum(sizes), COUNT: len(sizes), GPUS: 256 * len(sizes)}, {CARDS: json.dumps(record)}
-    )
+    record = {"version": 1, "cards": cards, "units": {MEM: "GiB"}} | more
+    amounts = {MEM: sum(sizes), COUNT: len(sizes), GPUS: 256 * len(sizes)}
+    amounts |= {MEMORY: f"{sum(sizes)}Gi", COMPUTE: 100 * len(sizes)}
+    return node(name, amounts, {CARDS: json.dumps(record)})
+
+
+def changed(manifest, part, **members):
+    return manifest | {part: manifest.get(part, {}) | members}
+
+
+def labelled(manifest, labels):
+    return changed(manifest, "metadata", labels=manifest["metadata"].get("labels", {}) | labels)
+
+
+def offering(manifest, amounts):
+    """The node with these amounts in place of its own."""
+    amounts = manifest["status"]["capacity"] | {name: str(amount) for name, amount in amounts.items()}
+    return changed(manifest, "status", capacity=amounts, allocatable=amounts)
 
 
 def running(name, amount, on, card):

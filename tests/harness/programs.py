@@ -1,8 +1,11 @@
 """Our programs, run by hand from build/bin with nothing but the variables that they document."""
 
+import contextlib
 import json
 import os
+import re
 import shutil
+import signal
 import stat
 import subprocess
 import tempfile
@@ -50,6 +53,21 @@ def inspect(*arguments):
     return subprocess.run(
         ["kubectl", "inspect", "gpushare", *arguments], capture_output=True, text=True, check=True
     )
+
+
+@contextlib.contextmanager
+def dashboard(*arguments):
+    """Runs `kubectl gpuslice dashboard`, and gives its first line and its page's address."""
+    command = ["kubectl", "gpuslice", "dashboard", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            line = process.stdout.readline()
+            (url,) = re.findall(r"http://\S+", line)
+            until(lambda: web.call(url)[0] == 200, "the page")
+            yield line, url
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert process.returncode == 0
 
 
 class Program:

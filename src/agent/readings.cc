@@ -1,0 +1,103 @@
+#include "agent/readings.h"
+
+#include "agent/share_files.h"
+
+namespace gpuslice::agent {
+namespace {
+
+double Sample(Bytes size) { return static_cast<double>(size.count()); }
+
+http::Labels LabelsOf(const Node& node, const Card& card) {
+  return {{"node", node.name}, {"UUID", card.id}, {"gpu", std::to_string(card.index)}, {"model", card.model}};
+}
+
+void AddCardMetrics(const Readings& readings, http::Metrics& metrics) {
+  const Node& node = readings.node;
+  Loads booked(node.cards.size());
+  for (const Pod& pod : readings.pods) AddTo(booked, ChargeOf(pod, node));
+  for (std::size_t i = 0; i < node.cards.size(); ++i) {
+    const Card& card = node.cards[i];
+    const http::Labels labels = LabelsOf(node, card);
+    const auto used = readings.cards.find(card.id);
+    const bool answers = used != readings.cards.end();
+    metrics.Gauge("gpuslice_card_size_bytes", "Memory that the card offers to pods.", labels,
+                  Sample(card.size));
+    metrics.Gauge("gpuslice_card_booked_bytes", "Memory that pods have booked on the card.", labels,
+                  Sample(booked[i].memory));
+    metrics.Gauge("gpuslice_card_booked_compute_ratio", "Part of the card's compute that pods have booked.",
+                  labels, static_cast<double>(booked[i].compute) / 100);
+    metrics.Gauge("gpuslice_card_healthy", "1 if the card answers NVML.", labels,
+                  answers && card.healthy ? 1 : 0);
+    if (const std::optional<Bytes> figure = answers ? used->second : std::nullopt) {
+      metrics.Gauge("gpuslice_card_used_bytes", "Memory in use on the card by any process, as NVML gives it.",
+                    labels, Sample(*figure));
+    }
+  }
+}
+
+void AddUseMetrics(const ContainerUse& use, const http::Labels& labels, http::Metrics& metrics) {
+  metrics.Gauge("gpuslice_container_used_bytes", "Memory that the container holds on the card.", labels,
+                Sample(use.used));
+  metrics.Gauge("gpuslice_container_peak_bytes", "The most that the container has held on the card.", labels,
+                Sample(use.peak));
+  metrics.Counter("gpuslice_container_refusals_total",
+                  "Allocations refused because they would pass the share.", labels,
+                  static_cast<double>(use.refusals));
+}
+
+void AddPodMetrics(const Pod& pod, const Readings& readings, http::Metrics& metrics) {
+  const Node& node = readings.node;
+  const std::optional<Placement> located = Locate(pod, node);
+  if (!located) return;
+  for (const ContainerRequest& container : pod.request.containers) {
+    if (!located->cards.contains(container.name)) continue;
+    for (const Card& card : CardsOf(*located, container.name, node)) {
+      http::Labels labels = LabelsOf(node, card);
+      labels.insert(
+          labels.end(),
+          {{"namespace", pod.space}, {"pod", pod.name}, {"uid", pod.uid}, {"container", container.name}});
+      metrics.Gauge("gpuslice_container_share_bytes", "The container's share of the card.", labels,
+                    Sample(Resolve(container.memory, card.size, located->units.value_or(node.units))));
+      const auto use = std::ranges::find_if(readings.containers, [&](const ContainerUse& each) {
+        return each.IsOf(pod.uid, container.name, card.id);
+      });
+      if (use != readings.containers.end()) AddUseMetrics(*use, labels, metrics);
+    }
+  }
+}
+
+}  // namespace
+
+Readings TakeReadings(const NodeState& state, UsedMemory cards, const std::string& folder) {
+  Readings readings{.node = state.node(), .cards = std::move(cards)};
+  const NodeState::Snapshot known = state.Take();
+  for (const auto& [uid, seen] : known.pods) {
+    if (HoldsBooking(seen.pod)) readings.pods.push_back(AsGranted(seen.pod, known.grants, state.node()));
+    if (!AsksForGpu(seen.pod)) continue;
+    // Of pods that have ended too, whose refusals may be why they did.
+    for (const CardUsage& card : UsageOf(folder, uid)) {
+      readings.containers.push_back({.pod_uid = uid,
+                                     .container = card.container,
+                                     .card = card.card,
+                                     .used = Bytes(static_cast<std::int64_t>(card.usage.used)),
+                                     .peak = Bytes(static_cast<std::int64_t>(card.usage.peak)),
+                                     .refusals = static_cast<std::int64_t>(card.usage.refusals)});
+    }
+  }
+  return readings;
+}
+
+NodeUse UseIn(const Readings& readings) {
+  NodeUse use{.node = readings.node.name, .containers = readings.containers};
+  for (const auto& [uuid, used] : readings.cards) {
+    if (used) use.cards[uuid] = *used;
+  }
+  return use;
+}
+
+void AddMetrics(const Readings& readings, http::Metrics& metrics) {
+  AddCardMetrics(readings, metrics);
+  for (const Pod& pod : readings.pods) AddPodMetrics(pod, readings, metrics);
+}
+
+}  // namespace gpuslice::agent

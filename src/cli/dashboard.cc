@@ -1,0 +1,175 @@
+#include "cli/dashboard.h"
+
+#include <unistd.h>
+
+#include <format>
+
+#include "base/files.h"
+#include "base/threads.h"
+#include "cli/note.h"
+#include "cli/status.h"
+#include "diagnose/own_objects.h"
+#include "report/page.h"
+#include "report/use.h"
+
+namespace gpuslice::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+void Announce(const std::string& source, int port) {
+  std::cout << std::format("The status page of {} is at http://127.0.0.1:{}/ until Ctrl-C.\n",
+                           Printable(source), port)
+            << std::flush;
+}
+
+bool MayForward(kube::Client& client, const Json& pod) {
+  const JsonObject attributes = {{"verb", "create"},
+                                 {"resource", "pods"},
+                                 {"subresource", "portforward"},
+                                 {"namespace", TextAt(pod, "metadata", "namespace")},
+                                 {"name", TextAt(pod, "metadata", "name")}};
+  const JsonObject review = {{"spec", JsonObject{{"resourceAttributes", attributes}}}};
+  const kube::Reply reply = client.Do({.method = "POST",
+                                       .path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+                                       .body = ToText(review)});
+  return At(ParseJson(reply.value_or("")).value_or(nullptr), "status", "allowed") == true;
+}
+
+// It returns, with the reason, only if it cannot become kubectl.
+std::string Forward(const ClusterChoice& cluster, kube::Client& client, int port) {
+  const auto ready = [](const Json& pod) {
+    return diagnose::ComponentOf(pod) == "scheduler" && diagnose::IsReady(pod)
+               ? std::optional(diagnose::Detached(pod))
+               : std::nullopt;
+  };
+  const auto pods = kube::ListAs<Json>(
+      client,
+      {.resource = "pods",
+       .label_selector = std::string(diagnose::kOwnSelector) + ",app.kubernetes.io/component=scheduler"},
+      kPageTimeout, ready);
+  if (!pods) return pods.error().message;
+  if (pods->empty()) return "no scheduler pod of the chart's is ready";
+  const Json& pod = pods->front();
+  const std::string space = TextAt(pod, "metadata", "namespace");
+  const std::string remote = diagnose::FlagIn(At(pod, "spec"), "--status-port");
+  if (remote.empty() || remote == "0") return "the scheduler's page is turned off";
+  if (!MayForward(client, pod)) return "you lack the right to create pods/portforward in namespace " + space;
+  // kubectl would choose a free port too, but not tell us which.
+  const auto probe =
+      http::Server::Start({.address = "127.0.0.1", .port = port}, {}).transform([](const auto& server) {
+        return server->Port();
+      });
+  if (!probe) return probe.error();
+
+  std::vector<std::string> words = {"kubectl",
+                                    "port-forward",
+                                    "--address=127.0.0.1",
+                                    "--namespace=" + space,
+                                    "pod/" + TextAt(pod, "metadata", "name"),
+                                    std::format("{}:{}", *probe, remote)};
+  for (const auto& [flag, value] :
+       TextMap{{"kubeconfig", cluster.kubeconfig}, {"context", cluster.context}, {"as", cluster.as_user}}) {
+    if (!value.empty()) words.push_back(std::format("--{}={}", flag, value));
+  }
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  Announce("pod " + diagnose::NameOf(pod), *probe);
+  execvp(arguments.front(), arguments.data());
+  return "kubectl cannot be run (" + ErrnoText(errno) + ")";
+}
+
+// The last survey, for a page that is served from here.
+class LocalSource {
+ public:
+  explicit LocalSource(const Connection& connection) : connection_(connection) {}
+
+  Result<> Refresh() {
+    diagnose::Reader reader(*connection_.client);
+    const auto view = diagnose::TakeSurvey(reader, connection_.home).transform([&](diagnose::Survey survey) {
+      return std::make_shared<const View>(View{.waiters = WaitersIn(survey),
+                                               .agent_paths = diagnose::AgentPaths(survey),
+                                               .gaps = reader.Gaps(),
+                                               .ledger = std::move(survey.ledger)});
+    });
+    const std::scoped_lock lock(mutex_);
+    view_ = view;
+    is_wanted_ = false;
+    return view.transform([](const auto&) {});
+  }
+
+  // Nobody's API server is listed over and over for a page that nobody looks at.
+  [[nodiscard]] bool IsWanted() const { return is_wanted_; }
+
+  void Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done) {
+    std::unique_lock lock(mutex_);
+    const auto view = view_;
+    is_wanted_ = true;
+    lock.unlock();
+    if (!view) {
+      done(std::unexpected(view.error()));
+      return;
+    }
+    report::Status status = report::StatusOf((*view)->ledger, (*view)->waiters, selection);
+    status.notes = (*view)->gaps;
+    const auto path_of = [&](const report::NodeView& node) {
+      return ValueOf((*view)->agent_paths, node.name);
+    };
+    report::AddUse(*connection_.client, std::move(status), path_of, 2s, std::move(done));
+  }
+
+ private:
+  struct View {
+    std::vector<report::Waiter> waiters;
+    TextMap agent_paths;
+    std::vector<std::string> gaps;
+    Ledger ledger;
+  };
+
+  const Connection& connection_;
+  std::mutex mutex_;
+  Result<std::shared_ptr<const View>> view_;
+  std::atomic<bool> is_wanted_ = false;
+};
+
+int ServeHere(const ClusterChoice& cluster, int port) {
+  BlockSignals();
+  const Result<Connection> connection = Connect(cluster);
+  if (!connection) return Fail("dashboard", connection.error());
+  LocalSource source(*connection);
+  Time started = Clock::now();
+  if (const Result<> read = source.Refresh(); !read) return Fail("dashboard", read.error());
+  // In a large cluster, listing takes at most a fifth of the time.
+  const auto next_turn = [&] {
+    return Clock::now() + std::max<Clock::duration>(3s, 4 * (Clock::now() - started));
+  };
+  const auto server = report::ServePage("127.0.0.1", port, std::bind_front(&LocalSource::Report, &source));
+  if (!server) return Fail("dashboard", server.error() + "; give another --port");
+  Announce("this cluster", (*server)->Port());
+  for (Time turn = next_turn(); !WaitForShutdown(100ms);) {
+    if (Clock::now() < turn || !source.IsWanted()) continue;
+    started = Clock::now();
+    static_cast<void>(source.Refresh());  // The page shows a failure.
+    turn = next_turn();
+  }
+  (*server)->Stop();
+  connection->client->Stop();
+  return 0;
+}
+
+}  // namespace
+
+void AddDashboardFlags(Flags& flags, DashboardOptions& options) {
+  flags.Number("--port", options.port, 0, 65535, "The port on this machine. 0 takes a free one.");
+}
+
+int RunDashboard(const ClusterChoice& cluster, const DashboardOptions& options) {
+  // This connection's thread must end before signals are blocked, which only later threads inherit.
+  const Result<std::string> why_not = Connect(cluster).transform(
+      [&](const Connection& connection) { return Forward(cluster, *connection.client, options.port); });
+  if (!why_not) return Fail("dashboard", why_not.error());
+  Note("the page is served from this machine, because " + *why_not);
+  return ServeHere(cluster, options.port);
+}
+
+}  // namespace gpuslice::cli

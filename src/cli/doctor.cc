@@ -1,0 +1,81 @@
+#include "cli/doctor.h"
+
+#include <array>
+#include <format>
+#include <ranges>
+
+#include "base/threads.h"
+#include "cli/note.h"
+#include "diagnose/canary.h"
+
+namespace gpuslice::cli {
+namespace {
+
+using diagnose::Check;
+using diagnose::Severity;
+
+std::string CheckLines(const Check& check, bool is_wide) {
+  constexpr std::array kColours = {Colour::kGreen, Colour::kNone, Colour::kYellow, Colour::kRed};
+  const Severity outcome = check.Outcome();
+  std::string text = Paint(kColours[std::to_underlying(outcome)], std::format("{:<9}", ToString(outcome))) +
+                     Printable(std::format("{:<17}{}", check.name, check.summary)) + '\n';
+  const std::size_t shown = is_wide ? check.findings.size() : std::min<std::size_t>(check.findings.size(), 5);
+  for (const diagnose::Finding& finding : check.findings | std::views::take(shown)) {
+    text += std::format("         {} {}\n", Paint(Colour::kBold, finding.object + ":"),
+                        Printable(finding.problem));
+    if (!finding.fix.empty()) text += std::format("           fix: {}\n", Printable(finding.fix));
+  }
+  if (shown < check.findings.size())
+    text += std::format("         and {} more, which -o wide lists\n", check.findings.size() - shown);
+  return text;
+}
+
+}  // namespace
+
+void AddDoctorFlags(Flags& flags, DoctorOptions& options) {
+  flags.Switch("--canary", options.canary, "Send a real pod through, in the namespace of -n, and remove it.");
+  flags.Text("--canary-image", options.canary_image,
+             "An image that has the program true. Default: the agent's, else busybox:stable.");
+  flags.Number("--canary-timeout", options.canary_seconds, 1, 3600, "Seconds to wait for the canary.");
+  AddOutputFlag(flags, options.output);
+}
+
+int RunDoctor(const ClusterChoice& cluster, const DoctorOptions& options) {
+  if (options.canary) BlockSignals();
+  const Result<Connection> connection = Connect(cluster);
+  if (!connection) return Fail("doctor", connection.error());
+  diagnose::Reader reader(*connection->client);
+  const Result<diagnose::Survey> survey = diagnose::TakeSurvey(reader, connection->home);
+  if (!survey) return Fail("doctor", survey.error());
+  if (!survey->knows_nodes && !survey->knows_some_pods) return Fail("doctor", Join(reader.Gaps(), "; "));
+  const diagnose::Clinic clinic{.survey = *survey,
+                                .reader = reader,
+                                .home = connection->home,
+                                .workloads = diagnose::ReadWorkloads(reader)};
+  std::vector<Check> checks = diagnose::RunChecks(clinic);
+  if (options.canary)
+    checks.push_back(
+        diagnose::SendCanary(clinic, options.canary_image, std::chrono::seconds(options.canary_seconds)));
+
+  const auto count = [&](Severity severity) {
+    return static_cast<std::size_t>(std::ranges::count(checks, severity, &Check::Outcome));
+  };
+  const std::vector<std::string> gaps = reader.Gaps();
+  if (options.output.IsDocument()) {
+    JsonObject document = diagnose::ToJson(checks);
+    document["notes"] = JsonArray(gaps.begin(), gaps.end());
+    options.output.Print(document);
+  } else {
+    for (const Check& check : checks) std::cout << CheckLines(check, options.output.IsWide());
+    std::cout << std::format(
+                     "\n{}: {} with errors, {} with warnings, {} skipped.\n",
+                     count(Severity::kError) > 0 ? "GPU pods are affected" : "Nothing found breaks GPU pods",
+                     Counted(count(Severity::kError), "check"), count(Severity::kWarning),
+                     count(Severity::kSkipped))
+              << std::flush;
+    for (const std::string& gap : gaps) Note(gap);
+  }
+  return count(Severity::kError) > 0 ? 1 : 0;
+}
+
+}  // namespace gpuslice::cli

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "cli/cluster.h"
+#include "cli/output.h"
+
+namespace gpuslice::cli {
+
+inline constexpr const char* kDoctorDescription =
+    "Checks the install, and gives the command that mends each fault.";
+
+struct DoctorOptions {
+  bool canary = false;
+  std::string canary_image;
+  int canary_seconds = 60;
+  Output output;
+};
+
+void AddDoctorFlags(Flags& flags, DoctorOptions& options);
+
+// The exit status is 1 if something breaks pods now, or if nothing could be checked.
+int RunDoctor(const ClusterChoice& cluster, const DoctorOptions& options);
+
+}  // namespace gpuslice::cli

@@ -1,0 +1,72 @@
+#include "cli/status.h"
+
+#include <future>
+
+#include "cli/note.h"
+#include "cli/status_tables.h"
+#include "diagnose/waiting.h"
+#include "report/use.h"
+
+namespace gpuslice::cli {
+namespace {
+
+report::Status WithUse(const diagnose::Survey& survey, kube::Client& client, report::Status status) {
+  const TextMap paths = diagnose::AgentPaths(survey);
+  const auto done = std::make_shared<std::promise<report::Status>>();
+  std::future<report::Status> result = done->get_future();
+  report::AddUse(
+      client, std::move(status), [&](const report::NodeView& node) { return ValueOf(paths, node.name); },
+      std::chrono::seconds(3), [done](report::Status with_use) { done->set_value(std::move(with_use)); });
+  return result.get();
+}
+
+}  // namespace
+
+void AddStatusFlags(Flags& flags, StatusOptions& options) {
+  flags.Text("node", options.node, "Show this node alone, with a line for each pod.");
+  AddOutputFlag(flags, options.output);
+}
+
+std::vector<report::Waiter> WaitersIn(const diagnose::Survey& survey) {
+  std::vector<report::Waiter> waiters;
+  diagnose::ForEachWaiting(
+      survey, [&](const diagnose::Applicant& applicant, const diagnose::Explanation& explanation) {
+        waiters.push_back({.space = applicant.pod.space,
+                           .name = applicant.pod.name,
+                           .reason = explanation.cause.reason,
+                           .message = report::Sentence(explanation.cause.advice)});
+      });
+  return waiters;
+}
+
+int RunStatus(const ClusterChoice& cluster, const StatusOptions& options) {
+  const Result<Connection> connection = Connect(cluster);
+  if (!connection) return Fail("status", connection.error());
+  diagnose::Reader reader(*connection->client);
+  const Result<diagnose::Survey> survey = diagnose::TakeSurvey(reader, connection->home);
+  if (!survey) return Fail("status", survey.error());
+  if (!survey->knows_nodes && !survey->knows_some_pods) return Fail("status", Join(reader.Gaps(), "; "));
+  const std::string node =
+      Lowercase(options.node.starts_with("node/") ? options.node.substr(5) : options.node);
+  if (!node.empty() && survey->knows_nodes && !survey->nodes.contains(node))
+    return Fail("status", "nodes \"" + node + "\" not found; kubectl get nodes lists them");
+
+  report::Status status =
+      report::StatusOf(survey->ledger, WaitersIn(*survey), {.node = node, .is_exact = !node.empty()});
+  report::KeepNamespace(status, cluster.all_spaces ? "" : cluster.space);
+  status.notes = reader.Gaps();
+  const Detail detail = options.output.IsWide() || options.output.IsDocument() || !node.empty()
+                            ? Detail::kPods
+                            : DetailFor(status);
+  if (detail != Detail::kModels) status = WithUse(*survey, *connection->client, std::move(status));
+  if (options.output.IsDocument()) {
+    options.output.Print(report::ToJson(status));
+    return 0;
+  }
+  if (survey->knows_nodes) std::cout << CardTables(status, detail);
+  std::cout << WaitingTable(status, options.output.IsWide()) << std::flush;
+  for (const std::string& note : status.notes) Note(note);
+  return 0;
+}
+
+}  // namespace gpuslice::cli

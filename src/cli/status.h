@@ -1,0 +1,24 @@
+#pragma once
+
+#include "cli/cluster.h"
+#include "cli/output.h"
+#include "diagnose/survey.h"
+
+namespace gpuslice::cli {
+
+inline constexpr const char* kStatusDescription =
+    "Shows each card with its pods, what would still fit, and who waits.";
+
+struct StatusOptions {
+  std::string node;
+  Output output;
+};
+
+void AddStatusFlags(Flags& flags, StatusOptions& options);
+
+int RunStatus(const ClusterChoice& cluster, const StatusOptions& options);
+
+// With the reasons that `explain` gives.
+std::vector<report::Waiter> WaitersIn(const diagnose::Survey& survey);
+
+}  // namespace gpuslice::cli

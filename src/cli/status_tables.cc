@@ -1,0 +1,164 @@
+#include "cli/status_tables.h"
+
+#include <cmath>
+#include <format>
+#include <ranges>
+
+#include "base/text.h"
+#include "cli/columns.h"
+#include "cli/output.h"
+#include "placement/refusal.h"
+
+namespace gpuslice::cli {
+namespace {
+
+using report::CardView;
+using report::NodeView;
+using report::Status;
+
+constexpr std::size_t kMostCardLines = 64;
+constexpr std::size_t kMostListed = 10;
+
+std::string Gibibytes(Bytes size) {
+  const double exact = static_cast<double>(size.count()) / static_cast<double>(GiB(1).count());
+  return std::format("{}", std::max(std::round(exact * 10), size > Bytes() ? 1.0 : 0.0) / 10);
+}
+
+std::string UsedCell(const std::optional<Bytes>& used) { return used ? Gibibytes(*used) + " GiB" : "-"; }
+
+// It is empty only with nothing booked, and full only with nothing free.
+std::string Bar(Bytes booked, Bytes size) {
+  constexpr std::int64_t kWidth = 16;
+  const double part =
+      static_cast<double>(booked.count()) / static_cast<double>(std::max<std::int64_t>(size.count(), 1));
+  const auto filled = static_cast<std::size_t>(
+      booked >= size
+          ? kWidth
+          : std::clamp<std::int64_t>(std::llround(part * kWidth), booked > Bytes() ? 1 : 0, kWidth - 1));
+  return std::format("[{}{}] {}/{} GiB", std::string(filled, '#'), std::string(kWidth - filled, '.'),
+                     Gibibytes(booked), Gibibytes(size));
+}
+
+std::string SliceName(const report::Slice& slice) {
+  return std::format("{}/{}{}", slice.space, slice.name, slice.card_is_known ? "" : " (card unknown)");
+}
+
+// The first row is the heading.
+std::string PaintedColumns(const std::vector<Row>& rows, const std::vector<Colour>& colours = {}) {
+  const std::string plain = Columns(rows);
+  std::string text;
+  std::size_t row = 0;
+  for (const auto piece : std::views::split(std::string_view(plain).substr(0, plain.size() - 1), '\n')) {
+    std::string_view line(piece);
+    line = line.substr(0, line.find_last_not_of(' ') + 1);
+    const Colour colour = row < colours.size() ? colours[row] : Colour::kNone;
+    text += Paint(row++ == 0 ? Colour::kBold : colour, line) + '\n';
+  }
+  return text;
+}
+
+std::string CardLines(const Status& status, Detail detail) {
+  std::vector<Row> rows = {{"NODE", "CARD", "MODEL", "HEALTH", "BOOKED", "USED"}};
+  rows.front().append_range(detail == Detail::kPods ? Row{"COMPUTE", "UUID OR POD"} : Row{"PODS"});
+  std::vector<Colour> colours = {Colour::kBold};
+  for (const NodeView& node : status.nodes) {
+    for (const CardView& view : node.cards) {
+      const Card& card = view.card;
+      rows.push_back({node.name, std::to_string(card.index), report::ModelOf(card), view.health,
+                      Bar(view.booked.memory, card.size), UsedCell(view.used)});
+      colours.resize(rows.size(), Colour::kNone);
+      if (view.health != "healthy") colours.back() = Colour::kRed;
+      if (detail == Detail::kCards) {
+        std::vector<std::string> pods;
+        pods.reserve(view.slices.size());
+        for (const report::Slice& slice : view.slices) pods.push_back(SliceName(slice));
+        rows.back().push_back(FirstFew(pods, 3));
+        continue;
+      }
+      rows.back().append_range(Row{std::format("{}%", view.booked.compute), card.id});
+      for (const report::Slice& slice : view.slices) {
+        rows.push_back({"", "", "", "", std::string(19, ' ') + ToString(slice.booked.memory),
+                        UsedCell(slice.used), std::format("{}%", slice.booked.compute), SliceName(slice)});
+      }
+    }
+  }
+  return rows.size() == 1 ? "" : PaintedColumns(rows, colours) + '\n';
+}
+
+std::string ModelLines(const Status& status) {
+  std::vector<Row> rows = {{"MODEL", "CARDS", "CLOSED", "BOOKED", "SCATTERED", "LARGEST FIT"}};
+  for (const auto& [model, totals] : status.capacity.by_model) {
+    rows.push_back({model, std::to_string(totals.cards), std::to_string(totals.closed),
+                    Bar(totals.booked, totals.size), Gibibytes(totals.scattered) + " GiB",
+                    totals.largest_fit_node.empty()
+                        ? "none"
+                        : ToString(totals.largest_fit) + " on " + totals.largest_fit_node});
+  }
+  return PaintedColumns(rows) + "\nFor single cards, name a node or add -o wide.\n";
+}
+
+// Nodes that have one trouble share a line.
+std::string Troubles(const Status& status, Detail detail) {
+  std::map<std::string, std::vector<std::string>> nodes_by_trouble;
+  for (const NodeView& node : status.nodes) {
+    if (!node.problem.empty()) nodes_by_trouble[node.problem].push_back(node.name);
+    for (const CardView& view : node.cards) {
+      if (detail == Detail::kModels && node.problem.empty() && view.health != "healthy")
+        nodes_by_trouble[view.health].push_back(std::format("{} card {}", node.name, view.card.index));
+    }
+  }
+  std::string text;
+  for (const auto& [trouble, names] : nodes_by_trouble | std::views::take(kMostListed))
+    text += Paint(Colour::kRed, std::format("{}: {}", FirstFew(names, 5), trouble)) + '\n';
+  if (nodes_by_trouble.size() > kMostListed)
+    text += "kubectl gpuslice doctor -o wide lists the other troubles.\n";
+  return text;
+}
+
+std::string Summary(const report::Capacity& capacity) {
+  const report::Totals& all = capacity.all;
+  if (all.cards == 0) return "No shared GPUs were found; kubectl gpuslice doctor says why.\n";
+  std::string text = std::format("{} on {}: {} of {} GiB booked, {} GiB free.\n", Counted(all.cards, "card"),
+                                 Counted(capacity.nodes, "node"), Gibibytes(all.booked), Gibibytes(all.size),
+                                 Gibibytes(all.free));
+  text += all.largest_fit_node.empty()
+              ? "No request would fit now.\n"
+              : std::format("The largest request that would fit is {}, on {}.\n", ToString(all.largest_fit),
+                            Printable(all.largest_fit_node));
+  if (all.scattered == Bytes()) return text + "No free memory is too scattered to use.\n";
+  return text +
+         std::format("{} GiB are too scattered to use: in pieces under {}, the {}.\n",
+                     Gibibytes(all.scattered), ToString(capacity.yardstick),
+                     capacity.yardstick_waits ? "smallest request that waits for room" : "median request");
+}
+
+}  // namespace
+
+Detail DetailFor(const Status& status) {
+  return status.capacity.all.cards <= kMostCardLines ? Detail::kCards : Detail::kModels;
+}
+
+std::string CardTables(const Status& status, Detail detail) {
+  return (detail == Detail::kModels ? ModelLines(status) : CardLines(status, detail)) +
+         Troubles(status, detail) + Summary(status.capacity);
+}
+
+std::string WaitingTable(const Status& status, bool is_wide) {
+  if (status.waiters.empty()) return "No GPU pod is waiting.\n";
+  const std::size_t shown = is_wide ? status.waiters.size() : std::min(status.waiters.size(), kMostListed);
+  std::vector<Row> rows = {{"WAITING", "REASON", "WHY"}};
+  std::map<std::string, std::size_t> others;
+  for (const report::Waiter& waiter : status.waiters) {
+    if (rows.size() > shown) {
+      ++others[waiter.reason];
+    } else {
+      rows.push_back({waiter.space + "/" + waiter.name, waiter.reason,
+                      is_wide ? waiter.message : Shorten(AdviceIn(waiter.message).cause, 160)});
+    }
+  }
+  for (const auto& [reason, count] : others)
+    rows.push_back({std::format("and {} more", count), reason, "-o wide lists them"});
+  return '\n' + PaintedColumns(rows);
+}
+
+}  // namespace gpuslice::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "report/status.h"
+
+// `kubectl gpuslice status` for a terminal.
+namespace gpuslice::cli {
+
+// What a line stands for.
+enum class Detail : std::uint8_t { kModels, kCards, kPods };
+
+// The most that stays readable.
+Detail DetailFor(const report::Status& status);
+
+std::string CardTables(const report::Status& status, Detail detail);
+
+std::string WaitingTable(const report::Status& status, bool is_wide);
+
+}  // namespace gpuslice::cli

@@ -1,0 +1,153 @@
+#include "diagnose/canary.h"
+
+#include <format>
+
+#include "base/text.h"
+#include "base/threads.h"
+#include "diagnose/bound.h"
+#include "diagnose/own_objects.h"
+#include "dialect/gpushare.h"
+#include "dialect/native.h"
+#include "dialect/pod.h"
+
+namespace gpuslice::diagnose {
+namespace {
+
+using namespace std::chrono_literals;
+
+// gpushare's entry sends the extender only its own resource, and gpushare's nodes offer no other.
+JsonObject LeastRequest(const Survey& survey) {
+  const auto takes_gpushares = [](const Node* node) {
+    return node->offered.contains(gpushare::kMemory) && !node->status_only.contains(gpushare::kMemory);
+  };
+  if (OwnSchedulerName(survey).empty() && std::ranges::any_of(survey.ledger.Nodes(), takes_gpushares))
+    return {{gpushare::kMemory, "1"}};
+  return {{native::kGpus, "1"}, {native::kMemory, "1Mi"}};
+}
+
+// The GPU nodes' own taints, but not those by which Kubernetes marks one as out of service.
+JsonArray TolerationsFor(const Survey& survey) {
+  std::set<std::string> keys;
+  for (const Node* node : survey.ledger.Nodes()) {
+    for (const NodeTraits::Taint& taint : survey.nodes.at(node->name).traits.taints) {
+      if (IsServing(*node) && !taint.key.starts_with("node.kubernetes.io/")) keys.insert(taint.key);
+    }
+  }
+  JsonArray tolerations;
+  for (const std::string& key : keys) tolerations.push_back({{"key", key}, {"operator", "Exists"}});
+  return tolerations;
+}
+
+// With no webhook to route it, a pod must name the chart's scheduler itself.
+std::string SchedulerFor(const Clinic& clinic) {
+  for (const Workload* scheduler : clinic.Own("scheduler")) {
+    if (!clinic.Own("webhook").empty()) break;
+    const Json configuration = ConfigurationOf(clinic.reader, *scheduler).value_or(nullptr);
+    const std::span<const Json> profiles = ItemsOf(At(configuration, "profiles"));
+    if (!profiles.empty()) return TextAt(profiles.front(), "schedulerName");
+  }
+  return "default-scheduler";
+}
+
+bool IsSettled(const Json& object) {
+  const Pod pod = ReadPod(object);
+  const std::string trouble = TroubleOf(object);
+  return pod.phase == Phase::kFinished || pod.holdup.kind == Holdup::Kind::kNoNode ||
+         pod.holdup.kind == Holdup::Kind::kError || trouble.contains("BackOff") || trouble.contains("Err");
+}
+
+void JudgeCanary(const Clinic& clinic, const Json& pod, Check& check) {
+  const Explanation explanation = ExplainPod(clinic.survey, clinic.reader, pod);
+  const report::Cause& cause = explanation.cause;
+  const std::string title = "pod " + NameOf(pod);
+  const auto is_skip = [](const std::string& note) { return note.starts_with(kPlacedByAgent); };
+  if (cause.reason != "Finished") {
+    // Full cards, or an image that cannot be had, say nothing against the install.
+    const bool is_own_trouble = cause.reason == "MemoryTaken" || cause.reason == "MemoryScattered" ||
+                                cause.reason == "DevicesTaken" || cause.reason == "OtherResource";
+    const bool lacks_image = TroubleOf(pod).contains("Image");
+    check.Add(!is_own_trouble && !lacks_image, title, cause.advice.cause,
+              lacks_image ? "kubectl gpuslice doctor --canary --canary-image IMAGE_THAT_HAS_TRUE"
+                          : cause.advice.remedy);
+  } else if (std::ranges::any_of(explanation.notes, is_skip)) {
+    const Advice skipped = WhySkipped(clinic.survey, pod).advice;
+    check.Fail(title, "it ran, but " + skipped.cause, skipped.remedy);
+  } else if (explanation.holdings.empty()) {
+    check.Fail(title, "it ran with no card", "kubectl gpuslice status " + ShellWord(explanation.node));
+  } else {
+    check.summary = std::format("a pod was placed on card {} of {}, ran and was removed",
+                                explanation.holdings.front().card.index, explanation.node);
+  }
+}
+
+}  // namespace
+
+Json CanaryPod(const Clinic& clinic, const std::string& image) {
+  // The agent's image is on every GPU node already.
+  const std::vector<const Workload*> agents = clinic.Own("agent");
+  const std::span<const Json> own = image.empty() && !agents.empty()
+                                        ? ItemsOf(At(agents.front()->PodSpec(), "containers"))
+                                        : std::span<const Json>();
+  JsonObject limits = LeastRequest(clinic.survey);
+  limits["cpu"] = "100m";  // A namespace with a quota refuses a pod that lacks these.
+  limits["memory"] = "64Mi";
+  const JsonObject security = {{"runAsNonRoot", true},
+                               {"runAsUser", 65532},
+                               {"allowPrivilegeEscalation", false},
+                               {"capabilities", JsonObject{{"drop", JsonArray{"ALL"}}}},
+                               {"seccompProfile", JsonObject{{"type", "RuntimeDefault"}}}};
+  const JsonObject container = {
+      {"name", "canary"},
+      {"image", own.empty() ? FirstOf({image, "busybox:stable"}) : TextAt(own.front(), "image")},
+      {"imagePullPolicy", "IfNotPresent"},
+      {"command", own.empty() ? JsonArray{"true"} : JsonArray{"gpuslice-agent", "--version"}},
+      {"resources", JsonObject{{"limits", limits}}},
+      {"securityContext", security}};
+  JsonObject spec = {{"restartPolicy", "Never"},
+                     {"automountServiceAccountToken", false},
+                     {"terminationGracePeriodSeconds", 0},
+                     {"schedulerName", SchedulerFor(clinic)},
+                     {"tolerations", TolerationsFor(clinic.survey)}};
+  spec["containers"].emplace_array().emplace_back(container);
+  return {{"apiVersion", "v1"},
+          {"kind", "Pod"},
+          {"metadata", JsonObject{{"generateName", "gpuslice-canary-"}}},
+          {"spec", spec}};
+}
+
+Check SendCanary(const Clinic& clinic, const std::string& image, Duration patience) {
+  Check check{.name = "canary", .summary = "a pod was sent through"};
+  kube::Client& client = clinic.reader.client();
+  const kube::Reply created = client.Do(kube::CreatePod(clinic.home, CanaryPod(clinic, image), false));
+  if (!created) {
+    const int status = created.error().status;
+    check.Add(status != 403 && status != 404, "namespace " + clinic.home,
+              "the canary cannot be created: " + created.error().message,
+              "mend that, or give another namespace with kubectl gpuslice doctor --canary -n NAMESPACE");
+    return check;
+  }
+  Result<Json> pod = ParseJson(*created);
+  const kube::Ref ref = kube::RefTo(ReadPod(pod.value_or(nullptr)));
+  bool is_interrupted = false;
+  for (const Time deadline = Clock::now() + patience;
+       pod && !IsSettled(*pod) && Clock::now() < deadline && !is_interrupted;) {
+    is_interrupted = WaitForShutdown(200ms);
+    pod = client.Do(kube::GetPod(ref, 10s))
+              .transform_error([](const kube::Failure& failure) { return failure.message; })
+              .and_then(ParseJson);
+  }
+  const std::string title = std::format("pod {}/{}", ref.space, ref.name);
+  if (is_interrupted) {
+    check = {.name = "canary", .summary = "it was interrupted", .was_skipped = true};
+  } else if (pod) {
+    JudgeCanary(clinic, *pod, check);
+  } else {
+    check.Warn(title, "it could not be followed: " + pod.error(), "kubectl gpuslice doctor --canary");
+  }
+  if (const kube::Reply removed = client.Do(kube::DeletePod(ref)); !removed && removed.error().status != 404)
+    check.Warn(title, "it could not be removed: " + removed.error().message,
+               std::format("kubectl delete pod {} -n {}", ref.name, ref.space));
+  return check;
+}
+
+}  // namespace gpuslice::diagnose

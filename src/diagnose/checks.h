@@ -1,0 +1,32 @@
+#pragma once
+
+#include "diagnose/doctor.h"
+
+// RunChecks gives each its name.
+namespace gpuslice::diagnose {
+
+// node_checks.cc
+Check CheckAgents(const Clinic& clinic);
+Check CheckDrivers(const Clinic& clinic);
+Check CheckCapacity(const Clinic& clinic);
+Check CheckUnits(const Clinic& clinic);
+Check CheckOtherPlugins(const Clinic& clinic);
+Check CheckCards(const Clinic& clinic);
+Check CheckVisibleDevices(const Clinic& clinic);
+
+// scheduler_checks.cc
+Check CheckScheduler(const Clinic& clinic);
+Check CheckCalls(const Clinic& clinic);
+Check CheckSampling(const Clinic& clinic);
+Check CheckAdmissions(const Clinic& clinic);
+
+// install_checks.cc
+Check CheckRuntimeClass(const Clinic& clinic);
+Check CheckWebhook(const Clinic& clinic);
+Check CheckRoles(const Clinic& clinic);
+Check CheckVersions(const Clinic& clinic);
+
+// Why none of the workload's pods is ready, and the command that shows more.
+Finding WhyDown(const Clinic& clinic, const Workload& workload);
+
+}  // namespace gpuslice::diagnose

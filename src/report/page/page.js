@@ -1,0 +1,223 @@
+// Draws status.json. Whatever comes from the cluster goes in as text, never as markup.
+
+/**
+ * @typedef {{namespace: string, name: string, bookedBytes: number, usedBytes: number | null,
+ *   cardIsKnown: boolean}} Slice
+ * @typedef {{index: number, uuid: string, model: string, health: string, sizeBytes: number, bookedBytes: number,
+ *   usedBytes: number | null, pods: Slice[]}} Card
+ * @typedef {{name: string, problem: string, cards: Card[]}} GpuNode
+ * @typedef {{namespace: string, name: string, reason: string, message: string}} Waiter
+ * @typedef {{nodes: number, cards: number, closedCards: number, sizeBytes: number, bookedBytes: number,
+ *   freeBytes: number, scatteredBytes: number, yardstickBytes: number, largestFitBytes: number,
+ *   largestFitNode: string, waitingPods: number}} Summary
+ * @typedef {{from: number, size: number, namespaces: string[], models: string[]}} Page
+ * @typedef {{summary: Summary, nodes: GpuNode[], waiting: Waiter[], notes: string[], page: Page}} Status
+ */
+
+const REFRESH_MS = 3000;
+const MIB = 2 ** 20;
+const GIB = 2 ** 30;
+
+const query = new URLSearchParams(location.search);
+let latestRequest = 0;
+let timer = 0;
+let drawn = "";
+
+/** @param {string} selector */
+function find(selector) {
+  return /** @type {HTMLElement} */ (document.querySelector(selector));
+}
+
+/** @param {string} name */
+function control(name) {
+  return /** @type {HTMLInputElement | HTMLSelectElement} */ (find(`[name=${name}]`));
+}
+
+/**
+ * @param {string} tag
+ * @param {string} className
+ * @param {...(string | Node)} children
+ */
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/**
+ * Rounded down, so that a request of the size shown does fit.
+ * @param {number} bytes
+ */
+function size(bytes) {
+  if (bytes > 0 && bytes < GIB) return `${Math.floor(bytes / MIB)} MiB`;
+  return `${(Math.floor((10 * bytes) / GIB) / 10).toLocaleString("en")} GiB`;
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/**
+ * @param {HTMLElement} box
+ * @param {number} part
+ */
+function withWidth(box, part) {
+  box.style.width = `${100 * Math.min(part, 1)}%`;
+  return box;
+}
+
+/**
+ * @param {Slice} pod
+ * @param {number} whole
+ */
+function drawSlice(pod, whole) {
+  const slice = element("div", "slice");
+  if (pod.usedBytes !== null) slice.append(withWidth(element("div", "used"), pod.usedBytes / pod.bookedBytes));
+  slice.append(element("span", "", `${pod.name} · ${size(pod.bookedBytes)}`));
+  const used = pod.usedBytes === null ? "use not known" : `${size(pod.usedBytes)} in use`;
+  const doubt = pod.cardIsKnown ? "" : "; its card is not known";
+  slice.title = `${pod.namespace}/${pod.name}: ${size(pod.bookedBytes)} booked, ${used}${doubt}`;
+  // A namespace keeps its colour from card to card.
+  const hue = [...pod.namespace].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 360, 7);
+  slice.style.setProperty("--hue", String(hue));
+  return withWidth(slice, pod.bookedBytes / whole);
+}
+
+/** @param {Card} card */
+function drawCard(card) {
+  const whole = Math.max(card.sizeBytes, card.bookedBytes);
+  const bar = element("div", "bar", ...card.pods.map((pod) => drawSlice(pod, whole)));
+  const others = card.pods.reduce((left, pod) => left - pod.bookedBytes, card.bookedBytes);
+  if (others > 0) {
+    bar.append(withWidth(element("div", "slice others", element("span", "", "other namespaces")), others / whole));
+  }
+  const name = element("span", "", `${card.index} · ${card.model}`);
+  name.title = card.uuid;
+  if (card.health !== "healthy") name.append(" ", element("strong", "trouble", card.health));
+  const figures = element("span", "figures", `${size(card.bookedBytes)} of ${size(card.sizeBytes)}`);
+  if (card.usedBytes !== null) figures.append(element("span", "faint", ` · ${size(card.usedBytes)} in use`));
+  return element("div", "card", name, bar, figures);
+}
+
+/** @param {GpuNode} node */
+function drawNode(node) {
+  const problem = node.problem ? [element("p", "trouble", node.problem)] : [];
+  return element("article", "node", element("h3", "", node.name), ...problem, ...node.cards.map(drawCard));
+}
+
+/** @param {Summary} all */
+function drawSummary(all) {
+  const tiles = [
+    ["Cards", all.cards.toLocaleString("en"), `on ${counted(all.nodes, "node")}, ${all.closedCards} closed`],
+    ["Booked", size(all.bookedBytes), `of ${size(all.sizeBytes)}`],
+    ["Largest request that fits", size(all.largestFitBytes), all.largestFitNode && `on ${all.largestFitNode}`],
+    ["Too scattered to use", size(all.scatteredBytes), `of ${size(all.freeBytes)} free`],
+    ["Waiting", counted(all.waitingPods, "pod"), ""],
+  ];
+  return tiles.map(([title, figure, remark]) =>
+    element("div", "", element("dt", "", title), element("dd", "", figure), element("dd", "faint", remark)),
+  );
+}
+
+/** @param {Status} status */
+function drawWaiting({ waiting, summary }) {
+  if (waiting.length === 0) return [];
+  /** @type {(tag: string, cells: string[]) => HTMLElement} */
+  const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
+  const rows = waiting.map((pod) => row("td", [`${pod.namespace}/${pod.name}`, pod.reason, pod.message]));
+  const hidden = summary.waitingPods - waiting.length;
+  return [
+    element("h2", "", "Waiting pods"),
+    element("table", "", row("th", ["Pod", "Reason", "Why"]), ...rows),
+    element("p", "faint", hidden > 0 ? `and ${hidden} more; choose a namespace to see its own` : ""),
+  ];
+}
+
+/**
+ * Options that are replaced close a list that is open, so equal ones are left alone.
+ * @param {string} name
+ * @param {string[]} values
+ */
+function offer(name, values) {
+  const select = /** @type {HTMLSelectElement} */ (control(name));
+  const chosen = query.get(name) ?? "";
+  const wanted = [...new Set(["", ...values, chosen])];
+  if (wanted.join("\n") === [...select.options].map((option) => option.value).join("\n") && select.length > 0) return;
+  select.replaceChildren(...wanted.map((value) => new Option(value || "all", value, false, value === chosen)));
+}
+
+/**
+ * @param {string} id
+ * @param {number | null} from
+ */
+function leadTo(id, from) {
+  const button = /** @type {HTMLButtonElement} */ (find(id));
+  button.disabled = from === null;
+  button.onclick = () => choose("from", from ? String(from) : "");
+}
+
+/** @param {Status} status */
+function draw(status) {
+  const { page, nodes, summary } = status;
+  const end = page.from + nodes.length;
+  offer("namespace", page.namespaces);
+  offer("model", page.models);
+  find("#summary").replaceChildren(...drawSummary(summary));
+  find("#waiting").replaceChildren(...drawWaiting(status));
+  find("#nodes").replaceChildren(...(nodes.length > 0 ? nodes.map(drawNode) : ["No node with shared GPUs matches."]));
+  find("#notes").replaceChildren(...status.notes.map((note) => element("li", "", note)));
+  find("#range").textContent = nodes.length > 0 ? `${page.from + 1} to ${end} of ${counted(summary.nodes, "node")}` : "";
+  leadTo("#previous", page.from > 0 ? Math.max(page.from - page.size, 0) : null);
+  leadTo("#next", end < summary.nodes ? end : null);
+}
+
+async function fetchStatus() {
+  const reply = await fetch(`status.json?${query}`, { signal: AbortSignal.timeout(20000) });
+  const text = await reply.text();
+  if (!reply.ok) throw new Error(text);
+  return text;
+}
+
+async function refresh() {
+  clearTimeout(timer);
+  const request = ++latestRequest;
+  const [outcome] = await Promise.allSettled([fetchStatus()]);
+  if (request !== latestRequest) return;
+  timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
+  find("#failure").hidden = outcome.status === "fulfilled";
+  if (outcome.status === "rejected") {
+    find("#failure").textContent = `What is shown is out of date, and the page keeps trying: ${outcome.reason.message}`;
+    return;
+  }
+  // Drawing the same again would drop the reader's selection and tooltip.
+  if (outcome.value !== drawn) draw(JSON.parse(outcome.value));
+  drawn = outcome.value;
+  find("#freshness").textContent = `Updated ${new Date().toLocaleTimeString()}`;
+}
+
+/**
+ * The address keeps the choices, so that it can be reloaded and shared.
+ * @param {string} name
+ * @param {string} value
+ */
+function choose(name, value) {
+  if (value === (query.get(name) ?? "")) return;
+  query.delete("from");
+  query.delete(name);
+  if (value) query.set(name, value);
+  history.replaceState(null, "", `?${query}`);
+  refresh();
+}
+
+control("node").value = query.get("node") ?? "";
+for (const name of ["namespace", "model", "node"]) {
+  for (const event of ["input", "change"]) control(name).addEventListener(event, () => choose(name, control(name).value));
+}
+find("#filters").addEventListener("submit", (event) => event.preventDefault());
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+refresh();

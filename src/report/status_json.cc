@@ -1,0 +1,75 @@
+#include "report/status.h"
+
+namespace gpuslice::report {
+namespace {
+
+Json BytesOrNull(const std::optional<Bytes>& size) { return size ? Json(size->count()) : Json(); }
+
+JsonObject TotalsJson(const Totals& totals) {
+  return {{"cards", totals.cards},
+          {"closedCards", totals.closed},
+          {"overbookedCards", totals.overbooked},
+          {"sizeBytes", totals.size.count()},
+          {"bookedBytes", totals.booked.count()},
+          {"freeBytes", totals.free.count()},
+          {"scatteredBytes", totals.scattered.count()},
+          {"largestFitBytes", totals.largest_fit.count()},
+          {"largestFitNode", totals.largest_fit_node}};
+}
+
+Json CardJson(const CardView& view) {
+  JsonArray pods;
+  for (const Slice& slice : view.slices) {
+    pods.push_back({{"namespace", slice.space},
+                    {"name", slice.name},
+                    {"bookedBytes", slice.booked.memory.count()},
+                    {"computePercent", slice.booked.compute},
+                    {"usedBytes", BytesOrNull(slice.used)},
+                    {"cardIsKnown", slice.card_is_known}});
+  }
+  return {{"index", view.card.index},
+          {"uuid", view.card.id},
+          {"model", ModelOf(view.card)},
+          {"health", view.health},
+          {"sizeBytes", view.card.size.count()},
+          {"bookedBytes", view.booked.memory.count()},
+          {"computePercent", view.booked.compute},
+          {"usedBytes", BytesOrNull(view.used)},
+          {"pods", std::move(pods)}};
+}
+
+}  // namespace
+
+Json ToJson(const Status& status) {
+  JsonObject summary = TotalsJson(status.capacity.all);
+  summary["nodes"] = status.nodes_selected;
+  summary["waitingPods"] = status.waiters_selected;
+  summary["yardstickBytes"] = status.capacity.yardstick.count();
+  JsonArray models;
+  for (const auto& [model, totals] : status.capacity.by_model) {
+    models.emplace_back(TotalsJson(totals)).as_object()["model"] = model;
+  }
+  JsonArray nodes;
+  for (const NodeView& node : status.nodes) {
+    JsonArray cards;
+    for (const CardView& card : node.cards) cards.push_back(CardJson(card));
+    nodes.push_back({{"name", node.name},
+                     {"problem", node.problem},
+                     {"largestFitBytes", node.largest_fit.count()},
+                     {"cards", std::move(cards)}});
+  }
+  JsonArray waiting;
+  for (const Waiter& waiter : status.waiters) {
+    waiting.push_back({{"namespace", waiter.space},
+                       {"name", waiter.name},
+                       {"reason", waiter.reason},
+                       {"message", waiter.message}});
+  }
+  return {{"summary", std::move(summary)},
+          {"models", std::move(models)},
+          {"nodes", std::move(nodes)},
+          {"waiting", std::move(waiting)},
+          {"notes", JsonArray(status.notes.begin(), status.notes.end())}};
+}
+
+}  // namespace gpuslice::report

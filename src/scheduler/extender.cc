@@ -1,0 +1,49 @@
+#include "scheduler/extender.h"
+
+#include "report/page.h"
+#include "report/use.h"
+
+namespace gpuslice::scheduler {
+
+Extender::Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy)
+    : books_(std::move(policy)),
+      follower_(login, books_),
+      client_(login),
+      agents_(std::make_shared<kube::Login>(kube::Config{.server = "http://", .is_direct = true})) {}
+
+Extender::~Extender() {
+  client_.Stop();
+  agents_.Stop();
+}
+
+Result<std::unique_ptr<http::Server>> Extender::Listen(const std::string& address, int port) {
+  // A filter call with 5,000 whole nodes is about 100 MiB.
+  return http::Server::Start(
+      {.address = address, .port = port, .threads = 2, .body_limit = std::size_t{256} << 20},
+      std::bind_front(&Routes::Handle, &routes_));
+}
+
+Result<std::unique_ptr<http::Server>> Extender::ServePage(const std::string& address, int port) {
+  return report::ServePage(address, port, std::bind_front(&Extender::Report, this));
+}
+
+void Extender::Tick() {
+  waker_.Tick();
+  binder_.Audit();
+  if (WhyNotReady().empty()) waitlist_.Tick(Clock::now());
+}
+
+void Extender::Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done) {
+  if (const std::string why = WhyNotReady(); !why.empty()) {
+    done(std::unexpected("gpuslice-scheduler is not ready: " + why));
+    return;
+  }
+  std::vector<report::Waiter> waiters = waitlist_.Waiters();
+  report::Status status;
+  books_.WithLedger(
+      [&](const Ledger& ledger) { status = report::StatusOf(ledger, std::move(waiters), selection); });
+  report::AddUse(agents_, std::move(status), &report::NodeView::usage_address, std::chrono::seconds(2),
+                 std::move(done));
+}
+
+}  // namespace gpuslice::scheduler

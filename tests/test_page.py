@@ -1,0 +1,190 @@
+"""The status page in a real browser. Its screenshots are left in build/screenshots."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.select import Select
+
+from harness import web
+from harness.browser import start_browser
+from harness.cluster import ROOT
+from harness.objects import MEM, agent_node, ours, pod, running
+from harness.programs import dashboard
+from harness.waiting import until, until_equal
+
+MARKUP = "<img src=x onerror=\"document.title='run'\">"
+
+
+@pytest.fixture(scope="module")
+def running_browser(tmp_path_factory):
+    with start_browser(tmp_path_factory.mktemp("browser")) as browser:
+        yield browser
+
+
+class Page:
+    def __init__(self, browser):
+        self.browser = browser
+
+    def open(self, url):
+        self.browser.get(url)
+
+    def each(self, selector, expression):
+        """Read in one step, since the page may redraw between two."""
+        script = f"return [...document.querySelectorAll(arguments[0])].map(e => {expression})"
+        return self.browser.execute_script(script, selector)
+
+    def texts(self, selector):
+        return self.each(selector, "e.innerText")
+
+    def widths(self, selector):
+        return self.each(selector, "e.offsetWidth / e.parentNode.offsetWidth")
+
+    def find(self, selector):
+        return self.browser.find_element(By.CSS_SELECTOR, selector)
+
+    def choose(self, name, value):
+        Select(self.find(f"[name={name}]")).select_by_visible_text(value)
+
+    def screenshot(self, name):
+        (ROOT / "build/screenshots").mkdir(exist_ok=True)
+        assert self.browser.save_screenshot(ROOT / f"build/screenshots/{name}.png")
+
+
+@pytest.fixture
+def page(running_browser):
+    yield Page(running_browser)
+    running_browser.get("about:blank")
+    running_browser.get_log("browser")
+
+
+@pytest.fixture
+def port():
+    return web.free_port()
+
+
+@pytest.fixture
+def scheduler(start_extender, port):
+    return start_extender("--status-port", port)
+
+
+@pytest.fixture
+def url(scheduler, port):
+    return f"http://127.0.0.1:{port}/"
+
+
+def test_it_draws_booked_against_used_and_who_waits(
+    cluster, start_agent, take_memory, team, url, page, tmp_path
+):
+    agent = start_agent("Tesla T4:16Gi,NVIDIA L4:24Gi", GPUSLICE_SIM_STATE=tmp_path / "cards")
+    for name, share, takes, card in (
+        ("notebook", 4, 1, "T4"),
+        ("embedder", 8, 7, "T4"),
+        ("llm-server", 18, 15, "L4"),
+    ):
+        cluster.create(pod(name, ours(f"{share}Gi"), {"gpuslice.io/use-models": card}))
+        take_memory(name, agent, f"most={takes}Gi")
+    cluster.create(agent_node("node2", 40, 40, model="NVIDIA A100", unhealthy=[1]))
+    for name, share in (("trainer", 24), ("evaluator", 10)):
+        cluster.create(team(running(name, share, "node2", 0)))
+    until(lambda: "evaluator" in web.call(url + "status.json")[1])
+    cluster.create(pod("fine-tune", ours("12Gi")))
+    cluster.create(team(pod("from-gpushare", {MEM: 3000})))
+    page.open(url)
+    until_equal(lambda: page.texts("td:nth-child(2)"), ["MemoryTaken", "WrongUnit"])
+    until_equal(
+        lambda: page.texts(".figures")[:2],
+        ["12 GiB of 16 GiB · 9 GiB in use", "18 GiB of 24 GiB · 15.5 GiB in use"],
+    )
+    assert page.texts(".slice")[:2] == ["embedder · 8 GiB", "notebook · 4 GiB"]
+    assert page.widths(".slice") == pytest.approx([8 / 16, 4 / 16, 18 / 24, 10 / 40, 24 / 40], abs=0.01)
+    assert page.widths(".used") == pytest.approx([7.5 / 8, 1.5 / 4, 15.5 / 18], abs=0.02)
+    assert page.texts("strong.trouble") == ["unhealthy"]
+    assert page.browser.get_log("browser") == []
+    loaded = page.browser.execute_script("return performance.getEntriesByType('resource').map(e => e.name)")
+    assert loaded
+    assert all(each.startswith(url) for each in loaded)
+    page.screenshot("cards")
+
+
+def test_it_filters_refreshes_and_says_when_it_is_stale(cluster, team, scheduler, url, page):
+    cluster.create(agent_node("east-1", 16))
+    cluster.create(agent_node("east-2", 24, model="L4"))
+    cluster.create(agent_node("west-1", 16))
+    cluster.create(running("web", 4, "east-1", 0))
+    page.open(url)
+    until_equal(lambda: page.texts("h3"), ["east-1", "east-2", "west-1"])
+    cluster.create(team(running("train", 8, "east-1", 0)))
+    until_equal(lambda: page.texts(".slice"), ["web · 4 GiB", "train · 8 GiB"])
+
+    page.choose("model", "T4")
+    until_equal(lambda: page.texts("h3"), ["east-1", "west-1"])
+    page.find("[name=node]").send_keys("WEST")
+    until_equal(lambda: page.texts("h3"), ["west-1"])
+    page.browser.refresh()
+    until_equal(lambda: page.texts("h3"), ["west-1"])
+    page.open(url)
+    until(lambda: page.texts("h3"))
+    page.choose("namespace", "team")
+    until_equal(
+        lambda: (page.texts("h3"), page.texts(".slice")), (["east-1"], ["train · 8 GiB", "other namespaces"])
+    )
+
+    scheduler.stop()
+    until(lambda: page.find("#failure").is_displayed())
+    assert page.texts("h3") == ["east-1"]
+    scheduler.start()
+    until(lambda: not page.find("#failure").is_displayed())
+
+
+def test_a_thousand_nodes_come_fifty_at_a_time(cluster, url, page):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(cluster.create, (agent_node(f"n{i:04}", *[16] * 8) for i in range(1000))))
+    page.open(url)
+    until_equal(lambda: page.texts("#range"), ["1 to 50 of 1,000 nodes"])
+    assert len(page.texts(".card")) == 400
+    page.screenshot("thousand-nodes")
+    page.find("#next").click()
+    until_equal(lambda: page.texts("h3")[0], "n0050")
+    page.find("[name=node]").send_keys("0987")
+    until_equal(lambda: page.texts("h3"), ["n0987"])
+
+
+def test_names_from_the_cluster_stay_text(cluster, url, page):
+    cluster.create(agent_node("a", 16, model=MARKUP))
+    cluster.create(agent_node("b", fault=MARKUP))
+    page.open(url)
+    until_equal(lambda: page.texts("p.trouble"), [MARKUP])
+    page.choose("model", MARKUP)
+    until_equal(lambda: page.texts("h3"), ["a"])
+    assert (page.texts(".card > span:first-child"), page.texts("img"), page.browser.title) == (
+        [f"0 · {MARKUP}"],
+        [],
+        "gpuslice",
+    )
+
+
+def test_it_is_read_only_private_and_apart_from_bind(cluster, scheduler, url, port):
+    assert web.call(url + "gpushare-scheduler/bind", "POST", b"")[0] == 405
+    assert scheduler.get("/status.json")[0] == 404
+    assert web.call(url, headers={"Host": "127.0.0.1.example.com"})[0] == 403
+    assert web.call(url, headers={"Host": "localhost:8080"})[0] == 200
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.2", port))
+
+
+def test_a_port_that_is_taken_costs_only_the_page(start_extender, port):
+    with socket.create_server(("127.0.0.1", port)):
+        extender = start_extender("--status-port", port)
+        until(lambda: "going on without the status page" in extender.log())
+
+
+def test_dashboard_serves_it_with_no_scheduler(cluster, page):
+    cluster.create(agent_node("a", 16))
+    with dashboard() as (line, url):
+        assert line.startswith("The status page of this cluster")
+        page.open(url)
+        until_equal(lambda: page.texts("h3"), ["a"])
+        cluster.create(running("p", 4, "a", 0))
+        until_equal(lambda: page.texts(".slice"), ["p · 4 GiB"])
