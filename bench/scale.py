@@ -41,13 +41,14 @@ def random_pod(name: str) -> Json:
     return objects.with_pod_bulk(bare)
 
 
-def add_node(api: Api, index: int) -> None:
+def add_node(api: Api, index: int, pods: int = PODS_PER_NODE) -> None:
     name = node_name(index)
     api.call(
         NODES, "POST", objects.with_node_bulk(objects.node(name, 96_000, 768 << 10, 8, *MODELS[index % 4]))
     )
-    for card in range(PODS_PER_NODE):
-        pod = random_pod(f"running-{index}-{card}")
+    for number in range(pods):
+        card = number % 8
+        pod = random_pod(f"running-{index}-{number}")
         pod["spec"]["nodeName"] = name
         created = json.loads(api.call(PODS, "POST", pod))
         api.call(f"{PODS}/{pod['metadata']['name']}/status", "PATCH", objects.running_on(created, name, card))

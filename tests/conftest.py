@@ -148,6 +148,19 @@ def chart_scheduler(cluster, cleanup, tmp_path):
 
 
 @pytest.fixture
+def shipped_roles(cleanup):
+    """Applies them, and returns a function that binds one to the user of its name."""
+    tool("kubectl", "apply", "-f", "config/roles.yaml")
+    cleanup.callback(tool, "kubectl", "delete", "-f", "config/roles.yaml")
+
+    def bind(name):
+        tool("kubectl", "create", "clusterrolebinding", name, "--clusterrole", name, "--user", name)
+        cleanup.callback(tool, "kubectl", "delete", "clusterrolebinding", name)
+
+    return bind
+
+
+@pytest.fixture
 def team(cluster, cleanup):
     """A second namespace. It moves a pod's manifest there."""
     tool(

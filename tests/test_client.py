@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.cluster import ROOT, write_kubeconfig
+from harness.cluster import write_kubeconfig
 from harness.objects import BY_HAND, agent_node, node, pod
 from harness.programs import run
 from harness.relay import GO_SILENT, failure
@@ -138,14 +138,12 @@ def test_f25_a_token_file_that_rotates(cluster, server, start_extender, tmp_path
     assert extender.bind(created, "gpu-node") == ""
 
 
-def test_f25_the_shipped_roles_are_enough(cluster, start_agent, start_extender, tmp_path):
+def test_f25_the_shipped_roles_are_enough(cluster, shipped_roles, start_agent, start_extender, tmp_path):
     def kubeconfig_of(name):
-        command = ["kubectl", "create", "clusterrolebinding", name, "--clusterrole", name, "--user", name]
-        subprocess.run(command, check=True)
+        shipped_roles(name)
         server = {"server": cluster.server, "certificate-authority": str(cluster.authority)}
         return write_kubeconfig(tmp_path / name, server, {"token": cluster.token, "as": name})
 
-    subprocess.run(["kubectl", "apply", "-f", ROOT / "config/roles.yaml"], check=True)
     start_extender(KUBECONFIG=kubeconfig_of("gpuslice-scheduler"))
     start_agent("T4:16Gi", KUBECONFIG=kubeconfig_of("gpuslice-agent"))
     cluster.create(pod("scheduled", 4))

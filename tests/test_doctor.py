@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.cluster import PODS, ROOT, tool
+from harness.cluster import PODS, tool
 from harness.objects import (
     CARDS,
     GPUS,
@@ -158,13 +158,9 @@ def test_a_scheduler_that_samples_nodes(cluster, extender, stock_scheduler):
     assert Doctor().verdict == (0, [("sampling", "warning", "scheduler stock")])
 
 
-def test_a_role_that_lacks_a_right(cluster, cleanup):
+def test_a_role_that_lacks_a_right(cluster, shipped_roles):
     cluster.create(SOUND)
-    tool("kubectl", "apply", "-f", ROOT / "config/roles.yaml")
-    cleanup.callback(tool, "kubectl", "delete", "-f", ROOT / "config/roles.yaml")
-    binding = ["clusterrolebinding", "gpuslice-agent"]
-    tool("kubectl", "create", *binding, "--clusterrole=gpuslice-agent", "--user=agents")
-    cleanup.callback(tool, "kubectl", "delete", *binding)
+    shipped_roles("gpuslice-agent")
     until_equal(lambda: Doctor().checks["roles"]["outcome"], "ok")
     tool(
         "kubectl",

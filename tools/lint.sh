@@ -25,7 +25,8 @@ lint() {
   ruff check --quiet "${python[@]}"
   mypy --strict --no-error-summary --cache-dir build/mypy tools/gpuslice-check-gpu bench/*.py
   biome ci --error-on-warnings --colors=off >/dev/null
-  tsc --noEmit --allowJs --checkJs --strict --target es2022 --module es2022 src/report/page/page.js
+  CONDA_PREFIX=${toolchain:?} tsc --noEmit --allowJs --checkJs --strict --target es2022 --module es2022 \
+    src/report/page/page.js
   helm lint --strict --quiet --kube-version 1.34.0 chart
   configure build
   compile build kubelet_api # Its generated headers must exist.

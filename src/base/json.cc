@@ -1,11 +1,11 @@
 #include "base/json.h"
 
-#include <absl/strings/str_format.h>
 #include <boost/json/monotonic_resource.hpp>
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
 #include <algorithm>
+#include <format>
 
 #include "base/text.h"
 
@@ -19,7 +19,7 @@ std::size_t AppendSafeString(std::string& text, const std::string& json, std::si
   for (; json[i] != '"'; ++i) {
     const auto next = static_cast<unsigned char>(json[i + 1]);
     if (json[i] == '\xC2' && (next & 0xE0) == 0x80) {
-      text += absl::StrFormat("\\u%04x", next);
+      text += std::format("\\u{:04x}", next);
       ++i;
     } else {
       if (json[i] == '\\') text += json[i++];
@@ -59,6 +59,12 @@ std::string WithListsEmptied(std::string text, std::string_view key) {
   }
   text.erase(kept, next - kept);
   return text;
+}
+
+Json Detached(const Json& value) {
+  Json copy;
+  copy = value;  // An assignment keeps the target's own memory.
+  return copy;
 }
 
 std::string ToText(const Json& value) { return boost::json::serialize(value); }

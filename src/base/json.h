@@ -26,6 +26,9 @@ Result<Json> ParseJson(std::string_view text);
 // It takes the first such key, and only as Go writes it, with no spaces.
 std::string WithListsEmptied(std::string text, std::string_view key);
 
+// A copy that does not keep its document's memory alive.
+Json Detached(const Json& value);
+
 std::string ToText(const Json& value);
 
 // Indented as kubectl prints it, with the control characters that a terminal would obey escaped.

@@ -9,6 +9,7 @@
 #include <absl/strings/str_split.h>
 
 #include <charconv>
+#include <format>
 
 namespace gpuslice {
 
@@ -74,13 +75,13 @@ std::string ShellWord(std::string_view text) {
 }
 
 std::string Counted(std::size_t count, std::string_view noun) {
-  return absl::StrFormat("%d %s%s", count, noun, count == 1 ? "" : "s");
+  return std::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string FirstFew(const std::vector<std::string>& names, std::size_t most) {
   if (names.size() <= most) return Join(names, ", ");
   const auto end = names.begin() + static_cast<std::ptrdiff_t>(most);
-  return absl::StrFormat("%s and %d more", absl::StrJoin(names.begin(), end, ", "), names.size() - most);
+  return std::format("{} and {} more", absl::StrJoin(names.begin(), end, ", "), names.size() - most);
 }
 
 std::optional<std::int64_t> ParseInteger(std::string_view text) {

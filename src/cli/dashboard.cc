@@ -39,9 +39,8 @@ bool MayForward(kube::Client& client, const Json& pod) {
 // It returns, with the reason, only if it cannot become kubectl.
 std::string Forward(const ClusterChoice& cluster, kube::Client& client, int port) {
   const auto ready = [](const Json& pod) {
-    return diagnose::ComponentOf(pod) == "scheduler" && diagnose::IsReady(pod)
-               ? std::optional(diagnose::Detached(pod))
-               : std::nullopt;
+    return diagnose::ComponentOf(pod) == "scheduler" && diagnose::IsReady(pod) ? std::optional(Detached(pod))
+                                                                               : std::nullopt;
   };
   const auto pods = kube::ListAs<Json>(
       client,
@@ -149,7 +148,7 @@ int ServeHere(const ClusterChoice& cluster, int port) {
   for (Time turn = next_turn(); !WaitForShutdown(100ms);) {
     if (Clock::now() < turn || !source.IsWanted()) continue;
     started = Clock::now();
-    static_cast<void>(source.Refresh());  // The page shows a failure.
+    if (const Result<> read = source.Refresh(); !read) Note(read.error());
     turn = next_turn();
   }
   (*server)->Stop();

@@ -53,9 +53,10 @@ int RunDoctor(const ClusterChoice& cluster, const DoctorOptions& options) {
                                 .home = connection->home,
                                 .workloads = diagnose::ReadWorkloads(reader)};
   std::vector<Check> checks = diagnose::RunChecks(clinic);
-  if (options.canary)
+  if (options.canary) {
     checks.push_back(
         diagnose::SendCanary(clinic, options.canary_image, std::chrono::seconds(options.canary_seconds)));
+  }
 
   const auto count = [&](Severity severity) {
     return static_cast<std::size_t>(std::ranges::count(checks, severity, &Check::Outcome));

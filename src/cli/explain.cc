@@ -153,12 +153,14 @@ int RunExplain(const ClusterChoice& cluster, const ExplainOptions& options) {
         JsonObject{{"items", std::move(items)}, {"notes", JsonArray(gaps.begin(), gaps.end())}});
     return 0;
   }
-  for (const Explanation& explanation : *explanations)
+  for (const Explanation& explanation : *explanations) {
     std::cout << (&explanation == explanations->data() ? "" : "\n")
               << InFull(explanation, options.output.IsWide());
-  if (explanations->empty())
+  }
+  if (explanations->empty()) {
     std::cout << "No GPU pod is waiting"
               << (cluster.all_spaces ? "" : " in namespace " + Printable(connection->home)) << ".\n";
+  }
   std::cout << std::flush;
   for (const std::string& gap : gaps) Note(gap);
   return 0;

@@ -15,9 +15,10 @@ std::function<std::optional<int>()> AddCommand(Flags& flags, const ClusterChoice
                                                const char* description, void (*add_flags)(Flags&, Options&),
                                                int (*run)(const ClusterChoice&, const Options&)) {
   const auto options = std::make_shared<Options>();
-  Flags command = flags.Command(name, description);
-  add_flags(command, *options);
-  return [=, &cluster] { return command.WasChosen() ? std::optional(run(cluster, *options)) : std::nullopt; };
+  const auto command = std::make_shared<Flags>(flags.Command(name, description));
+  add_flags(*command, *options);
+  return
+      [=, &cluster] { return command->WasChosen() ? std::optional(run(cluster, *options)) : std::nullopt; };
 }
 
 int Main(std::vector<std::string> words) {

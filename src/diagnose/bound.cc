@@ -11,16 +11,10 @@
 namespace gpuslice::diagnose {
 namespace {
 
-// A Binding leaves no entry, so one for nodeName is that of whoever created the pod.
-bool NamedItsNode(const Json& pod) {
-  return std::ranges::any_of(ItemsOf(At(pod, "metadata", "managedFields")), [](const Json& entry) {
-    return !At(entry, "fieldsV1", "f:spec", "f:nodeName").is_null();
-  });
-}
-
 // What the device plugin, or the kubelet's device manager, said.
 std::string InnerMessage(std::string message) {
-  for (const std::string_view start : {"Pod was rejected: ", "Allocate failed due to ", "desc = "}) {
+  for (const std::string_view start :
+       {"Pod was rejected: ", "Allocate failed due to ", "desc = ", "gpuslice: "}) {
     if (const std::size_t at = message.find(start); at != std::string::npos)
       message.erase(0, at + start.size());
   }
@@ -77,9 +71,10 @@ std::string WhatItHolds(const Pod& pod, const Node* node) {
   std::vector<std::string> shares;
   for (std::size_t i = 0; i < charge.size(); ++i) {
     const Card& card = node->cards[i];
-    if (charge[i] != Load{})
+    if (charge[i] != Load{}) {
       shares.push_back(
           std::format("{} of card {} ({})", ToString(charge[i].memory), card.index, report::ModelOf(card)));
+    }
   }
   return shares.empty() ? "" : " and holds " + Join(shares, ", ");
 }
@@ -118,8 +113,18 @@ report::Cause StateOf(const Survey& survey, const Json& object, const Pod& pod, 
 
 }  // namespace
 
+bool WasWrittenDirectly(const Json& pod, const std::vector<std::string>& path) {
+  // A Binding leaves no entry in managedFields.
+  return std::ranges::any_of(ItemsOf(At(pod, "metadata", "managedFields")), [&](const Json& entry) {
+    const Json* fields = &At(entry, "fieldsV1");
+    for (const std::string& member : path) fields = &At(*fields, "f:" + member);
+    return !fields->is_null();
+  });
+}
+
 report::Cause WhySkipped(const Survey& survey, const Json& pod) {
-  if (!NamedItsNode(pod)) return WhyNotCalled(survey, TextAt(pod, "spec", "schedulerName"));
+  if (!WasWrittenDirectly(pod, {"spec", "nodeName"}))
+    return WhyNotCalled(survey, TextAt(pod, "spec", "schedulerName"));
   return Because("SchedulerSkipped", "it sets nodeName, so no scheduler chose a card for it",
                  "create the pod again with a nodeSelector on kubernetes.io/hostname in place of nodeName");
 }
@@ -167,17 +172,20 @@ Explanation ExplainBound(const Survey& survey, Reader& reader, const Json& pod) 
   explanation.cause = StateOf(survey, pod, read, node != nullptr && !located && !node->cards.empty());
   if (auto limited = WhyLimited(events, explanation.holdings))
     explanation.notes.push_back(std::exchange(explanation.cause, std::move(*limited)).advice.cause);
-  if (events.contains("GPUPlacedByAgent"))
-    explanation.notes.push_back(kPlacedByAgent + report::Sentence(WhySkipped(survey, pod).advice));
+  if (events.contains("GPUPlacedByAgent")) {
+    explanation.notes.push_back("the node's agent had to choose its card: " +
+                                report::Sentence(WhySkipped(survey, pod).advice));
+  }
   for (const char* reason : {"GPUMoved", "GPUAssignmentOverridden", "GPUOptionIgnored"}) {
     if (events.contains(reason)) explanation.notes.push_back(events.at(reason));
   }
   if (const std::string problem = node != nullptr ? report::ProblemOf(*node) : ""; !problem.empty())
     explanation.notes.push_back(std::format("{} takes no new GPU pods: {}", read.node, problem));
   for (const Holding& holding : explanation.holdings) {
-    if (!TakesPods(holding.card))
+    if (!TakesPods(holding.card)) {
       explanation.notes.push_back(
           std::format("card {} is unhealthy or closed to new pods", holding.card.index));
+    }
   }
   return explanation;
 }

@@ -9,6 +9,7 @@
 #include "dialect/gpushare.h"
 #include "dialect/native.h"
 #include "dialect/pod.h"
+#include "dialect/records.h"
 
 namespace gpuslice::diagnose {
 namespace {
@@ -49,18 +50,20 @@ std::string SchedulerFor(const Clinic& clinic) {
   return "default-scheduler";
 }
 
-bool IsSettled(const Json& object) {
-  const Pod pod = ReadPod(object);
+bool IsSettled(const Survey& survey, const Json& object) {
+  const Applicant canary = ReadApplicant(object);
+  const Holdup::Kind holdup = canary.pod.holdup.kind;
+  // A scheduler that has not heard of a new node yet will try again.
+  if (holdup == Holdup::Kind::kNoNode) return SweepNodes(survey, canary).fitting.empty();
   const std::string trouble = TroubleOf(object);
-  return pod.phase == Phase::kFinished || pod.holdup.kind == Holdup::Kind::kNoNode ||
-         pod.holdup.kind == Holdup::Kind::kError || trouble.contains("BackOff") || trouble.contains("Err");
+  return canary.pod.phase == Phase::kFinished || holdup == Holdup::Kind::kError ||
+         trouble.contains("BackOff") || trouble.contains("Err");
 }
 
 void JudgeCanary(const Clinic& clinic, const Json& pod, Check& check) {
   const Explanation explanation = ExplainPod(clinic.survey, clinic.reader, pod);
   const report::Cause& cause = explanation.cause;
   const std::string title = "pod " + NameOf(pod);
-  const auto is_skip = [](const std::string& note) { return note.starts_with(kPlacedByAgent); };
   if (cause.reason != "Finished") {
     // Full cards, or an image that cannot be had, say nothing against the install.
     const bool is_own_trouble = cause.reason == "MemoryTaken" || cause.reason == "MemoryScattered" ||
@@ -69,7 +72,7 @@ void JudgeCanary(const Clinic& clinic, const Json& pod, Check& check) {
     check.Add(!is_own_trouble && !lacks_image, title, cause.advice.cause,
               lacks_image ? "kubectl gpuslice doctor --canary --canary-image IMAGE_THAT_HAS_TRUE"
                           : cause.advice.remedy);
-  } else if (std::ranges::any_of(explanation.notes, is_skip)) {
+  } else if (WasWrittenDirectly(pod, {"metadata", "annotations", kPlacementAnnotation})) {
     const Advice skipped = WhySkipped(clinic.survey, pod).advice;
     check.Fail(title, "it ran, but " + skipped.cause, skipped.remedy);
   } else if (explanation.holdings.empty()) {
@@ -130,7 +133,7 @@ Check SendCanary(const Clinic& clinic, const std::string& image, Duration patien
   const kube::Ref ref = kube::RefTo(ReadPod(pod.value_or(nullptr)));
   bool is_interrupted = false;
   for (const Time deadline = Clock::now() + patience;
-       pod && !IsSettled(*pod) && Clock::now() < deadline && !is_interrupted;) {
+       pod && !IsSettled(clinic.survey, *pod) && Clock::now() < deadline && !is_interrupted;) {
     is_interrupted = WaitForShutdown(200ms);
     pod = client.Do(kube::GetPod(ref, 10s))
               .transform_error([](const kube::Failure& failure) { return failure.message; })
@@ -144,9 +147,11 @@ Check SendCanary(const Clinic& clinic, const std::string& image, Duration patien
   } else {
     check.Warn(title, "it could not be followed: " + pod.error(), "kubectl gpuslice doctor --canary");
   }
-  if (const kube::Reply removed = client.Do(kube::DeletePod(ref)); !removed && removed.error().status != 404)
+  if (const kube::Reply removed = client.Do(kube::DeletePod(ref));
+      !removed && removed.error().status != 404) {
     check.Warn(title, "it could not be removed: " + removed.error().message,
                std::format("kubectl delete pod {} -n {}", ref.name, ref.space));
+  }
   return check;
 }
 

@@ -11,6 +11,8 @@ Check CheckDrivers(const Clinic& clinic);
 Check CheckCapacity(const Clinic& clinic);
 Check CheckUnits(const Clinic& clinic);
 Check CheckOtherPlugins(const Clinic& clinic);
+
+// card_checks.cc
 Check CheckCards(const Clinic& clinic);
 Check CheckVisibleDevices(const Clinic& clinic);
 
@@ -22,9 +24,13 @@ Check CheckAdmissions(const Clinic& clinic);
 
 // install_checks.cc
 Check CheckRuntimeClass(const Clinic& clinic);
+Check CheckVersions(const Clinic& clinic);
+
+// These have a file each.
 Check CheckWebhook(const Clinic& clinic);
 Check CheckRoles(const Clinic& clinic);
-Check CheckVersions(const Clinic& clinic);
+
+inline std::string TitleOf(const Node& node) { return "node " + node.name; }
 
 // Why none of the workload's pods is ready, and the command that shows more.
 Finding WhyDown(const Clinic& clinic, const Workload& workload);

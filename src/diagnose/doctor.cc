@@ -63,11 +63,12 @@ std::vector<Check> RunChecks(const Clinic& clinic) {
   const auto run = [&](const char* name, Check (*run_check)(const Clinic&), bool sees_all) {
     Check& check = checks.emplace_back(run_check(clinic));
     check.name = name;
-    if (!sees_all)
+    if (!sees_all) {
       check = {.name = name,
                .summary = Skipped().summary,
                .was_skipped = true,
                .findings = std::move(check.findings)};
+    }
     if (!check.findings.empty()) check.summary = Counted(check.findings.size(), "finding");
     std::ranges::stable_sort(check.findings, std::greater(), &Finding::severity);
   };

@@ -19,10 +19,6 @@ Json HoldingJson(const Holding& holding) {
           {"refusals", use ? Json(use->refusals) : Json()}};
 }
 
-JsonArray TextsJson(const std::vector<std::string>& texts) {
-  return JsonArray(texts.begin(), texts.end());
-}  // NOLINT(modernize-return-braced-init-list): braces would make an array of two.
-
 }  // namespace
 
 TextMap EventsOf(Reader& reader, const Pod& pod) {
@@ -55,7 +51,7 @@ JsonObject ToJson(const Explanation& explanation) {
     groups.push_back({{"reason", cause.reason},
                       {"cause", cause.advice.cause},
                       {"remedy", cause.advice.remedy},
-                      {"nodes", TextsJson(nodes)}});
+                      {"nodes", JsonArray(nodes.begin(), nodes.end())}});
   }
   JsonArray holdings;
   for (const Holding& holding : explanation.holdings) holdings.push_back(HoldingJson(holding));
@@ -69,7 +65,7 @@ JsonObject ToJson(const Explanation& explanation) {
                      {"node", explanation.node},
                      {"nodeGroups", std::move(groups)},
                      {"holdings", std::move(holdings)},
-                     {"notes", TextsJson(explanation.notes)}};
+                     {"notes", JsonArray(explanation.notes.begin(), explanation.notes.end())}};
   if (explanation.copies > 0) {
     json["pods"] = explanation.copies;
     json["podsFitting"] = explanation.copies_fitting;

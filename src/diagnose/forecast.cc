@@ -16,13 +16,15 @@ std::vector<std::string> RemarksOn(const Survey& survey, const Applicant& applic
   std::vector<std::string> notes = applicant.pod.request.warnings;
   if (DependsOnOtherPods(applicant.rules))
     notes.emplace_back("pod affinity and topology spread are not taken into account");
-  if (applicant.scheduler != "default-scheduler" && applicant.scheduler != OwnSchedulerName(survey))
+  if (applicant.scheduler != "default-scheduler" && applicant.scheduler != OwnSchedulerName(survey)) {
     notes.push_back(std::format(
         "it names the scheduler {}, which must be running and call gpuslice-scheduler", applicant.scheduler));
+  }
   if (std::ranges::contains(applicant.pod.request.containers, true,
-                            &ContainerRequest::overrides_visible_devices))
+                            &ContainerRequest::overrides_visible_devices)) {
     notes.push_back(
         std::format("it sets {}, which would override its card; remove that from its env", kVisibleDevices));
+  }
   return notes;
 }
 
@@ -48,9 +50,10 @@ Explanation ForecastOne(Survey& survey, const simulate::Template& made, const Js
   explanation.state = "DoesNotFit";
   explanation.cause = WhyNoNode(applicant, next);
   if (applicant.pod.request.flaw.empty()) explanation.groups = next.refusing;
-  if (std::string& cause = explanation.cause.advice.cause; explanation.copies_fitting > 0)
+  if (std::string& cause = explanation.cause.advice.cause; explanation.copies_fitting > 0) {
     cause = std::format("only {} of its {} would start. For the next: {}", explanation.copies_fitting, of_all,
                         cause);
+  }
   return explanation;
 }
 
@@ -69,9 +72,10 @@ Result<std::vector<Explanation>> Forecast(Survey& survey, Reader& reader,
           std::format("{} {} is passed over, since its pods cannot be foreseen", made.kind, made.name));
       return {};
     }
-    if (std::cmp_greater(made.copies, simulate::kMostPods))
+    if (std::cmp_greater(made.copies, simulate::kMostPods)) {
       return std::unexpected(
           std::format("that is past the limit of {} pods; ask for fewer", simulate::kMostPods));
+    }
     explanations.push_back(ForecastOne(
         survey, made, hooks && hooks->empty() ? *made.pod : simulate::AsAdmitted(*made.pod, status_only)));
     explanations.back().space = FirstOf({made.space, home});
@@ -82,9 +86,10 @@ Result<std::vector<Explanation>> Forecast(Survey& survey, Reader& reader,
         [&](const std::string& text) { return simulate::ForEachTemplate(path, text, add); });
     if (!read) return std::unexpected(read.error());
   }
-  if (explanations.empty())
+  if (explanations.empty()) {
     return std::unexpected(Join(paths, " and ") +
                            " has no Pod, Deployment, StatefulSet, Job or CronJob; add one");
+  }
   return explanations;
 }
 

@@ -32,11 +32,6 @@ class Reader {
   std::vector<std::string> gaps_;
 };
 
-// A copy that does not keep its document's memory alive.
-inline Json Detached(const Json& value) {
-  return Json(value, boost::json::storage_ptr());
-}  // NOLINT(modernize-return-braced-init-list): braces would make an array.
-
 // Of an RFC 3339 time, by this machine's clock. 0 for one that cannot be read or is yet to come.
 Duration AgeOf(const std::string& timestamp);
 

@@ -19,17 +19,19 @@ void CheckOwnScheduler(const Clinic& clinic, const Workload& scheduler, Check& c
     return TextAt(entry, "urlPrefix").ends_with("/gpushare-scheduler") && TextAt(entry, "bindVerb") == "bind";
   };
   if (const auto configuration = ConfigurationOf(clinic.reader, scheduler);
-      configuration && std::ranges::none_of(ItemsOf(At(*configuration, "extenders")), calls_us))
+      configuration && std::ranges::none_of(ItemsOf(At(*configuration, "extenders")), calls_us)) {
     check.Fail("configmap " + NameOf(scheduler.object), "it has no entry for the extender",
                scheduler.Upgrade());
+  }
   if (scheduler.kind != "daemonset") return;
   const kube::Collection old{.resource = "services",
                              .field_selector = kube::FieldIs("metadata.name", "gpushare-schd-extender"),
                              .space = "kube-system"};
   for (const Json& service :
-       clinic.reader.ListWhole(old, "gpushare's NodePort Service is not looked for").value_or({}))
+       clinic.reader.ListWhole(old, "gpushare's NodePort Service is not looked for").value_or({})) {
     check.Warn("service " + NameOf(service), "its NodePort can take kube-scheduler's calls from the extender",
                "kubectl delete service " + ArgumentsFor(service));
+  }
 }
 
 // One finding for the pods that have one cause.
@@ -38,19 +40,22 @@ class PodsByCause {
   void Add(const std::string& pod, const report::Cause& cause) {
     auto& [fix, pods] = by_cause_[cause.advice.cause];
     fix = cause.advice.remedy;
-    pods.push_back(pod);
+    pods.insert(pod);
   }
 
   [[nodiscard]] bool Has(const report::Cause& cause) const { return by_cause_.contains(cause.advice.cause); }
 
   void Report(bool breaks_pods, Check& check) const {
-    for (const auto& [cause, shared] : by_cause_)
-      check.Add(breaks_pods, (shared.second.size() == 1 ? "pod " : "pods ") + FirstFew(shared.second, 3),
+    for (const auto& [cause, shared] : by_cause_) {
+      check.Add(breaks_pods,
+                (shared.second.size() == 1 ? "pod " : "pods ") +
+                    FirstFew({shared.second.begin(), shared.second.end()}, 3),
                 cause, shared.first);
+    }
   }
 
  private:
-  std::map<std::string, std::pair<std::string, std::vector<std::string>>> by_cause_;
+  std::map<std::string, std::pair<std::string, std::set<std::string>>> by_cause_;
 };
 
 std::vector<Json> EventsWithReason(const Clinic& clinic, const std::string& reason) {

@@ -154,9 +154,10 @@ TextMap AgentPaths(const Survey& survey) {
   for (const Node* node : survey.ledger.Nodes()) {
     // One that was started by hand is out of reach unless it listens at its node's address.
     if (!port_on(node->name).empty() &&
-        report::UsageAddressOf(*node) == HostInUrl(node->address) + port_on(node->name))
+        report::UsageAddressOf(*node) == HostInUrl(node->address) + port_on(node->name)) {
       paths[node->name] =
           std::format("/api/v1/nodes/http:{}{}/proxy", UrlEncode(node->name), port_on(node->name));
+    }
   }
   for (const Json* pod : OwnPods(survey, "agent")) {
     const std::string node = TextAt(*pod, "spec", "nodeName");

@@ -77,10 +77,11 @@ report::Cause CauseOfShortage(const Shortage& shortage) {
 }
 
 report::Cause CauseOfTaint(const NodeTraits::Taint& taint) {
-  if (taint.key == kCordonTaint)
+  if (taint.key == kCordonTaint) {
     return {.reason = "NodeCordoned",
             .advice = {.cause = "the node is cordoned",
                        .remedy = "ask an operator to run kubectl uncordon on it"}};
+  }
   return {.reason = "Taint",
           .advice = {.cause = std::format("the pod does not tolerate the taint {}{}:{}", taint.key,
                                           taint.value.empty() ? "" : "=" + taint.value, taint.effect),

@@ -97,6 +97,11 @@ report::Cause WhyNotCalled(const Survey& survey, const std::string& scheduler) {
   const std::string own = OwnSchedulerName(survey);
   const std::string cause =
       std::format("its scheduler, {}, does not call gpuslice-scheduler for it", scheduler);
+  if (scheduler == "volcano") {
+    return Because("SchedulerSkipsUs", "its scheduler, volcano, chose no card for it",
+                   "turn on Volcano's deviceshare plugin for the pod's spelling, or add volcano to the "
+                   "chart's webhook.routeFrom");
+  }
   if (!own.empty() && scheduler != own) {
     return Because(
         "SchedulerSkipsUs", cause,
@@ -125,9 +130,10 @@ Explanation ExplainWaiting(const Survey& survey, const Applicant& applicant, con
     explanation.groups.push_back({.cause = Because("Fits", "has room for it"), .nodes = sweep.fitting});
   explanation.groups.append_range(sweep.refusing);
   if (pod.holdup.message.contains("Insufficient GPU Memory in one device") ||
-      pod.holdup.message.contains("is not for GPU share"))
+      pod.holdup.message.contains("is not for GPU share")) {
     explanation.notes.emplace_back(
         "gpushare's own extender answers kube-scheduler; stop it, and run gpuslice-scheduler at its address");
+  }
   return explanation;
 }
 

@@ -149,5 +149,18 @@ TEST(CardsRecord, GivesOnlyAnAgentAddressThatIsAnAddress) {
   EXPECT_EQ(read_back("example.com:80"), "");
 }
 
+TEST(ReadNode, FindsNoFaultInTheCapacityThatAPluginLeftBehind) {
+  const auto fault = [](const std::string& allocatable) {
+    return ReadNode(
+               ParseJson(
+                   R"({"status": {"capacity": {"aliyun.com/gpu-mem": "16"}, "allocatable": {"aliyun.com/gpu-mem": ")" +
+                   allocatable + R"("}}})")
+                   .value())
+        .fault;
+  };
+  EXPECT_EQ(fault("0"), "");
+  EXPECT_THAT(fault("16"), testing::HasSubstr("no usable aliyun.com/gpu-count"));
+}
+
 }  // namespace
 }  // namespace gpuslice::builders

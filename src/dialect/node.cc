@@ -68,6 +68,8 @@ Node ReadNode(const Json& node) {
   if (!read.has_agent || HasGoneBackToGpushare(read, allocatable)) {
     read = {};
     gpushare::ReadCards(At(node, "status", "capacity"), read);
+    // The kubelet keeps the capacity of a plugin that has left for five minutes.
+    if (QuantityAt(allocatable, gpushare::kMemory) == 0) read.fault.clear();
   }
   read.name = TextAt(node, "metadata", "name");
   read.allocatable = HostIn(allocatable);

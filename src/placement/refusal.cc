@@ -209,6 +209,7 @@ void Refusals::Add(std::size_t node, const Refusal& refusal) {
 
 std::vector<Rejection> Refusals::Summarize() && {
   std::vector<Rejection> rejections;
+  rejections.reserve(by_reason_.size());
   for (auto& [reason, shared] : by_reason_) {
     rejections.push_back(
         {.refusal = {.reason = reason, .most = shared.most}, .nodes = std::move(shared.nodes)});

@@ -18,7 +18,7 @@ class CapacityTest : public testing::Test {
   void Runs(const std::string& name, int size, int card) {
     ledger.PutPod(PlacedOn(PodOf(name, size), "a", OnCard(card)), 0);
   }
-  Totals All() const { return CapacityOf(ledger, ledger.Accounts()).all; }
+  [[nodiscard]] Totals All() const { return CapacityOf(ledger, ledger.Accounts()).all; }
 
   Ledger ledger;
 };

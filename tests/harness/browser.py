@@ -32,7 +32,7 @@ def start_browser(home):
         "disable-sync",
         "no-proxy-server",
         "disable-dev-shm-usage",
-        "window-size=1280,900",
+        "window-size=1280,770",
     ]:
         options.add_argument(f"--{flag}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")

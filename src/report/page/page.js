@@ -77,13 +77,14 @@ function withWidth(box, part) {
  */
 function drawSlice(pod, whole) {
   const slice = element("div", "slice");
-  if (pod.usedBytes !== null) slice.append(withWidth(element("div", "used"), pod.usedBytes / pod.bookedBytes));
+  if (pod.usedBytes !== null)
+    slice.append(withWidth(element("div", "used"), pod.usedBytes / pod.bookedBytes));
   slice.append(element("span", "", `${pod.name} · ${size(pod.bookedBytes)}`));
   const used = pod.usedBytes === null ? "use not known" : `${size(pod.usedBytes)} in use`;
   const doubt = pod.cardIsKnown ? "" : "; its card is not known";
   slice.title = `${pod.namespace}/${pod.name}: ${size(pod.bookedBytes)} booked, ${used}${doubt}`;
-  // A namespace keeps its colour from card to card.
-  const hue = [...pod.namespace].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 360, 7);
+  // A namespace keeps its colour from card to card, between green and violet: red is for trouble.
+  const hue = 140 + [...pod.namespace].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 151, 7);
   slice.style.setProperty("--hue", String(hue));
   return withWidth(slice, pod.bookedBytes / whole);
 }
@@ -94,7 +95,9 @@ function drawCard(card) {
   const bar = element("div", "bar", ...card.pods.map((pod) => drawSlice(pod, whole)));
   const others = card.pods.reduce((left, pod) => left - pod.bookedBytes, card.bookedBytes);
   if (others > 0) {
-    bar.append(withWidth(element("div", "slice others", element("span", "", "other namespaces")), others / whole));
+    bar.append(
+      withWidth(element("div", "slice others", element("span", "", "other namespaces")), others / whole),
+    );
   }
   const name = element("span", "", `${card.index} · ${card.model}`);
   name.title = card.uuid;
@@ -115,7 +118,11 @@ function drawSummary(all) {
   const tiles = [
     ["Cards", all.cards.toLocaleString("en"), `on ${counted(all.nodes, "node")}, ${all.closedCards} closed`],
     ["Booked", size(all.bookedBytes), `of ${size(all.sizeBytes)}`],
-    ["Largest request that fits", size(all.largestFitBytes), all.largestFitNode && `on ${all.largestFitNode}`],
+    [
+      "Largest request that fits",
+      size(all.largestFitBytes),
+      all.largestFitNode && `on ${all.largestFitNode}`,
+    ],
     ["Too scattered to use", size(all.scatteredBytes), `of ${size(all.freeBytes)} free`],
     ["Waiting", counted(all.waitingPods, "pod"), ""],
   ];
@@ -147,8 +154,11 @@ function offer(name, values) {
   const select = /** @type {HTMLSelectElement} */ (control(name));
   const chosen = query.get(name) ?? "";
   const wanted = [...new Set(["", ...values, chosen])];
-  if (wanted.join("\n") === [...select.options].map((option) => option.value).join("\n") && select.length > 0) return;
-  select.replaceChildren(...wanted.map((value) => new Option(value || "all", value, false, value === chosen)));
+  if (wanted.join("\n") === [...select.options].map((option) => option.value).join("\n") && select.length > 0)
+    return;
+  select.replaceChildren(
+    ...wanted.map((value) => new Option(value || "all", value, false, value === chosen)),
+  );
 }
 
 /**
@@ -169,9 +179,12 @@ function draw(status) {
   offer("model", page.models);
   find("#summary").replaceChildren(...drawSummary(summary));
   find("#waiting").replaceChildren(...drawWaiting(status));
-  find("#nodes").replaceChildren(...(nodes.length > 0 ? nodes.map(drawNode) : ["No node with shared GPUs matches."]));
+  find("#nodes").replaceChildren(
+    ...(nodes.length > 0 ? nodes.map(drawNode) : ["No node with shared GPUs matches."]),
+  );
   find("#notes").replaceChildren(...status.notes.map((note) => element("li", "", note)));
-  find("#range").textContent = nodes.length > 0 ? `${page.from + 1} to ${end} of ${counted(summary.nodes, "node")}` : "";
+  find("#range").textContent =
+    nodes.length > 0 ? `${page.from + 1} to ${end} of ${counted(summary.nodes, "node")}` : "";
   leadTo("#previous", page.from > 0 ? Math.max(page.from - page.size, 0) : null);
   leadTo("#next", end < summary.nodes ? end : null);
 }
@@ -191,7 +204,8 @@ async function refresh() {
   timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
   find("#failure").hidden = outcome.status === "fulfilled";
   if (outcome.status === "rejected") {
-    find("#failure").textContent = `What is shown is out of date, and the page keeps trying: ${outcome.reason.message}`;
+    find("#failure").textContent =
+      `What is shown is out of date, and the page keeps trying: ${outcome.reason.message}`;
     return;
   }
   // Drawing the same again would drop the reader's selection and tooltip.
@@ -216,7 +230,8 @@ function choose(name, value) {
 
 control("node").value = query.get("node") ?? "";
 for (const name of ["namespace", "model", "node"]) {
-  for (const event of ["input", "change"]) control(name).addEventListener(event, () => choose(name, control(name).value));
+  for (const event of ["input", "change"])
+    control(name).addEventListener(event, () => choose(name, control(name).value));
 }
 find("#filters").addEventListener("submit", (event) => event.preventDefault());
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -1,0 +1,92 @@
+#include <format>
+
+#include "base/text.h"
+#include "diagnose/checks.h"
+#include "dialect/gpushare.h"
+#include "dialect/hami.h"
+#include "dialect/pod.h"
+
+namespace gpuslice::diagnose {
+namespace {
+
+void ForEachGpuPod(const Survey& survey, const std::function<void(const Pod&, const Node&)>& visit) {
+  for (const Node* node : survey.ledger.Nodes()) {
+    for (const Pod* pod : survey.ledger.PodsOn(node->name)) {
+      if (AsksForGpu(*pod) && !node->cards.empty() && AsksForGpu(OurPartOf(*pod, *node))) visit(*pod, *node);
+    }
+  }
+}
+
+std::string DeleteCommand(const Pod& pod) {
+  return std::format("kubectl delete pod {} -n {}", ShellWord(pod.name), ShellWord(pod.space));
+}
+
+// Bookings that pass a card's size are settled at admission. Only pods that have started can run it out of
+// memory.
+void CheckOverbooked(const Clinic& clinic, const Account& account, std::size_t position, Check& check) {
+  const Node& node = account.node;
+  const Card& card = node.cards[position];
+  Bytes started;
+  const Pod* smallest = nullptr;
+  Bytes least(Bytes::kMost);
+  for (const Pod* pod : clinic.survey.ledger.PodsOn(node.name)) {
+    const Bytes share = AsksForGpu(*pod) ? ChargeOf(*pod, node)[position].memory : Bytes();
+    if (pod->phase == Phase::kStarted && Locate(*pod, node)) started += share;
+    if (share > Bytes() && share < least) std::tie(smallest, least) = std::pair(pod, share);
+  }
+  check.Add(
+      started > card.size, std::format("card {} of {}", card.index, TitleOf(node)),
+      std::format("it is overbooked: {} of its {}", ToString(account.room.booked[position].memory),
+                  ToString(card.size)),
+      smallest != nullptr ? DeleteCommand(*smallest) : "kubectl gpuslice status " + ShellWord(node.name));
+}
+
+std::string ReopenCommand(const Node& node, const Card& card) {
+  if (card.withdrawn) {
+    return std::format("kubectl edit configmap {} -n {}", ShellWord("unhealthy-gpu-" + node.name),
+                       gpushare::kWithdrawalsNamespace);
+  }
+  return std::format("check it with nvidia-smi; if it was closed by hand, kubectl annotate node {} {}-",
+                     ShellWord(node.name), hami::kCordon);
+}
+
+}  // namespace
+
+Check CheckCards(const Clinic& clinic) {
+  Check check{.summary = "every card is open and within its size"};
+  for (const Account* account : clinic.survey.ledger.Accounts()) {
+    const Node& node = account->node;
+    for (std::size_t i = 0; i < node.cards.size(); ++i) {
+      const Card& card = node.cards[i];
+      if (account->room.booked[i].memory > card.size) CheckOverbooked(clinic, *account, i, check);
+      if (!TakesPods(card)) {
+        check.Warn(std::format("card {} of {}", card.index, TitleOf(node)),
+                   "it is unhealthy or closed, and takes no new pods", ReopenCommand(node, card));
+      }
+    }
+  }
+  ForEachGpuPod(clinic.survey, [&](const Pod& pod, const Node& node) {
+    if (pod.phase == Phase::kStarted && !Locate(pod, node)) {
+      check.Warn("pod " + FullName(pod),
+                 "its card is not known, so it is booked on every card of " + node.name, DeleteCommand(pod));
+    }
+  });
+  return check;
+}
+
+Check CheckVisibleDevices(const Clinic& clinic) {
+  Check check{.summary = "no pod overrides its card"};
+  ForEachGpuPod(clinic.survey, [&](const Pod& pod, const Node&) {
+    for (const ContainerRequest& container : pod.request.containers) {
+      if (!container.overrides_visible_devices) continue;
+      check.Warn("pod " + FullName(pod),
+                 std::format("container {} sets {}, which overrides the card that it was given",
+                             container.name, kVisibleDevices),
+                 std::format("kubectl set env WORKLOAD -n {} {}-, or remove it from the pod's manifest",
+                             ShellWord(pod.space), kVisibleDevices));
+    }
+  });
+  return check;
+}
+
+}  // namespace gpuslice::diagnose
