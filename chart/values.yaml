@@ -62,6 +62,10 @@ agent:
   cardSize: ""
   # Held back on each card, such as 512Mi.
   reserveMemory: ""
+  # 0 sets no cap. Annotations on a node override this and the reserve, and exclude cards: see docs/cards.md.
+  maxPodsPerCard: 0
+  # Do not offer memory that processes outside gpuslice hold. It is reported either way.
+  subtractForeignMemory: false
   # The MiB that one of volcano.sh/gpu-memory or volcano.sh/vgpu-memory stands for.
   gpuMemoryFactor: 1
   # How many of nvidia.com/gpu and volcano.sh/vgpu-number a card offers.
@@ -79,6 +83,8 @@ scheduler:
   name: gpuslice
   # Which node and card a pod gets: adaptive learns to pack the pods that come; pack and spread are fixed.
   policy: adaptive
+  # Evict less important pods for one that no card can take: "on", report or "off". Default: on, but report for drop-in.
+  preemption: ""
   # Schedule pods that ask for no GPU too, to keep them from using up the CPU and memory beside free cards.
   # They then wait while this scheduler is down. It needs own-scheduler and the webhook.
   routeOtherPods: false

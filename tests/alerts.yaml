@@ -34,7 +34,7 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: warning, node: "n", gpu: "1"}
-            exp_annotations: {summary: Card 1 of n does not answer. Check it with nvidia-smi.}
+            exp_annotations: {summary: Card 1 of n is out of service. Check it with nvidia-smi.}
       - alertname: GpusliceCardsClosed
         eval_time: 70m
         exp_alerts:

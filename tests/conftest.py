@@ -176,22 +176,25 @@ def team(cluster, cleanup):
 
 @pytest.fixture
 def take_memory(cluster, cleanup):
-    """Runs `fill` under a running pod's own limiter, on the cards of `agent`. It keeps its memory."""
+    """Runs `fill` on the cards of `agent`, under the limiter of any pod named. It keeps its memory."""
 
     def take(name, agent, *arguments):
-        card = cluster.card(name)
         variables = {
-            "LD_PRELOAD": STATE / cluster.pod(name)["metadata"]["uid"] / "main/libgpuslice-limit.so",
-            "NVIDIA_VISIBLE_DEVICES": card,
             "GPUSLICE_SIM_CARDS": agent.command[agent.command.index("--simulate") + 1],
             "GPUSLICE_SIM_STATE": agent.variables["GPUSLICE_SIM_STATE"],
         }
+        if name:
+            variables["NVIDIA_VISIBLE_DEVICES"] = cluster.card(name)
+            variables["LD_PRELOAD"] = (
+                STATE / cluster.pod(name)["metadata"]["uid"] / "main/libgpuslice-limit.so"
+            )
         command = [DRIVER / "fill", *arguments, "then=wait"]
         process = cleanup.enter_context(
             subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True)
         )
         cleanup.callback(process.kill)
         assert process.stdout.readline().startswith("got ")
+        return process
 
     return take
 

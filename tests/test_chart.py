@@ -79,6 +79,19 @@ def test_the_policy_reaches_the_extender(values, policy):
     )
 
 
+@pytest.mark.parametrize(
+    ("values", "mode"),
+    [
+        ([], "on"),
+        (["mode=drop-in"], "report"),
+        (["scheduler.preemption=false"], "off"),
+        (["scheduler.preemption=null"], "on"),
+    ],
+)
+def test_preemption_starts_with_reporting_for_drop_in(values, mode):
+    assert f"--preemption={mode}\n" in template(*values).stdout
+
+
 def test_drop_in_on_an_old_cluster_goes_without_the_webhook_and_counts_as_gpushare():
     objects = render("mode=drop-in", version="1.23.6")
     assert [

@@ -79,6 +79,7 @@ def test_the_figures_are_right_and_promtool_accepts_them(cluster, busy):
         f"gpuslice_card_booked_compute_ratio{{{card}}}": 0.25,
         f"gpuslice_card_used_bytes{{{card}}}": used,
         f"gpuslice_card_healthy{{{card}}}": 1,
+        f"gpuslice_card_foreign_bytes{{{card}}}": 0,
         f"gpuslice_container_share_bytes{{{container}}}": 4 * GIB,
         f"gpuslice_container_used_bytes{{{container}}}": used,
         f"gpuslice_container_peak_bytes{{{container}}}": used,
@@ -94,7 +95,10 @@ def test_the_figures_are_right_and_promtool_accepts_them(cluster, busy):
         'gpuslice_scheduler_request_duration_seconds_count{verb="bind"}': 1,
     }
     for program, wanted in ((agent, of_agent), (extender, of_scheduler)):
-        assert {name: samples(program).get(name) for name in wanted} == wanted
+        until_equal(
+            lambda program=program, wanted=wanted: {name: samples(program).get(name) for name in wanted},
+            wanted,
+        )
         tool("promtool", "check", "metrics", given=program.get("/metrics")[1])
 
     cluster.delete_pod("late")

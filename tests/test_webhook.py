@@ -245,6 +245,18 @@ def test_f14_an_untrusted_certificate_stops_only_gpu_pods_and_a_new_one_is_picke
     until(lambda: is_routed(pod("gpu", 4)))
 
 
+def test_a_gpu_pod_may_not_name_its_node_under_a_quota(cluster, cleanup, serve):
+    serve()
+    assert try_pod(pod("a", 4, nodeName="node1")).returncode == 0
+    tool("kubectl", "create", "quota", "gpus", "--hard=limits.gpuslice.io/memory=8Gi")
+    cleanup.callback(tool, "kubectl", "delete", "quota", "gpus")
+    until(
+        lambda: "holds the namespace to ResourceQuota gpus" in try_pod(pod("a", 4, nodeName="node1")).stderr
+    )
+    assert is_routed(pod("a", 4))
+    assert try_pod(pod("plain", nodeName="node1")).returncode == 0
+
+
 def test_doctor_warns_of_a_certificate_that_is_about_to_expire(cluster, serve):
     serve(flags=["--webhook-cert-lifetime", 5 * 24 * 3600 - 3600])
     expiring = Doctor().finding("webhook")

@@ -19,7 +19,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Card {{ $labels.gpu }} of {{ $labels.node }} does not answer. Check it with nvidia-smi."
+          summary: "Card {{ $labels.gpu }} of {{ $labels.node }} is out of service. Check it with nvidia-smi."
       - alert: GpusliceCardsClosed
         expr: max by (model) (gpuslice_cluster_closed_cards) > 0
         for: 1h

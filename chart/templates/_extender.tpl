@@ -82,6 +82,10 @@ profiles:
     - {{ quote . }}
     {{- end }}
     - --policy={{ $root.Values.scheduler.policy | default "adaptive" }}
+    {{- /* YAML reads a bare on or off as a boolean. */}}
+    {{- $preemption := $root.Values.scheduler.preemption }}
+    {{- if kindIs "bool" $preemption }}{{ $preemption = ternary "on" "off" $preemption }}{{ end }}
+    - --preemption={{ $preemption | default (ternary "report" "on" (eq $root.Values.mode "drop-in")) }}
     - --status-port={{ include "gpuslice.statusPort" $root }}
     {{- if include "gpuslice.statusIsOpen" $root }}
     - --status-address=0.0.0.0

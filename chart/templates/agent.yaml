@@ -41,7 +41,7 @@ spec:
             - --context-memory={{ $limit.contextMemory }}
             - {{ print "--state-dir=" $stateDir | quote }}
             - --health-address=$(POD_IP)
-            {{- range $flag, $value := dict "simulate" $cards "driver-root" .Values.driverRoot "reserve-memory" $agent.reserveMemory }}
+            {{- range $flag, $value := dict "simulate" $cards "driver-root" .Values.driverRoot "reserve-memory" $agent.reserveMemory "max-pods-per-card" $agent.maxPodsPerCard "subtract-foreign-memory" $agent.subtractForeignMemory }}
             {{- with $value }}
             - {{ print "--" $flag "=" . | quote }}
             {{- end }}

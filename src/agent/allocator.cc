@@ -89,7 +89,7 @@ Allocator::Outcome Allocator::Try(const AllocateCall& call, Source source, Durat
   const Candidate& candidate = matches.candidates.front();
   const Pod& pod = candidate.pod->pod;
 
-  const auto decision = Decide(pod, state_.node(), known->pods, known->grants, TightestFit());
+  const auto decision = Decide(pod, state_.NodeNow(), known->pods, known->grants, TightestFit());
   if (!decision) {
     const bool room_is_coming =
         RoomWouldHelp(decision.error()) && SomeGrantIsEnding(*listed, known->pods, known->grants);
@@ -97,7 +97,7 @@ Allocator::Outcome Allocator::Try(const AllocateCall& call, Source source, Durat
                                                 : " (it came with no card chosen: it has nodeName, or its "
                                                   "scheduler does not call gpuslice-scheduler)";
     return setback(std::format("pod {} does not fit {}: {}{}", FullName(pod), state_.node().name,
-                               Describe(decision.error()), hint),
+                               gpuslice::Describe(decision.error()), hint),
                    fresh && !room_is_coming, fresh ? pod.uid : "");
   }
   // The cache may lack a booking that a new placement would take, or still show this pod's predecessor.

@@ -12,7 +12,7 @@ struct Claims {
 
 Claims ClaimsOfOthers(const std::string& uid, const Node& node, const Pods& pods, const Grants& grants) {
   const Loads none(node.cards.size());
-  Claims claims{.granted = none, .with_our_bookings = none, .with_all_bookings = none};
+  Claims claims{.granted = none, .with_our_bookings = none, .with_all_bookings = WithheldOn(node)};
   const auto count = [&](const Pod& other) {
     const auto grant = grants.find(other.uid);
     if (other.uid == uid || !HoldsBooking(other) || (grant != grants.end() && grant->second.refused)) return;
@@ -28,6 +28,12 @@ Claims ClaimsOfOthers(const std::string& uid, const Node& node, const Pods& pods
     if (grant.pod && !pods.contains(other_uid)) count(*grant.pod);
   }
   return claims;
+}
+
+// A cordon keeps new pods away, and does not fail one that was booked just before it.
+Node Uncordoned(Node node) {
+  for (Card& card : node.cards) card.cordoned = false;
+  return node;
 }
 
 std::unexpected<Refusal> Flawed(std::string flaw) {
@@ -46,8 +52,8 @@ std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const 
   }
 
   const Claims claims = ClaimsOfOthers(pod.uid, node, pods, grants);
-  if (located &&
-      FitsAsPlaced(node, pod.record ? claims.granted : claims.with_our_bookings, ChargeOf(pod, node))) {
+  if (located && FitsAsPlaced(pod.record || PlacedByVolcano(pod) ? Uncordoned(node) : node,
+                              pod.record ? claims.granted : claims.with_our_bookings, ChargeOf(pod, node))) {
     return Decision{.placement = *located};
   }
   if (PlacedByVolcano(pod)) {

@@ -46,8 +46,7 @@ void Monitor::Queue(const http::Request& request, const http::Respond& respond) 
   constexpr std::size_t kMostQuestions = 64;
   const std::scoped_lock lock(mutex_);
   if (questions_.size() >= kMostQuestions) {
-    respond(
-        {.status = 503, .body = "64 calls are waiting for NVML already; check the node with nvidia-smi\n"});
+    respond({.status = 503, .body = "64 calls are waiting already; check the disk of --state-dir\n"});
     return;
   }
   questions_.push_back({.wants_metrics = request.path == http::kMetricsRoute, .respond = respond});
@@ -61,7 +60,8 @@ void Monitor::Run(const std::stop_token& stop) {
     const std::shared_ptr<const NodeState> state = state_;
     http::Metrics metrics("agent", why_not_ready_.empty());
     lock.unlock();
-    const Readings readings = Measure(state.get());
+    const Readings readings = state ? TakeReadings(*state, settings_.confinement.folder)
+                                    : Readings{.node = {.name = settings_.node_name}};
     AddMetrics(readings, metrics);
     for (const Question& question : questions) {
       question.respond(question.wants_metrics ? metrics.Reply()
@@ -70,16 +70,6 @@ void Monitor::Run(const std::stop_token& stop) {
     }
     lock.lock();
   }
-}
-
-Readings Monitor::Measure(const NodeState* state) {
-  if (state == nullptr) return {.node = {.name = settings_.node_name}};
-  if (!meter_) meter_ = MemoryMeter(settings_.discovery, state->node().cards);
-  if (Clock::now() >= used_is_stale_) {
-    used_ = meter_();
-    used_is_stale_ = Clock::now() + std::chrono::seconds(2);
-  }
-  return TakeReadings(*state, used_, settings_.confinement.folder);
 }
 
 }  // namespace gpuslice::agent

@@ -9,7 +9,7 @@
 namespace gpuslice::agent {
 
 // Serves the probes, /metrics and /usage. The agent works without them, so a port that is taken only draws a
-// warning. Nothing is measured until somebody asks, and never on the thread that answers probes.
+// warning. Containers' files are never read on the thread that answers probes.
 class Monitor {
  public:
   explicit Monitor(const Settings& settings);
@@ -33,7 +33,6 @@ class Monitor {
 
   void Queue(const http::Request& request, const http::Respond& respond);
   void Run(const std::stop_token& stop);
-  Readings Measure(const NodeState* state);
 
   const Settings& settings_;
   std::unique_ptr<http::Server> server_;  // Before the questions, which must not outlive it.
@@ -42,10 +41,6 @@ class Monitor {
   std::string why_not_ready_ = "starting";
   std::shared_ptr<const NodeState> state_;
   std::vector<Question> questions_;
-  // The thread's alone.
-  std::function<UsedMemory()> meter_;
-  UsedMemory used_;
-  Time used_is_stale_;
   std::jthread thread_{[this](const std::stop_token& stop) { Run(stop); }};
 };
 

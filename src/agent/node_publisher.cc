@@ -87,9 +87,8 @@ Result<> NodePublisher::Write(const Publication& publication, const Json& object
   const kube::Reply reply = client_.Do(kube::PatchNodeStatus(wanted.name, *patch, 10s));
   if (!reply) return std::unexpected("cannot publish the node's cards: " + reply.error().message);
   if (wanted.fault.empty()) return {};
-  // `kubectl describe node` finds events by the node's name in place of its UID, as the kubelet posts them.
   const kube::Event event{.kind = "Node",
-                          .object = {.name = wanted.name, .uid = wanted.name},
+                          .object = kube::NodeRef(wanted.name),
                           .reason = "GPUsUnavailable",
                           .message = wanted.fault,
                           .component = kProgram};

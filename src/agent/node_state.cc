@@ -11,6 +11,7 @@ kube::Subscriber NodeState::Subscriber() {
       DropEndedGrants(state_.grants, state_.pods, listed);
       for (const auto& [uid, seen] : state_.pods) AdoptIfStarted(state_.grants, seen, node_, Clock::now());
     });
+    knows_pods_ = true;
   };
   const auto put = [this](const NodePod& seen, kube::Revision) {
     Change([&] {
@@ -28,6 +29,24 @@ kube::Subscriber NodeState::Subscriber() {
     });
   };
   return kube::Subscribe<NodePod>(NodePodReader(node_), replace, put, remove);
+}
+
+Node NodeState::NodeNow() const {
+  Node now = node_;
+  const std::scoped_lock lock(mutex_);
+  now.cards = cards_now_;
+  return now;
+}
+
+UsedMemory NodeState::Used() const {
+  const std::scoped_lock lock(mutex_);
+  return used_;
+}
+
+void NodeState::SetCardsNow(std::vector<Card> cards, UsedMemory used) {
+  const std::scoped_lock lock(mutex_);
+  cards_now_ = std::move(cards);
+  used_ = std::move(used);
 }
 
 NodeState::Snapshot NodeState::Take() const {

@@ -8,7 +8,10 @@
 
 namespace gpuslice::agent {
 
-// The node's pods as the watch shows them, and their grants, shared between threads.
+// By UUID, as NVML gives it, for the cards that report it.
+using UsedMemory = std::map<std::string, Bytes>;
+
+// The node's cards, its pods as the watch shows them, and their grants, shared between threads.
 class NodeState {
  public:
   struct Snapshot {
@@ -16,9 +19,16 @@ class NodeState {
     Grants grants;
   };
 
-  explicit NodeState(Node node) : node_(std::move(node)) {}
+  explicit NodeState(Node node) : node_(std::move(node)), cards_now_(node_.cards) {}
 
+  // As the agent started with it.
   [[nodiscard]] const Node& node() const { return node_; }
+  // With its cards' present health, cordons and foreign memory.
+  [[nodiscard]] Node NodeNow() const;
+  [[nodiscard]] UsedMemory Used() const;
+  void SetCardsNow(std::vector<Card> cards, UsedMemory used);
+
+  [[nodiscard]] bool KnowsPods() const { return knows_pods_; }
 
   // For a watcher of the node's pods, which must not outlive this.
   kube::Subscriber Subscriber();
@@ -35,6 +45,9 @@ class NodeState {
   const Node node_;
   mutable std::mutex mutex_;
   Snapshot state_;
+  std::vector<Card> cards_now_;
+  UsedMemory used_;
+  std::atomic<bool> knows_pods_ = false;
   std::uint64_t generation_ = 0;
 };
 

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <functional>
-#include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,21 +16,19 @@ struct DiscoveryOptions {
   Bytes unified_size;         // For cards that do not report their memory. 0 leaves them out.
 };
 
+inline constexpr const char* kSilent = "it does not answer";
+
 struct Discovery {
   std::vector<Card> cards;
   std::vector<std::string> left_out;  // One sentence for each card that cannot be offered.
+  std::vector<int> silent;            // The indexes of those of them that do not answer.
 };
+
+std::string Describe(const Card& card);
 
 // Loads NVML, reads the cards and unloads it again, so that a later call sees a driver that has appeared
 // since. A card's size is what programs can use: its total less the driver's own reserve. Fails if there is
 // no card to offer.
 Result<Discovery> DiscoverCards(const DiscoveryOptions& options);
-
-// By UUID, for the cards that answer. One that does not report its memory has no figure.
-using UsedMemory = std::map<std::string, std::optional<Bytes>>;
-
-// Each call starts NVML and shuts it down, so that no device stays open and the driver can be unloaded. That
-// can take seconds. Call it from one thread.
-std::function<UsedMemory()> MemoryMeter(DiscoveryOptions options, std::vector<Card> cards);
 
 }  // namespace gpuslice::agent

@@ -54,7 +54,8 @@ std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
   }
   if (grant->origin == Grant::Origin::kMoved) {
     add(true, "GPUMoved",
-        "The card that this pod was booked on had no room, so it was moved to " + CardList(*located));
+        "The card that this pod was booked on had no room or was out of service, so it was moved to " +
+            CardList(*located));
   }
   const auto overriding =
       std::ranges::find(pod.request.containers, true, &ContainerRequest::overrides_visible_devices);

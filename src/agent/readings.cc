@@ -19,18 +19,19 @@ void AddCardMetrics(const Readings& readings, http::Metrics& metrics) {
     const Card& card = node.cards[i];
     const http::Labels labels = LabelsOf(node, card);
     const auto used = readings.cards.find(card.id);
-    const bool answers = used != readings.cards.end();
     metrics.Gauge("gpuslice_card_size_bytes", "Memory that the card offers to pods.", labels,
                   Sample(card.size));
     metrics.Gauge("gpuslice_card_booked_bytes", "Memory that pods have booked on the card.", labels,
                   Sample(booked[i].memory));
     metrics.Gauge("gpuslice_card_booked_compute_ratio", "Part of the card's compute that pods have booked.",
                   labels, static_cast<double>(booked[i].compute) / 100);
-    metrics.Gauge("gpuslice_card_healthy", "1 if the card answers NVML.", labels,
-                  answers && card.healthy ? 1 : 0);
-    if (const std::optional<Bytes> figure = answers ? used->second : std::nullopt) {
+    metrics.Gauge("gpuslice_card_healthy", "0 while a fault keeps the card out of service.", labels,
+                  card.healthy ? 1 : 0);
+    metrics.Gauge("gpuslice_card_foreign_bytes", "Memory that processes other than gpuslice's pods hold.",
+                  labels, Sample(card.foreign));
+    if (used != readings.cards.end()) {
       metrics.Gauge("gpuslice_card_used_bytes", "Memory in use on the card by any process, as NVML gives it.",
-                    labels, Sample(*figure));
+                    labels, Sample(used->second));
     }
   }
 }
@@ -68,8 +69,8 @@ void AddPodMetrics(const Pod& pod, const Readings& readings, http::Metrics& metr
 
 }  // namespace
 
-Readings TakeReadings(const NodeState& state, UsedMemory cards, const std::string& folder) {
-  Readings readings{.node = state.node(), .cards = std::move(cards)};
+Readings TakeReadings(const NodeState& state, const std::string& folder) {
+  Readings readings{.node = state.NodeNow(), .cards = state.Used()};
   const NodeState::Snapshot known = state.Take();
   for (const auto& [uid, seen] : known.pods) {
     if (HoldsBooking(seen.pod)) readings.pods.push_back(AsGranted(seen.pod, known.grants, state.node()));
@@ -87,12 +88,28 @@ Readings TakeReadings(const NodeState& state, UsedMemory cards, const std::strin
   return readings;
 }
 
-NodeUse UseIn(const Readings& readings) {
-  NodeUse use{.node = readings.node.name, .containers = readings.containers};
-  for (const auto& [uuid, used] : readings.cards) {
-    if (used) use.cards[uuid] = *used;
+std::vector<Bytes> UsedByPods(const Readings& readings) {
+  const Node& node = readings.node;
+  std::vector<Bytes> used(node.cards.size());
+  std::map<std::string, std::set<std::string>> counted;  // Containers by their pod's UID.
+  for (const ContainerUse& use : readings.containers) {
+    // A program that does not load the limiter leaves a peak of 0.
+    if (use.peak > Bytes()) counted[use.pod_uid].insert(use.container);
+    if (const auto card = FindCard(node, use.card)) used[*card] += use.used;
   }
-  return use;
+  for (const Pod& pod : readings.pods) {
+    Request uncounted = pod.request;
+    std::erase_if(uncounted.containers, [&](const ContainerRequest& container) {
+      return counted[pod.uid].contains(container.name);
+    });
+    const Loads charge = ChargeOf(uncounted, BelievedPlacement(pod, node), node);
+    for (std::size_t card = 0; card < used.size(); ++card) used[card] += charge[card].memory;
+  }
+  return used;
+}
+
+NodeUse UseIn(const Readings& readings) {
+  return {.node = readings.node.name, .cards = readings.cards, .containers = readings.containers};
 }
 
 void AddMetrics(const Readings& readings, http::Metrics& metrics) {

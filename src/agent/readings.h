@@ -1,7 +1,6 @@
 #pragma once
 
 #include "agent/node_state.h"
-#include "agent/nvml.h"
 #include "dialect/usage.h"
 #include "http/metrics.h"
 
@@ -16,7 +15,11 @@ struct Readings {
 };
 
 // `folder` has the files of the memory limit.
-Readings TakeReadings(const NodeState& state, UsedMemory cards, const std::string& folder);
+Readings TakeReadings(const NodeState& state, const std::string& folder);
+
+// On each card. A container whose use the memory limit has not seen counts with all that it has booked, so
+// none of a pod's memory is ever taken for another process's.
+std::vector<Bytes> UsedByPods(const Readings& readings);
 
 NodeUse UseIn(const Readings& readings);
 

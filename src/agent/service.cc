@@ -23,7 +23,8 @@ Service::Service(const Settings& settings, const std::shared_ptr<kube::Login>& l
                  std::chrono::seconds(settings.allocate_seconds),
                  std::bind_front(&Service::DeliveryFor, this)),
       volcano_(state_.node(), publisher, client_),
-      keeper_(state_, client_, volcano_, settings.confinement.allows_opt_out) {
+      keeper_(state_, client_, volcano_, settings.confinement.allows_opt_out),
+      cards_(settings, state, publisher, client_) {
   for (Offer& offer : offers.listed) {
     if (const auto part = std::ranges::find(oversized_, offer.resource, &Oversized::resource);
         part != oversized_.end()) {
@@ -45,6 +46,7 @@ Service::Service(const Settings& settings, const std::shared_ptr<kube::Login>& l
     volcano_.Tick();
     if (WhyPodsAreNotKnown().empty()) warden_.Tick();
   });
+  cards_thread_ = Repeat(0ms, [this] { cards_.Tick(); });
 }
 
 Service::~Service() {
@@ -55,7 +57,11 @@ Service::~Service() {
 }
 
 Result<> Service::Tend() {
-  MoveOversized();
+  const bool has_moved = MoveOversized();
+  if (const Node now = state_.NodeNow(); has_moved || now.cards != published_cards_) {
+    published_cards_ = now.cards;
+    publisher_.Publish(PublicationOf(now, settings_.sharers_per_card, oversized_));
+  }
   std::string problem;
   if (const auto awaited = std::ranges::find(oversized_, Oversized::Step::kAwaitingKubelet, &Oversized::step);
       awaited != oversized_.end()) {
@@ -103,8 +109,8 @@ void Service::Recover(const std::string& resource) {
 
 std::string Service::WhyPodsAreNotKnown() const { return watcher_ ? watcher_->WhyNotLoaded() : "starting"; }
 
-void Service::MoveOversized() {
-  if (Clock::now() < next_move_) return;
+bool Service::MoveOversized() {
+  if (oversized_.empty() || Clock::now() < next_move_) return false;
   next_move_ = Clock::now() + 2s;
   for (auto& [resource, amount, step] : oversized_) {
     if (step == Oversized::Step::kListedInPart && !IsInUse(resource)) {
@@ -114,7 +120,7 @@ void Service::MoveOversized() {
       step = Oversized::Step::kInStatus;
     }
   }
-  publisher_.Publish(PublicationOf(state_.node(), settings_.sharers_per_card, oversized_));
+  return true;
 }
 
 bool Service::IsInUse(const std::string& resource) const {

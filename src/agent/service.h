@@ -3,6 +3,7 @@
 #include <list>
 
 #include "agent/allocator.h"
+#include "agent/card_watch.h"
 #include "agent/pod_keeper.h"
 #include "agent/settings.h"
 #include "agent/warden.h"
@@ -29,7 +30,8 @@ class Service {
   void Recover(const std::string& resource);
   [[nodiscard]] std::string WhyPodsAreNotKnown() const;
   // Takes each oversized resource a step towards the node's status, where the kubelet allows it by now.
-  void MoveOversized();
+  // It returns whether any may have moved.
+  bool MoveOversized();
   [[nodiscard]] bool IsInUse(const std::string& resource) const;
   [[nodiscard]] bool KubeletHasForgotten(const std::string& resource) const;
 
@@ -43,9 +45,12 @@ class Service {
   Allocator allocator_;
   VolcanoPeer volcano_;
   PodKeeper keeper_;
+  CardWatch cards_;
+  std::vector<Card> published_cards_;
   std::list<DevicePlugin> plugins_;
   std::optional<kube::Watcher> watcher_;
   std::jthread keeper_thread_;
+  std::jthread cards_thread_;
   log::RecurringProblem trouble_{"the kubelet has every resource again"};
 };
 

@@ -26,6 +26,8 @@ struct Typed {
   std::string memory_limit = "enforce";
   std::string context = std::to_string(share::kDefaultContextBytes / share::kMiB) + "Mi";
   std::string reserve = "0";
+  std::string excluded;
+  std::string ignored_xids;
   std::string unified_size = "0";
   std::string simulate;
   std::string uuid_prefix = simgpu::kDefaultUuidPrefix;
@@ -112,6 +114,20 @@ Result<> CompleteConfinement(const Typed& typed, ConfinementOptions& confinement
   });
 }
 
+Result<> CompleteCards(const Typed& typed, Settings& settings) {
+  auto excluded = ReadExcluded(typed.excluded);
+  if (!excluded) return std::unexpected("--exclude-cards " + excluded.error());
+  settings.choices.excluded = std::move(*excluded);
+  settings.choices.reserve = settings.discovery.reserve;
+  for (const std::string& entry : SplitList(typed.ignored_xids)) {
+    const std::int64_t xid = ParseInteger(entry).value_or(-1);
+    if (xid < 0)
+      return std::unexpected("--ignore-xids takes a list of numbers, such as 94,119, not \"" + entry + "\"");
+    settings.ignored_xids.insert(static_cast<std::uint64_t>(xid));
+  }
+  return {};
+}
+
 Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
   const auto unit = ParseMemoryUnit(Trim(typed.unit));
   if (!unit) return std::unexpected("--memory-unit is GiB or MiB, not \"" + typed.unit + "\"");
@@ -130,6 +146,7 @@ Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
       .and_then([&] {
         return ReadSize("--unified-memory-size", typed.unified_size, settings.discovery.unified_size);
       })
+      .and_then([&] { return CompleteCards(typed, settings); })
       .and_then([&] { return CompleteDelivery(typed, settings); })
       .and_then([&] { return CompleteConfinement(typed, settings.confinement); })
       .and_then([&] { return simulated ? Simulate(typed, settings.discovery) : Result<>(); })
@@ -177,6 +194,15 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
   flags.Switch("--list-usage", settings.list_usage,
                "Print each container's use, peak and refusals, and exit. Needs no cluster.");
   flags.Text("--reserve-memory", typed.reserve, "Memory to hold back on each card, such as 512Mi.");
+  flags.Text("--exclude-cards", typed.excluded, "Indexes or UUIDs of cards to leave to another plugin.");
+  flags.Number("--max-pods-per-card", settings.choices.most_pods, 0, 256,
+               "The most pods on one card. 0 sets no cap.");
+  flags.Switch("--subtract-foreign-memory", settings.subtracts_foreign,
+               "Do not offer memory that processes outside gpuslice hold.");
+  flags.Number("--recovery-seconds", settings.recovery_seconds, 1, 86400,
+               "How long a card must be without a fault to return. It doubles for one that flaps.");
+  flags.Text("--ignore-xids", typed.ignored_xids,
+             "Xids that leave a card in service, besides 13, 31, 43, 45, 68 and 109.");
   flags.Text("--unified-memory-size", typed.unified_size,
              "Size of cards that do not report their memory. 0 leaves them out.");
   flags.Text("--nvml-library", settings.discovery.library,

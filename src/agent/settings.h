@@ -2,9 +2,10 @@
 
 #include <expected>
 
+#include "agent/card_state.h"
 #include "agent/confinement.h"
 #include "agent/delivery.h"
-#include "agent/nvml.h"
+#include "agent/node_choices.h"
 #include "dialect/resources.h"
 
 namespace gpuslice::agent {
@@ -15,6 +16,10 @@ struct Settings {
   Spellings spellings;
   Units units;
   int sharers_per_card = kDefaultSharers;
+  NodeChoices choices;
+  int recovery_seconds = 60;
+  std::set<std::uint64_t> ignored_xids = ApplicationXids();
+  bool subtracts_foreign = false;
   DiscoveryOptions discovery;
   DeliveryOptions delivery;
   ConfinementOptions confinement;

@@ -47,7 +47,7 @@ Result<> Warden::Admit(const Pod& pod, const ContainerRequest& container, const 
   return limits ? Confine(options_, pod.uid, container.name, *limits, delivery) : Result<>();
 }
 
-bool Warden::KnowsNamespaces() const { return namespaces_.IsRefused() || namespaces_.WhyNotLoaded().empty(); }
+bool Warden::KnowsNamespaces() const { return namespaces_.WhyNotLoadedIfAllowed().empty(); }
 
 kube::Subscriber Warden::NamespaceSubscriber() {
   using Labelled = std::pair<std::string, std::string>;

@@ -23,7 +23,8 @@ void AddNextWords(const CLI::App& command, const CLI::App& program, bool wants_f
   for (const CLI::App* app : std::set{&command, &program}) {
     for (const CLI::Option* option : app->get_options()) {
       if (wants_flag && !option->get_positional()) completion.words.push_back(option->get_name());
-      if (!wants_flag && option->get_positional()) completion.wanted = option->get_name();
+      if (!wants_flag && option->get_positional() && completion.wanted.empty())
+        completion.wanted = option->get_name();
     }
   }
   std::ranges::sort(completion.words);

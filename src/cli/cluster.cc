@@ -38,7 +38,7 @@ Result<Ledger> ReadLedger(const ClusterChoice& choice, const std::string& only_n
                                   kPageTimeout, ReadNode);
   if (!nodes) return std::unexpected(nodes.error().message);
   if (!only_node.empty() && nodes->empty()) {
-    return std::unexpected("nodes \"" + only_node + "\" not found; kubectl get nodes lists them");
+    return std::unexpected(NoSuchNode(only_node));
   }
   auto pods =
       kube::ListAs<Pod>(client, only_node.empty() ? kube::UnfinishedPods() : kube::PodsOnNode(only_node),

@@ -29,6 +29,10 @@ struct Connection {
 
 Result<Connection> Connect(const ClusterChoice& choice);
 
+inline std::string NoSuchNode(const std::string& name) {
+  return "nodes \"" + name + "\" not found; kubectl get nodes lists them";
+}
+
 // Reads the nodes and their pods from the API server alone, so it works while our own programs are down.
 // `only_node` may be empty.
 Result<Ledger> ReadLedger(const ClusterChoice& choice, const std::string& only_node);

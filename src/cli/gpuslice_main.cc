@@ -1,4 +1,5 @@
 #include "cli/complete.h"
+#include "cli/cordon.h"
 #include "cli/dashboard.h"
 #include "cli/doctor.h"
 #include "cli/explain.h"
@@ -31,6 +32,8 @@ int Main(std::vector<std::string> words) {
       AddCommand(flags, cluster, "explain", kExplainDescription, AddExplainFlags, RunExplain),
       AddCommand(flags, cluster, "doctor", kDoctorDescription, AddDoctorFlags, RunDoctor),
       AddCommand(flags, cluster, "dashboard", kDashboardDescription, AddDashboardFlags, RunDashboard),
+      AddCommand(flags, cluster, "cordon", kCordonDescription, AddCordonFlags, RunCordon),
+      AddCommand(flags, cluster, "uncordon", kUncordonDescription, AddCordonFlags, RunUncordon),
       AddCommand(flags, cluster, "inspect", kInspectDescription, AddInspectFlags, RunInspect),
       AddCommand(flags, cluster, "simulate", kSimulateDescription, AddSimulateFlags, RunSimulate)};
   if (words.front().ends_with("kubectl_complete-gpuslice"))

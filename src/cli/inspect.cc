@@ -1,5 +1,6 @@
 #include "cli/inspect.h"
 
+#include <format>
 #include <iostream>
 
 #include "base/text.h"
@@ -17,6 +18,10 @@ void NoteWhatIsMissing(const std::vector<const Node*>& nodes) {
     explained = explained || !node->fault.empty() || !node->cards.empty();
     if (const std::string problem = report::ProblemOf(*node); !problem.empty())
       Note(node->name + " is left out: " + problem);
+    for (const Card& card : node->cards) {
+      for (const std::string& remark : report::RemarksOn(card))
+        Note(std::format("GPU{} of {}: {}", card.minor, node->name, remark));
+    }
   }
   if (!explained) Note("no shared GPUs were found; run gpuslice-agent on each node that has cards");
 }

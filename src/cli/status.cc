@@ -49,7 +49,7 @@ int RunStatus(const ClusterChoice& cluster, const StatusOptions& options) {
   const std::string node =
       Lowercase(options.node.starts_with("node/") ? options.node.substr(5) : options.node);
   if (!node.empty() && survey->knows_nodes && !survey->nodes.contains(node))
-    return Fail("status", "nodes \"" + node + "\" not found; kubectl get nodes lists them");
+    return Fail("status", NoSuchNode(node));
 
   report::Status status =
       report::StatusOf(survey->ledger, WaitersIn(*survey), {.node = node, .is_exact = !node.empty()});

@@ -103,8 +103,12 @@ std::string Troubles(const Status& status, Detail detail) {
   for (const NodeView& node : status.nodes) {
     if (!node.problem.empty()) nodes_by_trouble[node.problem].push_back(node.name);
     for (const CardView& view : node.cards) {
-      if (detail == Detail::kModels && node.problem.empty() && view.health != "healthy")
-        nodes_by_trouble[view.health].push_back(std::format("{} card {}", node.name, view.card.index));
+      const std::string card = std::format("{} card {}", node.name, view.card.index);
+      const std::vector<std::string> remarks = report::RemarksOn(view.card);
+      const bool has_remark = !view.card.fault.empty() || view.card.foreign > Bytes();
+      if (has_remark) nodes_by_trouble[Join(remarks, "; ")].push_back(card);
+      if (!has_remark && detail == Detail::kModels && node.problem.empty() && view.health != "healthy")
+        nodes_by_trouble[view.health].push_back(card);
     }
   }
   std::string text;

@@ -176,15 +176,16 @@ Explanation ExplainBound(const Survey& survey, Reader& reader, const Json& pod) 
     explanation.notes.push_back("the node's agent had to choose its card: " +
                                 report::Sentence(WhySkipped(survey, pod).advice));
   }
-  for (const char* reason : {"GPUMoved", "GPUAssignmentOverridden", "GPUOptionIgnored"}) {
+  for (const char* reason : {"GPUPreempted", "GPUMoved", "GPUAssignmentOverridden", "GPUOptionIgnored"}) {
     if (events.contains(reason)) explanation.notes.push_back(events.at(reason));
   }
   if (const std::string problem = node != nullptr ? report::ProblemOf(*node) : ""; !problem.empty())
     explanation.notes.push_back(std::format("{} takes no new GPU pods: {}", read.node, problem));
   for (const Holding& holding : explanation.holdings) {
     if (!TakesPods(holding.card)) {
-      explanation.notes.push_back(
-          std::format("card {} is unhealthy or closed to new pods", holding.card.index));
+      explanation.notes.push_back(std::format(
+          "card {}: {}", holding.card.index,
+          holding.card.healthy ? "it is closed to new pods" : report::RemarksOn(holding.card).front()));
     }
   }
   return explanation;

@@ -67,7 +67,8 @@ void JudgeCanary(const Clinic& clinic, const Json& pod, Check& check) {
   if (cause.reason != "Finished") {
     // Full cards, or an image that cannot be had, say nothing against the install.
     const bool is_own_trouble = cause.reason == "MemoryTaken" || cause.reason == "MemoryScattered" ||
-                                cause.reason == "DevicesTaken" || cause.reason == "OtherResource";
+                                cause.reason == "DevicesTaken" || cause.reason == "PodsCapped" ||
+                                cause.reason == "OverQuota" || cause.reason == "OtherResource";
     const bool lacks_image = TroubleOf(pod).contains("Image");
     check.Add(!is_own_trouble && !lacks_image, title, cause.advice.cause,
               lacks_image ? "kubectl gpuslice doctor --canary --canary-image IMAGE_THAT_HAS_TRUE"

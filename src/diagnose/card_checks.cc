@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "diagnose/checks.h"
 #include "dialect/gpushare.h"
-#include "dialect/hami.h"
 #include "dialect/pod.h"
 
 namespace gpuslice::diagnose {
@@ -46,8 +45,9 @@ std::string ReopenCommand(const Node& node, const Card& card) {
     return std::format("kubectl edit configmap {} -n {}", ShellWord("unhealthy-gpu-" + node.name),
                        gpushare::kWithdrawalsNamespace);
   }
-  return std::format("check it with nvidia-smi; if it was closed by hand, kubectl annotate node {} {}-",
-                     ShellWord(node.name), hami::kCordon);
+  if (card.cordoned) return std::format("kubectl gpuslice uncordon {} {}", ShellWord(node.name), card.index);
+  return card.healthy ? "it is excluded, and leaves when its pods have ended"
+                      : "check it with nvidia-smi; it returns by itself once it has no fault";
 }
 
 }  // namespace
@@ -60,8 +60,15 @@ Check CheckCards(const Clinic& clinic) {
       const Card& card = node.cards[i];
       if (account->room.booked[i].memory > card.size) CheckOverbooked(clinic, *account, i, check);
       if (!TakesPods(card)) {
-        check.Warn(std::format("card {} of {}", card.index, TitleOf(node)),
-                   "it is unhealthy or closed, and takes no new pods", ReopenCommand(node, card));
+        check.Warn(
+            std::format("card {} of {}", card.index, TitleOf(node)),
+            (card.healthy ? "it is closed" : report::RemarksOn(card).front()) + ", and takes no new pods",
+            ReopenCommand(node, card));
+      }
+      if (card.foreign > Bytes()) {
+        check.Warn(std::format("card {} of {}", card.index, TitleOf(node)), report::RemarksOn(card).back(),
+                   card.withheld > Bytes() ? "find them with nvidia-smi on the node"
+                                           : "end them, or start the agent with --subtract-foreign-memory");
       }
     }
   }

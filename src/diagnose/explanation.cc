@@ -37,6 +37,12 @@ Explanation ExplainPod(const Survey& survey, Reader& reader, const Json& pod) {
   if (!applicant.pod.node.empty() || applicant.pod.phase == Phase::kFinished)
     return ExplainBound(survey, reader, pod);
   Explanation explanation = ExplainWaiting(survey, applicant, SweepNodes(survey, applicant));
+  if (applicant.pod.priority != 0) {
+    const TextMap events = EventsOf(reader, applicant.pod);
+    for (const char* reason : {"GPUPreempting", "GPUWouldPreempt", "GPUPreemptionBlocked"}) {
+      if (events.contains(reason)) explanation.notes.push_back(events.at(reason));
+    }
+  }
   // The scheduler sees the nodes and pods that this user may not.
   if (explanation.cause.reason == "Unschedulable") {
     const std::string said = ValueOf(EventsOf(reader, applicant.pod), report::kUnavailableEvent);

@@ -28,9 +28,13 @@ std::vector<std::string> RemarksOn(const Survey& survey, const Applicant& applic
   return notes;
 }
 
-Explanation ForecastOne(Survey& survey, const simulate::Template& made, const Json& pod) {
-  const Applicant applicant = ReadApplicant(pod);
+Explanation ForecastOne(Survey& survey, const simulate::Template& made, const Json& pod,
+                        const std::string& space) {
+  Applicant applicant = ReadApplicant(pod);
+  applicant.pod.space = space;
+  applicant.pod.uid = "";  // Its copies are different pods.
   Explanation explanation{.kind = made.kind,
+                          .space = space,
                           .name = made.name,
                           .notes = RemarksOn(survey, applicant),
                           .copies = std::max<std::int64_t>(made.copies, 1)};
@@ -77,8 +81,8 @@ Result<std::vector<Explanation>> Forecast(Survey& survey, Reader& reader,
           std::format("that is past the limit of {} pods; ask for fewer", simulate::kMostPods));
     }
     explanations.push_back(ForecastOne(
-        survey, made, hooks && hooks->empty() ? *made.pod : simulate::AsAdmitted(*made.pod, status_only)));
-    explanations.back().space = FirstOf({made.space, home});
+        survey, made, hooks && hooks->empty() ? *made.pod : simulate::AsAdmitted(*made.pod, status_only),
+        FirstOf({made.space, home})));
     return {};
   };
   for (const std::string& path : paths) {

@@ -198,7 +198,8 @@ Check CheckOtherPlugins(const Clinic& clinic) {
     for (const std::string resource :
          {hami::kCards, gpushare::kMemory, volcano::kMemory, volcano_vgpu::kNumber}) {
       if (node->offered.contains(resource) ||
-          CountOf(clinic.survey.nodes.at(node->name).allocatable, resource) == 0)
+          CountOf(clinic.survey.nodes.at(node->name).allocatable, resource) <=
+              (resource == hami::kCards ? node->excluded_cards : 0))
         continue;
       check.Warn(TitleOf(*node),
                  std::format("another plugin offers {} of the same cards, and keeps its own books", resource),
@@ -208,7 +209,8 @@ Check CheckOtherPlugins(const Clinic& clinic) {
   }
   for (const OtherPlugin& plugin : clinic.survey.other_plugins) {
     const Node* node = clinic.survey.ledger.FindNode(plugin.node);
-    if (node == nullptr || !node->has_agent || reported.contains(plugin.node)) continue;
+    if (node == nullptr || !node->has_agent || node->excluded_cards > 0 || reported.contains(plugin.node))
+      continue;
     check.Warn(
         "pod " + plugin.pod,
         std::format("it is another GPU plugin on {}, and may take the agent's resources over", plugin.node),

@@ -10,6 +10,7 @@ namespace {
 
 struct Right {
   std::string verb;
+  std::string group;
   std::string resource;
   std::string space;
 };
@@ -23,6 +24,7 @@ std::vector<Right> RightsOf(const std::string& component) {
       for (const Json& resource : ItemsOf(At(rule, "resources"))) {
         for (const Json& verb : ItemsOf(At(rule, "verbs"))) {
           rights.push_back({.verb = std::string(TextOf(verb)),
+                            .group = std::string(TextOf(ItemsOf(At(rule, "apiGroups")).front())),
                             .resource = std::string(TextOf(resource)),
                             .space = TextAt(role, "metadata", "namespace")});
         }
@@ -83,6 +85,7 @@ std::optional<bool> IsAllowed(const Clinic& clinic, const std::string& user, con
   }
   const JsonObject attributes = {
       {"verb", right.verb},
+      {"group", right.group},
       {"resource", right.resource.substr(0, slash)},
       {"subresource", slash == std::string::npos ? "" : right.resource.substr(slash + 1)},
       {"namespace", right.space}};
@@ -104,7 +107,7 @@ std::optional<bool> IsAllowed(const Clinic& clinic, const std::string& user, con
 // Without the others a program only says less, or reacts later.
 bool IsVital(const Holder& holder, const Right& right) {
   if (right.resource == "pods" && right.verb == "patch") return holder.component == "agent";
-  return right.resource.starts_with("pods") || right.resource.starts_with("nodes");
+  return right.resource == "pods" || right.resource == "pods/binding" || right.resource.starts_with("nodes");
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "dialect/gpushare.h"
 #include "dialect/node.h"
 #include "dialect/pod.h"
+#include "dialect/quota.h"
 
 namespace gpuslice::diagnose {
 namespace {
@@ -81,6 +82,16 @@ void ReadWithdrawals(Reader& reader, Ledger& ledger) {
   ledger.Withdraw(std::move(withdrawals));
 }
 
+void ReadQuotas(Reader& reader, const std::string& space, Ledger& ledger) {
+  kube::Collection collection = kube::AllQuotas();
+  collection.space = space;
+  std::vector<Quota> all;
+  for (const Json& object : reader.ListWhole(collection, "quotas are not counted").value_or({})) {
+    if (auto quota = ReadQuota(object)) all.push_back(std::move(*quota));
+  }
+  ledger.SetQuotas(TightestOf(all));
+}
+
 }  // namespace
 
 Applicant ReadApplicant(const Json& pod) {
@@ -124,7 +135,9 @@ Result<Survey> TakeSurvey(Reader& reader, const std::string& home) {
     survey.nodes[node.name] = std::move(facts);
     survey.ledger.PutNode(std::move(node));
   }
-  if (survey.knows_nodes) ReadWithdrawals(reader, survey.ledger);
+  if (!survey.knows_nodes) return survey;
+  ReadWithdrawals(reader, survey.ledger);
+  ReadQuotas(reader, knows_all_pods ? "" : home, survey.ledger);
   return survey;
 }
 

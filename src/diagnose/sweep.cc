@@ -210,7 +210,7 @@ const Account* CheapestFor(const Survey& survey, const Applicant& applicant,
 
 Sweep SweepNodes(const Survey& survey, const Applicant& applicant) {
   const std::vector<const Account*> accounts = survey.ledger.Accounts();
-  Judge judge(applicant.pod, TightestFit());
+  Judge judge(applicant.pod, TightestFit(), survey.ledger.AllowanceFor(applicant.pod));
   Sweep sweep;
   Tally tally;
   Refusals refusals;
@@ -245,7 +245,7 @@ std::int64_t BookCopies(Survey& survey, const Applicant& applicant, std::int64_t
     return !MayRunOn(applicant.rules, survey.nodes.at(account->node.name).traits);
   });
   for (std::int64_t copy = 0; copy < copies; ++copy) {
-    Judge judge(applicant.pod, TightestFit());
+    Judge judge(applicant.pod, TightestFit(), survey.ledger.AllowanceFor(applicant.pod));
     const Account* best = CheapestFor(survey, applicant, accounts, judge);
     if (best == nullptr) return copy;
     auto fit = judge.Place(*best);

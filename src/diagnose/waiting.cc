@@ -146,8 +146,9 @@ void ForEachWaiting(const Survey& survey, const std::function<void(const Applica
   const Applicant* swept = nullptr;
   Sweep sweep;
   for (const Applicant* applicant : order) {
-    if (swept == nullptr || swept->pod.request != applicant->pod.request ||
-        swept->rules != applicant->rules || swept->extended != applicant->extended) {
+    if (swept == nullptr || swept->pod.space != applicant->pod.space ||
+        swept->pod.request != applicant->pod.request || swept->rules != applicant->rules ||
+        swept->extended != applicant->extended) {
       sweep = SweepNodes(survey, *applicant);
       swept = applicant;
     }

@@ -81,6 +81,12 @@ const NodeTraits::Taint* UntoleratedTaint(const Json& spec, const NodeTraits& no
   return found != node.taints.end() ? &*found : nullptr;
 }
 
+bool SelectsLabels(const Json& selector, const TextMap& labels) {
+  return !selector.is_null() && std::ranges::includes(labels, ToTextMap(At(selector, "matchLabels"))) &&
+         std::ranges::all_of(ItemsOf(At(selector, "matchExpressions")),
+                             [&](const Json& requirement) { return Satisfies(labels, requirement); });
+}
+
 bool DependsOnOtherPods(const Json& spec) {
   return !At(spec, "affinity", "podAffinity", kRequired).is_null() ||
          !At(spec, "affinity", "podAntiAffinity", kRequired).is_null() ||

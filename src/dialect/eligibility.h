@@ -35,6 +35,9 @@ inline bool MayRunOn(const Json& spec, const NodeTraits& node) {
   return Selects(spec, node) && UntoleratedTaint(spec, node) == nullptr;
 }
 
+// By a LabelSelector. A null one selects nothing, and an empty one everything.
+bool SelectsLabels(const Json& selector, const TextMap& labels);
+
 // Whether the spec has a rule that MayRunOn does not apply.
 bool DependsOnOtherPods(const Json& spec);
 

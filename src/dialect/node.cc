@@ -1,6 +1,7 @@
 #include "dialect/node.h"
 
 #include "base/text.h"
+#include "dialect/card_list.h"
 #include "dialect/eligibility.h"
 #include "dialect/gpushare.h"
 #include "dialect/hami.h"
@@ -81,9 +82,7 @@ Node ReadNode(const Json& node) {
   }
   read.has_nvidia_plugin = !read.spellings.contains(Spelling::kHami) &&
                            QuantityAt(allocatable, hami::kCards) > 0 && !AnnotationOf(node, hami::kRegister);
-  for (const std::string& uuid : SplitList(AnnotationOf(node, hami::kCordon).value_or(""))) {
-    if (const auto card = FindCard(read, uuid)) read.cards[*card].healthy = false;
-  }
+  for (const char* annotation : kCordonAnnotations) Cordon(read, AnnotationOf(node, annotation).value_or(""));
   return read;
 }
 

@@ -115,6 +115,9 @@ Pod ReadPod(const Json& pod) {
            .name = TextAt(pod, "metadata", "name"),
            .node = TextAt(pod, "spec", "nodeName"),
            .phase = ReadPhase(At(pod, "status")),
+           .is_ending = !At(pod, "metadata", "deletionTimestamp").is_null(),
+           .may_preempt = TextOf(At(pod, "spec", "preemptionPolicy")) != "Never",
+           .priority = static_cast<std::int32_t>(IntegerOf(At(pod, "spec", "priority")).value_or(0)),
            .holdup = ReadHoldup(pod),
            .request = ReadRequest(At(pod, "spec"))};
   if (!AsksForGpu(read)) return read;

@@ -55,7 +55,11 @@ std::optional<Card> ReadCard(const Json& card) {
               .minor = *minor,
               .model = TextAt(card, "model"),
               .size = Bytes(bytes),
-              .healthy = *healthy};
+              .healthy = *healthy,
+              .most_pods = ReadCardNumber(At(card, "maxPods")).value_or(Card::kAnyNumber),
+              .foreign = Bytes(IntegerOf(At(card, "foreignBytes")).value_or(0)),
+              .withheld = Bytes(IntegerOf(At(card, "withheldBytes")).value_or(0)),
+              .fault = Printable(Shorten(TextAt(card, "fault"), 200))};
 }
 
 Result<std::vector<Card>> ReadCards(const Json& record) {
@@ -84,6 +88,11 @@ std::string WriteCardsRecord(const Node& node) {
                      {"model", card.model},
                      {"bytes", card.size.count()},
                      {"healthy", card.healthy}});
+    JsonObject& entry = cards.back().as_object();
+    if (!card.fault.empty()) entry["fault"] = card.fault;
+    if (card.most_pods != Card::kAnyNumber) entry["maxPods"] = card.most_pods;
+    if (card.foreign > Bytes()) entry["foreignBytes"] = card.foreign.count();
+    if (card.withheld > Bytes()) entry["withheldBytes"] = card.withheld.count();
   }
   JsonObject record = {{"version", kVersion}, {"cards", cards}, {"units", WriteUnits(node.units)}};
   if (node.spellings != DefaultSpellings()) {
@@ -92,6 +101,7 @@ std::string WriteCardsRecord(const Node& node) {
   }
   if (!node.status_only.empty())
     record["statusOnly"] = JsonArray(node.status_only.begin(), node.status_only.end());
+  if (node.excluded_cards > 0) record["excludedCards"] = node.excluded_cards;
   if (!node.agent_version.empty())
     record["agent"] = {{"version", node.agent_version}, {"address", node.agent_address}};
   if (!node.fault.empty()) record["fault"] = node.fault;
@@ -109,6 +119,7 @@ void ReadCardsRecord(std::string_view text, Node& node) {
     return;
   }
   node.cards = std::move(*cards);
+  node.excluded_cards = ReadCardNumber(At(record, "excludedCards")).value_or(0);
   node.units = ReadUnits(record).value_or(node.units);
   if (At(record, "spellings").is_array()) node.spellings.clear();
   for (const Json& name : ItemsOf(At(record, "spellings"))) {

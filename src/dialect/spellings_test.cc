@@ -38,20 +38,21 @@ Node ServingAll() {
 Load LoadOf(const TextMap& limits) { return WholePodLoad(ReadOne(limits), ServingAll(), GiB(16)); }
 
 TEST(Hami, KeepsItsDefaultsAndPrecedence) {
-  EXPECT_EQ(LoadOf({{"nvidia.com/gpu", "1"}}), (Load{GiB(16), 100}));
+  EXPECT_EQ(LoadOf({{"nvidia.com/gpu", "1"}}), (Load{GiB(16), 100, 1}));
   EXPECT_EQ(LoadOf({{"nvidia.com/gpu", "1"}, {"nvidia.com/gpumem", "0"}, {"nvidia.com/gpucores", "30"}}),
-            (Load{GiB(16), 30}));
+            (Load{GiB(16), 30, 1}));
   EXPECT_EQ(LoadOf({{"nvidia.com/gpumem", "3k"}, {"nvidia.com/gpumem-percentage", "50"}}),
-            (Load{MiB(3000), 0}));
-  EXPECT_EQ(LoadOf({{"nvidia.com/gpumem-percentage", "33"}}), (Load{MiB(5406), 0}));
-  EXPECT_EQ(LoadOf({{"nvidia.com/gpumem-percentage", "100"}}), (Load{GiB(16), 100}));
+            (Load{MiB(3000), 0, 1}));
+  EXPECT_EQ(LoadOf({{"nvidia.com/gpumem-percentage", "33"}}), (Load{MiB(5406), 0, 1}));
+  EXPECT_EQ(LoadOf({{"nvidia.com/gpumem-percentage", "100"}}), (Load{GiB(16), 100, 1}));
   EXPECT_FALSE(AsksForGpu(ReadOne({{"nvidia.com/priority", "1"}, {"nvidia.com/mig-1g.10gb", "1"}})));
 }
 
 TEST(VolcanoVgpu, KeepsItsDefaultsAndPrecedence) {
-  EXPECT_EQ(LoadOf({{"volcano.sh/vgpu-number", "1"}, {"volcano.sh/vgpu-memory", "0"}}), (Load{GiB(16), 0}));
+  EXPECT_EQ(LoadOf({{"volcano.sh/vgpu-number", "1"}, {"volcano.sh/vgpu-memory", "0"}}),
+            (Load{GiB(16), 0, 1}));
   EXPECT_EQ(LoadOf({{"volcano.sh/vgpu-memory", "3000"}, {"volcano.sh/vgpu-memory-percentage", "50"}}),
-            (Load{GiB(8), 0}));
+            (Load{GiB(8), 0, 1}));
   EXPECT_EQ(ReadOne({{"volcano.sh/vgpu-memory", "3000"}}).request.flaw, "");
   EXPECT_FALSE(AsksForGpu(ReadOne({{"volcano.sh/vgpu-cores", "30"}})));
 }

@@ -50,6 +50,8 @@ Collection PodsOnNode(const std::string& name) {
 
 Collection ConfigMapsIn(const std::string& space) { return {.resource = "configmaps", .space = space}; }
 
+Collection AllQuotas() { return {.resource = "resourcequotas"}; }
+
 Collection NamespacesLabelled(const std::string& key) {
   return {.resource = "namespaces", .label_selector = key};
 }
@@ -91,6 +93,19 @@ Call CreatePod(const std::string& space, const Json& pod, bool is_dry_run) {
           .body = ToText(pod)};
 }
 
+Call EvictPod(const Ref& pod, bool is_dry_run) {
+  const JsonObject eviction = {
+      {"apiVersion", "policy/v1"},
+      {"kind", "Eviction"},
+      {"metadata", {{"namespace", pod.space}, {"name", pod.name}}},
+      {"deleteOptions", JsonObject{{"preconditions", JsonObject{{"uid", pod.uid}}}}}};
+  return {.method = "POST",
+          .path = PodPath(pod) + (is_dry_run ? "/eviction?dryRun=All" : "/eviction"),
+          .body = ToText(eviction),
+          .timeout = std::chrono::seconds(10),
+          .waits_out_429 = false};
+}
+
 Call DeletePod(const Ref& pod) {
   const JsonObject options = {{"preconditions", JsonObject{{"uid", pod.uid}}}};
   return {.method = "DELETE", .path = PodPath(pod), .body = ToText(options)};
@@ -111,6 +126,10 @@ Call BindPod(const Ref& pod, const std::string& node, const JsonObject& annotati
 Call AnnotatePod(const Ref& pod, const JsonObject& annotations, Duration timeout) {
   const JsonObject patch = {{"metadata", JsonObject{{"uid", pod.uid}, {"annotations", annotations}}}};
   return {.method = "PATCH", .path = PodPath(pod), .body = ToText(patch), .timeout = timeout};
+}
+
+Call PatchNode(const std::string& node, const Json& patch) {
+  return {.method = "PATCH", .path = "/api/v1/nodes/" + UrlEncode(node), .body = ToText(patch)};
 }
 
 Call PatchNodeStatus(const std::string& node, const Json& patch, Duration timeout) {

@@ -23,6 +23,7 @@ Collection OneNode(const std::string& name);
 Collection UnfinishedPods();
 Collection PodsOnNode(const std::string& name);
 Collection ConfigMapsIn(const std::string& space);
+Collection AllQuotas();
 Collection NamespacesLabelled(const std::string& key);
 
 // One term of a field selector.
@@ -59,6 +60,10 @@ struct Ref {
   std::string uid;
 };
 
+// For events: `kubectl describe node` finds them by the node's name in place of its UID, as the kubelet posts
+// them.
+inline Ref NodeRef(const std::string& name) { return {.name = name, .uid = name}; }
+
 template <class Object>
 Ref RefTo(const Object& object) {
   return {.space = object.space, .name = object.name, .uid = object.uid};
@@ -70,11 +75,13 @@ std::string MutatingWebhooksPath(const std::string& name);
 std::string PodPath(const Ref& pod);
 
 Call CreatePod(const std::string& space, const Json& pod, bool is_dry_run);
+Call EvictPod(const Ref& pod, bool is_dry_run);
 Call DeletePod(const Ref& pod);
 Call GetPod(const Ref& pod, Duration timeout);
 // The API server copies the annotations to the pod in the same write.
 Call BindPod(const Ref& pod, const std::string& node, const JsonObject& annotations, Duration timeout);
 Call AnnotatePod(const Ref& pod, const JsonObject& annotations, Duration timeout);
+Call PatchNode(const std::string& node, const Json& patch);
 Call PatchNodeStatus(const std::string& node, const Json& patch, Duration timeout);
 
 struct Event {

@@ -132,8 +132,8 @@ class Client::Loop {
       return Clock::now();
     }
     // A 429 was not carried out. Other failures may have been, so only a read is repeated.
-    const bool asked_to_wait =
-        failure.status == 429 || (failure.retry_after > 0s && job.call.method == "GET");
+    const bool asked_to_wait = (failure.status == 429 && job.call.waits_out_429) ||
+                               (failure.retry_after > 0s && job.call.method == "GET");
     const Time when = Clock::now() + (failure.retry_after > 0s ? failure.retry_after : 1s);
     return asked_to_wait && when < job.deadline ? std::optional(when) : std::nullopt;
   }

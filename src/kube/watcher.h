@@ -1,6 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <map>
+#include <ranges>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -47,6 +49,38 @@ Subscriber Subscribe(const std::function<std::optional<T>(const Json&)>& read,
           .removed = forward_to(std::move(remove))};
 }
 
+// For a small collection: `changed` gets all that `read` makes of it, after each list and each event.
+template <class T>
+Subscriber SubscribeToAll(const std::function<std::optional<T>(const Json&)>& read,
+                          const std::function<void(const std::vector<T>&)>& changed) {
+  using Entry =
+      std::pair<std::string, std::optional<T>>;  // An object that is edited can stop being of interest.
+  const auto all = std::make_shared<std::map<std::string, T>>();
+  const auto put = [all](Entry entry) {
+    all->erase(entry.first);
+    if (entry.second) all->emplace(entry.first, std::move(*entry.second));
+  };
+  const auto tell = [all, changed] { changed(std::vector<T>(std::from_range, std::views::values(*all))); };
+  return Subscribe<Entry>(
+      [read](const Json& object) {
+        return Entry(TextAt(object, "metadata", "namespace") + "/" + TextAt(object, "metadata", "name"),
+                     read(object));
+      },
+      [=](std::vector<Entry> entries, Revision, Time) {
+        all->clear();
+        for (Entry& entry : entries) put(std::move(entry));
+        tell();
+      },
+      [=](Entry entry, Revision) {
+        if (!entry.second && !all->contains(entry.first)) return;
+        put(std::move(entry));
+        tell();
+      },
+      [=](const Entry& entry, Revision) {
+        if (all->erase(entry.first) > 0) tell();
+      });
+}
+
 // Follows a collection until it is destroyed: lists it, watches from that version, resumes a watch that ends,
 // and lists again when the server has forgotten the version. After a failure it tries about once a second,
 // and five times less often if it lacks the right.
@@ -64,8 +98,8 @@ class Watcher {
   // Why the collection has not been listed yet. Empty once it has.
   [[nodiscard]] std::string WhyNotLoaded() const;
 
-  // Whether its last list or watch was refused: for lack of rights, or because the server has no such thing.
-  [[nodiscard]] bool IsRefused() const { return refused_; }
+  // For a collection that a program can do without, if its role does not let it have it.
+  [[nodiscard]] std::string WhyNotLoadedIfAllowed() const { return refused_ ? "" : WhyNotLoaded(); }
 
   // How long ago the server last showed the watch to be alive. A quiet one does so each time that it ends.
   [[nodiscard]] Clock::duration Age() const { return Clock::now() - last_heard_.load(); }
@@ -82,7 +116,7 @@ class Watcher {
   std::string version_;  // Empty when a list is due.
   mutable std::mutex mutex_;
   std::string why_not_loaded_;
-  std::atomic<bool> refused_ = false;
+  std::atomic<bool> refused_ = false;  // For lack of rights, or because the server has no such thing.
   std::atomic<Time> last_heard_ = Clock::now();
   Client client_;
   std::jthread thread_;

@@ -90,6 +90,18 @@ Load WholePodLoad(const Pod& pod, const Node& node, Bytes card_size) {
                   believed.units.value_or(node.units));
 }
 
+Loads WithheldOn(const Node& node) {
+  Loads loads;
+  for (const Card& card : node.cards) loads.push_back({.memory = card.withheld});
+  return loads;
+}
+
+Bytes MemoryIn(const Loads& loads) {
+  Bytes all;
+  for (const Load load : loads) all += load.memory;
+  return all;
+}
+
 void AddTo(Loads& booked, const Loads& charge) {
   for (std::size_t card = 0; card < booked.size(); ++card) booked[card] = booked[card] + charge[card];
 }

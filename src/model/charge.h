@@ -37,8 +37,15 @@ Load WholePodLoad(const Pod& pod, const Node& node, Bytes card_size);
 
 void AddTo(Loads& booked, const Loads& charge);
 
-// Whether `load` is within the card's memory and its 100% of compute.
-inline bool Holds(const Card& card, Load load) { return load.memory <= card.size && load.compute <= 100; }
+// What is taken before any pod comes.
+Loads WithheldOn(const Node& node);
+
+Bytes MemoryIn(const Loads& loads);
+
+// Whether `load` is within the card's memory, its 100% of compute and its cap on pods.
+inline bool Holds(const Card& card, Load load) {
+  return load.memory <= card.size && load.compute <= 100 && load.pods <= card.most_pods;
+}
 
 // Whether a container shares a card on which other pods have booked `others`.
 inline bool Tolerates(Sharing sharing, Load others) {

@@ -53,6 +53,20 @@ void Ledger::Withdraw(Withdrawals withdrawals) {
   }
 }
 
+std::optional<Allowance> Ledger::AllowanceFor(const Pod& pod) const {
+  const auto quota = quotas_.find(pod.space);
+  if (quota == quotas_.end()) return std::nullopt;
+  Allowance allowance{.quota = quota->second, .left = quota->second.limit};
+  const auto placed = placed_by_space_.find(pod.space);
+  if (placed == placed_by_space_.end()) return allowance;
+  for (const Pod* other : placed->second) {
+    const Node* node = FindNode(other->node);
+    if (node != nullptr && (pod.uid.empty() || other->uid != pod.uid))
+      allowance.left = allowance.left - MemoryIn(ChargeOf(*other, *node));
+  }
+  return allowance;
+}
+
 void Ledger::BeginPodList() {
   ++pod_list_;
   is_listing_pods_ = true;
@@ -241,6 +255,10 @@ void Ledger::MoveIn(const Pod& pod, const NodeNames& touched) {
   if (pod.node.empty() && AsksForGpu(pod)) unbound_.insert(&pod);
   if (pod.node.empty()) return;
   tenants_[pod.node].push_back(&pod);
+  if (AsksForGpu(pod)) {
+    placed_by_space_[pod.space].insert(&pod);
+    ++placed_by_priority_[pod.priority];
+  }
   const auto entry = accounts_.find(pod.node);
   if (entry == accounts_.end() || touched.contains(pod.node)) return;
   Occupy(entry->second.room, pod, entry->second.node);
@@ -254,6 +272,10 @@ void Ledger::MoveOut(const Pod& pod, NodeNames& touched) {
   std::erase(tenants, &pod);
   if (tenants.empty()) tenants_.erase(pod.node);
   touched.insert(pod.node);
+  if (!AsksForGpu(pod)) return;
+  placed_by_space_[pod.space].erase(&pod);
+  if (placed_by_space_[pod.space].empty()) placed_by_space_.erase(pod.space);
+  if (--placed_by_priority_[pod.priority] == 0) placed_by_priority_.erase(pod.priority);
 }
 
 void Ledger::DropMake(const Node* make) {

@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "model/quota.h"
 #include "model/room.h"
 
 namespace gpuslice {
@@ -57,6 +58,10 @@ class Ledger {
   using Withdrawals = std::map<std::string, std::vector<std::string>>;
   void Withdraw(Withdrawals withdrawals);
 
+  void SetQuotas(Quotas quotas) { quotas_ = std::move(quotas); }
+  // None if its namespace has no quota. The pod's own bookings are not counted against it.
+  [[nodiscard]] std::optional<Allowance> AllowanceFor(const Pod& pod) const;
+
   // An event that is older than the last list or event is a repeat, and is dropped. A listed pod has revision
   // 0.
   void BeginPodList();
@@ -92,6 +97,10 @@ class Ledger {
   [[nodiscard]] std::span<const Pod* const> PodsOn(std::string_view node) const;
   // The GPU pods that are neither bound nor booked, in no order.
   [[nodiscard]] std::vector<const Pod*> Waiting() const;
+  // Whether any GPU pod that is bound or booked has a lower priority.
+  [[nodiscard]] bool HasPodBelow(std::int32_t priority) const {
+    return !placed_by_priority_.empty() && placed_by_priority_.begin()->first < priority;
+  }
   // The nodes that count this pod, as bound or booked.
   [[nodiscard]] std::vector<std::string> NodesOf(const std::string& uid) const;
   // The node's room with the pod left out, so that it never competes with itself.
@@ -132,6 +141,10 @@ class Ledger {
   // By node name, also for nodes that are not known. They point into pods_ and bookings_.
   absl::flat_hash_map<std::string, std::vector<const Pod*>> tenants_;
   absl::flat_hash_set<const Pod*> unbound_;  // Those that ask for a GPU.
+  // GPU pods that are bound or booked.
+  absl::flat_hash_map<std::string, absl::flat_hash_set<const Pod*>> placed_by_space_;
+  std::map<std::int32_t, int> placed_by_priority_;
+  Quotas quotas_;
   std::map<BookingId, Pod> bookings_;
   std::set<std::pair<std::string, BookingId>> bookings_by_uid_;
   Withdrawals withdrawals_;

@@ -13,18 +13,28 @@
 namespace gpuslice {
 
 struct Card {
+  static constexpr int kAnyNumber = 1 << 30;
+
   std::string id;  // The UUID or, on a node that gpushare's plugin serves, MinorId(minor).
   int index = 0;   // NVML's, which nvidia-smi shows.
   int minor = 0;   // N in /dev/nvidiaN, which is gpushare's "index".
   std::string model;
   Bytes size;
   bool healthy = true;
-  bool withdrawn = false;  // An operator has closed it to new pods.
+  // An operator has closed it to new pods: by an annotation on the node, or by gpushare's ConfigMap.
+  bool cordoned = false;
+  bool withdrawn = false;
+  int most_pods = kAnyNumber;  // 0 while its last pods end, before it is left to another plugin.
+  Bytes foreign;               // Held by processes that are not our pods'.
+  Bytes withheld;              // As much of that as counts as booked.
+  std::string fault;           // Why it is not healthy, where that is known.
 
   friend auto operator<=>(const Card&, const Card&) = default;
 };
 
-inline bool TakesPods(const Card& card) { return card.healthy && !card.withdrawn; }
+inline bool TakesPods(const Card& card) {
+  return card.healthy && !card.cordoned && !card.withdrawn && card.most_pods > 0;
+}
 
 // These name a card where only its minor number, or only its index, is known.
 std::string MinorId(std::int64_t minor);
@@ -49,8 +59,9 @@ struct Node {
   // Those that are too large to list as devices. The kubelet counts them, but calls no Allocate.
   std::set<std::string> status_only;
   bool has_nvidia_plugin = false;  // NVIDIA's own plugin hands out whole cards on it.
-  // These three are only reported. Placement never reads them.
+  // These four are only reported. Placement never reads them.
   bool cordoned = false;
+  std::int64_t excluded_cards = 0;  // Left to another plugin.
   std::string agent_version;
   std::string agent_address;  // IP:PORT of its metrics, if it serves them.
 

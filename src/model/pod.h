@@ -36,6 +36,9 @@ struct Pod {
   std::string name;
   std::string node;  // Empty until it is bound.
   Phase phase = Phase::kWaiting;
+  bool is_ending = false;  // It has been asked to terminate.
+  bool may_preempt = true;
+  std::int32_t priority = 0;
   Holdup holdup;
   Request request;
   std::optional<Placement> record;  // Ours. One that cannot be read is here with no cards.

@@ -38,11 +38,13 @@ Load PeakLoad(const Request& request, const std::vector<std::size_t>& containers
   Load peak;
   for (const std::size_t position : containers) {
     const ContainerRequest& container = request.containers[position];
-    const Load with_this =
-        running + Load{.memory = Resolve(container.memory, card_size, units), .compute = container.compute};
+    const Load with_this = running + Load{.memory = Resolve(container.memory, card_size, units),
+                                          .compute = static_cast<std::int32_t>(
+                                              std::min<std::int64_t>(container.compute, Load::kMostCompute))};
     peak = Larger(peak, with_this);
     if (container.role != Role::kInit) running = with_this;
   }
+  peak.pods = containers.empty() ? 0 : 1;
   return peak;
 }
 

@@ -76,10 +76,16 @@ Counts DevicesOf(const Request& request);
 // What is booked on one card.
 struct Load {
   Bytes memory;
-  std::int64_t compute = 0;
+  // These two are narrow because filter's speed is that of fetching every node's loads.
+  std::int32_t compute = 0;
+  std::int32_t pods = 0;
+
+  static constexpr std::int32_t kMostCompute = 1 << 20;  // Keeps sums from overflowing.
 
   friend Load operator+(Load a, Load b) {
-    return {.memory = a.memory + b.memory, .compute = a.compute + b.compute};
+    return {.memory = a.memory + b.memory,
+            .compute = std::min(a.compute + b.compute, +kMostCompute),
+            .pods = a.pods + b.pods};
   }
   friend auto operator<=>(const Load&, const Load&) = default;
 };

@@ -7,7 +7,7 @@
 namespace gpuslice {
 
 Room EmptyRoom(const Node& node) {
-  Room room{.booked = Loads(node.cards.size()), .allocatable = node.allocatable, .free = node.allocatable};
+  Room room{.booked = WithheldOn(node), .allocatable = node.allocatable, .free = node.allocatable};
   for (const auto& [resource, count] : node.offered) room.devices_left.push_back(count);
   return room;
 }
@@ -31,8 +31,11 @@ std::size_t DigestOf(const Room& room) {
 Node MakeOf(Node node) {
   node.name = node.address = node.agent_version = node.agent_address = "";
   node.cordoned = false;
+  node.excluded_cards = 0;
   node.allocatable = {};
   for (Card& card : node.cards) {
+    card.foreign = card.withheld = {};
+    card.fault = "";
     if (card.id == MinorId(card.minor)) continue;  // That it has no UUID matters to selectors.
     card.id = "";
     card.index = card.minor = 0;

@@ -32,6 +32,13 @@ struct Judge::Case {
         placer(request, node, policy) {
     const Counts wanted = DevicesOf(request);
     for (const auto& [resource, count] : node.offered) devices.push_back(CountOf(wanted, resource));
+    if (node.cards.empty()) return;
+    const auto [smallest, largest] = std::ranges::minmax_element(node.cards, {}, &Card::size);
+    least_memory = TotalMemory(request, smallest->size, node.units);
+    for (const ContainerRequest& container : request.containers) {
+      most_memory +=
+          Resolve(container.memory, largest->size, node.units) * static_cast<std::int64_t>(container.cards);
+    }
   }
 
   [[nodiscard]] bool NeedsNoCard() const { return request.containers.empty(); }
@@ -56,10 +63,15 @@ struct Judge::Case {
   const std::optional<Refusal> unserved;
   const Placer placer;
   DeviceCounts devices;
+  Bytes least_memory;  // What it books lies between these two, by the cards that it gets.
+  Bytes most_memory;
 };
 
-Judge::Judge(const Pod& pod, const Policy& policy)
-    : pod_(pod), policy_(policy), names_cards_(std::ranges::any_of(pod.request.selectors, NamesCards)) {}
+Judge::Judge(const Pod& pod, const Policy& policy, std::optional<Allowance> allowance)
+    : pod_(pod),
+      policy_(policy),
+      allowance_(std::move(allowance)),
+      names_cards_(std::ranges::any_of(pod.request.selectors, NamesCards)) {}
 
 Judge::~Judge() = default;
 
@@ -70,9 +82,15 @@ std::optional<Refusal> Judge::WhyNot(const Account& account) {
   if (it.NeedsNoCard()) return std::nullopt;
   if (it.unserved) return it.unserved;
   const Room& room = RoomOf(account);
-  if (auto refusal = it.placer.WhyNot(room, budget_)) return refusal;
-  if (const auto device = it.ShortDevice(room)) return it.LackOf(*device, room);
-  return std::nullopt;
+  std::optional<Refusal> refusal = it.placer.WhyNot(room, budget_);
+  if (const auto device = refusal ? std::nullopt : it.ShortDevice(room)) refusal = it.LackOf(*device, room);
+  if (!allowance_ || it.most_memory <= allowance_->left || (refusal && !RoomWouldHelp(*refusal)))
+    return refusal;
+  // The quota comes before a lack of room, so that nobody is evicted for a pod that could not start.
+  if (auto over = WhyOverQuota(it.least_memory)) return over;
+  if (refusal) return refusal;
+  const auto fit = Place(account);
+  return fit ? std::nullopt : std::optional(fit.error());
 }
 
 std::optional<double> Judge::Cost(const Account& account) {
@@ -103,7 +121,19 @@ std::expected<Fit, Refusal> Judge::Place(const Account& account) {
   auto fit = it.placer.Place(account.node, room, budget);
   if (const auto device = it.ShortDevice(room); device && fit)
     return std::unexpected(it.LackOf(*device, room));
+  if (auto over = fit ? WhyOverQuota(MemoryIn(fit->charge)) : std::nullopt)
+    return std::unexpected(std::move(*over));
   return fit;
+}
+
+std::optional<Refusal> Judge::WhyOverQuota(Bytes needs) const {
+  if (!allowance_ || needs <= allowance_->left) return std::nullopt;
+  const Quota& quota = allowance_->quota;
+  Refusal refusal =
+      RefusalOf(Refusal::Cause::kOverQuota, "ResourceQuota " + quota.name + " of " + ToString(quota.limit),
+                allowance_->left.count());
+  refusal.reason.memory = needs;
+  return refusal;
 }
 
 const Judge::Case& Judge::CaseOf(const Account& account) {

@@ -15,10 +15,12 @@ inline constexpr double kHarmless = -std::numeric_limits<double>::infinity();
 // pod that asks for no GPU, or is all the business of NVIDIA's own plugin on a node, fits there with no
 // cards.
 //
+// With an allowance, it also refuses a node on which the pod would book more than is left.
+//
 // The accounts that it is shown must not change while it lives.
 class Judge {
  public:
-  Judge(const Pod& pod, const Policy& policy);
+  Judge(const Pod& pod, const Policy& policy, std::optional<Allowance> allowance = std::nullopt);
   Judge(const Judge&) = delete;
   Judge& operator=(const Judge&) = delete;
   ~Judge();
@@ -40,10 +42,12 @@ class Judge {
   };
 
   const Case& CaseOf(const Account& account);
+  [[nodiscard]] std::optional<Refusal> WhyOverQuota(Bytes needs) const;
   [[nodiscard]] const Room& RoomOf(const Account& account) const;
 
   const Pod& pod_;
   const Policy& policy_;
+  const std::optional<Allowance> allowance_;
   const bool names_cards_;
   SearchBudget budget_;
   absl::flat_hash_map<const Node*, std::unique_ptr<Case>> cases_;  // By make.

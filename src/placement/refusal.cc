@@ -92,6 +92,16 @@ std::string DescribeCause(const Refusal& refusal) {
     case Cause::kNoIdleCard:
       return "needs a card that no other pod is on, as 100% of the cores or the mutex policy does; ask for "
              "less or wait for a pod to end";
+    case Cause::kPodsCapped:
+      return std::format(
+          "the cards with room already have {} pods each, the most that the operator allows; wait for a pod "
+          "to end",
+          refusal.most);
+    case Cause::kOverQuota:
+      return std::format(
+          "needs {} of GPU memory, but {} leaves {}; wait for a pod of the namespace to end, or raise the "
+          "quota",
+          ToString(reason.memory.value_or(Bytes())), reason.detail, ToString(Bytes(refusal.most)));
     case Cause::kNotOffered:
       return std::format("the node offers no {}; check that gpuslice-agent is running and ready on it",
                          reason.detail);
@@ -167,6 +177,10 @@ std::pair<const char*, Nearness> KindOf(Cause cause) {
       return {"ComputeTaken", kCrowded};
     case Cause::kNoIdleCard:
       return {"NoIdleCard", kCrowded};
+    case Cause::kPodsCapped:
+      return {"PodsCapped", kCrowded};
+    case Cause::kOverQuota:
+      return {"OverQuota", kOverQuota};
     case Cause::kVolcanosCardFull:
       return {"VolcanosCardFull", kCrowded};
     case Cause::kNoArrangement:

@@ -31,6 +31,8 @@ struct Refusal {
     kComputeTaken,
     kNoComputeLeft,
     kNoIdleCard,
+    kPodsCapped,
+    kOverQuota,  // `detail` names the quota and its limit.
     kVolcanosCardFull,
     kNoArrangement,
     kSearchTooLong,
@@ -82,7 +84,8 @@ enum class Nearness : std::uint8_t {
   kTooSmall,
   kNotServed,
   kUnhealthy,
-  kCrowded
+  kCrowded,
+  kOverQuota
 };
 Nearness NearnessOf(const Refusal& refusal);
 

@@ -95,11 +95,14 @@ class Search {
   const Room& room_;
   const Appraiser& appraiser_;
   SearchBudget& budget_;
-  // Unless an init container's room is reused, or a container minds what other pods have booked.
+  // Unless an init container's room is reused, a container minds what other pods have booked, or pods are
+  // capped.
   const bool only_sums_matter_ =
-      std::ranges::all_of(request_.containers, [](const ContainerRequest& container) {
-        return container.role != Role::kInit && container.sharing == Sharing::kAny;
-      });
+      std::ranges::all_of(request_.containers,
+                          [](const ContainerRequest& container) {
+                            return container.role != Role::kInit && container.sharing == Sharing::kAny;
+                          }) &&
+      std::ranges::all_of(node_.cards, [](const Card& card) { return card.most_pods == Card::kAnyNumber; });
   Arrangement occupants_;
   int retreats_ = 0;
   bool gave_up_ = false;

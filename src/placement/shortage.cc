@@ -35,6 +35,7 @@ std::optional<Refusal> RefuseAlone(const Puzzle& puzzle, const Group& group, con
   std::size_t large = 0;
   std::size_t healthy = 0;
   std::size_t roomy = 0;
+  std::size_t uncapped = 0;
   std::size_t fitting = 0;
   for (const std::size_t i : puzzle.cards) {
     const Card& card = puzzle.node.cards[i];
@@ -46,7 +47,8 @@ std::optional<Refusal> RefuseAlone(const Puzzle& puzzle, const Group& group, con
     ++healthy;
     if (booked[i].memory + loads[i].memory > card.size) continue;
     free_compute.push_back(std::max<std::int64_t>(100 - booked[i].compute, 0));
-    roomy += Holds(card, booked[i] + loads[i]) ? 1 : 0;
+    roomy += booked[i].compute + loads[i].compute <= 100 ? 1 : 0;
+    uncapped += Holds(card, booked[i] + loads[i]) ? 1 : 0;
     fitting += Admits(card, booked[i], group, loads[i]) ? 1 : 0;
   }
   if (fitting >= group.cards) return std::nullopt;
@@ -63,6 +65,10 @@ std::optional<Refusal> RefuseAlone(const Puzzle& puzzle, const Group& group, con
     return refuse(Cause::kMemoryTaken, NthLargest(free_memory, group.cards));
   }
   if (roomy < group.cards) return refuse(Cause::kComputeTaken, NthLargest(free_compute, group.cards));
+  if (uncapped < group.cards) {
+    return refuse(Cause::kPodsCapped,
+                  std::ranges::max_element(puzzle.node.cards, {}, &Card::most_pods)->most_pods);
+  }
   return refuse(group.sharing == Sharing::kNone ? Cause::kNoIdleCard : Cause::kNoComputeLeft, 0);
 }
 

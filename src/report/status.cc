@@ -11,7 +11,7 @@ std::string HealthOf(const Node& node, const Card& card, Load booked) {
   if (!IsServing(node)) return "offline";
   if (!card.healthy) return "unhealthy";
   if (booked.memory > card.size) return "overbooked";
-  if (card.withdrawn) return "closed";
+  if (!TakesPods(card)) return "closed";
   return node.cordoned ? "cordoned" : "healthy";
 }
 
@@ -61,6 +61,17 @@ void AddChoices(Status& status, const Ledger& ledger, const Node& node) {
 std::string ProblemOf(const Node& node) {
   if (!node.fault.empty() || node.cards.empty() || IsServing(node)) return node.fault;
   return "its kubelet offers none of its cards; check that gpuslice-agent is running and ready on it";
+}
+
+std::vector<std::string> RemarksOn(const Card& card) {
+  std::vector<std::string> remarks;
+  if (!card.healthy)
+    remarks.push_back("it is out of service" + (card.fault.empty() ? "" : ", because " + card.fault));
+  if (card.foreign > Bytes()) {
+    remarks.push_back("processes outside gpuslice hold " + ToString(card.foreign) +
+                      (card.withheld > Bytes() ? ", which counts as booked" : ", which pods can still book"));
+  }
+  return remarks;
 }
 
 std::string UsageAddressOf(const Node& node) {

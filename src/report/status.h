@@ -68,6 +68,9 @@ Status StatusOf(const Ledger& ledger, std::vector<Waiter> waiters, const Selecti
 // Why the node takes no GPU pods although it has, or should have, cards. Else "".
 std::string ProblemOf(const Node& node);
 
+// Its fault and its foreign memory, where it has those.
+std::vector<std::string> RemarksOn(const Card& card);
+
 // IP:PORT of the node's agent, or "". One that listens on every address is reached at its node's.
 std::string UsageAddressOf(const Node& node);
 

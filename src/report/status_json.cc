@@ -31,6 +31,8 @@ Json CardJson(const CardView& view) {
           {"uuid", view.card.id},
           {"model", ModelOf(view.card)},
           {"health", view.health},
+          {"fault", view.card.fault},
+          {"foreignBytes", view.card.foreign.count()},
           {"sizeBytes", view.card.size.count()},
           {"bookedBytes", view.booked.memory.count()},
           {"computePercent", view.booked.compute},

@@ -33,7 +33,7 @@ Verdict Books::Filter(const Question& question, Time now) {
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
   holds_.Drop(pod.uid);
-  Judge judge(pod, *policy_);
+  Judge judge = JudgeOf(pod);
   BriefOnAllNodes(judge, pod, Holds::Counted::kOfKnownPods);
   Refusals refusals;
   verdict.passed.reserve(question.nodes.size());
@@ -49,7 +49,9 @@ Verdict Books::Filter(const Question& question, Time now) {
   refused_.erase(pod.uid);
   if (verdict.passed.empty()) {
     const Rejection* nearest = NearestOf(verdict.rejections);
-    refused_[pod.uid] = {.since = now, .nearest = nearest != nullptr ? nearest->refusal : kUnknownNode};
+    refused_[pod.uid] = {.since = now,
+                         .nearest = nearest != nullptr ? nearest->refusal : kUnknownNode,
+                         .contested = ContestedNodes(question, verdict)};
   }
   return verdict;
 }
@@ -57,7 +59,7 @@ Verdict Books::Filter(const Question& question, Time now) {
 std::vector<int> Books::Prioritize(const Question& question, Time now) {
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
-  Judge judge(question.pod, *policy_);
+  Judge judge = JudgeOf(question.pod);
   BriefOnAllNodes(judge, question.pod, Holds::Counted::kOfLikelyPods);
   std::vector<std::optional<double>> costs(question.nodes.size());
   ledger_.ForEachAccount(question.nodes, [&](std::size_t node, const Account* account) {
@@ -74,7 +76,7 @@ Result<Booked> Books::Book(const Pod& pod, const std::string& node, Time now) {
   holds_.Drop(pod.uid);
   const Account* account = ledger_.FindAccount(node);
   if (account == nullptr) return AsksForGpu(pod) ? std::unexpected(Describe(kUnknownNode)) : Result<Booked>();
-  Judge judge(pod, *policy_);
+  Judge judge = JudgeOf(pod);
   Brief(judge, pod, *account, Holds::Counted::kOfLikelyPods);
   // A hold is a guess and a bind is a fact, so another pod's hold gives way when nothing else is free.
   auto fit = judge.Place(*account).or_else([&](const Refusal&) {
@@ -100,7 +102,7 @@ std::optional<Books::Blame> Books::WhyNoNode(const std::string& uid) {
   // Filter was offered only the nodes that the pod may run on, so its answer is better while it stands.
   if (const auto refused = refused_.find(uid); refused != refused_.end() && was_told(refused->second.nearest))
     return Blame{.cause = report::CauseOf(refused->second.nearest), .was_told = true};
-  Judge judge(*pod, *policy_);
+  Judge judge = JudgeOf(*pod);
   Refusals refusals;
   std::vector<const Node*> nodes;
   bool fits = false;
@@ -127,6 +129,8 @@ std::vector<Pod> Books::TakePodsThatFitNow(Time now) {
   CatchUp(now);
   std::set<std::string> improved = ledger_.TakeImprovedNodes();
   improved.merge(holds_.TakeFreedNodes());
+  improved.merge(reservations_.TakeFreedNodes());
+  std::map<std::string, Bytes> quota_left;
 
   std::vector<Pod> fitting;
   for (auto next = refused_.begin(); next != refused_.end();) {
@@ -137,7 +141,8 @@ std::vector<Pod> Books::TakePodsThatFitNow(Time now) {
       refused.unchecked.insert(improved.begin(), improved.end());
       forget = now - refused.since > kPatienceForWatch;
     } else {
-      const bool wake = pod->node.empty() && (FitsAny(*pod, improved) || FitsAny(*pod, refused.unchecked));
+      const bool wake = pod->node.empty() && (FitsAny(*pod, improved) || FitsAny(*pod, refused.unchecked) ||
+                                              QuotaNowAllows(*pod, refused.nearest, quota_left));
       if (wake) fitting.push_back(*pod);
       refused.unchecked.clear();
       forget = wake || !pod->node.empty();
@@ -147,9 +152,16 @@ std::vector<Pod> Books::TakePodsThatFitNow(Time now) {
   return fitting;
 }
 
+bool Books::QuotaNowAllows(const Pod& pod, const Refusal& refusal, std::map<std::string, Bytes>& left) const {
+  if (refusal.reason.cause != Refusal::Cause::kOverQuota) return false;
+  const auto [entry, is_new] = left.try_emplace(pod.space);
+  if (is_new) entry->second = ledger_.AllowanceFor(pod).value_or(Allowance{.left = Bytes(Bytes::kMost)}).left;
+  return refusal.reason.memory <= entry->second;
+}
+
 bool Books::FitsAny(const Pod& pod, const std::set<std::string>& nodes) const {
   if (nodes.empty()) return false;
-  Judge judge(pod, *policy_);
+  Judge judge = JudgeOf(pod);
   return std::ranges::any_of(nodes, [&](const std::string& node) {
     const Account* account = ledger_.FindAccount(node);
     if (account != nullptr) Brief(judge, pod, *account, Holds::Counted::kOfKnownPods);
@@ -166,12 +178,15 @@ void Books::Brief(Judge& judge, const Pod& pod, const Account& account, Holds::C
   const bool counts_it = std::ranges::contains(ledger_.NodesOf(pod.uid), account.node.name);
   Room room = counts_it ? ledger_.RoomWithout(pod.uid, account.node) : account.room;
   holds_.Charge(ledger_, account.node, pod.uid, counted, room);
+  for (const Pod* owner : reservations_.Against(pod, account.node.name, ledger_))
+    Occupy(room, *owner, account.node);
   judge.Suppose(account, std::move(room));
 }
 
 void Books::BriefOnAllNodes(Judge& judge, const Pod& pod, Holds::Counted counted) const {
   std::vector<std::string> nodes = ledger_.NodesOf(pod.uid);
   nodes.append_range(holds_.Nodes());
+  nodes.append_range(reservations_.Nodes());
   for (const std::string& node : nodes) {
     if (const Account* account = ledger_.FindAccount(node)) Brief(judge, pod, *account, counted);
   }

@@ -3,12 +3,15 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <random>
 
 #include "base/result.h"
 #include "dialect/fields.h"
 #include "placement/judge.h"
+#include "placement/victims.h"
 #include "report/cause.h"
 #include "scheduler/holds.h"
+#include "scheduler/reservations.h"
 
 namespace gpuslice::scheduler {
 
@@ -58,11 +61,27 @@ class Books {
   // otherwise leave them for up to five minutes.
   std::vector<Pod> TakePodsThatFitNow(Time now);
 
+  // A pod that filter refused everywhere, and for which less important ones might make room.
+  struct Claim {
+    Pod pod;                         // As the watch shows it: filter is unauthenticated.
+    std::vector<std::string> nodes;  // Of those that kube-scheduler offered.
+    Time offered;
+  };
+  // The most important first, of those that `is_wanted` takes by their UID.
+  std::vector<Claim> Claims(const std::function<bool(const std::string&)>& is_wanted);
+
+  // The mildest over the claim's nodes. It takes the lock for one node at a time.
+  std::optional<Eviction> PlanEviction(const Claim& claim, const std::set<std::string>& spared);
+
+  void Reserve(Pod placed);
+  void EndReservation(const std::string& uid);
+
  private:
   struct Refused {
     Time since;
     Refusal nearest;
-    std::set<std::string> unchecked;  // Nodes that improved before the watch had shown the pod.
+    std::vector<std::string> contested;  // The nodes of its claim.
+    std::set<std::string> unchecked;     // Nodes that improved before the watch had shown the pod.
   };
 
   // Drops the holds that have run out, and lets the policy learn.
@@ -71,12 +90,19 @@ class Books {
   void Brief(Judge& judge, const Pod& pod, const Account& account, Holds::Counted counted) const;
   void BriefOnAllNodes(Judge& judge, const Pod& pod, Holds::Counted counted) const;
   void Hold(Judge& judge, const Question& question, std::size_t node, Time now);
+  [[nodiscard]] Judge JudgeOf(const Pod& pod) const { return {pod, *policy_, ledger_.AllowanceFor(pod)}; }
+  [[nodiscard]] std::vector<std::string> ContestedNodes(const Question& question, const Verdict& verdict);
+  // `left` remembers each namespace's allowance.
+  [[nodiscard]] bool QuotaNowAllows(const Pod& pod, const Refusal& refusal,
+                                    std::map<std::string, Bytes>& left) const;
   [[nodiscard]] bool FitsAny(const Pod& pod, const std::set<std::string>& nodes) const;
 
   const std::unique_ptr<Policy> policy_;
   std::mutex mutex_;
   Ledger ledger_;
   Holds holds_;
+  Reservations reservations_;
+  std::minstd_rand sampler_{std::random_device()()};
   std::map<std::string, Refused> refused_;  // By UID.
 };
 

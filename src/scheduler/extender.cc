@@ -1,15 +1,21 @@
 #include "scheduler/extender.h"
 
+#include "base/threads.h"
 #include "report/page.h"
 #include "report/use.h"
 
 namespace gpuslice::scheduler {
 
-Extender::Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy)
+Extender::Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy,
+                   Preemption preemption)
     : books_(std::move(policy)),
       follower_(login, books_),
       client_(login),
-      agents_(std::make_shared<kube::Login>(kube::Config{.server = "http://", .is_direct = true})) {}
+      agents_(std::make_shared<kube::Login>(kube::Config{.server = "http://", .is_direct = true})),
+      preemptor_(books_, client_, preemption),
+      preempting_(Repeat(std::chrono::milliseconds(200), [this] {
+        if (follower_.IsCurrent()) preemptor_.Tick();
+      })) {}
 
 Extender::~Extender() {
   client_.Stop();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "scheduler/preemptor.h"
 #include "scheduler/routes.h"
 #include "scheduler/waker.h"
 
@@ -8,7 +9,7 @@ namespace gpuslice::scheduler {
 // Everything that kube-scheduler's calls need, and what is shown of it.
 class Extender {
  public:
-  Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy);
+  Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy, Preemption preemption);
   Extender(const Extender&) = delete;
   Extender& operator=(const Extender&) = delete;
   ~Extender();
@@ -35,6 +36,8 @@ class Extender {
   Waitlist waitlist_{books_, EventPoster(client_)};
   Telemetry telemetry_{books_, follower_, waitlist_};
   const Routes routes_{books_, binder_, follower_, telemetry_};
+  Preemptor preemptor_;
+  std::jthread preempting_;
 };
 
 }  // namespace gpuslice::scheduler

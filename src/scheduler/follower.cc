@@ -7,6 +7,7 @@
 #include "dialect/gpushare.h"
 #include "dialect/node.h"
 #include "dialect/pod.h"
+#include "dialect/quota.h"
 
 namespace gpuslice::scheduler {
 namespace {
@@ -86,31 +87,26 @@ kube::Subscriber PodSubscriber(Books& books) {
 
 kube::Subscriber WithdrawalSubscriber(Books& books) {
   using gpushare::Withdrawal;
-  const auto all = std::make_shared<Ledger::Withdrawals>();
-  const auto apply = [&books, all] { books.WithLedger([&](Ledger& ledger) { ledger.Withdraw(*all); }); };
-  const auto keep = [all](Withdrawal withdrawal) {
-    if (!withdrawal.unread.empty()) {
+  const auto read = [](const Json& object) {
+    std::optional<Withdrawal> withdrawal = gpushare::ReadWithdrawal(object);
+    if (withdrawal && !withdrawal->unread.empty()) {
       log::Warn(std::format(
           R"(ConfigMap unhealthy-gpu-{} lists "{}", which closes no card; write minor numbers, as in gpus: "0,2")",
-          withdrawal.node, Shorten(withdrawal.unread, 60)));
+          withdrawal->node, Shorten(withdrawal->unread, 60)));
     }
-    (*all)[withdrawal.node] = std::move(withdrawal.cards);
+    return withdrawal;
   };
-  return kube::Subscribe<Withdrawal>(
-      gpushare::ReadWithdrawal,
-      [=](std::vector<Withdrawal> withdrawals, Revision, Time) {
-        all->clear();
-        for (Withdrawal& withdrawal : withdrawals) keep(std::move(withdrawal));
-        apply();
-      },
-      [=](Withdrawal withdrawal, Revision) {
-        keep(std::move(withdrawal));
-        apply();
-      },
-      [=](const Withdrawal& withdrawal, Revision) {
-        all->erase(withdrawal.node);
-        apply();
-      });
+  return kube::SubscribeToAll<Withdrawal>(read, [&books](const std::vector<Withdrawal>& all) {
+    Ledger::Withdrawals by_node;
+    for (const Withdrawal& withdrawal : all) by_node[withdrawal.node] = withdrawal.cards;
+    books.WithLedger([&](Ledger& ledger) { ledger.Withdraw(std::move(by_node)); });
+  });
+}
+
+kube::Subscriber QuotaSubscriber(Books& books) {
+  return kube::SubscribeToAll<Quota>(ReadQuota, [&books](const std::vector<Quota>& all) {
+    books.WithLedger([&](Ledger& ledger) { ledger.SetQuotas(TightestOf(all)); });
+  });
 }
 
 }  // namespace
@@ -119,12 +115,16 @@ Follower::Follower(const std::shared_ptr<kube::Login>& login, Books& books)
     : nodes_(login, kube::AllNodes(), kWatchLength, NodeSubscriber(books)),
       pods_(login, kube::UnfinishedPods(), kWatchLength, PodSubscriber(books)),
       withdrawals_(login, kube::ConfigMapsIn(gpushare::kWithdrawalsNamespace), kWatchLength,
-                   WithdrawalSubscriber(books)) {}
+                   WithdrawalSubscriber(books)),
+      quotas_(login, kube::AllQuotas(), kWatchLength, QuotaSubscriber(books)) {}
+
+bool Follower::IsCurrent() const {
+  return WhyNotReady().empty() && std::max(nodes_.Age(), pods_.Age()) < 2 * kWatchLength;
+}
 
 std::string Follower::WhyNotReady() const {
-  // A role that does not let it read ConfigMaps only loses them.
-  return FirstOf({nodes_.WhyNotLoaded(), pods_.WhyNotLoaded(),
-                  withdrawals_.IsRefused() ? "" : withdrawals_.WhyNotLoaded()});
+  return FirstOf({nodes_.WhyNotLoaded(), pods_.WhyNotLoaded(), withdrawals_.WhyNotLoadedIfAllowed(),
+                  quotas_.WhyNotLoadedIfAllowed()});
 }
 
 }  // namespace gpuslice::scheduler

@@ -23,9 +23,15 @@ struct Settings {
   int status_port = report::kDefaultPagePort;
   int shutdown_delay_seconds = 0;
   std::string policy = kDefaultPolicy;
+  std::string preemption = "on";
   bool webhook_only = false;
   webhook::Settings webhook;
 };
+
+Preemption PreemptionOf(const Settings& settings) {
+  if (settings.preemption == "report") return Preemption::kReport;
+  return settings.preemption == "on" ? Preemption::kOn : Preemption::kOff;
+}
 
 void RunUntilShutdown(const Settings& settings, std::optional<Extender>& extender,
                       const std::vector<std::unique_ptr<http::Server>>& servers) {
@@ -51,7 +57,7 @@ int Serve(const Settings& settings, kube::Config config) {
   std::optional<webhook::Webhook> hook;
   std::optional<Extender> extender;
   if (webhook::IsOn(settings.webhook)) hook.emplace(settings.webhook, login);
-  if (!settings.webhook_only) extender.emplace(login, PolicyNamed(settings.policy));
+  if (!settings.webhook_only) extender.emplace(login, PolicyNamed(settings.policy), PreemptionOf(settings));
 
   const auto keep = [&](Result<std::unique_ptr<http::Server>> server, std::string_view flags) {
     if (!server)
@@ -99,6 +105,8 @@ int Main(int argc, const char* const* argv) {
   flags.Text(
       "--policy", settings.policy,
       "Which node and card a pod gets: adaptive, which learns to pack the pods that come; pack; or spread.");
+  flags.Choice("--preemption", settings.preemption, {"on", "report", "off"},
+               "Whether less important pods are evicted for one that no card can take.");
   flags.Text("--log-level", log_level, "debug, info, warn or error.", "LOG_LEVEL");
   flags.Text("--health-address", settings.health_address,
              "IP address of a second /healthz, /readyz and /metrics, for callers that must not reach bind.");

@@ -78,7 +78,7 @@ Waitlist::Post EventPoster(kube::Client& client) {
       if (reply || reply.error().status == 409) {
         trouble->Clear();
       } else {
-        trouble->Report("cannot tell a pod why it waits: " + reply.error().message);
+        trouble->Report("cannot post an event: " + reply.error().message);
       }
     });
   };

@@ -7,8 +7,11 @@
 
 namespace gpuslice::scheduler {
 
-// Has kube-scheduler try a refused pod again as soon as it fits. An extender has no call for that, but any
-// change to the pod requeues it, so an annotation is patched.
+// An extender has no call that has kube-scheduler try a pod again. Any change to the pod does, so this
+// patches an annotation.
+kube::Call RequeueCall(const kube::Ref& pod);
+
+// Has a refused pod tried again as soon as it fits.
 class Waker {
  public:
   Waker(Books& books, kube::Client& client) : books_(books), client_(client) {}

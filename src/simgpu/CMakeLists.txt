@@ -17,7 +17,7 @@ function(stand_in target name)
   add_dependencies(programs ${target})
 endfunction()
 
-stand_in(simgpu_nvml nvidia-ml driver/nvml.cc)
+stand_in(simgpu_nvml nvidia-ml driver/faults.cc driver/nvml.cc)
 stand_in(simgpu_cuda cuda driver/devices.cc driver/graphs.cc driver/memory.cc driver/physical.cc driver/pools.cc
          driver/resolver.cc driver/state.cc driver/streams.cc)
 

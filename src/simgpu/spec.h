@@ -12,6 +12,7 @@ namespace gpuslice::simgpu {
 
 inline constexpr const char* kCardsVariable = "GPUSLICE_SIM_CARDS";
 inline constexpr const char* kStateVariable = "GPUSLICE_SIM_STATE";
+inline constexpr const char* kFaultsVariable = "GPUSLICE_SIM_FAULTS";
 inline constexpr const char* kUuidPrefixVariable = "GPUSLICE_SIM_UUID_PREFIX";
 inline constexpr const char* kDefaultUuidPrefix = "GPU-00000000-0000-0000-0000-";
 

@@ -124,13 +124,20 @@ bool HasItsNode(const Json& pod) {
 
 }  // namespace
 
-Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only) {
+Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only,
+                      const std::string& quota) {
   Draft draft(pod);
   const std::vector<ContainerRequest> ours = OurContainers(draft, rules);
   if (ours.empty() || IsMirror(pod)) return {};
   for (const ContainerRequest& container : ours) PrepareContainer(container, status_only, draft);
   const Request request = ReadPod(draft.pod()).request;
   if (!request.flaw.empty()) return {.refusal = request.flaw};
+  if (!quota.empty() && !TextAt(pod, "spec", "nodeName").empty()) {
+    return {.refusal = std::format("the pod sets nodeName, so it would skip the scheduler that holds the "
+                                   "namespace to ResourceQuota {}; "
+                                   "use a nodeSelector on kubernetes.io/hostname",
+                                   quota)};
+  }
 
   Route(rules.scheduler, rules, draft);
   if (!rules.runtime_class.empty() && TextAt(pod, "spec", "runtimeClassName").empty()) {

@@ -21,8 +21,10 @@ struct Outcome {
   std::string refusal;
 };
 
-// `status_only` has the resources that some node cannot list as devices.
-Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only);
+// `status_only` has the resources that some node cannot list as devices. `quota` names the one that limits
+// the namespace's GPU memory, if any does.
+Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only,
+                      const std::string& quota = "");
 
 // Routes a pod that asks nobody for a GPU and still has a node to be chosen, so that it is kept from using up
 // the CPU and memory beside free cards.

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/threads.h"
 #include "dialect/node.h"
+#include "dialect/quota.h"
 #include "webhook/review.h"
 
 namespace gpuslice::webhook {
@@ -11,7 +12,10 @@ namespace gpuslice::webhook {
 using namespace std::chrono_literals;
 
 Webhook::Webhook(Settings settings, const std::shared_ptr<kube::Login>& login)
-    : settings_(std::move(settings)), client_(login), nodes_(login, kube::AllNodes(), 30s, NodeSubscriber()) {
+    : settings_(std::move(settings)),
+      client_(login),
+      nodes_(login, kube::AllNodes(), 30s, NodeSubscriber()),
+      quotas_(login, kube::AllQuotas(), 30s, QuotaSubscriber()) {
   if (const std::vector<std::string> parts = Split(settings_.secret, '/'); parts.size() == 2) {
     keeper_.emplace(client_, parts[0], parts[1], std::chrono::seconds(settings_.lifetime_seconds));
   }
@@ -31,7 +35,7 @@ Result<std::unique_ptr<http::Server>> Webhook::Listen() {
 }
 
 std::string Webhook::WhyNotReady() const {
-  if (identity_.IsSet()) return nodes_.WhyNotLoaded();
+  if (identity_.IsSet()) return WhyNotLoaded();
   const std::scoped_lock lock(mutex_);
   return why_no_certificate_;
 }
@@ -45,9 +49,11 @@ http::Response Webhook::Answer(const http::Request& request) const {
   }
   if (request.method != "POST" || request.path != "/gpu-pods")
     return {.status = 404, .body = "POST to /gpu-pods, /other-pods or /hide-cards\n"};
-  if (const std::string why = nodes_.WhyNotLoaded(); !why.empty()) return {.status = 503, .body = why + "\n"};
-  return Review(request.body,
-                [&](const Json& pod) { return PrepareGpuPod(pod, settings_.rules, StatusOnlyAnywhere()); });
+  if (const std::string why = WhyNotLoaded(); !why.empty()) return {.status = 503, .body = why + "\n"};
+  return Review(request.body, [&](const Json& pod) {
+    return PrepareGpuPod(pod, settings_.rules, StatusOnlyAnywhere(),
+                         QuotaOf(TextAt(pod, "metadata", "namespace")));
+  });
 }
 
 std::set<std::string> Webhook::StatusOnlyAnywhere() const {
@@ -57,6 +63,23 @@ std::set<std::string> Webhook::StatusOnlyAnywhere() const {
     if (!nodes.empty()) resources.insert(resource);
   }
   return resources;
+}
+
+std::string Webhook::QuotaOf(const std::string& space) const {
+  const std::scoped_lock lock(mutex_);
+  const auto quota = quotas_by_space_.find(space);
+  return quota != quotas_by_space_.end() ? quota->second.name : "";
+}
+
+std::string Webhook::WhyNotLoaded() const {
+  return FirstOf({nodes_.WhyNotLoaded(), quotas_.WhyNotLoadedIfAllowed()});
+}
+
+kube::Subscriber Webhook::QuotaSubscriber() {
+  return kube::SubscribeToAll<Quota>(ReadQuota, [this](const std::vector<Quota>& all) {
+    const std::scoped_lock lock(mutex_);
+    quotas_by_space_ = TightestOf(all);
+  });
 }
 
 kube::Subscriber Webhook::NodeSubscriber() {

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "http/server.h"
 #include "kube/watcher.h"
+#include "model/quota.h"
 #include "webhook/certificate_keeper.h"
 #include "webhook/settings.h"
 
@@ -24,13 +25,17 @@ class Webhook {
  private:
   [[nodiscard]] http::Response Answer(const http::Request& request) const;
   [[nodiscard]] std::set<std::string> StatusOnlyAnywhere() const;
+  [[nodiscard]] std::string QuotaOf(const std::string& space) const;
+  [[nodiscard]] std::string WhyNotLoaded() const;
   kube::Subscriber NodeSubscriber();
+  kube::Subscriber QuotaSubscriber();
   Result<std::optional<KeyPair>> FindCertificate();
   void RefreshCertificate();
 
   const Settings settings_;
   mutable std::mutex mutex_;
   std::map<std::string, std::set<std::string>> nodes_by_status_only_resource_;
+  Quotas quotas_by_space_;
   std::string why_no_certificate_ = "the webhook has no certificate yet";
   http::TlsIdentity identity_;
   KeyPair served_;
@@ -40,6 +45,7 @@ class Webhook {
   kube::Client client_;
   std::optional<CertificateKeeper> keeper_;
   kube::Watcher nodes_;
+  kube::Watcher quotas_;
   std::jthread refresher_;
 };
 

@@ -126,6 +126,14 @@ class Cluster:
 
         return until(find, f"an event with {text!r}")
 
+    def node_event(self, reason, text):
+        return until(
+            lambda: [
+                each for each in self.events("node1") if each["reason"] == reason and text in each["message"]
+            ],
+            f"the node's {reason}",
+        )
+
     def kubelet_pods(self):
         pods = [item["metadata"] for item in self.call(f"{NODES}/node1/proxy/pods")["items"] or []]
         return [each["name"] for each in pods if each["namespace"] == "default"]

@@ -3,7 +3,8 @@
 /**
  * @typedef {{namespace: string, name: string, bookedBytes: number, usedBytes: number | null,
  *   cardIsKnown: boolean}} Slice
- * @typedef {{index: number, uuid: string, model: string, health: string, sizeBytes: number, bookedBytes: number,
+ * @typedef {{index: number, uuid: string, model: string, health: string, fault: string,
+ *   sizeBytes: number, bookedBytes: number,
  *   usedBytes: number | null, pods: Slice[]}} Card
  * @typedef {{name: string, problem: string, cards: Card[]}} GpuNode
  * @typedef {{namespace: string, name: string, reason: string, message: string}} Waiter
@@ -96,12 +97,23 @@ function drawCard(card) {
   const others = card.pods.reduce((left, pod) => left - pod.bookedBytes, card.bookedBytes);
   if (others > 0) {
     bar.append(
-      withWidth(element("div", "slice others", element("span", "", "other namespaces")), others / whole),
+      withWidth(
+        element(
+          "div",
+          "slice others",
+          element("span", "", query.has("namespace") ? "other namespaces" : "other processes"),
+        ),
+        others / whole,
+      ),
     );
   }
   const name = element("span", "", `${card.index} · ${card.model}`);
   name.title = card.uuid;
-  if (card.health !== "healthy") name.append(" ", element("strong", "trouble", card.health));
+  if (card.health !== "healthy")
+    name.append(
+      " ",
+      element("strong", "trouble", card.fault ? `${card.health}: ${card.fault}` : card.health),
+    );
   const figures = element("span", "figures", `${size(card.bookedBytes)} of ${size(card.sizeBytes)}`);
   if (card.usedBytes !== null) figures.append(element("span", "faint", ` · ${size(card.usedBytes)} in use`));
   return element("div", "card", name, bar, figures);

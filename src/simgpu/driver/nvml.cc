@@ -1,16 +1,23 @@
 // A stand-in for libnvidia-ml.so.1 with the calls that gpuslice makes. It follows what real cards do:
 // the total includes the driver's reserve, and the first memory call counts that reserve as used.
 #include <pthread.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <memory>
 #include <mutex>
 
 #include "share/nvidia.h"
+#include "simgpu/driver/faults.h"
 #include "simgpu/driver/machine.h"
 
 // NOLINTBEGIN(readability-identifier-naming): NVIDIA's names.
 struct nvmlDevice_st : gpuslice::simgpu::Device {};
+
+struct nvmlEventSet_st {
+  std::vector<nvmlDevice_t> devices;
+  std::size_t next_fault = gpuslice::simgpu::ReadFaults().size();  // Earlier ones are never delivered.
+};
 
 namespace {
 
@@ -42,6 +49,10 @@ nvmlReturn_t Answer(bool arguments_given, Query query) {
   const std::scoped_lock lock(driver.mutex);
   if (driver.users == 0) return NVML_ERROR_UNINITIALIZED;
   return arguments_given ? query(driver) : NVML_ERROR_INVALID_ARGUMENT;
+}
+
+bool HasFallenOff(const nvmlDevice_st& device) {
+  return device.card.quirk == Quirk::kLost || gpuslice::simgpu::IsLost(device.position);
 }
 
 nvmlReturn_t AnswerText(nvmlDevice_t device, const std::string& (*field)(nvmlDevice_t), char* buffer,
@@ -109,7 +120,7 @@ nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* deviceCount) {
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
   return Answer(device != nullptr, [&](Driver& driver) {
     if (index >= driver.devices.size()) return NVML_ERROR_INVALID_ARGUMENT;
-    if (driver.devices[index].card.quirk == Quirk::kLost) return NVML_ERROR_GPU_IS_LOST;
+    if (HasFallenOff(driver.devices[index])) return NVML_ERROR_GPU_IS_LOST;
     *device = &driver.devices[index];
     return NVML_SUCCESS;
   });
@@ -119,6 +130,7 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
   return Answer(uuid != nullptr && device != nullptr, [&](Driver& driver) {
     const auto found = std::ranges::find(driver.devices, uuid, &nvmlDevice_st::uuid);
     if (found == driver.devices.end()) return NVML_ERROR_NOT_FOUND;
+    if (HasFallenOff(*found)) return NVML_ERROR_GPU_IS_LOST;
     *device = &*found;
     return NVML_SUCCESS;
   });
@@ -151,6 +163,7 @@ nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* currentMode, un
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {
   return Answer(device != nullptr && memory != nullptr, [&](Driver& driver) {
     if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    if (HasFallenOff(*device)) return NVML_ERROR_GPU_IS_LOST;
     if (device->card.quirk == Quirk::kUnified) return NVML_ERROR_NOT_SUPPORTED;
     const auto usable = static_cast<unsigned long long>(device->card.size.count());
     const unsigned long long used = std::min<unsigned long long>(driver.count.Used(*device), usable);
@@ -194,6 +207,40 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
     }
     return *infoCount <= room ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
   });
+}
+
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t* set) {
+  return Answer(set != nullptr, [&](Driver&) {
+    *set = new nvmlEventSet_st;
+    return NVML_SUCCESS;
+  });
+}
+
+nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) {
+  delete set;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long eventTypes,
+                                      nvmlEventSet_t set) {
+  return Answer(device != nullptr && set != nullptr, [&](Driver&) {
+    if ((eventTypes & nvmlEventTypeXidCriticalError) != 0) set->devices.push_back(device);
+    return NVML_SUCCESS;
+  });
+}
+
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t* data, unsigned timeoutms) {
+  using gpuslice::simgpu::Fault;
+  if (set == nullptr || data == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
+  for (const std::vector<Fault> faults = gpuslice::simgpu::ReadFaults(); set->next_fault < faults.size();) {
+    const Fault& fault = faults[set->next_fault++];
+    const auto device = std::ranges::find(set->devices, fault.card, &nvmlDevice_st::position);
+    if (fault.kind != Fault::Kind::kXid || device == set->devices.end()) continue;
+    *data = {.device = *device, .eventType = nvmlEventTypeXidCriticalError, .eventData = fault.xid};
+    return NVML_SUCCESS;
+  }
+  usleep(1000 * timeoutms);
+  return NVML_ERROR_TIMEOUT;
 }
 
 // The most that was ever taken on the card at once, for tests.

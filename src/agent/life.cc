@@ -1,0 +1,189 @@
+#include "agent/life.h"
+
+#include "agent/monitor.h"
+#include "agent/program.h"
+#include "agent/service.h"
+#include "base/flags.h"
+#include "base/text.h"
+#include "base/threads.h"
+#include "base/version.h"
+
+namespace gpuslice::agent {
+namespace {
+
+using namespace std::chrono_literals;
+
+// An API server that is down must not hold registration up for long: the kubelet may need it to restart pods.
+constexpr Duration kPatienceAtStart = 2s;
+
+// Returns false if the agent is told to stop first.
+bool WaitBriefly(const std::function<bool()>& is_done) {
+  for (const Time limit = Clock::now() + kPatienceAtStart; !is_done() && Clock::now() < limit;) {
+    if (WaitForShutdown(10ms)) return false;
+  }
+  return true;
+}
+
+// How the agent finds the pod in Allocate has not been shown to work on older ones.
+Result<> CheckKubelet(const std::string& version) {
+  const std::vector<std::string> parts = Split(version, '.');
+  if (parts.size() < 2 || parts[0] != "v1" || ParseInteger(parts[1]).value_or(23) >= 23) return {};
+  return std::unexpected("this node's kubelet is " + version +
+                         ", and gpuslice needs 1.23 or later; upgrade it");
+}
+
+// The UUIDs of the cards that pods have booked.
+std::set<std::string> BusyCards(const Pods& pods, const Node& node) {
+  std::set<std::string> busy;
+  for (const auto& [uid, seen] : pods) {
+    const std::optional<Placement> located = HoldsBooking(seen.pod) ? Locate(seen.pod, node) : std::nullopt;
+    for (const auto& [container, cards] : located.value_or(Placement()).cards)
+      busy.insert(cards.begin(), cards.end());
+  }
+  return busy;
+}
+
+class Life {
+ public:
+  Life(const Settings& settings, kube::Config config)
+      : settings_(settings),
+        login_(std::make_shared<kube::Login>(std::move(config))),
+        monitor_(settings),
+        publisher_(login_, settings.node_name) {}
+
+  int Run() {
+    if (!WaitBriefly([&] { return publisher_.Seen().has_value(); })) return 0;
+    while (true) {
+      const std::optional<Setup> setup = WaitForCards();
+      if (!setup) return 0;
+      if (const std::optional<int> status = Serve(*setup)) return *status;
+      log::Info("offering the cards afresh, by the node's annotations");
+    }
+  }
+
+ private:
+  struct Setup {
+    NodeChoices choices;
+    Node node;
+    std::optional<Pods> pods;  // None if the API server does not answer.
+  };
+
+  [[nodiscard]] SeenNode Seen() const { return publisher_.Seen().value_or(SeenNode{}); }
+
+  [[nodiscard]] Node NodeWith(std::vector<Card> cards) const {
+    return {.name = settings_.node_name,
+            .cards = std::move(cards),
+            .units = settings_.units,
+            .has_agent = true,
+            .spellings = settings_.spellings,
+            .agent_version = std::string(Version()),
+            .agent_address = monitor_.Address()};
+  }
+
+  [[nodiscard]] Result<Setup> SetUp(const NodeChoices& choices) const {
+    DiscoveryOptions discovery = settings_.discovery;
+    discovery.reserve = choices.reserve;
+    const Result<Discovery> found = DiscoverCards(discovery);
+    if (!found) return std::unexpected(found.error());
+    Setup setup{.choices = choices, .node = NodeWith(WithHistory(*found, Seen().annotations))};
+    kube::Client client(login_);
+    if (auto list = kube::ListAs<NodePod>(client, kube::PodsOnNode(setup.node.name), kPatienceAtStart,
+                                          NodePodReader(setup.node)))
+      setup.pods = ByUid(std::move(*list));
+    Apply(choices, BusyCards(setup.pods.value_or(Pods()), setup.node), setup.node);
+    if (setup.node.cards.empty())
+      return std::unexpected("every card is excluded; exclude fewer, or take the agent off this node");
+    for (const Card& card : setup.node.cards) log::Info(Describe(card));
+    for (const std::string& line : found->left_out) log::Warn(line);
+    return setup;
+  }
+
+  // Returns none if the agent is told to stop first.
+  std::optional<Setup> WaitForCards() {
+    log::RecurringProblem trouble("the cards can be offered now");
+    while (true) {
+      Result<Setup> setup =
+          Overridden(settings_.choices, Seen().annotations).and_then([&](const NodeChoices& choices) {
+            return SetUp(choices);
+          });
+      if (setup) {
+        trouble.Clear();
+        return std::move(*setup);
+      }
+      trouble.Report("not ready, and trying again every 2 s: " + setup.error());
+      monitor_.SetWhyNotReady(setup.error());
+      Node node = NodeWith({});
+      node.fault = setup.error();
+      publisher_.Publish({.node = std::move(node)});
+      if (WaitForShutdown(2s)) return std::nullopt;
+    }
+  }
+
+  // A pod that reaches the kubelet while no plugin is registered fails, so it waits for a moment when none is
+  // on its way.
+  static bool IsTimeToStartAfresh(const Setup& setup, const NodeChoices& choices, const NodeState& state) {
+    const auto is_leaving = [&](const Card& card) { return IsExcluded(card, choices); };
+    if (!state.KnowsPods() ||
+        (choices == setup.choices && std::ranges::none_of(setup.node.cards, is_leaving)))
+      return false;
+    const Pods pods = state.Take().pods;
+    const auto is_arriving = [](const auto& entry) {
+      return HoldsBooking(entry.second.pod) && entry.second.pod.phase == Phase::kWaiting;
+    };
+    const std::set<std::string> busy = BusyCards(pods, setup.node);
+    const auto can_leave = [&](const Card& card) { return is_leaving(card) && !busy.contains(card.id); };
+    return std::ranges::none_of(pods, is_arriving) &&
+           (choices != setup.choices || std::ranges::any_of(setup.node.cards, can_leave));
+  }
+
+  // Returns the exit status, or none when the cards are to be offered afresh.
+  std::optional<int> Serve(const Setup& setup) {
+    const Node& node = setup.node;
+    auto offers = CheckKubelet(Seen().kubelet_version)
+                      .and_then([&] {
+                        return Inherit(ReadCheckpoint(settings_.device_plugin_folder).value_or(Checkpoint{}),
+                                       setup.pods, node);
+                      })
+                      .transform([&](const Inheritance& inheritance) {
+                        return OffersFor(node, settings_.sharers_per_card, inheritance);
+                      });
+    if (!offers) return RefuseSettings(kProgram, offers.error());
+    // Once the kubelet offers the resources, pods are placed by whatever record the node has, so ours goes
+    // first.
+    publisher_.Publish(PublicationOf(node, settings_.sharers_per_card, offers->oversized));
+    if (!WaitBriefly([&] { return publisher_.WhyNotPublished().empty(); })) return 0;
+    const auto state = std::make_shared<NodeState>(node);
+    Service service(settings_, login_, publisher_, *state, std::move(*offers));
+    if (!WaitBriefly([&] { return service.KnowsNamespaces(); })) return 0;
+    monitor_.Show(state);
+    log::RecurringProblem mistake("the node's annotations can be read again");
+    while (true) {
+      const std::string trouble = service.Tend().error_or(publisher_.WhyNotPublished());
+      // A node that is deleted takes its annotations with it, and that is no choice of the operator's.
+      const std::optional<SeenNode> seen = publisher_.Seen();
+      const Result<NodeChoices> choices =
+          seen ? Overridden(settings_.choices, seen->annotations) : setup.choices;
+      if (choices) {
+        mistake.Clear();
+      } else {
+        mistake.Report(choices.error() + "; going on as before");
+      }
+      monitor_.SetWhyNotReady(choices.error_or(trouble));
+      if (choices && IsTimeToStartAfresh(setup, *choices, *state)) return std::nullopt;
+      if (WaitForShutdown(100ms)) return 0;
+    }
+  }
+
+  const Settings& settings_;
+  const std::shared_ptr<kube::Login> login_;
+  Monitor monitor_;
+  NodePublisher publisher_;
+};
+
+}  // namespace
+
+int RunAgent(const Settings& settings, kube::Config config) {
+  return Life(settings, std::move(config)).Run();
+}
+
+}  // namespace gpuslice::agent

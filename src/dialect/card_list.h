@@ -1,0 +1,21 @@
+#pragma once
+
+#include <array>
+
+#include "dialect/hami.h"
+#include "model/node.h"
+
+// Lists of cards as operators type them: UUIDs, or the indexes that nvidia-smi shows.
+namespace gpuslice {
+
+// On a node. The first is ours.
+inline constexpr std::array kCordonAnnotations = {"gpuslice.io/cordoned-cards", hami::kCordon};
+
+std::vector<std::string> CardEntriesIn(std::string_view list);
+
+bool NamesCard(const std::string& entry, const Card& card);
+
+// Closes the listed cards to new pods.
+void Cordon(Node& node, std::string_view list);
+
+}  // namespace gpuslice
