@@ -11,7 +11,7 @@ set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
 option(GPUSLICE_UNITY "Compile each folder as one file; turn it off for an editor's compile_commands.json" ON)
-option(GPUSLICE_SANITIZE "Build with ASan and UBSan" OFF)
+set(GPUSLICE_SANITIZE "" CACHE STRING "address (with UBSan), thread, or fuzzer (with both, and for Clang)")
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Werror -Wno-missing-field-initializers
                     -fstack-protector-strong)
@@ -21,7 +21,11 @@ endif()
 # The prebuilt Abseil has NDEBUG's layouts and symbols. Our own code has no assert() to lose.
 add_compile_definitions(NDEBUG _GLIBCXX_ASSERTIONS)
 add_link_options(-Wl,--as-needed,-z,relro,-z,now)
-if(GPUSLICE_SANITIZE)
+if(GPUSLICE_SANITIZE STREQUAL "thread")
+  add_compile_options(-O1 -g1 -fsanitize=thread -Wno-tsan) # Asio has fences, which TSan does not follow.
+  add_compile_definitions(NDEBUG_SANITIZER)
+  add_link_options(-fsanitize=thread)
+elseif(GPUSLICE_SANITIZE)
   # Abseil's headers need the three checks off to compile, and NDEBUG_SANITIZER to match its library.
   add_compile_options(-O0 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all
                       -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
@@ -29,6 +33,9 @@ if(GPUSLICE_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 else()
   add_compile_options(-O2)
+endif()
+if(GPUSLICE_SANITIZE STREQUAL "fuzzer")
+  add_compile_options(-O1 -fsanitize=fuzzer-no-link -w) # Warnings are the other builds' job.
 endif()
 
 find_package(Threads REQUIRED)
@@ -54,3 +61,7 @@ foreach(folder base model placement dialect kube http share limiter simgpu webho
   add_subdirectory(src/${folder})
 endforeach()
 add_subdirectory(bench)
+add_subdirectory(tests/fuzz)
+if(NOT GPUSLICE_SANITIZE) # The sanitizers cannot follow its switches of stack.
+  add_subdirectory(tests/simulation)
+endif()

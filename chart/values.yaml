@@ -45,6 +45,9 @@ priorityClassName: ""
 # From Kubernetes 1.30: let only the chart's accounts change gpuslice's records on pods and nodes.
 protectRecords: true
 
+# From Kubernetes 1.30: let each agent change only its own node and that node's pods.
+confineAgents: true
+
 logLevel: info
 
 # For every container, such as a proxy, or KUBERNETES_SERVICE_HOST where Services have no route.

@@ -7,13 +7,15 @@ import subprocess
 
 import pytest
 
-from harness.chart import kubernetes_minor, render
+from harness.chart import kubernetes_minor, packaged, render
+from harness.churn import Churn
 from harness.cluster import Cluster, tool, write_kubeconfig
 from harness.limited import DRIVER, STATE, Container
 from harness.objects import MEM, changed
 from harness.other_plugin import OtherPlugin
 from harness.programs import Agent, Extender
 from harness.relay import Relay
+from harness.release import IN_OURS, our_pods, uninstall
 from harness.waiting import until, until_equal
 
 
@@ -204,3 +206,32 @@ def box(tmp_path):
     """A container with 4 GiB of the first card. It needs no cluster."""
     with contextlib.ExitStack() as stack:
         yield Container(tmp_path, stack)
+
+
+@pytest.fixture(scope="session")
+def images(running_cluster):
+    if not running_cluster.why_no_kubelet:
+        running_cluster.control("load", packaged("*.oci.tar"))
+        tool("kubectl", "create", "namespace", "gpuslice")
+
+
+@pytest.fixture
+def chart(images, kubelet, cleanup):
+    """For a test that installs the chart."""
+
+    def print_logs():
+        for each in our_pods():
+            print(
+                each["status"],
+                tool(
+                    "kubectl", "logs", *IN_OURS, each["metadata"]["name"], "--all-containers", check=False
+                ).stdout,
+            )
+
+    cleanup.callback(uninstall)
+    cleanup.callback(print_logs)
+
+
+@pytest.fixture
+def start_churn(cluster, cleanup):
+    return lambda: cleanup.enter_context(Churn(cluster))

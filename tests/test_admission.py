@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from harness import web
 from harness.cluster import PODS
 from harness.objects import ALIYUN, BY_HAND, ON_NODE, container, ours, pod, recorded_cards, uuid
@@ -143,6 +145,7 @@ def test_room_granted_to_a_pod_that_the_kubelet_then_rejects_goes_to_the_next(cl
     assert cluster.card("modest") == uuid(0)
 
 
+@pytest.mark.threads
 def test_f11_two_replicas_overbook_but_exactly_two_pods_start(cluster, start_agent, start_extender, relay):
     start_agent("A:24Gi,A:24Gi")
     first = start_extender()

@@ -56,6 +56,7 @@ def test_f11_exactly_two_of_three_fit(extender, add_node, waiting, restart):
     assert extender.used("n") == [24, 24]
 
 
+@pytest.mark.threads
 def test_f11_three_hundred_racing_binds_never_overbook_nor_hold_up_filter(
     cluster, extender, add_node, waiting, relay
 ):
@@ -86,6 +87,7 @@ def test_f11_a_terminating_pod_keeps_its_share(cluster, extender, add_node, wait
     until_equal(lambda: extender.used("n"), [0, 1])
 
 
+@pytest.mark.threads
 def test_f19_a_hundred_pods_come_and_go_and_nothing_leaks(cluster, extender, add_node, waiting, relay):
     add_node(4)
     for i in range(100):
@@ -169,6 +171,7 @@ def test_a_binding_whose_reply_is_lost_is_found_to_have_landed(extender, add_nod
         assert extender.used("n") == [16]
 
 
+@pytest.mark.threads
 def test_a_binding_of_unknown_outcome_stays_booked_but_does_not_block_its_own_retry(
     extender, add_node, waiting, relay
 ):
@@ -182,6 +185,7 @@ def test_a_binding_of_unknown_outcome_stays_booked_but_does_not_block_its_own_re
     until_equal(lambda: extender.used("n"), [16])
 
 
+@pytest.mark.threads
 def test_sigterm_finishes_a_bind_in_flight(cluster, extender, add_node, waiting, relay):
     add_node(16)
     created = waiting("a", 4)

@@ -37,6 +37,7 @@ def is_pinned_to(card):
     return {"gpuslice.io/use-cards": uuid(card)}
 
 
+@pytest.mark.threads
 def test_f8_a_hardware_xid_takes_one_card_out_and_an_application_xid_none(
     cluster, start_agent, extender, faults
 ):

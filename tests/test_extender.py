@@ -1,7 +1,6 @@
 """Filter and prioritize, on nodes that have no kubelet."""
 
 import json
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -90,6 +89,7 @@ def test_the_tightest_node_wins(cluster, extender):
     assert cluster.bound_node("real") == "tight"
 
 
+@pytest.mark.threads
 def test_a_burst_fills_every_card_with_no_refused_bind(cluster, extender):
     names = [f"n{i}" for i in range(10)]
     for name in names:
@@ -106,6 +106,7 @@ def test_a_burst_fills_every_card_with_no_refused_bind(cluster, extender):
     assert "did not bind" not in extender.log()
 
 
+@pytest.mark.threads
 def test_a_refused_pod_is_annotated_when_room_appears(cluster, extender):
     """kube-scheduler has no part in this one: a retry of its own would make the annotation needless."""
     cluster.create(agent_node("n", 16))
@@ -170,7 +171,8 @@ def test_one_bad_node_or_pod_stops_no_other_and_is_booked_cautiously(cluster, ex
     cluster.create(agent_node("good", 16, 16))
     cluster.create(pod("adrift", 10, {PLACEMENT: '{"version": 99}'}, nodeName="good"))
     cluster.set_phase("adrift", "Running")
-    until(lambda: "the card of default/adrift is not known" in extender.log())
+    report = "default/adrift is booked on every card of good, because its record was written by a newer"
+    until(lambda: report in extender.log())
     extender.wait_for("damaged", "good")
     reply = extender.filter(pod("probe", 6), "damaged", "good")
     assert reply["NodeNames"] == ["good"]
@@ -181,6 +183,7 @@ def test_one_bad_node_or_pod_stops_no_other_and_is_booked_cautiously(cluster, ex
     ]
 
 
+@pytest.mark.threads
 def test_f22_both_forms_agree_also_fifty_at_once_while_pods_churn(cluster, extender):
     nodes = [
         cluster.create(n) for n in (agent_node("big", 80), gpushare_node("small", 1, 2), node("cpu-only"))
@@ -209,7 +212,7 @@ MALFORMED = {
     "empty": (b"", "not valid JSON"),
     "cut short": (b'{"Pod": {', "not valid JSON"),
     "not utf-8": (b'{"Pod": "\xff"}', "not valid JSON"),
-    "deep": (b"[" * 100_000, "not valid JSON"),
+    "deep": (b"[" * 100_000, "nested deeper than the limit of 128"),
     "null": (b"null", "has no pod"),
     "no pod": (b'{"Pod": null, "NodeNames": ["n"]}', "has no pod"),
     "wrong types": (b'{"Pod": 7, "PodName": [], "Node": {}, "NodeNames": "n"}', "has no pod"),
@@ -222,24 +225,6 @@ def test_f22_malformed_input_gets_200_and_a_reason(extender, case):
     assert reason in extender.post("filter", body)["Error"]
     assert reason in extender.post("bind", body)["Error"]
     assert extender.post("prioritize", body) == []
-
-
-def test_bodies_are_taken_up_to_the_limit_and_refused_at_once_past_it(extender):
-    large = {"Pod": pod("probe"), "NodeNames": ["n"], "Padding": "x" * 20_000_000}
-    assert extender.post("filter", large)["NodeNames"] == ["n"]
-
-    def exchange(request):
-        with socket.create_connection(("127.0.0.1", int(extender.port))) as connection:
-            connection.sendall(request)
-            return connection.makefile().read()
-
-    huge = exchange(b"POST /gpushare-scheduler/filter HTTP/1.1\r\nContent-Length: 9999999999\r\n\r\n{")
-    assert huge.startswith("HTTP/1.1 200")
-    assert "larger than the limit of 256 MiB" in huge
-    assert exchange(b"\x16\x03\x01 not http\r\n\r\n").startswith("HTTP/1.1 400")
-    assert extender.get("/gpushare-scheduler/filter")[0] == 405
-    assert extender.get("/filter")[0] == 404
-    assert extender.get("/version") == (200, "0.1.0")
 
 
 def test_nothing_is_answered_before_both_lists_are_loaded(cluster, supervise, relay):

@@ -61,6 +61,7 @@ def evicted_for_a_marker(cluster, extender, fill):
     return [name for name in ending(cluster) if name != "marker-victim"]
 
 
+@pytest.mark.threads
 def test_f18_under_gpushares_entry_and_the_shipped_role_it_frees_one_card_and_keeps_the_room(
     cluster, start_extender, stock_scheduler, shipped_roles, fill, tmp_path
 ):
@@ -99,6 +100,16 @@ def test_f18_under_gpushares_entry_and_the_shipped_role_it_frees_one_card_and_ke
     assert cluster.bound_node("urgent") == "n"
     until_equal(lambda: extender.used("n"), [16, 10, 10])
     assert ending(cluster) == []
+
+
+def test_explain_tells_of_an_eviction_for_a_pod_of_the_default_priority(cluster, extender, fill):
+    cluster.create(agent_node("n", 16))
+    fill(extender, "n", ("spare", "low", 10, 0))
+    cluster.create(pod("ordinary", 10))
+    cluster.event("ordinary", "Evicted default/spare")
+    assert explain(cluster, "ordinary")["notes"] == [
+        "Evicted default/spare from n; the room is kept for this pod"
+    ]
 
 
 def test_an_evicted_deployments_replacement_starts_no_loop(cluster, cleanup, start_agent, extender):
@@ -217,6 +228,7 @@ def test_a_quota_counts_every_spelling_and_card(cluster, extender, quota, team):
     assert cluster.bound_node("over") == "n"
 
 
+@pytest.mark.threads
 def test_a_quota_holds_under_racing_pods(cluster, extender, quota):
     names = [f"n{i}" for i in range(8)]
     for name in names:

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from harness import web
-from harness.chart import RELEASE, kubernetes_minor, packaged
+from harness.chart import kubernetes_minor, packaged
 from harness.cluster import ROOT, tool
 from harness.objects import (
     GPUS,
@@ -23,54 +23,15 @@ from harness.objects import (
 )
 from harness.plugin import Doctor, explanations, status
 from harness.programs import dashboard, make_driver_folder
+from harness.release import IN_OURS, install, needs_the_webhook, our_pods, uninstall
 from harness.waiting import until, until_equal
 
-needs_the_webhook = pytest.mark.skipif(kubernetes_minor() < 28, reason="matchConditions need Kubernetes 1.28")
-IN_OURS = ["--namespace", "gpuslice"]
-
-
-def our_pods(component=""):
-    label = "app.kubernetes.io/component" + (f"={component}" if component else "")
-    return json.loads(tool("kubectl", "get", "pods", *IN_OURS, "-l", label, "-o", "json").stdout)["items"]
-
-
-def install(*values):
-    options = [f"--set={value}" for value in ("simulate=true", *values)]
-    return tool(
-        "helm", "upgrade", "--install", *RELEASE, packaged("*.tgz"), "--wait", "--timeout=3m", *options
-    ).stdout
-
-
-def uninstall():
-    tool("helm", "uninstall", *RELEASE, "--ignore-not-found")
-    until(lambda: not our_pods(), "our pods to end")
+pytestmark = pytest.mark.usefixtures("chart")
 
 
 def scheduled_by(cluster, name):
     event = cluster.event(name, "Successfully assigned")
     return event["reportingComponent"] or event["source"]["component"]
-
-
-@pytest.fixture(scope="module")
-def images(running_cluster):
-    if not running_cluster.why_no_kubelet:
-        running_cluster.control("load", packaged("*.oci.tar"))
-        tool("kubectl", "create", "namespace", "gpuslice")
-
-
-@pytest.fixture(autouse=True)
-def chart(images, kubelet, cleanup):
-    def print_logs():
-        for each in our_pods():
-            print(
-                each["status"],
-                tool(
-                    "kubectl", "logs", *IN_OURS, each["metadata"]["name"], "--all-containers", check=False
-                ).stdout,
-            )
-
-    cleanup.callback(uninstall)
-    cleanup.callback(print_logs)
 
 
 @needs_the_webhook

@@ -138,7 +138,8 @@ def test_under_the_old_programs_name_a_card_counts_as_gpushare_counted_it(tmp_pa
     ]
     result = run(old, *flags, "--simulate", "T4:15Gi", "--list-cards")
     assert "(15975 MiB)" in result.stdout
-    assert '--memory-unit "mib" means GiB' in result.stderr
+    (warning,) = result.stderr.splitlines()
+    assert '--memory-unit "mib" means GiB' in warning
 
 
 def test_a_kubelet_that_is_too_old_is_refused(cluster, tmp_path):

@@ -263,6 +263,7 @@ def test_doctor_warns_of_a_certificate_that_is_about_to_expire(cluster, serve):
     assert (expiring["severity"], expiring["problem"]) == ("warning", "its certificate expires within 5 days")
 
 
+@pytest.mark.threads
 def test_f14_replicas_renew_their_own_certificate_with_no_failed_call(cluster, serve, start_webhook, port):
     short_lived = ["--webhook-cert-lifetime", 30]
     serve(flags=short_lived)

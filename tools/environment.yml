@@ -25,7 +25,8 @@ dependencies:
   # Each newer cuda.h needs its new calls sorted: see src/limiter/exempt.txt.
   - cuda-cudart-dev_linux-64=13.2
   - clang-tools=22
-  - clang=22
+  - clangxx=22
+  - compiler-rt=22
   - shellcheck
   - kubernetes-server=1.34
   - kubernetes-client=1.34

@@ -41,3 +41,16 @@ name: {{ include "gpuslice.name" . }}
 namespace: {{ (first .).Release.Namespace | quote }}
 labels: {{- include "gpuslice.labels" . | nindent 2 }}
 {{- end }}
+
+{{/* Takes (list . COMPONENT), and puts the admission policy of that name in force. */}}
+{{- define "gpuslice.denyByPolicy" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ include "gpuslice.name" . }}
+  labels: {{- include "gpuslice.labels" . | nindent 4 }}
+spec:
+  policyName: {{ include "gpuslice.name" . }}
+  validationActions: [Deny]
+{{- end }}

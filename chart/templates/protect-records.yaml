@@ -31,13 +31,5 @@ spec:
     # A node's record may be removed, for a node that leaves gpuslice.
     - expression: variables.after == variables.before || (variables.isNode && variables.after == '')
       messageExpression: "'only gpuslice may change the annotation ' + variables.key + '; leave it as it is'"
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: {{ include "gpuslice.name" $it }}
-  labels: {{- include "gpuslice.labels" $it | nindent 4 }}
-spec:
-  policyName: {{ include "gpuslice.name" $it }}
-  validationActions: [Deny]
+{{- include "gpuslice.denyByPolicy" $it }}
 {{- end }}

@@ -10,10 +10,13 @@ target_compile_options(kubelet_api PRIVATE -w -O1)
 target_link_libraries(kubelet_api PUBLIC gRPC::grpc++ protobuf::libprotobuf)
 
 gpuslice_folder(USES base model placement dialect kube http share simgpu PRIVATE kubelet_api absl::time ${CMAKE_DL_LIBS})
-# These two read gRPC's headers, and seldom change.
+# These two read gRPC's headers, and seldom change. tests/simulation replaces the second.
 set_source_files_properties(device_plugin.cc kubelet.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(agent SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
 gpuslice_program(gpuslice-agent main.cc)
 target_compile_definitions(agent_test PRIVATE SIMULATED_NVML="$<TARGET_FILE:simgpu_nvml>")
 target_link_libraries(agent_test PRIVATE kubelet_api)
 add_dependencies(agent_test simgpu_nvml)
+if(GPUSLICE_SANITIZE STREQUAL "thread")
+  target_sources(kubelet_api PRIVATE ${PROJECT_SOURCE_DIR}/tests/tsan/abseil.cc)
+endif()

@@ -4,27 +4,30 @@
 #include "agent/granting.h"
 #include "agent/matching.h"
 #include "agent/node_state.h"
+#include "agent/settings.h"
 
 namespace gpuslice::agent {
 
 // Answers Allocate: finds out which container the kubelet is admitting, and grants it its cards.
 //
 // A refusal is final for the pod, and all admission on the node waits meanwhile. So the watch's cache is used
-// where it leaves no doubt, and otherwise the API server is asked again and again until `patience` is over.
+// where it leaves no doubt, and otherwise the API server is asked again and again until its patience is over.
 class Allocator {
  public:
   using Deliverer =
       std::function<Result<Delivery>(const Pod&, const ContainerRequest&, const Placement& located)>;
 
-  Allocator(NodeState& state, kube::Client& client, std::string pod_resources_socket, Duration patience,
-            Deliverer deliver)
-      : state_(state),
-        client_(client),
-        pod_resources_socket_(std::move(pod_resources_socket)),
-        patience_(patience),
-        deliver_(std::move(deliver)) {}
+  Allocator(const Settings& settings, NodeState& state, kube::Client& client, Deliverer deliver)
+      : settings_(settings), state_(state), client_(client), deliver_(std::move(deliver)) {}
 
   Result<Delivery> Allocate(const AllocateCall& call);
+
+  // Takes the kubelet's word for whom it has been served this resource.
+  void Recover(const std::string& resource);
+
+  // Ends the grants of pods that went while the watch could not say so, such as those in the kubelet's
+  // checkpoint. Call it regularly, from one thread. It blocks on the API server.
+  void Audit();
 
  private:
   enum class Source : std::uint8_t { kCache, kApiServer };
@@ -35,18 +38,31 @@ class Allocator {
   };
   using Outcome = std::expected<Delivery, Setback>;
 
-  Outcome Try(const AllocateCall& call, Source source, Duration timeout);
-  Result<NodeState::Snapshot> ListAfresh(Duration timeout);
-  bool WasReplaced(const Pod& pod);
-  Outcome Serve(const AllocateCall& call, const Candidate& candidate, const Decision& decision,
-                Duration timeout);
+  // What one call has learnt in its tries so far.
+  struct Attempt {
+    const AllocateCall& call;
+    Duration timeout;  // For a call to the API server.
+    Time half_time;    // Of its patience.
+    Time api_answers_since;
+    int writes = 0;
+  };
 
+  static std::unexpected<Setback> Fail(std::string message, bool is_final = false, std::string pod_uid = "");
+  // Whether every pod that the kubelet has rejected shows as Failed by now.
+  static bool ShowsRejections(const Attempt& attempt, Source source);
+  std::expected<Candidate, Setback> Identify(Matches matches, const Attempt& attempt, Source source);
+  Outcome Try(Attempt& attempt, Source source);
+  Result<NodeState::Snapshot> ListAfresh(Duration timeout);
+  bool IsStillThere(const Pod& pod, const Attempt& attempt);
+  std::expected<void, Setback> Record(Attempt& attempt, const NodePod& seen, const Placement& placement);
+  Outcome Serve(const AllocateCall& call, const Candidate& candidate, const Decision& decision);
+
+  const Settings& settings_;
   NodeState& state_;
   kube::Client& client_;
-  const std::string pod_resources_socket_;
-  const Duration patience_;
   const Deliverer deliver_;
   std::timed_mutex one_at_a_time_;
+  Time next_audit_;
 };
 
 }  // namespace gpuslice::agent

@@ -21,7 +21,7 @@ CardWatch::CardWatch(const Settings& settings, NodeState& state, const NodePubli
     : settings_(settings),
       state_(state),
       publisher_(publisher),
-      client_(client),
+      post_(kube::PosterOn(client)),
       probe_(settings.discovery, state.node().cards),
       health_(state.node().cards.size(), CardHealth(std::chrono::seconds(settings.recovery_seconds))),
       foreign_(state.node().cards.size()),
@@ -116,9 +116,7 @@ void CardWatch::Show() {
 
 void CardWatch::Post(kube::Event event) {
   event.component = kProgram;
-  client_.Send(kube::CreateEvent(event, 10s), [](const kube::Reply& reply) {
-    if (!reply && reply.error().status != 409) log::Warn("cannot post an event: " + reply.error().message);
-  });
+  post_(event);
 }
 
 void CardWatch::PostOnNode(bool warning, const std::string& reason, const std::string& message) {

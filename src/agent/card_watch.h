@@ -5,6 +5,7 @@
 #include "agent/node_state.h"
 #include "agent/probe.h"
 #include "agent/settings.h"
+#include "kube/events.h"
 
 namespace gpuslice::agent {
 
@@ -28,7 +29,7 @@ class CardWatch {
   const Settings& settings_;
   NodeState& state_;
   const NodePublisher& publisher_;
-  kube::Client& client_;
+  const kube::EventPoster post_;
   Probe probe_;
   std::vector<CardHealth> health_;
   std::vector<ForeignMemory> foreign_;

@@ -20,7 +20,7 @@ std::optional<std::string> LimitsFor(const ContainerRequest& container, const Pl
                                  container.sees_share_as_total ? "share" : "card", context.count());
   bool has_whole_cards = true;
   for (const Card& card : CardsOf(located, container.name, node)) {
-    const Bytes share = Resolve(container.memory, card.size, located.units.value_or(node.units));
+    const Bytes share = ShareOf(container, card, located, node);
     has_whole_cards = has_whole_cards && share >= card.size;
     // A simulated card's UUID can start with anything.
     text += std::format("{}{} {}\n", card.id.starts_with("GPU-") ? "" : "GPU-", card.id,

@@ -55,8 +55,6 @@ CommandLine TranslateGpushareCommand(std::span<const char* const> arguments) {
       take_value();
     } else if (!std::ranges::contains(kOldSwitches, name)) {
       line.arguments.emplace_back(argument);
-    } else if (name == "health-check" && !argument.ends_with("=false")) {
-      line.warnings.emplace_back("--health-check has no effect: the cards' health is not watched");
     }
   }
   return line;

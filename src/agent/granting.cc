@@ -5,27 +5,28 @@ namespace {
 
 // Each includes the one before it.
 struct Claims {
-  Loads granted;
+  Loads granted_or_booked_before;
   Loads with_our_bookings;
   Loads with_all_bookings;
 };
 
 Claims ClaimsOfOthers(const std::string& uid, const Node& node, const Pods& pods, const Grants& grants) {
   const Loads none(node.cards.size());
-  Claims claims{.granted = none, .with_our_bookings = none, .with_all_bookings = WithheldOn(node)};
-  const auto count = [&](const Pod& other) {
+  Claims claims{
+      .granted_or_booked_before = none, .with_our_bookings = none, .with_all_bookings = WithheldOn(node)};
+  const auto count = [&](const Pod& other, bool came_before) {
     const auto grant = grants.find(other.uid);
     if (other.uid == uid || !HoldsBooking(other) || (grant != grants.end() && grant->second.refused)) return;
     const bool granted = grant != grants.end() || other.phase == Phase::kStarted;
     if (!granted && !Locate(other, node)) return;  // It has no card yet, and will be placed in its turn.
     const Loads charge = ChargeOf(AsGranted(other, grants, node), node);
-    if (granted) AddTo(claims.granted, charge);
+    if (granted || (other.record && came_before)) AddTo(claims.granted_or_booked_before, charge);
     if (granted || other.record) AddTo(claims.with_our_bookings, charge);
     AddTo(claims.with_all_bookings, charge);
   };
-  for (const auto& [other_uid, seen] : pods) count(seen.pod);
+  for (const auto& [other_uid, seen] : pods) count(seen.pod, SurelyCameBefore(seen, pods.at(uid)));
   for (const auto& [other_uid, grant] : grants) {
-    if (grant.pod && !pods.contains(other_uid)) count(*grant.pod);
+    if (grant.pod && !pods.contains(other_uid)) count(*grant.pod, true);
   }
   return claims;
 }
@@ -53,7 +54,8 @@ std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const 
 
   const Claims claims = ClaimsOfOthers(pod.uid, node, pods, grants);
   if (located && FitsAsPlaced(pod.record || PlacedByVolcano(pod) ? Uncordoned(node) : node,
-                              pod.record ? claims.granted : claims.with_our_bookings, ChargeOf(pod, node))) {
+                              pod.record ? claims.granted_or_booked_before : claims.with_our_bookings,
+                              ChargeOf(pod, node))) {
     return Decision{.placement = *located};
   }
   if (PlacedByVolcano(pod)) {

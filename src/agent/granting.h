@@ -12,11 +12,11 @@ struct Decision {
 
 // The agent's last word on the pod being admitted: no card is granted past its size, whatever was booked.
 //   - A pod that has a grant keeps it.
-//   - One that is booked keeps its cards if they are healthy and have room beside what is granted.
-//   Annotations in another
-//     system's spelling can be written by hand, so they also give way to bookings of our own.
+//   - One that is booked keeps its cards if they are healthy, and have room beside what is granted or was
+//     booked before it. Another system's annotations can be written by hand, so they give way to all ours.
 //   - One that Volcano placed is otherwise refused.
 //   - Any other is placed, or moved, on room that is neither granted nor booked.
+// `pods` has the pod.
 std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const Pods& pods,
                                         const Grants& grants, const Policy& policy);
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/threads.h"
 #include "base/version.h"
+#include "dialect/records.h"
 
 namespace gpuslice::agent {
 namespace {
@@ -41,6 +42,12 @@ std::set<std::string> BusyCards(const Pods& pods, const Node& node) {
       busy.insert(cards.begin(), cards.end());
   }
   return busy;
+}
+
+bool SomePodIsArriving(const NodeState& state) {
+  return std::ranges::any_of(state.Take().pods, [](const auto& entry) {
+    return HoldsBooking(entry.second.pod) && entry.second.pod.phase == Phase::kWaiting;
+  });
 }
 
 class Life {
@@ -86,6 +93,9 @@ class Life {
     const Result<Discovery> found = DiscoverCards(discovery);
     if (!found) return std::unexpected(found.error());
     Setup setup{.choices = choices, .node = NodeWith(WithHistory(*found, Seen().annotations))};
+    Node recorded;
+    ReadCardsRecord(ValueOf(Seen().annotations, kCardsAnnotation), recorded);
+    setup.node.agent_is_away = recorded.agent_is_away;
     kube::Client client(login_);
     if (auto list = kube::ListAs<NodePod>(client, kube::PodsOnNode(setup.node.name), kPatienceAtStart,
                                           NodePodReader(setup.node)))
@@ -119,20 +129,23 @@ class Life {
     }
   }
 
-  // A pod that reaches the kubelet while no plugin is registered fails, so it waits for a moment when none is
-  // on its way.
+  // A pod that reaches the kubelet while no plugin is registered fails, so it first stops their coming and
+  // serves those on their way. Returns false if the agent is told to stop meanwhile.
+  bool StepAway(Service& service, const NodeState& state) {
+    constexpr Duration kBindsInFlight = 250ms;
+    service.SayAway();
+    return WaitBriefly([&] { return publisher_.WhyNotPublished().empty(); }) &&
+           !WaitForShutdown(kBindsInFlight) && WaitBriefly([&] { return !SomePodIsArriving(state); });
+  }
+
   static bool IsTimeToStartAfresh(const Setup& setup, const NodeChoices& choices, const NodeState& state) {
     const auto is_leaving = [&](const Card& card) { return IsExcluded(card, choices); };
     if (!state.KnowsPods() ||
         (choices == setup.choices && std::ranges::none_of(setup.node.cards, is_leaving)))
       return false;
-    const Pods pods = state.Take().pods;
-    const auto is_arriving = [](const auto& entry) {
-      return HoldsBooking(entry.second.pod) && entry.second.pod.phase == Phase::kWaiting;
-    };
-    const std::set<std::string> busy = BusyCards(pods, setup.node);
+    const std::set<std::string> busy = BusyCards(state.Take().pods, setup.node);
     const auto can_leave = [&](const Card& card) { return is_leaving(card) && !busy.contains(card.id); };
-    return std::ranges::none_of(pods, is_arriving) &&
+    return !SomePodIsArriving(state) &&
            (choices != setup.choices || std::ranges::any_of(setup.node.cards, can_leave));
   }
 
@@ -169,8 +182,9 @@ class Life {
         mistake.Report(choices.error() + "; going on as before");
       }
       monitor_.SetWhyNotReady(choices.error_or(trouble));
-      if (choices && IsTimeToStartAfresh(setup, *choices, *state)) return std::nullopt;
-      if (WaitForShutdown(100ms)) return 0;
+      const bool starts_afresh = choices && IsTimeToStartAfresh(setup, *choices, *state);
+      if (!starts_afresh && !WaitForShutdown(100ms)) continue;
+      return StepAway(service, *state) && starts_afresh ? std::nullopt : std::optional(0);
     }
   }
 

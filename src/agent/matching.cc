@@ -49,13 +49,44 @@ Matches MatchAllocate(const std::string& resource, std::int64_t count, const std
     }
     const Pod& pod = seen->second->pod;
     const Grant& grant = GrantOf(pod, grants);
-    if (pod.phase != Phase::kWaiting || grant.refused) continue;
-    const ContainerRequest* next = NextToServe(pod, resource, entry, grant);
-    if (next != nullptr && next->devices.at(resource) == count) {
+    const bool waits = pod.phase == Phase::kWaiting;
+    const ContainerRequest* next = NextToServe(pod, resource, entry, waits ? grant : Grant());
+    if (next == nullptr || next->devices.at(resource) != count) continue;
+    if (!waits) {
+      matches.some_name_may_be_reused |= seen->second->name_may_be_reused;
+      if (pod.phase == Phase::kStarted && !grant.placement.cards.empty() &&
+          entry.containers.contains(next->name))
+        matches.forgotten.push_back({.pod = seen->second, .container = next});
+    } else if (grant.refused) {
+      matches.refused.push_back(pod.uid);
+    } else if (!std::ranges::contains(matches.candidates, seen->second, &Candidate::pod)) {
+      // The kubelet lists a name twice while a deleted pod's containers stop.
       matches.candidates.push_back({.pod = seen->second, .container = next});
     }
   }
   return matches;
+}
+
+void DropSuccessors(Matches& matches) {
+  const std::vector<Candidate> all = matches.candidates;
+  std::erase_if(matches.candidates, [&](const Candidate& later) {
+    return later.pod->name_may_be_reused && std::ranges::any_of(all, [&](const Candidate& other) {
+             return !other.pod->name_may_be_reused || SurelyCameBefore(*other.pod, *later.pod);
+           });
+  });
+}
+
+bool MayHaveServedPredecessor(const std::string& resource, const Pods& pods, const Grants& grants) {
+  return std::ranges::any_of(grants, [&](const auto& entry) {
+    const Grant& grant = entry.second;
+    const auto seen = pods.find(entry.first);
+    const bool is_ruled_out =
+        seen != pods.end() && (seen->second.pod.phase != Phase::kWaiting || !seen->second.name_may_be_reused);
+    return !is_ruled_out && grant.pod &&
+           std::ranges::any_of(grant.pod->request.containers, [&](const ContainerRequest& container) {
+             return container.role != Role::kApp && grant.served.contains({container.name, resource});
+           });
+  });
 }
 
 bool SomeGrantIsEnding(const std::vector<ListedPod>& listed, const Pods& pods, const Grants& grants) {

@@ -41,7 +41,7 @@ class Monitor {
   std::string why_not_ready_ = "starting";
   std::shared_ptr<const NodeState> state_;
   std::vector<Question> questions_;
-  std::jthread thread_{[this](const std::stop_token& stop) { Run(stop); }};
+  Thread thread_{[this](const std::stop_token& stop) { Run(stop); }};
 };
 
 }  // namespace gpuslice::agent

@@ -10,7 +10,7 @@
 namespace gpuslice::agent {
 
 Result<std::vector<std::string>> ReadExcluded(std::string_view list) {
-  std::vector<std::string> entries = CardEntriesIn(list);
+  std::vector<std::string> entries = SplitWords(list);
   for (const std::string& entry : entries) {
     if (ParseInteger(entry).value_or(-1) < 0 && !Lowercase(entry).starts_with("gpu-")) {
       return std::unexpected(

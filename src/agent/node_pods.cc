@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "dialect/gpushare.h"
 #include "dialect/pod.h"
+#include "kube/watcher.h"
 
 namespace gpuslice::agent {
 namespace {
@@ -35,6 +36,7 @@ NodePod ReadNodePod(const Node& node, const Json& object) {
   NodePod read{.pod = OurPartOf(ReadPod(object), node),
                .version = TextAt(metadata, "resourceVersion"),
                .name_may_be_reused = stateful || TextAt(metadata, "generateName").empty()};
+  read.came_by = kube::ToRevision(read.version);
   for (const auto& annotation : MembersOf(At(metadata, "annotations"))) {
     if (RecordsPlacement(annotation.key())) read.annotations[annotation.key()] = TextOf(annotation.value());
   }
@@ -47,6 +49,18 @@ std::function<NodePod(const Json&)> NodePodReader(const Node& node) {
   return std::bind_front(ReadNodePod, std::cref(node));
 }
 
+NodePod WithFirstSight(NodePod seen, const Pods& known, std::uint64_t version) {
+  const auto first = known.find(seen.pod.uid);
+  seen.came_after = first != known.end() ? first->second.came_after : std::min(version, seen.came_by - 1);
+  if (first == known.end()) return seen;
+  seen.came_by = std::min(seen.came_by, first->second.came_by);
+  if (seen.pod.phase == Phase::kWaiting && seen.pod.record != first->second.pod.record) {
+    seen.pod.record = first->second.pod.record;
+    seen.record_has_changed = true;
+  }
+  return seen;
+}
+
 Pod AsGranted(const Pod& pod, const Grants& grants, const Node& node) {
   const auto grant = grants.find(pod.uid);
   if (grant == grants.end()) return pod;
@@ -56,11 +70,13 @@ Pod AsGranted(const Pod& pod, const Grants& grants, const Node& node) {
   return PlacedOn(pod, node.name, std::move(placement));
 }
 
+bool HasEnded(const std::string& uid, const Grant& grant, const Pods& pods, Time listed) {
+  const auto seen = pods.find(uid);
+  return seen != pods.end() ? seen->second.pod.phase == Phase::kFinished : grant.made < listed;
+}
+
 void DropEndedGrants(Grants& grants, const Pods& pods, Time listed) {
-  std::erase_if(grants, [&](const auto& entry) {
-    const auto seen = pods.find(entry.first);
-    return seen != pods.end() ? seen->second.pod.phase == Phase::kFinished : entry.second.made < listed;
-  });
+  std::erase_if(grants, [&](const auto& entry) { return HasEnded(entry.first, entry.second, pods, listed); });
 }
 
 void AdoptIfStarted(Grants& grants, const NodePod& seen, const Node& node, Time now) {

@@ -20,12 +20,25 @@ struct NodePod {
   // A Deployment's or Job's pod has a random name. A StatefulSet's, or one named by hand, may be its
   // predecessor's.
   bool name_may_be_reused = true;
+  // It came to the node after the first of these versions, and by the second. The watch tells exactly when; a
+  // list does not.
+  std::uint64_t came_after = 0;
+  std::uint64_t came_by = 0;
+  bool record_has_changed = false;  // Since it was first seen. `pod` has the first.
 };
+
+inline bool SurelyCameBefore(const NodePod& one, const NodePod& other) {
+  return one.came_by <= other.came_after && other.came_after > 0;
+}
 
 // `node` must outlive it.
 std::function<NodePod(const Json&)> NodePodReader(const Node& node);
 
 using Pods = std::map<std::string, NodePod>;  // By UID.
+
+// Carries over what was first seen of the pod, from the pods that were known at that version. Until it
+// starts, only the record that came with its Binding is believed.
+NodePod WithFirstSight(NodePod seen, const Pods& known, std::uint64_t version);
 
 // What a pod was really given. It outranks the pod's annotations, which its owner can edit.
 struct Grant {
@@ -45,8 +58,9 @@ using Grants = std::map<std::string, Grant>;  // By UID.
 // The pod with its grant, if it has one, as its record.
 Pod AsGranted(const Pod& pod, const Grants& grants, const Node& node);
 
-// Drops the grants of pods that `pods` shows finished, and of those that it lacks although it was asked for
-// after the grant was made.
+// Whether `pods` shows the grant's pod finished, or lacks it although it was asked for after the grant was
+// made.
+bool HasEnded(const std::string& uid, const Grant& grant, const Pods& pods, Time listed);
 void DropEndedGrants(Grants& grants, const Pods& pods, Time listed);
 
 // Believes the annotations of a pod that started without this agent's knowledge.

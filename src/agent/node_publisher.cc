@@ -2,6 +2,7 @@
 
 #include "agent/program.h"
 #include "base/threads.h"
+#include "kube/events.h"
 
 namespace gpuslice::agent {
 
@@ -92,8 +93,7 @@ Result<> NodePublisher::Write(const Publication& publication, const Json& object
                           .reason = "GPUsUnavailable",
                           .message = wanted.fault,
                           .component = kProgram};
-  const kube::Reply posted = client_.Do(kube::CreateEvent(event, 10s));
-  if (!posted && posted.error().status != 409) log::Warn("cannot post an event: " + posted.error().message);
+  if (const Result<> posted = kube::PostEvent(client_, event); !posted) log::Warn(posted.error());
   return {};
 }
 

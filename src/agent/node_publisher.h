@@ -49,7 +49,7 @@ class NodePublisher {
   log::RecurringProblem trouble_{"the node's cards are published"};
   kube::Client client_;
   kube::Watcher watcher_;
-  std::jthread thread_;
+  Thread thread_;
 };
 
 }  // namespace gpuslice::agent

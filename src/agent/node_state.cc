@@ -5,17 +5,19 @@
 namespace gpuslice::agent {
 
 kube::Subscriber NodeState::Subscriber() {
-  const auto replace = [this](std::vector<NodePod> list, kube::Revision, Time listed) {
+  const auto replace = [this](std::vector<NodePod> list, kube::Revision revision, Time listed) {
     Change([&] {
-      state_.pods = ByUid(std::move(list));
+      state_.pods = ByUid(std::move(list), state_.pods, revision_);
+      revision_ = revision;
       DropEndedGrants(state_.grants, state_.pods, listed);
       for (const auto& [uid, seen] : state_.pods) AdoptIfStarted(state_.grants, seen, node_, Clock::now());
     });
     knows_pods_ = true;
   };
-  const auto put = [this](const NodePod& seen, kube::Revision) {
+  const auto put = [this](const NodePod& seen, kube::Revision revision) {
     Change([&] {
-      if (state_.pods.insert_or_assign(seen.pod.uid, seen).second) {
+      revision_ = revision;
+      if (state_.pods.insert_or_assign(seen.pod.uid, WithFirstSight(seen, state_.pods, revision)).second) {
         log::Debug("the watch shows " + FullName(seen.pod));
       }
       if (seen.pod.phase == Phase::kFinished) state_.grants.erase(seen.pod.uid);
@@ -59,6 +61,23 @@ std::uint64_t NodeState::Generation() const {
   return generation_;
 }
 
+bool NodeState::HasStrayGrants(Time made_before) const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(state_.grants, [&](const auto& entry) {
+    return HasEnded(entry.first, entry.second, state_.pods, made_before);
+  });
+}
+
+NodeState::Snapshot NodeState::WithList(std::vector<NodePod> list, Time asked) {
+  Snapshot known;
+  Change([&] {
+    known.pods = ByUid(std::move(list), state_.pods, revision_);
+    DropEndedGrants(state_.grants, known.pods, asked);
+    known.grants = state_.grants;
+  });
+  return known;
+}
+
 void NodeState::ChangeGrants(const std::function<void(Grants&)>& change) {
   Change([&] { change(state_.grants); });
 }
@@ -69,11 +88,11 @@ void NodeState::Change(const std::function<void()>& change) {
   ++generation_;
 }
 
-Pods ByUid(std::vector<NodePod> list) {
+Pods ByUid(std::vector<NodePod> list, const Pods& known, kube::Revision version) {
   Pods pods;
   for (NodePod& seen : list) {
     const std::string uid = seen.pod.uid;
-    pods[uid] = std::move(seen);
+    pods[uid] = WithFirstSight(std::move(seen), known, version);
   }
   return pods;
 }

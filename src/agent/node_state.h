@@ -37,6 +37,12 @@ class NodeState {
   // Grows with every change.
   [[nodiscard]] std::uint64_t Generation() const;
 
+  // Whether some grant from before that time is of a pod that the watch does not show running or waiting.
+  [[nodiscard]] bool HasStrayGrants(Time made_before) const;
+  // What is known if `list`, which was asked for at that time, is believed before the watch. It ends grants
+  // for good.
+  Snapshot WithList(std::vector<NodePod> list, Time asked);
+
   void ChangeGrants(const std::function<void(Grants&)>& change);
 
  private:
@@ -45,12 +51,13 @@ class NodeState {
   const Node node_;
   mutable std::mutex mutex_;
   Snapshot state_;
+  kube::Revision revision_ = 0;  // The watch has shown every pod that came by then.
   std::vector<Card> cards_now_;
   UsedMemory used_;
   std::atomic<bool> knows_pods_ = false;
   std::uint64_t generation_ = 0;
 };
 
-Pods ByUid(std::vector<NodePod> list);
+Pods ByUid(std::vector<NodePod> list, const Pods& known = {}, kube::Revision version = 0);
 
 }  // namespace gpuslice::agent

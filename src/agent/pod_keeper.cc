@@ -5,6 +5,8 @@
 #include "agent/program.h"
 #include "base/text.h"
 #include "dialect/pod.h"
+#include "dialect/records.h"
+#include "kube/events.h"
 
 namespace gpuslice::agent {
 namespace {
@@ -34,9 +36,8 @@ std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
     if (pod.phase != Phase::kStarted) return events;
     add(true, "GPUUnknown",
         "This pod runs with no known card, so its share is booked on every card of the node: " +
-            (pod.request.flaw.empty()
-                 ? "it started without gpuslice-agent, or its card is gone; create it again"
-                 : pod.request.flaw));
+            FirstOf({pod.request.flaw, pod.record_is_newer ? WhyAdrift(pod) + "; " + kRemedyForNewer : "",
+                     "it started without gpuslice-agent, or its card is gone; create it again"}));
     return events;
   }
   std::vector<std::string> warnings = pod.request.warnings;
@@ -110,7 +111,7 @@ Result<> PodKeeper::Keep(const NodePod& seen, const Grants& grants, Written& wri
   }
   for (const kube::Event& event : EventsFor(pod, grant, located, allows_opt_out_)) {
     if (written.event_reasons.contains(event.reason)) continue;
-    if (auto posted = Write(kube::CreateEvent(event, kTimeout)); !posted) return posted;
+    if (auto posted = kube::PostEvent(client_, event); !posted) return posted;
     written.event_reasons.insert(event.reason);
     log::Info(FullName(pod) + ": " + event.message);
   }
@@ -120,17 +121,12 @@ Result<> PodKeeper::Keep(const NodePod& seen, const Grants& grants, Written& wri
 Result<> PodKeeper::Annotate(const NodePod& seen, TextMap wanted, Written& written) {
   if (written.patched_version == seen.version || std::ranges::includes(seen.annotations, wanted)) return {};
   StampAnnotations(wanted, UnixNanoseconds());
-  return Write(kube::AnnotatePod(kube::RefTo(seen.pod), ToJson(wanted), kTimeout)).transform([&] {
-    written.patched_version = seen.version;
-    volcano_.Settled(seen.pod);
-  });
-}
-
-Result<> PodKeeper::Write(kube::Call call) {
-  const kube::Reply reply = client_.Do(std::move(call));
-  // The pod is gone, or the event was posted before a restart.
-  if (reply || reply.error().status == 404 || reply.error().status == 409) return {};
-  return std::unexpected(reply.error().message);
+  const kube::Reply reply = client_.Do(kube::AnnotatePod(kube::RefTo(seen.pod), ToJson(wanted), kTimeout));
+  const bool is_gone = !reply && (reply.error().status == 404 || reply.error().status == 409);
+  if (!reply && !is_gone) return std::unexpected(reply.error().message);
+  written.patched_version = seen.version;
+  volcano_.Settled(seen.pod);
+  return {};
 }
 
 }  // namespace gpuslice::agent

@@ -25,7 +25,6 @@ class PodKeeper {
 
   Result<> Keep(const NodePod& seen, const Grants& grants, Written& written);
   Result<> Annotate(const NodePod& seen, TextMap wanted, Written& written);
-  Result<> Write(kube::Call call);
 
   const NodeState& state_;
   kube::Client& client_;

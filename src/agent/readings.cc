@@ -58,7 +58,7 @@ void AddPodMetrics(const Pod& pod, const Readings& readings, http::Metrics& metr
           labels.end(),
           {{"namespace", pod.space}, {"pod", pod.name}, {"uid", pod.uid}, {"container", container.name}});
       metrics.Gauge("gpuslice_container_share_bytes", "The container's share of the card.", labels,
-                    Sample(Resolve(container.memory, card.size, located->units.value_or(node.units))));
+                    Sample(ShareOf(container, card, *located, node)));
       const auto use = std::ranges::find_if(readings.containers, [&](const ContainerUse& each) {
         return each.IsOf(pod.uid, container.name, card.id);
       });

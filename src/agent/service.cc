@@ -2,7 +2,6 @@
 
 #include <format>
 
-#include "agent/program.h"
 #include "agent/socket_file.h"
 #include "base/threads.h"
 #include "dialect/gpushare.h"
@@ -19,11 +18,8 @@ Service::Service(const Settings& settings, const std::shared_ptr<kube::Login>& l
       state_(state),
       client_(login),
       warden_(settings.confinement, login, state_, publisher, client_),
-      allocator_(state_, client_, settings.pod_resources_socket,
-                 std::chrono::seconds(settings.allocate_seconds),
+      admission_(settings, login, client_, publisher, state, offers.listed,
                  std::bind_front(&Service::DeliveryFor, this)),
-      volcano_(state_.node(), publisher, client_),
-      keeper_(state_, client_, volcano_, settings.confinement.allows_opt_out),
       cards_(settings, state, publisher, client_) {
   for (Offer& offer : offers.listed) {
     if (const auto part = std::ranges::find(oversized_, offer.resource, &Oversized::resource);
@@ -33,18 +29,11 @@ Service::Service(const Settings& settings, const std::shared_ptr<kube::Login>& l
                       "until no pod here asks for it; drain the node to offer it all",
                       offer.ids.size(), part->amount, offer.resource));
     }
-    const auto recover = [this, resource = offer.resource] { Recover(resource); };
-    recover();  // Before the watch starts, or the keeper would take running pods' annotations at their word.
-    plugins_.emplace_back(
-        settings.device_plugin_folder, std::move(offer),
-        DevicePlugin::Handlers{.allocate = std::bind_front(&Allocator::Allocate, &allocator_),
-                               .before_registering = recover});
+    DevicePlugin::Handlers handlers = admission_.HandlersFor(offer.resource);
+    plugins_.emplace_back(settings.device_plugin_folder, std::move(offer), std::move(handlers));
   }
-  watcher_.emplace(login, kube::PodsOnNode(state.node().name), kWatchLength, state_.Subscriber());
-  keeper_thread_ = Repeat(100ms, [this] {
-    keeper_.Tick();
-    volcano_.Tick();
-    if (WhyPodsAreNotKnown().empty()) warden_.Tick();
+  warden_thread_ = Repeat(100ms, [this] {
+    if (state_.KnowsPods()) warden_.Tick();
   });
   cards_thread_ = Repeat(0ms, [this] { cards_.Tick(); });
 }
@@ -57,11 +46,7 @@ Service::~Service() {
 }
 
 Result<> Service::Tend() {
-  const bool has_moved = MoveOversized();
-  if (const Node now = state_.NodeNow(); has_moved || now.cards != published_cards_) {
-    published_cards_ = now.cards;
-    publisher_.Publish(PublicationOf(now, settings_.sharers_per_card, oversized_));
-  }
+  if (MoveOversized() || state_.NodeNow().cards != published_cards_) Publish();
   std::string problem;
   if (const auto awaited = std::ranges::find(oversized_, Oversized::Step::kAwaitingKubelet, &Oversized::step);
       awaited != oversized_.end()) {
@@ -74,16 +59,33 @@ Result<> Service::Tend() {
               ", by which the agent finds the pod that it serves; mount the kubelet's pod-resources folder, "
               "or set --pod-resources-socket";
   }
+  bool is_registered = true;
   for (DevicePlugin& plugin : plugins_) {
-    if (const Result<> tended = plugin.Tend(); !tended) problem = tended.error();
+    if (const Result<> tended = plugin.Tend(); !tended) {
+      problem = tended.error();
+      is_registered = false;
+    }
   }
+  if (is_registered && std::exchange(is_away_, false)) Publish();
   if (!problem.empty()) {
     trouble_.Report(problem);
     return std::unexpected(problem);
   }
   trouble_.Clear();
-  problem = WhyPodsAreNotKnown();
+  problem = admission_.WhyPodsAreNotKnown();
   return problem.empty() ? Result<>() : std::unexpected(problem);
+}
+
+void Service::SayAway() {
+  is_away_ = true;
+  Publish();
+}
+
+void Service::Publish() {
+  Node now = state_.NodeNow();
+  now.agent_is_away = is_away_;
+  published_cards_ = now.cards;
+  publisher_.Publish(PublicationOf(std::move(now), settings_.sharers_per_card, oversized_));
 }
 
 Result<Delivery> Service::DeliveryFor(const Pod& pod, const ContainerRequest& container,
@@ -95,19 +97,6 @@ Result<Delivery> Service::DeliveryFor(const Pod& pod, const ContainerRequest& co
   }
   return warden_.Admit(pod, container, located, delivery).transform([&] { return std::move(delivery); });
 }
-
-void Service::Recover(const std::string& resource) {
-  const auto checkpoint = ReadCheckpoint(settings_.device_plugin_folder);
-  if (!checkpoint) {
-    log::Debug("going by the pods' annotations alone: " + checkpoint.error());
-    return;
-  }
-  state_.ChangeGrants([&](Grants& grants) {
-    RecoverGrants(grants, checkpoint->replies, resource, state_.node(), Clock::now());
-  });
-}
-
-std::string Service::WhyPodsAreNotKnown() const { return watcher_ ? watcher_->WhyNotLoaded() : "starting"; }
 
 bool Service::MoveOversized() {
   if (oversized_.empty() || Clock::now() < next_move_) return false;
@@ -124,7 +113,7 @@ bool Service::MoveOversized() {
 }
 
 bool Service::IsInUse(const std::string& resource) const {
-  return !WhyPodsAreNotKnown().empty() || std::ranges::any_of(state_.Take().pods, [&](const auto& entry) {
+  return !state_.KnowsPods() || std::ranges::any_of(state_.Take().pods, [&](const auto& entry) {
     return HoldsBooking(entry.second.pod) && DevicesOf(entry.second.pod.request).contains(resource);
   });
 }

@@ -2,10 +2,8 @@
 
 #include <list>
 
-#include "agent/allocator.h"
+#include "agent/admission.h"
 #include "agent/card_watch.h"
-#include "agent/pod_keeper.h"
-#include "agent/settings.h"
 #include "agent/warden.h"
 
 namespace gpuslice::agent {
@@ -24,11 +22,13 @@ class Service {
   // Keeps the plugins registered. Call it often. It fails while a pod could not be served.
   Result<> Tend();
 
+  // Has the scheduler send no more pods. The next agent takes that back once it is registered, as Tend does.
+  void SayAway();
+
  private:
+  void Publish();
   [[nodiscard]] Result<Delivery> DeliveryFor(const Pod& pod, const ContainerRequest& container,
                                              const Placement& located) const;
-  void Recover(const std::string& resource);
-  [[nodiscard]] std::string WhyPodsAreNotKnown() const;
   // Takes each oversized resource a step towards the node's status, where the kubelet allows it by now.
   // It returns whether any may have moved.
   bool MoveOversized();
@@ -40,17 +40,15 @@ class Service {
   std::vector<Oversized> oversized_;
   Time next_move_;
   NodeState& state_;
+  bool is_away_ = state_.node().agent_is_away;
   kube::Client client_;
   Warden warden_;
-  Allocator allocator_;
-  VolcanoPeer volcano_;
-  PodKeeper keeper_;
+  Admission admission_;
   CardWatch cards_;
   std::vector<Card> published_cards_;
   std::list<DevicePlugin> plugins_;
-  std::optional<kube::Watcher> watcher_;
-  std::jthread keeper_thread_;
-  std::jthread cards_thread_;
+  Thread warden_thread_;
+  Thread cards_thread_;
   log::RecurringProblem trouble_{"the kubelet has every resource again"};
 };
 

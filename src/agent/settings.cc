@@ -119,7 +119,7 @@ Result<> CompleteCards(const Typed& typed, Settings& settings) {
   if (!excluded) return std::unexpected("--exclude-cards " + excluded.error());
   settings.choices.excluded = std::move(*excluded);
   settings.choices.reserve = settings.discovery.reserve;
-  for (const std::string& entry : SplitList(typed.ignored_xids)) {
+  for (const std::string& entry : SplitWords(typed.ignored_xids)) {
     const std::int64_t xid = ParseInteger(entry).value_or(-1);
     if (xid < 0)
       return std::unexpected("--ignore-xids takes a list of numbers, such as 94,119, not \"" + entry + "\"");

@@ -7,6 +7,7 @@
 #include "agent/socket_file.h"
 #include "base/text.h"
 #include "dialect/options.h"
+#include "kube/events.h"
 
 namespace gpuslice::agent {
 namespace {
@@ -51,22 +52,14 @@ bool Warden::KnowsNamespaces() const { return namespaces_.WhyNotLoadedIfAllowed(
 
 kube::Subscriber Warden::NamespaceSubscriber() {
   using Labelled = std::pair<std::string, std::string>;
-  return kube::Subscribe<Labelled>(
+  return kube::SubscribeToAll<Labelled>(
       [](const Json& space) {
         return Labelled(TextAt(space, "metadata", "name"),
                         TextAt(space, "metadata", "labels", kMemoryLimitKey));
       },
-      [this](const std::vector<Labelled>& spaces, kube::Revision, Time) {
+      [this](const std::vector<Labelled>& spaces) {
         const std::scoped_lock lock(mutex_);
         modes_by_namespace_ = {spaces.begin(), spaces.end()};
-      },
-      [this](const Labelled& space, kube::Revision) {
-        const std::scoped_lock lock(mutex_);
-        modes_by_namespace_[space.first] = space.second;
-      },
-      [this](const Labelled& space, kube::Revision) {
-        const std::scoped_lock lock(mutex_);
-        modes_by_namespace_.erase(space.first);
       });
 }
 
@@ -114,9 +107,8 @@ void Warden::Report(const Pod& pod, const CardUsage& card, const std::string& re
   if (IdentifyFile(marker)) return;
   const kube::Event event{
       .kind = "Pod", .object = kube::RefTo(pod), .reason = reason, .message = message, .component = kProgram};
-  const kube::Reply reply = client_.Do(kube::CreateEvent(event, 10s));
-  if (!reply && reply.error().status != 409) {
-    trouble_.Report("cannot post an event: " + reply.error().message);
+  if (const Result<> posted = kube::PostEvent(client_, event); !posted) {
+    trouble_.Report(posted.error());
     return;
   }
   trouble_.Clear();

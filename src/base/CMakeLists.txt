@@ -3,3 +3,4 @@ gpuslice_folder(USES Boost::json Threads::Threads
                         CLI11::CLI11)
 set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS GPUSLICE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(flags.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # CLI11 is slow to compile.
+set_source_files_properties(runtime.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # tests/simulation replaces it.

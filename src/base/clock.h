@@ -4,12 +4,15 @@
 
 namespace gpuslice {
 
-using Clock = std::chrono::steady_clock;
-using Time = Clock::time_point;
+using Time = std::chrono::steady_clock::time_point;
 using Duration = std::chrono::milliseconds;
 
-inline std::int64_t UnixNanoseconds() {
-  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
+// The steady clock, behind a call that runtime.cc defines.
+struct Clock {
+  using duration = Time::duration;
+  static Time now();
+};
+
+std::int64_t UnixNanoseconds();
 
 }  // namespace gpuslice

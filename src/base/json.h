@@ -22,6 +22,10 @@ using JsonArray = boost::json::array;
 // of it goes, so copy strings out of it rather than keep values.
 Result<Json> ParseJson(std::string_view text);
 
+// The same for a request's body. A value costs many times its text, so it also refuses more than 16 million,
+// as counted by commas and brackets.
+Result<Json> ParseRequestJson(std::string_view text);
+
 // JSON text without the items of the lists in the object under `key`, so that parsing it does not build them.
 // It takes the first such key, and only as Go writes it, with no spaces.
 std::string WithListsEmptied(std::string text, std::string_view key);

@@ -109,6 +109,10 @@ std::vector<std::string> SplitList(std::string_view text) {
   return Split(list, ',');
 }
 
+std::vector<std::string> SplitWords(std::string_view text) {
+  return SplitList(absl::StrReplaceAll(text, {{" ", ","}, {"\t", ","}}));
+}
+
 std::string Join(const std::vector<std::string>& pieces, std::string_view separator) {
   return absl::StrJoin(pieces, separator);
 }

@@ -43,6 +43,8 @@ std::vector<std::string> Split(std::string_view text, char separator);
 
 // As Split, for a list that people type: commas, semicolons and line ends all separate.
 std::vector<std::string> SplitList(std::string_view text);
+// The same where no entry can hold a space, so spaces separate too.
+std::vector<std::string> SplitWords(std::string_view text);
 
 std::string Join(const std::vector<std::string>& pieces, std::string_view separator);
 

@@ -23,6 +23,10 @@ TEST(Text, UrlEncodeKeepsANameInsideItsSegment) {
   EXPECT_EQ(UrlEncode("../a b?c=ö"), "..%2Fa%20b%3Fc%3D%C3%B6");
 }
 
+TEST(Text, SplitWordsTakesEverySeparatorThatPeopleType) {
+  EXPECT_THAT(SplitWords("0, 1;2 3\t4\r\n5,"), testing::ElementsAre("0", "1", "2", "3", "4", "5"));
+}
+
 TEST(Text, SplitDropsBlanksAndAByteOrderMark) {
   EXPECT_THAT(Split("\xEF\xBB\xBF"
                     "a: b ::c\r\n",

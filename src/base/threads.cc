@@ -1,8 +1,6 @@
 #include "base/threads.h"
 
-#include <condition_variable>
 #include <csignal>
-#include <mutex>
 
 namespace gpuslice {
 namespace {
@@ -17,15 +15,8 @@ sigset_t ShutdownSignals() {
 
 }  // namespace
 
-bool Sleep(const std::stop_token& stop, Duration duration) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_for(lock, stop, duration, [] { return false; });
-  return !stop.stop_requested();
-}
-
-std::jthread Repeat(Duration pause, std::function<void()> step) {
-  return std::jthread([pause, step = std::move(step)](const std::stop_token& stop) {
+Thread Repeat(Duration pause, std::function<void()> step) {
+  return Thread([pause, step = std::move(step)](const std::stop_token& stop) {
     step();
     while (Sleep(stop, pause)) step();
   });

@@ -31,7 +31,7 @@ Json CordonPatch(const Json& node, const std::vector<Card>& cards, bool closes) 
   for (const std::string key : kCordonAnnotations) {
     const bool is_ours = key == kCordonAnnotations.front();
     if (closes && !is_ours) continue;
-    std::vector<std::string> entries = CardEntriesIn(AnnotationOf(node, key).value_or(""));
+    std::vector<std::string> entries = SplitWords(AnnotationOf(node, key).value_or(""));
     for (const Card& card : cards) {
       std::erase_if(entries, [&](const std::string& entry) { return NamesCard(entry, card); });
       if (closes) entries.push_back(card.id);
@@ -58,7 +58,7 @@ Result<std::vector<Card>> SetCordons(kube::Client& client, const std::string& na
 }
 
 int Change(const ClusterChoice& cluster, const CordonOptions& options, const std::string& verb) {
-  const std::vector<std::string> entries = CardEntriesIn(Join(options.cards, ","));
+  const std::vector<std::string> entries = SplitWords(Join(options.cards, ","));
   if (entries.empty()) {
     return RefuseSettings("kubectl gpuslice " + verb,
                           std::format("give a node and a card's index or UUID, as in {} gpu-1 0", verb));

@@ -6,6 +6,7 @@
 #include "diagnose/own_objects.h"
 #include "diagnose/waiting.h"
 #include "dialect/pod.h"
+#include "dialect/records.h"
 #include "report/use.h"
 
 namespace gpuslice::diagnose {
@@ -39,7 +40,7 @@ std::vector<Holding> HoldingsOf(const Pod& pod, const Node& node, const Placemen
           uses, [&](const ContainerUse& each) { return each.IsOf(pod.uid, container.name, card.id); });
       holdings.push_back({.container = container.name,
                           .card = card,
-                          .share = Resolve(container.memory, card.size, located.units.value_or(node.units)),
+                          .share = ShareOf(container, card, located, node),
                           .compute = container.compute,
                           .use = use != uses.end() ? std::optional(*use) : std::nullopt});
     }
@@ -100,7 +101,7 @@ report::Cause StateOf(const Survey& survey, const Json& object, const Pod& pod, 
     return Because(
         "CardUnknown",
         std::format("it runs on {} with no known card, so its share is booked on every card there", pod.node),
-        "create the pod again");
+        pod.record_is_newer ? WhyAdrift(pod) + "; " + kRemedyForNewer : "create the pod again");
   }
   const std::string holds = card_is_unknown ? "" : WhatItHolds(pod, survey.ledger.FindNode(pod.node));
   if (phase == "Running" && trouble.empty())

@@ -136,9 +136,7 @@ Check SendCanary(const Clinic& clinic, const std::string& image, Duration patien
   for (const Time deadline = Clock::now() + patience;
        pod && !IsSettled(clinic.survey, *pod) && Clock::now() < deadline && !is_interrupted;) {
     is_interrupted = WaitForShutdown(200ms);
-    pod = client.Do(kube::GetPod(ref, 10s))
-              .transform_error([](const kube::Failure& failure) { return failure.message; })
-              .and_then(ParseJson);
+    pod = kube::DocumentIn(client.Do(kube::GetPod(ref, 10s)));
   }
   const std::string title = std::format("pod {}/{}", ref.space, ref.name);
   if (is_interrupted) {

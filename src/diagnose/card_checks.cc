@@ -4,6 +4,7 @@
 #include "diagnose/checks.h"
 #include "dialect/gpushare.h"
 #include "dialect/pod.h"
+#include "dialect/records.h"
 
 namespace gpuslice::diagnose {
 namespace {
@@ -50,6 +51,19 @@ std::string ReopenCommand(const Node& node, const Card& card) {
                       : "check it with nvidia-smi; it returns by itself once it has no fault";
 }
 
+void CheckCondition(const Node& node, const Card& card, Check& check) {
+  if (!TakesPods(card)) {
+    check.Warn(std::format("card {} of {}", card.index, TitleOf(node)),
+               (card.healthy ? "it is closed" : report::RemarksOn(card).front()) + ", and takes no new pods",
+               ReopenCommand(node, card));
+  }
+  if (card.foreign > Bytes()) {
+    check.Warn(std::format("card {} of {}", card.index, TitleOf(node)), report::RemarksOn(card).back(),
+               card.withheld > Bytes() ? "find them with nvidia-smi on the node"
+                                       : "end them, or start the agent with --subtract-foreign-memory");
+  }
+}
+
 }  // namespace
 
 Check CheckCards(const Clinic& clinic) {
@@ -59,23 +73,13 @@ Check CheckCards(const Clinic& clinic) {
     for (std::size_t i = 0; i < node.cards.size(); ++i) {
       const Card& card = node.cards[i];
       if (account->room.booked[i].memory > card.size) CheckOverbooked(clinic, *account, i, check);
-      if (!TakesPods(card)) {
-        check.Warn(
-            std::format("card {} of {}", card.index, TitleOf(node)),
-            (card.healthy ? "it is closed" : report::RemarksOn(card).front()) + ", and takes no new pods",
-            ReopenCommand(node, card));
-      }
-      if (card.foreign > Bytes()) {
-        check.Warn(std::format("card {} of {}", card.index, TitleOf(node)), report::RemarksOn(card).back(),
-                   card.withheld > Bytes() ? "find them with nvidia-smi on the node"
-                                           : "end them, or start the agent with --subtract-foreign-memory");
-      }
+      CheckCondition(node, card, check);
     }
   }
   ForEachGpuPod(clinic.survey, [&](const Pod& pod, const Node& node) {
     if (pod.phase == Phase::kStarted && !Locate(pod, node)) {
-      check.Warn("pod " + FullName(pod),
-                 "its card is not known, so it is booked on every card of " + node.name, DeleteCommand(pod));
+      check.Warn("pod " + FullName(pod), WhyAdrift(pod) + ", so it is booked on every card of " + node.name,
+                 pod.record_is_newer ? kRemedyForNewer : DeleteCommand(pod));
     }
   });
   return check;

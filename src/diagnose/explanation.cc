@@ -37,7 +37,7 @@ Explanation ExplainPod(const Survey& survey, Reader& reader, const Json& pod) {
   if (!applicant.pod.node.empty() || applicant.pod.phase == Phase::kFinished)
     return ExplainBound(survey, reader, pod);
   Explanation explanation = ExplainWaiting(survey, applicant, SweepNodes(survey, applicant));
-  if (applicant.pod.priority != 0) {
+  if (applicant.pod.priority != 0 || survey.ledger.HasPodBelow(0)) {
     const TextMap events = EventsOf(reader, applicant.pod);
     for (const char* reason : {"GPUPreempting", "GPUWouldPreempt", "GPUPreemptionBlocked"}) {
       if (events.contains(reason)) explanation.notes.push_back(events.at(reason));

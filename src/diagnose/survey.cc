@@ -10,6 +10,7 @@
 #include "dialect/node.h"
 #include "dialect/pod.h"
 #include "dialect/quota.h"
+#include "model/high_water.h"
 
 namespace gpuslice::diagnose {
 namespace {
@@ -25,17 +26,15 @@ Counts ExtendedIn(const Json& resources) {
 }
 
 Counts ExtendedRequestOf(const Json& spec) {
-  Counts running;
-  Counts peak;
+  std::map<std::string, HighWater<std::int64_t>> peaks;
   for (const char* list : {"initContainers", "containers"}) {
     for (const Json& container : ItemsOf(At(spec, list))) {
       for (const auto& [name, amount] : ExtendedIn(At(container, "resources", "limits"))) {
-        peak[name] = std::max(peak[name], running[name] + amount);
-        if (std::string_view(list) == "containers" || IsSidecar(container)) running[name] += amount;
+        peaks[name].Add(amount, std::string_view(list) == "containers" || IsSidecar(container));
       }
     }
   }
-  return peak;
+  return MarksOf(peaks);
 }
 
 // Our own image can run under gpushare's names, so only the image tells.

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "diagnose/canary.h"
 #include "diagnose/checks.h"
+#include "dialect/pod.h"
 #include "http/openssl.h"
 
 namespace gpuslice::diagnose {
@@ -76,8 +77,8 @@ void TryWebhook(const Clinic& clinic, const Json& configuration, Check& check) {
                is_distrusted ? RenewCommand(configuration) : otherwise);
   } else if (error.contains("cannot create resource")) {
     clinic.reader.NoteMissingRight("create pods in namespace " + clinic.home, "the webhook is not tried");
-  } else if (reply && !At(ParseJson(*reply).value_or(nullptr), "metadata", "labels", "gpuslice.io/gpu-pod")
-                           .is_null()) {
+  } else if (reply &&
+             !At(ParseJson(*reply).value_or(nullptr), "metadata", "labels", kGpuPodLabel).is_null()) {
     check.summary = "it prepares a trial pod";
   }
 }

@@ -11,8 +11,6 @@ namespace gpuslice {
 // On a node. The first is ours.
 inline constexpr std::array kCordonAnnotations = {"gpuslice.io/cordoned-cards", hami::kCordon};
 
-std::vector<std::string> CardEntriesIn(std::string_view list);
-
 bool NamesCard(const std::string& entry, const Card& card);
 
 // Closes the listed cards to new pods.

@@ -11,8 +11,6 @@ namespace {
 // Written by Alibaba's hosted scheduler: {"<position in spec.containers>": {"<card>": amount}}.
 constexpr std::string_view kAllocation = "scheduler.framework.gpushare.allocation";
 
-constexpr std::int64_t kMostCards = 256;
-
 // What is not a number names no card, so the pod is booked cautiously.
 std::string CardId(std::string_view index) { return MinorId(ParseInteger(Trim(index)).value_or(-1)); }
 
@@ -64,7 +62,7 @@ void ReadCards(const Json& capacity, Node& node) {
   const std::int64_t count = QuantityAt(capacity, kCount).value_or(0);
   const std::int64_t total = QuantityAt(capacity, kMemory).value_or(0);
   if (total == 0) return;
-  if (count == 0 || count > kMostCards) {
+  if (count == 0 || count > Node::kMostCards) {
     node.fault = std::format("it has {} but no usable {}; restart its device plugin", kMemory, kCount);
     return;
   }
@@ -113,13 +111,11 @@ std::optional<Withdrawal> ReadWithdrawal(const Json& config_map) {
   const std::string name = TextAt(config_map, "metadata", "name");
   if (!name.starts_with(kNamePrefix)) return std::nullopt;
   Withdrawal withdrawal{.node = name.substr(kNamePrefix.size())};
-  for (const std::string& entry : SplitList(TextAt(config_map, "data", "gpus"))) {
-    for (const std::string& index : Split(entry, ' ')) {
-      if (ParseInteger(index)) {
-        withdrawal.cards.push_back(CardId(index));
-      } else {
-        withdrawal.unread = index;
-      }
+  for (const std::string& index : SplitWords(TextAt(config_map, "data", "gpus"))) {
+    if (ParseInteger(index)) {
+      withdrawal.cards.push_back(CardId(index));
+    } else {
+      withdrawal.unread = index;
     }
   }
   return withdrawal;

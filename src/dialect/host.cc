@@ -1,6 +1,7 @@
 #include "dialect/host.h"
 
 #include "dialect/fields.h"
+#include "model/high_water.h"
 #include "model/quantity.h"
 
 namespace gpuslice {
@@ -21,18 +22,14 @@ Host Overlaid(Host host, const Json& resources) {
 Host HostIn(const Json& resources) { return Overlaid({}, resources); }
 
 Host HostRequestOf(const Json& spec) {
-  Host running;
-  Host peak;
+  HighWater<Host> peak;
   const auto start = [&](const Json& container, bool keeps_running) {
     const Json& resources = At(container, "resources");
-    const Host with_this = running + Overlaid(HostIn(At(resources, "limits")), At(resources, "requests"));
-    peak = {.millicores = std::max(peak.millicores, with_this.millicores),
-            .memory = std::max(peak.memory, with_this.memory)};
-    if (keeps_running) running = with_this;
+    peak.Add(Overlaid(HostIn(At(resources, "limits")), At(resources, "requests")), keeps_running);
   };
   for (const Json& container : ItemsOf(At(spec, "initContainers"))) start(container, IsSidecar(container));
   for (const Json& container : ItemsOf(At(spec, "containers"))) start(container, true);
-  return Overlaid(peak, At(spec, "resources", "requests")) + HostIn(At(spec, "overhead"));
+  return Overlaid(peak.mark(), At(spec, "resources", "requests")) + HostIn(At(spec, "overhead"));
 }
 
 }  // namespace gpuslice

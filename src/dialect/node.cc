@@ -78,7 +78,7 @@ Node ReadNode(const Json& node) {
   read.cordoned = IsCordoned(node);
   for (const DeviceResource& resource : DeviceResourcesOf(read)) {
     const std::int64_t amount = QuantityAt(allocatable, resource.name).value_or(0);
-    if (amount > 0) read.offered[resource.name] = amount;
+    if (amount > 0 && !read.agent_is_away) read.offered[resource.name] = amount;
   }
   read.has_nvidia_plugin = !read.spellings.contains(Spelling::kHami) &&
                            QuantityAt(allocatable, hami::kCards) > 0 && !AnnotationOf(node, hami::kRegister);

@@ -49,6 +49,10 @@ void ReadContainer(const Json& container, Role role, std::size_t slot, Request& 
     reading.flaw = std::format(R"(would start with no card; add the line "{}: 1" to its resources.limits)",
                                CountResourceOf(added.spelling));
   }
+  if (std::cmp_greater(added.cards, Node::kMostCards) && !added.plain_nvidia && reading.flaw.empty()) {
+    reading.flaw =
+        std::format("asks for {} cards, and the limit is {}; ask for fewer", added.cards, Node::kMostCards);
+  }
   added.sees_share_as_total = added.spelling != Spelling::kGpushare && added.spelling != Spelling::kVolcano;
   for (const Json& variable : ItemsOf(At(container, "env"))) {
     const std::string_view name = TextOf(At(variable, "name"));
@@ -123,6 +127,7 @@ Pod ReadPod(const Json& pod) {
   if (!AsksForGpu(read)) return read;
   if (const auto record = AnnotationOf(pod, kPlacementAnnotation)) {
     read.record = ReadPlacementRecord(*record, read.uid);
+    read.record_is_newer = read.record && read.record->cards.empty() && IsNewerRecord(*record);
   }
   ReadOptions(pod, read.request);
   Placement legacy;

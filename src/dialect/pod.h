@@ -6,6 +6,8 @@
 namespace gpuslice {
 
 inline constexpr const char* kVisibleDevices = "NVIDIA_VISIBLE_DEVICES";
+// By this a drain, such as the GPU Operator's before a driver upgrade, can find GPU pods of every spelling.
+inline constexpr const char* kGpuPodLabel = "gpuslice.io/gpu-pod";
 
 // Takes any JSON. Amounts come from the spec, which cannot be edited, and never from an annotation.
 Pod ReadPod(const Json& pod);

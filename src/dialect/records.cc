@@ -67,6 +67,10 @@ Result<std::vector<Card>> ReadCards(const Json& record) {
   if (version > kVersion) return std::unexpected("was written by a newer gpuslice; upgrade this program");
   const auto damaged = std::unexpected("is damaged; restart gpuslice-agent on the node");
   if (version != kVersion || !At(record, "cards").is_array() || !ReadUnits(record)) return damaged;
+  if (std::ssize(ItemsOf(At(record, "cards"))) > Node::kMostCards) {
+    return std::unexpected(
+        std::format("lists more than the limit of {} cards; exclude some", Node::kMostCards));
+  }
   std::vector<Card> cards;
   std::set<std::string> ids;
   for (const Json& entry : ItemsOf(At(record, "cards"))) {
@@ -104,6 +108,7 @@ std::string WriteCardsRecord(const Node& node) {
   if (node.excluded_cards > 0) record["excludedCards"] = node.excluded_cards;
   if (!node.agent_version.empty())
     record["agent"] = {{"version", node.agent_version}, {"address", node.agent_address}};
+  if (node.agent_is_away) record["away"] = true;
   if (!node.fault.empty()) record["fault"] = node.fault;
   return ToText(record);
 }
@@ -119,6 +124,7 @@ void ReadCardsRecord(std::string_view text, Node& node) {
     return;
   }
   node.cards = std::move(*cards);
+  node.agent_is_away = At(record, "away") == true;
   node.excluded_cards = ReadCardNumber(At(record, "excludedCards")).value_or(0);
   node.units = ReadUnits(record).value_or(node.units);
   if (At(record, "spellings").is_array()) node.spellings.clear();
@@ -148,6 +154,14 @@ std::optional<Placement> ReadPlacementRecord(std::string_view text, const std::s
     for (const Json& id : ItemsOf(container.value())) ids.emplace_back(TextOf(id));
   }
   return placement;
+}
+
+bool IsNewerRecord(std::string_view text) {
+  return IntegerOf(At(ParseJson(text).value_or(nullptr), "version")) > kVersion;
+}
+
+std::string WhyAdrift(const Pod& pod) {
+  return pod.record_is_newer ? "its record was written by a newer gpuslice" : "its card is not known";
 }
 
 }  // namespace gpuslice

@@ -12,7 +12,7 @@ namespace gpuslice {
 
 inline constexpr const char* kCardsAnnotation = "gpuslice.io/cards";
 inline constexpr const char* kPlacementAnnotation = "gpuslice.io/placement";
-// Changing it makes kube-scheduler try a pod again. Nothing reads it.
+// Written only to change the pod, which makes kube-scheduler try it again. Nothing reads it.
 inline constexpr const char* kRetryAnnotation = "gpuslice.io/retry";
 
 std::string WriteCardsRecord(const Node& node);
@@ -24,5 +24,13 @@ std::string WritePlacementRecord(const std::string& uid, const Placement& placem
 
 // None if the record is another pod's, as in a copied manifest. One that cannot be read has no cards.
 std::optional<Placement> ReadPlacementRecord(std::string_view text, const std::string& uid);
+
+// Whether either kind of record has a format that only a later release can read.
+bool IsNewerRecord(std::string_view text);
+
+inline constexpr const char* kRemedyForNewer = "upgrade every gpuslice program to that release";
+
+// Why a running pod that cannot be located is booked on every card of its node.
+std::string WhyAdrift(const Pod& pod);
 
 }  // namespace gpuslice

@@ -123,15 +123,13 @@ std::string MissingCount(const ContainerRequest& container, const std::set<std::
 
 Result<Spellings> ParseSpellings(std::string_view list) {
   Spellings spellings = {Spelling::kGpuslice};
-  for (const std::string& entry : SplitList(list)) {
-    for (const std::string& name : Split(entry, ' ')) {
-      const auto spelling = ParseSpelling(Lowercase(name));
-      if (!spelling) {
-        return std::unexpected(std::format(
-            R"(--spellings takes a list of aliyun, volcano, volcano-vgpu and hami, not "{}")", name));
-      }
-      spellings.insert(*spelling);
+  for (const std::string& name : SplitWords(list)) {
+    const auto spelling = ParseSpelling(Lowercase(name));
+    if (!spelling) {
+      return std::unexpected(std::format(
+          R"(--spellings takes a list of aliyun, volcano, volcano-vgpu and hami, not "{}")", name));
     }
+    spellings.insert(*spelling);
   }
   return spellings;
 }

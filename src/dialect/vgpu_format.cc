@@ -42,7 +42,7 @@ std::string DeviceEntry(const ContainerRequest& container, const Placement& loca
                         Bytes unit) {
   std::string entry;
   for (const Card& card : CardsOf(located, container.name, node)) {
-    const Bytes memory = Resolve(container.memory, card.size, located.units.value_or(node.units));
+    const Bytes memory = ShareOf(container, card, located, node);
     entry += std::format("{},NVIDIA,{},{}:", card.id, memory.count() / unit.count(), container.compute);
   }
   return entry;

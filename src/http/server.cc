@@ -1,182 +1,38 @@
 #include "http/server.h"
 
-#include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/post.hpp>
-#include <boost/asio/ssl/stream.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/strand.hpp>
-#include <boost/asio/write.hpp>
-#include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/core/tcp_stream.hpp>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/read.hpp>
-#include <boost/beast/http/string_body.hpp>
-#include <boost/beast/http/write.hpp>
+#include <sys/resource.h>
 
-#include <atomic>
-#include <optional>
 #include <thread>
 #include <vector>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "http/connection.h"
 
 namespace gpuslice::http {
 namespace {
 
-namespace asio = boost::asio;
-namespace beast = boost::beast;
 using asio::ip::tcp;
-using TlsStream = asio::ssl::stream<beast::tcp_stream>;
-using ErrorCode = boost::system::error_code;
-using namespace std::chrono_literals;
 
-// Longer than the 90 s after which Go closes an idle connection: it does not retry a POST on one that we
-// closed.
-constexpr auto kIdleLimit = 180s;
-constexpr auto kTransferLimit = 60s;
-
-struct Shared {
-  Handler handler;
-  std::size_t body_limit = 0;
-  std::atomic<int> unanswered = 0;
-};
+// A process has up to three servers, and needs descriptors of its own.
+std::size_t ConnectionsThatFit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised{.rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max};
+  return (setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur) / 4;
+}
 
 // NOLINTBEGIN(misc-no-recursion): each step only queues the next.
-template <class Stream>
-class Connection : public std::enable_shared_from_this<Connection<Stream>> {
- public:
-  template <class... Arguments>
-  explicit Connection(Shared& shared, Arguments&&... arguments)
-      : stream_(std::forward<Arguments>(arguments)...), shared_(shared) {}
-
-  void Start() {
-    if constexpr (std::is_same_v<Stream, TlsStream>) {
-      Socket().expires_after(10s);
-      stream_.async_handshake(TlsStream::server, [self = this->shared_from_this()](ErrorCode error) {
-        if (error) {
-          log::Debug("a TLS handshake failed: " + error.message());
-        } else {
-          self->ReadHeader();
-        }
-      });
-    } else {
-      ReadHeader();
-    }
-  }
-
- private:
-  using Parser = beast::http::request_parser<beast::http::string_body>;
-
-  beast::tcp_stream& Socket() { return beast::get_lowest_layer(stream_); }
-
-  void ReadHeader() {
-    parser_ = std::make_unique<Parser>();
-    parser_->body_limit(shared_.body_limit);
-    parser_->header_limit(64 << 10);
-    Socket().expires_after(kIdleLimit);
-    beast::http::async_read_header(stream_, buffer_, *parser_, Then(&Connection::OnHeader));
-  }
-
-  // One handler type for every step keeps Beast's templates from being built again for each.
-  using Step = std::function<void(ErrorCode, std::size_t)>;
-  Step Then(void (Connection::*step)(ErrorCode)) {
-    return [self = this->shared_from_this(), step](ErrorCode error, std::size_t) { (*self.*step)(error); };
-  }
-
-  void OnHeader(ErrorCode error) {
-    Socket().expires_after(kTransferLimit);
-    if (error) {
-      OnRequest(error);
-    } else if (beast::iequals(parser_->get()[beast::http::field::expect], "100-continue")) {
-      static constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
-      asio::async_write(stream_, asio::buffer(kContinue), Then(&Connection::ReadBody));
-    } else {
-      ReadBody({});
-    }
-  }
-
-  void ReadBody(ErrorCode error) {
-    buffer_.reserve(64 << 10);  // Beast reads only as much at a time as the buffer already has room for.
-    if (!error) beast::http::async_read(stream_, buffer_, *parser_, Then(&Connection::OnRequest));
-  }
-
-  void OnRequest(ErrorCode error) {
-    const bool is_http_error = error.category() == make_error_code(beast::http::error::bad_method).category();
-    if (error == beast::http::error::end_of_stream || (error && !is_http_error)) return;
-    ++shared_.unanswered;
-    auto& message = parser_->get();
-    keep_alive_ = !error && message.keep_alive();
-    if (error && error != beast::http::error::body_limit) {
-      Write({.status = 400, .body = "this is not a valid HTTP request: " + error.message() + "\n"});
-      return;
-    }
-    const std::string_view target = message.target();
-    const std::string_view path = target.substr(0, target.find('?'));
-    Request request{.method = message.method_string(),
-                    .host = message[beast::http::field::host],
-                    .path = std::string(path),
-                    .query = std::string(target.substr(std::min(path.size() + 1, target.size()))),
-                    .body = std::move(message.body())};
-    if (error) {
-      request.body =
-          std::unexpected("larger than the limit of " + std::to_string(shared_.body_limit >> 20) + " MiB");
-    }
-    try {
-      shared_.handler(request, [self = this->shared_from_this()](Response response) {
-        asio::post(self->stream_.get_executor(),
-                   [self, reply = std::move(response)]() mutable { self->Write(std::move(reply)); });
-      });
-    } catch (const std::exception& failure) {
-      log::Error(request.path + " failed: " + failure.what());
-      Write({.status = 500, .body = std::string(failure.what()) + "\n"});
-    }
-  }
-
-  void Write(Response response) {
-    response_ = {};
-    response_.result(static_cast<unsigned>(response.status));
-    response_.set(beast::http::field::content_type, response.content_type);
-    response_.set("X-Content-Type-Options", "nosniff");
-    for (const auto& [name, value] : response.headers) response_.set(name, value);
-    response_.keep_alive(keep_alive_);
-    response_.content_length(response.body.size());
-    if (parser_->get().method() != beast::http::verb::head) response_.body() = std::move(response.body);
-    Socket().expires_after(kTransferLimit);
-    beast::http::async_write(stream_, response_, Then(&Connection::OnWritten));
-  }
-
-  void OnWritten(ErrorCode error) {
-    --shared_.unanswered;
-    response_ = {};
-    if (error) return;
-    if (keep_alive_) {
-      ReadHeader();
-      return;
-    }
-    // Closing with input unread would reset the connection, and the client might never see the reply.
-    Socket().expires_after(10s);
-    Discard(Socket().socket().shutdown(tcp::socket::shutdown_send, error));
-  }
-
-  void Discard(ErrorCode error) {
-    buffer_.clear();
-    if (!error) Socket().async_read_some(buffer_.prepare(64 << 10), Then(&Connection::Discard));
-  }
-
-  Stream stream_;
-  Shared& shared_;
-  beast::flat_buffer buffer_;
-  std::unique_ptr<Parser> parser_;
-  beast::http::response<beast::http::string_body> response_;
-  bool keep_alive_ = false;
-};
-
 class BeastServer final : public Server {
  public:
   // Throws what Asio throws.
   BeastServer(const Options& options, Handler handler)
-      : shared_{.handler = std::move(handler), .body_limit = options.body_limit},
+      : shared_{.handler = std::move(handler),
+                .body_limit = options.body_limit,
+                .seating = {std::min(options.most_connections, ConnectionsThatFit()),
+                            options.body_limit + (std::size_t{64} << 20)}},
         tls_(options.tls),
         acceptor_(asio::make_strand(context_),
                   tcp::endpoint(
@@ -215,9 +71,9 @@ class BeastServer final : public Server {
         log::Debug("cannot set TCP_NODELAY: " + error.message());
       }
       if (tls_ == nullptr) {
-        std::make_shared<Connection<beast::tcp_stream>>(shared_, std::move(socket))->Start();
+        StartOnItsStrand(std::make_shared<Connection<beast::tcp_stream>>(shared_, std::move(socket)));
       } else if (SSL* session = tls_->NewSession()) {
-        std::make_shared<Connection<TlsStream>>(shared_, std::move(socket), session)->Start();
+        StartOnItsStrand(std::make_shared<Connection<TlsStream>>(shared_, std::move(socket), session));
       }
       Accept();
     });

@@ -1,10 +1,6 @@
 #include "kube/api.h"
 
 #include <absl/strings/str_replace.h>
-#include <absl/time/clock.h>
-#include <absl/time/time.h>
-
-#include <format>
 
 #include "base/text.h"
 
@@ -77,6 +73,10 @@ std::expected<std::string, Failure> List(Client& client, const Collection& colle
   }
 }
 
+Result<Json> DocumentIn(const Reply& reply) {
+  return reply ? ParseJson(*reply) : std::unexpected(reply.error().message);
+}
+
 std::string SecretPath(const std::string& space, const std::string& name) {
   return NamespacePath(space) + "secrets/" + UrlEncode(name);
 }
@@ -84,6 +84,8 @@ std::string SecretPath(const std::string& space, const std::string& name) {
 std::string MutatingWebhooksPath(const std::string& name) {
   return "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/" + UrlEncode(name);
 }
+
+std::string EventsPath(const std::string& space) { return NamespacePath(space) + "events"; }
 
 std::string PodPath(const Ref& pod) { return NamespacePath(pod.space) + "pods/" + UrlEncode(pod.name); }
 
@@ -123,8 +125,11 @@ Call BindPod(const Ref& pod, const std::string& node, const JsonObject& annotati
   return {.method = "POST", .path = PodPath(pod) + "/binding", .body = ToText(binding), .timeout = timeout};
 }
 
-Call AnnotatePod(const Ref& pod, const JsonObject& annotations, Duration timeout) {
-  const JsonObject patch = {{"metadata", JsonObject{{"uid", pod.uid}, {"annotations", annotations}}}};
+Call AnnotatePod(const Ref& pod, const JsonObject& annotations, Duration timeout,
+                 const std::string& version) {
+  JsonObject metadata = {{"uid", pod.uid}, {"annotations", annotations}};
+  if (!version.empty()) metadata["resourceVersion"] = version;
+  const JsonObject patch = {{"metadata", metadata}};
   return {.method = "PATCH", .path = PodPath(pod), .body = ToText(patch), .timeout = timeout};
 }
 
@@ -136,30 +141,6 @@ Call PatchNodeStatus(const std::string& node, const Json& patch, Duration timeou
   return {.method = "PATCH",
           .path = "/api/v1/nodes/" + UrlEncode(node) + "/status",
           .body = ToText(patch),
-          .timeout = timeout};
-}
-
-Call CreateEvent(const Event& event, Duration timeout) {
-  const Ref& object = event.object;
-  const std::string now = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone());
-  const std::size_t digest = std::hash<std::string>()(object.uid + event.reason + event.message);
-  const JsonObject body = {{"metadata", JsonObject{{"name", std::format("gpuslice.{:016x}", digest)}}},
-                           {"involvedObject",
-                            {{"apiVersion", "v1"},
-                             {"kind", event.kind},
-                             {"namespace", object.space},
-                             {"name", object.name},
-                             {"uid", object.uid}}},
-                           {"type", event.warning ? "Warning" : "Normal"},
-                           {"reason", event.reason},
-                           {"message", Shorten(event.message, 1000)},
-                           {"source", JsonObject{{"component", event.component}}},
-                           {"firstTimestamp", now},
-                           {"lastTimestamp", now},
-                           {"count", 1}};
-  return {.method = "POST",
-          .path = NamespacePath(object.space.empty() ? "default" : object.space) + "events",
-          .body = ToText(body),
           .timeout = timeout};
 }
 

@@ -69,9 +69,12 @@ Ref RefTo(const Object& object) {
   return {.space = object.space, .name = object.name, .uid = object.uid};
 }
 
-// For a GET or a PATCH.
+// The reply as a document, for a caller to which one failure is as another.
+Result<Json> DocumentIn(const Reply& reply);
+
 std::string SecretPath(const std::string& space, const std::string& name);
 std::string MutatingWebhooksPath(const std::string& name);
+std::string EventsPath(const std::string& space);
 std::string PodPath(const Ref& pod);
 
 Call CreatePod(const std::string& space, const Json& pod, bool is_dry_run);
@@ -80,20 +83,10 @@ Call DeletePod(const Ref& pod);
 Call GetPod(const Ref& pod, Duration timeout);
 // The API server copies the annotations to the pod in the same write.
 Call BindPod(const Ref& pod, const std::string& node, const JsonObject& annotations, Duration timeout);
-Call AnnotatePod(const Ref& pod, const JsonObject& annotations, Duration timeout);
+// With a `version` it fails with 409 if the pod has changed since.
+Call AnnotatePod(const Ref& pod, const JsonObject& annotations, Duration timeout,
+                 const std::string& version = "");
 Call PatchNode(const std::string& node, const Json& patch);
 Call PatchNodeStatus(const std::string& node, const Json& patch, Duration timeout);
-
-struct Event {
-  std::string kind;  // "Pod" or "Node".
-  Ref object;
-  bool warning = true;
-  std::string reason;
-  std::string message;
-  std::string component;
-};
-
-// The event's name follows from what it says about whom, so saying it again fails with 409 and adds nothing.
-Call CreateEvent(const Event& event, Duration timeout);
 
 }  // namespace gpuslice::kube

@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "base/threads.h"
 
 namespace gpuslice::kube {
 namespace {
@@ -32,7 +31,7 @@ Watcher::Watcher(std::shared_ptr<Login> login, Collection collection, std::chron
       thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
 Watcher::~Watcher() {
-  thread_.request_stop();
+  thread_.RequestStop();
   client_.Stop();
 }
 
@@ -43,7 +42,7 @@ std::string Watcher::WhyNotLoaded() const {
 
 void Watcher::Run(const std::stop_token& stop) {
   log::RecurringProblem trouble("following " + collection_.resource + " again");
-  std::minstd_rand random(std::random_device{}());
+  std::minstd_rand random(RandomSeed());
   Duration pause = 0ms;
   while (Sleep(stop, pause)) {
     const Time started = Clock::now();
@@ -109,7 +108,10 @@ std::optional<Failure> Watcher::Deliver(std::string_view line) {
                        IntegerOf(At(object, "details", "retryAfterSeconds")).value_or(0), 0, 300))};
   }
   last_heard_ = Clock::now();
-  version_ = TextAt(object, "metadata", "resourceVersion");
+  std::string version = TextAt(object, "metadata", "resourceVersion");
+  if (const Revision revision = ToRevision(version); revision != 0 && revision <= ToRevision(version_))
+    return std::nullopt;
+  version_ = std::move(version);
   if (type == "ADDED" || type == "MODIFIED") subscriber_.put(object, ToRevision(version_));
   if (type == "DELETED") subscriber_.removed(object, ToRevision(version_));
   return std::nullopt;

@@ -3,10 +3,10 @@
 #include <atomic>
 #include <map>
 #include <ranges>
-#include <thread>
 #include <utility>
 #include <vector>
 
+#include "base/threads.h"
 #include "kube/api.h"
 
 namespace gpuslice::kube {
@@ -15,7 +15,8 @@ namespace gpuslice::kube {
 using Revision = std::uint64_t;
 Revision ToRevision(std::string_view version);
 
-// Called one at a time, from the watcher's threads. A list that fails half way is started again.
+// Called one at a time, from the watcher's threads. A list that fails half way is started again. An event
+// that is no newer than the last list or event is a repeat, and is not passed on.
 struct Subscriber {
   std::function<void()> list_started;
   std::function<void(const Json&)> listed;
@@ -119,7 +120,7 @@ class Watcher {
   std::atomic<bool> refused_ = false;  // For lack of rights, or because the server has no such thing.
   std::atomic<Time> last_heard_ = Clock::now();
   Client client_;
-  std::jthread thread_;
+  Thread thread_;
 };
 
 }  // namespace gpuslice::kube

@@ -34,6 +34,16 @@ std::optional<Occupants> OccupantsOf(const Request& request, const Placement& pl
   return occupants;
 }
 
+// A record that was made under another system's plugin names no UUID, and our agent may rightly correct it.
+bool IsAgentsWord(const Placement& record, const Node& node) {
+  const auto is_uuid = [&](const std::string& id) {
+    return std::ranges::contains(node.cards, id, &Card::id);
+  };
+  return node.has_agent && !record.cards.empty() && std::ranges::all_of(record.cards, [&](const auto& entry) {
+           return std::ranges::all_of(entry.second, is_uuid);
+         });
+}
+
 }  // namespace
 
 Placement BelievedPlacement(const Pod& pod, const Node& node) {
@@ -70,7 +80,11 @@ std::vector<Card> CardsOf(const Placement& located, const std::string& container
 }
 
 Loads ChargeOf(const Pod& pod, const Node& node) {
-  return ChargeOf(pod.request, BelievedPlacement(pod, node), node);
+  Loads charge = ChargeOf(pod.request, BelievedPlacement(pod, node), node);
+  if (!pod.first_record || !IsAgentsWord(*pod.first_record, node)) return charge;
+  const Loads first = ChargeOf(pod.request, *pod.first_record, node);
+  for (std::size_t card = 0; card < charge.size(); ++card) charge[card] = Larger(charge[card], first[card]);
+  return charge;
 }
 
 Loads ChargeOf(const Request& request, const Placement& placement, const Node& node) {

@@ -28,7 +28,13 @@ std::optional<Placement> Locate(const Pod& pod, const Node& node);
 // The cards of one container, under a placement that Locate or Place returned for this node.
 std::vector<Card> CardsOf(const Placement& located, const std::string& container, const Node& node);
 
-// The pod's peak on each card. One that cannot be located could be on any card, so it is charged to all.
+inline Bytes ShareOf(const ContainerRequest& container, const Card& card, const Placement& located,
+                     const Node& node) {
+  return Resolve(container.memory, card.size, located.units.value_or(node.units));
+}
+
+// The pod's peak on each card. One that cannot be located could be on any card, so it is charged to all. One
+// whose record has changed is charged by its first record as well, so that an edit frees nothing.
 Loads ChargeOf(const Pod& pod, const Node& node);
 Loads ChargeOf(const Request& request, const Placement& placement, const Node& node);
 

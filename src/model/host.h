@@ -23,6 +23,10 @@ struct Host {
   friend auto operator<=>(const Host&, const Host&) = default;
 };
 
+inline Host Larger(Host a, Host b) {
+  return {.millicores = std::max(a.millicores, b.millicores), .memory = std::max(a.memory, b.memory)};
+}
+
 inline bool Covers(Host has, Host needs) {
   return needs.millicores <= has.millicores && needs.memory <= has.memory;
 }

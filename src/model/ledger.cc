@@ -4,6 +4,16 @@
 #include <utility>
 
 namespace gpuslice {
+namespace {
+
+// The agent moves a pod only before it starts, so the record that it starts with is believed afresh.
+void KeepFirstRecord(const Pod& was, Pod& now) {
+  if (was.node.empty() || !was.record || was.phase != now.phase) return;
+  const Placement& first = was.first_record ? *was.first_record : *was.record;
+  if (now.record != first) now.first_record = std::make_shared<const Placement>(first);
+}
+
+}  // namespace
 
 void Ledger::EndNodeList() {
   std::vector<std::string> missing;
@@ -92,14 +102,14 @@ void Ledger::ReplacePods(std::vector<Pod> pods, Revision revision) {
 }
 
 void Ledger::PutPod(Pod pod, Revision revision) {
-  if (!Advance(revision)) return;
+  revision_ = std::max(revision_, revision);
   NodeNames touched;
   Keep(std::move(pod), touched);
   Recount(touched);
 }
 
 void Ledger::RemovePod(const std::string& uid, Revision revision) {
-  if (!Advance(revision)) return;
+  revision_ = std::max(revision_, revision);
   NodeNames touched;
   CloseBookingsOf(uid, touched);
   Forget(uid, touched);
@@ -211,12 +221,6 @@ Ledger::Turnover Ledger::TakeTurnover() {
   return turnover;
 }
 
-bool Ledger::Advance(Revision revision) {
-  if (revision != 0 && revision < revision_) return false;
-  revision_ = std::max(revision_, revision);
-  return true;
-}
-
 void Ledger::Keep(Pod pod, NodeNames& touched) {
   if (!pod.node.empty() || pod.phase == Phase::kFinished) CloseBookingsOf(pod.uid, touched);
   if (pod.phase == Phase::kFinished) {
@@ -225,6 +229,7 @@ void Ledger::Keep(Pod pod, NodeNames& touched) {
   }
   const auto [entry, is_new] = pods_.try_emplace(pod.uid);
   if (is_new && AsksForGpu(pod)) arrived_.push_back(pod.uid);
+  KeepFirstRecord(entry->second.pod, pod);
   MoveOut(entry->second.pod, touched);
   entry->second = {.pod = std::move(pod), .list = pod_list_};
   MoveIn(entry->second.pod, touched);

@@ -62,8 +62,7 @@ class Ledger {
   // None if its namespace has no quota. The pod's own bookings are not counted against it.
   [[nodiscard]] std::optional<Allowance> AllowanceFor(const Pod& pod) const;
 
-  // An event that is older than the last list or event is a repeat, and is dropped. A listed pod has revision
-  // 0.
+  // A listed pod has revision 0.
   void BeginPodList();
   void EndPodList(Revision revision);
   void ReplacePods(std::vector<Pod> pods, Revision revision);
@@ -124,7 +123,6 @@ class Ledger {
   };
 
   void Update(Node node);
-  bool Advance(Revision revision);
   void Keep(Pod pod, NodeNames& touched);
   void Forget(const std::string& uid, NodeNames& touched);
   void CloseBookingsOf(const std::string& uid, NodeNames& touched);

@@ -46,13 +46,16 @@ using Counts = std::map<std::string, std::int64_t>;
 std::int64_t CountOf(const Counts& counts, const std::string& resource);
 
 struct Node {
+  static constexpr std::int64_t kMostCards = 256;
+
   std::string name;
   std::string address;
   std::vector<Card> cards;
   Host allocatable;
   Units units;
-  bool has_agent = false;  // Whether the cards come from our agent's record.
-  std::string fault;       // Why it has no cards, where that is known.
+  bool has_agent = false;      // Whether the cards come from our agent's record.
+  bool agent_is_away = false;  // It has said that it stops, which the kubelet takes up to 10 s to show.
+  std::string fault;           // Why it has no cards, where that is known.
   Spellings spellings = DefaultSpellings();
   // Those of its spellings' device resources that have some allocatable.
   Counts offered;

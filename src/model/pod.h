@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -42,6 +43,9 @@ struct Pod {
   Holdup holdup;
   Request request;
   std::optional<Placement> record;  // Ours. One that cannot be read is here with no cards.
+  bool record_is_newer = false;     // Its format is a later release's.
+  // The record that it was bound or started with, while `record` differs. Its owner may have made the change.
+  std::shared_ptr<const Placement> first_record;
   std::optional<Placement> legacy;  // What other systems' annotations say.
 };
 
@@ -69,6 +73,7 @@ inline bool PlacedByVolcano(const Pod& pod) {
 inline Pod PlacedOn(Pod pod, const std::string& node, Placement placement) {
   pod.node = node;
   pod.record = std::move(placement);
+  pod.first_record.reset();
   pod.legacy.reset();
   return pod;
 }

@@ -1,13 +1,8 @@
 #include "model/request.h"
 
+#include "model/high_water.h"
+
 namespace gpuslice {
-namespace {
-
-Load Larger(Load a, Load b) {
-  return {.memory = std::max(a.memory, b.memory), .compute = std::max(a.compute, b.compute)};
-}
-
-}  // namespace
 
 Bytes Resolve(Amount amount, Bytes card_size, Units units) {
   if (amount.kind == Amount::Kind::kBytes) return Bytes(amount.value);
@@ -20,44 +15,36 @@ Bytes Resolve(Amount amount, Bytes card_size, Units units) {
 
 Counts DevicesOf(const Request& request) {
   constexpr std::int64_t kMoreThanAnyNodeHas = std::int64_t{1} << 32;  // Keeps sums from overflowing.
-  Counts running;
-  Counts peak;
+  std::map<std::string, HighWater<std::int64_t>> peaks;
   for (const ContainerRequest& container : request.containers) {
-    for (const auto& [resource, count] : container.devices) {
-      const std::int64_t with_this = running[resource] + std::min(count, kMoreThanAnyNodeHas);
-      peak[resource] = std::max(peak[resource], with_this);
-      if (container.role != Role::kInit) running[resource] = with_this;
-    }
+    for (const auto& [resource, count] : container.devices)
+      peaks[resource].Add(std::min(count, kMoreThanAnyNodeHas), container.role != Role::kInit);
   }
-  return peak;
+  return MarksOf(peaks);
 }
 
 Load PeakLoad(const Request& request, const std::vector<std::size_t>& containers, Bytes card_size,
               Units units) {
-  Load running;
-  Load peak;
+  HighWater<Load> loads;
   for (const std::size_t position : containers) {
     const ContainerRequest& container = request.containers[position];
-    const Load with_this = running + Load{.memory = Resolve(container.memory, card_size, units),
-                                          .compute = static_cast<std::int32_t>(
-                                              std::min<std::int64_t>(container.compute, Load::kMostCompute))};
-    peak = Larger(peak, with_this);
-    if (container.role != Role::kInit) running = with_this;
+    const std::int64_t compute = std::min<std::int64_t>(container.compute, Load::kMostCompute);
+    loads.Add({.memory = Resolve(container.memory, card_size, units),
+               .compute = static_cast<std::int32_t>(compute)},
+              container.role != Role::kInit);
   }
+  Load peak = loads.mark();
   peak.pods = containers.empty() ? 0 : 1;
   return peak;
 }
 
 Bytes TotalMemory(const Request& request, Bytes card_size, Units units) {
-  Bytes running;
-  Bytes peak;
+  HighWater<Bytes> memory;
   for (const ContainerRequest& container : request.containers) {
-    const Bytes with_this =
-        running + (Resolve(container.memory, card_size, units) * static_cast<std::int64_t>(container.cards));
-    peak = std::max(peak, with_this);
-    if (container.role != Role::kInit) running = with_this;
+    memory.Add(Resolve(container.memory, card_size, units) * static_cast<std::int64_t>(container.cards),
+               container.role != Role::kInit);
   }
-  return peak;
+  return memory.mark();
 }
 
 }  // namespace gpuslice

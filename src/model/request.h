@@ -90,8 +90,13 @@ struct Load {
   friend auto operator<=>(const Load&, const Load&) = default;
 };
 
-// What the containers at these ascending positions in `request` book on one card at their peak: the larger of
-// the app containers with all sidecars, and each init container with the sidecars that start before it.
+inline Load Larger(Load a, Load b) {
+  return {.memory = std::max(a.memory, b.memory),
+          .compute = std::max(a.compute, b.compute),
+          .pods = std::max(a.pods, b.pods)};
+}
+
+// What the containers at these ascending positions in `request` book on one card at their peak.
 Load PeakLoad(const Request& request, const std::vector<std::size_t>& containers, Bytes card_size,
               Units units);
 

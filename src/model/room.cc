@@ -6,6 +6,13 @@
 
 namespace gpuslice {
 
+DeviceCounts DevicesOn(const Node& node, const Request& request) {
+  const Counts taken = DevicesOf(request);
+  DeviceCounts devices;
+  for (const auto& [resource, count] : node.offered) devices.push_back(CountOf(taken, resource));
+  return devices;
+}
+
 Room EmptyRoom(const Node& node) {
   Room room{.booked = WithheldOn(node), .allocatable = node.allocatable, .free = node.allocatable};
   for (const auto& [resource, count] : node.offered) room.devices_left.push_back(count);
@@ -16,10 +23,8 @@ void Occupy(Room& room, const Pod& pod, const Node& node) {
   room.free = room.free - pod.request.host;
   if (!AsksForGpu(pod)) return;
   AddTo(room.booked, ChargeOf(pod, node));
-  const Counts taken = DevicesOf(pod.request);
-  for (const auto& [left, offer] : std::views::zip(room.devices_left, node.offered)) {
-    left -= CountOf(taken, offer.first);
-  }
+  const DeviceCounts devices = DevicesOn(node, pod.request);
+  for (const auto& [left, taken] : std::views::zip(room.devices_left, devices)) left -= taken;
 }
 
 std::size_t DigestOf(const Room& room) {

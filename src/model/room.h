@@ -17,6 +17,8 @@ struct Room {
   friend bool operator==(const Room&, const Room&) = default;
 };
 
+DeviceCounts DevicesOn(const Node& node, const Request& request);
+
 Room EmptyRoom(const Node& node);
 
 // Takes what the pod holds out of the room of its node.

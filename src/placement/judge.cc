@@ -29,9 +29,8 @@ struct Judge::Case {
         our_part(node.has_nvidia_plugin ? std::optional(OurPartOf(pod, node).request) : std::nullopt),
         request(our_part ? *our_part : pod.request),
         unserved(WhyNotServed(request, node)),
-        placer(request, node, policy) {
-    const Counts wanted = DevicesOf(request);
-    for (const auto& [resource, count] : node.offered) devices.push_back(CountOf(wanted, resource));
+        placer(request, node, policy),
+        devices(DevicesOn(node, request)) {
     if (node.cards.empty()) return;
     const auto [smallest, largest] = std::ranges::minmax_element(node.cards, {}, &Card::size);
     least_memory = TotalMemory(request, smallest->size, node.units);
@@ -62,7 +61,7 @@ struct Judge::Case {
   const Request& request;
   const std::optional<Refusal> unserved;
   const Placer placer;
-  DeviceCounts devices;
+  const DeviceCounts devices;
   Bytes least_memory;  // What it books lies between these two, by the cards that it gets.
   Bytes most_memory;
 };

@@ -195,12 +195,12 @@ class World {
 
   void Deliver() {
     if (list_ || delivered_ == history_.size()) return;
-    heard_.push_back(delivered_);
+    last_heard_ = delivered_;
     Apply(history_[delivered_++]);
   }
 
   void Repeat() {
-    if (!list_ && !heard_.empty()) Apply(history_[heard_[Pick(heard_.size())]]);
+    if (!list_ && last_heard_) Apply(history_[*last_heard_]);
   }
 
   void LoseEvent() { delivered_ = std::min(delivered_ + 1, history_.size()); }
@@ -227,6 +227,7 @@ class World {
     ledger_.EndPodList(listed_);
     list_.reset();
     delivered_ = listed_;
+    last_heard_.reset();
   }
 
   void RemakeNode() {
@@ -239,7 +240,7 @@ class World {
   std::map<std::string, Pod> api_;
   std::vector<Event> history_;
   std::size_t delivered_ = 0;
-  std::vector<std::size_t> heard_;
+  std::optional<std::size_t> last_heard_;
   std::optional<std::vector<Pod>> list_;
   std::size_t listed_ = 0;
   std::deque<Write> writes_;

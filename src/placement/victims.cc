@@ -8,7 +8,7 @@ namespace {
 struct Tenant {
   const Pod* pod = nullptr;
   Loads charge;
-  std::vector<std::int64_t> devices;
+  DeviceCounts devices;
 };
 
 using Tenants = std::vector<const Tenant*>;
@@ -39,9 +39,8 @@ class Planner {
       if (other->is_ending || other->uid == pod.uid) continue;
       const bool is_bound = ledger.FindPod(other->uid) == other;  // A mere booking cannot be evicted.
       if (is_bound && other->priority < pod.priority && AsksForGpu(*other) && !spared.contains(other->uid)) {
-        Tenant& tenant = tenants_.emplace_back(Tenant{.pod = other, .charge = ChargeOf(*other, node)});
-        const Counts taken = DevicesOf(other->request);
-        for (const auto& [resource, count] : node.offered) tenant.devices.push_back(CountOf(taken, resource));
+        tenants_.push_back(
+            {.pod = other, .charge = ChargeOf(*other, node), .devices = DevicesOn(node, other->request)});
       } else {
         Occupy(bare_, *other, node);
       }

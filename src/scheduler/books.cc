@@ -152,6 +152,16 @@ std::vector<Pod> Books::TakePodsThatFitNow(Time now) {
   return fitting;
 }
 
+std::vector<Pod> Books::PodsRefusedElsewhere() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Pod> pods;
+  for (const Pod* pod : ledger_.Waiting()) {
+    if (pod->holdup.kind == Holdup::Kind::kNoNode && !refused_.contains(pod->uid)) pods.push_back(*pod);
+  }
+  std::ranges::sort(pods, {}, &Pod::uid);
+  return pods;
+}
+
 bool Books::QuotaNowAllows(const Pod& pod, const Refusal& refusal, std::map<std::string, Bytes>& left) const {
   if (refusal.reason.cause != Refusal::Cause::kOverQuota) return false;
   const auto [entry, is_new] = left.try_emplace(pod.space);

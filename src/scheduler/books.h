@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/result.h"
+#include "base/threads.h"
 #include "dialect/fields.h"
 #include "placement/judge.h"
 #include "placement/victims.h"
@@ -61,6 +62,9 @@ class Books {
   // otherwise leave them for up to five minutes.
   std::vector<Pod> TakePodsThatFitNow(Time now);
 
+  // The GPU pods for which kube-scheduler found no node, and which this instance has not refused.
+  std::vector<Pod> PodsRefusedElsewhere();
+
   // A pod that filter refused everywhere, and for which less important ones might make room.
   struct Claim {
     Pod pod;                         // As the watch shows it: filter is unauthenticated.
@@ -72,6 +76,9 @@ class Books {
 
   // The mildest over the claim's nodes. It takes the lock for one node at a time.
   std::optional<Eviction> PlanEviction(const Claim& claim, const std::set<std::string>& spared);
+
+  // Whether filter refused it everywhere, and it has not fitted since.
+  bool IsRefused(const std::string& uid);
 
   void Reserve(Pod placed);
   void EndReservation(const std::string& uid);
@@ -102,7 +109,7 @@ class Books {
   Ledger ledger_;
   Holds holds_;
   Reservations reservations_;
-  std::minstd_rand sampler_{std::random_device()()};
+  std::minstd_rand sampler_{RandomSeed()};
   std::map<std::string, Refused> refused_;  // By UID.
 };
 

@@ -51,11 +51,8 @@ std::vector<Books::Claim> Books::Claims(const std::function<bool(const std::stri
 
 std::optional<Eviction> Books::PlanEviction(const Claim& claim, const std::set<std::string>& spared) {
   std::optional<Eviction> mildest;
-  {
-    const std::scoped_lock lock(mutex_);
-    // Room has appeared since filter, perhaps on a node that has nobody to evict.
-    if (!refused_.contains(claim.pod.uid)) return mildest;
-  }
+  // Room has appeared since filter, perhaps on a node that has nobody to evict.
+  if (!IsRefused(claim.pod.uid)) return mildest;
   for (const std::string& node : claim.nodes) {
     const std::scoped_lock lock(mutex_);
     const Account* account = ledger_.FindAccount(node);
@@ -65,6 +62,11 @@ std::optional<Eviction> Books::PlanEviction(const Claim& claim, const std::set<s
     if (eviction && (!mildest || IsMilder(*eviction, *mildest))) mildest = std::move(eviction);
   }
   return mildest;
+}
+
+bool Books::IsRefused(const std::string& uid) {
+  const std::scoped_lock lock(mutex_);
+  return refused_.contains(uid);
 }
 
 void Books::Reserve(Pod placed) {

@@ -14,9 +14,7 @@ struct Budget {
 };
 
 Result<Json> FetchObject(kube::Client& client, const Pod& pod) {
-  return client.Do(kube::GetPod(kube::RefTo(pod), kLookupTimeout))
-      .transform_error([](const kube::Failure& failure) { return failure.message; })
-      .and_then(ParseJson);
+  return kube::DocumentIn(client.Do(kube::GetPod(kube::RefTo(pod), kLookupTimeout)));
 }
 
 // `victims` are of one namespace.

@@ -23,10 +23,13 @@ Extender::~Extender() {
 }
 
 Result<std::unique_ptr<http::Server>> Extender::Listen(const std::string& address, int port) {
-  // A filter call with 5,000 whole nodes is about 100 MiB.
-  return http::Server::Start(
-      {.address = address, .port = port, .threads = 2, .body_limit = std::size_t{256} << 20},
-      std::bind_front(&Routes::Handle, &routes_));
+  // A filter call with 5,000 whole nodes is about 100 MiB, and each bind in flight has a connection.
+  return http::Server::Start({.address = address,
+                              .port = port,
+                              .threads = 2,
+                              .body_limit = std::size_t{256} << 20,
+                              .most_connections = 4096},
+                             std::bind_front(&Extender::Handle, this));
 }
 
 Result<std::unique_ptr<http::Server>> Extender::ServePage(const std::string& address, int port) {
@@ -34,9 +37,10 @@ Result<std::unique_ptr<http::Server>> Extender::ServePage(const std::string& add
 }
 
 void Extender::Tick() {
+  if (!WhyNotReady().empty()) return;
   waker_.Tick();
   binder_.Audit();
-  if (WhyNotReady().empty()) waitlist_.Tick(Clock::now());
+  waitlist_.Tick(Clock::now());
 }
 
 void Extender::Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done) {

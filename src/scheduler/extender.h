@@ -18,9 +18,15 @@ class Extender {
   Result<std::unique_ptr<http::Server>> Listen(const std::string& address, int port);
   Result<std::unique_ptr<http::Server>> ServePage(const std::string& address, int port);
 
+  // What the first of those serves.
+  void Handle(const http::Request& request, const http::Respond& respond) const {
+    routes_.Handle(request, respond);
+  }
+
   // Call it regularly.
   void Tick();
 
+  [[nodiscard]] Books& books() { return books_; }
   [[nodiscard]] std::string WhyNotReady() const { return follower_.WhyNotReady(); }
   [[nodiscard]] http::Response Scrape() const { return telemetry_.Scrape(); }
 
@@ -33,11 +39,11 @@ class Extender {
   kube::Client agents_;  // It has no credentials, and its paths start with the agent's address.
   Binder binder_{books_, client_};
   Waker waker_{books_, client_};
-  Waitlist waitlist_{books_, EventPoster(client_)};
+  Waitlist waitlist_{books_, kube::PosterOn(client_)};
   Telemetry telemetry_{books_, follower_, waitlist_};
   const Routes routes_{books_, binder_, follower_, telemetry_};
   Preemptor preemptor_;
-  std::jthread preempting_;
+  Thread preempting_;
 };
 
 }  // namespace gpuslice::scheduler

@@ -8,6 +8,7 @@
 #include "dialect/node.h"
 #include "dialect/pod.h"
 #include "dialect/quota.h"
+#include "dialect/records.h"
 
 namespace gpuslice::scheduler {
 namespace {
@@ -24,8 +25,8 @@ bool IsAdrift(const Ledger& ledger, const Pod* pod) {
 }
 
 void ReportAdrift(const Pod& pod) {
-  log::Warn(std::format("the card of {} is not known, so it is booked on every card of {}; recreate the pod",
-                        FullName(pod), pod.node));
+  log::Warn(std::format("{} is booked on every card of {}, because {}; {}", FullName(pod), pod.node,
+                        WhyAdrift(pod), pod.record_is_newer ? kRemedyForNewer : "recreate the pod"));
 }
 
 void ReportAllAdrift(const Ledger& ledger) {

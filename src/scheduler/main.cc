@@ -5,14 +5,13 @@
 #include "http/health.h"
 #include "report/page.h"
 #include "scheduler/extender.h"
+#include "scheduler/program.h"
 #include "webhook/webhook.h"
 
 namespace gpuslice::scheduler {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr const char* kProgram = "gpuslice-scheduler";
 
 struct Settings {
   std::string address = "127.0.0.1";

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "scheduler/evictor.h"
-#include "scheduler/waitlist.h"
+#include "scheduler/program.h"
 #include "scheduler/waker.h"
 
 namespace gpuslice::scheduler {
@@ -17,6 +17,9 @@ constexpr auto kRetryInterval = 5s;
 constexpr auto kOfferLife = 10s;
 // From the last victim's end. A pod that does not come by then has another trouble.
 constexpr auto kTimeToArrive = 60s;
+// One that does not even fit by then has lost the room, to a pod that was already on its way or that skipped
+// us.
+constexpr auto kTimeToFit = Holds::kLength + 1s;
 constexpr std::size_t kMostSpared = 50;
 
 std::string VictimList(const Eviction& eviction) {
@@ -47,23 +50,29 @@ void Preemptor::Tick() {
 }
 
 void Preemptor::EndWhatIsOver() {
-  std::vector<std::string> ended;
-  books_.WithLedger([&](const Ledger& ledger) {
-    for (auto next = attempts_.begin(); next != attempts_.end();) {
-      auto& [uid, attempt] = *next;
+  for (auto next = attempts_.begin(); next != attempts_.end();) {
+    const std::string& uid = next->first;
+    Attempt& attempt = next->second;
+    bool is_over = false;
+    books_.WithLedger([&](const Ledger& ledger) {
       const Pod* pod = ledger.FindPod(uid);
-      const bool is_over = pod == nullptr || !pod->node.empty() || pod->is_ending;
+      is_over = pod == nullptr || !pod->node.empty() || pod->is_ending;
       if (std::ranges::any_of(attempt.victims,
                               [&](const std::string& victim) { return ledger.FindPod(victim) != nullptr; }))
-        attempt.reserved_until = Clock::now() + kTimeToArrive;
-      if (attempt.has_reservation && (is_over || attempt.reserved_until <= Clock::now())) {
-        ended.push_back(uid);
-        attempt.has_reservation = false;
-      }
-      next = is_over ? attempts_.erase(next) : std::next(next);
+        attempt.victims_seen = Clock::now();
+    });
+    const auto waited = Clock::now() - attempt.victims_seen;
+    if (attempt.has_reservation &&
+        (is_over || waited > kTimeToArrive || (waited > kTimeToFit && books_.IsRefused(uid)))) {
+      EndReservation(uid, attempt);
     }
-  });
-  for (const std::string& uid : ended) books_.EndReservation(uid);
+    next = is_over ? attempts_.erase(next) : std::next(next);
+  }
+}
+
+void Preemptor::EndReservation(const std::string& uid, Attempt& attempt) {
+  books_.EndReservation(uid);
+  attempt.has_reservation = false;
 }
 
 Result<> Preemptor::Pursue(const Books::Claim& claim, Attempt& attempt) {
@@ -110,12 +119,11 @@ Result<> Preemptor::Carry(const Eviction& eviction, Attempt& attempt) {
   books_.Reserve(pod);
   attempt.has_reservation = true;
   attempt.victims.clear();
-  attempt.reserved_until = Clock::now() + kTimeToArrive;
+  attempt.victims_seen = Clock::now();
   for (const Pod& victim : eviction.victims) {
     const kube::Reply evicted = client_.Do(kube::EvictPod(kube::RefTo(victim), false));
     if (!evicted && evicted.error().status != 404) {
-      attempt.reserved_until = Clock::now();
-      attempt.victims.clear();
+      EndReservation(pod.uid, attempt);
       return std::unexpected(evicted.error().message);
     }
     attempt.victims.push_back(victim.uid);
@@ -135,11 +143,11 @@ Result<> Preemptor::Carry(const Eviction& eviction, Attempt& attempt) {
 
 void Preemptor::Post(const Pod& pod, const std::string& reason, const std::string& message) {
   log::Info(FullName(pod) + ": " + message);
-  EventPoster(client_)({.kind = "Pod",
-                        .object = kube::RefTo(pod),
-                        .reason = reason,
-                        .message = message,
-                        .component = "gpuslice-scheduler"});
+  post_({.kind = "Pod",
+         .object = kube::RefTo(pod),
+         .reason = reason,
+         .message = message,
+         .component = kProgram});
 }
 
 void Preemptor::PostOnce(const Pod& pod, Attempt& attempt, const std::string& reason,

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "kube/api.h"
+#include "kube/events.h"
 #include "scheduler/books.h"
 
 namespace gpuslice::scheduler {
@@ -24,11 +25,12 @@ class Preemptor {
     Time next_try;
     bool has_reservation = false;
     std::vector<std::string> victims;  // Their UIDs.
-    Time reserved_until;               // Put off while a victim is left.
+    Time victims_seen;                 // When one was last left.
     std::set<std::string> reasons_posted;
   };
 
   void EndWhatIsOver();
+  void EndReservation(const std::string& uid, Attempt& attempt);
   Result<> Pursue(const Books::Claim& claim, Attempt& attempt);
   Result<std::optional<Eviction>> FindAllowed(const Books::Claim& claim, Attempt& attempt);
   Result<> Carry(const Eviction& eviction, Attempt& attempt);
@@ -37,6 +39,7 @@ class Preemptor {
 
   Books& books_;
   kube::Client& client_;
+  const kube::EventPoster post_ = kube::PosterOn(client_);
   const Preemption mode_;
   std::map<std::string, Attempt> attempts_;  // By the claimant's UID.
   log::RecurringProblem trouble_{"preemption works again"};

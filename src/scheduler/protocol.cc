@@ -10,6 +10,10 @@ namespace {
 
 constexpr std::size_t kNameSize = 40;  // A guess, by which room is reserved.
 
+constexpr std::size_t kMostNodes = 100'000;
+constexpr std::size_t kLongestName = 253;                  // Kubernetes' own.
+constexpr std::size_t kLargestPod = std::size_t{8} << 20;  // The API server takes none over 3 MiB.
+
 // Replies name thousands of nodes, so they are written as text. This comes before each item or member.
 void Separate(std::string& json) {
   if (json.back() != '[' && json.back() != '{') json += ',';
@@ -58,12 +62,18 @@ Result<NodeQuestion> ReadNodeQuestion(const Json& document) {
     return std::unexpected(
         R"(the request has no pod; send {"Pod": {...}, "NodeNames": [...]}, as kube-scheduler does)");
   }
+  if (ToText(pod).size() > kLargestPod)
+    return std::unexpected("the pod is larger than the limit of 8 MiB; send a real one");
+  const Json& names = AtAnyCase(document, "NodeNames");
+  const Json& list = AtAnyCase(document, "Nodes");
+  if (ItemsOf(names).size() + ItemsOf(AtAnyCase(list, "items")).size() > kMostNodes)
+    return std::unexpected("the request has more than the limit of 100,000 nodes; send fewer");
   NodeQuestion question;
   question.pod = ReadPod(pod);
   question.revision = kube::ToRevision(TextOf(At(pod, "metadata", "resourceVersion")));
-  if (const Json& names = AtAnyCase(document, "NodeNames"); names.is_array()) {
+  if (names.is_array()) {
     for (const Json& name : ItemsOf(names)) question.nodes.emplace_back(TextOf(name));
-  } else if (const Json& list = AtAnyCase(document, "Nodes"); list.is_object()) {
+  } else if (list.is_object()) {
     question.node_objects = ItemsOf(AtAnyCase(list, "items"));
     for (const Json& node : *question.node_objects) {
       question.nodes.push_back(TextOf(At(node, "metadata", "name")));
@@ -71,8 +81,10 @@ Result<NodeQuestion> ReadNodeQuestion(const Json& document) {
   } else {
     return std::unexpected("the request has no nodes; send a list of NodeNames, or Nodes with its items");
   }
-  if (std::ranges::contains(question.nodes, "")) {
-    return std::unexpected("a node in the request has no name; give each one");
+  if (std::ranges::any_of(question.nodes,
+                          [](std::string_view name) { return name.empty() || name.size() > kLongestName; })) {
+    return std::unexpected(
+        "a node in the request has no name, or one of over 253 characters; give each its own");
   }
   return question;
 }
@@ -85,6 +97,9 @@ Result<BindOrder> ReadBindOrder(const Json& document) {
   if (order.pod.space.empty() || order.pod.name.empty() || order.node.empty()) {
     return std::unexpected("the request has no pod or no node; send PodName, PodNamespace, PodUID and Node");
   }
+  if (std::max({order.pod.space.size(), order.pod.name.size(), order.pod.uid.size(), order.node.size()}) >
+      kLongestName)
+    return std::unexpected("a name in the request has over 253 characters; send the real one");
   return order;
 }
 

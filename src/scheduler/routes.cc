@@ -50,7 +50,7 @@ Result<Json> Routes::Accept(const http::Request& request) const {
   if (const std::string why = follower_.WhyNotReady(); !why.empty()) {
     return std::unexpected("gpuslice-scheduler is not ready, and the pod will be tried again: " + why);
   }
-  return request.body.and_then(ParseJson).transform_error([](const std::string& error) {
+  return request.body.and_then(ParseRequestJson).transform_error([](const std::string& error) {
     return "the request's body is " + error + "; send what kube-scheduler sends";
   });
 }

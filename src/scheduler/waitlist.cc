@@ -1,6 +1,6 @@
 #include "scheduler/waitlist.h"
 
-#include "base/log.h"
+#include "scheduler/program.h"
 
 namespace gpuslice::scheduler {
 namespace {
@@ -50,7 +50,7 @@ void Waitlist::Review(const kube::Ref& pod, Time now) {
          .reason = report::kUnavailableEvent,
          .message = "No card takes this pod: " + report::Sentence(blame->cause.advice) +
                     ". For each node's reason, run kubectl gpuslice explain",
-         .component = "gpuslice-scheduler"});
+         .component = kProgram});
 }
 
 std::vector<report::Waiter> Waitlist::Waiters() const {
@@ -68,20 +68,6 @@ std::vector<report::Waiter> Waitlist::Waiters() const {
     }
   });
   return waiters;
-}
-
-Waitlist::Post EventPoster(kube::Client& client) {
-  const auto trouble = std::make_shared<log::RecurringProblem>("events are posted again");
-  return [&client, trouble](const kube::Event& event) {
-    client.Send(kube::CreateEvent(event, 10s), [trouble](const kube::Reply& reply) {
-      // Another instance has said the same.
-      if (reply || reply.error().status == 409) {
-        trouble->Clear();
-      } else {
-        trouble->Report("cannot post an event: " + reply.error().message);
-      }
-    });
-  };
 }
 
 }  // namespace gpuslice::scheduler

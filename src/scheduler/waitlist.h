@@ -3,7 +3,7 @@
 #include <deque>
 
 #include "base/rate_limit.h"
-#include "kube/api.h"
+#include "kube/events.h"
 #include "report/status.h"
 #include "scheduler/books.h"
 
@@ -13,9 +13,7 @@ namespace gpuslice::scheduler {
 // "Insufficient", it posts the real cause as an event: once for each pod and cause, and at a limited rate.
 class Waitlist {
  public:
-  using Post = std::function<void(const kube::Event&)>;
-
-  Waitlist(Books& books, Post post) : books_(books), post_(std::move(post)) {}
+  Waitlist(Books& books, kube::EventPoster post) : books_(books), post_(std::move(post)) {}
 
   // Call it regularly, from one thread. Each call judges few enough pods not to hold filter up.
   void Tick(Time now);
@@ -34,14 +32,12 @@ class Waitlist {
   void Review(const kube::Ref& pod, Time now);
 
   Books& books_;
-  const Post post_;
+  const kube::EventPoster post_;
   std::deque<kube::Ref> queue_;
   std::size_t pods_per_tick_ = 1;
   RateLimit events_{20, std::chrono::milliseconds(500)};
   mutable std::mutex mutex_;              // Taken inside the books' lock, never around it.
   std::map<std::string, Entry> entries_;  // By UID.
 };
-
-Waitlist::Post EventPoster(kube::Client& client);
 
 }  // namespace gpuslice::scheduler

@@ -1,12 +1,13 @@
 #include "scheduler/waker.h"
 
-#include "base/log.h"
 #include "dialect/records.h"
 
 namespace gpuslice::scheduler {
 namespace {
 
 constexpr int kPatchesPerTick = 20;
+// kube-scheduler can be this late in marking a pod that the process before this one refused.
+constexpr std::chrono::seconds kTimeToInherit(60);
 
 }  // namespace
 
@@ -16,16 +17,42 @@ kube::Call RequeueCall(const kube::Ref& pod) {
 }
 
 void Waker::Tick() {
-  for (const Pod& pod : books_.TakePodsThatFitNow(Clock::now())) queue_.push_back(kube::RefTo(pod));
-  for (int sent = 0; sent < kPatchesPerTick && !queue_.empty(); ++sent) {
-    const kube::Ref pod = std::move(queue_.front());
-    queue_.pop_front();
-    client_.Send(RequeueCall(pod), [pod](const kube::Reply& reply) {
-      if (reply || reply.error().status == 404) return;
-      log::Warn(pod.space + "/" + pod.name +
-                " fits now but must wait for kube-scheduler's own retry: " + reply.error().message);
-    });
+  const Time now = Clock::now();
+  for (const Pod& pod : books_.TakePodsThatFitNow(now)) queue_.push_back(kube::RefTo(pod));
+  if (now >= next_round_) {
+    next_round_ = now + std::chrono::seconds(1);
+    QueueInheritedPods(now);
+    const std::scoped_lock lock(mutex_);
+    queue_.append_range(std::exchange(failed_, {}));
   }
+  for (int sent = 0; sent < kPatchesPerTick && !queue_.empty(); ++sent) {
+    Wake(queue_.front());
+    queue_.pop_front();
+  }
+}
+
+// Whom filter refused is known only in memory. After a restart, one more try for each of those pods brings
+// that back.
+void Waker::QueueInheritedPods(Time now) {
+  started_ = started_.value_or(now);
+  if (now - *started_ > kTimeToInherit) {
+    inherited_.clear();
+    return;
+  }
+  for (const Pod& pod : books_.PodsRefusedElsewhere()) {
+    if (inherited_.insert(pod.uid).second) queue_.push_back(kube::RefTo(pod));
+  }
+}
+
+void Waker::Wake(const kube::Ref& pod) {
+  client_.Send(RequeueCall(pod), [this, pod](const kube::Reply& reply) {
+    const int status = reply ? 200 : reply.error().status;
+    const std::scoped_lock lock(mutex_);
+    if (reply) trouble_.Clear();
+    if (reply || status == 404 || status == 409 || status == 422) return;  // Or another pod has its name.
+    trouble_.Report("cannot have kube-scheduler try pods again: " + reply.error().message);
+    if (status / 100 != 4 || status == 401 || status == 429) failed_.push_back(pod);
+  });
 }
 
 }  // namespace gpuslice::scheduler

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "base/log.h"
 #include "kube/api.h"
 #include "scheduler/books.h"
 
@@ -11,18 +12,28 @@ namespace gpuslice::scheduler {
 // patches an annotation.
 kube::Call RequeueCall(const kube::Ref& pod);
 
-// Has a refused pod tried again as soon as it fits.
+// Has a refused pod tried again as soon as it fits. `client` must be stopped before this is destroyed.
 class Waker {
  public:
   Waker(Books& books, kube::Client& client) : books_(books), client_(client) {}
 
-  // Call it regularly. Each call sends a few patches at most, so that a long queue does not crowd out binds.
+  // Call it regularly, once the books are loaded. Each call sends a few patches at most, so that a long queue
+  // does not crowd out binds.
   void Tick();
 
  private:
+  void QueueInheritedPods(Time now);
+  void Wake(const kube::Ref& pod);
+
   Books& books_;
   kube::Client& client_;
   std::deque<kube::Ref> queue_;
+  std::optional<Time> started_;
+  Time next_round_;
+  std::set<std::string> inherited_;  // By UID, those that have been queued.
+  std::mutex mutex_;
+  std::vector<kube::Ref> failed_;
+  log::RecurringProblem trouble_{"pods are woken again"};
 };
 
 }  // namespace gpuslice::scheduler

@@ -8,7 +8,6 @@
 namespace gpuslice::simulate {
 namespace {
 
-constexpr std::int64_t kMostCards = 256;
 constexpr std::int64_t kMostMebibytes = 1'000'000'000;
 constexpr std::int64_t kMostMillicores = 1'000'000'000;
 constexpr Bytes kMadeUpSize = MiB(16'000);  // Its thousandths are exact.
@@ -51,7 +50,7 @@ Machine MachineOf(Csv::Row& row) {
                   .from_table = true};
   machine.traits.name = machine.node.name;
   const Bytes size = GpuMemoryOf(row);
-  const auto cards = static_cast<int>(row.Count("gpu", kMostCards));
+  const auto cards = static_cast<int>(row.Count("gpu", Node::kMostCards));
   machine.has_sizes = cards == 0 || size > Bytes();
   for (int i = 0; i < cards; ++i) {
     machine.node.cards.push_back({.id = std::to_string(i),
@@ -65,7 +64,7 @@ Machine MachineOf(Csv::Row& row) {
 
 Request RequestOf(Csv::Row& row, Selector::Match match) {
   Request request{.host = HostOf(row)};
-  const auto cards = static_cast<std::size_t>(row.Count("num_gpu", kMostCards));
+  const auto cards = static_cast<std::size_t>(row.Count("num_gpu", Node::kMostCards));
   const Bytes size = GpuMemoryOf(row);
   const bool may_be_blank = cards == 0 || size > Bytes();
   const std::int64_t thousandths =

@@ -10,9 +10,6 @@
 namespace gpuslice::webhook {
 namespace {
 
-// By this a drain, such as the GPU Operator's before a driver upgrade, can find GPU pods of every spelling.
-constexpr const char* kGpuPodLabel = "gpuslice.io/gpu-pod";
-
 // A pod with the changes made so far, and those as a patch. Containers are named by their slot.
 class Draft {
  public:

@@ -19,7 +19,7 @@ bool IsWellFormed(const Json& pod) {
 
 http::Response Review(const Result<std::string>& body,
                       const std::function<Outcome(const Json& pod)>& decide) {
-  const Result<Json> review = body.and_then(ParseJson);
+  const Result<Json> review = body.and_then(ParseRequestJson);
   if (!review || !At(*review, "request", "uid").is_string()) {
     return {.status = 400,
             .body = "the request's body is " + review.error_or("not an AdmissionReview") +

@@ -46,7 +46,7 @@ class Webhook {
   std::optional<CertificateKeeper> keeper_;
   kube::Watcher nodes_;
   kube::Watcher quotas_;
-  std::jthread refresher_;
+  Thread refresher_;
 };
 
 }  // namespace gpuslice::webhook

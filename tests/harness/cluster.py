@@ -54,6 +54,9 @@ class Cluster:
             return self.call(NODES, "POST", manifest)
         return self.call(f"/api/v1/namespaces/{manifest['metadata']['namespace']}/pods", "POST", manifest)
 
+    def pods(self):
+        return self.call(PODS)["items"]
+
     def pod(self, name):
         return self.call(f"{PODS}/{name}")
 

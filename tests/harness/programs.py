@@ -17,6 +17,8 @@ from .objects import GPUS, OFFERS
 from .waiting import until
 
 BIN = ROOT / "build/bin"
+# `./dev test threads` names its own builds of the scheduler and the agent.
+DAEMONS = Path(os.environ.get("GPUSLICE_DAEMONS", BIN))
 SIMULATED_NVML = ROOT / "build/lib/simgpu/libnvidia-ml.so.1"
 
 
@@ -71,9 +73,11 @@ def dashboard(*arguments):
 
 
 class Program:
-    def __init__(self, name, arguments, variables, port):
-        self.command = [BIN / name, *map(str, arguments)]
-        self.variables = {"KUBECONFIG": os.environ["KUBECONFIG"]} | {k: str(v) for k, v in variables.items()}
+    def __init__(self, name, arguments, variables, port, under=()):
+        self.name = name
+        self.command = [*under, DAEMONS / name, *map(str, arguments)]
+        inherited = {key: os.environ[key] for key in ("KUBECONFIG", "TSAN_OPTIONS") if key in os.environ}
+        self.variables = inherited | {key: str(value) for key, value in variables.items()}
         self.port = port
         descriptor, path = tempfile.mkstemp(".log", f"{name}-", os.environ["CLUSTER_DIR"])
         os.close(descriptor)
@@ -90,6 +94,7 @@ class Program:
         self.process.kill()
         self.process.wait()
         self.process = None
+        assert "ThreadSanitizer" not in self.log(), self.log()
 
     def stop(self):
         """Also fails a test during which the program died."""
@@ -101,6 +106,21 @@ class Program:
     def log(self):
         return self.log_path.read_text()
 
+    def _memory(self, field):
+        return (
+            int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
+            << 10
+        )
+
+    def memory(self):
+        return self._memory("VmRSS")
+
+    def peak_memory(self):
+        return self._memory("VmHWM")
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
     def get(self, path):
         return web.call(f"http://127.0.0.1:{self.port}{path}")
 
@@ -110,7 +130,7 @@ class Program:
             assert status == 200, why
             return True
 
-        until(ready, f"{self.command[0].name} to be ready")
+        until(ready, f"{self.name} to be ready")
         return self
 
     def wait_unready(self, text):
@@ -121,9 +141,9 @@ class Program:
 
 
 class Extender(Program):
-    def __init__(self, *flags, **variables):
+    def __init__(self, *flags, under=(), **variables):
         port = variables.setdefault("PORT", os.environ["PORT"])
-        super().__init__("gpuslice-scheduler", flags, variables, port or 32766)
+        super().__init__("gpuslice-scheduler", flags, variables, port or 32766, under)
 
     def post(self, verb, body):
         status, text = web.call(f"http://127.0.0.1:{self.port}/gpushare-scheduler/{verb}", "POST", body)

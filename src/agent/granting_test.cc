@@ -1,6 +1,7 @@
+#include "agent/granting.h"
+
 #include <gmock/gmock.h>
 
-#include "agent/granting.h"
 #include "agent/matching.h"
 #include "model/builders.h"
 
@@ -13,7 +14,7 @@ using builders::OnCard;
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-class Admission : public testing::Test {
+class Granting : public testing::Test {
  protected:
   // A pod that the API server shows on the node, and that the kubelet lists with no devices.
   Pod& Arrive(const std::string& name, int gibibytes, std::optional<Placement> record = std::nullopt) {
@@ -45,7 +46,7 @@ class Admission : public testing::Test {
   Grants grants;
 };
 
-TEST_F(Admission, OldKubeletsAlsoListPodsThatHaveEndedOrBeenRejected) {
+TEST_F(Granting, OldKubeletsAlsoListPodsThatHaveEndedOrBeenRejected) {
   Arrive("done", 4).phase = Phase::kFinished;
   Arrive("unserved", 4).phase = Phase::kStarted;
   Arrive("refused", 4);
@@ -60,14 +61,14 @@ TEST_F(Admission, OldKubeletsAlsoListPodsThatHaveEndedOrBeenRejected) {
   EXPECT_THAT(Candidates(), ElementsAre("new/main"));
 }
 
-TEST_F(Admission, ABoundPodThatTheKubeletDoesNotListYetIsNoCandidate) {
+TEST_F(Granting, ABoundPodThatTheKubeletDoesNotListYetIsNoCandidate) {
   Arrive("later", 4);
   listed = {{.space = "ns", .name = "unknown"}};
   EXPECT_THAT(Candidates(), IsEmpty());
   EXPECT_THAT(MatchAllocate(kDevice, 1, listed, pods, grants).strangers, ElementsAre("ns/unknown"));
 }
 
-TEST_F(Admission, UnlistedContainersAreServedInOrderFromMemoryOrFromTheCheckpoint) {
+TEST_F(Granting, UnlistedContainersAreServedInOrderFromMemoryOrFromTheCheckpoint) {
   Arrive("p", 1).request.containers = {Asking("i1", 1, Role::kInit), Asking("i2", 1, Role::kInit),
                                        Asking("main", 1)};
   EXPECT_THAT(Candidates(), ElementsAre("p/i1"));
@@ -88,7 +89,7 @@ TEST_F(Admission, UnlistedContainersAreServedInOrderFromMemoryOrFromTheCheckpoin
   EXPECT_THAT(Candidates(), IsEmpty());
 }
 
-TEST_F(Admission, AnUnplacedPodTakesNoRoomThatIsBookedOrGranted) {
+TEST_F(Granting, AnUnplacedPodTakesNoRoomThatIsBookedOrGranted) {
   Arrive("booked", 10, OnCard(0));
   Arrive("unplaced", 10);
   Arrive("also-unplaced", 16);
@@ -97,7 +98,7 @@ TEST_F(Admission, AnUnplacedPodTakesNoRoomThatIsBookedOrGranted) {
   EXPECT_EQ(CardFor("unplaced"), "refused");
 }
 
-TEST_F(Admission, OfTwoBookedOnOneCardTheFirstStaysAndTheSecondMoves) {
+TEST_F(Granting, OfTwoBookedOnOneCardTheFirstStaysAndTheSecondMoves) {
   Arrive("first", 10, OnCard(0));
   const Pod& second = Arrive("second", 10, OnCard(0));
   EXPECT_EQ(CardFor("first"), "0");
@@ -110,19 +111,28 @@ TEST_F(Admission, OfTwoBookedOnOneCardTheFirstStaysAndTheSecondMoves) {
   EXPECT_EQ(CardFor("second"), "1") << "its later containers follow the first";
 }
 
-TEST_F(Admission, HandWrittenAnnotationsGiveWayToOurBookings) {
+TEST_F(Granting, ALaterRecordGivesWayToAnEarlierBooking) {
+  Arrive("booked", 10, OnCard(0));
+  Arrive("forged", 10, OnCard(0));
+  pods["booked"].came_by = pods["forged"].came_after = 5;
+  pods["forged"].came_by = 6;
+  EXPECT_EQ(CardFor("forged"), "1 moved");
+  EXPECT_EQ(CardFor("booked"), "0");
+}
+
+TEST_F(Granting, HandWrittenAnnotationsGiveWayToOurBookings) {
   Arrive("booked", 10, OnCard(0));
   Arrive("by-hand", 10).legacy = OnCard(0);
   EXPECT_EQ(CardFor("by-hand"), "1 moved");
 }
 
-TEST_F(Admission, ARunningPodWithNoKnownCardIsCountedOnAll) {
+TEST_F(Granting, ARunningPodWithNoKnownCardIsCountedOnAll) {
   Arrive("adrift", 10).phase = Phase::kStarted;
   Arrive("new", 10, OnCard(0));
   EXPECT_EQ(CardFor("new"), "refused");
 }
 
-TEST_F(Admission, AListEndsOnlyTheGrantsThatAreOlderThanIt) {
+TEST_F(Granting, AListEndsOnlyTheGrantsThatAreOlderThanIt) {
   const Time list_asked = Time() + Duration(5);
   grants["gone"].made = list_asked - Duration(1);
   grants["newer"].made = list_asked + Duration(1);
@@ -130,7 +140,7 @@ TEST_F(Admission, AListEndsOnlyTheGrantsThatAreOlderThanIt) {
   EXPECT_THAT(grants, ElementsAre(testing::Key("newer")));
 }
 
-TEST_F(Admission, APodThatGpushareStartedIsAdoptedInTheUnitItWasGiven) {
+TEST_F(Granting, APodThatGpushareStartedIsAdoptedInTheUnitItWasGiven) {
   node.units.gpushare = MemoryUnit::kMiB;
   Pod& pod = Arrive("theirs", 0);
   pod.request.containers[0].memory = {.kind = Amount::Kind::kGpushareUnits, .value = 6};

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <mutex>
+
+#include "base/rate_limit.h"
+
+namespace gpuslice::http {
+
+// Keeps a server's connections, and the bytes that they hold, within their limits. Past one, whoever has kept
+// the server waiting longest goes, so slow and idle clients never keep a prompt one out. Safe from any
+// thread.
+class Seating {
+  struct Guest {
+    std::function<void()> evict;
+    std::size_t bytes = 0;
+    std::list<Guest>* list = nullptr;
+  };
+
+ public:
+  Seating(std::size_t most_connections, std::size_t most_bytes)
+      : most_connections_(most_connections), most_bytes_(most_bytes) {}
+
+  // One connection's place, for as long as this lives.
+  class Seat {
+   public:
+    // `evict` is called once at most, from any thread, maybe at once. It must only queue the closing.
+    Seat(Seating& seating, std::function<void()> evict);
+    Seat(const Seat&) = delete;
+    Seat& operator=(const Seat&) = delete;
+    ~Seat();
+
+    // The server begins to wait for the client: for a header, for a body, or to take a reply.
+    void WaitForClient();
+    // The client waits for the server, and keeps its seat meanwhile.
+    void WaitForServer();
+    void Hold(std::size_t bytes);
+
+   private:
+    Seating& seating_;
+    std::list<Guest>::iterator guest_;
+  };
+
+ private:
+  void Move(std::list<Guest>::iterator guest, std::list<Guest>& to);
+  void Evict(std::list<Guest>::iterator guest);
+
+  const std::size_t most_connections_;
+  const std::size_t most_bytes_;
+  std::mutex mutex_;
+  std::list<Guest> waited_for_;  // The longest first.
+  std::list<Guest> served_;
+  std::list<Guest> evicted_;
+  std::size_t bytes_ = 0;
+  RateLimit warnings_{1, std::chrono::minutes(1)};
+};
+
+}  // namespace gpuslice::http

@@ -1,0 +1,62 @@
+#include "kube/events.h"
+
+#include <absl/time/clock.h>
+#include <absl/time/time.h>
+
+#include <format>
+
+#include "base/log.h"
+#include "base/text.h"
+
+namespace gpuslice::kube {
+namespace {
+
+Call CreateEvent(const Event& event) {
+  const Ref& object = event.object;
+  const std::string now = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone());
+  const std::size_t digest = std::hash<std::string>()(object.uid + event.reason + event.message);
+  const JsonObject body = {{"metadata", JsonObject{{"name", std::format("gpuslice.{:016x}", digest)}}},
+                           {"involvedObject",
+                            {{"apiVersion", "v1"},
+                             {"kind", event.kind},
+                             {"namespace", object.space},
+                             {"name", object.name},
+                             {"uid", object.uid}}},
+                           {"type", event.warning ? "Warning" : "Normal"},
+                           {"reason", event.reason},
+                           {"message", Shorten(event.message, 1000)},
+                           {"source", JsonObject{{"component", event.component}}},
+                           {"firstTimestamp", now},
+                           {"lastTimestamp", now},
+                           {"count", 1}};
+  return {.method = "POST",
+          .path = EventsPath(object.space.empty() ? "default" : object.space),
+          .body = ToText(body),
+          .timeout = std::chrono::seconds(10)};
+}
+
+Result<> OutcomeOfPost(const Reply& reply) {
+  if (reply || reply.error().status == 409 || reply.error().status == 404) return {};
+  return std::unexpected("cannot post an event: " + reply.error().message);
+}
+
+}  // namespace
+
+Result<> PostEvent(Client& client, const Event& event) {
+  return OutcomeOfPost(client.Do(CreateEvent(event)));
+}
+
+EventPoster PosterOn(Client& client) {
+  const auto trouble = std::make_shared<log::RecurringProblem>("events are posted again");
+  return [&client, trouble](const Event& event) {
+    client.Send(CreateEvent(event), [trouble](const Reply& reply) {
+      if (const Result<> posted = OutcomeOfPost(reply)) {
+        trouble->Clear();
+      } else {
+        trouble->Report(posted.error());
+      }
+    });
+  };
+}
+
+}  // namespace gpuslice::kube

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace gpuslice::scheduler {
+
+inline constexpr const char* kProgram = "gpuslice-scheduler";
+
+}  // namespace gpuslice::scheduler

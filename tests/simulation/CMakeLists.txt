@@ -1,0 +1,11 @@
+find_package(Boost CONFIG REQUIRED COMPONENTS context)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(simulation ${sources})
+gpuslice_own_headers(simulation)
+set_target_properties(simulation PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/unit)
+target_link_libraries(simulation PRIVATE scheduler agent Boost::context)
+add_dependencies(unit_tests simulation)
+
+add_test(NAME Simulation.KeepsEveryPromise COMMAND simulation --seeds 2000)
+add_test(NAME Simulation.ReplaysFromItsSeed COMMAND sh -c
+         "a=$($0 --seeds 200 | grep digest) && b=$($0 --seeds 200 | grep digest) && [ \"$a\" = \"$b\" ]" $<TARGET_FILE:simulation>)

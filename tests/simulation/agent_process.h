@@ -1,0 +1,41 @@
+#pragma once
+
+#include "agent/admission.h"
+#include "simulation/network.h"
+
+namespace gpuslice::simulation {
+
+// The real agent's publisher and admission, from its start to its crash. It has no gRPC, NVML or files.
+class AgentProcess {
+ public:
+  using Done = std::function<void(Result<agent::Delivery>)>;
+
+  // `offer_to_kubelet` is called regularly once it can serve.
+  AgentProcess(const std::string& node, const Gibibytes& cards, std::function<void()> offer_to_kubelet);
+  AgentProcess(const AgentProcess&) = delete;
+  AgentProcess& operator=(const AgentProcess&) = delete;
+  ~AgentProcess();
+
+  [[nodiscard]] const agent::NodeState& state() const { return state_; }
+
+  void BeforeRegistering();
+  // One call at a time. If it crashes first, `done` is never called.
+  void Allocate(const agent::AllocateCall& call, const Done& done);
+  [[nodiscard]] bool IsAllocating() const { return is_allocating_; }
+
+ private:
+  void Run(const std::function<void()>& offer_to_kubelet);
+
+  const agent::Settings settings_;
+  const std::shared_ptr<kube::Login> login_;
+  agent::NodeState state_;
+  const agent::Offers offers_;
+  agent::NodePublisher publisher_;
+  kube::Client client_;
+  std::optional<agent::Admission> admission_;
+  bool is_allocating_ = false;
+  std::optional<Task> allocating_;
+  Task main_;
+};
+
+}  // namespace gpuslice::simulation

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "scheduler/extender.h"
+#include "simulation/network.h"
+
+namespace gpuslice::simulation {
+
+// A model of kube-scheduler, with the real extender beside it. It is as lazy as kube-scheduler may be: a pod
+// that was refused is tried again only when it is edited, or after five minutes.
+class ControlPlane {
+ public:
+  ControlPlane(std::string name, Store& store, std::string policy);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  // Null while it is down.
+  [[nodiscard]] scheduler::Books* books() { return extender_ ? &extender_->books() : nullptr; }
+
+  void Lead();
+  void StandBy();
+  [[nodiscard]] bool IsLeading() const { return feed_ != nullptr; }
+
+  void CrashExtender(Duration length);
+
+ private:
+  struct Queued {
+    PodVersion pod;
+    Duration backoff = 500ms;
+    Time not_before;
+    bool is_parked = false;  // Else it is being tried, or is about to be.
+    Lifetime turn;
+  };
+
+  void StartExtender();
+  void See(const PodVersion& pod, bool is_removal);
+  void Requeue(Queued& queued, Duration wait);
+  void Try(Queued& queued);
+  void Bind(Queued& queued, const std::string& node);
+  void BackOff(Queued& queued, const std::string& why, bool is_refused);
+  // `done` gets null if the extender is down, or dies first.
+  void Call(const std::string& verb, std::string body, const std::function<void(const Json&)>& done);
+
+  const std::string name_;
+  Store& store_;
+  const std::string policy_;
+  std::map<std::string, Queued> queue_;
+  std::unique_ptr<Feed> feed_;
+  std::map<int, std::function<void(const Json&)>> calls_;
+  int last_call_ = 0;
+  Lifetime life_;
+  std::optional<scheduler::Extender> extender_;
+  Thread ticking_;
+};
+
+}  // namespace gpuslice::simulation

@@ -1,0 +1,86 @@
+#include "simulation/objects.h"
+
+#include <format>
+
+namespace gpuslice::simulation {
+namespace {
+
+int PeakOf(const Shape& shape, const std::function<bool(std::size_t)>& counts) {
+  int init = 0;
+  int apps = 0;
+  for (std::size_t position = 0; position < shape.gibibytes.size(); ++position) {
+    if (counts(position)) (IsInit(shape, position) ? init : apps) += shape.gibibytes[position];
+  }
+  return std::max(init, apps);
+}
+
+JsonObject ContainerJson(const Shape& shape, std::size_t position) {
+  JsonObject limits;
+  for (const auto& [resource, count] : DevicesOf(shape, position)) limits[resource] = std::to_string(count);
+  if (!shape.asks_gpushare) limits["gpuslice.io/memory"] = std::format("{}Gi", shape.gibibytes[position]);
+  return {{"name", ContainerName(position)}, {"resources", JsonObject{{"limits", limits}}}};
+}
+
+}  // namespace
+
+Counts DevicesOf(const Shape& shape, std::size_t position) {
+  Counts devices;
+  if (shape.asks_gpushare) devices[kGpushareMemory] = shape.gibibytes[position];
+  if (shape.asks_ours) devices[kGpus] = shape.cards;
+  return devices;
+}
+
+void AddUse(Gibibytes& used, const Shape& shape, const Cards& cards) {
+  std::set<std::string> all;
+  for (const auto& [container, ids] : cards) all.insert(ids.begin(), ids.end());
+  for (const std::string& id : all) {
+    used[id] += PeakOf(shape, [&](std::size_t position) {
+      const auto ids = cards.find(ContainerName(position));
+      return ids != cards.end() && ids->second.contains(id);
+    });
+  }
+}
+
+bool Fits(const Shape& shape, const Gibibytes& sizes, Gibibytes used) {
+  const int peak = PeakOf(shape, [](std::size_t) { return true; });
+  return std::ranges::count_if(
+             sizes, [&](const auto& card) { return used[card.first] + peak <= card.second; }) >= shape.cards;
+}
+
+std::string JsonOf(const ApiPod& pod, std::size_t version) {
+  std::string init;
+  std::string apps;
+  for (std::size_t position = 0; position < pod.shape.gibibytes.size(); ++position) {
+    std::string& list = IsInit(pod.shape, position) ? init : apps;
+    list += (list.empty() ? "" : ",") + ToText(ContainerJson(pod.shape, position));
+  }
+  constexpr std::string_view kUnschedulable =
+      R"({"type":"PodScheduled","status":"False","reason":"Unschedulable"})";
+  return std::format(
+      R"({{"metadata":{{"namespace":"default","name":"{}","uid":"{}","resourceVersion":"{}",{}{}"annotations":{}}},)"
+      R"("spec":{{"nodeName":"{}","priority":{},"initContainers":[{}],"containers":[{}]}},)"
+      R"("status":{{"phase":"{}","conditions":[{}]}}}})",
+      pod.name, pod.uid, version, pod.shape.has_fixed_name ? "" : R"("generateName":"w",)",
+      pod.is_deleting ? R"("deletionTimestamp":"2026-01-01T00:00:00Z",)" : "",
+      ToText(ToJson(pod.annotations)), pod.node, pod.shape.priority, init, apps, pod.phase,
+      pod.is_unschedulable ? kUnschedulable : "");
+}
+
+Cards RecordIn(const TextMap& annotations) {
+  const Json record = ParseJson(ValueOf(annotations, "gpuslice.io/placement")).value_or(nullptr);
+  Cards cards;
+  for (const auto& container : MembersOf(At(record, "containers"))) {
+    for (const Json& id : ItemsOf(container.value())) cards[container.key()].emplace(TextOf(id));
+  }
+  return cards;
+}
+
+std::string ToString(const Cards& cards) {
+  std::string text;
+  for (const auto& [container, ids] : cards) {
+    for (const std::string& id : ids) text += std::format(" {}:{}", container, id);
+  }
+  return text;
+}
+
+}  // namespace gpuslice::simulation

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "dialect/fields.h"
+
+// Pods as the models see them. The sums here are worked out apart from the product's, which they check.
+namespace gpuslice::simulation {
+
+inline constexpr const char* kGpus = "gpuslice.io/gpus";
+inline constexpr const char* kGpushareMemory = "aliyun.com/gpu-mem";
+
+// What a workload's pods ask for.
+struct Shape {
+  enum class Route : std::uint8_t { kExtender, kNodeName, kOtherScheduler };
+
+  std::vector<int> gibibytes;  // Of each container, on each of its cards.
+  bool starts_with_init = false;
+  int cards = 1;
+  bool asks_gpushare = false;
+  bool asks_ours = true;
+  int priority = 0;
+  Route route = Route::kExtender;
+  bool has_fixed_name = false;
+};
+
+using Cards = std::map<std::string, std::set<std::string>>;  // UUIDs by container.
+using Gibibytes = std::map<std::string, int>;                // By UUID.
+
+struct ApiPod {
+  std::string uid;
+  std::string name;
+  Shape shape;
+  std::string node;
+  std::string phase = "Pending";
+  bool is_unschedulable = false;
+  bool is_deleting = false;
+  TextMap annotations;
+  // The API server fills these in.
+  Cards record;
+  std::string json;
+};
+
+inline bool HasEnded(const ApiPod& pod) { return pod.phase == "Succeeded" || pod.phase == "Failed"; }
+inline std::string ContainerName(std::size_t position) { return "c" + std::to_string(position); }
+inline bool IsInit(const Shape& shape, std::size_t position) {
+  return shape.starts_with_init && position == 0;
+}
+
+// What the kubelet calls Allocate for.
+Counts DevicesOf(const Shape& shape, std::size_t position);
+
+// Adds the pod's peak on each of these cards.
+void AddUse(Gibibytes& used, const Shape& shape, const Cards& cards);
+
+// Whether all its containers fit on the same cards. Others' bookings are in `used`.
+bool Fits(const Shape& shape, const Gibibytes& sizes, Gibibytes used);
+
+std::string JsonOf(const ApiPod& pod, std::size_t version);
+Cards RecordIn(const TextMap& annotations);
+std::string ToString(const Cards& cards);
+
+}  // namespace gpuslice::simulation

@@ -1,0 +1,83 @@
+"""Plants one bug at a time in a copy of the source, and requires the simulation's quick set to catch it."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+COPY = ROOT / "build/planted"
+
+# The file, the right code and the wrong.
+BUGS = {
+    "the agent grants whatever was booked": (
+        "agent/granting.cc",
+        "if (located && FitsAsPlaced(",
+        "if (located && pod.record) return Decision{.placement = *located};\n  if (located && FitsAsPlaced(",
+    ),
+    "the agent takes the first of several candidates": (
+        "agent/allocator.cc",
+        "if (matches.candidates.size() > 1)",
+        "if (matches.candidates.size() > 99)",
+    ),
+    "the agent does not record a move": (
+        "agent/allocator.cc",
+        "decision->origin != Grant::Origin::kAsBooked",
+        "decision->origin == Grant::Origin::kPlaced",
+    ),
+    "the agent keeps the grants of pods that it did not see go": (
+        "agent/admission.cc",
+        "allocator_.Audit();",
+        "",
+    ),
+    "a bind of unknown outcome is released": (
+        "scheduler/binder.cc",
+        "if (!failure.sent ||",
+        "if (may_land || !failure.sent ||",
+    ),
+    "open bookings are never checked": ("scheduler/extender.cc", "binder_.Audit();", ""),
+    "a failed wake is not repeated": ("scheduler/waker.cc", "failed_.push_back(pod);", "failed_.clear();"),
+    "a restart forgets who waits": ("scheduler/waker.cc", "QueueInheritedPods(now);", ""),
+    "a list does not remove the pods that it lacks": (
+        "model/ledger.cc",
+        "if (kept.list != pod_list_)",
+        "if (kept.list > pod_list_)",
+    ),
+    "repeated events are believed": (
+        "kube/watcher.cc",
+        "revision <= ToRevision(version_)",
+        "revision == ToRevision(version_)",
+    ),
+}
+
+
+def catches(file, right, wrong):
+    """Returns the simulation's first complaint, or None."""
+    path = COPY / "src" / file
+    source = path.read_text()
+    assert source.count(right) == 1, f"{file} no longer has {right!r} once; update {__file__}"
+    path.write_text(source.replace(right, wrong))
+    try:
+        command = [COPY / "dev", "test", "faults", "--seeds=2000", "--most-failures=1"]
+        output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout
+    finally:
+        path.write_text(source)
+    assert " seeds, " in output, output
+    return next(iter(re.findall(r"seed \d+ breaks .*", output)), None)
+
+
+def main(words):
+    shutil.rmtree(COPY, ignore_errors=True)
+    shutil.copytree(ROOT, COPY, symlinks=True, ignore=shutil.ignore_patterns("build", "dist", ".git"))
+    missed = 0
+    for name, bug in BUGS.items():
+        if all(word in name for word in words):
+            complaint = catches(*bug)
+            missed += complaint is None
+            print(f"{name}: {(complaint or 'NOT CAUGHT')[:100]}", flush=True)
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,142 @@
+#include "simulation/promises.h"
+
+#include <format>
+
+namespace gpuslice::simulation {
+
+Promises::Promises(const Store& store, std::list<Kubelet>& kubelets, std::list<ControlPlane>& planes,
+                   bool books_are_exact)
+    : store_(store), kubelets_(kubelets), planes_(planes), books_are_exact_(books_are_exact) {
+  for (Kubelet& kubelet : kubelets) {
+    kubelet.OnRefusal([this, &kubelet](const std::string& why) {
+      const Newcomer& newcomer = newcomers_[kubelet.node()];
+      if (!newcomer.has_always_fitted) return;
+      if (why.contains("cannot tell which") && store_.Find(newcomer.uid)->shape.has_fixed_name &&
+          !World().faults().empty()) {
+        World().Fault("refusal rather than a guess", newcomer.uid, 0ms);
+      } else {
+        Break(std::format("4: {} fits, but was refused: {}", newcomer.uid, why));
+      }
+    });
+  }
+}
+
+std::string Promises::Check() {
+  std::uint64_t admissions = 0;
+  for (const Kubelet& kubelet : kubelets_) admissions += kubelet.admissions();
+  // The sums change only with these.
+  const bool has_changed =
+      std::exchange(admissions_, admissions) != admissions || revision_ < store_.log().size();
+  for (; revision_ < store_.log().size(); ++revision_) {
+    const Change& change = store_.log()[revision_];
+    if (change.after && (change.is_removal || HasEnded(*change.after)))
+      gone_since_.emplace(change.after->uid, change.when);
+  }
+  for (const Kubelet& kubelet : kubelets_) {
+    if (has_changed) CheckCards(kubelet);
+    if (has_changed || newcomers_[kubelet.node()].uid != kubelet.newcomer()) CheckNewcomer(kubelet);
+  }
+  if (has_changed) FindWhoFits();
+  is_settled_ = true;
+  CheckBookings();
+  // An Allocate that is in doubt holds up its node, and the pods that wait for room there.
+  const Time last_allocate = std::ranges::max(kubelets_ | std::views::transform(&Kubelet::last_allocate));
+  const bool is_held_up =
+      World().now() < last_allocate + (World().faults().empty() ? kSoon : kSoonAfterFault);
+  for (const auto& [uid, since] : fits_since_) {
+    if (IsOverdue(since) && !is_held_up) Break("4: " + uid + " fits, but does not start");
+  }
+  return broken_;
+}
+
+// A pod that is deleted by force counts no longer, although its containers take a moment to stop.
+void Promises::CheckCards(const Kubelet& kubelet) {
+  Gibibytes granted;
+  for (const auto& [uid, admitted] : kubelet.admitted()) {
+    const PodVersion pod = store_.Find(uid);
+    if (!pod) continue;
+    AddUse(granted, admitted.shape, admitted.cards);
+    if (pod->record != admitted.cards)
+      Break(std::format("2: {} has{}, but its record says{}", uid, ToString(admitted.cards),
+                        ToString(pod->record)));
+  }
+  Gibibytes booked = books_are_exact_ ? BookedOn(kubelet, "") : Gibibytes();
+  for (const auto& [id, size] : kubelet.cards()) {
+    if (granted[id] > size) Break(std::format("1: {} of {} GiB are granted on {}", granted[id], size, id));
+    if (booked[id] > size) Break(std::format("1: {} of {} GiB are booked on {}", booked[id], size, id));
+  }
+}
+
+Gibibytes Promises::BookedOn(const Kubelet& kubelet, const std::string& except_uid) const {
+  Gibibytes booked;
+  for (const auto& [uid, pod] : store_.pods()) {
+    if (pod->node == kubelet.node() && !HasEnded(*pod) && uid != except_uid)
+      AddUse(booked, pod->shape, pod->record);
+  }
+  return booked;
+}
+
+void Promises::CheckNewcomer(const Kubelet& kubelet) {
+  Newcomer& newcomer = newcomers_[kubelet.node()];
+  if (newcomer.uid != kubelet.newcomer()) newcomer = {.uid = kubelet.newcomer(), .since = World().now()};
+  const PodVersion pod = store_.Find(newcomer.uid);
+  if (!pod || pod->is_deleting || !Fits(pod->shape, kubelet.cards(), BookedOn(kubelet, pod->uid)))
+    newcomer.has_always_fitted = false;
+}
+
+// A bound pod is owed its start, or the kubelet's refusal.
+void Promises::FindWhoFits() {
+  std::vector<std::pair<const Kubelet*, Gibibytes>> nodes;
+  for (const Kubelet& kubelet : kubelets_) nodes.emplace_back(&kubelet, BookedOn(kubelet, ""));
+  std::map<std::string, Time> fits_since;
+  for (const auto& [uid, pod] : store_.pods()) {
+    const auto has_room = [&](const auto& node) {
+      return Fits(pod->shape, node.first->cards(), node.second);
+    };
+    if (pod->phase != "Pending" || (pod->node.empty() && std::ranges::none_of(nodes, has_room))) continue;
+    fits_since[uid] = fits_since_.emplace(uid, World().now()).first->second;
+  }
+  fits_since_ = std::move(fits_since);
+}
+
+void Promises::CheckBookings() {
+  for (ControlPlane& plane : planes_) {
+    if (plane.books() == nullptr) continue;
+    plane.books()->WithLedger([&](const Ledger& ledger) {
+      for (const Kubelet& kubelet : kubelets_) {
+        for (const Pod* pod : ledger.PodsOn(kubelet.node())) CheckBooking(pod->uid, plane.name());
+      }
+    });
+  }
+  for (const Kubelet& kubelet : kubelets_) {
+    AgentView& view = agents_[kubelet.node()];
+    if (kubelet.agent() == nullptr) {
+      view = {};
+    } else if (view.agent == nullptr || view.generation != kubelet.agent()->state().Generation()) {
+      view = {.agent = kubelet.agent(), .generation = kubelet.agent()->state().Generation()};
+      const auto [pods, grants] = view.agent->state().Take();
+      for (const auto& [uid, seen] : pods) {
+        if (HoldsBooking(seen.pod)) view.holders.emplace_back(uid, Time());
+      }
+      for (const auto& [uid, grant] : grants) view.holders.emplace_back(uid, grant.made);
+    }
+    for (const auto& [uid, since] : view.holders) CheckBooking(uid, kubelet.node(), since);
+  }
+}
+
+void Promises::CheckBooking(const std::string& uid, const std::string& holder, Time since) {
+  const auto gone = gone_since_.find(uid);
+  if (gone != gone_since_.end() && IsOverdue(std::max(gone->second, since)))
+    Break(std::format("3: {} is gone, but {} still counts it", uid, holder));
+}
+
+bool Promises::IsOverdue(Time since) {
+  is_settled_ = false;
+  return World().now() > std::max(since + kSoon, World().faults_end() + kSoonAfterFault);
+}
+
+void Promises::Break(std::string promise) {
+  if (broken_.empty()) broken_ = std::move(promise);
+}
+
+}  // namespace gpuslice::simulation

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <list>
+
+#include "simulation/control_plane.h"
+#include "simulation/kubelet.h"
+
+namespace gpuslice::simulation {
+
+// Checks what must always hold:
+//   1. No card is granted past its size. One scheduler that is alone and never restarts does not book past it
+//   either.
+//   2. Each container has the card that its record names.
+//   3. Nothing stays booked for a pod that is gone.
+//   4. A pod that fits starts, and the agent refuses none that fits.
+// The last two may take kSoon or, after a fault, kSoonAfterFault from its end. The kubelet admits one pod at
+// a time, so a pod's time runs from the last Allocate too.
+//
+// One refusal is allowed: after a fault, of a pod with a fixed name that cannot be told from another.
+class Promises {
+ public:
+  static constexpr Duration kSoon = 20s;            // kube-scheduler backs off for up to 10 s.
+  static constexpr Duration kSoonAfterFault = 60s;  // A bind of unknown outcome holds its room for 40 s.
+
+  Promises(const Store& store, std::list<Kubelet>& kubelets, std::list<ControlPlane>& planes,
+           bool books_are_exact);
+
+  // Call it after every step. It returns the first promise that is broken, or "".
+  std::string Check();
+
+  // Whether nothing was owed at the last check.
+  [[nodiscard]] bool AreSettled() const { return is_settled_; }
+
+ private:
+  struct AgentView {
+    const AgentProcess* agent = nullptr;
+    std::uint64_t generation = 0;
+    std::vector<std::pair<std::string, Time>> holders;  // A kubelet that is behind admits pods that are gone.
+  };
+
+  void CheckCards(const Kubelet& kubelet);
+  void FindWhoFits();
+  [[nodiscard]] Gibibytes BookedOn(const Kubelet& kubelet, const std::string& except_uid) const;
+  void CheckNewcomer(const Kubelet& kubelet);
+  void CheckBookings();
+  void CheckBooking(const std::string& uid, const std::string& holder, Time since = {});
+  // Something has been owed since then.
+  bool IsOverdue(Time since);
+  void Break(std::string promise);
+
+  const Store& store_;
+  std::list<Kubelet>& kubelets_;
+  std::list<ControlPlane>& planes_;
+  const bool books_are_exact_;
+  std::size_t revision_ = 0;
+  std::uint64_t admissions_ = 0;
+  std::map<std::string, Time> gone_since_;  // These two are by UID.
+  std::map<std::string, Time> fits_since_;
+  struct Newcomer {
+    std::string uid;
+    Time since;
+    bool has_always_fitted = true;
+  };
+  std::map<std::string, Newcomer> newcomers_;  // These two are by node.
+  std::map<std::string, AgentView> agents_;
+  bool is_settled_ = false;
+  std::string broken_;
+};
+
+}  // namespace gpuslice::simulation

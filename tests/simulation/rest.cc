@@ -1,0 +1,103 @@
+#include "simulation/rest.h"
+
+#include <format>
+
+#include "base/text.h"
+
+namespace gpuslice::simulation {
+namespace {
+
+std::unexpected<kube::Failure> Status(int status, std::string message) {
+  return std::unexpected(kube::Failure{.status = status, .message = std::move(message)});
+}
+
+std::string ListOf(const Store& store, const Selection& selection) {
+  std::vector<std::string> items;
+  for (const auto& [uid, pod] : store.pods()) {
+    if (selection.Has(*pod)) items.push_back(pod->json);
+  }
+  for (const auto& [name, node] : store.nodes()) {
+    if (selection.HasNode(name)) items.push_back(ToText(node));
+  }
+  return std::format(R"({{"metadata":{{"resourceVersion":"{}"}},"items":[{}]}})", store.log().size(),
+                     Join(items, ","));
+}
+
+kube::Reply WriteToPod(Store& store, const ApiPod& pod, const kube::Call& call) {
+  const Json body = ParseJson(call.body).value_or(nullptr);
+  const auto annotate = [&](ApiPod& edited) {
+    for (const auto& [key, value] : ToTextMap(At(body, "metadata", "annotations")))
+      edited.annotations[key] = value;
+  };
+  const std::string uid =
+      FirstOf({TextAt(body, "metadata", "uid"), TextAt(body, "deleteOptions", "preconditions", "uid")});
+  if (!uid.empty() && uid != pod.uid)
+    return Status(call.method == "PATCH" ? 422 : 409, "another pod has that name");
+  const std::string version = TextAt(body, "metadata", "resourceVersion");
+  if (!version.empty() && !pod.json.contains(std::format(R"("resourceVersion":"{}")", version)))
+    return Status(409, "the object has been modified");
+  if (call.path.ends_with("/binding")) {
+    if (!pod.node.empty() || pod.is_deleting) return Status(409, "the pod is already assigned");
+    store.Edit(pod.uid, [&](ApiPod& edited) {
+      edited.node = TextAt(body, "target", "name");
+      edited.is_unschedulable = false;
+      annotate(edited);
+    });
+  } else if (call.path.ends_with("/eviction")) {
+    World().Note("evicting " + pod.uid);
+    store.DeleteGracefully(pod.uid);
+  } else if (call.method == "PATCH") {
+    store.Edit(pod.uid, annotate);
+  }
+  return "{}";
+}
+
+}  // namespace
+
+std::string ValueAfter(const std::string& path, std::string_view key) {
+  const std::size_t found = path.rfind(key);
+  if (found == std::string::npos) return "";
+  const std::size_t start = found + key.size();
+  return path.substr(start, path.find('&', start) - start);
+}
+
+kube::Reply Answer(Store& store, const kube::Call& call) {
+  if (call.path.contains("?fieldSelector=")) return ListOf(store, Selection(call.path));
+  if (call.path.starts_with("/api/v1/nodes/")) {
+    store.PatchNode(Split(ValueAfter(call.path, "/nodes/"), '/').front(),
+                    ParseJson(call.body).value_or(nullptr));
+    return "{}";
+  }
+  const PodVersion pod = store.Named(Split(ValueAfter(call.path, "/pods/"), '/').front());
+  if (!pod) return Status(404, "not found");
+  return call.method == "GET" ? pod->json : WriteToPod(store, *pod, call);
+}
+
+Selection::Selection(const std::string& path)
+    : is_of_pods_(path.contains("/pods?")),
+      is_of_nodes_(path.contains("/nodes?")),
+      leaves_out_ended_(path.contains("status.phase")),
+      node_(leaves_out_ended_ ? "" : ValueAfter(path, "%3D")) {}
+
+bool Selection::Has(const ApiPod& pod) const {
+  return is_of_pods_ && (leaves_out_ended_ ? !HasEnded(pod) : pod.node == node_);
+}
+
+bool Selection::HasNode(const std::string& name) const {
+  return is_of_nodes_ && (node_.empty() || name == node_);
+}
+
+bool Selection::Wants(const Change& change) const {
+  if (!change.after) return HasNode(change.node_name);
+  return Has(*change.after) || (change.before && Has(*change.before));
+}
+
+std::string Selection::EventOf(const Change& change) const {
+  const char* type = "MODIFIED";
+  if (change.after && (!change.before || !Has(*change.before))) type = "ADDED";
+  if (change.after && (change.is_removal || !Has(*change.after))) type = "DELETED";
+  return std::format(R"({{"type":"{}","object":{}}})", type,
+                     change.after ? change.after->json : change.node_json);
+}
+
+}  // namespace gpuslice::simulation

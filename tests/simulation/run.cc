@@ -1,0 +1,124 @@
+#include "simulation/run.h"
+
+#include <array>
+#include <format>
+
+#include "simulation/promises.h"
+#include "simulation/workloads.h"
+
+namespace gpuslice::simulation {
+namespace {
+
+// One run's cluster. Each run has only some kinds of fault, so that one kind cannot hide what another would
+// show.
+class Scenario {
+ public:
+  Scenario() {
+    for (int node = World().Between(1, 2); node > 0; --node) {
+      Gibibytes cards;
+      for (int card = World().Between(1, 3); card > 0; --card)
+        cards[std::format("GPU-{}{}", node, card)] = 8 * World().Between(1, 2);
+      kubelets_.emplace_back(std::format("n{}", node), std::move(cards), World().Chance(40), store_);
+    }
+    constexpr auto kPolicies = std::to_array({"pack", "spread", "adaptive"});
+    const char* policy = World().OneOf(kPolicies);
+    planes_.emplace_back("s1", store_, policy).Lead();
+    if (World().Chance(40)) planes_.emplace_back("s2", store_, policy);
+    if (World().Chance(50)) planes_.back().Lead();
+
+    const bool some_skip = World().Chance(40);
+    const bool extenders_crash = World().Chance(40);
+    promises_.emplace(store_, kubelets_, planes_, planes_.size() == 1 && !some_skip && !extenders_crash);
+    life_.After(calm_start_, [this, some_skip, extenders_crash] {
+      workloads_.emplace(store_, kubelets_, period_, some_skip);
+      PlanFaults(extenders_crash);
+    });
+  }
+
+  Outcome Play() {
+    Outcome outcome;
+    const Time quiet = World().now() + calm_start_ + period_ + 3s;
+    Promises& promises = promises_.value();
+    while (outcome.broken_promise.empty() &&
+           (World().now() < std::max(quiet, World().faults_end() + 3s) || !promises.AreSettled())) {
+      World().Step();
+      ++outcome.steps;
+      outcome.broken_promise = promises.Check();
+    }
+    outcome.digest = World().digest();
+    outcome.faults = World().faults();
+    return outcome;
+  }
+
+ private:
+  static Duration Outage() { return World().Between(50ms, World().Chance(70) ? 1s : 10s); }
+
+  void Scatter(int percent_of_runs, int most, const std::function<void()>& fault) {
+    if (!World().Chance(percent_of_runs)) return;
+    for (int i = World().Between(1, most); i > 0; --i) life_.After(World().Between(0ms, period_), fault);
+  }
+
+  void PlanFaults(bool extenders_crash) {
+    if (World().Chance(60)) network_.SpoilCalls(World().Between(2, 25));
+    life_.After(period_, [this] {
+      network_.SpoilCalls(0);
+      crash_percent_ = 0;
+    });
+    Scatter(60, 20, [this] { network_.SpoilSomeWatch(); });
+    Scatter(20, 2, [this] {
+      const Duration length = Outage();
+      World().Fault("API server down", "", length);
+      store_.GoDown(length);
+      network_.BreakAllWatches();
+    });
+    Scatter(25, 3, [this] { World().OneOf(kubelets_).Crash(Outage()); });
+    Scatter(25, 3, [this] { World().OneOf(kubelets_).StallWatch(Outage()); });
+    Scatter(10, 1, [this] { World().OneOf(kubelets_).Reboot(Outage()); });
+    Scatter(30, 2, [this] { ChangeLeader(); });
+    // A crash comes right after something that the program did or heard, since those are the moments that
+    // matter.
+    const bool agents_crash = World().Chance(40);
+    network_.OnActivity([this, extenders_crash, agents_crash](const std::string& program) {
+      if ((program.starts_with('s') ? extenders_crash : agents_crash) && World().Chance(crash_percent_))
+        life_.After(World().Between(0ms, 10ms), [this, program] { Crash(program); });
+    });
+  }
+
+  void Crash(const std::string& program) {
+    for (ControlPlane& plane : planes_) {
+      if (plane.name() == program) plane.CrashExtender(Outage());
+    }
+    for (Kubelet& kubelet : kubelets_) {
+      if (kubelet.node() == program) kubelet.CrashAgent(Outage());
+    }
+  }
+
+  void ChangeLeader() {
+    const Duration length = Outage();
+    World().Fault("leader change", "", length);
+    for (ControlPlane& plane : planes_) plane.StandBy();
+    life_.After(length, [this] { World().OneOf(planes_).Lead(); });
+  }
+
+  // In its first minute an extender wakes waiting pods of its own accord, which would hide a wake that is
+  // lost.
+  const Duration calm_start_ = World().Chance(25) ? 61s : 1s;
+  const Duration period_ = World().Between(2s, 15s);
+  int crash_percent_ = World().Between(1, 3);
+  Store store_;
+  Network network_{store_};
+  std::list<Kubelet> kubelets_;
+  std::list<ControlPlane> planes_;
+  std::optional<Workloads> workloads_;
+  std::optional<Promises> promises_;
+  Lifetime life_;
+};
+
+}  // namespace
+
+Outcome Run(std::uint64_t seed, bool prints_story) {
+  const Timeline timeline(seed, prints_story);
+  return Scenario().Play();
+}
+
+}  // namespace gpuslice::simulation

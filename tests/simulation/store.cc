@@ -1,0 +1,149 @@
+#include "simulation/store.h"
+
+#include <format>
+
+namespace gpuslice::simulation {
+namespace {
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the patch.
+void MergePatch(Json& target, const Json& patch) {
+  if (!patch.is_object()) {
+    target = patch;
+    return;
+  }
+  if (!target.is_object()) target = JsonObject();
+  for (const auto& member : MembersOf(patch)) {
+    if (member.value().is_null()) {
+      target.as_object().erase(member.key());
+    } else {
+      MergePatch(target.as_object()[member.key()], member.value());
+    }
+  }
+}
+
+auto EditablePartOf(const ApiPod& pod) {
+  return std::tie(pod.node, pod.phase, pod.is_unschedulable, pod.is_deleting, pod.annotations);
+}
+
+}  // namespace
+
+PodVersion Store::Find(const std::string& uid) const {
+  const auto found = pods_.find(uid);
+  return found != pods_.end() ? found->second : nullptr;
+}
+
+PodVersion Store::Named(std::string_view name) const {
+  const auto found =
+      std::ranges::find_if(pods_, [&](const auto& entry) { return entry.second->name == name; });
+  return found != pods_.end() ? found->second : nullptr;
+}
+
+void Store::Edit(const std::string& uid, const std::function<void(ApiPod&)>& edit) {
+  const PodVersion before = Find(uid);
+  if (!before) return;
+  ApiPod pod = *before;
+  edit(pod);
+  if (EditablePartOf(pod) == EditablePartOf(*before)) return;
+  if (pod.annotations != before->annotations) pod.record = RecordIn(pod.annotations);
+  Commit(before, std::move(pod), false);
+}
+
+void Store::Remove(const std::string& uid) {
+  if (const PodVersion before = Find(uid)) Commit(before, *before, true);
+}
+
+void Store::DeleteGracefully(const std::string& uid) {
+  const PodVersion pod = Find(uid);
+  if (pod && (pod->node.empty() || HasEnded(*pod))) Remove(uid);
+  Edit(uid, [](ApiPod& edited) { edited.is_deleting = true; });
+}
+
+void Store::Commit(PodVersion before, ApiPod pod, bool is_removal) {
+  pod.json = JsonOf(pod, log_.size() + 1);
+  World().Note(std::format("api {}: {} {} {} {}{}{}", log_.size() + 1, pod.uid, pod.name,
+                           is_removal ? "removed" : pod.phase, pod.node, pod.is_deleting ? " deleting" : "",
+                           ToString(pod.record)));
+  const auto after = std::make_shared<const ApiPod>(std::move(pod));
+  pods_[after->uid] = after;
+  if (is_removal) pods_.erase(after->uid);
+  Append({.before = std::move(before), .after = after, .is_removal = is_removal});
+}
+
+void Store::PatchNode(const std::string& name, const Json& patch) {
+  Json patched = nodes_[name];
+  MergePatch(patched, patch);
+  if (patched == nodes_[name]) return;
+  const JsonObject metadata = {{"name", name}, {"resourceVersion", std::to_string(log_.size() + 1)}};
+  MergePatch(patched, JsonObject{{"metadata", metadata}});
+  World().Note(std::format("api {}: {} offers {}", log_.size() + 1, name,
+                           ToText(At(patched, "status", "allocatable"))));
+  nodes_[name] = patched;
+  Append({.node_name = name, .node_json = ToText(patched)});
+}
+
+void Store::Append(Change change) {
+  change.when = World().now();
+  log_.push_back(std::move(change));
+  std::erase_if(listeners_, [](const auto& listener) { return listener.first.expired(); });
+  for (const auto& [owner, changed] : listeners_) changed();
+}
+
+void Store::OnChange(const Lifetime& owner, std::function<void()> changed) {
+  listeners_.emplace_back(owner.token(), std::move(changed));
+}
+
+// NOLINTBEGIN(misc-no-recursion): each step only queues the next.
+void Store::WhenUp(const Lifetime& owner, Duration delay, std::function<void()> write) {
+  owner.After(delay, [this, &owner, write = std::move(write)] {
+    if (IsDown()) {
+      WhenUp(owner, World().Between(100ms, 1s), write);
+    } else {
+      write();
+    }
+  });
+}
+
+Feed::Feed(Store& store, std::size_t revision, std::function<bool(const Change&)> wants, Deliver deliver)
+    : store_(store), next_(revision), wants_(std::move(wants)), deliver_(std::move(deliver)) {
+  store.OnChange(life_, [this] { Schedule(); });
+  Schedule();
+}
+
+void Feed::Rewind(std::size_t changes) {
+  next_ -= std::min(next_, changes);
+  life_.Renew();
+  is_scheduled_ = false;
+  store_.OnChange(life_, [this] { Schedule(); });
+  Schedule();
+}
+
+void Feed::RepeatOne(std::size_t back) {
+  for (std::size_t old = next_ - std::min(next_, back); old < next_; ++old) {
+    if (!wants_(store_.log()[old])) continue;
+    life_.After(0ms, [deliver = deliver_, change = store_.log()[old], old] { deliver(change, old + 1); });
+    return;
+  }
+}
+
+void Feed::Schedule() {
+  const std::vector<Change>& log = store_.log();
+  while (next_ < log.size() && !wants_(log[next_])) ++next_;
+  if (is_scheduled_ || next_ == log.size()) return;
+  is_scheduled_ = true;
+  const Time due = std::max(log[next_].when + lag_, stalled_until_);
+  store_.WhenUp(life_, std::chrono::ceil<Duration>(due - World().now()), [this] {
+    is_scheduled_ = false;
+    if (World().now() < stalled_until_) {
+      Schedule();
+      return;
+    }
+    const std::size_t revision = ++next_;
+    Schedule();
+    const Change change = store_.log()[revision - 1];
+    const Deliver deliver = deliver_;
+    deliver(change, revision);
+  });
+}
+// NOLINTEND(misc-no-recursion)
+
+}  // namespace gpuslice::simulation

@@ -1,0 +1,89 @@
+#include "simulation/workloads.h"
+
+#include <format>
+
+namespace gpuslice::simulation {
+namespace {
+
+Shape RandomShape(bool may_skip, bool has_priority) {
+  Timeline& world = World();
+  Shape shape;
+  // Few sizes, so that pods are hard to tell apart.
+  const int containers = world.Chance(25) ? 2 : 1;
+  for (int i = 0; i < containers; ++i) shape.gibibytes.push_back(4 * world.Between(1, 3) / containers);
+  shape.starts_with_init = world.Chance(containers == 2 ? 50 : 8);
+  shape.asks_gpushare = world.Chance(40);
+  shape.asks_ours = !shape.asks_gpushare || world.Chance(20);
+  shape.cards = !shape.asks_gpushare && world.Chance(15) ? 2 : 1;
+  shape.priority = has_priority ? world.Between(0, 2) : 0;
+  if (may_skip && world.Chance(30))
+    shape.route = world.Chance(50) ? Shape::Route::kNodeName : Shape::Route::kOtherScheduler;
+  shape.has_fixed_name = world.Chance(40);
+  return shape;
+}
+
+}  // namespace
+
+Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period, bool some_skip_the_extender)
+    : store_(store),
+      kubelets_(kubelets),
+      end_(World().now() + period),
+      feed_(
+          store, store.log().size(), [](const Change& change) { return change.after != nullptr; },
+          [this](const Change& change, std::size_t) { See(change); }) {
+  const bool has_priorities = World().Chance(25);
+  Duration arrival{};
+  for (int i = World().Between(4, 14); i > 0; --i) {
+    Workload& workload =
+        workloads_.emplace_back(std::format("w{}", i), RandomShape(some_skip_the_extender, has_priorities));
+    if (World().Chance(50)) arrival = World().Between(0ms, period);  // The others come in a burst.
+    store_.WhenUp(life_, arrival, [this, &workload] { CreatePod(workload); });
+    for (int ends = World().Between(0, 2); ends > 0; --ends) {
+      const Duration age = World().Between(1ms, World().Chance(30) ? 100ms : period - arrival + 1ms);
+      store_.WhenUp(life_, arrival + age, [this, &workload] { EndPod(workload); });
+    }
+  }
+}
+
+void Workloads::CreatePod(Workload& workload) {
+  workload.uid = std::format("u{:03}", ++last_pod_);
+  const Shape& shape = workload.shape;
+  const std::string node = World().OneOf(kubelets_).node();
+  ApiPod pod{.uid = workload.uid,
+             .name = workload.name + (shape.has_fixed_name ? "" : "-" + workload.uid),
+             .shape = shape,
+             .node = shape.route == Shape::Route::kNodeName ? node : ""};
+  World().Note("creating " + JsonOf(pod, 0));
+  store_.Create(std::move(pod));
+  if (shape.route != Shape::Route::kOtherScheduler) return;
+  store_.WhenUp(life_, World().Between(1ms, 200ms), [this, uid = workload.uid, node] {
+    store_.Edit(uid, [&](ApiPod& edited) { edited.node = node; });
+  });
+}
+
+void Workloads::EndPod(const Workload& workload) {
+  switch (World().Between(1, 3)) {
+    case 1:
+      store_.Remove(workload.uid);
+      break;
+    case 2:
+      store_.DeleteGracefully(workload.uid);
+      break;
+    default:
+      for (Kubelet& kubelet : kubelets_) kubelet.Finish(workload.uid);
+  }
+}
+
+void Workloads::See(const Change& change) {
+  const auto workload = std::ranges::find(workloads_, change.after->uid, &Workload::uid);
+  if (workload == workloads_.end() || workload->replacements_left == 0 || World().now() > end_) return;
+  if (!change.is_removal && change.after->phase != "Failed") return;
+  --workload->replacements_left;
+  const std::string last = std::exchange(workload->uid, "");
+  store_.WhenUp(life_, World().Between(1ms, World().Chance(50) ? 20ms : 1s), [this, workload, last] {
+    if (workload->shape.has_fixed_name) store_.Remove(last);
+    CreatePod(*workload);
+  });
+}
+
+}  // namespace gpuslice::simulation
