@@ -8,7 +8,8 @@ kube::Subscriber NodeState::Subscriber() {
   const auto replace = [this](std::vector<NodePod> list, kube::Revision revision, Time listed) {
     Change([&] {
       state_.pods = ByUid(std::move(list), state_.pods, revision_);
-      revision_ = revision;
+      Reach(revision);
+      std::erase_if(state_.pods, [&](const auto& entry) { return IsOutdated(entry.second.pod); });
       DropEndedGrants(state_.grants, state_.pods, listed);
       for (const auto& [uid, seen] : state_.pods) AdoptIfStarted(state_.grants, seen, node_, Clock::now());
     });
@@ -16,7 +17,8 @@ kube::Subscriber NodeState::Subscriber() {
   };
   const auto put = [this](const NodePod& seen, kube::Revision revision) {
     Change([&] {
-      revision_ = revision;
+      Reach(revision);
+      if (IsOutdated(seen.pod)) return;
       if (state_.pods.insert_or_assign(seen.pod.uid, WithFirstSight(seen, state_.pods, revision)).second) {
         log::Debug("the watch shows " + FullName(seen.pod));
       }
@@ -68,10 +70,14 @@ bool NodeState::HasStrayGrants(Time made_before) const {
   });
 }
 
-NodeState::Snapshot NodeState::WithList(std::vector<NodePod> list, Time asked) {
+NodeState::Snapshot NodeState::WithList(std::vector<NodePod> list, kube::Revision revision, Time asked) {
   Snapshot known;
   Change([&] {
     known.pods = ByUid(std::move(list), state_.pods, revision_);
+    for (const auto& [uid, grant] : state_.grants) {
+      if (HasEnded(uid, grant, known.pods, asked) && revision > revision_) ended_[uid] = revision;
+    }
+    std::erase_if(state_.pods, [&](const auto& entry) { return IsOutdated(entry.second.pod); });
     DropEndedGrants(state_.grants, known.pods, asked);
     known.grants = state_.grants;
   });
@@ -86,6 +92,15 @@ void NodeState::Change(const std::function<void()>& change) {
   const std::scoped_lock lock(mutex_);
   change();
   ++generation_;
+}
+
+void NodeState::Reach(kube::Revision revision) {
+  revision_ = revision;
+  std::erase_if(ended_, [&](const auto& entry) { return entry.second <= revision; });
+}
+
+bool NodeState::IsOutdated(const Pod& pod) const {
+  return pod.phase != Phase::kFinished && ended_.contains(pod.uid);
 }
 
 Pods ByUid(std::vector<NodePod> list, const Pods& known, kube::Revision version) {

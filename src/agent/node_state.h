@@ -40,18 +40,23 @@ class NodeState {
   // Whether some grant from before that time is of a pod that the watch does not show running or waiting.
   [[nodiscard]] bool HasStrayGrants(Time made_before) const;
   // What is known if `list`, which was asked for at that time, is believed before the watch. It ends grants
-  // for good.
-  Snapshot WithList(std::vector<NodePod> list, Time asked);
+  // for good, and their pods with them: without its grant, one that a late watch shows waiting would look
+  // unserved.
+  Snapshot WithList(std::vector<NodePod> list, kube::Revision revision, Time asked);
 
   void ChangeGrants(const std::function<void(Grants&)>& change);
 
  private:
   void Change(const std::function<void()>& change);
+  void Reach(kube::Revision revision);
+  [[nodiscard]] bool IsOutdated(const Pod& pod) const;
 
   const Node node_;
   mutable std::mutex mutex_;
   Snapshot state_;
   kube::Revision revision_ = 0;  // The watch has shown every pod that came by then.
+  // By UID, the pods that a list showed to have ended, until the watch has reached that list's revision.
+  std::map<std::string, kube::Revision> ended_;
   std::vector<Card> cards_now_;
   UsedMemory used_;
   std::atomic<bool> knows_pods_ = false;
