@@ -222,6 +222,15 @@ def test_f18_a_pod_that_waited_through_a_restart_is_tried_again(cluster, extende
     until(lambda: "gpuslice.io/retry" in cluster.annotations("waiter"))
 
 
+def test_so_is_one_whose_refusal_kube_scheduler_did_not_record(cluster, extender):
+    cluster.create(agent_node("n", 16))
+    extender.wait_for("n")
+    assert not extender.fits(cluster.create(pod("waiter", ours("32Gi"), **BY_HAND)), "n")
+    extender.kill()
+    extender.start()
+    until(lambda: "gpuslice.io/retry" in cluster.annotations("waiter"))
+
+
 def test_an_agent_that_is_told_to_stop_gets_no_pods_until_the_next_is_registered(
     cluster, start_agent, extender
 ):

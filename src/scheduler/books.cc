@@ -152,11 +152,22 @@ std::vector<Pod> Books::TakePodsThatFitNow(Time now) {
   return fitting;
 }
 
+void Books::NoteWhoWaitsAtStart() {
+  const std::scoped_lock lock(mutex_);
+  if (waiting_at_start_) return;
+  std::set<std::string>& uids = waiting_at_start_.emplace();
+  for (const Pod* pod : ledger_.Waiting()) {
+    if (pod->holdup.kind != Holdup::Kind::kGated) uids.insert(pod->uid);
+  }
+}
+
 std::vector<Pod> Books::PodsRefusedElsewhere() {
   const std::scoped_lock lock(mutex_);
   std::vector<Pod> pods;
   for (const Pod* pod : ledger_.Waiting()) {
-    if (pod->holdup.kind == Holdup::Kind::kNoNode && !refused_.contains(pod->uid)) pods.push_back(*pod);
+    const bool may_be_parked = pod->holdup.kind == Holdup::Kind::kNoNode ||
+                               (waiting_at_start_ && waiting_at_start_->contains(pod->uid));
+    if (may_be_parked && !refused_.contains(pod->uid)) pods.push_back(*pod);
   }
   std::ranges::sort(pods, {}, &Pod::uid);
   return pods;

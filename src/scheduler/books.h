@@ -62,7 +62,11 @@ class Books {
   // otherwise leave them for up to five minutes.
   std::vector<Pod> TakePodsThatFitNow(Time now);
 
-  // The GPU pods for which kube-scheduler found no node, and which this instance has not refused.
+  // Call it after each list of pods. The first counts.
+  void NoteWhoWaitsAtStart();
+
+  // The GPU pods that this instance has not refused, but another may have: those for which kube-scheduler
+  // found no node, and all that waited at the start, since kube-scheduler's note of a refusal can be lost.
   std::vector<Pod> PodsRefusedElsewhere();
 
   // A pod that filter refused everywhere, and for which less important ones might make room.
@@ -111,6 +115,7 @@ class Books {
   Reservations reservations_;
   std::minstd_rand sampler_{RandomSeed()};
   std::map<std::string, Refused> refused_;  // By UID.
+  std::optional<std::set<std::string>> waiting_at_start_;
 };
 
 }  // namespace gpuslice::scheduler

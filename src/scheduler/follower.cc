@@ -77,6 +77,7 @@ kube::Subscriber PodSubscriber(Books& books) {
                   ledger.EndPodList(revision);
                   ReportAllAdrift(ledger);
                 });
+                books.NoteWhoWaitsAtStart();
               },
           .put = put,
           .removed =

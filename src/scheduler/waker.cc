@@ -40,7 +40,8 @@ void Waker::QueueInheritedPods(Time now) {
     return;
   }
   for (const Pod& pod : books_.PodsRefusedElsewhere()) {
-    if (inherited_.insert(pod.uid).second) queue_.push_back(kube::RefTo(pod));
+    if (inherited_.emplace(pod.uid, pod.holdup.kind == Holdup::Kind::kNoNode).second)
+      queue_.push_back(kube::RefTo(pod));
   }
 }
 

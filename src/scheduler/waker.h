@@ -30,7 +30,9 @@ class Waker {
   std::deque<kube::Ref> queue_;
   std::optional<Time> started_;
   Time next_round_;
-  std::set<std::string> inherited_;  // By UID, those that have been queued.
+  // Those that have been queued: the UID, and whether kube-scheduler had noted its refusal. A patch before
+  // that may have come too early to requeue the pod.
+  std::set<std::pair<std::string, bool>> inherited_;
   std::mutex mutex_;
   std::vector<kube::Ref> failed_;
   log::RecurringProblem trouble_{"pods are woken again"};

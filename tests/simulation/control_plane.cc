@@ -107,9 +107,12 @@ void ControlPlane::BackOff(Queued& queued, const std::string& why, bool is_refus
   World().Note(std::format("{} fails {}: {}", name_, queued.pod->uid, why));
   queued.backoff = std::min<Duration>(2 * queued.backoff, 10s);
   queued.not_before = World().now() + queued.backoff;
-  store_.WhenUp(life_, 5ms, [this, uid = queued.pod->uid, is_refused] {
-    store_.Edit(uid, [&](ApiPod& pod) { pod.is_unschedulable = is_refused && pod.node.empty(); });
-  });
+  // kube-scheduler gives this write up after a few tries.
+  if (!store_.IsDown() || World().Chance(50)) {
+    store_.WhenUp(life_, 5ms, [this, uid = queued.pod->uid, is_refused] {
+      store_.Edit(uid, [&](ApiPod& pod) { pod.is_unschedulable = is_refused && pod.node.empty(); });
+    });
+  }
   Requeue(queued, is_refused ? 5min : 0min);
 }
 
