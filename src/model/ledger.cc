@@ -117,6 +117,7 @@ void Ledger::RemovePod(const std::string& uid, Revision revision) {
 }
 
 Ledger::BookingId Ledger::Book(Pod pod) {
+  if (const Pod* seen = FindPod(pod.uid); seen != nullptr && !seen->node.empty()) return 0;
   const BookingId id = ++last_booking_;
   bookings_by_uid_.emplace(pod.uid, id);
   MoveIn(bookings_.emplace(id, std::move(pod)).first->second, {});

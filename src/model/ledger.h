@@ -73,6 +73,8 @@ class Ledger {
   [[nodiscard]] bool HasReached(Revision revision) const { return revision <= revision_; }
 
   // `pod` names its node and has a record. A pod can have several open bookings, of which one at most lands.
+  // A pod that has been seen bound meanwhile gets 0, which is never open: no later event would close its
+  // booking.
   BookingId Book(Pod pod);
   void Release(BookingId id);  // Safe to repeat.
   [[nodiscard]] bool IsOpen(BookingId id) const { return bookings_.contains(id); }

@@ -27,6 +27,15 @@ TEST(Ledger, CountsTheCpuOfEveryPodOnANode) {
   EXPECT_EQ(room.free.millicores, 7500);
 }
 
+TEST(Ledger, ALateBookingOfAPodThatWasSeenBoundDoesNotCountItTwice) {
+  Ledger ledger;
+  ledger.PutNode(NodeOf("n", {16}));
+  const Pod bound = PlacedOn(PodOf("p", 4), "n", OnCard(0));
+  ledger.PutPod(bound, 1);
+  EXPECT_FALSE(ledger.IsOpen(ledger.Book(bound)));
+  EXPECT_EQ(ledger.PodsOn("n").size(), 1);
+}
+
 TEST(Ledger, ReportsEachGpuPodsComingAndGoingOnce) {
   Ledger ledger;
   ledger.ReplacePods({PodOf("b", 1), PodOf("a", 1), {.uid = "plain"}}, 0);

@@ -104,7 +104,12 @@ void Promises::CheckBookings() {
     if (plane.books() == nullptr) continue;
     plane.books()->WithLedger([&](const Ledger& ledger) {
       for (const Kubelet& kubelet : kubelets_) {
-        for (const Pod* pod : ledger.PodsOn(kubelet.node())) CheckBooking(pod->uid, plane.name());
+        for (const Pod* pod : ledger.PodsOn(kubelet.node())) {
+          CheckBooking(pod->uid, plane.name());
+          const Pod* seen = ledger.FindPod(pod->uid);
+          if (seen != nullptr && seen != pod && !seen->node.empty())
+            Break(std::format("3: {} counts {} twice", plane.name(), pod->uid));
+        }
       }
     });
   }
