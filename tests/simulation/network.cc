@@ -13,6 +13,10 @@ std::unexpected<kube::Failure> NoReply(std::string message, bool sent = true) {
   return std::unexpected(kube::Failure{.message = std::move(message), .sent = sent});
 }
 
+std::unexpected<kube::Failure> WebhookFailure() {
+  return std::unexpected(kube::Failure{.status = 500, .message = "a webhook failed"});
+}
+
 Duration Hop() { return World().Between(1ms, 8ms); }
 
 }  // namespace
@@ -45,6 +49,8 @@ void Network::Send(const std::string& program, const Lifetime& caller, kube::Cal
   };
   if (store_.IsDown()) {
     answer(Hop(), NoReply("connection refused", false));
+  } else if (World().now() < refused_until_[call.method]) {
+    answer(Hop(), WebhookFailure());
   } else if (call.on_line) {
     Open(program, caller, std::move(call), std::move(done));
   } else {
@@ -84,7 +90,7 @@ void Network::Carry(const std::string& program, const kube::Call& call,
     }
     case 4:
       fault("server error", 0ms);
-      answer(Hop(), std::unexpected(kube::Failure{.status = 500, .message = "a webhook failed"}));
+      answer(Hop(), WebhookFailure());
       break;
     case 5:
       fault("request sent twice", 0ms);
@@ -127,6 +133,11 @@ void Network::Open(const std::string& program, const Lifetime& caller, kube::Cal
 void Network::End(int watch, kube::Reply reply) {
   const auto ended = watches_.extract(watch);
   if (!ended.mapped().caller.expired()) ended.mapped().done(std::move(reply));
+}
+
+void Network::RefuseCalls(const std::string& method, Duration length) {
+  World().Fault("all writes of one kind refused", method, length);
+  refused_until_[method] = std::max(refused_until_[method], World().now() + length);
 }
 
 void Network::SpoilSomeWatch() {

@@ -21,6 +21,8 @@ class Network {
   void Send(const std::string& program, const Lifetime& caller, kube::Call call, Done done);
 
   void SpoilCalls(int percent) { spoiled_percent_ = percent; }
+  // As a broken admission webhook does.
+  void RefuseCalls(const std::string& method, Duration length);
   void SpoilSomeWatch();
   void BreakAllWatches();
 
@@ -45,6 +47,7 @@ class Network {
 
   Store& store_;
   int spoiled_percent_ = 0;
+  std::map<std::string, Time> refused_until_;  // By method.
   std::map<int, Watch> watches_;
   int last_watch_ = 0;
   std::function<void(const std::string&)> observe_ = [](const std::string&) {};

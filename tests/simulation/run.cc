@@ -65,6 +65,9 @@ class Scenario {
       crash_percent_ = 0;
     });
     Scatter(60, 20, [this] { network_.SpoilSomeWatch(); });
+    Scatter(25, 2, [this] {
+      network_.RefuseCalls(World().Chance(70) ? "PATCH" : "POST", World().Between(1s, 10s));
+    });
     Scatter(20, 2, [this] {
       const Duration length = Outage();
       World().Fault("API server down", "", length);
