@@ -32,7 +32,8 @@ def test_memory_and_descriptors_stay_flat(cluster, start_agent, extender, start_
             web.call("http://127.0.0.1:32764/status.json"),
         ]
         assert {code for code, _ in replies} == {200}
-        return [extender.memory(), agent.memory(), extender.descriptors(), agent.descriptors()]
+        memory = [extender.anonymous_memory(), agent.anonymous_memory()]
+        return [*memory, extender.descriptors(), agent.descriptors()]
 
     print("\nminute  started  bound  MiB: scheduler  agent  descriptors: scheduler  agent")
     length, start, medians = float(os.environ["GPUSLICE_SOAK_MINUTES"]) * 60 / PERIODS, time.monotonic(), []
@@ -51,7 +52,7 @@ def test_memory_and_descriptors_stay_flat(cluster, start_agent, extender, start_
         )
     # The first period warms up.
     growth = [last - second for second, last in zip(medians[1], medians[-1], strict=True)]
-    assert max(growth[:2]) < 2 * MIB
+    assert max(growth[:2]) < MIB
     assert max(growth[2:]) <= 2
     for program in (extender, agent):
         program.log_path.write_text("")

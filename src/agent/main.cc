@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <format>
 #include <iostream>
 
@@ -47,6 +49,8 @@ int Main(int argc, const char* const* argv) {
   auto config = kube::LoadConfig(kube::DaemonSources(settings->kubeconfig));
   if (!config) return RefuseSettings(kProgram, config.error());
   BlockSignals();
+  // With a heap for each of gRPC's threads, memory creeps up as each heap meets its own worst moment.
+  mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): there is one thread so far.
   return RunAgent(*settings, std::move(*config));
 }
 

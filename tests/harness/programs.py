@@ -115,6 +115,10 @@ class Program:
     def memory(self):
         return self._memory("VmRSS")
 
+    def anonymous_memory(self):
+        """Leaves out the pages of files, which come and go as the kernel pleases."""
+        return self._memory("RssAnon")
+
     def peak_memory(self):
         return self._memory("VmHWM")
 
