@@ -69,7 +69,9 @@ def catches(file, right, wrong):
 
 def main(words):
     shutil.rmtree(COPY, ignore_errors=True)
-    shutil.copytree(ROOT, COPY, symlinks=True, ignore=shutil.ignore_patterns("build", "dist", ".git"))
+    # Biome refuses to lint a tree that holds a second configuration.
+    left_out = shutil.ignore_patterns("build", "dist", ".git", "biome.json")
+    shutil.copytree(ROOT, COPY, symlinks=True, ignore=left_out)
     missed = 0
     for name, bug in BUGS.items():
         if all(word in name for word in words):
