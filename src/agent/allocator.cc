@@ -175,13 +175,11 @@ Allocator::Outcome Allocator::Try(Attempt& attempt, Source source) {
 
 Result<NodeState::Snapshot> Allocator::ListAfresh(Duration timeout) {
   const Time asked = Clock::now();
-  const auto read = NodePodReader(state_.node());
-  std::vector<NodePod> list;
-  const auto version = kube::List(
-      client_, kube::PodsOnNode(state_.node().name), timeout, [&] { list.clear(); },
-      [&](const Json& pod) { list.push_back(read(pod)); });
-  if (!version) return std::unexpected("cannot list this node's pods: " + version.error().message);
-  return state_.WithList(std::move(list), kube::ToRevision(*version), asked);
+  std::string version;
+  auto list = kube::ListAs<NodePod>(client_, kube::PodsOnNode(state_.node().name), timeout,
+                                    NodePodReader(state_.node()), &version);
+  if (!list) return std::unexpected("cannot list this node's pods: " + list.error().message);
+  return state_.WithList(std::move(*list), kube::ToRevision(version), asked);
 }
 
 // An API server that stays silent must not fail a booked pod, so in the end the cache is believed.

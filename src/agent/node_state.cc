@@ -9,7 +9,7 @@ kube::Subscriber NodeState::Subscriber() {
     Change([&] {
       state_.pods = ByUid(std::move(list), state_.pods, revision_);
       Reach(revision);
-      std::erase_if(state_.pods, [&](const auto& entry) { return IsOutdated(entry.second.pod); });
+      DropOutdatedPods();
       DropEndedGrants(state_.grants, state_.pods, listed);
       for (const auto& [uid, seen] : state_.pods) AdoptIfStarted(state_.grants, seen, node_, Clock::now());
     });
@@ -77,7 +77,7 @@ NodeState::Snapshot NodeState::WithList(std::vector<NodePod> list, kube::Revisio
     for (const auto& [uid, grant] : state_.grants) {
       if (HasEnded(uid, grant, known.pods, asked) && revision > revision_) ended_[uid] = revision;
     }
-    std::erase_if(state_.pods, [&](const auto& entry) { return IsOutdated(entry.second.pod); });
+    DropOutdatedPods();
     DropEndedGrants(state_.grants, known.pods, asked);
     known.grants = state_.grants;
   });
@@ -101,6 +101,10 @@ void NodeState::Reach(kube::Revision revision) {
 
 bool NodeState::IsOutdated(const Pod& pod) const {
   return pod.phase != Phase::kFinished && ended_.contains(pod.uid);
+}
+
+void NodeState::DropOutdatedPods() {
+  std::erase_if(state_.pods, [&](const auto& entry) { return IsOutdated(entry.second.pod); });
 }
 
 Pods ByUid(std::vector<NodePod> list, const Pods& known, kube::Revision version) {

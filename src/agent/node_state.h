@@ -50,6 +50,7 @@ class NodeState {
   void Change(const std::function<void()>& change);
   void Reach(kube::Revision revision);
   [[nodiscard]] bool IsOutdated(const Pod& pod) const;
+  void DropOutdatedPods();
 
   const Node node_;
   mutable std::mutex mutex_;

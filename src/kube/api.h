@@ -40,17 +40,22 @@ std::expected<std::string, Failure> List(Client& client, const Collection& colle
                                          const std::function<void(const Json&)>& on_item);
 
 // The same, as the values that `read` makes of the objects. It returns none for one of no interest.
+// `version`, if given, gets the list's.
 template <class T>
 std::expected<std::vector<T>, Failure> ListAs(Client& client, const Collection& collection,
                                               Duration timeout_per_page,
-                                              const std::function<std::optional<T>(const Json&)>& read) {
+                                              const std::function<std::optional<T>(const Json&)>& read,
+                                              std::string* version = nullptr) {
   std::vector<T> items;
   const auto keep = [&](const Json& object) {
     if (auto item = read(object)) items.push_back(std::move(*item));
   };
   return List(
              client, collection, timeout_per_page, [&] { items.clear(); }, keep)
-      .transform([&](const std::string&) { return std::move(items); });
+      .transform([&](const std::string& listed_at) {
+        if (version != nullptr) *version = listed_at;
+        return std::move(items);
+      });
 }
 
 // An object by name and UID. A write to it fails if another object has taken the name.

@@ -112,9 +112,6 @@ class Program:
             << 10
         )
 
-    def memory(self):
-        return self._memory("VmRSS")
-
     def anonymous_memory(self):
         """Leaves out the pages of files, which come and go as the kernel pleases."""
         return self._memory("RssAnon")

@@ -32,7 +32,7 @@ void ControlPlane::Lead() {
   World().Note(name_ + " leads");
   feed_ = std::make_unique<Feed>(
       store_, store_.log().size(), [](const Change& change) { return change.after != nullptr; },
-      [this](const Change& change, std::size_t) { See(change.after, change.is_removal); });
+      [this](const Change& change) { See(change.after, change.is_removal); });
   for (const auto& [uid, pod] : store_.pods()) See(pod, false);
 }
 

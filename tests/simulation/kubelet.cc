@@ -39,7 +39,7 @@ void Kubelet::Start() {
     feed_ = std::make_unique<Feed>(
         store_, store_.log().size(),
         [this](const Change& change) { return change.after && change.after->node == node_; },
-        [this](const Change& change, std::size_t) {
+        [this](const Change& change) {
           inbox_.emplace_back(change.after, change.is_removal);
           if (wake_) std::exchange(wake_, nullptr)();
         });

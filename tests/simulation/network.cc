@@ -121,7 +121,7 @@ void Network::Open(const std::string& program, const Lifetime& caller, kube::Cal
   watch.feed =
       std::make_unique<Feed>(store_, std::stoul(ValueAfter(call.path, "&resourceVersion=")),
                              std::bind_front(&Selection::Wants, selection),
-                             [this, id, &watch, selection, program](const Change& change, std::size_t) {
+                             [this, id, &watch, selection, program](const Change& change) {
                                if (watch.caller.expired() || !watch.on_line(selection.EventOf(change)))
                                  End(id, "");
                                observe_(program);

@@ -78,7 +78,7 @@ Gibibytes Promises::BookedOn(const Kubelet& kubelet, const std::string& except_u
 
 void Promises::CheckNewcomer(const Kubelet& kubelet) {
   Newcomer& newcomer = newcomers_[kubelet.node()];
-  if (newcomer.uid != kubelet.newcomer()) newcomer = {.uid = kubelet.newcomer(), .since = World().now()};
+  if (newcomer.uid != kubelet.newcomer()) newcomer = {.uid = kubelet.newcomer()};
   const PodVersion pod = store_.Find(newcomer.uid);
   if (!pod || pod->is_deleting || !Fits(pod->shape, kubelet.cards(), BookedOn(kubelet, pod->uid)))
     newcomer.has_always_fitted = false;

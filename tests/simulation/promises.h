@@ -58,7 +58,6 @@ class Promises {
   std::map<std::string, Time> fits_since_;
   struct Newcomer {
     std::string uid;
-    Time since;
     bool has_always_fitted = true;
   };
   std::map<std::string, Newcomer> newcomers_;  // These two are by node.

@@ -120,7 +120,7 @@ void Feed::Rewind(std::size_t changes) {
 void Feed::RepeatOne(std::size_t back) {
   for (std::size_t old = next_ - std::min(next_, back); old < next_; ++old) {
     if (!wants_(store_.log()[old])) continue;
-    life_.After(0ms, [deliver = deliver_, change = store_.log()[old], old] { deliver(change, old + 1); });
+    life_.After(0ms, [deliver = deliver_, change = store_.log()[old]] { deliver(change); });
     return;
   }
 }
@@ -137,11 +137,10 @@ void Feed::Schedule() {
       Schedule();
       return;
     }
-    const std::size_t revision = ++next_;
+    const Change change = store_.log()[next_++];
     Schedule();
-    const Change change = store_.log()[revision - 1];
     const Deliver deliver = deliver_;
-    deliver(change, revision);
+    deliver(change);
   });
 }
 // NOLINTEND(misc-no-recursion)

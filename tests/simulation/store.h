@@ -57,7 +57,7 @@ class Store {
 // its own lag, so they overtake each other and the replies to writes.
 class Feed {
  public:
-  using Deliver = std::function<void(const Change&, std::size_t revision)>;
+  using Deliver = std::function<void(const Change&)>;
 
   // `wants` picks the changes. `deliver` may destroy this.
   Feed(Store& store, std::size_t revision, std::function<bool(const Change&)> wants, Deliver deliver);

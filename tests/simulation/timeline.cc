@@ -63,6 +63,12 @@ struct Task::Fiber : std::enable_shared_from_this<Fiber> {
     self = std::move(self).resume();
     Running() = nullptr;
   }
+
+  static void ResumeAfter(Duration delay, std::weak_ptr<Fiber> weak) {
+    World().After(delay, [weak = std::move(weak)] {
+      if (const auto fiber = weak.lock()) fiber->Resume();
+    });
+  }
 };
 
 Task::Fiber*& Task::Running() {
@@ -78,17 +84,11 @@ Task::Task(std::function<void()> run) : fiber_(std::make_shared<Fiber>()) {
                     run();
                     return std::move(fiber->caller);
                   }};
-  World().After(0ms, [weak = std::weak_ptr(fiber_)] {
-    if (const auto fiber = weak.lock()) fiber->Resume();
-  });
+  Fiber::ResumeAfter(0ms, fiber_);
 }
 
 std::function<void()> Task::Waker() {
-  return [weak = Running()->weak_from_this()] {
-    World().After(0ms, [weak] {
-      if (const auto fiber = weak.lock()) fiber->Resume();
-    });
-  };
+  return [weak = Running()->weak_from_this()] { Fiber::ResumeAfter(0ms, weak); };
 }
 
 void Task::Wait() {
@@ -98,9 +98,7 @@ void Task::Wait() {
 }
 
 void Task::Pause(Duration length) {
-  World().After(length, [weak = Running()->weak_from_this()] {
-    if (const auto fiber = weak.lock()) fiber->Resume();
-  });
+  Fiber::ResumeAfter(length, Running()->weak_from_this());
   Wait();
 }
 

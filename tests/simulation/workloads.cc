@@ -30,7 +30,7 @@ Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period
       end_(World().now() + period),
       feed_(
           store, store.log().size(), [](const Change& change) { return change.after != nullptr; },
-          [this](const Change& change, std::size_t) { See(change); }) {
+          [this](const Change& change) { See(change); }) {
   const bool has_priorities = World().Chance(25);
   Duration arrival{};
   for (int i = World().Between(4, 14); i > 0; --i) {
