@@ -2,6 +2,7 @@
 
 import json
 
+from harness.cluster import tool
 from harness.objects import (
     BY_HAND,
     CARDS,
@@ -10,7 +11,6 @@ from harness.objects import (
     MEM,
     NVIDIA_GPU,
     ON_NODE,
-    PLACEMENT,
     VOLCANO_MEMORY,
     VOLCANO_NUMBER,
     agent_node,
@@ -148,21 +148,28 @@ def test_a_pod_for_nvidias_own_plugin_is_none_of_our_business(
     assert "add hami to its gpuslice-agent's --spellings" in refusal
 
 
-def test_with_hami_on_such_a_pod_takes_a_whole_card_of_ours_or_of_nvidias_plugin(
+def test_with_hami_on_such_a_pod_takes_a_whole_card_of_ours_or_of_nvidias_plugin_or_dra_driver(
     cluster, start_agent, extender
 ):
     start_agent("T4:16Gi", "--spellings", "hami")
     cluster.create(node("nvidias", {NVIDIA_GPU: 1}))
     cluster.create(node("hamis", {NVIDIA_GPU: 10}, {"hami.io/node-nvidia-register": "[]"}))
-    cluster.create(node("no-gpu"))
+    cluster.create(node("dra"))  # Its cards are in ResourceSlices, which kube-scheduler checks.
     first, second = (cluster.create(pod(name, {NVIDIA_GPU: 1}, **BY_HAND)) for name in ("first", "second"))
-    nodes = ["node1", "nvidias", "hamis", "no-gpu"]
-    until_equal(lambda: extender.filter(first, *nodes)["NodeNames"], ["node1", "nvidias"])
+    nodes = ["node1", "nvidias", "hamis", "dra"]
+    until_equal(lambda: extender.filter(first, *nodes)["NodeNames"], ["node1", "nvidias", "dra"])
     assert extender.bind(first, "node1") == ""
     assert cluster.environment("first")["CUDA_DEVICE_MEMORY_LIMIT_0"] == "16384m"
-    assert extender.filter(second, *nodes)["NodeNames"] == ["nvidias"]
+    assert extender.filter(second, *nodes)["NodeNames"] == ["nvidias", "dra"]
     assert extender.bind(second, "nvidias") == ""
-    assert PLACEMENT not in cluster.annotations("second")
+    assert extender.bind(cluster.create(pod("third", {NVIDIA_GPU: 1}, **BY_HAND)), "dra") == ""
+    assert cluster.annotations("second") == cluster.annotations("third") == {}
+    assert not extender.fits(pod("share", hami(gpu=1, gpumem=1000)), "dra")
+
+    # Where kube-scheduler has not passed it, a node that shows no card is taken to have none.
+    tool("kubectl", "delete", "node", "nvidias", "hamis")
+    cluster.create(pod("fourth", {NVIDIA_GPU: 11}))
+    cluster.event("fourth", "No card takes this pod")
 
 
 def test_no_pod_is_sent_to_a_kubelet_that_has_no_devices_left_for_it(cluster, start_agent, extender):

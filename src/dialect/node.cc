@@ -80,8 +80,10 @@ Node ReadNode(const Json& node) {
     const std::int64_t amount = QuantityAt(allocatable, resource.name).value_or(0);
     if (amount > 0 && !read.agent_is_away) read.offered[resource.name] = amount;
   }
-  read.has_nvidia_plugin = !read.spellings.contains(Spelling::kHami) &&
-                           QuantityAt(allocatable, hami::kCards) > 0 && !AnnotationOf(node, hami::kRegister);
+  if (!read.spellings.contains(Spelling::kHami) && QuantityAt(allocatable, hami::kCards) > 0) {
+    read.has_hami_plugin = AnnotationOf(node, hami::kRegister).has_value();
+    read.has_nvidia_plugin = !read.has_hami_plugin;
+  }
   for (const char* annotation : kCordonAnnotations) Cordon(read, AnnotationOf(node, annotation).value_or(""));
   return read;
 }

@@ -62,6 +62,7 @@ struct Node {
   // Those that are too large to list as devices. The kubelet counts them, but calls no Allocate.
   std::set<std::string> status_only;
   bool has_nvidia_plugin = false;  // NVIDIA's own plugin hands out whole cards on it.
+  bool has_hami_plugin = false;    // HAMi's does, which serves only pods that HAMi's scheduler placed.
   // These four are only reported. Placement never reads them.
   bool cordoned = false;
   std::int64_t excluded_cards = 0;  // Left to another plugin.

@@ -24,9 +24,9 @@ std::optional<Refusal> WhyNotServed(const Request& request, const Node& node) {
 
 // The pod on one make.
 struct Judge::Case {
-  Case(const Pod& pod, const Node& node, const Policy& policy)
+  Case(const Pod& pod, const Node& node, const Policy& policy, bool has_other_driver)
       : make(node),
-        our_part(node.has_nvidia_plugin ? std::optional(OurPartOf(pod, node).request) : std::nullopt),
+        our_part(has_other_driver ? std::optional(OurPartOf(pod, node).request) : std::nullopt),
         request(our_part ? *our_part : pod.request),
         unserved(WhyNotServed(request, node)),
         placer(request, node, policy),
@@ -139,7 +139,10 @@ const Judge::Case& Judge::CaseOf(const Account& account) {
   // A make has no UUIDs.
   const Node* make = names_cards_ ? &account.node : account.make;
   std::unique_ptr<Case>& found = cases_[make];
-  if (!found) found = std::make_unique<Case>(pod_, *make, policy_);
+  if (!found) {
+    const bool may_have_dra = trusts_kube_scheduler_ && !make->has_agent && !make->has_hami_plugin;
+    found = std::make_unique<Case>(pod_, *make, policy_, make->has_nvidia_plugin || may_have_dra);
+  }
   return *found;
 }
 

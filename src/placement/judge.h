@@ -25,6 +25,10 @@ class Judge {
   Judge& operator=(const Judge&) = delete;
   ~Judge();
 
+  // For nodes that kube-scheduler has passed; call it first. A plain nvidia.com/gpu request then fits on
+  // those that are not ours too: a DRA driver serves that name with no sign of it on the Node.
+  void TrustKubeScheduler() { trusts_kube_scheduler_ = true; }
+
   // From now on the node has this room in place of its account's.
   void Suppose(const Account& account, Room room);
 
@@ -49,6 +53,7 @@ class Judge {
   const Policy& policy_;
   const std::optional<Allowance> allowance_;
   const bool names_cards_;
+  bool trusts_kube_scheduler_ = false;
   SearchBudget budget_;
   absl::flat_hash_map<const Node*, std::unique_ptr<Case>> cases_;  // By make.
   absl::flat_hash_map<const Account*, Room> supposed_;

@@ -34,6 +34,7 @@ Verdict Books::Filter(const Question& question, Time now) {
   CatchUp(now);
   holds_.Drop(pod.uid);
   Judge judge = JudgeOf(pod);
+  judge.TrustKubeScheduler();
   BriefOnAllNodes(judge, pod, Holds::Counted::kOfKnownPods);
   Refusals refusals;
   verdict.passed.reserve(question.nodes.size());
@@ -60,6 +61,7 @@ std::vector<int> Books::Prioritize(const Question& question, Time now) {
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
   Judge judge = JudgeOf(question.pod);
+  judge.TrustKubeScheduler();
   BriefOnAllNodes(judge, question.pod, Holds::Counted::kOfLikelyPods);
   std::vector<std::optional<double>> costs(question.nodes.size());
   ledger_.ForEachAccount(question.nodes, [&](std::size_t node, const Account* account) {
@@ -77,6 +79,7 @@ Result<Booked> Books::Book(const Pod& pod, const std::string& node, Time now) {
   const Account* account = ledger_.FindAccount(node);
   if (account == nullptr) return AsksForGpu(pod) ? std::unexpected(Describe(kUnknownNode)) : Result<Booked>();
   Judge judge = JudgeOf(pod);
+  judge.TrustKubeScheduler();
   Brief(judge, pod, *account, Holds::Counted::kOfLikelyPods);
   // A hold is a guess and a bind is a fact, so another pod's hold gives way when nothing else is free.
   auto fit = judge.Place(*account).or_else([&](const Refusal&) {
