@@ -60,6 +60,8 @@ agent:
     - operator: Exists
   # How a card reaches its container: envvar, volume-mounts, cdi-cri, cdi-annotations or device-nodes.
   deviceListStrategy: envvar
+  # The mode of NVIDIA's container runtime: cdi, auto or legacy. Default: each agent detects it.
+  nvidiaRuntimeMode: ""
   cdiKind: nvidia.com/gpu
   # usable leaves out the driver's own reserve. Default: usable, but total for drop-in, as gpushare counts.
   cardSize: ""

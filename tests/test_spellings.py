@@ -56,6 +56,7 @@ def test_each_spelling_gets_its_own_variables(cluster, start_agent, extender):
 
     assert variables("hami", hami(gpu=2, gpumem_percentage=33, gpucores=20, priority=1), [0, 1]) == {
         "NVIDIA_VISIBLE_DEVICES": f"{uuid(0)},{uuid(1)}",
+        "GPUSLICE_CARDS": f"{uuid(0)},{uuid(1)}",
         "CUDA_DEVICE_MEMORY_LIMIT_0": "5406m",
         "CUDA_DEVICE_MEMORY_LIMIT_1": "8110m",
         "CUDA_DEVICE_SM_LIMIT": "20",
@@ -69,6 +70,7 @@ def test_each_spelling_gets_its_own_variables(cluster, start_agent, extender):
     # With no vgpu-number, Volcano's own plugin injects nothing.
     assert variables("vgpu", vgpu(memory="3k", cores=30), [1]) == {
         "NVIDIA_VISIBLE_DEVICES": uuid(1),
+        "GPUSLICE_CARDS": uuid(1),
         "CUDA_DEVICE_MEMORY_LIMIT_0": "3000m",
         "CUDA_DEVICE_SM_LIMIT": "30",
         "CUDA_DEVICE_MEMORY_SHARED_CACHE": "/tmp/vgpu/main.cache",

@@ -4,6 +4,9 @@
 {{- if kindIs "bool" $cards }}{{ $cards = ternary "T4:16Gi,T4:16Gi" "" $cards }}{{ end }}
 {{- $cards = join "," $cards }}
 {{- $privileged := or $agent.privileged .Values.driverRoot (ne $agent.deviceListStrategy "envvar") }}
+{{- /* The host's files show the mode of NVIDIA's runtime, and where its legacy hook finds the device nodes. */}}
+{{- $readsHost := and (has $agent.deviceListStrategy (list "envvar" "volume-mounts")) (not $cards) (not .Values.driverRoot) }}
+{{- $hostRoot := ternary "/host" (ternary "" "/" (empty .Values.driverRoot)) $readsHost }}
 {{- $countsTotal := and (include "gpuslice.isDropIn" .) (not $cards) }}
 {{- $limit := .Values.memoryLimit }}
 {{- $stateDir := $limit.stateDir | default (print .Values.kubeletRoot "/gpuslice") | clean }}
@@ -41,7 +44,7 @@ spec:
             - --context-memory={{ $limit.contextMemory }}
             - {{ print "--state-dir=" $stateDir | quote }}
             - --health-address=$(POD_IP)
-            {{- range $flag, $value := dict "simulate" $cards "driver-root" .Values.driverRoot "reserve-memory" $agent.reserveMemory "max-pods-per-card" $agent.maxPodsPerCard "subtract-foreign-memory" $agent.subtractForeignMemory }}
+            {{- range $flag, $value := dict "simulate" $cards "driver-root" .Values.driverRoot "host-root" $hostRoot "nvidia-runtime-mode" $agent.nvidiaRuntimeMode "reserve-memory" $agent.reserveMemory "max-pods-per-card" $agent.maxPodsPerCard "subtract-foreign-memory" $agent.subtractForeignMemory }}
             {{- with $value }}
             - {{ print "--" $flag "=" . | quote }}
             {{- end }}
@@ -75,6 +78,11 @@ spec:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
             - {name: state, mountPath: {{ quote $stateDir }}}
+            {{- if $readsHost }}
+            - {name: dev, mountPath: /host/dev, readOnly: true}
+            - {name: nvidia-run, mountPath: /host/run/nvidia, readOnly: true}
+            - {name: cdi, mountPath: /host/var/run/cdi, readOnly: true}
+            {{- end }}
             {{- with .Values.driverRoot }}
             # The driver may be installed, and its device nodes made, after the agent has started.
             - {name: driver, mountPath: {{ quote . }}, readOnly: true, mountPropagation: HostToContainer}
@@ -84,6 +92,11 @@ spec:
         - {name: device-plugins, hostPath: {path: {{ quote $agent.devicePluginDir }}, type: Directory}}
         - {name: pod-resources, hostPath: {path: {{ print .Values.kubeletRoot "/pod-resources" | clean | quote }}, type: Directory}}
         - {name: state, hostPath: {path: {{ quote $stateDir }}, type: DirectoryOrCreate}}
+        {{- if $readsHost }}
+        - {name: dev, hostPath: {path: /dev}}
+        - {name: nvidia-run, hostPath: {path: /run/nvidia, type: DirectoryOrCreate}}
+        - {name: cdi, hostPath: {path: /var/run/cdi, type: DirectoryOrCreate}}
+        {{- end }}
         {{- with .Values.driverRoot }}
         - {name: driver, hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}}
         - {name: dev, hostPath: {path: /dev}}

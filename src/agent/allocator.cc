@@ -218,9 +218,10 @@ Allocator::Outcome Allocator::Serve(const AllocateCall& call, const Candidate& c
   });
   log::Info(std::format("container {} of {} gets {}", candidate.container->name, FullName(pod),
                         Join(decision.placement.cards.at(candidate.container->name), ",")));
-  return deliver_(pod, *candidate.container, decision.placement).transform_error([&](std::string error) {
-    return Setback{.message = std::move(error), .is_final = true, .pod_uid = pod.uid};
-  });
+  return deliver_(*candidate.pod, *candidate.container, decision.placement)
+      .transform_error([&](std::string error) {
+        return Setback{.message = std::move(error), .is_final = true, .pod_uid = pod.uid};
+      });
 }
 
 }  // namespace gpuslice::agent

@@ -15,7 +15,7 @@ namespace gpuslice::agent {
 class Allocator {
  public:
   using Deliverer =
-      std::function<Result<Delivery>(const Pod&, const ContainerRequest&, const Placement& located)>;
+      std::function<Result<Delivery>(const NodePod&, const ContainerRequest&, const Placement& located)>;
 
   Allocator(const Settings& settings, NodeState& state, kube::Client& client, Deliverer deliver)
       : settings_(settings), state_(state), client_(client), deliver_(std::move(deliver)) {}

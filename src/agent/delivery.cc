@@ -14,6 +14,7 @@ namespace {
 using Strategy = DeliveryOptions::Strategy;
 
 constexpr const char* kMountedCards = "/var/run/nvidia-container-devices";
+constexpr const char* kOperatorsDeviceFolder = "/run/nvidia/driver/dev/";
 
 template <class Name>
 std::vector<std::string> NamesOf(const std::vector<Card>& cards, Name name) {
@@ -22,17 +23,42 @@ std::vector<std::string> NamesOf(const std::vector<Card>& cards, Name name) {
   return names;
 }
 
-void AddDeviceNodes(const std::vector<Card>& cards, const std::string& driver_root, Delivery& delivery) {
-  // A driver that runs in a container makes its nodes under its own root.
-  const std::string folder = IdentifyFile(driver_root + "/dev/nvidiactl") ? driver_root + "/dev/" : "/dev/";
-  std::vector<std::string> nodes =
-      NamesOf(cards, [](const Card& card) { return std::format("nvidia{}", card.minor); });
+std::string DeviceNodeOf(const Card& card) { return std::format("nvidia{}", card.minor); }
+
+// The agent sees the host's `folder` under `root`.
+void AddDeviceNodes(const std::vector<Card>& cards, const std::string& root, const std::string& folder,
+                    Delivery& delivery) {
+  std::vector<std::string> nodes = NamesOf(cards, DeviceNodeOf);
   nodes.emplace_back("nvidiactl");
   for (const char* optional : {"nvidia-uvm", "nvidia-uvm-tools", "nvidia-modeset"}) {
-    if (IdentifyFile(folder + optional)) nodes.emplace_back(optional);
+    if (IdentifyFile(root + folder + optional)) nodes.emplace_back(optional);
   }
   for (const std::string& node : nodes) delivery.devices["/dev/" + node] = folder + node;
-  delivery.mounts["/usr/local/nvidia"] = driver_root;  // NVIDIA's images look in its lib64 and bin.
+}
+
+bool HasDeviceNodes(const std::vector<Card>& cards, const std::string& folder) {
+  return IdentifyFile(folder + "nvidiactl") && std::ranges::all_of(cards, [&](const Card& card) {
+           return IdentifyFile(folder + DeviceNodeOf(card)).has_value();
+         });
+}
+
+// The legacy hook opens the container's cgroup to the cards without telling the container engine, which
+// closes it again at its next update unless it has been given the nodes too. A path that the host lacks would
+// keep the container from starting, so only nodes that the agent can see are given.
+void AddDeviceNodesForHook(const std::vector<Card>& cards, const DeliveryOptions& options,
+                           Delivery& delivery) {
+  // A driver that runs in a container makes its nodes under its own root.
+  if (const std::string folder = options.driver_root + "/dev/";
+      !options.driver_root.empty() && HasDeviceNodes(cards, folder)) {
+    AddDeviceNodes(cards, "", folder, delivery);
+    return;
+  }
+  const std::string& root = options.runtime.host_root;
+  for (const char* folder : {kOperatorsDeviceFolder, "/dev/"}) {
+    if (root.empty() || !HasDeviceNodes(cards, root + folder)) continue;
+    AddDeviceNodes(cards, root, folder, delivery);
+    return;
+  }
 }
 
 }  // namespace
@@ -54,34 +80,49 @@ Result<Strategy> ParseStrategy(std::string_view name) {
 }
 
 Delivery Deliver(const ContainerRequest& container, const Placement& located, const Node& node,
-                 const DeliveryOptions& options) {
+                 std::string_view runtime_class, const DeliveryOptions& options) {
   const std::vector<Card> cards = CardsOf(located, container.name, node);
   const std::string uuids = Join(NamesOf(cards, &Card::id), ",");
-  const auto cdi_name = [&](const Card& card) { return options.cdi_kind + "=" + card.id; };
+  const auto cdi_names = [&](const std::string& kind) {
+    return NamesOf(cards, [&](const Card& card) { return kind + "=" + card.id; });
+  };
   Delivery delivery{.variables = ContainerVariables(container, located, node)};
+  delivery.variables[kCardsVariable] = uuids;
   // CUDA images set the variable to "all", so it is set under every strategy.
   std::string& visible = delivery.variables[kVisibleDevices] = "void";
   switch (options.strategy) {
     case Strategy::kVariable:
+      if (NeedsCdiNames(runtime_class, options.runtime)) {
+        visible = Join(cdi_names(kRuntimeCdiKind), ",");
+        break;
+      }
       visible = container.spelling == Spelling::kVolcano
                     ? Join(NamesOf(cards, [](const Card& card) { return std::to_string(card.index); }), ",")
                     : uuids;
+      AddDeviceNodesForHook(cards, options, delivery);
       break;
-    case Strategy::kVolumeMounts:
+    case Strategy::kVolumeMounts: {
       visible = kMountedCards;
-      for (const Card& card : cards) delivery.mounts[visible + "/" + card.id] = "/dev/null";
+      const bool is_cdi = NeedsCdiNames(runtime_class, options.runtime);
+      const std::string folder = is_cdi ? std::format("{}/cdi/{}/", visible, kRuntimeCdiKind) : visible + "/";
+      for (const Card& card : cards) delivery.mounts[folder + card.id] = "/dev/null";
+      if (!is_cdi) AddDeviceNodesForHook(cards, options, delivery);
       break;
+    }
     case Strategy::kCdiDevices:
-      delivery.cdi_devices = NamesOf(cards, cdi_name);
+      delivery.cdi_devices = cdi_names(options.cdi_kind);
       break;
     case Strategy::kCdiAnnotations:
-      delivery.annotations["cdi.k8s.io/gpuslice_cards"] = Join(NamesOf(cards, cdi_name), ",");
+      delivery.annotations["cdi.k8s.io/gpuslice_cards"] = Join(cdi_names(options.cdi_kind), ",");
       break;
-    case Strategy::kDeviceNodes:
-      AddDeviceNodes(cards, options.driver_root, delivery);
+    case Strategy::kDeviceNodes: {
+      const std::string own = options.driver_root + "/dev/";
+      AddDeviceNodes(cards, "", IdentifyFile(own + "nvidiactl") ? own : "/dev/", delivery);
+      delivery.mounts["/usr/local/nvidia"] =
+          options.driver_root;  // NVIDIA's images look in its lib64 and bin.
       break;
+    }
   }
-  if (visible != uuids) delivery.variables[kCardsVariable] = uuids;
   // The spec's own value wins over ours, so CUDA is confined instead. Only then: some frameworks reject UUIDs
   // here.
   if (container.overrides_visible_devices) delivery.variables["CUDA_VISIBLE_DEVICES"] = uuids;

@@ -3,12 +3,13 @@
 #include <string>
 #include <vector>
 
+#include "agent/nvidia_runtime.h"
 #include "dialect/fields.h"
 
 // How a card reaches its container.
 namespace gpuslice::agent {
 
-// Holds the cards' UUIDs wherever NVIDIA_VISIBLE_DEVICES does not.
+// Holds the cards' UUIDs in every GPU container. NVIDIA's runtime may overwrite NVIDIA_VISIBLE_DEVICES.
 inline constexpr const char* kCardsVariable = "GPUSLICE_CARDS";
 
 struct DeliveryOptions {
@@ -17,6 +18,7 @@ struct DeliveryOptions {
   Strategy strategy = Strategy::kVariable;
   std::string cdi_kind = "nvidia.com/gpu";
   std::string driver_root;  // On the host. The agent must see it at the same path.
+  RuntimeOptions runtime;
 };
 
 // Takes the names that NVIDIA's own plugin gives the strategies, and device-nodes.
@@ -32,7 +34,8 @@ struct Delivery {
   std::vector<std::string> cdi_devices;
 };
 
+// `runtime_class` is the pod's.
 Delivery Deliver(const ContainerRequest& container, const Placement& located, const Node& node,
-                 const DeliveryOptions& options);
+                 std::string_view runtime_class, const DeliveryOptions& options);
 
 }  // namespace gpuslice::agent

@@ -35,6 +35,7 @@ NodePod ReadNodePod(const Node& node, const Json& object) {
   });
   NodePod read{.pod = OurPartOf(ReadPod(object), node),
                .version = TextAt(metadata, "resourceVersion"),
+               .runtime_class = TextAt(object, "spec", "runtimeClassName"),
                .name_may_be_reused = stateful || TextAt(metadata, "generateName").empty()};
   read.came_by = kube::ToRevision(read.version);
   for (const auto& annotation : MembersOf(At(metadata, "annotations"))) {

@@ -16,6 +16,7 @@ namespace gpuslice::agent {
 struct NodePod {
   Pod pod;
   std::string version;
+  std::string runtime_class;
   TextMap annotations;  // Those that record its placement, in any spelling.
   // A Deployment's or Job's pod has a random name. A StatefulSet's, or one named by hand, may be its
   // predecessor's.

@@ -88,14 +88,14 @@ void Service::Publish() {
   publisher_.Publish(PublicationOf(std::move(now), settings_.sharers_per_card, oversized_));
 }
 
-Result<Delivery> Service::DeliveryFor(const Pod& pod, const ContainerRequest& container,
+Result<Delivery> Service::DeliveryFor(const NodePod& seen, const ContainerRequest& container,
                                       const Placement& located) const {
-  Delivery delivery = Deliver(container, located, state_.node(), settings_.delivery);
+  Delivery delivery = Deliver(container, located, state_.node(), seen.runtime_class, settings_.delivery);
   if (container.spelling == Spelling::kGpushare &&
       ValueOf(publisher_.Seen().value_or(SeenNode{}).labels, gpushare::kIsolationOffLabel) == "true") {
     delivery.variables[gpushare::kIsolationOff] = "true";
   }
-  return warden_.Admit(pod, container, located, delivery).transform([&] { return std::move(delivery); });
+  return warden_.Admit(seen.pod, container, located, delivery).transform([&] { return std::move(delivery); });
 }
 
 bool Service::MoveOversized() {

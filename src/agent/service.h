@@ -27,7 +27,7 @@ class Service {
 
  private:
   void Publish();
-  [[nodiscard]] Result<Delivery> DeliveryFor(const Pod& pod, const ContainerRequest& container,
+  [[nodiscard]] Result<Delivery> DeliveryFor(const NodePod& seen, const ContainerRequest& container,
                                              const Placement& located) const;
   // Takes each oversized resource a step towards the node's status, where the kubelet allows it by now.
   // It returns whether any may have moved.

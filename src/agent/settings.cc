@@ -6,10 +6,12 @@
 
 #include "agent/gpushare_command.h"
 #include "agent/program.h"
+#include "base/files.h"
 #include "base/flags.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "dialect/options.h"
+#include "dialect/pod.h"
 #include "model/quantity.h"
 #include "simgpu/spec.h"
 
@@ -23,6 +25,9 @@ struct Typed {
   int memory_factor = 1;
   std::string card_size = "usable";
   std::string strategy = "envvar";
+  std::string runtime_mode = "detect";
+  // A pod's own /dev and /run say nothing of the host's.
+  std::string host_root = Environment("KUBERNETES_SERVICE_HOST").empty() ? "/" : "";
   std::string memory_limit = "enforce";
   std::string context = std::to_string(share::kDefaultContextBytes / share::kMiB) + "Mi";
   std::string reserve = "0";
@@ -97,6 +102,16 @@ Result<> CompleteDelivery(const Typed& typed, Settings& settings) {
   return {};
 }
 
+Result<> CompleteRuntime(const Typed& typed, RuntimeOptions& runtime) {
+  if (!typed.host_root.empty() && !typed.host_root.starts_with('/'))
+    return std::unexpected("--host-root takes a path that starts with /, not \"" + typed.host_root + "\"");
+  return ParseRuntimeMode(typed.runtime_mode).transform([&](RuntimeMode mode) {
+    runtime = {.mode = mode,
+               .host_root = typed.host_root,
+               .agent_is_without_cdi = Environment(kVisibleDevices) == "all"};
+  });
+}
+
 Result<> CompleteConfinement(const Typed& typed, ConfinementOptions& confinement) {
   const auto mode = ParseEnforcement(typed.memory_limit);
   if (!mode)
@@ -148,6 +163,7 @@ Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
       })
       .and_then([&] { return CompleteCards(typed, settings); })
       .and_then([&] { return CompleteDelivery(typed, settings); })
+      .and_then([&] { return CompleteRuntime(typed, settings.delivery.runtime); })
       .and_then([&] { return CompleteConfinement(typed, settings.confinement); })
       .and_then([&] { return simulated ? Simulate(typed, settings.discovery) : Result<>(); })
       .and_then([&]() -> Result<> {
@@ -178,6 +194,10 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
   flags.Text(
       "--device-list-strategy", typed.strategy,
       "How a card reaches its container: envvar, volume-mounts, cdi-cri, cdi-annotations or device-nodes.");
+  flags.Text("--nvidia-runtime-mode", typed.runtime_mode,
+             "The mode of NVIDIA's container runtime on this node: cdi, auto, legacy or detect.");
+  flags.Text("--host-root", typed.host_root,
+             "The folder under which the agent sees the host's /dev, /run/nvidia and /var/run/cdi.");
   flags.Text("--cdi-kind", settings.delivery.cdi_kind,
              "The vendor and class of the node's CDI specification.");
   flags.Text("--driver-root", settings.delivery.driver_root,

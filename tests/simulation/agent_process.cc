@@ -36,10 +36,11 @@ AgentProcess::~AgentProcess() { client_.Stop(); }
 void AgentProcess::Run(const std::function<void()>& offer_to_kubelet) {
   publisher_.Publish(agent::PublicationOf(state_.node(), kDefaultSharers, {}));
   Task::Pause(World().Between(20ms, 300ms));
-  admission_.emplace(settings_, login_, client_, publisher_, state_, offers_.listed,
-                     [this](const Pod&, const ContainerRequest& container, const Placement& located) {
-                       return agent::Deliver(container, located, state_.node(), {});
-                     });
+  admission_.emplace(
+      settings_, login_, client_, publisher_, state_, offers_.listed,
+      [this](const agent::NodePod&, const ContainerRequest& container, const Placement& located) {
+        return agent::Deliver(container, located, state_.node(), "", {});
+      });
   while (Sleep({}, 100ms)) offer_to_kubelet();
 }
 

@@ -57,6 +57,7 @@ load() {
 }
 
 start_containerd() {
+  local handler
   mkdir -p "$dir/cni"
   cat >"$dir/cni/10-pods.conflist" <<END
 {"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "pods0", "isGateway": true,
@@ -75,6 +76,14 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
     bin_dir = "${CNI_PATH:?the folder of the CNI plugins}"
     conf_dir = "$dir/cni"
 END
+  # A test that uses one of NVIDIA's handlers first puts a program of its name in $dir.
+  for handler in runc nvidia nvidia-legacy; do
+    cat >>"$dir/containerd.toml" <<END
+  [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.$handler]
+    runtime_type = "io.containerd.runc.v2"
+END
+    [ "$handler" = runc ] || echo "    options = {BinaryName = \"$dir/$handler\"}" >>"$dir/containerd.toml"
+  done
   run containerd containerd --config "$dir/containerd.toml"
   wait_for containerd ctr version
   import_busybox
