@@ -11,6 +11,7 @@
 #include "dialect/options.h"
 #include "dialect/records.h"
 #include "dialect/resources.h"
+#include "dialect/scheduling.h"
 #include "dialect/volcano.h"
 #include "dialect/volcano_vgpu.h"
 #include "model/charge.h"
@@ -124,6 +125,7 @@ Pod ReadPod(const Json& pod) {
            .priority = static_cast<std::int32_t>(IntegerOf(At(pod, "spec", "priority")).value_or(0)),
            .holdup = ReadHoldup(pod),
            .request = ReadRequest(At(pod, "spec"))};
+  ReadSchedulingFacts(pod, read);
   if (!AsksForGpu(read)) return read;
   if (const auto record = AnnotationOf(pod, kPlacementAnnotation)) {
     read.record = ReadPlacementRecord(*record, read.uid);

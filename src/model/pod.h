@@ -31,6 +31,17 @@ struct Holdup {
   std::string message;
 };
 
+// Who creates a pod again after it has been evicted.
+enum class Owner : std::uint8_t {
+  kNone,
+  kController,
+  kDaemonSet,  // On the same node.
+  kKubelet,    // A static pod, which keeps running.
+};
+
+// A PodDisruptionBudget treats these differently.
+enum class Readiness : std::uint8_t { kPending, kNotReady, kReady };
+
 struct Pod {
   std::string uid;
   std::string space;  // Its namespace.
@@ -40,6 +51,11 @@ struct Pod {
   bool is_ending = false;  // It has been asked to terminate.
   bool may_preempt = true;
   std::int32_t priority = 0;
+  Owner owner = Owner::kNone;
+  // These two are read only for a GPU pod that is bound.
+  Readiness readiness = Readiness::kPending;
+  std::string labels;                      // As JSON text, which takes a fraction of a map's memory.
+  std::vector<std::string> volume_claims;  // Only for a GPU pod that is not bound.
   Holdup holdup;
   Request request;
   std::optional<Placement> record;  // Ours. One that cannot be read is here with no cards.
