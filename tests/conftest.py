@@ -235,3 +235,15 @@ def chart(images, kubelet, cleanup):
 @pytest.fixture
 def start_churn(cluster, cleanup):
     return lambda: cleanup.enter_context(Churn(cluster))
+
+
+@pytest.fixture
+def quota(cleanup):
+    """Sets the hard limits of the default namespace's ResourceQuota "gpus"."""
+
+    def set_to(hard, **spec):
+        manifest = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "gpus"}}
+        tool("kubectl", "apply", "-f-", given=manifest | {"spec": {"hard": hard, **spec}})
+
+    cleanup.callback(tool, "kubectl", "delete", "resourcequota", "gpus")
+    return set_to

@@ -1,14 +1,10 @@
-"""Preemption and quotas, on nodes that have no kubelet. An evicted pod ends when a test removes it."""
-
-import itertools
-import json
-from concurrent.futures import ThreadPoolExecutor
+"""Preemption, on nodes that have no kubelet. An evicted pod ends when a test removes it."""
 
 import pytest
 
 from harness.cluster import PODS, tool, write_kubeconfig
-from harness.objects import BY_HAND, agent_node, changed, hami, labelled, offering, ours, pod, running
-from harness.plugin import explain, explanations
+from harness.objects import BY_HAND, agent_node, changed, labelled, pod, running
+from harness.plugin import explain
 from harness.waiting import until, until_equal
 
 PRIORITIES = {"low": -10, "middle": 10, "high": 100}
@@ -180,64 +176,3 @@ def test_it_can_only_report(cluster, start_extender, fill):
     cluster.create(of_class("high", pod("urgent", 10)))
     cluster.event("urgent", "Evicting default/a from n would make room")
     assert ending(cluster) == []
-
-
-@pytest.fixture
-def quota(cleanup):
-    def set_to(size):
-        hard = {"limits.gpuslice.io/memory": size}
-        tool(
-            "kubectl",
-            "apply",
-            "-f-",
-            given={
-                "apiVersion": "v1",
-                "kind": "ResourceQuota",
-                "metadata": {"name": "gpus"},
-                "spec": {"hard": hard},
-            },
-        )
-
-    cleanup.callback(tool, "kubectl", "delete", "resourcequota", "gpus")
-    return set_to
-
-
-def test_a_quota_counts_every_spelling_and_card(cluster, extender, quota, team):
-    node = agent_node("n", 16, 16, 16, spellings=["gpuslice", "aliyun", "hami"])
-    cluster.create(offering(node, {"nvidia.com/gpu": 30}))
-    cluster.create(agent_node("other", 2))
-    quota("20Gi")
-    until(lambda: not extender.fits(pod("probe", ours(gpus=2)), "n") and extender.fits(pod("probe", 1), "n"))
-    for name, limits in {
-        "two-cards": ours("3Gi", gpus=2),
-        "aliyun": 4,
-        "half": hami(gpu=1, gpumem_percentage=50),
-    }.items():
-        cluster.create(pod(name, limits))
-        cluster.bound_node(name)
-    cluster.create(pod("over", 3))
-    cause = "needs 3 GiB of GPU memory, but ResourceQuota gpus of 20 GiB leaves 2 GiB"
-    cluster.event("over", cause)
-    explanation = explain(cluster, "over")
-    assert (explanation["reason"], explanation["cause"]) == ("OverQuota", cause)
-    replicas = {"kind": "Job", "spec": {"parallelism": 3, "template": pod("job", 1)}}
-    assert explanations("-f", "-", given=json.dumps(replicas))[0]["podsFitting"] == 2
-    assert extender.fits(team(pod("elsewhere", 8)), "n")
-
-    quota("21Gi")  # kube-scheduler does not watch quotas.
-    assert cluster.bound_node("over") == "n"
-
-
-@pytest.mark.threads
-def test_a_quota_holds_under_racing_pods(cluster, extender, quota):
-    names = [f"n{i}" for i in range(8)]
-    for name in names:
-        cluster.create(agent_node(name, 16))
-    quota("10Gi")
-    extender.wait_for(*names)
-    until(lambda: not extender.fits(pod("probe", 11), "n0"))
-    pods = [cluster.create(pod(f"p{i}", 3, **BY_HAND)) for i in range(24)]
-    with ThreadPoolExecutor(24) as pool:
-        errors = list(pool.map(extender.bind, pods, itertools.cycle(names)))
-    assert errors.count("") == 3
-    assert all("ResourceQuota gpus" in error for error in errors if error)

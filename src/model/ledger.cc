@@ -1,6 +1,7 @@
 #include "model/ledger.h"
 
 #include <array>
+#include <ranges>
 #include <utility>
 
 namespace gpuslice {
@@ -11,6 +12,18 @@ void KeepFirstRecord(const Pod& was, Pod& now) {
   if (was.node.empty() || !was.record || was.phase != now.phase) return;
   const Placement& first = was.first_record ? *was.first_record : *was.record;
   if (now.record != first) now.first_record = std::make_shared<const Placement>(first);
+}
+
+bool BecameEasierToEvict(const Pod& was, const Pod& now) {
+  return !was.node.empty() && AsksForGpu(now) &&
+         (now.is_ending != was.is_ending || now.labels != was.labels ||
+          (was.readiness == Readiness::kReady && now.readiness != Readiness::kReady));
+}
+
+void LowerPriority(Account& account, const Pod& pod) {
+  if (!AsksForGpu(pod)) return;
+  account.lowest_priority = pod.is_ending ? std::numeric_limits<std::int32_t>::min()
+                                          : std::min(account.lowest_priority, pod.priority);
 }
 
 }  // namespace
@@ -30,7 +43,18 @@ void Ledger::ReplaceNodes(std::vector<Node> nodes) {
 }
 
 void Ledger::PutNode(Node node) {
-  accounts_[node.name].list = node_list_;
+  const auto [entry, is_new] = accounts_.try_emplace(node.name);
+  Account& account = entry->second;
+  account.list = node_list_;
+  if (is_new) {
+    if (free_numbers_.empty()) {
+      free_numbers_.push_back(numbered_.size());
+      numbered_.push_back(nullptr);
+    }
+    account.number = free_numbers_.back();
+    free_numbers_.pop_back();
+    numbered_[account.number] = &account;
+  }
   Update(std::move(node));
 }
 
@@ -49,10 +73,16 @@ void Ledger::Update(Node node) {
   DropMake(std::exchange(account.make, &make));
   account.node = std::move(node);
   Count(account);
+  ChargeQuotasAfresh(account.node.name);
 }
 
 void Ledger::RemoveNode(const std::string& name) {
-  if (const auto removed = accounts_.extract(name)) DropMake(removed.mapped().make);
+  const auto removed = accounts_.extract(name);
+  if (!removed) return;
+  DropMake(removed.mapped().make);
+  numbered_[removed.mapped().number] = nullptr;
+  free_numbers_.push_back(removed.mapped().number);
+  ChargeQuotasAfresh(name);
 }
 
 void Ledger::Withdraw(Withdrawals withdrawals) {
@@ -63,16 +93,37 @@ void Ledger::Withdraw(Withdrawals withdrawals) {
   }
 }
 
-std::optional<Allowance> Ledger::AllowanceFor(const Pod& pod) const {
-  const auto quota = quotas_.find(pod.space);
+void Ledger::SetQuotas(Quotas quotas) {
+  // The API server rewrites a quota's status whenever a pod comes or goes.
+  if (quotas == quotas_) return;
+  const Quotas before = std::exchange(quotas_, std::move(quotas));
+  for (const auto& [space, quota] : before) improved_spaces_.insert(space);
+  if (std::ranges::equal(std::views::keys(before), std::views::keys(quotas_))) return;
+  quota_use_by_pod_.clear();
+  quota_use_by_space_.clear();
+  for (const auto& [node, tenants] : tenants_) {
+    for (const Pod* pod : tenants) ChargeQuota(*pod);
+  }
+}
+
+std::optional<Allowance> Ledger::AllowanceIn(const std::string& space) const {
+  const auto quota = quotas_.find(space);
   if (quota == quotas_.end()) return std::nullopt;
-  Allowance allowance{.quota = quota->second, .left = quota->second.limit};
-  const auto placed = placed_by_space_.find(pod.space);
-  if (placed == placed_by_space_.end()) return allowance;
-  for (const Pod* other : placed->second) {
-    const Node* node = FindNode(other->node);
-    if (node != nullptr && (pod.uid.empty() || other->uid != pod.uid))
-      allowance.left = allowance.left - MemoryIn(ChargeOf(*other, *node));
+  const auto used = quota_use_by_space_.find(space);
+  return Allowance{.limits = quota->second.limits,
+                   .used = used != quota_use_by_space_.end() ? used->second : QuotaUse()};
+}
+
+std::optional<Allowance> Ledger::AllowanceFor(const Pod& pod) const {
+  std::optional<Allowance> allowance = AllowanceIn(pod.space);
+  if (!allowance || pod.uid.empty()) return allowance;
+  const std::vector<std::string> nodes = NodesOf(pod.uid);
+  for (const std::string& node : NodeNames(nodes.begin(), nodes.end())) {
+    for (const Pod* own : PodsOn(node)) {
+      const auto use = quota_use_by_pod_.find(own);
+      if (own->uid == pod.uid && own->space == pod.space && use != quota_use_by_pod_.end())
+        allowance->used -= use->second;
+    }
   }
   return allowance;
 }
@@ -213,6 +264,8 @@ Room Ledger::RoomWithout(const std::string& uid, const Node& node) const {
 
 std::set<std::string> Ledger::TakeImprovedNodes() { return std::exchange(improved_, {}); }
 
+std::set<std::string> Ledger::TakeImprovedNamespaces() { return std::exchange(improved_spaces_, {}); }
+
 Ledger::Turnover Ledger::TakeTurnover() {
   if (is_listing_pods_) return {};
   Turnover turnover{.left = std::exchange(left_, 0)};
@@ -231,6 +284,7 @@ void Ledger::Keep(Pod pod, NodeNames& touched) {
   const auto [entry, is_new] = pods_.try_emplace(pod.uid);
   if (is_new && AsksForGpu(pod)) arrived_.push_back(pod.uid);
   KeepFirstRecord(entry->second.pod, pod);
+  if (BecameEasierToEvict(entry->second.pod, pod)) improved_.insert(pod.node);
   MoveOut(entry->second.pod, touched);
   entry->second = {.pod = std::move(pod), .list = pod_list_};
   MoveIn(entry->second.pod, touched);
@@ -261,14 +315,13 @@ void Ledger::MoveIn(const Pod& pod, const NodeNames& touched) {
   if (pod.node.empty() && AsksForGpu(pod)) unbound_.insert(&pod);
   if (pod.node.empty()) return;
   tenants_[pod.node].push_back(&pod);
-  if (AsksForGpu(pod)) {
-    placed_by_space_[pod.space].insert(&pod);
-    ++placed_by_priority_[pod.priority];
-  }
+  if (AsksForGpu(pod)) ++placed_by_priority_[pod.priority];
+  ChargeQuota(pod);
   const auto entry = accounts_.find(pod.node);
   if (entry == accounts_.end() || touched.contains(pod.node)) return;
   Occupy(entry->second.room, pod, entry->second.node);
   entry->second.digest = DigestOf(entry->second.room);
+  LowerPriority(entry->second, pod);
 }
 
 void Ledger::MoveOut(const Pod& pod, NodeNames& touched) {
@@ -279,9 +332,30 @@ void Ledger::MoveOut(const Pod& pod, NodeNames& touched) {
   if (tenants.empty()) tenants_.erase(pod.node);
   touched.insert(pod.node);
   if (!AsksForGpu(pod)) return;
-  placed_by_space_[pod.space].erase(&pod);
-  if (placed_by_space_[pod.space].empty()) placed_by_space_.erase(pod.space);
+  RefundQuota(pod);
   if (--placed_by_priority_[pod.priority] == 0) placed_by_priority_.erase(pod.priority);
+}
+
+void Ledger::ChargeQuota(const Pod& placed) {
+  const Node* node = AsksForGpu(placed) && quotas_.contains(placed.space) ? FindNode(placed.node) : nullptr;
+  if (node == nullptr) return;
+  const QuotaUse use = QuotaUseOf(placed, *node);
+  quota_use_by_pod_[&placed] = use;
+  quota_use_by_space_[placed.space] += use;
+}
+
+void Ledger::RefundQuota(const Pod& placed) {
+  const auto charged = quota_use_by_pod_.extract(&placed);
+  if (!charged) return;
+  quota_use_by_space_[placed.space] -= charged.mapped();
+  improved_spaces_.insert(placed.space);
+}
+
+void Ledger::ChargeQuotasAfresh(const std::string& node) {
+  for (const Pod* pod : PodsOn(node)) {
+    RefundQuota(*pod);
+    ChargeQuota(*pod);
+  }
 }
 
 void Ledger::DropMake(const Node* make) {
@@ -295,18 +369,22 @@ void Ledger::DropMake(const Node* make) {
 void Ledger::Count(Account& account) const {
   account.room = RoomWithout("", account.node);
   account.digest = DigestOf(account.room);
+  account.lowest_priority = std::numeric_limits<std::int32_t>::max();
+  for (const Pod* pod : PodsOn(account.node.name)) LowerPriority(account, *pod);
 }
 
 void Ledger::Recount(const NodeNames& touched) {
   for (const std::string& name : touched) {
     const auto entry = accounts_.find(name);
     if (entry == accounts_.end()) continue;
-    const Loads before = entry->second.room.booked;
+    const Room before = entry->second.room;
     Count(entry->second);
+    const Room& room = entry->second.room;
     const auto no_lighter = [](Load was, Load is) {
       return is.memory >= was.memory && is.compute >= was.compute;
     };
-    if (!std::ranges::equal(before, entry->second.room.booked, no_lighter)) improved_.insert(name);
+    const bool gained_host = !room.booked.empty() && !Covers(before.free, room.free);
+    if (gained_host || !std::ranges::equal(before.booked, room.booked, no_lighter)) improved_.insert(name);
   }
 }
 

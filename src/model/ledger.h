@@ -6,6 +6,7 @@
 #include <absl/functional/function_ref.h>
 
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <set>
 #include <span>
@@ -24,6 +25,9 @@ struct Account {
   Room room;
   Node node;
   std::uint64_t list = 0;  // The last that it was seen in or after.
+  std::size_t number = 0;  // Small, and its own while the node is known.
+  // Of its GPU pods. One that is ending counts as the lowest there is.
+  std::int32_t lowest_priority = std::numeric_limits<std::int32_t>::max();
 };
 
 // What is booked on every card of the cluster, and on its node's CPU and memory. A node's figures are counted
@@ -58,8 +62,11 @@ class Ledger {
   using Withdrawals = std::map<std::string, std::vector<std::string>>;
   void Withdraw(Withdrawals withdrawals);
 
-  void SetQuotas(Quotas quotas) { quotas_ = std::move(quotas); }
-  // None if its namespace has no quota. The pod's own bookings are not counted against it.
+  // A namespace with a quota has a running total, so its allowance costs the same however many pods it has.
+  void SetQuotas(Quotas quotas);
+  // None if the namespace has no quota.
+  [[nodiscard]] std::optional<Allowance> AllowanceIn(const std::string& space) const;
+  // The same, with the pod's own bookings not counted against it.
   [[nodiscard]] std::optional<Allowance> AllowanceFor(const Pod& pod) const;
 
   // A listed pod has revision 0.
@@ -80,6 +87,10 @@ class Ledger {
   [[nodiscard]] bool IsOpen(BookingId id) const { return bookings_.contains(id); }
 
   [[nodiscard]] const Account* FindAccount(std::string_view node) const;
+  [[nodiscard]] const Account* AccountNumbered(std::size_t number) const {
+    return number < numbered_.size() ? numbered_[number] : nullptr;
+  }
+  [[nodiscard]] std::size_t NumbersInUse() const { return numbered_.size(); }  // Every number is below it.
   // Calls `visit` with each node's position and its account or null, in order. Thousands of accounts do not
   // fit the processor's cache, so it fetches them ahead.
   void ForEachAccount(std::span<const std::string_view> nodes,
@@ -107,8 +118,10 @@ class Ledger {
   // The node's room with the pod left out, so that it never competes with itself.
   [[nodiscard]] Room RoomWithout(const std::string& uid, const Node& node) const;
 
-  // The nodes that changed or gained room on a card since the last call.
+  // The nodes that changed, gained room, or have a GPU pod that became easier to evict, since the last call.
   std::set<std::string> TakeImprovedNodes();
+  // The namespaces whose quotas may leave more than at the last call.
+  std::set<std::string> TakeImprovedNamespaces();
 
   struct Turnover {
     std::vector<const Pod*> arrived;  // Those of one list come in the order of their UIDs, which is random.
@@ -131,24 +144,31 @@ class Ledger {
   void Close(BookingId id, NodeNames& touched);
   void MoveIn(const Pod& pod, const NodeNames& touched);  // Those nodes are about to be counted afresh.
   void MoveOut(const Pod& pod, NodeNames& touched);
+  void ChargeQuota(const Pod& placed);
+  void RefundQuota(const Pod& placed);
+  void ChargeQuotasAfresh(const std::string& node);
   void DropMake(const Node* make);
   void Count(Account& account) const;
   void Recount(const NodeNames& touched);
 
   absl::node_hash_map<std::string, Account> accounts_;
+  std::vector<const Account*> numbered_;  // Null at the free numbers.
+  std::vector<std::size_t> free_numbers_;
   std::map<Node, int> makes_;
   absl::node_hash_map<std::string, KeptPod> pods_;
   // By node name, also for nodes that are not known. They point into pods_ and bookings_.
   absl::flat_hash_map<std::string, std::vector<const Pod*>> tenants_;
-  absl::flat_hash_set<const Pod*> unbound_;  // Those that ask for a GPU.
-  // GPU pods that are bound or booked.
-  absl::flat_hash_map<std::string, absl::flat_hash_set<const Pod*>> placed_by_space_;
-  std::map<std::int32_t, int> placed_by_priority_;
+  absl::flat_hash_set<const Pod*> unbound_;         // Those that ask for a GPU.
+  std::map<std::int32_t, int> placed_by_priority_;  // GPU pods that are bound or booked.
   Quotas quotas_;
+  // What each pod of a namespace with a quota has added to that namespace's total, and is taken off it again.
+  absl::flat_hash_map<const Pod*, QuotaUse> quota_use_by_pod_;
+  absl::flat_hash_map<std::string, QuotaUse> quota_use_by_space_;
   std::map<BookingId, Pod> bookings_;
   std::set<std::pair<std::string, BookingId>> bookings_by_uid_;
   Withdrawals withdrawals_;
   NodeNames improved_;
+  std::set<std::string> improved_spaces_;
   std::vector<std::string> arrived_;
   std::size_t left_ = 0;
   Revision revision_ = 0;

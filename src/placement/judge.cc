@@ -24,7 +24,8 @@ std::optional<Refusal> WhyNotServed(const Request& request, const Node& node) {
 
 // The pod on one make.
 struct Judge::Case {
-  Case(const Pod& pod, const Node& node, const Policy& policy, bool has_other_driver)
+  Case(const Pod& pod, const Node& node, const Policy& policy, bool has_other_driver,
+       const std::optional<Allowance>& allowance)
       : make(node),
         our_part(has_other_driver ? std::optional(OurPartOf(pod, node).request) : std::nullopt),
         request(our_part ? *our_part : pod.request),
@@ -32,12 +33,10 @@ struct Judge::Case {
         placer(request, node, policy),
         devices(DevicesOn(node, request)) {
     if (node.cards.empty()) return;
-    const auto [smallest, largest] = std::ranges::minmax_element(node.cards, {}, &Card::size);
-    least_memory = TotalMemory(request, smallest->size, node.units);
-    for (const ContainerRequest& container : request.containers) {
-      most_memory +=
-          Resolve(container.memory, largest->size, node.units) * static_cast<std::int64_t>(container.cards);
-    }
+    least_use = LeastQuotaUse(request, node);
+    if (!allowance) return;
+    over_quota = WhyOverQuota(*allowance, *least_use);
+    may_exceed_quota = allowance->Exceeded(MostQuotaUse(request, node)) != nullptr;
   }
 
   [[nodiscard]] bool NeedsNoCard() const { return request.containers.empty(); }
@@ -62,8 +61,9 @@ struct Judge::Case {
   const std::optional<Refusal> unserved;
   const Placer placer;
   const DeviceCounts devices;
-  Bytes least_memory;  // What it books lies between these two, by the cards that it gets.
-  Bytes most_memory;
+  std::optional<QuotaUse> least_use;
+  std::optional<Refusal> over_quota;  // Whichever cards it gets.
+  bool may_exceed_quota = false;      // By the cards that it gets.
 };
 
 Judge::Judge(const Pod& pod, const Policy& policy, std::optional<Allowance> allowance)
@@ -83,10 +83,9 @@ std::optional<Refusal> Judge::WhyNot(const Account& account) {
   const Room& room = RoomOf(account);
   std::optional<Refusal> refusal = it.placer.WhyNot(room, budget_);
   if (const auto device = refusal ? std::nullopt : it.ShortDevice(room)) refusal = it.LackOf(*device, room);
-  if (!allowance_ || it.most_memory <= allowance_->left || (refusal && !RoomWouldHelp(*refusal)))
-    return refusal;
+  if (!it.may_exceed_quota || (refusal && !RoomWouldHelp(*refusal))) return refusal;
   // The quota comes before a lack of room, so that nobody is evicted for a pod that could not start.
-  if (auto over = WhyOverQuota(it.least_memory)) return over;
+  if (it.over_quota) return it.over_quota;
   if (refusal) return refusal;
   const auto fit = Place(account);
   return fit ? std::nullopt : std::optional(fit.error());
@@ -120,19 +119,18 @@ std::expected<Fit, Refusal> Judge::Place(const Account& account) {
   auto fit = it.placer.Place(account.node, room, budget);
   if (const auto device = it.ShortDevice(room); device && fit)
     return std::unexpected(it.LackOf(*device, room));
-  if (auto over = fit ? WhyOverQuota(MemoryIn(fit->charge)) : std::nullopt)
+  if (!fit || !allowance_) return fit;
+  if (auto over = WhyOverQuota(*allowance_, QuotaUseOf(it.request, fit->charge, account.node)))
     return std::unexpected(std::move(*over));
   return fit;
 }
 
-std::optional<Refusal> Judge::WhyOverQuota(Bytes needs) const {
-  if (!allowance_ || needs <= allowance_->left) return std::nullopt;
-  const Quota& quota = allowance_->quota;
-  Refusal refusal =
-      RefusalOf(Refusal::Cause::kOverQuota, "ResourceQuota " + quota.name + " of " + ToString(quota.limit),
-                allowance_->left.count());
-  refusal.reason.memory = needs;
-  return refusal;
+QuotaUse Judge::LeastUse() const {
+  std::optional<QuotaUse> least;
+  for (const auto& [make, it] : cases_) {
+    if (it->least_use) least = Smaller(least.value_or(*it->least_use), *it->least_use);
+  }
+  return least.value_or(QuotaUse());
 }
 
 const Judge::Case& Judge::CaseOf(const Account& account) {
@@ -141,7 +139,7 @@ const Judge::Case& Judge::CaseOf(const Account& account) {
   std::unique_ptr<Case>& found = cases_[make];
   if (!found) {
     const bool may_have_dra = trusts_kube_scheduler_ && !make->has_agent && !make->has_hami_plugin;
-    found = std::make_unique<Case>(pod_, *make, policy_, make->has_nvidia_plugin || may_have_dra);
+    found = std::make_unique<Case>(pod_, *make, policy_, make->has_nvidia_plugin || may_have_dra, allowance_);
   }
   return *found;
 }

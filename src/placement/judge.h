@@ -37,6 +37,9 @@ class Judge {
   std::optional<double> Cost(const Account& account);
   std::expected<Fit, Refusal> Place(const Account& account);
 
+  // The least that the pod would count as in a quota, on any node that has been judged.
+  [[nodiscard]] QuotaUse LeastUse() const;
+
  private:
   struct Case;
   struct KnownCost {
@@ -46,7 +49,6 @@ class Judge {
   };
 
   const Case& CaseOf(const Account& account);
-  [[nodiscard]] std::optional<Refusal> WhyOverQuota(Bytes needs) const;
   [[nodiscard]] const Room& RoomOf(const Account& account) const;
 
   const Pod& pod_;

@@ -98,10 +98,7 @@ std::string DescribeCause(const Refusal& refusal) {
           "to end",
           refusal.most);
     case Cause::kOverQuota:
-      return std::format(
-          "needs {} of GPU memory, but {} leaves {}; wait for a pod of the namespace to end, or raise the "
-          "quota",
-          ToString(reason.memory.value_or(Bytes())), reason.detail, ToString(Bytes(refusal.most)));
+      return reason.detail + "; wait for a pod of the namespace to end, or raise the quota";
     case Cause::kNotOffered:
       return std::format("the node offers no {}; check that gpuslice-agent is running and ready on it",
                          reason.detail);
@@ -191,7 +188,35 @@ std::pair<const char*, Nearness> KindOf(Cause cause) {
   std::unreachable();
 }
 
+// An amount of what a quota limits, and what follows it where a pod needs it.
+std::pair<std::string, const char*> QuotaAmount(QuotaResource resource, std::int64_t amount) {
+  switch (resource) {
+    case QuotaResource::kMemory:
+      return {ToString(Bytes(amount)), " of GPU memory"};
+    case QuotaResource::kCompute:
+      return {std::format("{}%", amount), " of a card's compute"};
+    case QuotaResource::kCards:
+    case QuotaResource::kHamiCards:
+      return {std::format("{} card{}", amount, amount == 1 ? "" : "s"), ""};
+    case QuotaResource::kGpushareUnits:
+      return {std::to_string(amount), " of GPU memory in gpushare's unit"};
+    case QuotaResource::kVolcanoUnits:
+      return {std::to_string(amount), " of GPU memory in Volcano's unit"};
+  }
+  std::unreachable();
+}
+
 }  // namespace
+
+std::optional<Refusal> WhyOverQuota(const Allowance& allowance, const QuotaUse& needs) {
+  const QuotaLimit* limit = allowance.Exceeded(needs);
+  if (limit == nullptr) return std::nullopt;
+  const auto [needed, of_what] = QuotaAmount(limit->resource, needs[limit->resource]);
+  return RefusalOf(Cause::kOverQuota,
+                   std::format("needs {}{}, but ResourceQuota {} of {} leaves {}", needed, of_what,
+                               limit->quota, QuotaAmount(limit->resource, limit->hard).first,
+                               QuotaAmount(limit->resource, allowance.Left(*limit)).first));
+}
 
 std::string Describe(const Refusal& refusal) { return DescribeCause(refusal) + SelectorsRemark(refusal); }
 

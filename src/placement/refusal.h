@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "model/bytes.h"
+#include "model/quota.h"
 
 namespace gpuslice {
 
@@ -32,7 +32,7 @@ struct Refusal {
     kNoComputeLeft,
     kNoIdleCard,
     kPodsCapped,
-    kOverQuota,  // `detail` names the quota and its limit.
+    kOverQuota,  // `detail` names the quota, with the figures.
     kVolcanosCardFull,
     kNoArrangement,
     kSearchTooLong,
@@ -60,6 +60,8 @@ struct Refusal {
 inline Refusal RefusalOf(Refusal::Cause cause, std::string detail = "", std::int64_t most = 0) {
   return {.reason = {.cause = cause, .detail = std::move(detail)}, .most = most};
 }
+
+std::optional<Refusal> WhyOverQuota(const Allowance& allowance, const QuotaUse& needs);
 
 // One sentence for the pod's owner: the cause with its figures, then the remedy. It names no node.
 std::string Describe(const Refusal& refusal);

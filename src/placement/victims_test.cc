@@ -56,7 +56,7 @@ TEST_F(Victims, AreOnTheRightCardsOrNone) {
 
 TEST_F(Victims, AreNoneForAPodOverItsQuota) {
   for (const int card : {0, 1, 2}) Runs(std::to_string(card), 16, card, 0);
-  ledger.SetQuotas({{"ns", {.space = "ns", .name = "q", .limit = GiB(50)}}});
+  ledger.SetQuotas({{"ns", {.space = "ns", .name = "q", .limits = {{.hard = GiB(50).count()}}}}});
   EXPECT_EQ(Names(For(4)), "impossible");
 }
 

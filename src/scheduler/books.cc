@@ -52,6 +52,7 @@ Verdict Books::Filter(const Question& question, Time now) {
     const Rejection* nearest = NearestOf(verdict.rejections);
     refused_[pod.uid] = {.since = now,
                          .nearest = nearest != nullptr ? nearest->refusal : kUnknownNode,
+                         .least_use = judge.LeastUse(),
                          .contested = ContestedNodes(question, verdict)};
   }
   return verdict;
@@ -133,7 +134,6 @@ std::vector<Pod> Books::TakePodsThatFitNow(Time now) {
   std::set<std::string> improved = ledger_.TakeImprovedNodes();
   improved.merge(holds_.TakeFreedNodes());
   improved.merge(reservations_.TakeFreedNodes());
-  std::map<std::string, Bytes> quota_left;
 
   std::vector<Pod> fitting;
   for (auto next = refused_.begin(); next != refused_.end();) {
@@ -145,7 +145,7 @@ std::vector<Pod> Books::TakePodsThatFitNow(Time now) {
       forget = now - refused.since > kPatienceForWatch;
     } else {
       const bool wake = pod->node.empty() && (FitsAny(*pod, improved) || FitsAny(*pod, refused.unchecked) ||
-                                              QuotaNowAllows(*pod, refused.nearest, quota_left));
+                                              QuotaNowAllows(*pod, refused));
       if (wake) fitting.push_back(*pod);
       refused.unchecked.clear();
       forget = wake || !pod->node.empty();
@@ -176,11 +176,10 @@ std::vector<Pod> Books::PodsRefusedElsewhere() {
   return pods;
 }
 
-bool Books::QuotaNowAllows(const Pod& pod, const Refusal& refusal, std::map<std::string, Bytes>& left) const {
-  if (refusal.reason.cause != Refusal::Cause::kOverQuota) return false;
-  const auto [entry, is_new] = left.try_emplace(pod.space);
-  if (is_new) entry->second = ledger_.AllowanceFor(pod).value_or(Allowance{.left = Bytes(Bytes::kMost)}).left;
-  return refusal.reason.memory <= entry->second;
+bool Books::QuotaNowAllows(const Pod& pod, const Refused& refused) const {
+  if (refused.nearest.reason.cause != Refusal::Cause::kOverQuota) return false;
+  const std::optional<Allowance> allowance = ledger_.AllowanceFor(pod);
+  return !allowance || allowance->Exceeded(refused.least_use) == nullptr;
 }
 
 bool Books::FitsAny(const Pod& pod, const std::set<std::string>& nodes) const {

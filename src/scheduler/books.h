@@ -91,6 +91,7 @@ class Books {
   struct Refused {
     Time since;
     Refusal nearest;
+    QuotaUse least_use;
     std::vector<std::string> contested;  // The nodes of its claim.
     std::set<std::string> unchecked;     // Nodes that improved before the watch had shown the pod.
   };
@@ -103,9 +104,7 @@ class Books {
   void Hold(Judge& judge, const Question& question, std::size_t node, Time now);
   [[nodiscard]] Judge JudgeOf(const Pod& pod) const { return {pod, *policy_, ledger_.AllowanceFor(pod)}; }
   [[nodiscard]] std::vector<std::string> ContestedNodes(const Question& question, const Verdict& verdict);
-  // `left` remembers each namespace's allowance.
-  [[nodiscard]] bool QuotaNowAllows(const Pod& pod, const Refusal& refusal,
-                                    std::map<std::string, Bytes>& left) const;
+  [[nodiscard]] bool QuotaNowAllows(const Pod& pod, const Refused& refused) const;
   [[nodiscard]] bool FitsAny(const Pod& pod, const std::set<std::string>& nodes) const;
 
   const std::unique_ptr<Policy> policy_;

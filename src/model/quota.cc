@@ -1,0 +1,118 @@
+#include "model/quota.h"
+
+#include <ranges>
+
+#include "model/high_water.h"
+
+namespace gpuslice {
+namespace {
+
+// More than any node has, and little enough that the sum over a namespace's pods cannot overflow.
+constexpr std::int64_t kMostOfOnePod = std::int64_t{1} << 45;
+
+std::int64_t CardCount(const ContainerRequest& container) {
+  return static_cast<std::int64_t>(std::min<std::size_t>(container.cards, Node::kMostCards));
+}
+
+// The peak of an amount that each container has on each of its cards.
+template <class PerCard>
+std::int64_t PeakOverCards(const Request& request, PerCard per_card) {
+  HighWater<std::int64_t> peak;
+  for (const ContainerRequest& container : request.containers)
+    peak.Add(per_card(container) * CardCount(container), container.role != Role::kInit);
+  return peak.mark();
+}
+
+std::int64_t PeakCards(const Request& request) {
+  return PeakOverCards(request, [](const ContainerRequest&) { return 1; });
+}
+
+}  // namespace
+
+QuotaUse::QuotaUse(Bytes memory, std::int64_t compute, std::int64_t cards, const Node& node) {
+  const std::int64_t bytes = std::min(memory.count(), kMostOfOnePod);
+  const auto in_units_of = [&](Bytes unit) {
+    return (bytes + unit.count() - 1) / std::max<std::int64_t>(unit.count(), 1);
+  };
+  amounts_ = {bytes,
+              compute,
+              cards,
+              node.spellings.contains(Spelling::kHami) ? cards : 0,
+              in_units_of(SizeOf(node.units.gpushare)),
+              in_units_of(MiB(node.units.volcano_mebibytes))};
+}
+
+QuotaUse& QuotaUse::operator+=(const QuotaUse& more) {
+  for (const auto& [amount, added] : std::views::zip(amounts_, more.amounts_)) amount += added;
+  return *this;
+}
+
+QuotaUse& QuotaUse::operator-=(const QuotaUse& less) {
+  for (const auto& [amount, taken] : std::views::zip(amounts_, less.amounts_)) amount -= taken;
+  return *this;
+}
+
+QuotaUse Smaller(QuotaUse a, const QuotaUse& b) {
+  for (const auto& [ours, theirs] : std::views::zip(a.amounts_, b.amounts_)) ours = std::min(ours, theirs);
+  return a;
+}
+
+QuotaUse QuotaUseOf(const Request& request, const Loads& charge, const Node& node) {
+  std::int64_t compute = 0;
+  for (const auto& [load, card] : std::views::zip(charge, node.cards))
+    compute += load.pods > 0 && load.memory >= card.size ? 100 : load.compute;
+  return {MemoryIn(charge), compute, PeakCards(request), node};
+}
+
+QuotaUse QuotaUseOf(const Pod& placed, const Node& node) {
+  return QuotaUseOf(OurPartOf(placed, node).request, ChargeOf(placed, node), node);
+}
+
+QuotaUse LeastQuotaUse(const Request& request, const Node& node) {
+  const auto [smallest, largest] = std::ranges::minmax_element(node.cards, {}, &Card::size);
+  const std::int64_t compute = PeakOverCards(request, [&](const ContainerRequest& container) {
+    return Resolve(container.memory, largest->size, node.units) >= largest->size ? 100 : container.compute;
+  });
+  return {TotalMemory(request, smallest->size, node.units), compute, PeakCards(request), node};
+}
+
+QuotaUse MostQuotaUse(const Request& request, const Node& node) {
+  const auto [smallest, largest] = std::ranges::minmax_element(node.cards, {}, &Card::size);
+  Bytes memory;
+  Bytes on_one_card;
+  std::int64_t compute = 0;
+  std::int64_t cards = 0;
+  for (const ContainerRequest& container : request.containers) {
+    const Bytes share = Resolve(container.memory, largest->size, node.units);
+    memory += share * CardCount(container);
+    on_one_card += share;
+    compute += container.compute * CardCount(container);
+    cards += CardCount(container);
+  }
+  return {memory, on_one_card >= smallest->size ? 100 * cards : compute, cards, node};
+}
+
+Quotas TightestOf(const std::vector<Quota>& all) {
+  Quotas quotas;
+  for (const Quota& quota : all) {
+    std::vector<QuotaLimit>& kept =
+        quotas.try_emplace(quota.space, Quota{.space = quota.space, .name = quota.name}).first->second.limits;
+    for (const QuotaLimit& limit : quota.limits) {
+      const auto same = std::ranges::find(kept, limit.resource, &QuotaLimit::resource);
+      if (same == kept.end()) {
+        kept.push_back(limit);
+      } else if (limit.hard < same->hard) {
+        *same = limit;
+      }
+    }
+  }
+  return quotas;
+}
+
+const QuotaLimit* Allowance::Exceeded(const QuotaUse& needs) const {
+  const auto found = std::ranges::find_if(
+      limits, [&](const QuotaLimit& limit) { return needs[limit.resource] > Left(limit); });
+  return found != limits.end() ? &*found : nullptr;
+}
+
+}  // namespace gpuslice
