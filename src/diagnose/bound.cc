@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "diagnose/own_objects.h"
 #include "diagnose/waiting.h"
+#include "dialect/admission.h"
 #include "dialect/pod.h"
 #include "dialect/records.h"
 #include "report/use.h"
@@ -80,6 +81,17 @@ std::string WhatItHolds(const Pod& pod, const Node* node) {
   return shares.empty() ? "" : " and holds " + Join(shares, ", ");
 }
 
+report::Cause WhyCardIsUnknown(const Pod& pod, const Node& node) {
+  const std::string cause =
+      std::format("it runs on {} with no known card, so its share is booked on every card there", pod.node);
+  if (pod.record_is_newer) return Because("CardUnknown", cause, WhyAdrift(pod) + "; " + kRemedyForNewer);
+  const Advice flaw = AdviceIn(FlawWithoutWebhook(pod.request, node.status_only));
+  if (flaw.remedy.empty()) return Because("CardUnknown", cause, "create the pod again");
+  return Because("CardUnknown",
+                 std::format("{}: it skipped the webhook, without which {}", cause, flaw.cause),
+                 flaw.remedy + ", then create the pod again");
+}
+
 report::Cause StateOf(const Survey& survey, const Json& object, const Pod& pod, bool card_is_unknown) {
   const std::string trouble = TroubleOf(object);
   const std::string phase = TextAt(object, "status", "phase");
@@ -97,12 +109,8 @@ report::Cause StateOf(const Survey& survey, const Json& object, const Pod& pod, 
                                FirstOf({TextAt(object, "status", "message"), trouble, "no reason is given"})),
                    "see kubectl logs " + ArgumentsFor(object));
   }
-  if (card_is_unknown && pod.phase == Phase::kStarted) {
-    return Because(
-        "CardUnknown",
-        std::format("it runs on {} with no known card, so its share is booked on every card there", pod.node),
-        pod.record_is_newer ? WhyAdrift(pod) + "; " + kRemedyForNewer : "create the pod again");
-  }
+  if (card_is_unknown && pod.phase == Phase::kStarted)
+    return WhyCardIsUnknown(pod, *survey.ledger.FindNode(pod.node));
   const std::string holds = card_is_unknown ? "" : WhatItHolds(pod, survey.ledger.FindNode(pod.node));
   if (phase == "Running" && trouble.empty())
     return Because("Running", std::format("it runs on {}{}", pod.node, holds));
@@ -173,6 +181,7 @@ Explanation ExplainBound(const Survey& survey, Reader& reader, const Json& pod) 
   explanation.cause = StateOf(survey, pod, read, node != nullptr && !located && !node->cards.empty());
   if (auto limited = WhyLimited(events, explanation.holdings))
     explanation.notes.push_back(std::exchange(explanation.cause, std::move(*limited)).advice.cause);
+  if (!AsksForGpu(read)) explanation.notes = AdmitEverySpelling(pod, {}).request.warnings;
   if (events.contains("GPUPlacedByAgent")) {
     explanation.notes.push_back("the node's agent had to choose its card: " +
                                 report::Sentence(WhySkipped(survey, pod).advice));

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "diagnose/install.h"
 #include "diagnose/waiting.h"
+#include "dialect/admission.h"
 #include "dialect/pod.h"
 #include "simulate/inputs.h"
 #include "simulate/manifests.h"
@@ -28,9 +29,25 @@ std::vector<std::string> RemarksOn(const Survey& survey, const Applicant& applic
   return notes;
 }
 
-Explanation ForecastOne(Survey& survey, const simulate::Template& made, const Json& pod,
+Applicant AsAdmitted(const Json& pod, const std::set<std::string>& status_only) {
+  Admitted admitted = AdmitEverySpelling(pod, status_only);
+  Applicant applicant = ReadApplicant(admitted.pod);
+  applicant.pod.request = std::move(admitted.request);
+  return applicant;
+}
+
+bool Skips(const Json& configuration, const std::string& space) {
+  return std::ranges::any_of(ItemsOf(At(configuration, "hook", "namespaceSelector", "matchExpressions")),
+                             [&](const Json& requirement) {
+                               return TextAt(requirement, "key") == "kubernetes.io/metadata.name" &&
+                                      TextAt(requirement, "operator") == "NotIn" &&
+                                      std::ranges::contains(ItemsOf(At(requirement, "values")), space,
+                                                            TextOf);
+                             });
+}
+
+Explanation ForecastOne(Survey& survey, const simulate::Template& made, Applicant applicant,
                         const std::string& space) {
-  Applicant applicant = ReadApplicant(pod);
   applicant.pod.space = space;
   applicant.pod.uid = "";  // Its copies are different pods.
   Explanation explanation{.kind = made.kind,
@@ -80,9 +97,18 @@ Result<std::vector<Explanation>> Forecast(Survey& survey, Reader& reader,
       return std::unexpected(
           std::format("that is past the limit of {} pods; ask for fewer", simulate::kMostPods));
     }
-    explanations.push_back(ForecastOne(
-        survey, made, hooks && hooks->empty() ? *made.pod : simulate::AsAdmitted(*made.pod, status_only),
-        FirstOf({made.space, home})));
+    const std::string space = FirstOf({made.space, home});
+    const bool is_skipped = hooks && !hooks->empty() && Skips(hooks->front(), space);
+    const bool is_prepared = !is_skipped && !(hooks && hooks->empty());
+    Explanation& explanation = explanations.emplace_back(ForecastOne(
+        survey, made, is_prepared ? AsAdmitted(*made.pod, status_only) : ReadApplicant(*made.pod), space));
+    if (is_skipped && ReadGpuPod(*made.pod)) {
+      explanation.notes.push_back(
+          std::format("the webhook skips namespace {}, so the pod must give its own card count and, where "
+                      "the chart sets them "
+                      "for other pods, its schedulerName and runtimeClassName",
+                      space));
+    }
     return {};
   };
   for (const std::string& path : paths) {

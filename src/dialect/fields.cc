@@ -3,6 +3,7 @@
 #include <format>
 #include <limits>
 
+#include "base/text.h"
 #include "model/quantity.h"
 
 namespace gpuslice {
@@ -18,6 +19,18 @@ std::optional<std::int64_t> QuantityAt(const Json& resources, std::string_view n
 std::optional<std::int64_t> LimitOf(const Json& container, std::string_view resource) {
   const auto limit = QuantityAt(At(container, "resources", "limits"), resource);
   return limit ? limit : QuantityAt(At(container, "resources", "requests"), resource);
+}
+
+std::vector<const Json*> ContainersOf(const Json& pod) {
+  std::vector<const Json*> containers;
+  for (const char* list : {"initContainers", "containers"}) {
+    for (const Json& container : ItemsOf(At(pod, "spec", list))) containers.push_back(&container);
+  }
+  return containers;
+}
+
+std::string AboutContainer(std::string_view name, std::string_view rest) {
+  return std::format("container {} {}", Printable(Shorten(name, 63)), rest);
 }
 
 std::string ContainerPath(std::size_t slot, std::size_t init_containers) {
@@ -73,6 +86,10 @@ std::string FlawOfPercentage(std::string_view resource, std::int64_t amount) {
   if (amount <= 100) return "";
   return std::format("asks for over 100 of {}, which is a percentage of each card; ask for 1 to 100",
                      resource);
+}
+
+std::string FlawOfMissingCount(std::string_view count) {
+  return std::format(R"(would start with no card; add the line "{}: 1" to its resources.limits)", count);
 }
 
 std::string FirstOf(std::initializer_list<std::string> reasons) {

@@ -30,6 +30,12 @@ std::optional<std::int64_t> LimitOf(const Json& container, std::string_view reso
 // Whether an init container keeps running beside the pod's others.
 inline bool IsSidecar(const Json& container) { return TextOf(At(container, "restartPolicy")) == "Always"; }
 
+// A pod's init containers and then its others, so that each is at its slot.
+std::vector<const Json*> ContainersOf(const Json& pod);
+
+// "container NAME" and the rest of the sentence.
+std::string AboutContainer(std::string_view name, std::string_view rest);
+
 // The JSON pointer, within a pod, of the container in this slot.
 std::string ContainerPath(std::size_t slot, std::size_t init_containers);
 
@@ -54,6 +60,9 @@ inline bool IsSizeNotCount(std::int64_t amount) { return Bytes(amount) >= MiB(1)
 // These return the flaw of such an amount, or "".
 std::string FlawOfMebibytes(std::string_view resource, std::int64_t amount);
 std::string FlawOfPercentage(std::string_view resource, std::int64_t amount);
+
+// The flaw of a container for which the kubelet would not call Allocate without the resource `count`.
+std::string FlawOfMissingCount(std::string_view count);
 
 // The first that is not empty.
 std::string FirstOf(std::initializer_list<std::string> reasons);

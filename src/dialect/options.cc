@@ -2,10 +2,10 @@
 
 #include <array>
 #include <format>
+#include <ranges>
 #include <utility>
 
 #include "base/text.h"
-#include "dialect/records.h"
 
 namespace gpuslice {
 namespace {
@@ -57,19 +57,19 @@ std::vector<std::string> ValuesOf(const Json& pod, std::string_view annotation) 
   return SplitList(AnnotationOf(pod, annotation).value_or(""));
 }
 
-void WarnUnsupported(Request& request, std::string_view annotation, std::string_view value,
-                     std::string_view supported) {
-  constexpr std::size_t kMostWarnings = 16;
-  if (request.warnings.size() >= kMostWarnings) return;
-  request.warnings.push_back(std::format("{}: {} is not supported and has no effect; use {}", annotation,
-                                         Printable(Shorten(value, 40)), supported));
+void WarnOverridden(Request& request, std::string_view annotation, std::string_view by) {
+  AddWarning(request, std::format("{} has no effect, because {} overrides it; keep one", annotation, by));
 }
 
 void ReadSelectors(const Json& pod, Request& request) {
   const bool use_hides_avoid = Uses(request, Spelling::kVolcanoVgpu) && !ValuesOf(pod, kUseType).empty();
   for (const SelectorOption& option : kSelectorOptions) {
     std::vector<std::string> values = ValuesOf(pod, option.annotation);
-    if (values.empty() || (use_hides_avoid && option.annotation == kAvoidType)) continue;
+    if (values.empty()) continue;
+    if (use_hides_avoid && option.annotation == kAvoidType) {
+      WarnOverridden(request, kAvoidType, kUseType);
+      continue;
+    }
     if (values.size() > kMostValues ||
         std::ranges::any_of(values, [](const auto& value) { return value.size() > 128; })) {
       request.flaw =
@@ -94,8 +94,10 @@ void ReadPolicy(const Json& pod, std::string_view annotation, Preference& prefer
   for (const std::string& typed : ValuesOf(pod, annotation)) {
     const std::string value = Lowercase(typed);
     if (value == "pack" || value == "binpack" || value == "spread") {
-      if (preference == Preference::kNone)
-        preference = value == "spread" ? Preference::kSpread : Preference::kPack;
+      const Preference wished = value == "spread" ? Preference::kSpread : Preference::kPack;
+      if (preference == Preference::kNone) preference = wished;
+      if (preference != wished)
+        WarnOverridden(request, std::format("{}: {}", annotation, value), "another policy");
     } else if (value == "mutex" && annotation == "hami.io/gpu-scheduler-policy") {
       for (ContainerRequest& container : request.containers) container.sharing = Sharing::kNone;
     } else {
@@ -114,22 +116,6 @@ void ReadLimitOptions(const Json& pod, Request& request) {
     container.wished_enforcement =
         std::min(container.wished_enforcement, ParseEnforcement(wish).value_or(Enforcement::kEnforce));
     if (chooses_total) container.sees_share_as_total = total == "share";
-  }
-}
-
-void WarnOfUnknownAnnotation(const Json& pod, Request& request) {
-  for (const auto& member : MembersOf(At(pod, "metadata", "annotations"))) {
-    const std::string_view key = member.key();
-    const auto is_key = [&](const auto& option) { return option.first == key; };
-    if (!key.starts_with("gpuslice.io/") || key == kPlacementAnnotation || key == kRetryAnnotation ||
-        key == kMemoryLimitKey || key == kTotalKey ||
-        std::ranges::contains(kSelectorOptions, key, &SelectorOption::annotation) ||
-        std::ranges::any_of(kPolicyOptions, is_key)) {
-      continue;
-    }
-    WarnUnsupported(request, Printable(Shorten(key, 80)), TextOf(member.value()),
-                    "use-models, avoid-models, use-cards, avoid-cards, card-policy, node-policy, "
-                    "memory-limit or memory-total");
   }
 }
 
@@ -153,7 +139,28 @@ void ReadOptions(const Json& pod, Request& request) {
       if (!EqualsIgnoreCase(value, harmless)) WarnUnsupported(request, annotation, value, harmless);
     }
   }
-  WarnOfUnknownAnnotation(pod, request);
+}
+
+const std::vector<std::string_view>& OptionAnnotations() {
+  static const std::vector<std::string_view> kKeys = [] {
+    std::vector<std::string_view> keys = {kMemoryLimitKey, kTotalKey};
+    for (const SelectorOption& option : kSelectorOptions) keys.push_back(option.annotation);
+    keys.append_range(std::views::keys(kPolicyOptions));
+    keys.append_range(std::views::keys(kUnsupportedOptions));
+    return keys;
+  }();
+  return kKeys;
+}
+
+void AddWarning(Request& request, std::string warning) {
+  constexpr std::size_t kMostWarnings = 16;
+  if (request.warnings.size() < kMostWarnings) request.warnings.push_back(std::move(warning));
+}
+
+void WarnUnsupported(Request& request, std::string_view key, std::string_view value,
+                     std::string_view supported) {
+  AddWarning(request, std::format("{}: {} is not supported and has no effect; use {}",
+                                  Printable(Shorten(key, 80)), Printable(Shorten(value, 40)), supported));
 }
 
 }  // namespace gpuslice

@@ -7,6 +7,7 @@
 #include "dialect/gpushare.h"
 #include "dialect/hami.h"
 #include "dialect/host.h"
+#include "dialect/ignored.h"
 #include "dialect/native.h"
 #include "dialect/options.h"
 #include "dialect/records.h"
@@ -14,6 +15,7 @@
 #include "dialect/scheduling.h"
 #include "dialect/volcano.h"
 #include "dialect/volcano_vgpu.h"
+#include "dialect/zero_request.h"
 #include "model/charge.h"
 
 namespace gpuslice {
@@ -46,10 +48,14 @@ void ReadContainer(const Json& container, Role role, std::size_t slot, Request& 
   added.name = TextAt(container, "name");
   added.role = role;
   added.slot = slot;
-  if (added.devices.empty() && reading.flaw.empty()) {
-    reading.flaw = std::format(R"(would start with no card; add the line "{}: 1" to its resources.limits)",
-                               CountResourceOf(added.spelling));
+  // The webhook removes such amounts. Where they are still there, the kubelet counts them, and may ask for a
+  // card.
+  if (const std::optional<ZeroRequest> zero = ZeroRequestOf(container)) {
+    reading.flaw = std::format("sets {0}: 0, which means no GPU; remove {1}, or set {0} to 1",
+                               zero->zero.name, Join(zero->void_amounts, " and "));
   }
+  if (added.devices.empty() && reading.flaw.empty())
+    reading.flaw = FlawOfMissingCount(CountResourceOf(added.spelling));
   if (std::cmp_greater(added.cards, Node::kMostCards) && !added.plain_nvidia && reading.flaw.empty()) {
     reading.flaw =
         std::format("asks for {} cards, and the limit is {}; ask for fewer", added.cards, Node::kMostCards);
@@ -61,13 +67,12 @@ void ReadContainer(const Json& container, Role role, std::size_t slot, Request& 
     if (name == hami::kDisableControl && EqualsIgnoreCase(TextAt(variable, "value"), "true"))
       added.wished_enforcement = Enforcement::kOff;
   }
-  if (request.flaw.empty() && !reading.flaw.empty()) {
-    request.flaw = std::format("container {} {}", Shorten(added.name, 63), reading.flaw);
-  }
+  if (request.flaw.empty() && !reading.flaw.empty()) request.flaw = AboutContainer(added.name, reading.flaw);
 }
 
-Request ReadRequest(const Json& spec) {
-  Request request{.host = HostRequestOf(spec)};
+Request ReadRequest(const Json& pod) {
+  const Json& spec = At(pod, "spec");
+  Request request{.host = HostRequestOf(spec), .flaw = FlawOfResourceNames(pod)};
   std::size_t slot = 0;
   for (const Json& container : ItemsOf(At(spec, "initContainers"))) {
     ReadContainer(container, IsSidecar(container) ? Role::kSidecar : Role::kInit, slot++, request);
@@ -124,7 +129,7 @@ Pod ReadPod(const Json& pod) {
            .may_preempt = TextOf(At(pod, "spec", "preemptionPolicy")) != "Never",
            .priority = static_cast<std::int32_t>(IntegerOf(At(pod, "spec", "priority")).value_or(0)),
            .holdup = ReadHoldup(pod),
-           .request = ReadRequest(At(pod, "spec"))};
+           .request = ReadRequest(pod)};
   ReadSchedulingFacts(pod, read);
   if (!AsksForGpu(read)) return read;
   if (const auto record = AnnotationOf(pod, kPlacementAnnotation)) {
@@ -132,6 +137,7 @@ Pod ReadPod(const Json& pod) {
     read.record_is_newer = read.record && read.record->cards.empty() && IsNewerRecord(*record);
   }
   ReadOptions(pod, read.request);
+  WarnOfIgnoredParts(pod, /*gets_our_cards=*/true, read.request);
   Placement legacy;
   for (const auto add :
        {gpushare::ReadPlacement, volcano::ReadPlacement, volcano_vgpu::ReadPlacement, hami::ReadPlacement}) {

@@ -146,8 +146,8 @@ TEST(Options, OursWinAndWhatHasNoEffectIsNamed) {
   EXPECT_EQ(request.among_cards, Preference::kPack);
   EXPECT_EQ(request.among_nodes, Preference::kSpread);
   EXPECT_THAT(request.warnings,
-              ElementsAre(HasSubstr("policy: numa is not"), HasSubstr("vgpu-mode: mig is not"),
-                          HasSubstr("use-model: T4  is not")));
+              ElementsAre(HasSubstr("policy: numa is not"), HasSubstr("policy: spread has no effect"),
+                          HasSubstr("vgpu-mode: mig is not"), HasSubstr("use-model: T4  is not")));
   EXPECT_THAT(
       ReadOne({{"nvidia.com/gpu", "1"}}, {{"nvidia.com/vgpu-mode", "hami-core"}, {kRetryAnnotation, "1"}})
           .request.warnings,

@@ -3,10 +3,9 @@
 #include <format>
 
 #include "base/text.h"
+#include "dialect/admission.h"
 #include "dialect/host.h"
 #include "dialect/node.h"
-#include "dialect/pod.h"
-#include "dialect/resources.h"
 #include "kube/yaml.h"
 
 namespace gpuslice::simulate {
@@ -74,7 +73,7 @@ Result<> CheckPod(const Json& pod) {
 Result<> AddCopies(const Template& made, const std::set<std::string>& status_only, Workload& workload) {
   const std::string& name = made.name;
   const Json& spec = At(*made.pod, "spec");
-  const auto request = std::make_shared<Request>(ReadPod(AsAdmitted(*made.pod, status_only)).request);
+  const auto request = std::make_shared<Request>(AdmitEverySpelling(*made.pod, status_only).request);
   if (!request->flaw.empty()) return std::unexpected(request->flaw);
   if (std::cmp_greater(made.copies, kMostPods - workload.jobs.size())) {
     return std::unexpected(std::format("that is past the limit of {} pods; ask for fewer", kMostPods));
@@ -123,18 +122,6 @@ Result<> ForEachTemplate(const std::string& path, const std::string& text,
       return ToText(object).contains(R"("containers":)") ? use(made) : Result<>();
     });
   });
-}
-
-Json AsAdmitted(Json pod, const std::set<std::string>& status_only) {
-  const std::size_t inits = ItemsOf(At(pod, "spec", "initContainers")).size();
-  for (const ContainerRequest& container : ReadPod(pod).request.containers) {
-    const std::string count = MissingCount(container, status_only);
-    if (count.empty()) continue;
-    JsonObject& resources = pod.at_pointer(ContainerPath(container.slot, inits) + "/resources").as_object();
-    if (!resources["limits"].is_object()) resources["limits"].emplace_object();
-    resources["limits"].as_object()[count] = "1";
-  }
-  return pod;
 }
 
 Result<> AddPodManifests(const std::string& path, const std::string& text, Workload& workload) {

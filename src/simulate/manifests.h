@@ -23,9 +23,6 @@ struct Template {
 Result<> ForEachTemplate(const std::string& path, const std::string& text,
                          const std::function<Result<>(const Template&)>& use);
 
-// The pod once the webhook has added the card counts that are left out.
-Json AsAdmitted(Json pod, const std::set<std::string>& status_only);
-
 // Pods, and those that Deployments, Jobs and the like would make, as the webhook would leave them. Other
 // kinds are passed over. Add the nodes first.
 Result<> AddPodManifests(const std::string& path, const std::string& text, Workload& workload);
