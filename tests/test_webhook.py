@@ -19,13 +19,16 @@ from harness.objects import (
     VGPU_NUMBER,
     VOLCANO_MEMORY,
     agent_node,
+    changed,
     container,
     hami,
+    labelled,
     ours,
     pod,
+    uuid,
     vgpu,
 )
-from harness.plugin import Doctor
+from harness.plugin import Doctor, explain, explanations
 from harness.programs import Program
 from harness.waiting import until, until_equal
 
@@ -211,14 +214,124 @@ def test_hiding_cards_fails_open_and_leaves_other_systems_pods_alone(serve):
         "a", containers=[container("main", {NVIDIA_GPU: 1}, env=[ALL_DEVICES]), container("proxy", {})]
     )
     with_webhook = admitted(nvidias)
-    excluded = pod("a", {MEMORY: "4Gi"}, serviceAccountName="default")
-    excluded["metadata"]["namespace"] = "kube-system"
-    assert limits_of(excluded) == {MEMORY: "4Gi"}
+    assert (
+        "env" not in admitted(changed(pod("a"), "metadata", namespace="kube-system"))["spec"]["containers"][0]
+    )
+    opted_out = labelled(pod("a"), {"hami.io/webhook": "ignore"})
+    assert "webhook.excludeNamespaces" in try_pod(opted_out).stderr
 
     webhook.stop()
     assert admitted(nvidias)["spec"] == with_webhook["spec"]
     assert "env" not in admitted(pod("a", {MEM: 0}))["spec"]["containers"][0]
     assert "gpu-pods.gpuslice.io" in try_pod(pod("a", 4)).stderr
+
+
+def test_a_count_of_zero_runs_with_no_card_and_needs_none_of_our_programs(cluster, serve, start_agent):
+    serve(
+        ["spellings={aliyun,hami}"],
+        ["--spellings", "aliyun,hami", "--route-from", "default-scheduler,hami-scheduler"],
+    )
+    # The kubelet rejects a pod that names the resource of a plugin that is down, even with 0 of it.
+    start_agent("T4:16Gi", "--spellings", "hami").stop()
+    pods = [
+        pod("memory", hami(gpu=0, gpumem=99999), schedulerName="hami-scheduler"),
+        pod("cores", hami(gpu=0, gpucores=30)),
+        pod("alone", ours(gpus=0)),
+    ]
+    warned = [tool("kubectl", "create", "-f-", given=each).stderr for each in pods]
+    assert ["so it gets no GPU" in each for each in warned] == [True, True, False]
+    assert [cluster.card(name) for name in ("memory", "cores", "alone")] == ["void"] * 3
+
+
+def test_what_is_misspelt_or_has_no_effect_is_named_but_only_gpu_pods_need_the_webhook(serve):
+    webhook = serve()
+    for name in ("gpuslice.io/mem", "gpuslice.com/memory", "gpusilce.io/Memory"):
+        refused = try_pod(pod("a", {name: "4Gi"}))
+        assert (refused.returncode, f"does not exist; write {MEMORY}" in refused.stderr) == (1, True)
+    kais = pod("a", annotations={"gpu-memory": "2000"})
+    warnings = {
+        "gpu-memory: 2000 is not supported": kais,
+        "use-models is ignored": pod("a", annotations={"gpuslice.io/use-models": "T4"}),
+        "use-gputype is ignored": pod("a", {NVIDIA_GPU: 1}, {"nvidia.com/use-gputype": "T4"}),
+        "the label gpuslice.io/card-policy": labelled(pod("a"), {"gpuslice.io/card-policy": "pack"}),
+        "add volcano to the chart's spellings": pod("a", {VOLCANO_MEMORY: 512}),
+        "the nearest name is aliyun.com/gpu-mem": pod("a", {"aliyun.com/gpu-memory": 4}),
+        "priority: 1, which alone gives no GPU": pod("a", hami(priority=1)),
+    }
+    for warning, manifest in warnings.items():
+        result = try_pod(manifest)
+        assert (result.returncode, warning in result.stderr) == (0, True), result.stderr
+
+    def cron_job(of):
+        template = {"metadata": of["metadata"], "spec": of["spec"] | {"restartPolicy": "Never"}}
+        spec = {"schedule": "@daily", "jobTemplate": {"spec": {"template": template}}}
+        return {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "a"}, "spec": spec}
+
+    misspelt = cron_job(pod("a", {"gpuslice.io/mem": "4Gi"}))
+    job = misspelt | {"kind": "Job", "spec": misspelt["spec"]["jobTemplate"]["spec"]}
+    for workload in (misspelt, job):
+        result = try_pod(workload)
+        assert (result.returncode, "its pods will be refused" in result.stderr) == (0, True), result.stderr
+    assert "gpu-memory: 2000" in try_pod(cron_job(kais)).stderr
+    (foreseen,) = explanations("-f", "-", given=kais)
+    assert "gpu-memory: 2000" in foreseen["notes"][0]
+
+    webhook.stop()
+    for manifest in (*warnings.values(), misspelt, pod("a", ours(gpus=0))):
+        admitted(manifest)
+
+
+def test_a_gpu_pod_in_a_skipped_namespace_gets_its_card_or_is_refused(
+    cluster, serve, start_agent, stock_scheduler
+):
+    start_agent("T4:16Gi")
+    unprepared = pod("system", {MEMORY: "2Gi"}, **stock_scheduler(with_extender=False))
+    line = f'add the line "{GPUS}: 1"'
+    cluster.create(changed(unprepared, "metadata", name="earlier"))
+    assert cluster.card("earlier") == "all"
+    assert explain(cluster, "earlier")["remedy"].startswith(line)
+
+    webhook = serve()
+    skipped = changed(unprepared, "metadata", namespace="kube-system")
+    assert line in try_pod(skipped).stderr
+    (foreseen,) = explanations("-f", "-", given=skipped)
+    assert (foreseen["state"], foreseen["remedy"].startswith(line)) == ("DoesNotFit", True)
+    assert "the webhook skips namespace kube-system" in foreseen["notes"][-1]
+
+    webhook.stop()
+    assert "skipped-pods.gpuslice.io" in try_pod(skipped).stderr
+    mended = changed(skipped, "spec", containers=[container("main", ours("2Gi"))])
+    tool("kubectl", "create", "-f-", given=mended)
+    try:
+        until(lambda: uuid(0) in tool("kubectl", "logs", "-n", "kube-system", "system", check=False).stdout)
+    finally:
+        tool("kubectl", "delete", "pod", "-n", "kube-system", "system", "--now")
+
+
+def test_sidecars_init_and_ephemeral_containers_are_treated_as_the_others(cluster, serve):
+    serve(["webhook.hideCards=true"])
+    privileged = {"securityContext": {"privileged": True}}
+    manifest = pod(
+        "a",
+        initContainers=[container("init", {}, **privileged)],
+        containers=[container("helper", {}, **privileged), container("main", 4)],
+        **BY_HAND,
+    )
+    warned = tool("kubectl", "create", "-f-", given=manifest).stderr
+    assert [f"container {name} is privileged" in warned for name in ("init", "helper")] == [True, True]
+
+    def debug(name, **fields):
+        added = {"spec": {"ephemeralContainers": [{"name": name, "image": "busybox:stable", **fields}]}}
+        return tool(
+            "kubectl", "patch", "pod", "a", "--subresource=ephemeralcontainers", "-p", json.dumps(added)
+        ).stderr
+
+    assert debug("first", **privileged).count("is privileged") == 1
+    assert debug("second", env=[ALL_DEVICES]).splitlines() == [
+        "Warning: gpuslice: container second asks for no GPU, so its NVIDIA_VISIBLE_DEVICES was set to void"
+    ]
+    debuggers = cluster.pod("a")["spec"]["ephemeralContainers"]
+    assert [each["env"] for each in debuggers] == [[ALL_DEVICES | {"value": "void"}]] * 2
 
 
 def test_f14_an_untrusted_certificate_stops_only_gpu_pods_and_a_new_one_is_picked_up(

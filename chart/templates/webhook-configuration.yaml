@@ -1,15 +1,13 @@
-{{- /* Takes (list . ROUTE). */}}
+{{- /* Takes (list . NAME ROUTE), or one word for both. The route skipped-pods gets the namespaces that the others skip. */}}
 {{- define "gpuslice.hook" -}}
 {{- $root := first . -}}
-- name: {{ last . }}.gpuslice.io
+- name: {{ index . 1 }}.gpuslice.io
   clientConfig:
     service: {name: {{ include "gpuslice.name" (list $root "webhook") }}, namespace: {{ quote $root.Release.Namespace }}, path: /{{ last . }}}
-  rules:
-    - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
   namespaceSelector:
     matchExpressions:
       - key: kubernetes.io/metadata.name
-        operator: NotIn
+        operator: {{ ternary "In" "NotIn" (eq (last .) "skipped-pods") }}
         values: {{ prepend $root.Values.webhook.excludeNamespaces $root.Release.Namespace | uniq | toJson }}
   admissionReviewVersions: [v1]
   sideEffects: None
@@ -18,13 +16,9 @@
 
 {{- if include "gpuslice.hasWebhook" . }}
 {{- $it := list . "webhook" }}
-{{- $bySpelling := dict
-  "aliyun" (list "aliyun.com/gpu-mem")
-  "volcano" (list "volcano.sh/gpu-memory" "volcano.sh/gpu-number")
-  "volcano-vgpu" (list "volcano.sh/vgpu-number" "volcano.sh/vgpu-memory" "volcano.sh/vgpu-memory-percentage")
-  "hami" (list "nvidia.com/gpu" "nvidia.com/gpumem" "nvidia.com/gpumem-percentage" "nvidia.com/gpucores") }}
-{{- $resources := list "gpuslice.io/gpus" "gpuslice.io/memory" "gpuslice.io/compute" }}
-{{- range .Values.spellings }}{{ $resources = concat $resources (get $bySpelling .) }}{{ end }}
+{{- $newPods := `{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}` }}
+{{- $debugging := `{apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE]}` }}
+{{- $asksForGpu := include "gpuslice.cel.asksForGpu" . }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -36,22 +30,34 @@ metadata:
   {{- end }}
 webhooks:
   {{- include "gpuslice.hook" (list . "gpu-pods") | nindent 2 }}
+    rules: [{{ $newPods }}]
     # A GPU pod that passed unprepared would go to the wrong scheduler, or start with no card.
     failurePolicy: Fail
-    matchConditions:
-      - name: asks-for-a-gpu
-        expression: >-
-          ((has(object.spec.containers) ? object.spec.containers : []) +
-          (has(object.spec.initContainers) ? object.spec.initContainers : [])).exists(c,
-          has(c.resources) && has(c.resources.limits) && c.resources.limits.exists(name,
-          name in {{ toJson $resources }} && c.resources.limits[name] != "0"))
+    {{- include "gpuslice.matchPods" (list "asks-for-a-gpu" $asksForGpu) | nindent 4 }}
+  # What gpu-pods does not see, but may need a warning. No pod or workload depends on it.
+  {{- include "gpuslice.hook" (list . "gpu-mentions" "gpu-pods") | nindent 2 }}
+    rules:
+      - {{ $newPods }}
+      - {{ $debugging }}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    {{- $unseen := print $asksForGpu " ? request.kind.kind != 'Pod' || request.operation != 'CREATE' :\n" (include "gpuslice.cel.mentionsGpu" .) }}
+    {{- include "gpuslice.matchPods" (list "mentions-a-gpu" $unseen) | nindent 4 }}
+  {{- include "gpuslice.hook" (list . "skipped-pods") | nindent 2 }}
+    rules: [{{ $newPods }}]
+    failurePolicy: Fail
+    {{- include "gpuslice.matchPods" (list "may-get-no-card" (include "gpuslice.cel.isUnprepared" .)) | nindent 4 }}
   {{- if .Values.scheduler.routeOtherPods }}
   {{- include "gpuslice.hook" (list . "other-pods") | nindent 2 }}
+    rules: [{{ $newPods }}]
     failurePolicy: Ignore
     timeoutSeconds: 2
   {{- end }}
   {{- if .Values.webhook.hideCards }}
   {{- include "gpuslice.hook" (list . "hide-cards") | nindent 2 }}
+    rules: [{{ $newPods }}, {{ $debugging }}]
     failurePolicy: Ignore
     timeoutSeconds: 2
   {{- end }}

@@ -3,23 +3,29 @@
 #include <format>
 
 #include "base/text.h"
-#include "dialect/native.h"
+#include "dialect/admission.h"
+#include "dialect/gpushare.h"
+#include "dialect/hami.h"
+#include "dialect/ignored.h"
 #include "dialect/pod.h"
-#include "dialect/resources.h"
+#include "dialect/volcano_vgpu.h"
 
 namespace gpuslice::webhook {
 namespace {
 
-// A pod with the changes made so far, and those as a patch. Containers are named by their slot.
+constexpr const char* kDefaultScheduler = "default-scheduler";
+constexpr const char* kHamisScheduler = "hami-scheduler";
+
+// A pod with the changes made so far, and those as a patch. Containers are named by their slot, and the
+// ephemeral ones follow the others.
 class Draft {
  public:
   explicit Draft(Json pod)
-      : pod_(std::move(pod)), init_count_(ItemsOf(At(pod_, "spec", "initContainers")).size()) {}
+      : pod_(std::move(pod)),
+        init_count_(ItemsOf(At(pod_, "spec", "initContainers")).size()),
+        lasting_count_(ContainersOf(pod_).size()) {}
 
   [[nodiscard]] const Json& pod() const { return pod_; }
-  [[nodiscard]] std::size_t Slots() const {
-    return init_count_ + ItemsOf(At(pod_, "spec", "containers")).size();
-  }
   [[nodiscard]] const Json& Container(std::size_t slot) const { return pod_.at_pointer(PathOf(slot)); }
 
   // The parent of `path` must be an object.
@@ -31,20 +37,40 @@ class Draft {
     Set(PathOf(slot) + member, value);
   }
 
+  void Warn(std::string text) { outcome_.warnings.push_back(std::move(text)); }
   void Warn(std::size_t slot, std::string_view text) {
-    outcome_.warnings.push_back(
-        std::format("container {} {}", Printable(Shorten(TextAt(Container(slot), "name"), 63)), text));
+    Warn(AboutContainer(TextAt(Container(slot), "name"), text));
   }
 
   Outcome Finish() && { return std::move(outcome_); }
 
  private:
-  [[nodiscard]] std::string PathOf(std::size_t slot) const { return ContainerPath(slot, init_count_); }
+  [[nodiscard]] std::string PathOf(std::size_t slot) const {
+    return slot < lasting_count_ ? ContainerPath(slot, init_count_)
+                                 : std::format("/spec/ephemeralContainers/{}", slot - lasting_count_);
+  }
 
   Json pod_;
   std::size_t init_count_;
+  std::size_t lasting_count_;
   Outcome outcome_;
 };
+
+// Those of the containers that a call adds: all of a new pod's, or else its new ephemeral ones. The others
+// can no longer be changed.
+std::vector<std::size_t> NewSlots(const Json& pod, const Json& old_pod) {
+  std::vector<std::size_t> slots;
+  std::size_t slot = 0;
+  for (const char* list : {"initContainers", "containers", "ephemeralContainers"}) {
+    std::set<std::string_view> old_names;
+    for (const Json& old : ItemsOf(At(old_pod, "spec", list))) old_names.insert(TextOf(At(old, "name")));
+    for (const Json& container : ItemsOf(At(pod, "spec", list))) {
+      if (!old_names.contains(TextOf(At(container, "name")))) slots.push_back(slot);
+      ++slot;
+    }
+  }
+  return slots;
+}
 
 JsonObject With(const Json& object, std::string_view key, std::string_view value) {
   JsonObject changed = object.is_object() ? object.get_object() : JsonObject();
@@ -60,47 +86,51 @@ JsonArray OtherVariables(const Json& container) {
   return others;
 }
 
-std::vector<ContainerRequest> OurContainers(const Draft& draft, const Rules& rules) {
-  std::vector<ContainerRequest> containers = ReadPod(draft.pod()).request.containers;
-  std::erase_if(containers, [&](const ContainerRequest& container) {
-    return !rules.spellings.contains(container.spelling) &&
-           !native::IsUsedBy(draft.Container(container.slot));
-  });
-  return containers;
-}
-
 // A mirror pod only shows what the kubelet runs from a file.
 bool IsMirror(const Json& pod) { return AnnotationOf(pod, "kubernetes.io/config.mirror").has_value(); }
 
-void PrepareContainer(const ContainerRequest& container, const std::set<std::string>& status_only,
-                      Draft& draft) {
-  const std::size_t slot = container.slot;
-  if (const std::string count = MissingCount(container, status_only); !count.empty()) {
-    for (const std::string list : {"limits", "requests"}) {
-      draft.SetIn(slot, "/resources/" + list, With(At(draft.Container(slot), "resources", list), count, "1"));
-    }
-  }
-  if (container.overrides_visible_devices) {
-    draft.SetIn(slot, "/env", OtherVariables(draft.Container(slot)));
-    draft.Warn(slot,
-               std::format("set {}, which would override the card that it is given, so that was removed",
-                           kVisibleDevices));
-  }
-  if (At(draft.Container(slot), "securityContext", "privileged") == true) {
-    draft.Warn(slot, "is privileged, so it can open every card of its node and not only its own");
+void WarnOfPrivileged(const Json& old_pod, Draft& draft) {
+  for (const std::size_t slot : NewSlots(draft.pod(), old_pod)) {
+    if (At(draft.Container(slot), "securityContext", "privileged") == true)
+      draft.Warn(slot, "is privileged, so it can open every card of its node and not only those of its pod");
   }
 }
 
-// In any system's spelling, known to us or not, or by a claim.
+// In any system's spelling, known to us or not, or by a claim. Three resources only qualify a request.
 bool AsksAnyoneForGpu(const Json& container) {
   const Json& limits = At(container, "resources", "limits");
   const auto is_gpu = [&](const auto& limit) {
     const std::string_view name = limit.key();
+    if (name == hami::kPriority || name == volcano_vgpu::kCores || name == gpushare::kCount) return false;
     return (name.contains("gpu") || name.contains("cuda") || name.starts_with("nvidia.com/")) &&
            QuantityAt(limits, name) > 0;
   };
   return std::ranges::any_of(MembersOf(limits), is_gpu) ||
          !ItemsOf(At(container, "resources", "claims")).empty();
+}
+
+bool HasGpuContainer(const Json& pod) {
+  return std::ranges::any_of(ContainersOf(pod),
+                             [](const Json* container) { return AsksAnyoneForGpu(*container); });
+}
+
+// Returns whether that changed the container.
+bool HideCardsFrom(std::size_t slot, Draft& draft) {
+  if (AsksAnyoneForGpu(draft.Container(slot))) return false;
+  const std::span<const Json> before = ItemsOf(At(draft.Container(slot), "env"));
+  const auto shows_cards = [](const Json& variable) {
+    return IsVisibleDevices(variable) && TextAt(variable, "value") != "void" &&
+           TextAt(variable, "value") != "none";
+  };
+  if (std::ranges::any_of(before, shows_cards)) {
+    draft.Warn(slot, std::format("asks for no GPU, so its {} was set to void", kVisibleDevices));
+  } else if (std::ranges::any_of(before, IsVisibleDevices)) {
+    return false;
+  }
+  JsonArray variables = OtherVariables(draft.Container(slot));
+  variables.push_back(JsonObject{{"name", kVisibleDevices}, {"value", "void"}});
+  draft.SetIn(slot, "/env", variables);
+  return true;
 }
 
 void Route(const std::string& scheduler, const Rules& rules, Draft& draft) {
@@ -119,70 +149,89 @@ bool HasItsNode(const Json& pod) {
          std::ranges::any_of(ItemsOf(At(pod, "metadata", "ownerReferences")), is_daemon_set);
 }
 
+void PrepareForCards(const std::vector<ContainerRequest>& ours, const Rules& rules, Draft& draft) {
+  for (const ContainerRequest& container : ours) {
+    if (!container.overrides_visible_devices) continue;
+    draft.SetIn(container.slot, "/env", OtherVariables(draft.Container(container.slot)));
+    draft.Warn(container.slot,
+               std::format("set {}, which would override the card that it is given, so that was removed",
+                           kVisibleDevices));
+  }
+  WarnOfPrivileged({}, draft);
+  Route(rules.scheduler, rules, draft);
+  if (!rules.runtime_class.empty() && TextAt(draft.pod(), "spec", "runtimeClassName").empty()) {
+    draft.Set("/spec/runtimeClassName", Json(rules.runtime_class));
+  }
+  if (const Json& labels = At(draft.pod(), "metadata", "labels"); At(labels, kGpuPodLabel).is_null()) {
+    draft.Set("/metadata/labels", With(labels, kGpuPodLabel, "true"));
+  }
+}
+
 }  // namespace
 
 Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only,
                       const std::string& quota) {
-  Draft draft(pod);
-  const std::vector<ContainerRequest> ours = OurContainers(draft, rules);
-  if (ours.empty() || IsMirror(pod)) return {};
-  for (const ContainerRequest& container : ours) PrepareContainer(container, status_only, draft);
-  const Request request = ReadPod(draft.pod()).request;
-  if (!request.flaw.empty()) return {.refusal = request.flaw};
-  if (!quota.empty() && !TextAt(pod, "spec", "nodeName").empty()) {
+  if (IsMirror(pod)) return {};
+  const Admitted admitted = Admit(pod, rules.spellings, status_only);
+  if (!admitted.refusal.empty()) return {.refusal = admitted.refusal};
+  if (!admitted.ours.empty() && !quota.empty() && !TextAt(pod, "spec", "nodeName").empty()) {
     return {.refusal = std::format("the pod sets nodeName, so it would skip the scheduler that holds the "
                                    "namespace to ResourceQuota {}; "
                                    "use a nodeSelector on kubernetes.io/hostname",
                                    quota)};
   }
 
-  Route(rules.scheduler, rules, draft);
-  if (!rules.runtime_class.empty() && TextAt(pod, "spec", "runtimeClassName").empty()) {
-    draft.Set("/spec/runtimeClassName", Json(rules.runtime_class));
+  Draft draft(pod);
+  const std::vector<const Json*> containers = ContainersOf(admitted.pod);
+  for (std::size_t slot = 0; slot < containers.size(); ++slot) {
+    const Json& resources = At(*containers[slot], "resources");
+    if (resources != At(draft.Container(slot), "resources")) draft.SetIn(slot, "/resources", resources);
   }
-  if (const Json& labels = At(pod, "metadata", "labels"); At(labels, kGpuPodLabel).is_null()) {
-    draft.Set("/metadata/labels", With(labels, kGpuPodLabel, "true"));
+  for (const std::size_t slot : admitted.zero_slots) HideCardsFrom(slot, draft);
+  if (!admitted.ours.empty()) {
+    PrepareForCards(admitted.ours, rules, draft);
+  } else if (!admitted.zero_slots.empty() && TextAt(pod, "spec", "schedulerName") == kHamisScheduler) {
+    Route(kDefaultScheduler, rules, draft);  // HAMi's is gone, and this pod needs none of ours.
   }
-  Outcome outcome = std::move(draft).Finish();
-  outcome.warnings.insert(outcome.warnings.end(), request.warnings.begin(), request.warnings.end());
-  return outcome;
+  for (const std::string& warning : admitted.request.warnings) draft.Warn(warning);
+  return std::move(draft).Finish();
+}
+
+Outcome CheckEphemeralContainers(const Json& pod, const Json& old_pod, const Rules& rules) {
+  Draft draft(pod);
+  if (!Admit(pod, rules.spellings, {}).ours.empty()) WarnOfPrivileged(old_pod, draft);
+  return std::move(draft).Finish();
+}
+
+Outcome CheckSkippedPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only) {
+  if (IsMirror(pod)) return {};
+  const Admitted admitted = Admit(pod, rules.spellings, status_only);
+  if (!admitted.refusal.empty()) return {.refusal = admitted.refusal};
+  if (admitted.ours.empty() && admitted.zero_slots.empty()) return {};
+  std::string flaw = FlawWithoutWebhook(ReadPod(pod).request, status_only);
+  if (flaw.empty() && !admitted.ours.empty() && !rules.runtime_class.empty() &&
+      TextAt(pod, "spec", "runtimeClassName").empty()) {
+    flaw = "the pod would start with no card; add runtimeClassName: " + rules.runtime_class + " to its spec";
+  }
+  if (flaw.empty()) return {};
+  return {.refusal = std::format("gpuslice changes no pod in namespace {}, where {}",
+                                 Printable(Shorten(TextAt(pod, "metadata", "namespace"), 63)), flaw)};
 }
 
 Outcome RouteOtherPod(const Json& pod, const Rules& rules) {
   Draft draft(pod);
-  for (std::size_t slot = 0; slot < draft.Slots(); ++slot) {
-    if (AsksAnyoneForGpu(draft.Container(slot))) return {};
-  }
-  if (!HasItsNode(pod)) Route(rules.others_scheduler, rules, draft);
+  if (!HasGpuContainer(pod) && !HasItsNode(pod)) Route(rules.others_scheduler, rules, draft);
   return std::move(draft).Finish();
 }
 
-Outcome HideCards(const Json& pod, const Rules& rules) {
-  Draft draft(pod);
-  std::vector<std::size_t> asking_for_none;
-  for (std::size_t slot = 0; slot < draft.Slots(); ++slot) {
-    if (!AsksAnyoneForGpu(draft.Container(slot))) asking_for_none.push_back(slot);
-  }
-  const bool is_another_systems =
-      asking_for_none.size() < draft.Slots() && OurContainers(draft, rules).empty();
+Outcome HideCards(const Json& pod, const Rules& rules, const Json& old_pod) {
+  const bool is_another_systems = HasGpuContainer(pod) && Admit(pod, rules.spellings, {}).ours.empty();
   if (is_another_systems || IsMirror(pod)) return {};
-
-  const JsonObject hidden = {{"name", kVisibleDevices}, {"value", "void"}};
-  for (const std::size_t slot : asking_for_none) {
-    const Json& before = At(draft.Container(slot), "env");
-    const auto shows_cards = [](const Json& variable) {
-      return IsVisibleDevices(variable) && TextAt(variable, "value") != "void" &&
-             TextAt(variable, "value") != "none";
-    };
-    if (std::ranges::any_of(ItemsOf(before), shows_cards)) {
-      draft.Warn(slot, std::format("asks for no GPU, so its {} was set to void", kVisibleDevices));
-    } else if (std::ranges::any_of(ItemsOf(before), IsVisibleDevices)) {
-      continue;
-    }
-    JsonArray variables = OtherVariables(draft.Container(slot));
-    variables.push_back(hidden);
-    draft.SetIn(slot, "/env", variables);
-  }
+  Draft draft(pod);
+  bool has_changed = false;
+  for (const std::size_t slot : NewSlots(pod, old_pod)) has_changed |= HideCardsFrom(slot, draft);
+  if (std::string warning = WarningOfHamisOptOut(pod); has_changed && !warning.empty())
+    draft.Warn(std::move(warning));
   return std::move(draft).Finish();
 }
 

@@ -21,17 +21,25 @@ struct Outcome {
   std::string refusal;
 };
 
+// Takes any pod, since one that gets no card from us may still need a warning or a refusal.
 // `status_only` has the resources that some node cannot list as devices. `quota` names the one that limits
 // the namespace's GPU memory, if any does.
 Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only,
                       const std::string& quota = "");
+
+// Warns of the ephemeral containers that `pod` has gained since `old_pod`, as PrepareGpuPod does of the
+// others.
+Outcome CheckEphemeralContainers(const Json& pod, const Json& old_pod, const Rules& rules);
+
+// For a namespace whose pods must not be changed: refuses a GPU pod that would get no card as it is written.
+Outcome CheckSkippedPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only);
 
 // Routes a pod that asks nobody for a GPU and still has a node to be chosen, so that it is kept from using up
 // the CPU and memory beside free cards.
 Outcome RouteOtherPod(const Json& pod, const Rules& rules);
 
 // Hides every card from the containers that ask for none, to which a CUDA image would otherwise show them
-// all.
-Outcome HideCards(const Json& pod, const Rules& rules);
+// all. With an `old_pod`, only from the ephemeral containers that it lacks.
+Outcome HideCards(const Json& pod, const Rules& rules, const Json& old_pod = {});
 
 }  // namespace gpuslice::webhook

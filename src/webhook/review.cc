@@ -12,13 +12,28 @@ bool IsWellFormed(const Json& pod) {
                                [](const Json& container) { return container.is_object(); });
   };
   return At(pod, "metadata").is_object() && At(pod, "spec").is_object() && are_objects("containers") &&
-         are_objects("initContainers");
+         are_objects("initContainers") && are_objects("ephemeralContainers");
+}
+
+Outcome OutcomeOf(const Json& request, const Decide& decide) {
+  const Json& object = At(request, "object");
+  const Json& job = At(object, "spec", "jobTemplate");
+  if (const Json& pod = At(job.is_null() ? object : job, "spec", "template"); IsWellFormed(pod)) {
+    Outcome outcome = decide(pod, {});
+    if (!outcome.refusal.empty()) outcome.warnings.push_back("its pods will be refused: " + outcome.refusal);
+    return {.warnings = std::move(outcome.warnings)};
+  }
+  if (!IsWellFormed(object)) return {};
+  if (TextAt(request, "operation") == "CREATE") return decide(object, {});
+  const Json& old_pod = At(request, "oldObject");
+  return TextAt(request, "subResource") == "ephemeralcontainers" && old_pod.is_object()
+             ? decide(object, old_pod)
+             : Outcome{};
 }
 
 }  // namespace
 
-http::Response Review(const Result<std::string>& body,
-                      const std::function<Outcome(const Json& pod)>& decide) {
+http::Response Review(const Result<std::string>& body, const Decide& decide) {
   const Result<Json> review = body.and_then(ParseRequestJson);
   if (!review || !At(*review, "request", "uid").is_string()) {
     return {.status = 400,
@@ -26,9 +41,7 @@ http::Response Review(const Result<std::string>& body,
                     "; send what the API server sends\n"};
   }
   const Json& request = At(*review, "request");
-  const Json& pod = At(request, "object");
-  const Outcome outcome =
-      TextAt(request, "operation") == "CREATE" && IsWellFormed(pod) ? decide(pod) : Outcome{};
+  const Outcome outcome = OutcomeOf(request, decide);
 
   JsonObject response = {{"uid", At(request, "uid")}, {"allowed", outcome.refusal.empty()}};
   if (!outcome.refusal.empty()) response["status"] = {{"code", 400}, {"message", outcome.refusal}};

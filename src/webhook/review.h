@@ -5,7 +5,11 @@
 
 namespace gpuslice::webhook {
 
-// Answers an AdmissionReview. `decide` gets the pod of a creation; anything else is allowed as it is.
-http::Response Review(const Result<std::string>& body, const std::function<Outcome(const Json& pod)>& decide);
+// `old_pod` is null for a new pod. Otherwise the pod has gained ephemeral containers.
+using Decide = std::function<Outcome(const Json& pod, const Json& old_pod)>;
+
+// Answers an AdmissionReview. A workload's pod template is decided as a new pod, but only to warn its author,
+// who does not see what its controller is told. Anything else is allowed as it is.
+http::Response Review(const Result<std::string>& body, const Decide& decide);
 
 }  // namespace gpuslice::webhook

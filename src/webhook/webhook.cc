@@ -41,18 +41,22 @@ std::string Webhook::WhyNotReady() const {
 }
 
 http::Response Webhook::Answer(const http::Request& request) const {
-  if (request.method == "POST" && request.path == "/hide-cards") {
-    return Review(request.body, [&](const Json& pod) { return HideCards(pod, settings_.rules); });
+  const Rules& rules = settings_.rules;
+  const std::string route = request.method == "POST" ? request.path : "";
+  if (route == "/hide-cards") {
+    return Review(request.body,
+                  [&](const Json& pod, const Json& old_pod) { return HideCards(pod, rules, old_pod); });
   }
-  if (request.method == "POST" && request.path == "/other-pods") {
-    return Review(request.body, [&](const Json& pod) { return RouteOtherPod(pod, settings_.rules); });
+  if (route == "/other-pods") {
+    return Review(request.body, [&](const Json& pod, const Json&) { return RouteOtherPod(pod, rules); });
   }
-  if (request.method != "POST" || request.path != "/gpu-pods")
-    return {.status = 404, .body = "POST to /gpu-pods, /other-pods or /hide-cards\n"};
+  if (route != "/gpu-pods" && route != "/skipped-pods")
+    return {.status = 404, .body = "POST to /gpu-pods, /skipped-pods, /other-pods or /hide-cards\n"};
   if (const std::string why = WhyNotLoaded(); !why.empty()) return {.status = 503, .body = why + "\n"};
-  return Review(request.body, [&](const Json& pod) {
-    return PrepareGpuPod(pod, settings_.rules, StatusOnlyAnywhere(),
-                         QuotaOf(TextAt(pod, "metadata", "namespace")));
+  return Review(request.body, [&](const Json& pod, const Json& old_pod) {
+    if (route == "/skipped-pods") return CheckSkippedPod(pod, rules, StatusOnlyAnywhere());
+    if (!old_pod.is_null()) return CheckEphemeralContainers(pod, old_pod, rules);
+    return PrepareGpuPod(pod, rules, StatusOnlyAnywhere(), QuotaOf(TextAt(pod, "metadata", "namespace")));
   });
 }
 
