@@ -41,6 +41,7 @@ def test_a_healthy_cluster_passes_and_its_canary_is_removed(cluster, start_agent
     doctor = Doctor("--canary")
     assert (doctor.verdict, doctor.notes) == ((0, []), [])
     assert doctor.checks["canary"]["summary"] == "a pod was placed on card 0 of node1, ran and was removed"
+    assert [each.startswith("could not check") for each in doctor.checks["canary"]["details"]] == [True] * 3
     until_equal(lambda: [each["metadata"]["name"] for each in cluster.call(PODS)["items"]], ["p"])
     assert "Nothing found breaks GPU pods" in gpuslice("doctor").stdout
 

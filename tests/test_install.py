@@ -179,6 +179,10 @@ def test_the_plugin_on_a_healthy_chart(cluster):
     cluster.card("p")
     doctor = Doctor("--canary")
     assert (doctor.verdict, doctor.notes) == ((0, []), [])
+    assert doctor.checks["canary"]["details"][1:] == [
+        "could not check that it sees its card and no other: the cards are simulated",
+        "checked that the limiter refused an allocation past its share: 1 MiB, on the simulated driver",
+    ]
     assert "skipped" not in [check["outcome"] for check in doctor.checks.values()]
     assert status()["nodes"][0]["cards"][0]["pods"][0]["usedBytes"] == 0, "through the agent's pod"
     assert explanations("-f", "-", given=pod("next", {MEMORY: "4Gi"}))[0]["reason"] == "Fits"

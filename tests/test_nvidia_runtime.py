@@ -2,8 +2,12 @@
 
 import pytest
 
+from harness.cluster import tool
 from harness.nvidia import CARDS, Toolkit
-from harness.objects import ON_NODE, VOLCANO_MEMORY, container, ours, pod, uuid
+from harness.objects import GPUS, ON_NODE, VOLCANO_MEMORY, container, ours, pod, uuid
+from harness.plugin import Doctor, explanations, gpuslice
+from harness.release import install, needs_the_webhook
+from harness.waiting import until
 
 LOOK = "echo NODES=$(cd /dev; ls nvidia[0-9]*)"
 
@@ -67,3 +71,77 @@ def test_an_agent_that_cannot_see_the_hosts_device_nodes_names_none(cluster, too
     start_agent(CARDS, KUBERNETES_SERVICE_HOST="10.96.0.1")
     assert received(cluster, on_second_card("a", **ON_NODE)) == ("nvidia1", uuid(1), uuid(1))
     assert toolkit.devices_in_spec("a") == []
+
+
+def test_doctor_and_explain_give_the_setting_where_the_node_does_not_show_its_mode(
+    cluster, toolkit, start_agent, extender
+):
+    toolkit.set_mode("cdi", with_operators_spec=False)
+    agent = start_agent(CARDS)
+    canary = Doctor("--canary", "--canary-runtime-class=nvidia").finding("canary")
+    assert canary["severity"] == "error"
+    assert "--nvidia-runtime-mode=cdi (in the chart, agent.nvidiaRuntimeMode=cdi)" in canary["fix"]
+
+    for name, policy in {"once": "Never", "again": "Always"}.items():
+        cluster.create(on_second_card(name, restartPolicy=policy))
+    for name in ("once", "again"):
+        until(lambda name=name: "unresolvable" in str(cluster.pod(name)["status"]), f"{name} to fail")
+        (explanation,) = explanations(name)
+        assert (explanation["reason"], explanation["remedy"]) == ("CannotStart", canary["fix"])
+    doctor = Doctor()
+    assert doctor.verdict == (1, [("container-starts", "error", "node node1")])
+    assert doctor.finding("container-starts")["fix"] == canary["fix"]
+
+    cluster.delete_pod("again")
+    agent.leave()
+    start_agent(CARDS, "--nvidia-runtime-mode=cdi")
+    assert received(cluster, on_second_card("mended")) == ("nvidia1", "void", uuid(1))
+    until(lambda: Doctor().verdict == (0, []), "doctor to pass over the pod that failed before")
+
+
+@needs_the_webhook
+def test_the_chart_beside_the_operator_and_what_its_canary_proves(cluster, toolkit, chart):
+    def canary_under(fault):
+        toolkit.set_mode("cdi", with_operators_spec=True, fault=fault)
+        doctor = Doctor("--canary")
+        assert doctor.status == 1
+        return doctor.finding("canary")["problem"]
+
+    toolkit.set_mode("cdi", with_operators_spec=True)
+    cluster.patch_node(labels={"gpuslice.io/enabled": "true"})
+    install("simulate=false", "runtimeClassName=nvidia", "webhook.replicas=1")
+    until(lambda: cluster.allocatable(GPUS) != "0", "the kubelet's offer")
+    assert received(cluster, on_second_card("a", runtime_class=None)) == ("nvidia1", "void", uuid(1))
+    cluster.create(on_second_card("legacy", runtime_class="nvidia-legacy"))
+    assert toolkit.devices_in_spec("legacy") == ["nvidia-uvm", "nvidia1", "nvidiactl"]
+
+    doctor = Doctor("--canary")
+    assert doctor.verdict == (0, [])
+    card = uuid(int("on card 1" in doctor.checks["canary"]["summary"]))
+    assert doctor.checks["canary"]["details"] == [
+        "checked that it started under the runtime that GPU pods use: the RuntimeClass nvidia",
+        f"checked that it sees its card and no other: {card}",
+        "checked that the limiter refused an allocation past its share: 1 MiB",
+    ]
+    assert "also sees cards that it was not given: /dev/nvidia" in canary_under("adds-all-cards")
+    assert ": cannot load NVML" in canary_under("ignores-variable")
+    assert "the limiter was not loaded" in canary_under("hides-preload")
+
+    toolkit.set_mode("cdi", with_operators_spec=True)
+    cluster.patch_node(labels={"gpuslice.io/memory-limit": "observe"})
+    unchecked = (
+        "could not check that the limiter refused an allocation past its share: the memory limit is only"
+    )
+    until(lambda: unchecked in gpuslice("doctor", "--canary").stdout, "the agent to see the label")
+
+
+def test_a_runtime_class_whose_handler_the_node_lacks(cluster, cleanup, start_agent, extender):
+    absent = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "absent"}}
+    tool("kubectl", "create", "-f-", given=absent | {"handler": "absent"})
+    cleanup.callback(tool, "kubectl", "delete", "runtimeclass", "absent")
+    start_agent(CARDS)
+    cluster.create(on_second_card("a", runtime_class="absent"))
+    cluster.event("a", "no runtime for")
+    until(lambda: cluster.pod("a")["status"].get("containerStatuses"), "the pod's status")
+    assert "nvidia-ctk runtime configure" in explanations("a")[0]["remedy"]
+    assert Doctor().verdict == (1, [("container-starts", "error", "node node1")])

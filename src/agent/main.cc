@@ -1,8 +1,10 @@
 #include <malloc.h>
 
 #include <format>
+#include <fstream>
 #include <iostream>
 
+#include "agent/canary_checks.h"
 #include "agent/life.h"
 #include "agent/program.h"
 #include "agent/share_files.h"
@@ -41,11 +43,19 @@ int ListUsage(const std::string& folder) {
   return 0;
 }
 
+int ReportAsCanary(const Settings& settings) {
+  std::ofstream file(settings.canary_report);
+  if (file && file << WriteCanaryReport(CheckOwnContainer(settings.discovery)) << std::flush) return 0;
+  std::cerr << kProgram << ": cannot write " << Printable(settings.canary_report) << '\n';
+  return 1;
+}
+
 int Main(int argc, const char* const* argv) {
   const auto settings = ReadSettings(argc, argv);
   if (!settings) return settings.error();
   if (settings->list_cards) return ListCards(*settings);
   if (settings->list_usage) return ListUsage(settings->confinement.folder);
+  if (!settings->canary_report.empty()) return ReportAsCanary(*settings);
   auto config = kube::LoadConfig(kube::DaemonSources(settings->kubeconfig));
   if (!config) return RefuseSettings(kProgram, config.error());
   BlockSignals();

@@ -167,7 +167,9 @@ Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
       .and_then([&] { return CompleteConfinement(typed, settings.confinement); })
       .and_then([&] { return simulated ? Simulate(typed, settings.discovery) : Result<>(); })
       .and_then([&]() -> Result<> {
-        if (!settings.node_name.empty() || settings.list_cards || settings.list_usage) return {};
+        if (!settings.node_name.empty() || settings.list_cards || settings.list_usage ||
+            !settings.canary_report.empty())
+          return {};
         return std::unexpected(
             "the node's name is not set; set NODE_NAME or --node-name to what kubectl get nodes shows");
       });
@@ -232,6 +234,8 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
   flags.Text("--simulate-uuid-prefix", typed.uuid_prefix, "Start of simulated cards' UUIDs.");
   flags.Switch("--list-cards", settings.list_cards,
                "Print the cards that would be offered, and exit. Needs no cluster.");
+  flags.Text("--canary-report", settings.canary_report,
+             "In a GPU container: write its cards and a trial of its memory limit to this file, and exit.");
   flags.Text("--device-plugin-dir", settings.device_plugin_folder,
              "The kubelet's folder for device plugins.");
   flags.Text("--pod-resources-socket", settings.pod_resources_socket, "The kubelet's PodResources socket.");

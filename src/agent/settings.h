@@ -30,6 +30,7 @@ struct Settings {
   int health_port = 32765;
   bool list_cards = false;
   bool list_usage = false;
+  std::string canary_report;  // The file to write it to.
 };
 
 // Reads the command line and starts the log. With --simulate it sets the stand-in driver's variables, so call

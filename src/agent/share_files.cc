@@ -15,7 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kFolderInContainer = "/usr/local/gpuslice/";
 constexpr const char* kNodeFile = ".node";
 constexpr const char* kPreloadFile = "ld.so.preload";
 
@@ -71,7 +70,6 @@ Result<> Confine(const ConfinementOptions& options, const std::string& pod_uid, 
   if (!IsPlainName(pod_uid) || !IsPlainName(container))
     return std::unexpected("the pod's UID or the container's name cannot name a folder");
   const fs::path folder = PodsIn(options.folder) / pod_uid / container;
-  const auto inside = [](const char* file) { return std::string(kFolderInContainer) + file; };
   const auto is_there = [&](const char* file) { return access((folder / file).c_str(), F_OK) == 0; };
   const auto copy_library = [&](const std::string& library) {
     return WriteWhole(folder / share::kLibraryFile, library, 0555);
@@ -89,17 +87,18 @@ Result<> Confine(const ConfinementOptions& options, const std::string& pod_uid, 
                        : WriteWhole(folder / share::kLedgerFile, "", 0666, sizeof(share::LedgerFile));
           })
           .and_then([&] { return WriteWhole(folder / share::kLimitsFile, limits, 0444); })
-          .and_then(
-              [&] { return WriteWhole(folder / kPreloadFile, inside(share::kLibraryFile) + "\n", 0444); });
+          .and_then([&] {
+            return WriteWhole(folder / kPreloadFile, PathInContainer(share::kLibraryFile) + "\n", 0444);
+          });
   if (!written) {
     return std::unexpected(
         written.error() +
         "; ask the operator to check the agent's --state-dir, or to turn the memory limit off");
   }
   for (const char* file : {share::kLibraryFile, share::kLimitsFile})
-    delivery.mounts[inside(file)] = folder / file;
+    delivery.mounts[PathInContainer(file)] = folder / file;
   delivery.mounts["/etc/ld.so.preload"] = folder / kPreloadFile;
-  delivery.writable_mounts[inside(share::kLedgerFile)] = folder / share::kLedgerFile;
+  delivery.writable_mounts[PathInContainer(share::kLedgerFile)] = folder / share::kLedgerFile;
   return {};
 }
 

@@ -11,6 +11,8 @@
 // also after a reboot or an uninstall, so they stay until the pod is gone.
 namespace gpuslice::agent {
 
+inline std::string PathInContainer(const char* file) { return std::string("/usr/local/gpuslice/") + file; }
+
 // Writes the files and adds their mounts. A library or ledger that is there may be in use, and is left alone.
 Result<> Confine(const ConfinementOptions& options, const std::string& pod_uid, const std::string& container,
                  const std::string& limits, Delivery& delivery);

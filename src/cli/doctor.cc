@@ -19,6 +19,7 @@ std::string CheckLines(const Check& check, bool is_wide) {
   const Severity outcome = check.Outcome();
   std::string text = Paint(kColours[std::to_underlying(outcome)], std::format("{:<9}", ToString(outcome))) +
                      Printable(std::format("{:<17}{}", check.name, check.summary)) + '\n';
+  for (const std::string& detail : check.details) text += std::format("         {}\n", Printable(detail));
   const std::size_t shown = is_wide ? check.findings.size() : std::min<std::size_t>(check.findings.size(), 5);
   for (const diagnose::Finding& finding : check.findings | std::views::take(shown)) {
     text += std::format("         {} {}\n", Paint(Colour::kBold, finding.object + ":"),
@@ -34,8 +35,11 @@ std::string CheckLines(const Check& check, bool is_wide) {
 
 void AddDoctorFlags(Flags& flags, DoctorOptions& options) {
   flags.Switch("--canary", options.canary, "Send a real pod through, in the namespace of -n, and remove it.");
-  flags.Text("--canary-image", options.canary_image,
-             "An image that has the program true. Default: the agent's, else busybox:stable.");
+  flags.Text(
+      "--canary-image", options.canary_image,
+      "gpuslice's image, or one that has the program true. Default: the agent's, else busybox:stable.");
+  flags.Text("--canary-runtime-class", options.canary_runtime_class,
+             "The RuntimeClass that GPU pods name. Default: the chart's.");
   flags.Number("--canary-timeout", options.canary_seconds, 1, 3600, "Seconds to wait for the canary.");
   AddOutputFlag(flags, options.output);
 }
@@ -51,11 +55,13 @@ int RunDoctor(const ClusterChoice& cluster, const DoctorOptions& options) {
   const diagnose::Clinic clinic{.survey = *survey,
                                 .reader = reader,
                                 .home = connection->home,
-                                .workloads = diagnose::ReadWorkloads(reader)};
+                                .workloads = diagnose::ReadWorkloads(reader),
+                                .gpu_operator = diagnose::ReadGpuOperator(*survey, reader)};
   std::vector<Check> checks = diagnose::RunChecks(clinic);
   if (options.canary) {
-    checks.push_back(
-        diagnose::SendCanary(clinic, options.canary_image, std::chrono::seconds(options.canary_seconds)));
+    checks.push_back(diagnose::SendCanary(
+        clinic, {.image = options.canary_image, .runtime_class = options.canary_runtime_class},
+        std::chrono::seconds(options.canary_seconds)));
   }
 
   const auto count = [&](Severity severity) {

@@ -11,6 +11,7 @@ inline constexpr const char* kDoctorDescription =
 struct DoctorOptions {
   bool canary = false;
   std::string canary_image;
+  std::string canary_runtime_class;
   int canary_seconds = 60;
   Output output;
 };

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/threads.h"
 #include "diagnose/bound.h"
+#include "diagnose/canary_findings.h"
 #include "diagnose/own_objects.h"
 #include "dialect/gpushare.h"
 #include "dialect/native.h"
@@ -50,6 +51,48 @@ std::string SchedulerFor(const Clinic& clinic) {
   return "default-scheduler";
 }
 
+// With or without a registry, a tag and a digest.
+bool IsOwnImage(const std::string& image) {
+  const std::string name = image.substr(image.rfind('/') + 1);
+  return name.substr(0, name.find_first_of(":@")) == "gpuslice";
+}
+
+// `agent` is the pod spec of the chart's agents, or null.
+JsonObject CanaryContainer(const Survey& survey, const Json& agent, const std::string& chosen_image) {
+  // The agent's image is on every GPU node already.
+  const std::span<const Json> own = ItemsOf(At(agent, "containers"));
+  const std::string agents_image = own.empty() ? "" : TextAt(own.front(), "image");
+  const std::string image = FirstOf({chosen_image, agents_image, "busybox:stable"});
+  const bool has_agent = image == agents_image || IsOwnImage(image);
+  JsonArray command = {"true"};
+  if (has_agent) {
+    command = {"gpuslice-agent", "--canary-report=/dev/termination-log"};
+    for (const char* flag : {"--simulate", "--simulate-uuid-prefix"}) {
+      if (const std::string value = FlagIn(agent, flag); !value.empty())
+        command.emplace_back(std::format("{}={}", flag, value));
+    }
+  }
+  JsonObject limits = LeastRequest(survey);
+  limits["cpu"] = "100m";  // A namespace with a quota refuses a pod that lacks these.
+  limits["memory"] = has_agent ? "512Mi" : "64Mi";  // CUDA's library needs room to start.
+  const JsonObject security = {{"runAsNonRoot", true},
+                               {"runAsUser", 65532},
+                               {"allowPrivilegeEscalation", false},
+                               {"capabilities", JsonObject{{"drop", JsonArray{"ALL"}}}},
+                               {"seccompProfile", JsonObject{{"type", "RuntimeDefault"}}}};
+  return {{"name", "canary"},
+          {"image", image},
+          {"imagePullPolicy", "IfNotPresent"},
+          {"command", command},
+          {"resources", JsonObject{{"limits", limits}, {"requests", JsonObject{{"memory", "64Mi"}}}}},
+          {"securityContext", security}};
+}
+
+bool HasRun(const Json& pod) {
+  // An agent from before --canary-report exits with 2 for that flag.
+  return TextAt(pod, "status", "phase") == "Succeeded" || At(TerminationOf(pod), "exitCode") == 2;
+}
+
 bool IsSettled(const Survey& survey, const Json& object) {
   const Applicant canary = ReadApplicant(object);
   const Holdup::Kind holdup = canary.pod.holdup.kind;
@@ -64,7 +107,7 @@ void JudgeCanary(const Clinic& clinic, const Json& pod, Check& check) {
   const Explanation explanation = ExplainPod(clinic.survey, clinic.reader, pod);
   const report::Cause& cause = explanation.cause;
   const std::string title = "pod " + NameOf(pod);
-  if (cause.reason != "Finished") {
+  if (!HasRun(pod)) {
     // Full cards, or an image that cannot be had, say nothing against the install.
     const bool is_own_trouble = cause.reason == "MemoryTaken" || cause.reason == "MemoryScattered" ||
                                 cause.reason == "DevicesTaken" || cause.reason == "PodsCapped" ||
@@ -81,48 +124,35 @@ void JudgeCanary(const Clinic& clinic, const Json& pod, Check& check) {
   } else {
     check.summary = std::format("a pod was placed on card {} of {}, ran and was removed",
                                 explanation.holdings.front().card.index, explanation.node);
+    JudgeCanaryReport(clinic, pod, explanation.holdings.front(), check);
   }
 }
 
 }  // namespace
 
-Json CanaryPod(const Clinic& clinic, const std::string& image) {
-  // The agent's image is on every GPU node already.
+Json CanaryPod(const Clinic& clinic, const CanaryOptions& options) {
   const std::vector<const Workload*> agents = clinic.Own("agent");
-  const std::span<const Json> own = image.empty() && !agents.empty()
-                                        ? ItemsOf(At(agents.front()->PodSpec(), "containers"))
-                                        : std::span<const Json>();
-  JsonObject limits = LeastRequest(clinic.survey);
-  limits["cpu"] = "100m";  // A namespace with a quota refuses a pod that lacks these.
-  limits["memory"] = "64Mi";
-  const JsonObject security = {{"runAsNonRoot", true},
-                               {"runAsUser", 65532},
-                               {"allowPrivilegeEscalation", false},
-                               {"capabilities", JsonObject{{"drop", JsonArray{"ALL"}}}},
-                               {"seccompProfile", JsonObject{{"type", "RuntimeDefault"}}}};
-  const JsonObject container = {
-      {"name", "canary"},
-      {"image", own.empty() ? FirstOf({image, "busybox:stable"}) : TextAt(own.front(), "image")},
-      {"imagePullPolicy", "IfNotPresent"},
-      {"command", own.empty() ? JsonArray{"true"} : JsonArray{"gpuslice-agent", "--version"}},
-      {"resources", JsonObject{{"limits", limits}}},
-      {"securityContext", security}};
+  const Json agent = agents.empty() ? Json() : agents.front()->PodSpec();
   JsonObject spec = {{"restartPolicy", "Never"},
                      {"automountServiceAccountToken", false},
                      {"terminationGracePeriodSeconds", 0},
                      {"schedulerName", SchedulerFor(clinic)},
                      {"tolerations", TolerationsFor(clinic.survey)}};
-  spec["containers"].emplace_array().emplace_back(container);
+  spec["containers"].emplace_array().emplace_back(CanaryContainer(clinic.survey, agent, options.image));
+  // Where there is a webhook, the canary also shows whether it sets the class.
+  const std::string runtime_class = FirstOf(
+      {options.runtime_class, clinic.Own("webhook").empty() ? TextAt(agent, "runtimeClassName") : ""});
+  if (!runtime_class.empty()) spec["runtimeClassName"] = runtime_class;
   return {{"apiVersion", "v1"},
           {"kind", "Pod"},
           {"metadata", JsonObject{{"generateName", "gpuslice-canary-"}}},
           {"spec", spec}};
 }
 
-Check SendCanary(const Clinic& clinic, const std::string& image, Duration patience) {
+Check SendCanary(const Clinic& clinic, const CanaryOptions& options, Duration patience) {
   Check check{.name = "canary", .summary = "a pod was sent through"};
   kube::Client& client = clinic.reader.client();
-  const kube::Reply created = client.Do(kube::CreatePod(clinic.home, CanaryPod(clinic, image), false));
+  const kube::Reply created = client.Do(kube::CreatePod(clinic.home, CanaryPod(clinic, options), false));
   if (!created) {
     const int status = created.error().status;
     check.Add(status != 403 && status != 404, "namespace " + clinic.home,

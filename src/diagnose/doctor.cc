@@ -54,6 +54,21 @@ Finding WhyDown(const Clinic& clinic, const Workload& workload) {
   return finding;
 }
 
+bool IsInService(const Clinic& clinic, const Node& node) {
+  return !node.cordoned && !clinic.survey.nodes.at(node.name).is_down;
+}
+
+std::vector<Json> EventsWithReason(const Clinic& clinic, const std::string& reason) {
+  const kube::Collection events{.resource = "events", .field_selector = kube::FieldIs("reason", reason)};
+  return clinic.reader.ListWhole(events, "events are not checked").value_or({});
+}
+
+kube::Collection FailedPods(const Clinic& clinic) {
+  return {.resource = "pods",
+          .field_selector = "status.phase=Failed",
+          .space = clinic.survey.knows_all_pods ? "" : clinic.home};
+}
+
 std::vector<Check> RunChecks(const Clinic& clinic) {
   const bool nodes = clinic.survey.knows_nodes;
   const bool pods = clinic.survey.knows_all_pods;
@@ -75,6 +90,8 @@ std::vector<Check> RunChecks(const Clinic& clinic) {
   run("agents", CheckAgents, nodes);
   run("driver", CheckDrivers, nodes);
   run("runtime-class", CheckRuntimeClass, chart);
+  run("gpu-operator", CheckGpuOperator, nodes && chart);
+  run("container-starts", CheckContainerStarts, pods);
   run("capacity", CheckCapacity, nodes);
   run("units", CheckUnits, nodes);
   run("other-plugins", CheckOtherPlugins, nodes && pods);
@@ -104,6 +121,8 @@ JsonObject ToJson(const std::vector<Check>& checks) {
                        {"outcome", ToString(check.Outcome())},
                        {"summary", check.summary},
                        {"findings", std::move(findings)}});
+    if (!check.details.empty())
+      entries.back().as_object()["details"] = JsonArray(check.details.begin(), check.details.end());
   }
   return {{"healthy", !std::ranges::contains(checks, Severity::kError, &Check::Outcome)},
           {"checks", std::move(entries)}};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "diagnose/gpu_operator.h"
 #include "diagnose/install.h"
 #include "diagnose/survey.h"
 
@@ -23,6 +24,7 @@ struct Check {
   std::string summary;  // What holds, if it finds nothing; or why it was skipped.
   bool was_skipped = false;
   std::vector<Finding> findings;
+  std::vector<std::string> details;  // What it has and has not checked, where the summary cannot say.
 
   void Warn(std::string object, std::string problem, std::string fix) {
     Add(false, std::move(object), std::move(problem), std::move(fix));
@@ -44,6 +46,7 @@ struct Clinic {
   Reader& reader;
   std::string home;  // The namespace for trial pods.
   std::optional<std::vector<Workload>> workloads;
+  Result<std::optional<GpuOperator>> gpu_operator;
 
   [[nodiscard]] std::vector<const Workload*> Own(const std::string& component) const;
 };

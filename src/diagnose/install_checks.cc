@@ -15,30 +15,6 @@ std::string MinorOf(const std::string& version) {
 
 }  // namespace
 
-Check CheckRuntimeClass(const Clinic& clinic) {
-  const auto classes = clinic.reader.ListWhole({.resource = "runtimeclasses", .group = "node.k8s.io/v1"},
-                                               "the RuntimeClass is not checked");
-  if (!classes) return Skipped();
-  const auto exists = [&](const std::string& name) {
-    return std::ranges::contains(*classes, name,
-                                 [](const Json& each) { return TextAt(each, "metadata", "name"); });
-  };
-  Check check{.summary = "none is set, so NVIDIA's runtime must be the nodes' default, or pods must name it"};
-  for (const Workload* agent : clinic.Own("agent")) {
-    const std::string name = TextAt(agent->PodSpec(), "runtimeClassName");
-    if (name.empty()) continue;
-    check.summary = "the agent and GPU pods get " + name;
-    if (exists(name)) continue;
-    const JsonObject manifest = {{"apiVersion", "node.k8s.io/v1"},
-                                 {"kind", "RuntimeClass"},
-                                 {"metadata", JsonObject{{"name", name}}},
-                                 {"handler", name}};
-    check.Fail("runtimeclass " + name, "it does not exist, so no agent and no GPU pod can be created",
-               std::format("echo {} | kubectl create -f -", ShellWord(ToText(manifest))));
-  }
-  return check;
-}
-
 Check CheckVersions(const Clinic& clinic) {
   const std::string own(Version());
   Check check{.summary = "every program that tells its version has " + own};

@@ -13,11 +13,6 @@
 namespace gpuslice::diagnose {
 namespace {
 
-// No pod is sent to a node that is down or cordoned, so nothing on it breaks one.
-bool IsInService(const Clinic& clinic, const Node& node) {
-  return !node.cordoned && !clinic.survey.nodes.at(node.name).is_down;
-}
-
 const Workload* AgentSetFor(const Clinic& clinic, const NodeTraits& node) {
   const std::vector<const Workload*> sets = clinic.Own("agent");
   const auto found =
@@ -25,16 +20,8 @@ const Workload* AgentSetFor(const Clinic& clinic, const NodeTraits& node) {
   return found != sets.end() ? *found : nullptr;
 }
 
-const Json* AgentPodOn(const Clinic& clinic, const Node& node) {
-  const std::vector<Json>& pods = clinic.survey.own_pods;
-  const auto found = std::ranges::find_if(pods, [&](const Json& pod) {
-    return TextOf(At(pod, "spec", "nodeName")) == node.name && ComponentOf(pod) == "agent";
-  });
-  return found != pods.end() ? &*found : nullptr;
-}
-
 std::string RestartAgent(const Clinic& clinic, const Node& node) {
-  const Json* pod = AgentPodOn(clinic, node);
+  const Json* pod = AgentPodOn(clinic.survey, node.name);
   return pod != nullptr ? "kubectl delete pod " + ArgumentsFor(*pod) : "on the node, restart gpuslice-agent";
 }
 
@@ -56,7 +43,7 @@ void CheckIdleNode(const Clinic& clinic, const Node& node, Check& check) {
   const bool breaks_pods = IsInService(clinic, node);
   const std::string label = ValueOf(traits.labels, "gpushare") == "true" ? "gpushare" : "gpuslice.io/enabled";
   if (const Workload* set = AgentSetFor(clinic, traits)) {
-    const Json* pod = AgentPodOn(clinic, node);
+    const Json* pod = AgentPodOn(clinic.survey, node.name);
     const std::string trouble = pod != nullptr
                                     ? FirstOf({TroubleOf(*pod), "its pod runs, but offers no card"})
                                     : "its pod has not been made";

@@ -38,6 +38,19 @@ bool IsReady(const Json& pod) {
          At(pod, "metadata", "deletionTimestamp").is_null();
 }
 
+std::string LastStartOf(const Json& pod) {
+  std::string last;
+  for (const Json& container : ItemsOf(At(pod, "status", "containerStatuses")))
+    last = std::max(last, TextAt(container, "state", "running", "startedAt"));
+  return last;
+}
+
+const Json& TerminationOf(const Json& pod) {
+  static const Json kNone;
+  const std::span<const Json> containers = ItemsOf(At(pod, "status", "containerStatuses"));
+  return containers.empty() ? kNone : At(containers.front(), "state", "terminated");
+}
+
 std::string TroubleOf(const Json& pod) {
   for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
     for (const Json& container : ItemsOf(At(pod, "status", list))) {

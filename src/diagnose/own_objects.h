@@ -19,6 +19,13 @@ std::string FlagIn(const Json& spec, std::string_view flag);
 
 bool IsReady(const Json& pod);
 
+// When the latest of its running containers started, or "". The kubelet writes times in UTC and in one form,
+// so they compare as text.
+std::string LastStartOf(const Json& pod);
+
+// How its first container ended, or null.
+const Json& TerminationOf(const Json& pod);
+
 // Why a container of the pod does not run, in the kubelet's or the scheduler's words. Else "".
 std::string TroubleOf(const Json& pod);
 

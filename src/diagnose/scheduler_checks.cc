@@ -58,11 +58,6 @@ class PodsByCause {
   std::map<std::string, std::pair<std::string, std::set<std::string>>> by_cause_;
 };
 
-std::vector<Json> EventsWithReason(const Clinic& clinic, const std::string& reason) {
-  const kube::Collection events{.resource = "events", .field_selector = kube::FieldIs("reason", reason)};
-  return clinic.reader.ListWhole(events, "events are not checked").value_or({});
-}
-
 // "0/500 nodes are available: 60 REASON, 40 REASON." gives a reason for each node that was tried.
 bool ShowsSampling(const std::string& message) {
   const std::string gist = report::Gist(message);
@@ -160,11 +155,8 @@ Check CheckAdmissions(const Clinic& clinic) {
   const Survey& survey = clinic.survey;
   Check check{.summary = "no GPU pod has bypassed the extender, or been turned away by a kubelet"};
   PodsByCause pods;
-  const kube::Collection failed{.resource = "pods",
-                                .field_selector = "status.phase=Failed",
-                                .space = survey.knows_all_pods ? "" : clinic.home};
   const Result<bool> listed = clinic.reader.List(
-      failed, "failed pods are not checked", [&] { pods = {}; },
+      FailedPods(clinic), "failed pods are not checked", [&] { pods = {}; },
       [&](const Json& pod) {
         if (const auto cause = ReadGpuPod(pod) ? WhyNotAdmitted(survey, pod) : std::nullopt)
           pods.Add(NameOf(pod), *cause);

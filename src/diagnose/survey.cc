@@ -50,6 +50,16 @@ bool IsOtherPlugin(const Json& spec) {
   });
 }
 
+void AddContainerStates(const Json& object, const Pod& pod, Survey& survey) {
+  if (!AsksForGpu(pod) && ComponentOf(object) != "agent") return;
+  if (TextAt(object, "status", "phase") == "Pending" || !TroubleOf(object).empty()) {
+    survey.troubled.push_back(Detached(object));
+  } else if (AsksForGpu(pod)) {
+    std::string& last = survey.last_gpu_start[pod.node];
+    last = std::max(last, LastStartOf(object));
+  }
+}
+
 void AddPod(const Json& object, Survey& survey) {
   Pod pod = ReadPod(object);
   const Json& spec = At(object, "spec");
@@ -59,6 +69,7 @@ void AddPod(const Json& object, Survey& survey) {
   } else {
     for (const auto& [name, amount] : ExtendedRequestOf(spec))
       survey.extended_taken[pod.node][name] += amount;
+    AddContainerStates(object, pod, survey);
     if (IsOtherPlugin(spec)) survey.other_plugins.push_back({.node = pod.node, .pod = FullName(pod)});
   }
   survey.ledger.PutPod(std::move(pod), 0);
@@ -147,6 +158,13 @@ std::vector<const Json*> OwnPods(const Survey& survey, const std::string& compon
   }
   std::ranges::stable_partition(pods, [](const Json* pod) { return IsReady(*pod); });
   return pods;
+}
+
+const Json* AgentPodOn(const Survey& survey, const std::string& node) {
+  const auto found = std::ranges::find_if(survey.own_pods, [&](const Json& pod) {
+    return TextOf(At(pod, "spec", "nodeName")) == node && ComponentOf(pod) == "agent";
+  });
+  return found != survey.own_pods.end() ? &*found : nullptr;
 }
 
 std::string OwnSchedulerName(const Survey& survey) {

@@ -36,6 +36,8 @@ struct Survey {
   std::map<std::string, Counts> extended_taken;  // By node.
   std::vector<Applicant> waiting;                // GPU pods.
   std::vector<Json> own_pods;
+  std::vector<Json> troubled;  // Bound GPU pods and agents with a container that does not run.
+  TextMap last_gpu_start;      // By node, of the GPU pods that run.
   std::vector<OtherPlugin> other_plugins;
   bool knows_nodes = false;
   bool knows_some_pods = false;
@@ -47,6 +49,9 @@ Result<Survey> TakeSurvey(Reader& reader, const std::string& home);
 
 // The chart's pods of a component, ready ones first.
 std::vector<const Json*> OwnPods(const Survey& survey, const std::string& component);
+
+// The chart's agent on the node, or null.
+const Json* AgentPodOn(const Survey& survey, const std::string& node);
 
 // The schedulerName that the chart's webhook gives GPU pods, if that is a scheduler of the chart's. Else "".
 std::string OwnSchedulerName(const Survey& survey);

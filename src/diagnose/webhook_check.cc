@@ -61,8 +61,7 @@ void CheckCertificate(const Json& configuration, Check& check) {
 // Only the API server knows whether it can reach and trust the webhook, so it is given a pod to try and not
 // to keep.
 void TryWebhook(const Clinic& clinic, const Json& configuration, Check& check) {
-  const kube::Reply reply =
-      clinic.reader.client().Do(kube::CreatePod(clinic.home, CanaryPod(clinic, ""), true));
+  const kube::Reply reply = clinic.reader.client().Do(kube::CreatePod(clinic.home, CanaryPod(clinic), true));
   const std::string error = reply ? "" : reply.error().message;
   if (error.contains("failed calling webhook \"gpu-pods.gpuslice.io\"")) {
     const bool is_distrusted = error.contains("x509") || error.contains("tls:");

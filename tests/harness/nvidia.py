@@ -27,10 +27,11 @@ class Toolkit:
             manifest = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}}
             tool("kubectl", "create", "-f-", given=manifest | {"handler": name})
         cleanup.callback(tool, "kubectl", "delete", "runtimeclass", *HANDLERS, "--ignore-not-found")
-        self._write_handler("nvidia-legacy", "legacy", SIMULATED_NVML.parent)
+        self._write_handler("nvidia-legacy", "legacy", "none")
 
-    def _write_handler(self, name, mode, libraries):
-        stand_in = f"{sys.executable} -IS {ROOT}/tests/programs/nvidia_runtime.py {mode} {CARDS} {libraries}"
+    def _write_handler(self, name, mode, fault):
+        program = ROOT / "tests/programs/nvidia_runtime.py"
+        stand_in = f"{sys.executable} -IS {program} {mode} {fault} {CARDS} {SIMULATED_NVML.parent}"
         draft = self.cluster.folder / "handler"
         draft.write_text(
             f'#!/bin/sh\ncase " $* " in *" create "*) exec {stand_in} "$@";; esac\nexec runc "$@"\n'
@@ -38,9 +39,9 @@ class Toolkit:
         draft.chmod(0o755)
         os.replace(draft, self.cluster.folder / name)
 
-    def set_mode(self, mode, with_operators_spec, libraries=SIMULATED_NVML.parent):
+    def set_mode(self, mode, with_operators_spec, fault="none"):
         """Of the handler nvidia."""
-        self._write_handler("nvidia", mode, libraries)
+        self._write_handler("nvidia", mode, fault)
         OPERATORS_SPEC.parent.mkdir(exist_ok=True)
         OPERATORS_SPEC.unlink(missing_ok=True)
         if with_operators_spec:

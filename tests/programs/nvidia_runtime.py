@@ -1,10 +1,13 @@
 """A stand-in for nvidia-container-runtime 1.18 or later: it edits a container's OCI spec and runs runc.
 
-Usage: nvidia_runtime.py MODE CARDS LIBRARIES RUNC_ARGUMENTS...
+Usage: nvidia_runtime.py MODE FAULT CARDS LIBRARIES RUNC_ARGUMENTS...
 
 It follows NVIDIA/nvidia-container-toolkit (internal/config/image, internal/info/auto.go and
 internal/modifier/cdi.go), and nvidia-container-cli for the legacy hook. CARDS is the stand-in driver's list,
 and LIBRARIES its folder. In cdi mode the default kind is the GPU Operator's.
+
+FAULT is none, or a node that is set up wrongly: ignores-variable (as with
+accept-nvidia-visible-devices-envvar-when-unprivileged = false), adds-all-cards or hides-preload.
 """
 
 import json
@@ -16,7 +19,7 @@ DRIVER_DEVICES = Path("/run/nvidia/driver/dev")
 MOUNTED = "/var/run/nvidia-container-devices/"
 AUTOMATIC = "runtime.nvidia.com/gpu="
 MANAGEMENT = "management.nvidia.com/gpu="
-mode, cards, libraries, *arguments = sys.argv[1:]
+mode, fault, cards, libraries, *arguments = sys.argv[1:]
 UUIDS = [f"GPU-00000000-0000-0000-0000-{index:012}" for index in range(len(cards.split(",")))]
 
 
@@ -58,8 +61,12 @@ def by_cdi(names):
 def edit(spec):
     variables = dict(each.split("=", 1) for each in spec["process"]["env"])
     names = requested(spec, variables)
-    if not names or "void" in names:
+    if not names or "void" in names or fault == "ignores-variable":
         return
+    if fault == "adds-all-cards":
+        names = ["all"]
+    if fault == "hides-preload":
+        spec["mounts"] = [each for each in spec["mounts"] if each["destination"] != "/etc/ld.so.preload"]
 
     def mount(source, destination):
         spec["mounts"].append({"source": str(source), "destination": destination, "options": ["bind", "ro"]})
