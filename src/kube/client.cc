@@ -4,6 +4,7 @@
 #include <map>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "kube/transfer.h"
 
@@ -61,7 +62,8 @@ class Client::Loop {
  private:
   void Run(const std::stop_token& stop) {
     while (!stop.stop_requested()) {
-      while (auto job = TakeDue(Clock::now())) Start(std::move(job), stop);
+      StartThoseLoggedIn();
+      while (auto job = TakeDue(Clock::now())) StartOrLogIn(std::move(job));
       int count = 0;
       curl_multi_perform(multi_.get(), &count);
       while (const CURLMsg* message = curl_multi_info_read(multi_.get(), &count)) {
@@ -74,7 +76,9 @@ class Client::Loop {
       stopped_ = true;
     }
     while (!running_.empty()) Detach(running_.begin()->first)->done(Stopped(true));
+    for (const auto& job : std::exchange(awaiting_login_, {})) job->done(Stopped(false));
     while (auto job = TakeDue(Time::max())) job->done(Stopped(false));
+    login_thread_ = {};
   }
 
   std::unique_ptr<Job> TakeDue(Time now) {
@@ -89,15 +93,35 @@ class Client::Loop {
     return std::clamp<Duration>(std::chrono::ceil<Duration>(queue_.begin()->first - Clock::now()), 0s, 10s);
   }
 
-  void Start(std::unique_ptr<Job> job, const std::stop_token& stop) {
-    auto credentials = login_->Current(stop);
+  void StartOrLogIn(std::unique_ptr<Job> job) {
+    if (const auto credentials = login_->AtHand()) {
+      Start(std::move(job), *credentials);
+      return;
+    }
+    awaiting_login_.push_back(std::move(job));
+    if (logged_in_.valid()) return;
+    std::promise<Result<Credentials>> outcome;
+    logged_in_ = outcome.get_future();
+    login_thread_ = std::jthread([this, outcome = std::move(outcome)](const std::stop_token& stop) mutable {
+      outcome.set_value(login_->Current(stop));
+      curl_multi_wakeup(multi_.get());
+    });
+  }
+
+  void StartThoseLoggedIn() {
+    if (!logged_in_.valid() || logged_in_.wait_for(0s) != std::future_status::ready) return;
+    const Result<Credentials> credentials = logged_in_.get();
+    for (auto& job : std::exchange(awaiting_login_, {})) Start(std::move(job), credentials);
+  }
+
+  void Start(std::unique_ptr<Job> job, const Result<Credentials>& credentials) {
     if (!credentials) {
       job->done(std::unexpected(Failure{.message = credentials.error(), .sent = false}));
       return;
     }
     const Time deadline = job->deadline.value_or(Clock::now() + job->call.timeout);
     job->deadline = deadline;
-    job->credentials = std::move(*credentials);
+    job->credentials = *credentials;
     job->transfer = std::make_unique<Transfer>(login_->config(), job->credentials, job->call,
                                                std::chrono::ceil<Duration>(deadline - Clock::now()));
     CURL* const handle = job->transfer->handle();
@@ -140,7 +164,11 @@ class Client::Loop {
 
   const std::shared_ptr<Login> login_;
   const std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{NewMulti(), curl_multi_cleanup};
-  std::map<CURL*, std::unique_ptr<Job>> running_;  // Touched by the loop's thread alone.
+  // These four are touched by the loop's thread alone.
+  std::map<CURL*, std::unique_ptr<Job>> running_;
+  std::vector<std::unique_ptr<Job>> awaiting_login_;
+  std::future<Result<Credentials>> logged_in_;
+  std::jthread login_thread_;
   std::mutex mutex_;
   std::multimap<Time, std::unique_ptr<Job>> queue_;
   bool stopped_ = false;

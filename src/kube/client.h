@@ -8,6 +8,7 @@
 namespace gpuslice::kube {
 
 // Makes calls to the API server on one thread of its own, any number at once. Safe from any thread.
+// An exec login runs on a second thread, and holds up only the calls that have not started.
 // Within a call's timeout it waits out a 429's Retry-After, and tries fresh credentials once after a 401.
 class Client {
  public:

@@ -65,7 +65,7 @@ std::chrono::system_clock::time_point ExpiryOf(const Json& status) {
 
 }  // namespace
 
-Result<Credentials> Login::Current(const std::stop_token& stop) {
+std::optional<Result<Credentials>> Login::AtHand() {
   std::string token = config_.token;
   if (!config_.token_file.empty()) {
     const auto content = ReadFile(config_.token_file, 1);
@@ -75,7 +75,11 @@ Result<Credentials> Login::Current(const std::stop_token& stop) {
     }
     if (content) token = Trim(*content);
   }
-  if (token.empty() && config_.exec) return FromPlugin(*config_.exec, stop);
+  if (token.empty() && config_.exec) {
+    const std::scoped_lock lock(mutex_);
+    if (!from_plugin_ || std::chrono::system_clock::now() >= expiry_) return std::nullopt;
+    return *from_plugin_;
+  }
   return Bearer(token).transform([&](std::string authorization) {
     if (authorization.empty() && !config_.basic_auth.empty()) {
       authorization = "Basic " + absl::Base64Escape(config_.basic_auth);
@@ -83,6 +87,12 @@ Result<Credentials> Login::Current(const std::stop_token& stop) {
     return Credentials{
         .authorization = std::move(authorization), .certificate = config_.certificate, .key = config_.key};
   });
+}
+
+Result<Credentials> Login::Current(const std::stop_token& stop) {
+  const std::scoped_lock lock(one_run_at_a_time_);
+  if (auto credentials = AtHand()) return std::move(*credentials);
+  return FromPlugin(config_.exec.value_or(ExecPlugin()), stop);
 }
 
 void Login::Refused(const Credentials& credentials) {
@@ -95,8 +105,6 @@ void Login::Refused(const Credentials& credentials) {
 }
 
 Result<Credentials> Login::FromPlugin(const ExecPlugin& plugin, const std::stop_token& stop) {
-  const std::scoped_lock lock(mutex_);
-  if (from_plugin_ && std::chrono::system_clock::now() < expiry_) return *from_plugin_;
   const auto status = RunPlugin(config_, plugin, stop);
   if (!status) {
     return std::unexpected(
@@ -111,6 +119,7 @@ Result<Credentials> Login::FromPlugin(const ExecPlugin& plugin, const std::stop_
     credentials.certificate = {.text = TextAt(*status, "clientCertificateData")};
     credentials.key = {.text = key};
   }
+  const std::scoped_lock lock(mutex_);
   expiry_ = ExpiryOf(*status);
   from_plugin_ = credentials;
   return credentials;

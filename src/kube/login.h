@@ -21,7 +21,10 @@ class Login {
 
   [[nodiscard]] const Config& config() const { return config_; }
 
-  // Reads a token file each time, and blocks while an exec plugin runs.
+  // Reads a token file each time. None if the exec plugin must run first, for which it never waits.
+  std::optional<Result<Credentials>> AtHand();
+
+  // The same, but it runs the exec plugin if need be, or waits for the run that another caller began.
   Result<Credentials> Current(const std::stop_token& stop);
 
   // The server refused `credentials`, so the exec plugin is asked again.
@@ -31,7 +34,8 @@ class Login {
   Result<Credentials> FromPlugin(const ExecPlugin& plugin, const std::stop_token& stop);
 
   const Config config_;
-  std::mutex mutex_;
+  std::mutex one_run_at_a_time_;
+  std::mutex mutex_;  // For the two below.
   std::optional<Credentials> from_plugin_;
   std::chrono::system_clock::time_point expiry_;
 };
