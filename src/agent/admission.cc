@@ -12,7 +12,7 @@ Admission::Admission(const Settings& settings, const std::shared_ptr<kube::Login
       keeper_(state, client, volcano_, settings.confinement.allows_opt_out) {
   // Before the watch starts, or the keeper would take running pods' annotations at their word.
   for (const Offer& offer : offers) allocator_.Recover(offer.resource);
-  watcher_.emplace(login, kube::PodsOnNode(state.node().name), kWatchLength, state.Subscriber());
+  watcher_.emplace(login, kube::PodsOnNode(state.node().name), LongWatch(), state.Subscriber());
   keeping_ = Repeat(std::chrono::milliseconds(100), [this] {
     allocator_.Audit();
     keeper_.Tick();

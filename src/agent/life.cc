@@ -33,6 +33,12 @@ Result<> CheckKubelet(const std::string& version) {
                          ", and gpuslice needs 1.23 or later; upgrade it");
 }
 
+// Volcano's scheduler gives up a node whose handshake goes unseen for a minute, so there a silent watch must
+// be noticed sooner than a missed bookmark shows it.
+std::chrono::seconds NodeWatchLength(const Spellings& spellings) {
+  return spellings.contains(Spelling::kVolcanoVgpu) ? 30s : LongWatch();
+}
+
 // The UUIDs of the cards that pods have booked.
 std::set<std::string> BusyCards(const Pods& pods, const Node& node) {
   std::set<std::string> busy;
@@ -56,7 +62,7 @@ class Life {
       : settings_(settings),
         login_(std::make_shared<kube::Login>(std::move(config))),
         monitor_(settings),
-        publisher_(login_, settings.node_name) {}
+        publisher_(login_, settings.node_name, NodeWatchLength(settings.spellings)) {}
 
   int Run() {
     if (!WaitBriefly([&] { return publisher_.Seen().has_value(); })) return 0;

@@ -1,6 +1,5 @@
 #include "agent/node_publisher.h"
 
-#include "agent/program.h"
 #include "base/threads.h"
 #include "kube/events.h"
 
@@ -8,9 +7,10 @@ namespace gpuslice::agent {
 
 using namespace std::chrono_literals;
 
-NodePublisher::NodePublisher(const std::shared_ptr<kube::Login>& login, const std::string& node_name)
+NodePublisher::NodePublisher(const std::shared_ptr<kube::Login>& login, const std::string& node_name,
+                             std::chrono::seconds watch_length)
     : client_(login),
-      watcher_(login, kube::OneNode(node_name), kWatchLength, Subscriber()),
+      watcher_(login, kube::OneNode(node_name), watch_length, Subscriber()),
       thread_(Repeat(50ms, [this] { Tick(); })) {}
 
 NodePublisher::~NodePublisher() { client_.Stop(); }

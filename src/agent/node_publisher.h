@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "agent/program.h"
 #include "base/log.h"
 #include "dialect/node.h"
 #include "kube/watcher.h"
@@ -18,7 +19,8 @@ struct SeenNode {
 // the kubelet has zeroed a resource, or after the node was deleted and made again.
 class NodePublisher {
  public:
-  NodePublisher(const std::shared_ptr<kube::Login>& login, const std::string& node_name);
+  NodePublisher(const std::shared_ptr<kube::Login>& login, const std::string& node_name,
+                std::chrono::seconds watch_length = LongWatch());
   NodePublisher(const NodePublisher&) = delete;
   NodePublisher& operator=(const NodePublisher&) = delete;
   ~NodePublisher();

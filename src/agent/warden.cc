@@ -32,7 +32,7 @@ Warden::Warden(const ConfinementOptions& options, const std::shared_ptr<kube::Lo
       state_(state),
       publisher_(publisher),
       client_(client),
-      namespaces_(login, kube::NamespacesLabelled(kMemoryLimitKey), kWatchLength, NamespaceSubscriber()) {}
+      namespaces_(login, kube::NamespacesLabelled(kMemoryLimitKey), LongWatch(), NamespaceSubscriber()) {}
 
 Result<> Warden::Admit(const Pod& pod, const ContainerRequest& container, const Placement& located,
                        Delivery& delivery) const {

@@ -14,8 +14,9 @@ struct Call {
   std::string method = "GET";  // A PATCH is a JSON merge patch.
   std::string path;            // With its query, already encoded.
   std::string body;
-  Duration timeout = std::chrono::seconds(30);    // For all its tries together.
-  bool waits_out_429 = true;                      // An eviction that a budget forbids is a 429 too.
+  Duration timeout = std::chrono::seconds(30);  // For all its tries together.
+  std::chrono::seconds most_silence{};  // If not 0, it fails when nothing has arrived for about this long.
+  bool waits_out_429 = true;            // An eviction that a budget forbids is a 429 too.
   std::size_t most_bytes = std::size_t{1} << 30;  // Of the reply or, with `on_line`, of one line.
   // When set, it gets each line of a successful reply as it arrives, and ends the call by returning false.
   std::function<bool(std::string_view)> on_line;

@@ -70,6 +70,8 @@ Transfer::Transfer(const Config& config, const Credentials& credentials, const C
   curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, error_.data());
   curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, std::max<long>(timeout.count(), 1));
   curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, 5000L);
+  curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, static_cast<long>(call.most_silence.count()));
   curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
   // A burst of calls shares one HTTP/2 connection. Plain HTTP never has one, and must not wait for it.
   curl_easy_setopt(easy, CURLOPT_PIPEWAIT, config.server.starts_with("https") ? 1L : 0L);

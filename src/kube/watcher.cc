@@ -2,7 +2,6 @@
 
 #include <random>
 
-#include "base/log.h"
 #include "base/text.h"
 
 namespace gpuslice::kube {
@@ -41,7 +40,6 @@ std::string Watcher::WhyNotLoaded() const {
 }
 
 void Watcher::Run(const std::stop_token& stop) {
-  log::RecurringProblem trouble("following " + collection_.resource + " again");
   std::minstd_rand random(RandomSeed());
   Duration pause = 0ms;
   while (Sleep(stop, pause)) {
@@ -54,7 +52,7 @@ void Watcher::Run(const std::stop_token& stop) {
     refused_ = !outcome && (outcome.error().status == 403 || outcome.error().status == 404);
     if (outcome) {
       last_heard_ = Clock::now();
-      trouble.Clear();
+      trouble_.Clear();
       pause = listing || Clock::now() - started > 1s ? 0ms : backoff;
     } else if (!listing && NeedsNewList(outcome.error())) {
       version_.clear();
@@ -62,7 +60,7 @@ void Watcher::Run(const std::stop_token& stop) {
     } else {
       const std::string problem = (listing ? "cannot list " : "cannot watch ") + collection_.resource + ": " +
                                   outcome.error().message;
-      trouble.Report(problem);
+      trouble_.Report(problem);
       pause = std::max(refused_ ? 5 * backoff : backoff, outcome.error().retry_after);
       const std::scoped_lock lock(mutex_);
       if (!why_not_loaded_.empty()) why_not_loaded_ = problem;
@@ -86,6 +84,7 @@ std::expected<void, Failure> Watcher::Watch() {
       client_.Do({.path = PathOf(collection_) + "&watch=true&allowWatchBookmarks=true&timeoutSeconds=" +
                           std::to_string(watch_length_.count()) + "&resourceVersion=" + UrlEncode(version_),
                   .timeout = watch_length_ + 3s,
+                  .most_silence = 70s,
                   .on_line = [&](std::string_view line) {
                     failure = Deliver(line);
                     return !failure;
@@ -108,6 +107,7 @@ std::optional<Failure> Watcher::Deliver(std::string_view line) {
                        IntegerOf(At(object, "details", "retryAfterSeconds")).value_or(0), 0, 300))};
   }
   last_heard_ = Clock::now();
+  trouble_.Clear();
   std::string version = TextAt(object, "metadata", "resourceVersion");
   if (const Revision revision = ToRevision(version); revision != 0 && revision <= ToRevision(version_))
     return std::nullopt;

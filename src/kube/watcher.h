@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/log.h"
 #include "base/threads.h"
 #include "kube/api.h"
 
@@ -86,8 +87,9 @@ Subscriber SubscribeToAll(const std::function<std::optional<T>(const Json&)>& re
 // and lists again when the server has forgotten the version. After a failure it tries about once a second,
 // and five times less often if it lacks the right.
 //
-// The server is asked to end each watch after `watch_length`. One that outlasts that has gone silent, which
-// TCP alone would not notice, and is resumed on a new connection.
+// The server is asked to end each watch after `watch_length`, and sends a bookmark every minute. A watch that
+// outlasts its length, or misses a bookmark, has gone silent, which TCP alone would not notice. It is resumed
+// on a new connection.
 class Watcher {
  public:
   Watcher(std::shared_ptr<Login> login, Collection collection, std::chrono::seconds watch_length,
@@ -102,7 +104,7 @@ class Watcher {
   // For a collection that a program can do without, if its role does not let it have it.
   [[nodiscard]] std::string WhyNotLoadedIfAllowed() const { return refused_ ? "" : WhyNotLoaded(); }
 
-  // How long ago the server last showed the watch to be alive. A quiet one does so each time that it ends.
+  // How long ago the server last showed the watch to be alive. A quiet one does so by bookmarks.
   [[nodiscard]] Clock::duration Age() const { return Clock::now() - last_heard_.load(); }
 
  private:
@@ -119,6 +121,7 @@ class Watcher {
   std::string why_not_loaded_;
   std::atomic<bool> refused_ = false;  // For lack of rights, or because the server has no such thing.
   std::atomic<Time> last_heard_ = Clock::now();
+  log::RecurringProblem trouble_{"following " + collection_.resource + " again"};
   Client client_;
   Thread thread_;
 };

@@ -118,6 +118,7 @@ void Network::Open(const std::string& program, const Lifetime& caller, kube::Cal
   watch.done = std::move(done);
   watch.on_line = std::move(call.on_line);
   watch.timeout = World().now() + call.timeout;
+  watch.most_silence = call.most_silence;
   watch.feed =
       std::make_unique<Feed>(store_, std::stoul(ValueAfter(call.path, "&resourceVersion=")),
                              std::bind_front(&Selection::Wants, selection),
@@ -143,7 +144,8 @@ void Network::RefuseCalls(const std::string& method, Duration length) {
 void Network::SpoilSomeWatch() {
   if (watches_.empty()) return;
   auto& [id, watch] = World().OneOf(watches_);
-  const auto until_timeout = std::chrono::ceil<Duration>(watch.timeout - World().now());
+  const auto until_timeout =
+      std::min(std::chrono::ceil<Duration>(watch.timeout - World().now()), watch.most_silence);
   const auto fall_silent = [&](const char* kind, Duration length, kube::Reply ending) {
     World().Fault(kind, watch.what, length);
     watch.feed->Stall(1h);

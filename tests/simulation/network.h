@@ -38,6 +38,7 @@ class Network {
     std::unique_ptr<Feed> feed;
     Lifetime timer;
     Time timeout;
+    Duration most_silence;  // The server's bookmarks keep a sound watch under it.
   };
 
   void Carry(const std::string& program, const kube::Call& call,
