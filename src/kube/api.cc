@@ -9,9 +9,8 @@ namespace {
 
 std::string NamespacePath(const std::string& space) { return "/api/v1/namespaces/" + UrlEncode(space) + "/"; }
 
-std::expected<std::string, Failure> ListPages(Client& client, const Collection& collection, Duration timeout,
+std::expected<std::string, Failure> ListPages(Client& client, const std::string& path, Duration timeout,
                                               const std::function<void(const Json&)>& on_item) {
-  const std::string path = PathOf(collection) + "&limit=" + std::to_string(collection.page_size);
   std::string next;
   while (true) {
     const Reply reply =
@@ -28,6 +27,14 @@ std::expected<std::string, Failure> ListPages(Client& client, const Collection& 
   }
 }
 
+// The newest version of any object of the kind. Listing one name costs etcd one key.
+std::expected<std::string, Failure> PresentVersion(Client& client, const std::string& resource,
+                                                   Duration timeout) {
+  const Collection one_name{
+      .resource = resource, .field_selector = FieldIs("metadata.name", "none"), .space = "default"};
+  return ListPages(client, PathOf(one_name), timeout, [](const Json&) {});
+}
+
 }  // namespace
 
 Collection AllNodes() { return {.resource = "nodes"}; }
@@ -41,7 +48,7 @@ Collection UnfinishedPods() {
 }
 
 Collection PodsOnNode(const std::string& name) {
-  return {.resource = "pods", .field_selector = FieldIs("spec.nodeName", name)};
+  return {.resource = "pods", .field_selector = FieldIs("spec.nodeName", name), .prefers_cache = true};
 }
 
 Collection ConfigMapsIn(const std::string& space) { return {.resource = "configmaps", .space = space}; }
@@ -66,9 +73,24 @@ std::string PathOf(const Collection& collection) {
 std::expected<std::string, Failure> List(Client& client, const Collection& collection,
                                          Duration timeout_per_page, const std::function<void()>& on_start,
                                          const std::function<void(const Json&)>& on_item) {
+  // Before Kubernetes 1.31, a list that names no version or has a limit is read from etcd, and one at version
+  // 0 can be stale. The cache of an idle cluster never reaches the present version, so it gets only a moment.
+  if (collection.prefers_cache) {
+    on_start();
+    auto version = PresentVersion(client, collection.resource, timeout_per_page);
+    if (!version && version.error().status == 0) return version;
+    version = version.and_then([&](const std::string& present) {
+      return ListPages(
+          client,
+          PathOf(collection) + "&resourceVersionMatch=NotOlderThan&resourceVersion=" + UrlEncode(present),
+          std::min(timeout_per_page, Duration(500)), on_item);
+    });
+    if (version) return version;
+  }
+  const std::string path = PathOf(collection) + "&limit=" + std::to_string(collection.page_size);
   for (int tries = 1;; ++tries) {
     on_start();
-    auto version = ListPages(client, collection, timeout_per_page, on_item);
+    auto version = ListPages(client, path, timeout_per_page, on_item);
     if (version || version.error().status != 410 || tries == 3) return version;
   }
 }

@@ -16,6 +16,8 @@ struct Collection {
   std::string label_selector;
   std::string group;    // With its version, such as "apps/v1". Empty for the core group.
   int page_size = 100;  // A page is held whole, so a daemon keeps it small.
+  // For a few objects that etcd could find only by reading all of their kind. They come in one page.
+  bool prefers_cache = false;
 };
 
 Collection AllNodes();
