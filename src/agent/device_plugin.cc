@@ -4,6 +4,8 @@
 #include <grpcpp/server_builder.h>
 #include <proto/device_plugin.grpc.pb.h>
 
+#include <condition_variable>
+#include <format>
 #include <mutex>
 #include <set>
 
@@ -44,12 +46,13 @@ class ListStreams {
     auto* stream = new Stream(*this, message);
     const std::scoped_lock lock(mutex_);
     open_.insert(stream);
+    opened_.notify_all();
     return stream;
   }
 
-  [[nodiscard]] bool AreAnyOpen() const {
-    const std::scoped_lock lock(mutex_);
-    return !open_.empty();
+  [[nodiscard]] bool AreAnyOpen(Duration patience) const {
+    std::unique_lock lock(mutex_);
+    return opened_.wait_for(lock, patience, [this] { return !open_.empty(); });
   }
 
   void FinishAll() {
@@ -85,6 +88,7 @@ class ListStreams {
   }
 
   mutable std::mutex mutex_;
+  mutable std::condition_variable opened_;
   std::set<Stream*> open_;
 };
 
@@ -113,7 +117,7 @@ class DevicePlugin::Endpoint final
   }
 
   [[nodiscard]] bool Owns(const std::string& path) const { return file_ && IdentifyFile(path) == file_; }
-  [[nodiscard]] bool IsWatched() const { return streams_.AreAnyOpen(); }
+  [[nodiscard]] bool IsWatched(Duration patience = {}) const { return streams_.AreAnyOpen(patience); }
 
   grpc::Status GetDevicePluginOptions(grpc::ServerContext* /*context*/, const v1beta1::Empty* /*request*/,
                                       v1beta1::Empty* /*options*/) override {
@@ -171,17 +175,17 @@ Result<> DevicePlugin::Tend() {
     endpoint_ = std::move(endpoint);
   }
   if (endpoint_->IsWatched()) return {};
-  if (Clock::now() >= next_registration_) {
-    if (SocketAnswers(folder_ + "/kubelet.sock")) handlers_.before_registering();
-    const Result<> registered = RegisterWithKubelet(folder_, offer_.socket, offer_.resource);
-    if (registered) {
-      log::Info("registered " + std::to_string(offer_.ids.size()) + " of " + offer_.resource +
-                " with the kubelet");
-    }
-    next_registration_ = Clock::now() + (registered ? 2s : 250ms);
-    last_failure_ = registered.error_or("");
-  }
-  return last_failure_.empty() ? Result<>() : std::unexpected(last_failure_);
+  if (Clock::now() < next_registration_) return std::unexpected(last_failure_);
+  if (SocketAnswers(folder_ + "/kubelet.sock")) handlers_.before_registering();
+  const Result<> registered = RegisterWithKubelet(folder_, offer_.socket, offer_.resource);
+  next_registration_ = Clock::now() + (registered ? 2s : 250ms);
+  // Newer kubelets answer a registration at a path that they are still connected to, and then ignore it.
+  last_failure_ = registered.error_or(
+      std::format("the kubelet has not asked for the devices of {}; if another plugin ran at {}, stop it",
+                  offer_.resource, path));
+  if (!registered || !endpoint_->IsWatched(500ms)) return std::unexpected(last_failure_);
+  log::Info(std::format("registered {} of {} with the kubelet", offer_.ids.size(), offer_.resource));
+  return {};
 }
 
 }  // namespace gpuslice::agent
