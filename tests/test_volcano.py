@@ -18,6 +18,8 @@ from harness.waiting import until, until_equal
 V = "volcano.sh/"
 BY_VOLCANO = ON_NODE | {"schedulerName": "volcano"}
 NOW = "2026-01-02T03:04:05+08:00"
+HANDSHAKE = V + "node-vgpu-handshake"
+QUESTION = "Requesting_2026.01.02 03:04:05"
 END_OF_TIME = "18446744073709551615"
 
 
@@ -33,6 +35,10 @@ def vgpu_booking(devices):
 
 def wait_annotated(cluster, name, wanted):
     until_equal(lambda: {key: cluster.annotations(name).get(key) for key in wanted}, wanted)
+
+
+def wait_answered(cluster):
+    until(lambda: cluster.node_annotations().get(HANDSHAKE, "").startswith("Reported 2"), "the answer")
 
 
 def wait_unlocked(cluster, lock):
@@ -70,12 +76,11 @@ def test_the_node_carries_volcanos_records_until_the_spelling_is_off(cluster, st
 
 
 def test_the_handshake_is_answered(cluster, start_agent):
+    cluster.patch_node(annotations={HANDSHAKE: QUESTION})
     start_agent("T4:16Gi", "--spellings", "volcano-vgpu")
-    handshake = V + "node-vgpu-handshake"
-    for question in ("Requesting_2026.01.02 03:04:05", "Deleted_2026.01.02 03:05:05"):
-        until(lambda: cluster.node_annotations().get(handshake, "").startswith("Reported 2"))
-        cluster.patch_node(annotations={handshake: question})
-    until(lambda: cluster.node_annotations()[handshake].startswith("Reported 2"))
+    wait_answered(cluster)
+    cluster.patch_node(annotations={HANDSHAKE: "Deleted_2026.01.02 03:05:05"})
+    wait_answered(cluster)
 
 
 def test_gpu_share_pods_get_the_cards_that_volcano_chose(cluster, start_agent, extender):

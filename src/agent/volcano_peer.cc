@@ -11,11 +11,15 @@ using namespace std::chrono_literals;
 // The lock exists so that a plugin can guess the pod, which this one need not. So one whose pod never came is
 // released long before Volcano's own five minutes.
 constexpr Duration kPatienceForLock = 15s;
-constexpr Duration kHandshakeInterval = 30s;
-// Volcano asks again as soon as it is answered.
-constexpr Duration kLeastBetweenAnswers = 5s;
 
 }  // namespace
+
+bool IsHandshakeDue(std::string_view handshake, Clock::duration since_last_answer) {
+  if (handshake.starts_with("Reported")) return false;
+  // Volcano asks again as soon as it is answered, by a write that holds up its scheduling, and allows 60 s.
+  // While the handshake is missing or "Deleted", it does not use the node.
+  return since_last_answer >= (handshake.starts_with("Requesting") ? 30s : 5s);
+}
 
 void VolcanoPeer::Settled(const Pod& pod) {
   for (Lock& lock : locks_) {
@@ -46,10 +50,9 @@ void VolcanoPeer::Tick() {
     if (node_.spellings.contains(lock.spelling) && IsDue(lock, seen->annotations, now))
       annotations[lock.annotation] = nullptr;
   }
-  const bool is_answered = ValueOf(seen->annotations, volcano_vgpu::kHandshake).starts_with("Reported");
   const bool shakes =
-      is_vgpu && (!last_handshake_ ||
-                  now - *last_handshake_ >= (is_answered ? kHandshakeInterval : kLeastBetweenAnswers));
+      is_vgpu && IsHandshakeDue(ValueOf(seen->annotations, volcano_vgpu::kHandshake),
+                                last_handshake_ ? now - *last_handshake_ : Clock::duration::max());
   if (shakes)
     annotations[volcano_vgpu::kHandshake] = "Reported " + absl::FormatTime(absl::Now(), absl::UTCTimeZone());
   if (annotations.empty()) return;

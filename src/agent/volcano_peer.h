@@ -6,6 +6,9 @@
 
 namespace gpuslice::agent {
 
+// Whether to answer the vGPU scheduler now. `handshake` is the node's annotation, or "".
+bool IsHandshakeDue(std::string_view handshake, Clock::duration since_last_answer);
+
 // Does for Volcano's scheduler what its plugins do on the Node object: answers the handshake and releases the
 // node lock. It does nothing for a spelling that is off.
 class VolcanoPeer {
