@@ -88,7 +88,7 @@ profiles:
     - --preemption={{ $preemption | default (ternary "report" "on" (eq $root.Values.mode "drop-in")) }}
     - --status-port={{ include "gpuslice.statusPort" $root }}
     {{- if include "gpuslice.statusIsOpen" $root }}
-    - --status-address=0.0.0.0
+    - "--status-address=::"
     {{- end }}
     {{- if ne $metricsPort "0" }}
     - --health-address=$(POD_IP)

@@ -1,6 +1,6 @@
 {{- if include "gpuslice.isDropIn" . }}
 {{- $it := list . "scheduler" }}
-{{- $address := ternary "0.0.0.0" "127.0.0.1" .Values.dropIn.listenOnAllAddresses }}
+{{- $address := ternary "::" "127.0.0.1" .Values.dropIn.listenOnAllAddresses }}
 {{- $flags := list (print "--address=" $address) (print "--port=" .Values.dropIn.port) }}
 apiVersion: apps/v1
 kind: DaemonSet

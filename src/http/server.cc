@@ -1,5 +1,6 @@
 #include "http/server.h"
 
+#include <boost/asio/ip/v6_only.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/strand.hpp>
 #include <sys/resource.h>
@@ -9,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "http/connection.h"
 
 namespace gpuslice::http {
@@ -24,6 +26,24 @@ std::size_t ConnectionsThatFit() {
   return (setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur) / 4;
 }
 
+// Throws what Asio throws.
+void Listen(tcp::acceptor& acceptor, const Options& options) {
+  tcp::endpoint endpoint(
+      asio::ip::make_address(options.address == "localhost" ? "127.0.0.1" : options.address),
+      static_cast<std::uint16_t>(options.port));
+  if (endpoint.address() == asio::ip::address_v6::any()) {
+    if (ErrorCode error; acceptor.open(tcp::v6(), error)) {
+      endpoint.address(asio::ip::address_v4::any());  // The kernel has no IPv6.
+    } else {
+      acceptor.set_option(asio::ip::v6_only(false));
+    }
+  }
+  if (!acceptor.is_open()) acceptor.open(endpoint.protocol());
+  acceptor.set_option(tcp::acceptor::reuse_address(true));
+  acceptor.bind(endpoint);
+  acceptor.listen();
+}
+
 // NOLINTBEGIN(misc-no-recursion): each step only queues the next.
 class BeastServer final : public Server {
  public:
@@ -34,10 +54,9 @@ class BeastServer final : public Server {
                 .seating = {std::min(options.most_connections, ConnectionsThatFit()),
                             options.body_limit + (std::size_t{64} << 20)}},
         tls_(options.tls),
-        acceptor_(asio::make_strand(context_),
-                  tcp::endpoint(
-                      asio::ip::make_address(options.address == "localhost" ? "127.0.0.1" : options.address),
-                      static_cast<std::uint16_t>(options.port))) {
+        acceptor_(asio::make_strand(context_)) {
+    Listen(acceptor_, options);
+    port_ = acceptor_.local_endpoint().port();
     Accept();
     for (int i = 0; i < options.threads; ++i) threads_.emplace_back([this] { context_.run(); });
   }
@@ -84,7 +103,7 @@ class BeastServer final : public Server {
   asio::io_context context_;
   asio::executor_work_guard<asio::io_context::executor_type> busy_ = asio::make_work_guard(context_);
   tcp::acceptor acceptor_;
-  const int port_ = acceptor_.local_endpoint().port();
+  int port_ = 0;
   asio::steady_timer pause_{acceptor_.get_executor()};
   std::vector<std::jthread> threads_;
 };
@@ -96,8 +115,8 @@ Result<std::unique_ptr<Server>> Server::Start(const Options& options, Handler ha
   try {
     return std::make_unique<BeastServer>(options, std::move(handler));
   } catch (const boost::system::system_error& error) {
-    return std::unexpected("cannot listen on " + options.address + ":" + std::to_string(options.port) + " (" +
-                           error.code().message() + ")");
+    return std::unexpected("cannot listen on " + HostInUrl(options.address) + ":" +
+                           std::to_string(options.port) + " (" + error.code().message() + ")");
   }
 }
 

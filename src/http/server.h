@@ -34,7 +34,7 @@ using Respond = std::function<void(Response)>;
 using Handler = std::function<void(const Request&, Respond)>;
 
 struct Options {
-  std::string address;
+  std::string address;  // "::" is every address of both families, or of IPv4 where the kernel has no IPv6.
   int port = 0;
   int threads = 1;
   std::size_t body_limit = 0;          // All bodies and replies on their way together get 64 MiB more.
