@@ -109,7 +109,7 @@ def test_only_the_agent_is_root_and_no_role_is_broad(mode):
     }
     assert len(workloads) == 3
     for name, spec in workloads.items():
-        assert spec["priorityClassName"] == "gpuslice"
+        assert spec["priorityClassName"] == ("system-node-critical" if "agent" in name else "gpuslice")
         for each in spec["containers"]:
             security = each["securityContext"]
             assert security.get("runAsNonRoot", False) == ("agent" not in name)

@@ -16,7 +16,7 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- define "gpuslice.podBasics" -}}
 {{- $root := first . -}}
 serviceAccountName: {{ include "gpuslice.name" . }}
-priorityClassName: {{ $root.Values.priorityClassName | default $root.Release.Name | quote }}
+priorityClassName: {{ $root.Values.priorityClassName | default (ternary "system-node-critical" $root.Release.Name (eq (last .) "agent")) | quote }}
 enableServiceLinks: false
 tolerations: {{ toJson (get $root.Values (last .)).tolerations }}
 {{- with $root.Values.image.pullSecrets }}

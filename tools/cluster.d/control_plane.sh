@@ -33,13 +33,33 @@ END
   sed "s/:32766/:$PORT/" "$root/config/kube-scheduler-extender.yaml"
 }
 
+# As on GKE, a pod of the system's priority classes needs a quota that covers it.
+write_admission_config() {
+  cat <<END
+apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+  - name: ResourceQuota
+    configuration:
+      apiVersion: apiserver.config.k8s.io/v1
+      kind: ResourceQuotaConfiguration
+      limitedResources:
+        - resource: pods
+          matchScopes:
+            - {scopeName: PriorityClass, operator: In, values: [system-node-critical, system-cluster-critical]}
+END
+}
+
 start_control_plane() {
   local etcd=http://127.0.0.1:$((CLUSTER_API_PORT + 1)) peer=http://127.0.0.1:$((CLUSTER_API_PORT + 2))
   # With no kube-proxy, pods reach the API server because it listens at its Service's own address and port,
   # and it reaches webhooks by their pods' addresses.
-  local address=0.0.0.0
+  local address=0.0.0.0 gates=()
   [ -z "$CLUSTER_NO_KUBELET" ] || address=127.0.0.1
+  # As from 1.36, a pod's status keeps the device IDs that a kubelet with this gate reports.
+  [[ $(kube-apiserver --version) != *v1.3[1-5].* ]] || gates=(--feature-gates ResourceHealthStatus=true)
   write_credentials
+  write_admission_config >"$dir/admission.yaml"
   run etcd etcd --data-dir "$dir/etcd" --listen-client-urls "$etcd" --advertise-client-urls "$etcd" \
     --listen-peer-urls "$peer" --initial-advertise-peer-urls "$peer" --initial-cluster "default=$peer" \
     --unsafe-no-fsync
@@ -50,7 +70,8 @@ start_control_plane() {
     --authorization-mode RBAC --allow-privileged --disable-admission-plugins TaintNodesByCondition \
     --service-account-key-file "$dir/accounts.key" --service-account-signing-key-file "$dir/accounts.key" \
     --service-account-issuer https://kubernetes.default.svc --service-cluster-ip-range 10.96.0.0/16 \
-    --kubelet-preferred-address-types InternalIP --enable-aggregator-routing
+    --admission-control-config-file "$dir/admission.yaml" \
+    --kubelet-preferred-address-types InternalIP --enable-aggregator-routing "${gates[@]}"
   wait_for "the API server" kubectl get --raw /readyz
 
   run controllers kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
