@@ -79,18 +79,22 @@ std::expected<void, Failure> Watcher::Load() {
 }
 
 std::expected<void, Failure> Watcher::Watch() {
+  constexpr std::chrono::seconds kMostSilence(70);
+  const Time started = Clock::now();
   std::optional<Failure> failure;
   const Reply reply =
       client_.Do({.path = PathOf(collection_) + "&watch=true&allowWatchBookmarks=true&timeoutSeconds=" +
                           std::to_string(watch_length_.count()) + "&resourceVersion=" + UrlEncode(version_),
                   .timeout = watch_length_ + 3s,
-                  .most_silence = 70s,
+                  .most_silence = kMostSilence,
                   .on_line = [&](std::string_view line) {
                     failure = Deliver(line);
                     return !failure;
                   }});
   if (failure) return std::unexpected(*failure);
-  if (!reply) return std::unexpected(reply.error());
+  // A server sends no bookmark while nothing of the kind changes, so silence alone is no failure.
+  const bool was_silent = Clock::now() - std::max(started, last_heard_.load()) >= kMostSilence;
+  if (!reply && !was_silent) return std::unexpected(reply.error());
   return {};
 }
 
