@@ -23,6 +23,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]} # For their gpuslice.io/memory-limit label.
+  # Only for memory in MiB or in Volcano's spellings: the kubelet's metrics show its feature gates.
+  - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
 ---
 # Optional: with it the scheduler honours gpushare's unhealthy-gpu-<node> ConfigMaps.
 apiVersion: rbac.authorization.k8s.io/v1

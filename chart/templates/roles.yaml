@@ -29,10 +29,13 @@ kind: ServiceAccount
 metadata: {{- include "gpuslice.metadata" (list $ .) | nindent 2 }}
 {{- end }}
 
+{{- $countsInMiB := or (eq .Values.memoryUnit "MiB") (has "volcano" .Values.spellings) (has "volcano-vgpu" .Values.spellings) }}
 {{- range splitList "\n---\n" (.Files.Get "files/roles.yaml") }}
 {{- $role := fromYaml . }}
 {{- $account := trimPrefix "gpuslice-" $role.metadata.name }}
-{{- include "gpuslice.grant" (dict "root" $ "account" $account "suffix" $account "kind" $role.kind "space" $role.metadata.namespace "rules" $role.rules) }}
+{{- $rules := list }}
+{{- range $role.rules }}{{ if or $countsInMiB (not (has "nodes/metrics" .resources)) }}{{ $rules = append $rules . }}{{ end }}{{ end }}
+{{- include "gpuslice.grant" (dict "root" $ "account" $account "suffix" $account "kind" $role.kind "space" $role.metadata.namespace "rules" $rules) }}
 {{- end }}
 
 {{- if not (include "gpuslice.isDropIn" .) }}

@@ -9,7 +9,7 @@ Admission::Admission(const Settings& settings, const std::shared_ptr<kube::Login
                      const std::vector<Offer>& offers, Allocator::Deliverer deliver)
     : allocator_(settings, state, client, std::move(deliver)),
       volcano_(state.node(), publisher, client),
-      keeper_(state, client, volcano_, settings.confinement.allows_opt_out) {
+      keeper_(state, publisher, client, volcano_, settings.confinement.allows_opt_out) {
   // Before the watch starts, or the keeper would take running pods' annotations at their word.
   for (const Offer& offer : offers) allocator_.Recover(offer.resource);
   watcher_.emplace(login, kube::PodsOnNode(state.node().name), LongWatch(), state.Subscriber());

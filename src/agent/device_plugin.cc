@@ -10,7 +10,6 @@
 #include <set>
 
 #include "agent/kubelet.h"
-#include "agent/socket_file.h"
 #include "base/log.h"
 
 namespace gpuslice::agent {
@@ -136,6 +135,8 @@ class DevicePlugin::Endpoint final
               "gpuslice: send one container in each Allocate, as the kubelet does"};
     }
     v1beta1::ContainerAllocateResponse& reply = *response->add_container_responses();
+    if (!offer_.refusal.empty())
+      return {grpc::StatusCode::FAILED_PRECONDITION, "gpuslice: " + offer_.refusal};
     if (!offer_.gives_cards) return grpc::Status::OK;
     const Result<Delivery> delivery =
         handlers_.allocate({.resource = offer_.resource,
@@ -159,7 +160,31 @@ DevicePlugin::DevicePlugin(std::string folder, Offer offer, Handlers handlers)
 
 DevicePlugin::~DevicePlugin() = default;
 
-Result<> DevicePlugin::Tend() {
+void DevicePlugin::Tend(const std::optional<FileIdentity>& kubelet) {
+  failure_ = Listen().error_or("");
+  if (!failure_.empty() || endpoint_->IsWatched() || Clock::now() < next_registration_) return;
+  if (IdentifyFile(KubeletSocketIn(folder_)) != kubelet) {
+    registered_ = std::unexpected("the kubelet is restarting");
+    return;
+  }
+  if (SocketAnswers(KubeletSocketIn(folder_))) handlers_.before_registering();
+  registered_ = RegisterWithKubelet(folder_, offer_.socket, offer_.resource);
+  if (registered_)
+    log::Info(std::format("registered {} of {} with the kubelet", offer_.ids.size(), offer_.resource));
+  next_registration_ = Clock::now() + (registered_ ? 2s : 250ms);
+  watch_due_ = Clock::now() + (registered_ ? 500ms : 0ms);
+}
+
+std::string DevicePlugin::WhyNotInUse() const {
+  if (!failure_.empty()) return failure_;
+  if (endpoint_->IsWatched(std::chrono::ceil<Duration>(watch_due_ - Clock::now()))) return "";
+  // Newer kubelets answer a registration at a path that they are still connected to, and then ignore it.
+  return registered_.error_or(
+      std::format("the kubelet has not asked for the devices of {}; if another plugin ran at {}/{}, stop it",
+                  offer_.resource, folder_, offer_.socket));
+}
+
+Result<> DevicePlugin::Listen() {
   const std::string path = folder_ + "/" + offer_.socket;
   if (endpoint_ && !endpoint_->Owns(path)) {
     // A newer process takes the socket when it starts. Taking it back would have the two fight for ever.
@@ -174,17 +199,6 @@ Result<> DevicePlugin::Tend() {
     if (auto listening = endpoint->Listen(path); !listening) return listening;
     endpoint_ = std::move(endpoint);
   }
-  if (endpoint_->IsWatched()) return {};
-  if (Clock::now() < next_registration_) return std::unexpected(last_failure_);
-  if (SocketAnswers(folder_ + "/kubelet.sock")) handlers_.before_registering();
-  const Result<> registered = RegisterWithKubelet(folder_, offer_.socket, offer_.resource);
-  next_registration_ = Clock::now() + (registered ? 2s : 250ms);
-  // Newer kubelets answer a registration at a path that they are still connected to, and then ignore it.
-  last_failure_ = registered.error_or(
-      std::format("the kubelet has not asked for the devices of {}; if another plugin ran at {}, stop it",
-                  offer_.resource, path));
-  if (!registered || !endpoint_->IsWatched(500ms)) return std::unexpected(last_failure_);
-  log::Info(std::format("registered {} of {} with the kubelet", offer_.ids.size(), offer_.resource));
   return {};
 }
 

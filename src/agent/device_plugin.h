@@ -5,6 +5,7 @@
 
 #include "agent/delivery.h"
 #include "agent/offers.h"
+#include "agent/socket_file.h"
 #include "base/clock.h"
 
 namespace gpuslice::agent {
@@ -32,18 +33,26 @@ class DevicePlugin {
   [[nodiscard]] const std::string& resource() const { return offer_.resource; }
 
   // Listens and registers, as far as that is needed: at first, after a kubelet restart, which deletes the
-  // socket, and after the kubelet has dropped its stream. Call it often. It fails while it is not registered.
-  Result<> Tend();
+  // socket, and after the kubelet has dropped its stream. Call it often.
+  // `kubelet` is the socket of the kubelet that the offer was made for, and it registers with no other.
+  void Tend(const std::optional<FileIdentity>& kubelet);
+
+  // Empty while the kubelet reads its devices. Just after a registration, it waits a moment for that.
+  [[nodiscard]] std::string WhyNotInUse() const;
 
  private:
   class Endpoint;
+
+  Result<> Listen();
 
   const std::string folder_;
   const Offer offer_;
   const Handlers handlers_;
   std::unique_ptr<Endpoint> endpoint_;
   Time next_registration_;
-  std::string last_failure_;
+  Time watch_due_;
+  std::string failure_ = "starting";  // Of listening. While it is empty there is an endpoint.
+  Result<> registered_;
 };
 
 }  // namespace gpuslice::agent

@@ -58,6 +58,11 @@ Result<Inheritance> Inherit(const Checkpoint& checkpoint, const std::optional<Po
     if (pods && (!pods->contains(reply.pod_uid) || pods->at(reply.pod_uid).pod.phase == Phase::kFinished))
       continue;
     inheritance.held[reply.resource].insert(reply.device_ids.begin(), reply.device_ids.end());
+    const auto is_that_init_container = [&](const ContainerRequest& container) {
+      return container.name == reply.container && container.role == Role::kInit;
+    };
+    if (pods && std::ranges::any_of(pods->at(reply.pod_uid).pod.request.containers, is_that_init_container))
+      inheritance.held_for_init[reply.resource].insert_range(reply.device_ids);
   }
   return CheckUnits(checkpoint, pods, node).transform([&] { return std::move(inheritance); });
 }

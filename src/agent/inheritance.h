@@ -5,9 +5,12 @@
 // What an agent finds on its node at start, left by an earlier agent or by another system's plugin.
 namespace gpuslice::agent {
 
+using IdsByResource = std::map<std::string, std::set<std::string>>;
+
 struct Inheritance {
-  std::map<std::string, std::set<std::string>> held;  // The device IDs that pods hold, by resource.
-  std::set<std::string> registered;                   // The resources that the kubelet takes for devices.
+  IdsByResource held;                // The device IDs that pods hold.
+  IdsByResource held_for_init;       // Those of them that were given to init containers.
+  std::set<std::string> registered;  // The resources that the kubelet takes for devices.
 };
 
 // `pods` is none when the API server did not answer. Every pod in the checkpoint then counts as running.

@@ -84,7 +84,7 @@ Result<> RegisterWithKubelet(const std::string& device_plugin_folder, const std:
   request.set_resource_name(resource);
   grpc::ClientContext context;
   v1beta1::Empty empty;
-  const std::string kubelet = device_plugin_folder + "/kubelet.sock";
+  const std::string kubelet = KubeletSocketIn(device_plugin_folder);
   const grpc::Status status =
       v1beta1::Registration::NewStub(Connect(kubelet, context))->Register(&context, request, &empty);
   if (status.ok()) return {};

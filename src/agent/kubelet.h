@@ -40,6 +40,11 @@ struct Checkpoint {
 // depends on it alone.
 Result<Checkpoint> ReadCheckpoint(const std::string& device_plugin_folder);
 
+// The kubelet makes this socket anew each time that it starts.
+inline std::string KubeletSocketIn(const std::string& device_plugin_folder) {
+  return device_plugin_folder + "/kubelet.sock";
+}
+
 // The kubelet calls `socket`, a file in the same folder, before it answers.
 Result<> RegisterWithKubelet(const std::string& device_plugin_folder, const std::string& socket,
                              const std::string& resource);

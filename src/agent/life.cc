@@ -1,5 +1,6 @@
 #include "agent/life.h"
 
+#include "agent/health_gate.h"
 #include "agent/monitor.h"
 #include "agent/program.h"
 #include "agent/service.h"
@@ -26,10 +27,9 @@ bool WaitBriefly(const std::function<bool()>& is_done) {
 }
 
 // How the agent finds the pod in Allocate has not been shown to work on older ones.
-Result<> CheckKubelet(const std::string& version) {
-  const std::vector<std::string> parts = Split(version, '.');
-  if (parts.size() < 2 || parts[0] != "v1" || ParseInteger(parts[1]).value_or(23) >= 23) return {};
-  return std::unexpected("this node's kubelet is " + version +
+Result<> CheckKubelet(const SeenNode& seen) {
+  if (seen.KubeletMinor().value_or(23) >= 23) return {};
+  return std::unexpected("this node's kubelet is " + seen.kubelet_version +
                          ", and gpuslice needs 1.23 or later; upgrade it");
 }
 
@@ -78,6 +78,7 @@ class Life {
   struct Setup {
     NodeChoices choices;
     Node node;
+    Node recorded;             // As the last agent left it.
     std::optional<Pods> pods;  // None if the API server does not answer.
   };
 
@@ -99,9 +100,8 @@ class Life {
     const Result<Discovery> found = DiscoverCards(discovery);
     if (!found) return std::unexpected(found.error());
     Setup setup{.choices = choices, .node = NodeWith(WithHistory(*found, Seen().annotations))};
-    Node recorded;
-    ReadCardsRecord(ValueOf(Seen().annotations, kCardsAnnotation), recorded);
-    setup.node.agent_is_away = recorded.agent_is_away;
+    ReadCardsRecord(ValueOf(Seen().annotations, kCardsAnnotation), setup.recorded);
+    setup.node.agent_is_away = setup.recorded.agent_is_away;
     kube::Client client(login_);
     if (auto list = kube::ListAs<NodePod>(client, kube::PodsOnNode(setup.node.name), kPatienceAtStart,
                                           NodePodReader(setup.node)))
@@ -155,17 +155,24 @@ class Life {
            (choices != setup.choices || std::ranges::any_of(setup.node.cards, can_leave));
   }
 
+  [[nodiscard]] std::optional<FileIdentity> Kubelet() const {
+    return IdentifyFile(KubeletSocketIn(settings_.device_plugin_folder));
+  }
+
+  [[nodiscard]] Result<Offers> OffersNow(const Node& node, const std::optional<Pods>& pods,
+                                         bool ids_go_in_pods) const {
+    return Inherit(ReadCheckpoint(settings_.device_plugin_folder).value_or(Checkpoint{}), pods, node)
+        .transform([&](const Inheritance& inheritance) {
+          return OffersFor(node, settings_.sharers_per_card, inheritance, ids_go_in_pods);
+        });
+  }
+
   // Returns the exit status, or none when the cards are to be offered afresh.
   std::optional<int> Serve(const Setup& setup) {
     const Node& node = setup.node;
-    auto offers = CheckKubelet(Seen().kubelet_version)
-                      .and_then([&] {
-                        return Inherit(ReadCheckpoint(settings_.device_plugin_folder).value_or(Checkpoint{}),
-                                       setup.pods, node);
-                      })
-                      .transform([&](const Inheritance& inheritance) {
-                        return OffersFor(node, settings_.sharers_per_card, inheritance);
-                      });
+    HealthGate gate(login_->config(), settings_.device_plugin_folder, node, setup.recorded);
+    bool ids_go_in_pods = gate.IsOn(Kubelet(), publisher_.Seen());
+    auto offers = CheckKubelet(Seen()).and_then([&] { return OffersNow(node, setup.pods, ids_go_in_pods); });
     if (!offers) return RefuseSettings(kProgram, offers.error());
     // Once the kubelet offers the resources, pods are placed by whatever record the node has, so ours goes
     // first.
@@ -177,7 +184,15 @@ class Life {
     monitor_.Show(state);
     log::RecurringProblem mistake("the node's annotations can be read again");
     while (true) {
-      const std::string trouble = service.Tend().error_or(publisher_.WhyNotPublished());
+      const std::optional<FileIdentity> kubelet = Kubelet();
+      // In place, because a kubelet that has just started is about to admit its running pods again.
+      if (gate.IsOn(kubelet, publisher_.Seen()) != ids_go_in_pods) {
+        ids_go_in_pods = !ids_go_in_pods;
+        offers = OffersNow(node, state->KnowsPods() ? state->Take().pods : setup.pods, ids_go_in_pods);
+        if (!offers) return RefuseSettings(kProgram, offers.error());
+        service.Replace(std::move(*offers));
+      }
+      const std::string trouble = service.Tend(kubelet).error_or(publisher_.WhyNotPublished());
       // A node that is deleted takes its annotations with it, and that is no choice of the operator's.
       const std::optional<SeenNode> seen = publisher_.Seen();
       const Result<NodeChoices> choices =

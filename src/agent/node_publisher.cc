@@ -1,11 +1,30 @@
 #include "agent/node_publisher.h"
 
+#include <format>
+
+#include "base/text.h"
 #include "base/threads.h"
 #include "kube/events.h"
 
 namespace gpuslice::agent {
 
 using namespace std::chrono_literals;
+
+namespace {
+
+std::string KubeletUrlOf(const Json& node) {
+  const std::string address = ReadNode(node).address;
+  const std::int64_t port =
+      IntegerOf(At(node, "status", "daemonEndpoints", "kubeletEndpoint", "Port")).value_or(0);
+  return address.empty() || port == 0 ? "" : std::format("https://{}:{}", HostInUrl(address), port);
+}
+
+}  // namespace
+
+std::optional<std::int64_t> SeenNode::KubeletMinor() const {
+  const std::vector<std::string> parts = Split(kubelet_version, '.');
+  return parts.size() >= 2 && parts[0] == "v1" ? ParseInteger(parts[1]) : std::nullopt;
+}
 
 NodePublisher::NodePublisher(const std::shared_ptr<kube::Login>& login, const std::string& node_name,
                              std::chrono::seconds watch_length)
@@ -26,6 +45,11 @@ void NodePublisher::Publish(Publication publication) {
 std::optional<SeenNode> NodePublisher::Seen() const {
   const std::scoped_lock lock(mutex_);
   return seen_;
+}
+
+std::set<std::string> NodePublisher::StatusOnlyResources() const {
+  const std::scoped_lock lock(mutex_);
+  return wanted_ ? wanted_->node.status_only : std::set<std::string>();
 }
 
 std::string NodePublisher::WhyNotPublished() const {
@@ -52,7 +76,8 @@ void NodePublisher::See(std::string object) {
   if (node) {
     seen_ = {.labels = ToTextMap(At(*node, "metadata", "labels")),
              .annotations = ToTextMap(At(*node, "metadata", "annotations")),
-             .kubelet_version = TextAt(*node, "status", "nodeInfo", "kubeletVersion")};
+             .kubelet_version = TextAt(*node, "status", "nodeInfo", "kubeletVersion"),
+             .kubelet_url = KubeletUrlOf(*node)};
   }
   object_ = std::move(object);
   changed_ = true;

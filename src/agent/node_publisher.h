@@ -13,6 +13,10 @@ struct SeenNode {
   TextMap labels;
   TextMap annotations;
   std::string kubelet_version;
+  std::string kubelet_url;  // Empty if the node does not show it.
+
+  // None unless the version is 1.x.
+  [[nodiscard]] std::optional<std::int64_t> KubeletMinor() const;
 };
 
 // Keeps the Node object showing the agent's cards. It writes only when the object differs: at first, after
@@ -31,6 +35,9 @@ class NodePublisher {
 
   // None until the watch has shown the node.
   [[nodiscard]] std::optional<SeenNode> Seen() const;
+
+  // Those of the latest publication.
+  [[nodiscard]] std::set<std::string> StatusOnlyResources() const;
 
   // Empty when the Node object is up to date.
   [[nodiscard]] std::string WhyNotPublished() const;

@@ -4,6 +4,8 @@
 #include <proto/device_plugin.pb.h>
 
 #include "dialect/gpushare.h"
+#include "dialect/volcano.h"
+#include "dialect/volcano_vgpu.h"
 #include "model/builders.h"
 
 namespace gpuslice::agent {
@@ -27,13 +29,13 @@ std::vector<std::string> IdsIn(const Offer& offer) {
 }
 
 TEST(Offers, UseGpusharesIdsWhereTheyFitAndShortOnesWhereNot) {
-  const Offers coarse = OffersFor(LargeNode({80, 80, 80}, MemoryUnit::kGiB), kDefaultSharers, {});
+  const Offers coarse = OffersFor(LargeNode({80, 80, 80}, MemoryUnit::kGiB), kDefaultSharers, {}, false);
   EXPECT_EQ(coarse.listed.at(0).ids.size(), 3 * 256);
   EXPECT_EQ(IdsIn(coarse.listed.at(1)).at(81), "GPU-00000000-0000-0000-0000-000000000001-_-1");
 
   const std::string from_before(200, 'x');
   const Inheritance held{.held = {{gpushare::kMemory, {from_before, "7"}}}};
-  const Offers fine = OffersFor(LargeNode({80, 80, 80}, MemoryUnit::kMiB), kDefaultSharers, held);
+  const Offers fine = OffersFor(LargeNode({80, 80, 80}, MemoryUnit::kMiB), kDefaultSharers, held, false);
   const std::set ids(std::from_range, IdsIn(fine.listed.at(1)));
   EXPECT_EQ(fine.listed.at(1).ids.size(), 3 * 80 * 1024);
   EXPECT_EQ(ids.size(), 3 * 80 * 1024);
@@ -44,7 +46,7 @@ TEST(Offers, UseGpusharesIdsWhereTheyFitAndShortOnesWhereNot) {
 TEST(Offers, WhatIsTooLargeToListGoesInTheStatusOnceTheKubeletAllows) {
   const Node node = LargeNode({140, 140}, MemoryUnit::kMiB);
   const auto publish = [&](const Inheritance& inheritance) {
-    const Offers offers = OffersFor(node, kDefaultSharers, inheritance);
+    const Offers offers = OffersFor(node, kDefaultSharers, inheritance, false);
     const Publication shown = PublicationOf(node, kDefaultSharers, offers.oversized);
     return std::tuple(offers.listed.size(), shown.node.status_only.size(),
                       CountOf(shown.unlisted, gpushare::kMemory));
@@ -52,6 +54,53 @@ TEST(Offers, WhatIsTooLargeToListGoesInTheStatusOnceTheKubeletAllows) {
   EXPECT_THAT(publish({}), testing::FieldsAre(1, 1, 280 * 1024));
   EXPECT_THAT(publish({.registered = {gpushare::kMemory}}), testing::FieldsAre(1, 1, 0));
   EXPECT_THAT(publish({.held = {{gpushare::kMemory, {"a"}}}}), testing::FieldsAre(2, 0, 0));
+}
+
+TEST(Offers, WhereIdsGoInPodsOnlyAmountsThatKeepThemSmallAreDevices) {
+  struct Case {
+    const char* story;
+    std::vector<int> gibibytes;
+    Units units;
+    std::set<std::string> in_status;
+  };
+  const std::vector<Case> cases = {
+      {"coarse units stay devices, even on large cards", {288}, {MemoryUnit::kGiB, 1024}, {}},
+      {"MiB do not",
+       {16},
+       {MemoryUnit::kMiB, 1},
+       {gpushare::kMemory, volcano::kMemory, volcano_vgpu::kMemory}},
+      {"nor do tens of MiB", {16}, {MemoryUnit::kGiB, 10}, {volcano::kMemory, volcano_vgpu::kMemory}},
+      {"only a vGPU pod can take all of eight cards",
+       std::vector(8, 80),
+       {MemoryUnit::kGiB, 1024},
+       {volcano_vgpu::kMemory, volcano_vgpu::kCores}},
+  };
+  for (const auto& each : cases) {
+    SCOPED_TRACE(each.story);
+    Node node = LargeNode(each.gibibytes, each.units.gpushare);
+    node.units = each.units;
+    node.spellings = ParseSpellings("aliyun,volcano,volcano-vgpu,hami").value();
+    const Offers offers = OffersFor(node, kDefaultSharers, {}, true);
+    EXPECT_EQ(PublicationOf(node, kDefaultSharers, offers.oversized).node.status_only, each.in_status);
+  }
+  EXPECT_EQ(
+      IdsIn(OffersFor(LargeNode({288}, MemoryUnit::kGiB), kDefaultSharers, {}, true).listed.at(1)).at(1),
+      "1");
+}
+
+TEST(Offers, APausedResourceListsOnlyWhatTheKubeletNeedsToAdmitItsPodsAgain) {
+  const auto offer_with = [](int in_init, int in_all) {
+    Inheritance inheritance;
+    for (int id = 0; id < in_all; ++id) {
+      inheritance.held[gpushare::kMemory].insert(std::to_string(id));
+      if (id < in_init) inheritance.held_for_init[gpushare::kMemory].insert(std::to_string(id));
+    }
+    return OffersFor(LargeNode({80}, MemoryUnit::kMiB), kDefaultSharers, inheritance, true).listed.at(1);
+  };
+  EXPECT_THAT(offer_with(0, 10).refusal, testing::HasSubstr("no new pods"));
+  EXPECT_EQ(offer_with(0, 10).ids.size(), 0);
+  EXPECT_THAT(IdsIn(offer_with(2, 10)), testing::ElementsAre("0", "1"));
+  EXPECT_EQ(offer_with(50'000, 50'000).ids.size(), 0) << "the kubelet would stall for minutes";
 }
 
 TEST(Inherit, RefusesALargerUnitByTheCheckpointWhenTheApiServerIsDown) {

@@ -21,8 +21,26 @@ std::string CardList(const Placement& placement) {
   return Join({ids.begin(), ids.end()}, ", ");
 }
 
+// The kubelet calls no plugin for a container that asks only for amounts in the node's status. Our scheduler
+// keeps such a pod away, but others do not. Returns what to tell its owner, or "".
+std::string WhyPassedOver(const Pod& pod, const Grant* grant, const std::set<std::string>& status_only) {
+  if (pod.phase != Phase::kStarted || status_only.empty()) return "";
+  for (const ContainerRequest& container : pod.request.containers) {
+    const auto is_its = [&](const auto& served) { return served.first == container.name; };
+    const std::string count = MissingCount(container, status_only);
+    if (count.empty() || (grant != nullptr && std::ranges::any_of(grant->served, is_its))) continue;
+    return std::format(
+        "Container {} started with no card, because this node does not list its amount as devices; add the "
+        "line "
+        "\"{}: 1\" to its resources.limits, as gpuslice's webhook does, and create the pod again",
+        container.name, count);
+  }
+  return "";
+}
+
 std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
-                                   const std::optional<Placement>& located, bool allows_opt_out) {
+                                   const std::optional<Placement>& located,
+                                   const std::set<std::string>& status_only, bool allows_opt_out) {
   std::vector<kube::Event> events;
   const auto add = [&](bool warning, std::string reason, std::string message) {
     events.push_back({.kind = "Pod",
@@ -32,6 +50,8 @@ std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
                       .message = std::move(message),
                       .component = kProgram});
   };
+  if (std::string why = WhyPassedOver(pod, grant, status_only); !why.empty())
+    add(true, "GPUNotGiven", std::move(why));
   if (grant == nullptr || !located) {
     if (pod.phase != Phase::kStarted) return events;
     add(true, "GPUUnknown",
@@ -109,7 +129,8 @@ Result<> PodKeeper::Keep(const NodePod& seen, const Grants& grants, Written& wri
         Annotate(seen, PlacementAnnotations(pod, *located, state_.node(), Stage::kGranted), written);
     if (!annotated) return annotated;
   }
-  for (const kube::Event& event : EventsFor(pod, grant, located, allows_opt_out_)) {
+  for (const kube::Event& event :
+       EventsFor(pod, grant, located, publisher_.StatusOnlyResources(), allows_opt_out_)) {
     if (written.event_reasons.contains(event.reason)) continue;
     if (auto posted = kube::PostEvent(client_, event); !posted) return posted;
     written.event_reasons.insert(event.reason);

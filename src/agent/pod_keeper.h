@@ -10,8 +10,13 @@ namespace gpuslice::agent {
 // posts events. While nothing changes it writes nothing.
 class PodKeeper {
  public:
-  PodKeeper(const NodeState& state, kube::Client& client, VolcanoPeer& volcano, bool allows_opt_out)
-      : state_(state), client_(client), volcano_(volcano), allows_opt_out_(allows_opt_out) {}
+  PodKeeper(const NodeState& state, const NodePublisher& publisher, kube::Client& client,
+            VolcanoPeer& volcano, bool allows_opt_out)
+      : state_(state),
+        publisher_(publisher),
+        client_(client),
+        volcano_(volcano),
+        allows_opt_out_(allows_opt_out) {}
 
   // Call it regularly, from one thread. It blocks on the API server.
   void Tick();
@@ -27,6 +32,7 @@ class PodKeeper {
   Result<> Annotate(const NodePod& seen, TextMap wanted, Written& written);
 
   const NodeState& state_;
+  const NodePublisher& publisher_;
   kube::Client& client_;
   VolcanoPeer& volcano_;
   const bool allows_opt_out_;

@@ -14,24 +14,13 @@ Service::Service(const Settings& settings, const std::shared_ptr<kube::Login>& l
                  NodePublisher& publisher, NodeState& state, Offers offers)
     : settings_(settings),
       publisher_(publisher),
-      oversized_(std::move(offers.oversized)),
       state_(state),
       client_(login),
       warden_(settings.confinement, login, state_, publisher, client_),
       admission_(settings, login, client_, publisher, state, offers.listed,
                  std::bind_front(&Service::DeliveryFor, this)),
       cards_(settings, state, publisher, client_) {
-  for (Offer& offer : offers.listed) {
-    if (const auto part = std::ranges::find(oversized_, offer.resource, &Oversized::resource);
-        part != oversized_.end()) {
-      log::Warn(
-          std::format("offering only {} of the node's {} of {}, which is all that the kubelet can list, "
-                      "until no pod here asks for it; drain the node to offer it all",
-                      offer.ids.size(), part->amount, offer.resource));
-    }
-    DevicePlugin::Handlers handlers = admission_.HandlersFor(offer.resource);
-    plugins_.emplace_back(settings.device_plugin_folder, std::move(offer), std::move(handlers));
-  }
+  Begin(std::move(offers));
   warden_thread_ = Repeat(100ms, [this] {
     if (state_.KnowsPods()) warden_.Tick();
   });
@@ -39,19 +28,50 @@ Service::Service(const Settings& settings, const std::shared_ptr<kube::Login>& l
 }
 
 Service::~Service() {
-  // First, so that an Allocate in flight can still reach the API server. Ours goes last: a node that offers
-  // gpushare's resource and none of ours reads as gpushare's own.
-  while (!plugins_.empty()) plugins_.pop_back();
+  Withdraw();  // First, so that an Allocate in flight can still reach the API server.
   client_.Stop();
 }
 
-Result<> Service::Tend() {
+void Service::Replace(Offers offers) {
+  Withdraw();
+  Begin(std::move(offers));
+  Publish();
+}
+
+void Service::Begin(Offers offers) {
+  oversized_ = std::move(offers.oversized);
+  for (Offer& offer : offers.listed) {
+    if (!offer.refusal.empty()) {
+      log::Warn(offer.refusal);
+      post_event_({.kind = "Node",
+                   .object = kube::NodeRef(state_.node().name),
+                   .reason = "GPUResourcePaused",
+                   .message = offer.refusal,
+                   .component = kProgram});
+    } else if (const auto part = std::ranges::find(oversized_, offer.resource, &Oversized::resource);
+               part != oversized_.end()) {
+      log::Warn(
+          std::format("offering only {} of the node's {} of {}, which is all that the kubelet can list, "
+                      "until no pod here asks for it; drain the node to offer it all",
+                      offer.ids.size(), part->amount, offer.resource));
+    }
+    DevicePlugin::Handlers handlers = admission_.HandlersFor(offer.resource);
+    plugins_.emplace_back(settings_.device_plugin_folder, std::move(offer), std::move(handlers));
+  }
+}
+
+void Service::Withdraw() {
+  // Ours goes last: a node that offers gpushare's resource and none of ours reads as gpushare's own.
+  while (!plugins_.empty()) plugins_.pop_back();
+}
+
+Result<> Service::Tend(const std::optional<FileIdentity>& kubelet) {
   if (MoveOversized() || state_.NodeNow().cards != published_cards_) Publish();
   std::string problem;
   if (const auto awaited = std::ranges::find(oversized_, Oversized::Step::kAwaitingKubelet, &Oversized::step);
       awaited != oversized_.end()) {
     problem = awaited->resource +
-              " has grown too large to list as devices, and is offered again when the kubelet has forgotten "
+              " has too many units to list as devices, and is offered again when the kubelet has forgotten "
               "the old ones, within five minutes";
   }
   if (!IdentifyFile(settings_.pod_resources_socket)) {
@@ -60,9 +80,11 @@ Result<> Service::Tend() {
               "or set --pod-resources-socket";
   }
   bool is_registered = true;
-  for (DevicePlugin& plugin : plugins_) {
-    if (const Result<> tended = plugin.Tend(); !tended) {
-      problem = tended.error();
+  // None waits for another, because a kubelet that has restarted admits its pods again after a second.
+  for (DevicePlugin& plugin : plugins_) plugin.Tend(kubelet);
+  for (const DevicePlugin& plugin : plugins_) {
+    if (std::string why = plugin.WhyNotInUse(); !why.empty()) {
+      problem = std::move(why);
       is_registered = false;
     }
   }
@@ -101,8 +123,9 @@ Result<Delivery> Service::DeliveryFor(const NodePod& seen, const ContainerReques
 bool Service::MoveOversized() {
   if (oversized_.empty() || Clock::now() < next_move_) return false;
   next_move_ = Clock::now() + 2s;
-  for (auto& [resource, amount, step] : oversized_) {
-    if (step == Oversized::Step::kListedInPart && !IsInUse(resource)) {
+  for (Oversized& oversized : oversized_) {
+    auto& [resource, amount, step] = oversized;
+    if (oversized.IsListed() && !IsInUse(resource)) {
       plugins_.remove_if([&](const DevicePlugin& plugin) { return plugin.resource() == resource; });
       step = Oversized::Step::kAwaitingKubelet;
     } else if (step == Oversized::Step::kAwaitingKubelet && KubeletHasForgotten(resource)) {

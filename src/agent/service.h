@@ -5,6 +5,7 @@
 #include "agent/admission.h"
 #include "agent/card_watch.h"
 #include "agent/warden.h"
+#include "kube/events.h"
 
 namespace gpuslice::agent {
 
@@ -19,13 +20,18 @@ class Service {
 
   [[nodiscard]] bool KnowsNamespaces() const { return warden_.KnowsNamespaces(); }
 
-  // Keeps the plugins registered. Call it often. It fails while a pod could not be served.
-  Result<> Tend();
+  // In place of the earlier offers.
+  void Replace(Offers offers);
+
+  // Keeps the plugins registered with `kubelet`. Call it often. It fails while a pod could not be served.
+  Result<> Tend(const std::optional<FileIdentity>& kubelet);
 
   // Has the scheduler send no more pods. The next agent takes that back once it is registered, as Tend does.
   void SayAway();
 
  private:
+  void Begin(Offers offers);
+  void Withdraw();
   void Publish();
   [[nodiscard]] Result<Delivery> DeliveryFor(const NodePod& seen, const ContainerRequest& container,
                                              const Placement& located) const;
@@ -42,6 +48,7 @@ class Service {
   NodeState& state_;
   bool is_away_ = state_.node().agent_is_away;
   kube::Client client_;
+  kube::EventPoster post_event_ = kube::PosterOn(client_);
   Warden warden_;
   Admission admission_;
   CardWatch cards_;

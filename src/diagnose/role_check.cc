@@ -22,6 +22,7 @@ std::vector<Right> RightsOf(const std::string& component) {
     if (TextAt(role, "metadata", "name") != "gpuslice-" + component) continue;
     for (const Json& rule : ItemsOf(At(role, "rules"))) {
       for (const Json& resource : ItemsOf(At(rule, "resources"))) {
+        if (TextOf(resource) == "nodes/metrics") continue;  // Most installs neither need nor have it.
         for (const Json& verb : ItemsOf(At(rule, "verbs"))) {
           rights.push_back({.verb = std::string(TextOf(verb)),
                             .group = std::string(TextOf(ItemsOf(At(rule, "apiGroups")).front())),

@@ -1,5 +1,7 @@
 #include "dialect/node.h"
 
+#include <array>
+
 #include "base/text.h"
 #include "dialect/card_list.h"
 #include "dialect/eligibility.h"
@@ -53,7 +55,12 @@ void AddVolcanoRecords(const Publication& wanted, JsonObject& annotations) {
     annotations[volcano::kUnhealthy] = indexes.empty() ? Json() : Json(indexes);
   }
   if (node.spellings.contains(Spelling::kVolcanoVgpu)) {
-    annotations[volcano_vgpu::kRegister] = volcano_vgpu::Registration(node, wanted.sharers_per_card);
+    // Volcano 1.12 and older ignore the node's amounts, and would send pods that the kubelet fails.
+    const bool lacks_an_amount = std::ranges::any_of(
+        std::array{volcano_vgpu::kMemory, volcano_vgpu::kCores},
+        [&](const char* name) { return node.status_only.contains(name) && !wanted.unlisted.contains(name); });
+    annotations[volcano_vgpu::kRegister] =
+        lacks_an_amount ? Json() : Json(volcano_vgpu::Registration(node, wanted.sharers_per_card));
   }
 }
 
@@ -78,7 +85,9 @@ Node ReadNode(const Json& node) {
   read.cordoned = IsCordoned(node);
   for (const DeviceResource& resource : DeviceResourcesOf(read)) {
     const std::int64_t amount = QuantityAt(allocatable, resource.name).value_or(0);
-    if (amount > 0 && !read.agent_is_away) read.offered[resource.name] = amount;
+    // Less than all is left from when it was devices, and is for the pods that hold those.
+    const bool is_leftover = read.status_only.contains(resource.name) && amount < resource.CountOn(read);
+    if (amount > 0 && !is_leftover && !read.agent_is_away) read.offered[resource.name] = amount;
   }
   if (!read.spellings.contains(Spelling::kHami) && QuantityAt(allocatable, hami::kCards) > 0) {
     read.has_hami_plugin = AnnotationOf(node, hami::kRegister).has_value();
