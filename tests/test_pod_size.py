@@ -117,7 +117,7 @@ def test_running_pods_outlive_the_gates_coming(cluster, set_gate, start_agent, e
     cluster.node_event("GPUResourcePaused", f"no new pods that ask for {MEM}")
     until(lambda: REGISTER not in cluster.node_annotations(), "Volcano to be kept away")
     cluster.create(pod("waiting", {MEM: 30000, GPUS: 1}))
-    cluster.event("waiting", f"the node offers no {MEM}")
+    cluster.event("waiting", f"the node offers no {MEM} until five minutes after the last pod")
 
     agent.stop()
     agent.start()

@@ -12,8 +12,10 @@ std::optional<Refusal> WhyNotServed(const Request& request, const Node& node) {
     }
     bool has_trigger = container.devices.empty();
     for (const auto& [resource, count] : container.devices) {
-      if (!node.offered.contains(resource)) return RefusalOf(kNotOffered, resource);
-      has_trigger = has_trigger || !node.status_only.contains(resource);
+      const bool is_status_only = node.status_only.contains(resource);
+      if (!node.offered.contains(resource))
+        return RefusalOf(is_status_only && IsServing(node) ? kResourcePaused : kNotOffered, resource);
+      has_trigger = has_trigger || !is_status_only;
     }
     if (!has_trigger) return RefusalOf(kNoTrigger, container.devices.begin()->first);
   }

@@ -72,6 +72,12 @@ std::string DescribeCause(const Refusal& refusal) {
       return std::format(
           "the node does not serve the {0} spelling; add {0} to its gpuslice-agent's --spellings",
           reason.detail);
+    case Cause::kResourcePaused:
+      return std::format(
+          "the node offers no {} until five minutes after the last pod that holds it as devices has ended; "
+          "wait, or "
+          "drain the node",
+          reason.detail);
     case Cause::kNoTrigger:
       return std::format(
           "the node has too much {} to list it as devices, so the container would start with no card; add "
@@ -155,6 +161,8 @@ std::pair<const char*, Nearness> KindOf(Cause cause) {
       return {"SpellingOff", kNotServed};
     case Cause::kNotOffered:
       return {"AgentDown", kNotServed};
+    case Cause::kResourcePaused:
+      return {"ResourcePaused", kNotServed};
     case Cause::kNoTrigger:
       return {"NoCardCount", kNotServed};
     case Cause::kDevicesTaken:

@@ -20,7 +20,8 @@ struct Refusal {
     kNoAgent,
     kNodeFault,    // `detail` is the node's fault.
     kSpellingOff,  // `detail` is the spelling.
-    kNotOffered,   // `detail` is the resource, here and in the next two.
+    kNotOffered,   // `detail` is the resource, here and in the next three.
+    kResourcePaused,
     kNoTrigger,
     kDevicesTaken,
     kNoCardSelected,
