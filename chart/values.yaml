@@ -39,7 +39,8 @@ kubeletRoot: /var/lib/kubelet
 # The host folder that the driver is installed in, for nodes with no NVIDIA runtime to bring it into the agent.
 driverRoot: ""
 
-# Default: a class of the chart's own, with the highest priority that is not reserved for the system.
+# Default: system-node-critical for the agent. The other pods get a class of the chart's own, with the highest priority
+# that is not reserved for the system.
 priorityClassName: ""
 
 # From Kubernetes 1.30: let only the chart's accounts change gpuslice's records on pods and nodes.
