@@ -104,7 +104,6 @@ def test_running_pods_outlive_the_gates_coming(cluster, set_gate, start_agent, e
             for verb in ("stop", "start"):
                 cluster.control(verb, "kubelet")
             until(lambda: agent.log().count("registered 1000 of") > registered, "the init container's IDs")
-            agent.wait_ready()
         later = f"after-{registered}"
         cluster.create(pod(later, **ON_NODE))
         cluster.environment(later)

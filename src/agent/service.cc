@@ -56,12 +56,15 @@ void Service::Begin(Offers offers) {
                       offer.ids.size(), part->amount, offer.resource));
     }
     DevicePlugin::Handlers handlers = admission_.HandlersFor(offer.resource);
-    plugins_.emplace_back(settings_.device_plugin_folder, std::move(offer), std::move(handlers));
+    // A paused one registers first, because the kubelet is then slow over each list, and may not wait for it.
+    const auto position = offer.refusal.empty() ? plugins_.end() : plugins_.begin();
+    plugins_.emplace(position, settings_.device_plugin_folder, std::move(offer), std::move(handlers));
   }
 }
 
 void Service::Withdraw() {
-  // Ours goes last: a node that offers gpushare's resource and none of ours reads as gpushare's own.
+  // Ours outlasts those that take pods: a node that offers gpushare's resource and none of ours reads as
+  // gpushare's own.
   while (!plugins_.empty()) plugins_.pop_back();
 }
 
