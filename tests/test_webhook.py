@@ -243,6 +243,23 @@ def test_a_count_of_zero_runs_with_no_card_and_needs_none_of_our_programs(cluste
     assert [cluster.card(name) for name in ("memory", "cores", "alone")] == ["void"] * 3
 
 
+def test_a_count_of_zero_overrides_the_defaults_of_a_limit_range(serve, cleanup):
+    """A maximum is the default too, and the API server applies it again after a webhook's change."""
+    serve()
+    defaults = {
+        "apiVersion": "v1",
+        "kind": "LimitRange",
+        "metadata": {"name": "gpus"},
+        "spec": {"limits": [{"type": "Container", "max": ours("4Gi")}]},
+    }
+    tool("kubectl", "create", "-f-", given=defaults)
+    cleanup.callback(until, lambda: not is_routed(pod("a")))
+    cleanup.callback(tool, "kubectl", "delete", "limitrange", "gpus")
+    until(lambda: is_routed(pod("a")))
+    for limits in (ours(gpus=0), ours(0, gpus=0)):
+        assert limits_of(pod("a", limits)) == ours("0", gpus="0")
+
+
 def test_what_is_misspelt_or_has_no_effect_is_named_but_only_gpu_pods_need_the_webhook(serve):
     webhook = serve()
     for name in ("gpuslice.io/mem", "gpuslice.com/memory", "gpusilce.io/Memory"):

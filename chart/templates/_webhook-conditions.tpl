@@ -47,6 +47,18 @@ has(pod.metadata) && [has(pod.metadata.annotations) ? pod.metadata.annotations :
 has(pod.metadata.labels) ? pod.metadata.labels : {}].exists(keys, keys.exists(key, key.matches({{ quote $key }})))
 {{- end }}
 
+{{/*
+Whether it concerns GPUs, and the hook gpu-pods may not see it. The API server calls a hook again only if it has
+called it before, so gpu-pods misses a count of 0 that we have removed and that a LimitRange has then replaced.
+*/}}
+{{- define "gpuslice.cel.isUnseen" -}}
+{{ include "gpuslice.cel.asksForGpu" . }} ?
+request.kind.kind != "Pod" || request.operation != "CREATE" ||
+has(pod.metadata.annotations) && pod.metadata.annotations.exists(key,
+key == "kubernetes.io/limit-ranger" && pod.metadata.annotations[key].contains("gpu")) :
+{{ include "gpuslice.cel.mentionsGpu" . }}
+{{- end }}
+
 {{/* Whether a GPU pod lacks something that the webhook would have added, and so may start with no card. */}}
 {{- define "gpuslice.cel.isUnprepared" -}}
 {{- $resources := include "gpuslice.resources" . | fromJson }}

@@ -18,7 +18,6 @@
 {{- $it := list . "webhook" }}
 {{- $newPods := `{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}` }}
 {{- $debugging := `{apiGroups: [""], apiVersions: [v1], resources: [pods/ephemeralcontainers], operations: [UPDATE]}` }}
-{{- $asksForGpu := include "gpuslice.cel.asksForGpu" . }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -33,7 +32,7 @@ webhooks:
     rules: [{{ $newPods }}]
     # A GPU pod that passed unprepared would go to the wrong scheduler, or start with no card.
     failurePolicy: Fail
-    {{- include "gpuslice.matchPods" (list "asks-for-a-gpu" $asksForGpu) | nindent 4 }}
+    {{- include "gpuslice.matchPods" (list "asks-for-a-gpu" (include "gpuslice.cel.asksForGpu" .)) | nindent 4 }}
   # What gpu-pods does not see, but may need a warning. No pod or workload depends on it.
   {{- include "gpuslice.hook" (list . "gpu-mentions" "gpu-pods") | nindent 2 }}
     rules:
@@ -43,8 +42,7 @@ webhooks:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
     failurePolicy: Ignore
     timeoutSeconds: 2
-    {{- $unseen := print $asksForGpu " ? request.kind.kind != 'Pod' || request.operation != 'CREATE' :\n" (include "gpuslice.cel.mentionsGpu" .) }}
-    {{- include "gpuslice.matchPods" (list "mentions-a-gpu" $unseen) | nindent 4 }}
+    {{- include "gpuslice.matchPods" (list "mentions-a-gpu" (include "gpuslice.cel.isUnseen" .)) | nindent 4 }}
   {{- include "gpuslice.hook" (list . "skipped-pods") | nindent 2 }}
     rules: [{{ $newPods }}]
     failurePolicy: Fail

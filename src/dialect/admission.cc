@@ -33,15 +33,38 @@ std::string WarningOfZero(const ZeroRequest& request) {
   return std::format("sets {}: 0 and no card count, so it gets no GPU", request.zero.name);
 }
 
+// After a webhook has changed a pod, the API server applies a LimitRange's defaults once more, lists them in
+// an annotation, and calls the webhook again. Whether `limits` came back so to a container whose cards were
+// hidden.
+bool CameBackByDefault(const Json& pod, const Json& container, const std::vector<GpuLimit>& limits) {
+  if (std::ranges::none_of(ItemsOf(At(container, "env")), HidesCards)) return false;
+  const std::string ending = "container " + TextAt(container, "name");
+  return std::ranges::any_of(Split(AnnotationOf(pod, "kubernetes.io/limit-ranger").value_or(""), ';'),
+                             [&](const std::string& clause) {
+                               return clause.ends_with(ending) &&
+                                      std::ranges::all_of(limits, [&](const GpuLimit& limit) {
+                                        return clause.contains(limit.name);
+                                      });
+                             });
+}
+
 std::vector<std::string> RemoveZeroRequests(const Spellings& spellings, Admitted& admitted) {
   std::vector<std::string> warnings;
   const std::vector<const Json*> containers = ContainersOf(admitted.pod);
   for (std::size_t slot = 0; slot < containers.size(); ++slot) {
     const Json& container = *containers[slot];
-    const std::optional<ZeroRequest> zero = ZeroRequestOf(container);
     const std::vector<GpuLimit> limits = GpuLimitsOf(container);
     const auto is_on = [&](const GpuLimit& limit) { return spellings.contains(limit.spelling); };
-    if (!zero || std::ranges::none_of(limits, is_on)) continue;
+    if (std::ranges::none_of(limits, is_on)) continue;
+    if (CameBackByDefault(admitted.pod, container, limits)) {
+      // They stay, as 0, because a LimitRange with a maximum refuses a container that gives no limit.
+      ChangeResources(admitted.pod, slot, [&](JsonObject& list) {
+        for (const GpuLimit& limit : limits) list[limit.name] = "0";
+      });
+      continue;
+    }
+    const std::optional<ZeroRequest> zero = ZeroRequestOf(container);
+    if (!zero) continue;
     if (const std::string warning = WarningOfZero(*zero); !warning.empty())
       warnings.push_back(AboutContainer(TextAt(container, "name"), warning));
     ChangeResources(admitted.pod, slot, [&](JsonObject& list) {
@@ -53,6 +76,11 @@ std::vector<std::string> RemoveZeroRequests(const Spellings& spellings, Admitted
 }
 
 }  // namespace
+
+bool HidesCards(const Json& variable) {
+  const std::string_view value = TextOf(At(variable, "value"));
+  return TextOf(At(variable, "name")) == kVisibleDevices && (value == "void" || value == "none");
+}
 
 Admitted Admit(Json pod, const Spellings& spellings, const std::set<std::string>& status_only) {
   Admitted admitted{.pod = std::move(pod)};

@@ -15,6 +15,9 @@ struct Admitted {
   std::string refusal;                  // A flaw that is not only another system's business.
 };
 
+// Whether an entry of a container's env tells NVIDIA's runtime to give it no card.
+bool HidesCards(const Json& variable);
+
 // `status_only` has the resources that some node cannot list as devices. Takes any JSON object.
 Admitted Admit(Json pod, const Spellings& spellings, const std::set<std::string>& status_only);
 

@@ -119,8 +119,7 @@ bool HideCardsFrom(std::size_t slot, Draft& draft) {
   if (AsksAnyoneForGpu(draft.Container(slot))) return false;
   const std::span<const Json> before = ItemsOf(At(draft.Container(slot), "env"));
   const auto shows_cards = [](const Json& variable) {
-    return IsVisibleDevices(variable) && TextAt(variable, "value") != "void" &&
-           TextAt(variable, "value") != "none";
+    return IsVisibleDevices(variable) && !HidesCards(variable);
   };
   if (std::ranges::any_of(before, shows_cards)) {
     draft.Warn(slot, std::format("asks for no GPU, so its {} was set to void", kVisibleDevices));
