@@ -142,7 +142,7 @@ webhook:
   replicas: 2
   # Schedulers whose GPU pods are routed too, besides default-scheduler and, with hami, hami-scheduler.
   routeFrom: []
-  # Left alone, besides the release's own.
+  # Their pods are not changed, nor those of the release's namespace. One that would get no card is refused.
   excludeNamespaces: [kube-system]
   # Hide every card from containers that ask for none. Exclude the namespaces of GPU monitors and drivers first.
   hideCards: false
