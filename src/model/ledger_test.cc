@@ -27,6 +27,31 @@ TEST(Ledger, CountsTheCpuOfEveryPodOnANode) {
   EXPECT_EQ(room.free.millicores, 7500);
 }
 
+TEST(Ledger, KeepsAQuotasTotalThroughEveryKindOfChange) {
+  Ledger ledger;
+  const auto used = [&] { return Bytes(ledger.AllowanceIn("ns").value().used[QuotaResource::kMemory]); };
+  Pod whole = PlacedOn(PodOf("whole", 1), "n", OnCard(0));
+  whole.request.containers.front().memory = {};
+  ledger.ReplacePods({whole}, 0);
+  ledger.SetQuotas({{"ns", {.space = "ns", .name = "q", .limits = {{.hard = GiB(99).count()}}}}});
+  EXPECT_EQ(used(), GiB(0));
+  ledger.PutNode(NodeOf("n", {16, 16}));
+  EXPECT_EQ(used(), GiB(16));
+  ledger.PutNode(NodeOf("n", {24, 16}));
+  EXPECT_EQ(used(), GiB(24));
+  const Pod share = PlacedOn(PodOf("share", 4), "n", OnCard(1));
+  ledger.Book(share);
+  EXPECT_EQ(used(), GiB(28));
+  EXPECT_EQ(ledger.AllowanceFor(share).value().used[QuotaResource::kCards], 1) << "its own is left out";
+  ledger.PutPod(share, 0);
+  ledger.PutPod(share, 0);
+  EXPECT_EQ(used(), GiB(28));
+  ledger.ReplacePods({share}, 0);
+  EXPECT_EQ(used(), GiB(4));
+  ledger.RemoveNode("n");
+  EXPECT_EQ(used(), GiB(0));
+}
+
 TEST(Ledger, ALateBookingOfAPodThatWasSeenBoundDoesNotCountItTwice) {
   Ledger ledger;
   ledger.PutNode(NodeOf("n", {16}));
