@@ -13,6 +13,7 @@ from harness.cluster import Cluster, tool, write_kubeconfig
 from harness.limited import DRIVER, STATE, Container
 from harness.objects import MEM, changed
 from harness.other_plugin import OtherPlugin
+from harness.priorities import priority_classes
 from harness.programs import Agent, Extender
 from harness.relay import Relay
 from harness.release import IN_OURS, our_pods, uninstall
@@ -247,3 +248,9 @@ def quota(cleanup):
 
     cleanup.callback(tool, "kubectl", "delete", "resourcequota", "gpus")
     return set_to
+
+
+@pytest.fixture(scope="module")
+def priorities(running_cluster):
+    with priority_classes():
+        yield

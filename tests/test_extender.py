@@ -69,7 +69,7 @@ def test_nodes_refused_for_one_reason_are_counted_together(cluster, extender):
     reply = extender.filter(pod("probe", 8), "a", "small")
     assert (list(reply["FailedNodes"]), list(reply["FailedAndUnresolvableNodes"])) == (
         ["a", "small"],
-        ["small"],
+        ["a", "small"],
     )
 
 

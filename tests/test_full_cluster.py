@@ -1,65 +1,20 @@
-"""Preemption, on nodes that have no kubelet. An evicted pod ends when a test removes it."""
+"""gpuslice's own preemption, on nodes that have no kubelet. An evicted pod ends when a test removes it."""
 
 import pytest
 
 from harness.cluster import PODS, tool, write_kubeconfig
-from harness.objects import BY_HAND, agent_node, changed, labelled, pod, running
+from harness.objects import BY_HAND, agent_node, changed, pod, running
 from harness.plugin import explain
+from harness.priorities import ending, evicted_for_a_marker, fill, of_class, protect, start
+from harness.relay import failure
 from harness.waiting import until, until_equal
 
-PRIORITIES = {"low": -10, "middle": 10, "high": 100}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def priority_classes(running_cluster):
-    for name, value in PRIORITIES.items():
-        tool("kubectl", "create", "priorityclass", name, f"--value={value}")
-    tool("kubectl", "create", "priorityclass", "patient", "--value=100", "--preemption-policy=Never")
-    until(
-        lambda: tool("kubectl", "create", "--dry-run=server", "-f-", given=of_class("patient", pod("probe")))
-    )
-    yield
-    tool("kubectl", "delete", "priorityclass", "patient", *PRIORITIES)
-
-
-def of_class(name, manifest):
-    return changed(manifest, "spec", priorityClassName=name)
-
-
-@pytest.fixture
-def fill(cluster):
-    """Starts pods, given as (name, class, GiB, card), and waits until the extender counts them."""
-
-    def start(extender, node, *pods):
-        for name, priority, size, card in pods:
-            cluster.create(labelled(of_class(priority, running(name, size, node, card)), {"app": name[0]}))
-            ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-            cluster.patch_pod(f"{name}/status", {"status": ready})
-        until_equal(lambda: sum(extender.used(node)), sum(each[2] for each in pods))
-
-    return start
-
-
-def ending(cluster):
-    return sorted(
-        each["metadata"]["name"]
-        for each in cluster.call(PODS)["items"]
-        if "deletionTimestamp" in each["metadata"]
-    )
-
-
-def evicted_for_a_marker(cluster, extender, fill):
-    """Has the preemptor act on a later, less important claim, so that it has surely seen the earlier ones."""
-    cluster.create(labelled(agent_node("marker", 1), {"marker": "true"}))
-    fill(extender, "marker", ("marker-victim", "low", 1, 0))
-    cluster.create(of_class("middle", pod("marker", 1, nodeSelector={"marker": "true"})))
-    cluster.event("marker", "Evicted default/marker-victim")
-    return [name for name in ending(cluster) if name != "marker-victim"]
+pytestmark = pytest.mark.usefixtures("priorities")
 
 
 @pytest.mark.threads
 def test_f18_under_gpushares_entry_and_the_shipped_role_it_frees_one_card_and_keeps_the_room(
-    cluster, start_extender, stock_scheduler, shipped_roles, fill, tmp_path
+    cluster, start_extender, stock_scheduler, shipped_roles, tmp_path
 ):
     shipped_roles("gpuslice-scheduler")
     server = {"server": cluster.server, "certificate-authority": str(cluster.authority)}
@@ -69,6 +24,7 @@ def test_f18_under_gpushares_entry_and_the_shipped_role_it_frees_one_card_and_ke
     extender = start_extender(KUBECONFIG=kubeconfig)
     cluster.create(agent_node("n", 16, 16, 16))
     fill(
+        cluster,
         extender,
         "n",
         ("a1", "low", 5, 0),
@@ -98,9 +54,9 @@ def test_f18_under_gpushares_entry_and_the_shipped_role_it_frees_one_card_and_ke
     assert ending(cluster) == []
 
 
-def test_explain_tells_of_an_eviction_for_a_pod_of_the_default_priority(cluster, extender, fill):
+def test_explain_tells_of_an_eviction_for_a_pod_of_the_default_priority(cluster, extender):
     cluster.create(agent_node("n", 16))
-    fill(extender, "n", ("spare", "low", 10, 0))
+    fill(cluster, extender, "n", ("spare", "low", 10, 0))
     cluster.create(pod("ordinary", 10))
     cluster.event("ordinary", "Evicted default/spare")
     assert explain(cluster, "ordinary")["notes"] == [
@@ -135,11 +91,19 @@ def test_an_evicted_deployments_replacement_starts_no_loop(cluster, cleanup, sta
     assert extender.log().count("Evicted to make room") == 1
 
 
-def test_nobody_is_evicted_in_vain(cluster, extender, fill):
+def test_nobody_is_evicted_in_vain(cluster, extender):
     cluster.create(agent_node("n", 16, 16))
     cluster.create(changed(agent_node("tainted", 16), "spec", taints=[{"key": "k", "effect": "NoSchedule"}]))
-    fill(extender, "n", ("a", "low", 4, 0), ("b", "high", 10, 0), ("c", "low", 4, 1), ("d", "high", 10, 1))
-    fill(extender, "tainted", ("e", "low", 16, 0))
+    fill(
+        cluster,
+        extender,
+        "n",
+        ("a", "low", 4, 0),
+        ("b", "high", 10, 0),
+        ("c", "low", 4, 1),
+        ("d", "high", 10, 1),
+    )
+    fill(cluster, extender, "tainted", ("e", "low", 16, 0))
     cluster.create(of_class("high", pod("too-large-for-what-could-be-freed", 8)))
     cluster.create(of_class("patient", pod("never-preempts", 6)))
     cluster.create(of_class("low", pod("an-equal", 6)))
@@ -147,20 +111,22 @@ def test_nobody_is_evicted_in_vain(cluster, extender, fill):
         cluster.event(name, "the most free on one card is 2 GiB")
     forged = changed(cluster.create(of_class("low", pod("forged", 6, **BY_HAND))), "spec", priority=1000)
     assert not extender.fits(forged, "n")
-    assert evicted_for_a_marker(cluster, extender, fill) == []
+    assert evicted_for_a_marker(cluster, extender) == []
 
 
-def test_a_budget_is_kept_also_by_victims_that_it_would_allow_one_at_a_time(cluster, cleanup, extender, fill):
-    def budget(app, least):
-        tool("kubectl", "create", "pdb", app, f"--selector=app={app}", f"--min-available={least}")
-        cleanup.callback(tool, "kubectl", "delete", "pdb", app)
-        path = f"/apis/policy/v1/namespaces/default/poddisruptionbudgets/{app}"
-        until(lambda: cluster.call(path)["status"]["currentHealthy"] == {"a": 2, "b": 1}[app])
-
+def test_a_budget_is_kept_also_by_victims_that_it_would_allow_one_at_a_time(cluster, cleanup, extender):
     cluster.create(agent_node("n", 16, 16, 16))
-    fill(extender, "n", ("a1", "low", 8, 0), ("a2", "low", 8, 0), ("b", "low", 16, 1), ("c", "middle", 16, 2))
-    budget("a", 1)
-    budget("b", 1)
+    fill(
+        cluster,
+        extender,
+        "n",
+        ("a1", "low", 8, 0),
+        ("a2", "low", 8, 0),
+        ("b", "low", 16, 1),
+        ("c", "middle", 16, 2),
+    )
+    protect(cluster, cleanup, "a", 1, healthy=2)
+    protect(cluster, cleanup, "b", 1, healthy=1)
     cluster.create(of_class("middle", pod("blocked", 16)))
     cluster.event("blocked", "a PodDisruptionBudget")
     assert ending(cluster) == []
@@ -169,10 +135,101 @@ def test_a_budget_is_kept_also_by_victims_that_it_would_allow_one_at_a_time(clus
     assert ending(cluster) == ["c"]
 
 
-def test_it_can_only_report(cluster, start_extender, fill):
+def test_it_can_only_report(cluster, start_extender):
     extender = start_extender("--preemption", "report")
     cluster.create(agent_node("n", 16))
-    fill(extender, "n", ("a", "low", 10, 0))
+    fill(cluster, extender, "n", ("a", "low", 10, 0))
     cluster.create(of_class("high", pod("urgent", 10)))
     cluster.event("urgent", "Evicting default/a from n would make room")
     assert ending(cluster) == []
+
+
+def evictions(relay):
+    return [seen.path for seen in relay.writes() if "/eviction" in seen.path]
+
+
+def test_a_budget_over_many_pods_hides_no_victim_and_blocked_pods_delay_nobody(
+    cluster, cleanup, relay, start_extender
+):
+    extender = start_extender(KUBECONFIG=relay.kubeconfig)
+    cluster.create(agent_node("n", *[16] * 61))
+    protected = [(f"a{card}", "low", 16, card) for card in range(60)]
+    fill(cluster, extender, "n", *protected, ("unprotected", "middle", 16, 60))
+    protect(cluster, cleanup, "a", 60, healthy=60)
+    for number in range(5):
+        cluster.create(of_class("middle", pod(f"blocked-{number}", 16)))
+    for number in range(5):
+        event = cluster.event(f"blocked-{number}", "a PodDisruptionBudget forbids evicting them: default/a")
+        assert event["reason"] == "GPUPreemptionBlocked"
+    cluster.create(of_class("high", pod("urgent", 16)))
+    cluster.event("urgent", "Evicted default/unprotected from n")
+    assert evictions(relay) == [f"{PODS}/unprotected/eviction?dryRun=All", f"{PODS}/unprotected/eviction"]
+
+    not_ready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
+    cluster.patch_pod("a7/status", not_ready)
+    tool("kubectl", "patch", "pdb", "a", "--type=merge", "-p", '{"spec": {"minAvailable": 59}}')
+    until_equal(lambda: ending(cluster), ["a7", "unprotected"])  # Its eviction takes nothing from the budget.
+
+
+@pytest.mark.parametrize("status", [429, 500, 503])
+def test_an_api_error_is_not_taken_for_a_budget(cluster, relay, start_extender, status):
+    extender = start_extender(KUBECONFIG=relay.kubeconfig)
+    cluster.create(agent_node("n", 16, 16))
+    fill(cluster, extender, "n", ("least", "low", 16, 0), ("more", "middle", 16, 1))
+    relay.once(lambda seen: "/eviction" in seen.path, failure(status, "please try again later"))
+    urgent = cluster.create(of_class("high", pod("urgent", 16)))
+    cluster.event("urgent", "Evicted default/")
+    assert ending(cluster) == ["least"]
+    assert "GPUPreemptionBlocked" not in [
+        each["reason"] for each in cluster.events(urgent["metadata"]["uid"])
+    ]
+
+
+def test_a_pod_that_an_admission_rule_protects_is_passed_over_and_named(cluster, relay, start_extender):
+    extender = start_extender(KUBECONFIG=relay.kubeconfig)
+    cluster.create(agent_node("n", 16, 16))
+    fill(cluster, extender, "n", ("guarded", "low", 16, 0), ("other", "middle", 16, 1))
+    denial = failure(429, 'admission webhook "guard.example.com" denied the request: it is migrating')
+    relay.rule = lambda seen: denial if "/guarded/eviction" in seen.path else None
+    cluster.create(of_class("middle", pod("blocked", 16)))
+    event = cluster.event("blocked", "an admission rule forbids evicting them: for default/guarded")
+    assert "it is migrating" in event["message"]
+    cluster.create(of_class("high", pod("urgent", 16)))
+    cluster.event("urgent", "Evicted default/other from n")
+
+
+def test_the_victim_is_one_that_is_recreated_and_fits_elsewhere(cluster, extender):
+    def replica(name, size, node):
+        # The garbage collector leaves alone the pods of a kind that it does not know.
+        owner = {"apiVersion": "example.com/v1", "kind": "Set", "name": "set", "uid": "1", "controller": True}
+        return changed(of_class("low", running(name, size, node, 0)), "metadata", ownerReferences=[owner])
+
+    for name in ("of-bare", "of-large", "of-small"):
+        cluster.create(agent_node(name, 80))
+    cluster.create(agent_node("spare", 16))
+    start(cluster, of_class("low", running("bare", 12, "of-bare", 0)))
+    start(cluster, replica("large", 70, "of-large"))
+    start(cluster, replica("small", 15, "of-small"))
+    until_equal(
+        lambda: [extender.used(f"of-{name}") for name in ("bare", "large", "small")], [[12], [70], [15]]
+    )
+    extender.wait_for("spare")
+    cluster.create(of_class("high", pod("urgent", 70)))
+    cluster.event("urgent", "Evicted default/")
+    assert ending(cluster) == ["small"]
+
+
+def test_two_pods_do_not_both_evict_for_a_quota_that_holds_one(cluster, extender, quota, team):
+    cluster.create(agent_node("n", 16, 16))
+    for card in (0, 1):
+        cluster.create(team(of_class("low", running(f"theirs-{card}", 16, "n", card))))
+    until_equal(lambda: extender.used("n"), [16, 16])
+    quota({"limits.gpuslice.io/memory": "19Gi"})
+    until(lambda: "leaves 19 GiB" in str(extender.filter(pod("probe", {"gpuslice.io/gpus": 2}), "n")))
+    for name in ("first", "second"):
+        cluster.create(of_class("high", pod(name, 16)))
+    cluster.event("first", "Evicted team/")
+    cluster.event("second", "needs 16 GiB")
+    evicted_for_a_marker(cluster, extender)
+    theirs = cluster.call("/api/v1/namespaces/team/pods")["items"]
+    assert sum("deletionTimestamp" in each["metadata"] for each in theirs) == 1

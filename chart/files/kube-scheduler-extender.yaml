@@ -4,6 +4,7 @@ extenders:
   - urlPrefix: http://127.0.0.1:32766/gpushare-scheduler
     filterVerb: filter
     prioritizeVerb: prioritize
+    preemptVerb: preempt # Without it, kube-scheduler evicts pods for a GPU pod that then gets no card.
     bindVerb: bind
     # Our best node then leads by 100 to 180: more than kube-scheduler's liking for an empty node, and less than
     # the 200 of a pod's own preferred affinity.

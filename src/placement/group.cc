@@ -16,4 +16,19 @@ std::vector<Group> GroupsOf(const Request& request) {
   return groups;
 }
 
+bool MayFit(const Request& request, const Node& make, const Loads& booked) {
+  return std::ranges::all_of(request.containers, [&](const ContainerRequest& container) {
+    if (container.plain_nvidia && !make.spellings.contains(Spelling::kHami)) return true;  // Not our cards.
+    const Group alone{.sharing = container.sharing};
+    std::size_t cards = 0;
+    for (std::size_t card = 0; card < make.cards.size(); ++card) {
+      const Load load{.memory = Resolve(container.memory, make.cards[card].size, make.units),
+                      .compute = static_cast<std::int32_t>(std::min<std::int64_t>(container.compute, 100)),
+                      .pods = 1};
+      cards += Admits(make.cards[card], booked[card], alone, load) ? 1 : 0;
+    }
+    return cards >= container.cards;
+  });
+}
+
 }  // namespace gpuslice

@@ -20,4 +20,7 @@ inline bool Admits(const Card& card, Load booked, const Group& group, Load load)
   return TakesPods(card) && Holds(card, booked + load) && Tolerates(group.sharing, booked);
 }
 
+// A quick test that allocates nothing. If it fails, the request does not fit; if it passes, ask a Judge.
+bool MayFit(const Request& request, const Node& make, const Loads& booked);
+
 }  // namespace gpuslice

@@ -8,10 +8,8 @@
 namespace gpuslice::scheduler {
 namespace {
 
-using namespace std::chrono_literals;
-
-// How long a refused pod is remembered although the watch does not show it.
-constexpr auto kPatienceForWatch = 30s;
+// Filter hands out the room of this many nodes itself, and leaves the rest to TakePodsToRequeue.
+constexpr int kMostNodesHandedOutByFilter = 2;
 
 const Refusal kUnknownNode{.reason = {.cause = Refusal::Cause::kUnknownNode}};
 
@@ -33,37 +31,60 @@ Verdict Books::Filter(const Question& question, Time now) {
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
   holds_.Drop(pod.uid);
-  Judge judge = JudgeOf(pod);
+  reservations_.Drop(pod.uid, Reservation::Kind::kVolume);
+  passed_with_volumes_.erase(pod.uid);
+  // Room that has just appeared goes to the more important pods that wait for it.
+  if (backlog_.HasPodAbove(pod.priority)) {
+    if (RefusedPod* refused = backlog_.Find(pod.uid)) refused->is_requeued = true;  // It is here already.
+    CollectImprovements();
+    for (int node = 0; node < kMostNodesHandedOutByFilter; ++node) HandOutOneNode(now);
+  }
+  Judge judge = JudgeOf(pod, kFiltering);
   judge.TrustKubeScheduler();
-  BriefOnAllNodes(judge, pod, Holds::Counted::kOfKnownPods);
+  BriefOnAllNodes(judge, pod, kFiltering);
+  const Reservation* own = reservations_.Find(pod.uid);
+  const Account* nominated =
+      own != nullptr && own->is_nominated ? ledger_.FindAccount(own->pod.node) : nullptr;
   Refusals refusals;
+  NodeSet offered;
+  bool has_unknown_node = false;
   verdict.passed.reserve(question.nodes.size());
   ledger_.ForEachAccount(question.nodes, [&](std::size_t node, const Account* account) {
-    if (const auto refusal = account != nullptr ? judge.WhyNot(*account) : kUnknownNode) {
+    if (account == nullptr) {
+      refusals.Add(node, kUnknownNode);
+      has_unknown_node = true;
+    } else if (const auto refusal = judge.WhyNot(*account)) {
       refusals.Add(node, *refusal);
+      offered.Add(account->number);
+      if (account == nominated) verdict.nominated = node;
     } else {
       verdict.passed.push_back(node);
     }
   });
-  if (verdict.passed.size() == 1) Hold(judge, question, verdict.passed.front(), now);
   verdict.rejections = std::move(refusals).Summarize();
-  refused_.erase(pod.uid);
-  if (verdict.passed.empty()) {
-    const Rejection* nearest = NearestOf(verdict.rejections);
-    refused_[pod.uid] = {.since = now,
-                         .nearest = nearest != nullptr ? nearest->refusal : kUnknownNode,
-                         .least_use = judge.LeastUse(),
-                         .contested = ContestedNodes(question, verdict)};
+  if (!verdict.passed.empty()) {
+    backlog_.Remove(pod.uid);
+    if (!pod.volume_claims.empty() && passed_with_volumes_.emplace(pod.uid, now).second)
+      with_volumes_.push_back(pod.uid);
+    if (verdict.passed.size() == 1) Hold(judge, question, verdict.passed.front(), now);
+    return verdict;
   }
+  RefusedPod& refused = NoteRefusal(pod, judge.LeastUse(), now);
+  const Rejection* nearest = NearestOf(verdict.rejections);
+  refused.nearest = nearest != nullptr ? nearest->refusal : kUnknownNode;
+  refused.has_met_quota = refused.has_met_quota || refused.nearest.reason.cause == Refusal::Cause::kOverQuota;
+  refused.offered = std::move(offered);
+  refused.candidates = {};
+  refused.has_unknown_node = has_unknown_node;
   return verdict;
 }
 
 std::vector<int> Books::Prioritize(const Question& question, Time now) {
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
-  Judge judge = JudgeOf(question.pod);
+  Judge judge = JudgeOf(question.pod, kRanking);
   judge.TrustKubeScheduler();
-  BriefOnAllNodes(judge, question.pod, Holds::Counted::kOfLikelyPods);
+  BriefOnAllNodes(judge, question.pod, kRanking);
   std::vector<std::optional<double>> costs(question.nodes.size());
   ledger_.ForEachAccount(question.nodes, [&](std::size_t node, const Account* account) {
     if (account != nullptr) costs[node] = judge.Cost(*account);
@@ -77,16 +98,19 @@ Result<Booked> Books::Book(const Pod& pod, const std::string& node, Time now) {
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
   holds_.Drop(pod.uid);
+  reservations_.Drop(pod.uid, Reservation::Kind::kVolume);
+  reservations_.Drop(pod.uid, Reservation::Kind::kRequeue);
+  passed_with_volumes_.erase(pod.uid);
   const Account* account = ledger_.FindAccount(node);
   if (account == nullptr) return AsksForGpu(pod) ? std::unexpected(Describe(kUnknownNode)) : Result<Booked>();
-  Judge judge = JudgeOf(pod);
-  judge.TrustKubeScheduler();
-  Brief(judge, pod, *account, Holds::Counted::kOfLikelyPods);
-  // A hold is a guess and a bind is a fact, so another pod's hold gives way when nothing else is free.
-  auto fit = judge.Place(*account).or_else([&](const Refusal&) {
-    Brief(judge, pod, *account, Holds::Counted::kNone);
+  const auto place = [&](View view) {
+    Judge judge = JudgeOf(pod, view);
+    judge.TrustKubeScheduler();
+    judge.Suppose(*account, RoomFor(pod, *account, view));
     return judge.Place(*account);
-  });
+  };
+  // A hold or a requeue is a guess and a bind is a fact, so those give way when nothing else is free.
+  auto fit = place(kRanking).or_else([&](const Refusal&) { return place(kFirm); });
   if (!fit) return std::unexpected(Describe(fit.error()));
   Booked booked;
   if (!fit->placement.cards.empty()) {
@@ -104,9 +128,10 @@ std::optional<Books::Blame> Books::WhyNoNode(const std::string& uid) {
     return pod->holdup.message.contains(Describe(refusal));
   };
   // Filter was offered only the nodes that the pod may run on, so its answer is better while it stands.
-  if (const auto refused = refused_.find(uid); refused != refused_.end() && was_told(refused->second.nearest))
-    return Blame{.cause = report::CauseOf(refused->second.nearest), .was_told = true};
-  Judge judge = JudgeOf(*pod);
+  if (const RefusedPod* refused = backlog_.Find(uid);
+      refused != nullptr && !refused->is_requeued && was_told(refused->nearest))
+    return Blame{.cause = report::CauseOf(refused->nearest), .was_told = true};
+  Judge judge(*pod, *policy_, ledger_.AllowanceFor(*pod));
   Refusals refusals;
   std::vector<const Node*> nodes;
   bool fits = false;
@@ -128,96 +153,98 @@ std::optional<Books::Blame> Books::WhyNoNode(const std::string& uid) {
                .was_told = was_told(nearest->refusal)};
 }
 
-std::vector<Pod> Books::TakePodsThatFitNow(Time now) {
+std::vector<std::string> Books::TakePodsWithVolumes() {
   const std::scoped_lock lock(mutex_);
-  CatchUp(now);
-  std::set<std::string> improved = ledger_.TakeImprovedNodes();
-  improved.merge(holds_.TakeFreedNodes());
-  improved.merge(reservations_.TakeFreedNodes());
-
-  std::vector<Pod> fitting;
-  for (auto next = refused_.begin(); next != refused_.end();) {
-    auto& [uid, refused] = *next;
-    const Pod* pod = ledger_.FindPod(uid);
-    bool forget = false;
-    if (pod == nullptr) {
-      refused.unchecked.insert(improved.begin(), improved.end());
-      forget = now - refused.since > kPatienceForWatch;
-    } else {
-      const bool wake = pod->node.empty() && (FitsAny(*pod, improved) || FitsAny(*pod, refused.unchecked) ||
-                                              QuotaNowAllows(*pod, refused));
-      if (wake) fitting.push_back(*pod);
-      refused.unchecked.clear();
-      forget = wake || !pod->node.empty();
-    }
-    next = forget ? refused_.erase(next) : std::next(next);
-  }
-  return fitting;
+  return std::exchange(with_volumes_, {});
 }
 
-void Books::NoteWhoWaitsAtStart() {
+std::optional<Pod> Books::AwaitingVolume(const std::string& uid) {
   const std::scoped_lock lock(mutex_);
-  if (waiting_at_start_) return;
-  std::set<std::string>& uids = waiting_at_start_.emplace();
-  for (const Pod* pod : ledger_.Waiting()) {
-    if (pod->holdup.kind != Holdup::Kind::kGated) uids.insert(pod->uid);
+  const Pod* pod = passed_with_volumes_.contains(uid) ? FindWaiting(uid) : nullptr;
+  return pod != nullptr ? std::optional(*pod) : std::nullopt;
+}
+
+void Books::KeepForVolume(const std::string& uid, const std::string& node, Time now) {
+  const std::scoped_lock lock(mutex_);
+  if (passed_with_volumes_.erase(uid) == 0) return;
+  holds_.Drop(uid);
+  ReserveForVolume(uid, node, now);
+}
+
+void Books::ReserveForVolume(const std::string& uid, const std::string& node, Time now) {
+  const Pod* pod = FindWaiting(uid);
+  const Account* account = ledger_.FindAccount(node);
+  if (pod == nullptr || account == nullptr) return;
+  reservations_.Drop(uid);
+  std::optional<Pod> placed =
+      PlaceIn(RoomFor(*pod, *account, kFiltering), *pod, *account, kFiltering).or_else([&] {
+        return PlaceIn(RoomFor(*pod, *account, kFirm), *pod, *account, kFirm);
+      });
+  if (placed) {
+    reservations_.Put({.kind = Reservation::Kind::kVolume,
+                       .pod = std::move(*placed),
+                       .until = now + Reservation::kVolumeLife});
   }
 }
 
-std::vector<Pod> Books::PodsRefusedElsewhere() {
-  const std::scoped_lock lock(mutex_);
-  std::vector<Pod> pods;
-  for (const Pod* pod : ledger_.Waiting()) {
-    const bool may_be_parked = pod->holdup.kind == Holdup::Kind::kNoNode ||
-                               (waiting_at_start_ && waiting_at_start_->contains(pod->uid));
-    if (may_be_parked && !refused_.contains(pod->uid)) pods.push_back(*pod);
-  }
-  std::ranges::sort(pods, {}, &Pod::uid);
-  return pods;
-}
-
-bool Books::QuotaNowAllows(const Pod& pod, const Refused& refused) const {
-  if (refused.nearest.reason.cause != Refusal::Cause::kOverQuota) return false;
-  const std::optional<Allowance> allowance = ledger_.AllowanceFor(pod);
-  return !allowance || allowance->Exceeded(refused.least_use) == nullptr;
-}
-
-bool Books::FitsAny(const Pod& pod, const std::set<std::string>& nodes) const {
-  if (nodes.empty()) return false;
-  Judge judge = JudgeOf(pod);
-  return std::ranges::any_of(nodes, [&](const std::string& node) {
-    const Account* account = ledger_.FindAccount(node);
-    if (account != nullptr) Brief(judge, pod, *account, Holds::Counted::kOfKnownPods);
-    return account != nullptr && !judge.WhyNot(*account);
-  });
+const Pod* Books::FindWaiting(const std::string& uid) const {
+  const Pod* pod = ledger_.FindPod(uid);
+  return pod != nullptr && !pod->is_ending && ledger_.NodesOf(uid).empty() ? pod : nullptr;
 }
 
 void Books::CatchUp(Time now) {
-  holds_.DropExpired(now);
+  for (const Pod& held : holds_.TakeExpired(now)) {
+    if (passed_with_volumes_.contains(held.uid)) ReserveForVolume(held.uid, held.node, now);
+  }
   policy_->Learn(ledger_.TakeTurnover(), ledger_);
 }
 
-void Books::Brief(Judge& judge, const Pod& pod, const Account& account, Holds::Counted counted) const {
+Room Books::RoomFor(const Pod& pod, const Account& account, View view) const {
   const bool counts_it = std::ranges::contains(ledger_.NodesOf(pod.uid), account.node.name);
-  Room room = counts_it ? ledger_.RoomWithout(pod.uid, account.node) : account.room;
-  holds_.Charge(ledger_, account.node, pod.uid, counted, room);
-  for (const Pod* owner : reservations_.Against(pod, account.node.name, ledger_))
-    Occupy(room, *owner, account.node);
-  judge.Suppose(account, std::move(room));
+  return WithPromises(counts_it ? ledger_.RoomWithout(pod.uid, account.node) : account.room, pod, account,
+                      view);
 }
 
-void Books::BriefOnAllNodes(Judge& judge, const Pod& pod, Holds::Counted counted) const {
+Room Books::RoomOnceGone(const Pod& pod, const Account& account, View view,
+                         const std::vector<std::string>& gone) const {
+  Room room = EmptyRoom(account.node);
+  for (const Pod* other : ledger_.PodsOn(account.node.name)) {
+    const bool goes = other->is_ending || other->uid == pod.uid ||
+                      (MayEvict(pod, *other) && std::ranges::contains(gone, other->uid));
+    if (!goes) Occupy(room, *other, account.node);
+  }
+  return WithPromises(std::move(room), pod, account, view);
+}
+
+Room Books::WithPromises(Room room, const Pod& pod, const Account& account, View view) const {
+  holds_.Charge(ledger_, account.node, pod.uid, view.holds, room);
+  for (const Pod* owner : reservations_.Against(pod, account.node.name, ledger_, view.requeues))
+    Occupy(room, *owner, account.node);
+  return room;
+}
+
+void Books::BriefOnAllNodes(Judge& judge, const Pod& pod, View view) const {
   std::vector<std::string> nodes = ledger_.NodesOf(pod.uid);
   nodes.append_range(holds_.Nodes());
   nodes.append_range(reservations_.Nodes());
   for (const std::string& node : nodes) {
-    if (const Account* account = ledger_.FindAccount(node)) Brief(judge, pod, *account, counted);
+    if (const Account* account = ledger_.FindAccount(node))
+      judge.Suppose(*account, RoomFor(pod, *account, view));
   }
+}
+
+std::optional<Pod> Books::PlaceIn(Room room, const Pod& pod, const Account& account, View view) const {
+  Judge judge = JudgeOf(pod, view);
+  judge.Suppose(account, std::move(room));
+  auto fit = judge.Place(account);
+  if (!fit) return std::nullopt;
+  return PlacedOn(pod, account.node.name, std::move(fit->placement));
 }
 
 void Books::Hold(Judge& judge, const Question& question, std::size_t node, Time now) {
   const Account& account = *ledger_.FindAccount(question.nodes[node]);
   if (auto fit = judge.Place(account)) {
+    reservations_.Drop(question.pod.uid, Reservation::Kind::kRequeue);
     holds_.Put(PlacedOn(question.pod, account.node.name, std::move(fit->placement)), question.revision, now);
   }
 }

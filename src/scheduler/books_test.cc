@@ -24,13 +24,17 @@ class BooksTest : public testing::Test {
     return pod;
   }
 
+  void Removed(const std::string& uid) {
+    books.WithLedger([&](Ledger& ledger) { ledger.RemovePod(uid, 0); });
+  }
+
   bool Passes(const Pod& pod, const std::string& node) {
     return !books.Filter({.pod = pod, .nodes = {node}}, now).passed.empty();
   }
 
   std::vector<std::string> Woken() {
     std::vector<std::string> names;
-    for (const Pod& pod : books.TakePodsThatFitNow(now)) names.push_back(pod.name);
+    for (const kube::Ref& pod : books.TakePodsToRequeue(now)) names.push_back(pod.name);
     return names;
   }
 
@@ -94,6 +98,86 @@ TEST_F(BooksTest, AHoldGivesWayToABindButABookingDoesNot) {
   EXPECT_TRUE(books.Book(PodOf("bound", 10), "a", now));
   EXPECT_THAT(books.Book(held, "a", now).error_or(""),
               testing::HasSubstr("the most free on one card is 6 GiB"));
+}
+
+TEST_F(BooksTest, RoomThatHasJustAppearedIsNotTakenByALessImportantPod) {
+  Watched(PlacedOn(PodOf("holder", 16), "a", builders::OnCard(0)));
+  Pod important = PodOf("important", 16);
+  important.priority = 1;
+  EXPECT_FALSE(Passes(Watched(important), "a"));
+  Removed("holder");
+  EXPECT_FALSE(Passes(Watched(PodOf("lucky", 16)), "a"));
+  EXPECT_THAT(Woken(), ElementsAre("important"));
+  now += Reservation::kRequeueLife;
+  EXPECT_THAT(Woken(), ElementsAre("lucky")) << "the important pod has not come";
+}
+
+TEST_F(BooksTest, APodThatKubeSchedulerHasSinceRefusedItselfKeepsNoRoomFromTheNext) {
+  Watched(PlacedOn(PodOf("holder", 16), "a", builders::OnCard(0)));
+  Pod barred = Watched(PodOf("barred", 16));
+  EXPECT_FALSE(Passes(barred, "a"));
+  EXPECT_FALSE(Passes(Watched(PodOf("tolerant", 16)), "a"));
+  EXPECT_FALSE(Passes(Watched(PodOf("third", 16)), "a"));
+  barred.holdup = {.kind = Holdup::Kind::kNoNode, .message = "1 node(s) had untolerated taint"};
+  Watched(barred);
+  now += std::chrono::minutes(1);
+  Removed("holder");
+  EXPECT_THAT(Woken(), ElementsAre("barred", "tolerant"));
+}
+
+TEST_F(BooksTest, MoreQuotaRequeuesOnlyAsManyPodsAsItHolds) {
+  const auto set_quota = [&](int size) {
+    books.WithLedger([&](Ledger& ledger) {
+      ledger.SetQuotas({{"ns", {.space = "ns", .name = "q", .limits = {{.hard = GiB(size).count()}}}}});
+    });
+  };
+  set_quota(1);
+  for (const char* name : {"first", "second", "third"}) EXPECT_FALSE(Passes(Watched(PodOf(name, 4)), "a"));
+  EXPECT_THAT(Woken(), IsEmpty());
+  set_quota(9);
+  EXPECT_THAT(Woken(), ElementsAre("first", "second"));
+  Removed("first");
+  now += std::chrono::seconds(1);
+  EXPECT_THAT(Woken(), ElementsAre("third"));
+}
+
+TEST_F(BooksTest, APodWithAVolumeKeepsItsCardUntilTheCap) {
+  Pod notebook = PodOf("notebook", 16);
+  notebook.volume_claims = {"home"};
+  EXPECT_TRUE(Passes(Watched(notebook), "a"));
+  now += Holds::kLength;
+  const Pod later = Watched(PodOf("later", 16));
+  EXPECT_FALSE(books.Book(later, "a", now));
+  now += Reservation::kVolumeLife - std::chrono::seconds(1);
+  EXPECT_FALSE(Passes(later, "a"));
+  EXPECT_THAT(Woken(), IsEmpty());
+  now += std::chrono::seconds(1);
+  EXPECT_THAT(Woken(), ElementsAre("later"));
+}
+
+TEST_F(BooksTest, APodWhoseCardIsClearedWaitsForASampleWithItsNode) {
+  PreemptQuestion question{.pod = PodOf("urgent", 16)};
+  question.pod.priority = 1;
+  Watched(question.pod);
+  for (int i = 0; i <= 100; ++i) {
+    const std::string node = "n" + std::to_string(i);
+    books.WithLedger([&](Ledger& ledger) { ledger.PutNode(NodeOf(node, {16})); });
+    Watched(PlacedOn(PodOf("on-" + node, 16), node, builders::OnCard(0)));
+    question.candidates.push_back({.node = node, .victims = {"cpu-" + node}});
+  }
+  EXPECT_THAT(books.Preempt(question, true, now), IsEmpty());
+  const auto unprotected = [](const Pod&) -> const Protection* { return nullptr; };
+  const Eviction eviction = books.PlanEviction("urgent", unprotected, now).eviction.value();
+  ASSERT_TRUE(books.BeginEviction(eviction, now));
+  Removed(eviction.victims.at(0).uid);
+  EXPECT_THAT(Woken(), ElementsAre("urgent"));
+
+  PreemptQuestion missing = question;
+  std::erase_if(missing.candidates, [&](const Candidate& it) { return it.node == eviction.placed.node; });
+  EXPECT_THAT(books.Preempt(missing, true, now), IsEmpty());
+  EXPECT_FALSE(books.PlanEviction("urgent", unprotected, now).eviction) << "no second card is cleared";
+  EXPECT_THAT(Woken(), ElementsAre("urgent"));
+  EXPECT_EQ(question.candidates.at(books.Preempt(question, true, now).at(0)).node, eviction.placed.node);
 }
 
 TEST_F(BooksTest, RoomThatAppearsBeforeTheWatchShowsTheWaiterStillWakesIt) {

@@ -12,8 +12,9 @@ Extender::Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Po
       follower_(login, books_),
       client_(login),
       agents_(std::make_shared<kube::Login>(kube::Config{.server = "http://", .is_direct = true})),
+      routes_(books_, binder_, follower_, telemetry_, preemption == Preemption::kOn),
       preemptor_(books_, client_, preemption),
-      preempting_(Repeat(std::chrono::milliseconds(200), [this] {
+      preempting_(Repeat(std::chrono::milliseconds(100), [this] {
         if (follower_.IsCurrent()) preemptor_.Tick();
       })) {}
 
@@ -39,6 +40,7 @@ Result<std::unique_ptr<http::Server>> Extender::ServePage(const std::string& add
 void Extender::Tick() {
   if (!WhyNotReady().empty()) return;
   waker_.Tick();
+  volumes_.Tick();
   binder_.Audit();
   waitlist_.Tick(Clock::now());
 }

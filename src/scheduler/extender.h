@@ -2,6 +2,7 @@
 
 #include "scheduler/preemptor.h"
 #include "scheduler/routes.h"
+#include "scheduler/volume_follower.h"
 #include "scheduler/waker.h"
 
 namespace gpuslice::scheduler {
@@ -39,9 +40,10 @@ class Extender {
   kube::Client agents_;  // It has no credentials, and its paths start with the agent's address.
   Binder binder_{books_, client_};
   Waker waker_{books_, client_};
+  VolumeFollower volumes_{books_, client_};
   Waitlist waitlist_{books_, kube::PosterOn(client_)};
   Telemetry telemetry_{books_, follower_, waitlist_};
-  const Routes routes_{books_, binder_, follower_, telemetry_};
+  const Routes routes_;
   Preemptor preemptor_;
   Thread preempting_;
 };

@@ -23,8 +23,11 @@ void Holds::Drop(const std::string& uid) {
   by_end_.erase({hold.end, hold.pod.uid});
 }
 
-void Holds::DropExpired(Time now) {
-  while (!by_end_.empty() && by_end_.begin()->first <= now) Drop(by_end_.begin()->second);
+std::vector<Pod> Holds::TakeExpired(Time now) {
+  std::vector<Pod> expired;
+  while (!by_end_.empty() && by_end_.begin()->first <= now)
+    Drop(expired.emplace_back(by_uid_.at(by_end_.begin()->second).pod).uid);
+  return expired;
 }
 
 void Holds::Charge(const Ledger& ledger, const Node& node, const std::string& except_uid, Counted counted,

@@ -19,7 +19,7 @@ class Holds {
   // `pod` names its node and has a record. `revision` is the one that kube-scheduler has it at.
   void Put(Pod pod, Ledger::Revision revision, Time now);
   void Drop(const std::string& uid);
-  void DropExpired(Time now);
+  std::vector<Pod> TakeExpired(Time now);  // It drops them.
 
   // Filter is unauthenticated and judges any pod that it is sent, so only the hold of a pod that the ledger
   // shows unbound can get another refused. For ranking, one that is newer than the ledger counts too: in a

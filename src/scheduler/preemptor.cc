@@ -5,22 +5,17 @@
 #include "base/text.h"
 #include "scheduler/evictor.h"
 #include "scheduler/program.h"
-#include "scheduler/waker.h"
 
 namespace gpuslice::scheduler {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kRetryInterval = 5s;
-// Nodes that were offered longer ago may have been tainted, or filled with other pods, since.
-constexpr auto kOfferLife = 10s;
-// From the last victim's end. A pod that does not come by then has another trouble.
-constexpr auto kTimeToArrive = 60s;
-// One that does not even fit by then has lost the room, to a pod that was already on its way or that skipped
-// us.
-constexpr auto kTimeToFit = Holds::kLength + 1s;
-constexpr std::size_t kMostSpared = 50;
+constexpr auto kLongestTick = 200ms;
+constexpr int kMostPursuedPerTick = 20;  // Of those that cost API calls or events.
+constexpr auto kRetryInterval = 2s;
+constexpr auto kBudgetsAgeForEvicting = 1s;
+constexpr auto kBudgetsAgeForBlocked = 5s;
 
 std::string VictimList(const Eviction& eviction) {
   std::vector<std::string> names(std::from_range, eviction.victims | std::views::transform(FullName));
@@ -28,111 +23,108 @@ std::string VictimList(const Eviction& eviction) {
   return std::format("{} from {}", FirstFew(names, 8), eviction.placed.node);
 }
 
+std::string DescribeBlockers(const std::set<Protection>& blockers) {
+  std::vector<std::string> budgets;
+  std::vector<std::string> rules;
+  for (const Protection& blocker : blockers) (blocker.is_budget ? budgets : rules).push_back(blocker.name);
+  return "Less important pods could make room for this pod, but " +
+         (budgets.empty() ? "an admission rule forbids evicting them: " + FirstFew(rules, 1)
+                          : "a PodDisruptionBudget forbids evicting them: " + FirstFew(budgets, 3));
+}
+
 }  // namespace
 
 void Preemptor::Tick() {
   if (mode_ == Preemption::kOff) return;
-  EndWhatIsOver();
-  const auto is_due = [&](const std::string& uid) {
-    const auto attempt = attempts_.find(uid);
-    return attempt == attempts_.end() ||
-           (!attempt->second.has_reservation && attempt->second.next_try <= Clock::now());
-  };
-  for (const Books::Claim& claim : books_.Claims(is_due)) {
-    Attempt& attempt = attempts_[claim.pod.uid];
-    attempt.next_try = Clock::now() + kRetryInterval;
-    if (const Result<> pursued = Pursue(claim, attempt)) {
-      trouble_.Clear();
-    } else {
-      trouble_.Report("cannot preempt: " + pursued.error());
+  const Time started = Clock::now();
+  const Books::Claims claims = books_.OpenClaims(started);
+  if (claims.some_are_blocked && started >= next_poll_) {
+    next_poll_ = started + kBudgetsAgeForBlocked;
+    if (const auto refreshed = RefreshBudgets(kBudgetsAgeForEvicting); !refreshed)
+      trouble_.Report("cannot preempt: " + refreshed.error());
+  }
+  int pursued = 0;
+  for (auto uid = claims.uids.begin(); uid != claims.uids.end();) {
+    if (pursued == kMostPursuedPerTick || Clock::now() - started > kLongestTick) return;
+    const Books::Plan plan = books_.PlanEviction(
+        *uid, [this](const Pod& pod) { return budgets_.ProtectionOf(pod); }, Clock::now());
+    const bool has_work = plan.eviction || !plan.blockers.empty();
+    pursued += has_work ? 1 : 0;
+    const Result<bool> needs_new_plan = has_work ? Pursue(plan) : false;
+    if (!needs_new_plan) {
+      trouble_.Report("cannot preempt: " + needs_new_plan.error());
+      books_.SetAside(*uid, Clock::now() + kRetryInterval);
     }
+    if (needs_new_plan != true) ++uid;
   }
 }
 
-void Preemptor::EndWhatIsOver() {
-  for (auto next = attempts_.begin(); next != attempts_.end();) {
-    const std::string& uid = next->first;
-    Attempt& attempt = next->second;
-    bool is_over = false;
-    books_.WithLedger([&](const Ledger& ledger) {
-      const Pod* pod = ledger.FindPod(uid);
-      is_over = pod == nullptr || !pod->node.empty() || pod->is_ending;
-      if (std::ranges::any_of(attempt.victims,
-                              [&](const std::string& victim) { return ledger.FindPod(victim) != nullptr; }))
-        attempt.victims_seen = Clock::now();
-    });
-    const auto waited = Clock::now() - attempt.victims_seen;
-    if (attempt.has_reservation &&
-        (is_over || waited > kTimeToArrive || (waited > kTimeToFit && books_.IsRefused(uid)))) {
-      EndReservation(uid, attempt);
-    }
-    next = is_over ? attempts_.erase(next) : std::next(next);
+Result<bool> Preemptor::Pursue(const Books::Plan& plan) {
+  const Pod& pod = plan.pod;
+  if (!plan.eviction || !plan.eviction->victims.empty()) {
+    if (Result<bool> changed = RefreshBudgets(kBudgetsAgeForEvicting); changed != false) return changed;
   }
-}
-
-void Preemptor::EndReservation(const std::string& uid, Attempt& attempt) {
-  books_.EndReservation(uid);
-  attempt.has_reservation = false;
-}
-
-Result<> Preemptor::Pursue(const Books::Claim& claim, Attempt& attempt) {
-  const auto found = FindAllowed(claim, attempt);
-  if (!found) return std::unexpected(found.error());
-  const std::optional<Eviction>& eviction = *found;
-  if (!eviction) return {};
+  if (!plan.eviction) {
+    Post(pod, "GPUPreemptionBlocked", DescribeBlockers(plan.blockers));
+    books_.NoteBlocked(pod.uid);
+    return false;
+  }
+  const Eviction& eviction = *plan.eviction;
+  if (mode_ == Preemption::kOn && books_.RequeueIfOfferIsOld(eviction, Clock::now())) return false;
+  if (Result<bool> found = FindProtectedVictim(eviction); found != false) return found;
+  trouble_.Clear();
   if (mode_ == Preemption::kReport) {
-    if (!eviction->victims.empty()) {
-      PostOnce(claim.pod, attempt, "GPUWouldPreempt",
-               std::format("Evicting {} would make room for this pod, but preemption is set only to report",
-                           VictimList(*eviction)));
+    books_.SetAside(pod.uid, eviction.victims.empty() ? Clock::now() + kRetryInterval : Time::max());
+    if (!eviction.victims.empty()) {
+      Post(pod, "GPUWouldPreempt",
+           std::format("Evicting {} would make room for this pod, but preemption is set only to report",
+                       VictimList(eviction)));
     }
-    return {};
+    return false;
   }
-  if (Clock::now() - claim.offered > kOfferLife) {
-    client_.Send(RequeueCall(kube::RefTo(claim.pod)),
-                 [](const kube::Reply&) {});  // If it fails, the next try repeats it.
-    return {};
+  if (!StillWaits(client_, pod) || !books_.BeginEviction(eviction, Clock::now())) {
+    books_.SetAside(pod.uid, Clock::now() + 1s);  // Our watch needs a moment to show why.
+    return false;
   }
-  return StillWaits(client_, claim.pod) ? Carry(*eviction, attempt) : Result<>();
+  return Carry(eviction).transform([] { return false; });
 }
 
-Result<std::optional<Eviction>> Preemptor::FindAllowed(const Books::Claim& claim, Attempt& attempt) {
-  std::set<std::string> spared;
-  while (spared.size() < kMostSpared) {
-    std::optional<Eviction> eviction = books_.PlanEviction(claim, spared);
-    if (!eviction) break;
-    const Result<std::string> protected_uid = FindProtected(client_, eviction->victims);
-    if (!protected_uid) return std::unexpected(protected_uid.error());
-    if (protected_uid->empty()) return eviction;
-    spared.insert(*protected_uid);
+Result<bool> Preemptor::FindProtectedVictim(const Eviction& eviction) {
+  for (const Pod& victim : eviction.victims) {
+    const auto tried = WhyNotEvictable(client_, victim);
+    if (!tried) return std::unexpected(tried.error());
+    const std::optional<Protection>& protection = *tried;
+    if (!protection) continue;
+    // A budget that is newer than our list is better known by its name, and for all its pods.
+    if (Result<bool> changed = protection->is_budget ? RefreshBudgets(0s) : false; changed != false)
+      return changed;
+    budgets_.NoteRefused(victim, *protection);
+    return true;
   }
-  if (!spared.empty()) {
-    PostOnce(claim.pod, attempt, "GPUPreemptionBlocked",
-             "Less important pods could make room for this pod, but a PodDisruptionBudget or an admission "
-             "rule forbids evicting them");
-  }
-  return std::nullopt;
+  return false;
 }
 
-Result<> Preemptor::Carry(const Eviction& eviction, Attempt& attempt) {
+Result<bool> Preemptor::RefreshBudgets(Duration age) {
+  return budgets_.Refresh(client_, age).transform([&](Budgets::Change change) {
+    if (change == Budgets::Change::kLooser) books_.ProtectionsLoosened();
+    return change != Budgets::Change::kNone;
+  });
+}
+
+Result<> Preemptor::Carry(const Eviction& eviction) {
   const Pod& pod = eviction.placed;
-  books_.Reserve(pod);
-  attempt.has_reservation = true;
-  attempt.victims.clear();
-  attempt.victims_seen = Clock::now();
   for (const Pod& victim : eviction.victims) {
     const kube::Reply evicted = client_.Do(kube::EvictPod(kube::RefTo(victim), false));
     if (!evicted && evicted.error().status != 404) {
-      EndReservation(pod.uid, attempt);
+      books_.InterruptEviction(pod.uid);
       return std::unexpected(evicted.error().message);
     }
-    attempt.victims.push_back(victim.uid);
-    if (evicted) {
-      Post(victim, "GPUPreempted",
-           std::format(
-               "Evicted to make room on a card of {} for {}, whose priority of {} is above this pod's {}",
-               pod.node, FullName(pod), pod.priority, victim.priority));
-    }
+    if (!evicted) continue;
+    budgets_.NoteEvicted(victim);
+    Post(victim, "GPUPreempted",
+         std::format(
+             "Evicted to make room on a card of {} for {}, whose priority of {} is above this pod's {}",
+             pod.node, FullName(pod), pod.priority, victim.priority));
   }
   if (!eviction.victims.empty()) {
     Post(pod, "GPUPreempting",
@@ -148,11 +140,6 @@ void Preemptor::Post(const Pod& pod, const std::string& reason, const std::strin
          .reason = reason,
          .message = message,
          .component = kProgram});
-}
-
-void Preemptor::PostOnce(const Pod& pod, Attempt& attempt, const std::string& reason,
-                         const std::string& message) {
-  if (attempt.reasons_posted.insert(reason).second) Post(pod, reason, message);
 }
 
 }  // namespace gpuslice::scheduler

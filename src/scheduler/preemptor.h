@@ -1,9 +1,9 @@
 #pragma once
 
 #include "base/log.h"
-#include "kube/api.h"
 #include "kube/events.h"
 #include "scheduler/books.h"
+#include "scheduler/budgets.h"
 
 namespace gpuslice::scheduler {
 
@@ -17,31 +17,24 @@ class Preemptor {
   Preemptor(Books& books, kube::Client& client, Preemption mode)
       : books_(books), client_(client), mode_(mode) {}
 
-  // Call it regularly, from one thread, while the books are current. It blocks on the API server.
+  // Call it regularly, from one thread, while the books are current. It blocks on the API server. Each call
+  // starts again from the most important pod and is short, so that no pod waits behind less important ones.
   void Tick();
 
  private:
-  struct Attempt {
-    Time next_try;
-    bool has_reservation = false;
-    std::vector<std::string> victims;  // Their UIDs.
-    Time victims_seen;                 // When one was last left.
-    std::set<std::string> reasons_posted;
-  };
-
-  void EndWhatIsOver();
-  void EndReservation(const std::string& uid, Attempt& attempt);
-  Result<> Pursue(const Books::Claim& claim, Attempt& attempt);
-  Result<std::optional<Eviction>> FindAllowed(const Books::Claim& claim, Attempt& attempt);
-  Result<> Carry(const Eviction& eviction, Attempt& attempt);
+  // These three return whether the plan is out of date, and must be made again.
+  Result<bool> Pursue(const Books::Plan& plan);
+  Result<bool> FindProtectedVictim(const Eviction& eviction);
+  Result<bool> RefreshBudgets(Duration age);
+  Result<> Carry(const Eviction& eviction);
   void Post(const Pod& pod, const std::string& reason, const std::string& message);
-  void PostOnce(const Pod& pod, Attempt& attempt, const std::string& reason, const std::string& message);
 
   Books& books_;
   kube::Client& client_;
   const kube::EventPoster post_ = kube::PosterOn(client_);
   const Preemption mode_;
-  std::map<std::string, Attempt> attempts_;  // By the claimant's UID.
+  Budgets budgets_;
+  Time next_poll_;  // Of the budgets, for the pods that they block.
   log::RecurringProblem trouble_{"preemption works again"};
 };
 

@@ -1,5 +1,6 @@
 #include "scheduler/protocol.h"
 
+#include <format>
 #include <ranges>
 
 #include "dialect/pod.h"
@@ -11,6 +12,7 @@ namespace {
 constexpr std::size_t kNameSize = 40;  // A guess, by which room is reserved.
 
 constexpr std::size_t kMostNodes = 100'000;
+constexpr std::size_t kMostVictims = 1000;                 // On one node.
 constexpr std::size_t kLongestName = 253;                  // Kubernetes' own.
 constexpr std::size_t kLargestPod = std::size_t{8} << 20;  // The API server takes none over 3 MiB.
 
@@ -34,20 +36,34 @@ void AppendPassed(std::string& json, const NodeQuestion& question, const Verdict
 }
 
 void AppendRejected(std::string& json, const NodeQuestion& question, const Verdict& verdict,
-                    bool only_hopeless) {
+                    std::optional<std::size_t> except) {
   std::vector<std::string> values(verdict.rejections.size(), ":");
   std::vector<const std::string*> by_node(question.nodes.size());
   for (const auto& [value, rejection] : std::views::zip(values, verdict.rejections)) {
-    if (only_hopeless && RoomWouldHelp(rejection.refusal)) continue;
     AppendQuoted(value, Describe(rejection.refusal));
     for (const std::size_t node : rejection.nodes) by_node[node] = &value;
   }
+  if (except) by_node[*except] = nullptr;
   for (const auto& [node, value] : std::views::zip(question.nodes, by_node)) {
     if (value == nullptr) continue;
     Separate(json);
     AppendQuoted(json, node);
     json += *value;
   }
+}
+
+Result<Pod> ReadAskedPod(const Json& pod, std::string_view example) {
+  if (!At(pod, "spec").is_object()) {
+    return std::unexpected(std::format(
+        R"(the request has no pod; send {{"Pod": {{...}}, {}}}, as kube-scheduler does)", example));
+  }
+  if (ToText(pod).size() > kLargestPod)
+    return std::unexpected("the pod is larger than the limit of 8 MiB; send a real one");
+  return ReadPod(pod);
+}
+
+Ledger::Revision RevisionOf(const Json& object) {
+  return kube::ToRevision(TextOf(At(object, "metadata", "resourceVersion")));
 }
 
 std::string Text(const Json& document, std::string_view key) {
@@ -58,19 +74,15 @@ std::string Text(const Json& document, std::string_view key) {
 
 Result<NodeQuestion> ReadNodeQuestion(const Json& document) {
   const Json& pod = AtAnyCase(document, "Pod");
-  if (!At(pod, "spec").is_object()) {
-    return std::unexpected(
-        R"(the request has no pod; send {"Pod": {...}, "NodeNames": [...]}, as kube-scheduler does)");
-  }
-  if (ToText(pod).size() > kLargestPod)
-    return std::unexpected("the pod is larger than the limit of 8 MiB; send a real one");
+  Result<Pod> asked = ReadAskedPod(pod, R"("NodeNames": [...])");
+  if (!asked) return std::unexpected(asked.error());
   const Json& names = AtAnyCase(document, "NodeNames");
   const Json& list = AtAnyCase(document, "Nodes");
   if (ItemsOf(names).size() + ItemsOf(AtAnyCase(list, "items")).size() > kMostNodes)
     return std::unexpected("the request has more than the limit of 100,000 nodes; send fewer");
   NodeQuestion question;
-  question.pod = ReadPod(pod);
-  question.revision = kube::ToRevision(TextOf(At(pod, "metadata", "resourceVersion")));
+  question.pod = std::move(*asked);
+  question.revision = RevisionOf(pod);
   if (names.is_array()) {
     for (const Json& name : ItemsOf(names)) question.nodes.emplace_back(TextOf(name));
   } else if (list.is_object()) {
@@ -85,6 +97,32 @@ Result<NodeQuestion> ReadNodeQuestion(const Json& document) {
                           [](std::string_view name) { return name.empty() || name.size() > kLongestName; })) {
     return std::unexpected(
         "a node in the request has no name, or one of over 253 characters; give each its own");
+  }
+  return question;
+}
+
+Result<PreemptQuestion> ReadPreemptQuestion(const Json& document) {
+  const Json& pod = AtAnyCase(document, "Pod");
+  Result<Pod> asked = ReadAskedPod(pod, R"("NodeNameToMetaVictims": {...})");
+  if (!asked) return std::unexpected(asked.error());
+  // With nodeCacheCapable off, the victims are whole pods.
+  const Json& by_uid = AtAnyCase(document, "NodeNameToMetaVictims");
+  const Json& nodes = by_uid.is_object() ? by_uid : AtAnyCase(document, "NodeNameToVictims");
+  if (!nodes.is_object())
+    return std::unexpected("the request has no victims; send NodeNameToMetaVictims or NodeNameToVictims");
+  if (MembersOf(nodes).size() > kMostNodes)
+    return std::unexpected("the request has more than the limit of 100,000 nodes; send fewer");
+  PreemptQuestion question{.pod = std::move(*asked), .revision = RevisionOf(pod)};
+  for (const auto& node : MembersOf(nodes)) {
+    const std::span<const Json> victims = ItemsOf(AtAnyCase(node.value(), "Pods"));
+    if (victims.size() > kMostVictims)
+      return std::unexpected("a node in the request has more than the limit of 1,000 victims; send fewer");
+    if (victims.empty()) continue;  // kube-scheduler takes such a node in the reply for an error.
+    Candidate& candidate = question.candidates.emplace_back(node.key());
+    candidate.budget_violations = IntegerOf(AtAnyCase(node.value(), "NumPDBViolations")).value_or(0);
+    for (const Json& victim : victims)
+      candidate.victims.push_back(by_uid.is_object() ? Text(victim, "UID")
+                                                     : TextAt(victim, "metadata", "uid"));
   }
   return question;
 }
@@ -105,18 +143,19 @@ Result<BindOrder> ReadBindOrder(const Json& document) {
 
 std::string WriteVerdict(const NodeQuestion& question, const Verdict& verdict) {
   std::size_t size = kNameSize * question.nodes.size();
-  for (const Rejection& rejection : verdict.rejections) {
-    size += rejection.nodes.size() * (kNameSize + Describe(rejection.refusal).size()) *
-            (RoomWouldHelp(rejection.refusal) ? 1 : 2);
-  }
+  for (const Rejection& rejection : verdict.rejections)
+    size += 2 * rejection.nodes.size() * (kNameSize + Describe(rejection.refusal).size());
   std::string json = "{";
   json.reserve(size);
   AppendPassed(json, question, verdict);
   // A node in both maps counts as unresolvable, and clients that know only the first still get every reason.
+  // kube-scheduler's preemption can find no victim on a node that passed its own filters. On a resolvable one
+  // it reports that as an error, worded anew each time, and its own rewrite of the pod's status requeues the
+  // pod. The nominated node stays resolvable, or kube-scheduler would stop keeping its CPU and memory.
   json += R"(,"FailedNodes":{)";
-  AppendRejected(json, question, verdict, false);
+  AppendRejected(json, question, verdict, std::nullopt);
   json += R"(},"FailedAndUnresolvableNodes":{)";
-  AppendRejected(json, question, verdict, true);
+  AppendRejected(json, question, verdict, verdict.nominated);
   json += R"(},"Error":""})";
   return json;
 }
@@ -142,6 +181,19 @@ std::string WriteScores(std::span<const std::string_view> nodes, std::span<const
   }
   json += ']';
   return json;
+}
+
+std::string WriteCandidates(std::span<const Candidate> candidates, std::span<const std::size_t> kept,
+                            const std::string& error) {
+  JsonObject nodes;
+  for (const std::size_t position : kept) {
+    const Candidate& candidate = candidates[position];
+    JsonArray victims;
+    for (const std::string& uid : candidate.victims) victims.push_back(JsonObject{{"UID", uid}});
+    nodes[candidate.node] =
+        JsonObject{{"Pods", std::move(victims)}, {"NumPDBViolations", candidate.budget_violations}};
+  }
+  return ToText(JsonObject{{"NodeNameToMetaVictims", std::move(nodes)}, {"Error", error}});
 }
 
 std::string WriteBindOutcome(const Result<>& outcome) {

@@ -22,11 +22,15 @@ struct BindOrder {
 };
 
 Result<NodeQuestion> ReadNodeQuestion(const Json& document);
+Result<PreemptQuestion> ReadPreemptQuestion(const Json& document);
 Result<BindOrder> ReadBindOrder(const Json& document);
 
 std::string WriteVerdict(const NodeQuestion& question, const Verdict& verdict);
 std::string WriteFilterError(const std::string& error);
 std::string WriteScores(std::span<const std::string_view> nodes, std::span<const int> scores);
+// kube-scheduler does not read `error`.
+std::string WriteCandidates(std::span<const Candidate> candidates, std::span<const std::size_t> kept,
+                            const std::string& error);
 std::string WriteBindOutcome(const Result<>& outcome);
 
 }  // namespace gpuslice::scheduler

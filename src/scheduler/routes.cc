@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view kFilter = "/gpushare-scheduler/filter";
 constexpr std::string_view kPrioritize = "/gpushare-scheduler/prioritize";
+constexpr std::string_view kPreempt = "/gpushare-scheduler/preempt";
 constexpr std::string_view kBind = "/gpushare-scheduler/bind";
 constexpr std::string_view kInspect = "/gpushare-scheduler/inspect";
 constexpr std::string_view kInspectNode = "/gpushare-scheduler/inspect/";
@@ -31,14 +32,16 @@ void Routes::Handle(const http::Request& request, const http::Respond& respond) 
       respond(std::move(response));
     };
   };
-  const bool is_verb = path == kFilter || path == kPrioritize || path == kBind;
+  const bool is_verb = path == kFilter || path == kPrioritize || path == kPreempt || path == kBind;
   if (is_verb ? request.method != "POST" : request.method != "GET" && request.method != "HEAD") {
-    respond(
-        {.status = 405, .body = is_verb ? "use POST\n" : "use GET, or POST to filter, prioritize or bind\n"});
+    respond({.status = 405,
+             .body = is_verb ? "use POST\n" : "use GET, or POST to filter, prioritize, preempt or bind\n"});
   } else if (path == kFilter) {
     answer(Telemetry::Verb::kFilter)(JsonReply(Filter(request)));
   } else if (path == kPrioritize) {
     answer(Telemetry::Verb::kPrioritize)(JsonReply(Prioritize(request)));
+  } else if (path == kPreempt) {
+    answer(Telemetry::Verb::kPreempt)(JsonReply(Preempt(request)));
   } else if (path == kBind) {
     Bind(request, answer(Telemetry::Verb::kBind));
   } else {
@@ -73,6 +76,18 @@ std::string Routes::Prioritize(const http::Request& request) const {
     return WriteScores({}, {});
   }
   return WriteScores(question->nodes, books_.Prioritize(*question, Clock::now()));
+}
+
+std::string Routes::Preempt(const http::Request& request) const {
+  const auto question = Accept(request).and_then(ReadPreemptQuestion);
+  if (!question) {
+    log::Warn("cannot judge a preemption, so nobody is evicted: " + question.error());
+    return WriteCandidates({}, {}, question.error());
+  }
+  const std::vector<std::size_t> kept = books_.Preempt(*question, may_free_cards_, Clock::now());
+  log::Debug(std::format("kube-scheduler may evict for {} on {} of {} nodes", FullName(question->pod),
+                         kept.size(), question->candidates.size()));
+  return WriteCandidates(question->candidates, kept, "");
 }
 
 void Routes::Bind(const http::Request& request, const http::Respond& respond) const {

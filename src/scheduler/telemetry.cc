@@ -40,7 +40,7 @@ Telemetry::Telemetry(Books& books, const Follower& follower, const Waitlist& wai
     : books_(books),
       follower_(follower),
       waitlist_(waitlist),
-      durations_{NewDurations(), NewDurations(), NewDurations()} {}
+      durations_{NewDurations(), NewDurations(), NewDurations(), NewDurations()} {}
 
 void Telemetry::CountCall(Verb verb, Time started) {
   durations_[std::to_underlying(verb)].Observe(Seconds(Clock::now() - started));
@@ -50,7 +50,7 @@ http::Response Telemetry::Scrape() const {
   const bool is_ready = follower_.WhyNotReady().empty();
   http::Metrics metrics("scheduler", is_ready);
   for (const auto& [verb, durations] :
-       std::views::zip(std::array{"filter", "prioritize", "bind"}, durations_)) {
+       std::views::zip(std::array{"filter", "prioritize", "bind", "preempt"}, durations_)) {
     metrics.Histogram("gpuslice_scheduler_request_duration_seconds", "Time to answer kube-scheduler.",
                       {{"verb", verb}}, durations);
   }

@@ -13,7 +13,7 @@ namespace gpuslice::scheduler {
 // from any thread.
 class Telemetry {
  public:
-  enum class Verb : std::uint8_t { kFilter, kPrioritize, kBind };
+  enum class Verb : std::uint8_t { kFilter, kPrioritize, kBind, kPreempt };
 
   Telemetry(Books& books, const Follower& follower, const Waitlist& waitlist);
 
@@ -26,7 +26,7 @@ class Telemetry {
   Books& books_;
   const Follower& follower_;
   const Waitlist& waitlist_;
-  std::array<prometheus::Histogram, 3> durations_;  // By verb.
+  std::array<prometheus::Histogram, 4> durations_;  // By verb.
   std::atomic<std::int64_t> binds_ = 0;
   std::atomic<std::int64_t> failed_binds_ = 0;
 };

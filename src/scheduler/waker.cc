@@ -9,25 +9,30 @@ constexpr int kPatchesPerTick = 20;
 // kube-scheduler can be this late in marking a pod that the process before this one refused.
 constexpr std::chrono::seconds kTimeToInherit(60);
 
-}  // namespace
-
+// An extender has no call that has kube-scheduler try a pod again. Any change to the pod does, so this
+// patches an annotation.
 kube::Call RequeueCall(const kube::Ref& pod) {
   return kube::AnnotatePod(pod, ToJson({{kRetryAnnotation, std::to_string(UnixNanoseconds())}}),
                            std::chrono::seconds(10));
 }
 
+}  // namespace
+
 void Waker::Tick() {
   const Time now = Clock::now();
-  for (const Pod& pod : books_.TakePodsThatFitNow(now)) queue_.push_back(kube::RefTo(pod));
+  queue_.append_range(books_.TakePodsToRequeue(now));
   if (now >= next_round_) {
     next_round_ = now + std::chrono::seconds(1);
     QueueInheritedPods(now);
     const std::scoped_lock lock(mutex_);
     queue_.append_range(std::exchange(failed_, {}));
   }
-  for (int sent = 0; sent < kPatchesPerTick && !queue_.empty(); ++sent) {
-    Wake(queue_.front());
-    queue_.pop_front();
+  int sent = 0;
+  for (; sent < kPatchesPerTick && !queue_.empty(); queue_.pop_front(), ++sent) Wake(queue_.front());
+  for (; sent < kPatchesPerTick && !inherited_queue_.empty(); inherited_queue_.pop_front()) {
+    if (books_.IsRefused(inherited_queue_.front().uid)) continue;  // It has come by itself.
+    Wake(inherited_queue_.front());
+    ++sent;
   }
 }
 
@@ -39,9 +44,8 @@ void Waker::QueueInheritedPods(Time now) {
     inherited_.clear();
     return;
   }
-  for (const Pod& pod : books_.PodsRefusedElsewhere()) {
-    if (inherited_.emplace(pod.uid, pod.holdup.kind == Holdup::Kind::kNoNode).second)
-      queue_.push_back(kube::RefTo(pod));
+  for (auto& [pod, has_no_node] : books_.PodsRefusedElsewhere()) {
+    if (inherited_.emplace(pod.uid, has_no_node).second) inherited_queue_.push_back(std::move(pod));
   }
 }
 

@@ -8,10 +8,6 @@
 
 namespace gpuslice::scheduler {
 
-// An extender has no call that has kube-scheduler try a pod again. Any change to the pod does, so this
-// patches an annotation.
-kube::Call RequeueCall(const kube::Ref& pod);
-
 // Has a refused pod tried again as soon as it fits. `client` must be stopped before this is destroyed.
 class Waker {
  public:
@@ -28,6 +24,7 @@ class Waker {
   Books& books_;
   kube::Client& client_;
   std::deque<kube::Ref> queue_;
+  std::deque<kube::Ref> inherited_queue_;  // These come after the pods that room is kept for.
   std::optional<Time> started_;
   Time next_round_;
   // Those that have been queued: the UID, and whether kube-scheduler had noted its refusal. A patch before
