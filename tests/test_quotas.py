@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness.objects import BY_HAND, agent_node, hami, offering, ours, pod
-from harness.plugin import explain, explanations
+from harness.plugin import Doctor, explain, explanations
 from harness.waiting import until, until_equal
 
 MEMORY_KEY = "limits.gpuslice.io/memory"
@@ -83,3 +83,11 @@ def test_each_key_that_people_write_limits_the_pods_of_every_spelling(cluster, e
             until_equal(refusal, cause)
     quota({"limits.nvidia.com/gpumem": 10240, "limits.gpuslice.io/compute": 50, "limits.gpuslice.io/gpus": 2})
     extender.wait_offered(pod("probe", hami(gpu=1, gpumem=8192, gpucores=20)), "n")
+
+
+def test_doctor_names_a_key_that_does_nothing(cluster, quota):
+    quota({"limits.gpuslice.io/mem": "10Gi", "requests.gpuslice.io/gpus": 2, "limits.cpu": 4})
+    finding = Doctor().finding("quotas")
+    assert (finding["severity"], finding["object"]) == ("warning", "resourcequota default/gpus")
+    assert finding["problem"].startswith("the key limits.gpuslice.io/mem does nothing")
+    assert "limits.gpuslice.io/memory" in finding["fix"]

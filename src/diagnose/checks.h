@@ -31,6 +31,8 @@ Check CheckVersions(const Clinic& clinic);
 
 // These have a file each.
 Check CheckContainerStarts(const Clinic& clinic);
+Check CheckPreemption(const Clinic& clinic);
+Check CheckQuotas(const Clinic& clinic);
 Check CheckWebhook(const Clinic& clinic);
 Check CheckRoles(const Clinic& clinic);
 

@@ -98,6 +98,8 @@ std::vector<Check> RunChecks(const Clinic& clinic) {
   run("scheduler", CheckScheduler, chart && pods);
   run("extender-calls", CheckCalls, pods);
   run("sampling", CheckSampling, nodes);
+  run("preemption", CheckPreemption, nodes && pods);
+  run("quotas", CheckQuotas, nodes && pods);
   run("webhook", CheckWebhook, true);
   run("roles", CheckRoles, true);
   run("versions", CheckVersions, nodes && pods);

@@ -59,4 +59,13 @@ std::optional<Json> ConfigurationOf(Reader& reader, const Workload& scheduler) {
                        : kube::ParseYaml(TextAt(maps->front(), "data", "config.yaml")).value_or(nullptr);
 }
 
+const Json& ExtenderEntryIn(const Json& configuration) {
+  static const Json kNone;
+  for (const Json& entry : ItemsOf(At(configuration, "extenders"))) {
+    if (TextAt(entry, "urlPrefix").ends_with("/gpushare-scheduler") && TextAt(entry, "bindVerb") == "bind")
+      return entry;
+  }
+  return kNone;
+}
+
 }  // namespace gpuslice::diagnose

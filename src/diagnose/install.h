@@ -26,4 +26,7 @@ std::optional<std::vector<Json>> ReadWebhooks(Reader& reader, const std::string&
 // Of the chart's own kube-scheduler; null if its ConfigMap is gone. None for drop-in too.
 std::optional<Json> ConfigurationOf(Reader& reader, const Workload& scheduler);
 
+// Its entry for our extender, or null.
+const Json& ExtenderEntryIn(const Json& configuration);
+
 }  // namespace gpuslice::diagnose

@@ -15,11 +15,8 @@ constexpr std::size_t kNodesNeverSampled = 100;
 
 void CheckOwnScheduler(const Clinic& clinic, const Workload& scheduler, Check& check) {
   if (scheduler.ReadyPods() == 0) check.findings.push_back(WhyDown(clinic, scheduler));
-  const auto calls_us = [](const Json& entry) {
-    return TextAt(entry, "urlPrefix").ends_with("/gpushare-scheduler") && TextAt(entry, "bindVerb") == "bind";
-  };
   if (const auto configuration = ConfigurationOf(clinic.reader, scheduler);
-      configuration && std::ranges::none_of(ItemsOf(At(*configuration, "extenders")), calls_us)) {
+      configuration && ExtenderEntryIn(*configuration).is_null()) {
     check.Fail("configmap " + NameOf(scheduler.object), "it has no entry for the extender",
                scheduler.Upgrade());
   }
