@@ -43,7 +43,8 @@ void ControlPlane::StandBy() {
 
 void ControlPlane::See(const PodVersion& pod, bool is_removal) {
   if (is_removal || !pod->node.empty() || pod->shape.route != Shape::Route::kExtender) {
-    queue_.erase(pod->uid);
+    const bool was_queued = queue_.erase(pod->uid) > 0;
+    if (pod->shape.cores > 0 && (was_queued || is_removal || HasEnded(*pod))) RequeueThoseWhoLackCpu();
     return;
   }
   const auto [entry, is_new] = queue_.try_emplace(pod->uid);
@@ -71,10 +72,17 @@ void ControlPlane::Try(Queued& queued) {
     return reply;
   };
   JsonArray all;
-  for (const auto& [name, node] : store_.nodes()) all.emplace_back(name);
-  const Json verdict = ask("filter", all);
+  for (const auto& [name, node] : store_.nodes()) {
+    if (queued.pod->shape.cores == 0 || CoresFor(queued, name) > 0) all.emplace_back(name);
+  }
+  queued.lacks_cpu = all.size() < store_.nodes().size();
+  const Json verdict = all.empty() ? JsonObject{{"NodeNames", all}} : ask("filter", all);
   const Json& passed = At(verdict, "NodeNames");
   if (ItemsOf(passed).empty()) {
+    if (passed.is_array() && queued.lacks_cpu && !Preempt(queued, verdict)) {
+      BackOff(queued, "preempt failed", false);
+      return;
+    }
     BackOff(queued, FirstOf({TextAt(verdict, "Error"), ToText(At(verdict, "FailedNodes"))}),
             passed.is_array());
     return;
@@ -87,9 +95,62 @@ void ControlPlane::Try(Queued& queued) {
         std::ranges::max(ItemsOf(scores), {}, [](const Json& it) { return IntegerOf(At(it, "Score")); }),
         "Host");
   }
+  queued.assumed = node;
   // A pod that waits for a volume is bound after its hold has run out.
   queued.turn.After(World().Between(0ms, World().Chance(95) ? 30ms : 3s),
                     [this, &queued, node] { Bind(queued, node); });
+}
+
+int ControlPlane::CoresFor(const Queued& queued, const std::string& node) const {
+  int cores = store_.FreeCores(node);
+  for (const auto& [uid, other] : queue_) {
+    const bool is_kept = other.assumed.empty() ? other.nominated == node &&
+                                                     other.pod->shape.priority >= queued.pod->shape.priority
+                                               : other.assumed == node;
+    const PodVersion now = store_.Find(uid);
+    if (&other != &queued && is_kept && now && now->node.empty()) cores -= other.pod->shape.cores;
+  }
+  return cores;
+}
+
+bool ControlPlane::Preempt(Queued& queued, const Json& verdict) {
+  const bool awaits_victims = At(verdict, "FailedAndUnresolvableNodes", queued.nominated).is_null();
+  JsonObject candidates;
+  for (const auto& [name, node] : store_.nodes()) {
+    std::vector<PodVersion> lower;
+    for (const auto& [uid, pod] : store_.pods()) {
+      if (pod->node != name || HasEnded(*pod) || pod->shape.priority >= queued.pod->shape.priority) continue;
+      if (name == queued.nominated && pod->is_deleting && awaits_victims) return true;
+      if (pod->shape.cores > 0) lower.push_back(pod);
+    }
+    const auto needed = static_cast<std::size_t>(std::max(1 - CoresFor(queued, name), 0));
+    if (needed == 0 || needed > lower.size()) continue;
+    std::ranges::stable_sort(lower, {}, [](const PodVersion& pod) { return pod->shape.priority; });
+    JsonArray victims;
+    for (const PodVersion& pod : std::span(lower).first(needed))
+      victims.push_back(JsonObject{{"UID", pod->uid}});
+    candidates[name] = JsonObject{{"Pods", victims}};
+  }
+  Json reply = JsonObject();
+  if (candidates.empty()) {
+    if (!std::exchange(queued.nominated, "").empty()) RequeueThoseWhoLackCpu();
+  } else {
+    Call("preempt",
+         std::format(R"({{"Pod":{},"NodeNameToMetaVictims":{}}})", queued.pod->json, ToText(candidates)),
+         [&](const Json& answer) { reply = answer; });
+  }
+  auto kept = MembersOf(At(reply, "NodeNameToMetaVictims"));
+  if (kept.empty() || store_.IsDown()) return reply.is_object() && kept.empty();
+  const auto& chosen = World().OneOf(kept);
+  if (!std::exchange(queued.nominated, chosen.key()).empty()) RequeueThoseWhoLackCpu();
+  for (const Json& victim : ItemsOf(At(chosen.value(), "Pods"))) store_.Evict(TextAt(victim, "UID"));
+  return true;
+}
+
+void ControlPlane::RequeueThoseWhoLackCpu() {
+  for (auto& [uid, queued] : queue_) {
+    if (queued.is_parked && queued.lacks_cpu) Requeue(queued, 0ms);
+  }
 }
 
 void ControlPlane::Bind(Queued& queued, const std::string& node) {
@@ -105,6 +166,7 @@ void ControlPlane::Bind(Queued& queued, const std::string& node) {
 
 void ControlPlane::BackOff(Queued& queued, const std::string& why, bool is_refused) {
   World().Note(std::format("{} fails {}: {}", name_, queued.pod->uid, why));
+  if (!std::exchange(queued.assumed, "").empty()) RequeueThoseWhoLackCpu();
   queued.backoff = std::min<Duration>(2 * queued.backoff, 10s);
   queued.not_before = World().now() + queued.backoff;
   // kube-scheduler gives this write up after a few tries.

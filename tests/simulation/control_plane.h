@@ -6,7 +6,8 @@
 namespace gpuslice::simulation {
 
 // A model of kube-scheduler, with the real extender beside it. It is as lazy as kube-scheduler may be: a pod
-// that was refused is tried again only when it is edited, or after five minutes.
+// that was refused is tried again only when it is edited, or after five minutes, or if it lacked CPU and some
+// is freed. It preempts for CPU, one core at a time.
 class ControlPlane {
  public:
   ControlPlane(std::string name, Store& store, std::string policy);
@@ -27,6 +28,9 @@ class ControlPlane {
     Duration backoff = 500ms;
     Time not_before;
     bool is_parked = false;  // Else it is being tried, or is about to be.
+    bool lacks_cpu = false;  // On some node.
+    std::string assumed;     // The node that it is being bound to.
+    std::string nominated;   // The node on which a pod was deleted for it.
     Lifetime turn;
   };
 
@@ -34,6 +38,9 @@ class ControlPlane {
   void See(const PodVersion& pod, bool is_removal);
   void Requeue(Queued& queued, Duration wait);
   void Try(Queued& queued);
+  [[nodiscard]] int CoresFor(const Queued& queued, const std::string& node) const;
+  bool Preempt(Queued& queued, const Json& verdict);  // False if a call fails.
+  void RequeueThoseWhoLackCpu();
   void Bind(Queued& queued, const std::string& node);
   void BackOff(Queued& queued, const std::string& why, bool is_refused);
   // `done` gets null if the extender is down, or dies first.

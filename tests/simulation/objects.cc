@@ -18,6 +18,7 @@ JsonObject ContainerJson(const Shape& shape, std::size_t position) {
   JsonObject limits;
   for (const auto& [resource, count] : DevicesOf(shape, position)) limits[resource] = std::to_string(count);
   if (!shape.asks_gpushare) limits["gpuslice.io/memory"] = std::format("{}Gi", shape.gibibytes[position]);
+  if (position + 1 == shape.gibibytes.size()) limits["cpu"] = std::to_string(shape.cores);
   return {{"name", ContainerName(position)}, {"resources", JsonObject{{"limits", limits}}}};
 }
 

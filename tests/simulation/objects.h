@@ -18,6 +18,7 @@ struct Shape {
   bool asks_gpushare = false;
   bool asks_ours = true;
   int priority = 0;
+  int cores = 0;  // 0 or 1.
   Route route = Route::kExtender;
   bool has_fixed_name = false;
 };

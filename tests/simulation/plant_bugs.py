@@ -39,6 +39,11 @@ BUGS = {
     "open bookings are never checked": ("scheduler/extender.cc", "binder_.Audit();", ""),
     "a failed wake is not repeated": ("scheduler/waker.cc", "failed_.push_back(pod);", "failed_.clear();"),
     "a restart forgets who waits": ("scheduler/waker.cc", "QueueInheritedPods(now);", ""),
+    "kube-scheduler may evict on every node": (
+        "scheduler/books_preempt.cc",
+        "if (!AsksForGpu(question.pod))",
+        "if (may_free_cards)",
+    ),
     "a list does not remove the pods that it lacks": (
         "model/ledger.cc",
         "if (kept.list != pod_list_)",

@@ -3,10 +3,23 @@
 #include <format>
 
 namespace gpuslice::simulation {
+namespace {
+
+std::map<std::string, Gibibytes> CardsByNode(const std::list<Kubelet>& kubelets) {
+  std::map<std::string, Gibibytes> cards;
+  for (const Kubelet& kubelet : kubelets) cards[kubelet.node()] = kubelet.cards();
+  return cards;
+}
+
+}  // namespace
 
 Promises::Promises(const Store& store, std::list<Kubelet>& kubelets, std::list<ControlPlane>& planes,
                    bool books_are_exact)
-    : store_(store), kubelets_(kubelets), planes_(planes), books_are_exact_(books_are_exact) {
+    : store_(store),
+      kubelets_(kubelets),
+      planes_(planes),
+      books_are_exact_(books_are_exact),
+      evictions_(store, CardsByNode(kubelets)) {
   for (Kubelet& kubelet : kubelets) {
     kubelet.OnRefusal([this, &kubelet](const std::string& why) {
       const Newcomer& newcomer = newcomers_[kubelet.node()];
@@ -37,6 +50,7 @@ std::string Promises::Check() {
     if (has_changed || newcomers_[kubelet.node()].uid != kubelet.newcomer()) CheckNewcomer(kubelet);
   }
   if (has_changed) FindWhoFits();
+  if (has_changed) evictions_.Update();
   is_settled_ = true;
   CheckBookings();
   // An Allocate that is in doubt holds up its node, and the pods that wait for room there.
@@ -46,7 +60,22 @@ std::string Promises::Check() {
   for (const auto& [uid, since] : fits_since_) {
     if (IsOverdue(since) && !is_held_up) Break("4: " + uid + " fits, but does not start");
   }
+  CheckEvictions(is_held_up);
   return broken_;
+}
+
+// A pod that lacks both a card and CPU has its victims evicted in turn, so the time runs from the last one's
+// end.
+void Promises::CheckEvictions(bool is_held_up) {
+  if (evictions_.open().empty()) return;
+  Time last_end;
+  for (const Store::Eviction& eviction : store_.evictions()) {
+    const auto gone = gone_since_.find(eviction.victim->uid);
+    last_end = std::max(last_end, gone != gone_since_.end() ? gone->second : World().now());
+  }
+  if (IsOverdue(last_end) && !is_held_up)
+    Break("5: " + evictions_.open().front().victim->uid +
+          " was evicted, but no more important pod got a node");
 }
 
 // A pod that is deleted by force counts no longer, although its containers take a moment to stop.
@@ -91,7 +120,8 @@ void Promises::FindWhoFits() {
   std::map<std::string, Time> fits_since;
   for (const auto& [uid, pod] : store_.pods()) {
     const auto has_room = [&](const auto& node) {
-      return Fits(pod->shape, node.first->cards(), node.second);
+      return Fits(pod->shape, node.first->cards(), node.second) &&
+             pod->shape.cores <= store_.FreeCores(node.first->node());
     };
     if (pod->phase != "Pending" || (pod->node.empty() && std::ranges::none_of(nodes, has_room))) continue;
     fits_since[uid] = fits_since_.emplace(uid, World().now()).first->second;

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "simulation/control_plane.h"
+#include "simulation/evictions.h"
 #include "simulation/kubelet.h"
 
 namespace gpuslice::simulation {
@@ -13,8 +14,9 @@ namespace gpuslice::simulation {
 //   2. Each container has the card that its record names.
 //   3. Nothing stays booked for a pod that is gone.
 //   4. A pod that fits starts, and the agent refuses none that fits.
-// The last two may take kSoon or, after a fault, kSoonAfterFault from its end. The kubelet admits one pod at
-// a time, so a pod's time runs from the last Allocate too.
+//   5. Every eviction, ours or kube-scheduler's, leads to a more important pod getting a node.
+// The last three may take kSoon or, after a fault, kSoonAfterFault from its end. The kubelet admits one pod
+// at a time, so a pod's time runs from the last Allocate too.
 //
 // One refusal is allowed: after a fault, of a pod with a fixed name that cannot be told from another.
 class Promises {
@@ -42,6 +44,7 @@ class Promises {
   void FindWhoFits();
   [[nodiscard]] Gibibytes BookedOn(const Kubelet& kubelet, const std::string& except_uid) const;
   void CheckNewcomer(const Kubelet& kubelet);
+  void CheckEvictions(bool is_held_up);
   void CheckBookings();
   void CheckBooking(const std::string& uid, const std::string& holder, Time since = {});
   // Something has been owed since then.
@@ -52,6 +55,7 @@ class Promises {
   std::list<Kubelet>& kubelets_;
   std::list<ControlPlane>& planes_;
   const bool books_are_exact_;
+  UnansweredEvictions evictions_;
   std::size_t revision_ = 0;
   std::uint64_t admissions_ = 0;
   std::map<std::string, Time> gone_since_;  // These two are by UID.

@@ -44,8 +44,7 @@ kube::Reply WriteToPod(Store& store, const ApiPod& pod, const kube::Call& call) 
       annotate(edited);
     });
   } else if (call.path.ends_with("/eviction")) {
-    World().Note("evicting " + pod.uid);
-    store.DeleteGracefully(pod.uid);
+    store.Evict(pod.uid);
   } else if (call.method == "PATCH") {
     store.Edit(pod.uid, annotate);
   }

@@ -28,9 +28,15 @@ class Scenario {
 
     const bool some_skip = World().Chance(40);
     const bool extenders_crash = World().Chance(40);
+    // Two kube-schedulers would each hand out the same cores.
+    const bool some_need_cpu = planes_.size() == 1 && World().Chance(30);
+    for (const Kubelet& kubelet : kubelets_) {
+      const JsonObject allocatable = {{"cpu", std::to_string(World().Between(1, 3))}};
+      store_.PatchNode(kubelet.node(), JsonObject{{"status", JsonObject{{"allocatable", allocatable}}}});
+    }
     promises_.emplace(store_, kubelets_, planes_, planes_.size() == 1 && !some_skip && !extenders_crash);
-    life_.After(calm_start_, [this, some_skip, extenders_crash] {
-      workloads_.emplace(store_, kubelets_, period_, some_skip);
+    life_.After(calm_start_, [this, some_skip, some_need_cpu, extenders_crash] {
+      workloads_.emplace(store_, kubelets_, period_, some_skip, some_need_cpu);
       PlanFaults(extenders_crash);
     });
   }

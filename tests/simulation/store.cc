@@ -58,6 +58,20 @@ void Store::DeleteGracefully(const std::string& uid) {
   Edit(uid, [](ApiPod& edited) { edited.is_deleting = true; });
 }
 
+void Store::Evict(const std::string& uid) {
+  const PodVersion pod = Find(uid);
+  if (!pod || pod->is_deleting) return;
+  World().Note("evicting " + uid);
+  if (!HasEnded(*pod)) evictions_.push_back({.when = World().now(), .victim = pod});
+  DeleteGracefully(uid);
+}
+
+int Store::FreeCores(const std::string& node) const {
+  auto cores = static_cast<int>(QuantityAt(At(nodes_.at(node), "status", "allocatable"), "cpu").value_or(0));
+  for (const auto& [uid, pod] : pods_) cores -= pod->node == node && !HasEnded(*pod) ? pod->shape.cores : 0;
+  return cores;
+}
+
 void Store::Commit(PodVersion before, ApiPod pod, bool is_removal) {
   pod.json = JsonOf(pod, log_.size() + 1);
   World().Note(std::format("api {}: {} {} {} {}{}{}", log_.size() + 1, pod.uid, pod.name,

@@ -20,17 +20,26 @@ struct Change {
 // What the model API server holds, with every change so far.
 class Store {
  public:
+  struct Eviction {
+    Time when;
+    PodVersion victim;
+  };
+
   [[nodiscard]] const std::vector<Change>& log() const { return log_; }
   [[nodiscard]] const std::map<std::string, PodVersion>& pods() const { return pods_; }  // By UID.
   [[nodiscard]] const std::map<std::string, Json>& nodes() const { return nodes_; }
   [[nodiscard]] PodVersion Find(const std::string& uid) const;
   [[nodiscard]] PodVersion Named(std::string_view name) const;
+  [[nodiscard]] const std::vector<Eviction>& evictions() const { return evictions_; }
+  // The node's cores that no bound pod has asked for.
+  [[nodiscard]] int FreeCores(const std::string& node) const;
 
   void Create(ApiPod pod) { Commit(nullptr, std::move(pod), false); }
   // These do nothing to a pod that is gone, and an edit that changes nothing is no write.
   void Edit(const std::string& uid, const std::function<void(ApiPod&)>& edit);
   void Remove(const std::string& uid);
   void DeleteGracefully(const std::string& uid);
+  void Evict(const std::string& uid);  // For another pod's sake, by us or by kube-scheduler.
   void PatchNode(const std::string& name, const Json& patch);
 
   // `changed` is called after each write, for as long as `owner` lives.
@@ -47,6 +56,7 @@ class Store {
   void Append(Change change);
 
   std::vector<Change> log_;
+  std::vector<Eviction> evictions_;
   std::map<std::string, PodVersion> pods_;
   std::map<std::string, Json> nodes_;
   std::vector<std::pair<std::weak_ptr<int>, std::function<void()>>> listeners_;

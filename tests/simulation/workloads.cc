@@ -5,7 +5,7 @@
 namespace gpuslice::simulation {
 namespace {
 
-Shape RandomShape(bool may_skip, bool has_priority) {
+Shape RandomShape(bool may_skip, bool has_priority, bool may_need_cpu) {
   Timeline& world = World();
   Shape shape;
   // Few sizes, so that pods are hard to tell apart.
@@ -19,23 +19,27 @@ Shape RandomShape(bool may_skip, bool has_priority) {
   if (may_skip && world.Chance(30))
     shape.route = world.Chance(50) ? Shape::Route::kNodeName : Shape::Route::kOtherScheduler;
   shape.has_fixed_name = world.Chance(40);
+  if (shape.route != Shape::Route::kExtender) return shape;
+  shape.cores = may_need_cpu && world.Chance(70) ? 1 : 0;
+  if (has_priority && world.Chance(10)) shape.gibibytes.back() = 24;  // No card holds it.
   return shape;
 }
 
 }  // namespace
 
-Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period, bool some_skip_the_extender)
+Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period, bool some_skip_the_extender,
+                     bool some_need_cpu)
     : store_(store),
       kubelets_(kubelets),
       end_(World().now() + period),
       feed_(
           store, store.log().size(), [](const Change& change) { return change.after != nullptr; },
           [this](const Change& change) { See(change); }) {
-  const bool has_priorities = World().Chance(25);
+  const bool has_priorities = some_need_cpu || World().Chance(25);
   Duration arrival{};
   for (int i = World().Between(4, 14); i > 0; --i) {
-    Workload& workload =
-        workloads_.emplace_back(std::format("w{}", i), RandomShape(some_skip_the_extender, has_priorities));
+    Workload& workload = workloads_.emplace_back(
+        std::format("w{}", i), RandomShape(some_skip_the_extender, has_priorities, some_need_cpu));
     if (World().Chance(50)) arrival = World().Between(0ms, period);  // The others come in a burst.
     store_.WhenUp(life_, arrival, [this, &workload] { CreatePod(workload); });
     for (int ends = World().Between(0, 2); ends > 0; --ends) {

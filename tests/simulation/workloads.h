@@ -10,7 +10,8 @@ namespace gpuslice::simulation {
 // those that fail, all within `period`.
 class Workloads {
  public:
-  Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period, bool some_skip_the_extender);
+  Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period, bool some_skip_the_extender,
+            bool some_need_cpu);
 
  private:
   struct Workload {

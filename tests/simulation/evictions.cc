@@ -1,0 +1,25 @@
+#include "simulation/evictions.h"
+
+#include <ranges>
+
+namespace gpuslice::simulation {
+
+void UnansweredEvictions::Update() {
+  open_.append_range(store_.evictions() | std::views::drop(std::exchange(seen_, store_.evictions().size())));
+  std::erase_if(open_, [&](const Store::Eviction& eviction) { return IsAnswered(eviction); });
+}
+
+bool UnansweredEvictions::IsAnswered(const Store::Eviction& eviction) const {
+  // An eviction is decided a moment before it lands, and after a fault up to 34 s before.
+  const Time decided = eviction.when - (World().faults().empty() ? 1s : 40s);
+  const ApiPod& victim = *eviction.victim;
+  return std::ranges::any_of(store_.log(), [&](const Change& change) {
+    if (change.when < decided || !change.after || change.after->shape.priority <= victim.shape.priority)
+      return false;
+    const ApiPod& pod = *change.after;
+    if (!pod.node.empty()) return !change.before || change.before->node.empty();
+    return change.is_removal && Fits(pod.shape, cards_by_node_.at(victim.node), {});
+  });
+}
+
+}  // namespace gpuslice::simulation

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "simulation/store.h"
+
+namespace gpuslice::simulation {
+
+// Finds the evictions that have yet to be followed by a more important pod getting a node. One is excused
+// when such a pod, which would have fitted the victim's node, is deleted by its owner first.
+class UnansweredEvictions {
+ public:
+  UnansweredEvictions(const Store& store, std::map<std::string, Gibibytes> cards_by_node)
+      : store_(store), cards_by_node_(std::move(cards_by_node)) {}
+
+  // Call it after each change of the store.
+  void Update();
+
+  [[nodiscard]] const std::vector<Store::Eviction>& open() const { return open_; }
+
+ private:
+  [[nodiscard]] bool IsAnswered(const Store::Eviction& eviction) const;
+
+  const Store& store_;
+  const std::map<std::string, Gibibytes> cards_by_node_;
+  std::size_t seen_ = 0;
+  std::vector<Store::Eviction> open_;
+};
+
+}  // namespace gpuslice::simulation
