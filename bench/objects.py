@@ -7,6 +7,10 @@ from rig import Json
 TIME = "2026-01-01T00:00:00Z"
 
 
+def node_name(index: int) -> str:
+    return f"gpu-node-{index:05}"
+
+
 def card_uuid(node_name: str, index: int) -> str:
     return f"GPU-{node_name[-8:]:0>8}-0000-0000-0000-{index:012}"
 

@@ -37,6 +37,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
+def print_columns(sizes: Sequence[int], columns: Sequence[dict[str, str]]) -> None:
+    """One column of figures for each size of cluster."""
+    print_table(
+        ["Figure", *(f"{nodes:,} nodes" for nodes in sizes)],
+        ([title, *(column[title] for column in columns)] for title in columns[0]),
+    )
+
+
 def until(condition: Callable[[], object], what: str, pause: float = 0.05) -> None:
     deadline = time.monotonic() + 300
     last: object = None
@@ -130,6 +138,16 @@ class Program:
         status = Path(f"/proc/{self._process.pid}/status").read_text()
         return int(re.findall(rf"{figure}:\s*(\d+)", status)[0]) / 1024
 
+    def cpu_seconds(self) -> float:
+        user, system = Path(f"/proc/{self._process.pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def is_idle(self) -> bool:
+        """Whether it uses less than a tenth of a core over the next second."""
+        before = self.cpu_seconds()
+        time.sleep(1)
+        return self.cpu_seconds() - before < 0.1
+
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         self._process.send_signal(signal.SIGSTOP)
@@ -153,6 +171,25 @@ def get(port: int, path: str) -> tuple[int, bytes]:
         connection.request("GET", path)
         reply = connection.getresponse()
         return reply.status, reply.read()
+
+
+def request_for(verb: str, body: str) -> bytes:
+    return f"POST /gpushare-scheduler/{verb} HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+
+
+def round_trip(connection: socket.socket, request: bytes, buffer: bytearray) -> float:
+    """In milliseconds. It reads the reply without parsing it, so that the client adds little."""
+    started = time.perf_counter()
+    connection.sendall(request)
+    received = connection.recv_into(buffer)
+    header = bytes(buffer[: buffer.index(b"\r\n\r\n") + 4])
+    size = len(header) + int(header.split(b"Content-Length: ")[1].split(b"\r")[0])
+    while received < size:
+        received += connection.recv_into(memoryview(buffer)[received:])
+    took = 1000 * (time.perf_counter() - started)
+    if buffer.find(b'"gpu-node-', 0, size) < 0:
+        raise OSError(f"the reply names no node: {buffer[: min(size, 500)]!r}")
+    return took
 
 
 def start_extender(program: Path, port: int) -> Program:

@@ -11,6 +11,7 @@ import time
 
 import objects
 import rig
+from objects import node_name
 from rig import NODES, PODS, Api, Json, Program
 
 EXTENDERS = {"idle": rig.ROOT / "build/bench/idle_extender", "ours": rig.SCHEDULER}
@@ -26,10 +27,6 @@ CALLS = 500
 TURNS = ["idle", "ours", "ours", "idle"] * 2
 
 Figures = dict[str, str]
-
-
-def node_name(index: int) -> str:
-    return f"gpu-node-{index:05}"
 
 
 def random_pod(name: str) -> Json:
@@ -54,21 +51,6 @@ def add_node(api: Api, index: int, pods: int = PODS_PER_NODE) -> None:
         api.call(f"{PODS}/{pod['metadata']['name']}/status", "PATCH", objects.running_on(created, name, card))
 
 
-def round_trip(connection: socket.socket, request: bytes, buffer: bytearray) -> float:
-    """In milliseconds. It reads the reply without parsing it, so that the client adds little."""
-    started = time.perf_counter()
-    connection.sendall(request)
-    received = connection.recv_into(buffer)
-    header = bytes(buffer[: buffer.index(b"\r\n\r\n") + 4])
-    size = len(header) + int(header.split(b"Content-Length: ")[1].split(b"\r")[0])
-    while received < size:
-        received += connection.recv_into(memoryview(buffer)[received:])
-    took = 1000 * (time.perf_counter() - started)
-    if buffer.find(b'"gpu-node-', 0, size) < 0:
-        raise OSError(f"the reply names no node: {buffer[: min(size, 500)]!r}")
-    return took
-
-
 def measure_calls(nodes: int, ports: dict[str, int]) -> Figures:
     """Each call has a new pod, and the two extenders take turns."""
     names = [node_name(index) for index in range(nodes)]
@@ -89,11 +71,9 @@ def measure_calls(nodes: int, ports: dict[str, int]) -> Figures:
                     else objects.pod("large", 1, 1, 8, 80 << 10)
                 )
                 body = json.dumps({"Pod": pod, "NodeNames": names}, separators=(",", ":"))
-                request = (
-                    f"POST /gpushare-scheduler/{verb} HTTP/1.1\r\nContent-Length: {len(body)}\r\n\r\n{body}"
-                )
+                request = rig.request_for(verb, body)
                 for extender, connection in connections.items():
-                    times[extender].append(round_trip(connection, request.encode(), buffer))
+                    times[extender].append(rig.round_trip(connection, request, buffer))
         ours, idle = (statistics.median(times[extender]) for extender in ("ours", "idle"))
         tails = [statistics.quantiles(times[extender], n=100)[98] for extender in ("ours", "idle")]
         figures[f"{title}: median ms, ours / idle"] = f"{ours:.2f} / {idle:.2f} = {ours / idle:.1f}"
@@ -191,10 +171,7 @@ def main() -> None:
         rig.say(f"Growing the cluster to {nodes} nodes and {PODS_PER_NODE * nodes} pods")
         api.for_each(range(built, nodes), lambda index: add_node(api, index))
         columns.append(measure(api, nodes))
-    rig.print_table(
-        ["Figure", *(f"{nodes:,} nodes" for nodes in sizes)],
-        ([title, *(column[title] for column in columns)] for title in columns[0]),
-    )
+    rig.print_columns(sizes, columns)
 
 
 if __name__ == "__main__":

@@ -33,14 +33,15 @@ bench() {
     bench_limiter
     in_new_cluster agent
     in_new_cluster scale
+    in_new_cluster backlog
     in_new_cluster plugin
     ;;
   limiter) bench_limiter ;;
-  agent | scale | plugin | replay) in_new_cluster "$@" ;;
+  agent | scale | backlog | plugin | replay) in_new_cluster "$@" ;;
   packing)
     build_programs >&2
     (cd "$started_in" && python "$root/bench/packing.py" "${@:2}")
     ;;
-  *) die "bench takes limiter, agent, scale, plugin, packing TRACE or replay TRACE, not \"$1\"" ;;
+  *) die "bench takes limiter, agent, scale, backlog, plugin, packing TRACE or replay TRACE, not \"$1\"" ;;
   esac
 }
