@@ -74,7 +74,8 @@ def measure(api: Api, cards: int, flags: list[str]) -> list[str]:
         time.sleep(QUIET_SECONDS)
         call = r"\b(GET|POST|PUT|PATCH|DELETE)\b.*?https://[^/]*(/[^\s\"]*)"
         writes = [verb for verb, _ in re.findall(call, proxy.log()[before:]) if verb != "GET"]
-        lists = [path for _, path in re.findall(call, proxy.log()) if "/pods?" in path]
+        # It also lists one name in a namespace, to learn the present resource version.
+        lists = [path for _, path in re.findall(call, proxy.log()) if path.startswith("/api/v1/pods?")]
         own = sum("spec.nodeName%3Dnode1" in path for path in lists)
         row = [f"{agent.mebibytes('VmHWM'):.1f}", str(len(writes)), f"{own} of {len(lists)}"]
     api.call(f"{PODS}?gracePeriodSeconds=0", "DELETE")

@@ -159,7 +159,7 @@ def test_it_repairs_its_node_and_otherwise_writes_nothing(cluster, supervise, re
     assert [seen.path for seen in relay.writes()] == ["/api/v1/nodes/bare/status"] * 3
     pod_calls = [seen.path for seen in relay.seen if "/pods" in seen.path]
     assert pod_calls
-    assert all("fieldSelector=spec.nodeName%3Dbare&" in path for path in pod_calls)
+    assert all("spec.nodeName%3Dbare&" in path or "metadata.name%3Dnone" in path for path in pod_calls)
 
 
 def test_a_health_port_that_is_taken_only_draws_a_warning(cluster, launch_agent):

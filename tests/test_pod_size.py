@@ -117,6 +117,9 @@ def test_running_pods_outlive_the_gates_coming(cluster, set_gate, start_agent, e
     until(lambda: REGISTER not in cluster.node_annotations(), "Volcano to be kept away")
     cluster.create(pod("waiting", {MEM: 30000, GPUS: 1}))
     cluster.event("waiting", f"the node offers no {MEM} until five minutes after the last pod")
+    report = tool("kubectl", "gpuslice", "doctor", check=False).stdout
+    assert f"it offers no {MEM} until" in " ".join(report.split())
+    assert "another plugin offers" not in report
 
     agent.stop()
     agent.start()

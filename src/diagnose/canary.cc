@@ -19,12 +19,14 @@ using namespace std::chrono_literals;
 
 // gpushare's entry sends the extender only its own resource, and gpushare's nodes offer no other.
 JsonObject LeastRequest(const Survey& survey) {
-  const auto takes_gpushares = [](const Node* node) {
-    return node->offered.contains(gpushare::kMemory) && !node->status_only.contains(gpushare::kMemory);
-  };
-  if (OwnSchedulerName(survey).empty() && std::ranges::any_of(survey.ledger.Nodes(), takes_gpushares))
-    return {{gpushare::kMemory, "1"}};
-  return {{native::kGpus, "1"}, {native::kMemory, "1Mi"}};
+  JsonObject least = {{native::kGpus, "1"}, {native::kMemory, "1Mi"}};
+  if (!OwnSchedulerName(survey).empty()) return least;
+  for (const Node* node : survey.ledger.Nodes()) {
+    if (!node->offered.contains(gpushare::kMemory)) continue;
+    if (!node->status_only.contains(gpushare::kMemory)) return {{gpushare::kMemory, "1"}};
+    least = {{native::kGpus, "1"}, {gpushare::kMemory, "1"}};
+  }
+  return least;
 }
 
 // The GPU nodes' own taints, but not those by which Kubernetes marks one as out of service.

@@ -145,6 +145,15 @@ Check CheckUnits(const Clinic& clinic) {
   Check check{.summary = "no node counts in a unit of another system's"};
   std::map<std::string, std::map<std::string, std::vector<std::string>>> nodes;  // By resource and unit.
   for (const Node* node : clinic.survey.ledger.Nodes()) {
+    for (const std::string& resource : node->status_only) {
+      if (!IsServing(*node) || node->offered.contains(resource)) continue;
+      check.Warn(
+          TitleOf(*node),
+          std::format(
+              "it offers no {} until five minutes after the last pod that holds it as devices has ended",
+              resource),
+          std::format("wait, or run: kubectl drain {} --ignore-daemonsets", ShellWord(node->name)));
+    }
     if (node->offered.contains(gpushare::kMemory))
       nodes[gpushare::kMemory][ToString(node->units.gpushare)].push_back(node->name);
     for (const char* resource : {volcano::kMemory, volcano_vgpu::kMemory}) {
@@ -184,7 +193,7 @@ Check CheckOtherPlugins(const Clinic& clinic) {
     if (!node->has_agent || !IsServing(*node)) continue;
     for (const std::string resource :
          {hami::kCards, gpushare::kMemory, volcano::kMemory, volcano_vgpu::kNumber}) {
-      if (node->offered.contains(resource) ||
+      if (node->offered.contains(resource) || node->status_only.contains(resource) ||
           CountOf(clinic.survey.nodes.at(node->name).allocatable, resource) <=
               (resource == hami::kCards ? node->excluded_cards : 0))
         continue;
