@@ -54,9 +54,10 @@ std::string WhyIgnored(const GpuLimit& limit, const std::vector<GpuLimit>& all,
   }
   if (limit.spelling != request->spelling && limit.spelling != Spelling::kGpuslice)
     return std::format("has no effect beside the {} spelling; remove it", ToString(request->spelling));
-  if (limit.kind == kCompute && limit.amount < request->compute)
+  if (limit.kind == kCompute && limit.amount < request->compute) {
     return std::format("has no effect, because its other resources book {}% of the compute",
                        request->compute);
+  }
   const auto* overridden = std::ranges::find(kOverridden, limit.name, &NamePair::first);
   if (overridden == kOverridden.end()) return "";
   const auto winner = std::ranges::find(all, overridden->second, &GpuLimit::name);
@@ -71,10 +72,11 @@ void WarnOfResources(const Json& container, std::size_t slot, Request& request) 
   const std::vector<GpuLimit> limits = GpuLimitsOf(container);
   for (const GpuLimit& limit : limits) {
     const std::string why = WhyIgnored(limit, limits, own != request.containers.end() ? &*own : nullptr);
-    if (!why.empty())
+    if (!why.empty()) {
       AddWarning(request,
                  AboutContainer(TextAt(container, "name"),
                                 std::format("sets {}: {}, which {}", limit.name, limit.amount, why)));
+    }
   }
 }
 
@@ -100,10 +102,11 @@ void WarnOfAnnotations(const Json& pod, bool gets_our_cards, Request& request) {
     // We write these ourselves. The last is one letter from an option.
     if (key == kPlacementAnnotation || key == kRetryAnnotation || key == volcano_vgpu::kNode) continue;
     if (std::ranges::contains(OptionAnnotations(), key)) {
-      if (!gets_our_cards)
+      if (!gets_our_cards) {
         AddWarning(
             request,
             std::format("the annotation {} is ignored, because no container asks gpuslice for a GPU", key));
+      }
       continue;
     }
     const auto* unread = std::ranges::find(kUnreadAnnotations, key, &NamePair::first);
