@@ -5,7 +5,7 @@ import pytest
 from harness.cluster import PODS, tool, write_kubeconfig
 from harness.objects import BY_HAND, agent_node, changed, pod, running
 from harness.plugin import explain
-from harness.priorities import ending, evicted_for_a_marker, fill, of_class, protect, start
+from harness.priorities import ending, evicted_for_a_marker, fill, of_class, protect, start, wait_for_budget
 from harness.relay import failure
 from harness.waiting import until, until_equal
 
@@ -167,6 +167,7 @@ def test_a_budget_over_many_pods_hides_no_victim_and_blocked_pods_delay_nobody(
 
     not_ready = {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
     cluster.patch_pod("a7/status", not_ready)
+    wait_for_budget(cluster, "a", healthy=59)
     tool("kubectl", "patch", "pdb", "a", "--type=merge", "-p", '{"spec": {"minAvailable": 59}}')
     until_equal(lambda: ending(cluster), ["a7", "unprotected"])  # Its eviction takes nothing from the budget.
 

@@ -69,5 +69,9 @@ def protect(cluster, cleanup, app, least, healthy):
     """Makes a PodDisruptionBudget named `app`, and waits until it has counted its pods."""
     tool("kubectl", "create", "pdb", app, f"--selector=app={app}", f"--min-available={least}")
     cleanup.callback(tool, "kubectl", "delete", "pdb", app, "--ignore-not-found")
+    wait_for_budget(cluster, app, healthy)
+
+
+def wait_for_budget(cluster, app, healthy):
     path = f"/apis/policy/v1/namespaces/default/poddisruptionbudgets/{app}"
     until_equal(lambda: cluster.call(path)["status"]["currentHealthy"], healthy)
