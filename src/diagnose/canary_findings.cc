@@ -28,7 +28,7 @@ class CanaryJudge {
     const auto report = ReadCanaryReport(TextAt(TerminationOf(pod_), "message"));
     const Node* node = clinic_.survey.ledger.FindNode(node_);
     if (report && node->has_agent) {
-      JudgeCards(*report);
+      IsSimulated() ? NotChecked(kCardClaim, "the cards are simulated") : JudgeCards(*report);
       JudgeLimit(*report);
       return;
     }
@@ -79,36 +79,32 @@ class CanaryJudge {
       return "set the chart's value driverRoot to the folder with the driver's lib64";
     if (strategy.starts_with("cdi-"))
       return "turn CDI on in the container runtime, or else " + change_to("envvar");
-    if (TextAt(pod_, "spec", "runtimeClassName").empty()) {
-      return "make NVIDIA's runtime the node's default, or set the chart's value runtimeClassName=nvidia; if "
-             "it "
-             "is the default, it ignores how the agent names cards, so try " +
-             change_to(strategy == "volume-mounts" ? "envvar" : "volume-mounts");
-    }
-    return "NVIDIA's runtime ignores how the agent names cards, so see accept-nvidia-visible-devices-* in "
-           "its "
-           "config.toml, or try " +
-           change_to(strategy == "volume-mounts" ? "envvar" : "volume-mounts");
+    const char* first =
+        TextAt(pod_, "spec", "runtimeClassName").empty()
+            ? "set the chart's value runtimeClassName=nvidia, unless NVIDIA's runtime is the node's default; "
+            : "";
+    return std::format("{}if the runtime's config.toml does not accept this way of naming cards, {}", first,
+                       change_to(strategy == "volume-mounts" ? "envvar" : "volume-mounts"));
   }
 
   void JudgeCards(CanaryReport report) {
-    if (IsSimulated()) return NotChecked(kCardClaim, "the cards are simulated");
     const Card& card = holding_.card;
     // Under WSL a container has no such device nodes.
     const bool has_node = report.minors.empty() || std::erase(report.minors, card.minor) > 0;
     const bool is_listed = std::erase(report.uuids, card.id) > 0;
-    if (!has_node || !is_listed) {
-      return Fail(std::format("it started on {} without its card {}{}", node_, card.id,
-                              report.nvml_error.empty() ? "" : ": " + report.nvml_error),
-                  FixForNoCard());
-    }
     std::vector<std::string> others = report.uuids;
     for (const std::int64_t minor : report.minors) others.push_back(std::format("/dev/nvidia{}", minor));
-    if (others.empty()) return Checked(kCardClaim, card.id);
-    Fail(std::format("on {} it also sees cards that it was not given: {}", node_, FirstFew(others, 3)),
-         "look for an admission webhook, an OCI hook or a base runtime spec that sets NVIDIA_VISIBLE_DEVICES "
-         "or "
-         "adds devices to containers");
+    if (!has_node || !is_listed) {
+      Fail(std::format("it started on {} without its card {}{}", node_, card.id,
+                       report.nvml_error.empty() ? "" : ": " + report.nvml_error),
+           FixForNoCard());
+    } else if (!others.empty()) {
+      Fail(std::format("on {} it also sees cards that it was not given: {}", node_, FirstFew(others, 3)),
+           "look for an admission webhook, an OCI hook or a base runtime spec that sets "
+           "NVIDIA_VISIBLE_DEVICES or adds devices to containers");
+    } else {
+      Checked(kCardClaim, card.id);
+    }
   }
 
   void JudgeLimit(const CanaryReport& report) {
@@ -116,29 +112,34 @@ class CanaryJudge {
     const std::string share = ToString(holding_.share);
     switch (report.limit) {
       case kRefused:
-        return Checked(kLimitClaim, share + (IsSimulated() ? ", on the simulated driver" : ""));
+        Checked(kLimitClaim, share + (IsSimulated() ? ", on the simulated driver" : ""));
+        break;
       case kNotGiven:
-        return NotChecked(kLimitClaim, "the memory limit is off for it");
+        NotChecked(kLimitClaim, "the memory limit is off for it");
+        break;
       case kObserved:
-        return NotChecked(kLimitClaim, "the memory limit is only observed for it");
+        NotChecked(kLimitClaim, "the memory limit is only observed for it");
+        break;
       case kUntried:
-        return NotChecked(kLimitClaim,
-                          "the limiter is loaded, but CUDA is not usable: " + report.limit_error);
+        NotChecked(kLimitClaim, "the limiter is loaded, but CUDA is not usable: " + report.limit_error);
+        break;
       case kCudaFailed:
         NotChecked(kLimitClaim, "CUDA failed first");
-        return check_.Warn("pod " + NameOf(pod_),
-                           std::format("CUDA does not work in it on {}: {}", node_, report.limit_error),
-                           "run a CUDA program on the node itself, and mend the driver if that fails too");
+        check_.Warn("pod " + NameOf(pod_),
+                    std::format("CUDA does not work in it on {}: {}", node_, report.limit_error),
+                    "run a CUDA program on the node itself, and mend the driver if that fails too");
+        break;
       case kNotLoaded:
-        return Fail(
-            std::format("the limiter was not loaded into it on {}, so pods there can use more than their "
-                        "shares",
-                        node_),
-            "let containers read the agent's state folder, for example by the SELinux label "
-            "container_file_t, and let nothing else be mounted on /etc/ld.so.preload");
+        Fail(std::format("the limiter was not loaded into it on {}, so pods there can use more than their "
+                         "shares",
+                         node_),
+             "let containers read the agent's state folder, for example by the SELinux label "
+             "container_file_t, and let nothing else be mounted on /etc/ld.so.preload");
+        break;
       case kAllowed:
-        return Fail(std::format("on {} it got more GPU memory than its share of {}", node_, share),
-                    "run gpuslice-check-gpu on the node, which shows what the limiter misses");
+        Fail(std::format("on {} it got more GPU memory than its share of {}", node_, share),
+             "run gpuslice-check-gpu on the node, which shows what the limiter misses");
+        break;
     }
   }
 
