@@ -37,6 +37,8 @@ def test_help_and_version(program):
         ("gpuslice-agent --spellings aliyun,nvidia", {}, 'volcano-vgpu and hami, not "nvidia"'),
         ("gpuslice-agent --device-list-strategy cdi", {}, "cdi-cri, cdi-annotations or device-nodes"),
         ("gpuslice-agent --device-list-strategy device-nodes", {}, "set --driver-root"),
+        ("gpuslice-agent --nvidia-runtime-mode csv", {}, "detect, cdi, auto or legacy"),
+        ("gpuslice-agent --host-root host", {}, "a path that starts with /"),
         ("gpuslice-agent --cdi-kind gpu", {}, "such as nvidia.com/gpu"),
         ("gpuslice-scheduler --webhook-cert tls.crt", {}, "go together"),
         ("gpuslice-scheduler --webhook-secret name", {}, "NAMESPACE/NAME"),

@@ -7,7 +7,8 @@ import pytest
 
 from harness.chart import render
 from harness.cluster import tool
-from harness.objects import NVIDIA_GPU, agent_node, changed, container, labelled, offering, running, uuid
+from harness.nvidia import create_runtime_class
+from harness.objects import NVIDIA_GPU, agent_node, changed, container, labelled, offering, pod, running, uuid
 from harness.plugin import Doctor, explanations, grant
 from harness.waiting import until
 
@@ -16,14 +17,14 @@ CREATE_FAILED = "failed to create containerd task: failed to create shim task: O
 HOOK_FAILED = CREATE_FAILED + "error running prestart hook #0: exit status 1, stderr: nvidia-container-cli: "
 UNRESOLVABLE = CREATE_FAILED + "failed to inject CDI devices: unresolvable CDI devices "
 BARE_UUID = UNRESOLVABLE + f"management.nvidia.com/gpu={uuid(0)}"
+CONTAINER = {"name": "main", "image": "x", "imageID": "", "ready": False, "restartCount": 0}
 POLICIES = "/apis/nvidia.com/v1/clusterpolicies"
 
 
 def crash_looping(cluster, message, reason="StartError", manifest=None):
     """As the kubelet shows a container between two tries."""
     cluster.create(manifest or running("a", 1, "n", 0))
-    status = {"name": "main", "image": "x", "imageID": "", "ready": False, "restartCount": 2}
-    status["state"] = {"waiting": {"reason": "CrashLoopBackOff", "message": "back-off 20s"}}
+    status = CONTAINER | {"state": {"waiting": {"reason": "CrashLoopBackOff", "message": "back-off 20s"}}}
     status["lastState"] = {"terminated": {"exitCode": 128, "reason": reason, "message": message}}
     cluster.patch_pod("a/status", {"status": {"phase": "Running", "containerStatuses": [status]}})
 
@@ -61,13 +62,45 @@ def test_each_error_of_the_runtime_gets_its_remedy(cluster, message, severity, r
 
 
 @pytest.mark.parametrize(
-    ("message", "reason"), [(CREATE_FAILED + 'exec: "typo": not found', "StartError"), (BARE_UUID, "Error")]
+    ("message", "reason", "amount"),
+    [
+        (CREATE_FAILED + 'exec: "nvidia-ctk": executable file not found in $PATH', "StartError", 1),
+        (BARE_UUID, "Error", 1),
+        (BARE_UUID, "StartError", {}),
+    ],
+    ids=["command", "termination-message", "no-gpu-pod"],
 )
-def test_a_containers_own_failure_says_nothing_of_the_node(cluster, message, reason):
+def test_a_containers_own_failure_says_nothing_of_the_node(cluster, message, reason, amount):
     cluster.create(NODE)
-    crash_looping(cluster, message, reason)
+    crash_looping(cluster, message, reason, running("a", amount, "n", 0))
     assert Doctor().verdict == (0, [])
     assert explanations("a")[0]["reason"] == "NotStarted"
+
+
+def test_the_remedy_follows_the_nodes_agent(cluster, cleanup):
+    def start_agent(name, **spec):
+        labels = {"name": "gpuslice", "component": "agent", "instance": "mine"}
+        agent = pod(name, nodeName="n", **spec)
+        cluster.create(labelled(agent, {f"app.kubernetes.io/{key}": each for key, each in labels.items()}))
+        status = CONTAINER | {"state": {"running": {"startedAt": "2026-01-02T00:00:00Z"}}}
+        cluster.patch_pod(f"{name}/status", {"status": {"phase": "Running", "containerStatuses": [status]}})
+
+    def fix_for(**status):
+        cluster.patch_pod("a/status", {"status": status})
+        return [each["fix"] for each in Doctor().checks["container-starts"]["findings"]]
+
+    cluster.create(NODE)
+    crash_looping(cluster, BARE_UUID)
+    start_agent("first")
+    upgrade = "helm upgrade mine CHART -n default --reuse-values --set agent.nvidiaRuntimeMode=cdi"
+    assert fix_for(startTime="2026-01-03T00:00:00Z") == [upgrade + "; then create the pod again"]
+    assert fix_for(startTime="2026-01-01T00:00:00Z")[0].startswith("create the pod again, because")
+
+    cluster.delete_pod("first")
+    create_runtime_class(cleanup, "nvidia-legacy")
+    start_agent("second", runtimeClassName="nvidia-legacy")
+    assert fix_for() == ["set the pod's runtimeClassName to nvidia-legacy"]
+    assert fix_for(phase="Failed") == []
 
 
 def test_a_pod_that_names_cards_itself_is_told_so(cluster):
@@ -100,7 +133,7 @@ def test_canary_endings_that_the_stand_in_driver_does_not_give(cluster, extender
     extender.wait_for("n")
     report = json.dumps({"uuids": [uuid(0)], "minors": [0]} | ending)
     ended = ending if "exitCode" in ending else {"exitCode": 0, "message": report}
-    state = {"name": "canary", "image": "x", "imageID": "", "ready": False, "restartCount": 0}
+    state = CONTAINER | {"name": "canary"}
     with ThreadPoolExecutor() as pool:
         doctor = pool.submit(Doctor, "--canary", "--canary-image=registry.example:5000/gpuslice:0.1.0")
         (canary,) = until(lambda: [each for each in cluster.pods() if "nodeName" in each["spec"]])

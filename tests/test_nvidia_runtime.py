@@ -2,8 +2,7 @@
 
 import pytest
 
-from harness.cluster import tool
-from harness.nvidia import CARDS, Toolkit
+from harness.nvidia import CARDS, Toolkit, create_runtime_class
 from harness.objects import GPUS, ON_NODE, VOLCANO_MEMORY, container, ours, pod, uuid
 from harness.plugin import Doctor, explanations, gpuslice
 from harness.release import install, needs_the_webhook
@@ -136,9 +135,7 @@ def test_the_chart_beside_the_operator_and_what_its_canary_proves(cluster, toolk
 
 
 def test_a_runtime_class_whose_handler_the_node_lacks(cluster, cleanup, start_agent, extender):
-    absent = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "absent"}}
-    tool("kubectl", "create", "-f-", given=absent | {"handler": "absent"})
-    cleanup.callback(tool, "kubectl", "delete", "runtimeclass", "absent")
+    create_runtime_class(cleanup, "absent")
     start_agent(CARDS)
     cluster.create(on_second_card("a", runtime_class="absent"))
     cluster.event("a", "no runtime for")

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "diagnose/own_objects.h"
+#include "diagnose/start_failure.h"
 #include "diagnose/waiting.h"
 #include "dialect/admission.h"
 #include "dialect/pod.h"
@@ -179,6 +180,8 @@ Explanation ExplainBound(const Survey& survey, Reader& reader, const Json& pod) 
   if (located) explanation.holdings = HoldingsOf(read, *node, *located, UseOn(survey, reader, read.node));
   const TextMap events = AsksForGpu(read) ? EventsOf(reader, read) : TextMap();
   explanation.cause = StateOf(survey, pod, read, node != nullptr && !located && !node->cards.empty());
+  if (auto failure = WhyCannotStart(survey, pod, ValueOf(events, kSandboxEvent)))
+    explanation.cause = {.reason = "CannotStart", .advice = std::move(failure->advice)};
   if (auto limited = WhyLimited(events, explanation.holdings))
     explanation.notes.push_back(std::exchange(explanation.cause, std::move(*limited)).advice.cause);
   if (!AsksForGpu(read)) explanation.notes = AdmitEverySpelling(pod, {}).request.warnings;

@@ -1,7 +1,6 @@
 #include "diagnose/explanation.h"
 
 #include "diagnose/bound.h"
-#include "diagnose/start_failure.h"
 #include "diagnose/waiting.h"
 
 namespace gpuslice::diagnose {
@@ -35,13 +34,8 @@ TextMap EventsOf(Reader& reader, const Pod& pod) {
 
 Explanation ExplainPod(const Survey& survey, Reader& reader, const Json& pod) {
   const Applicant applicant = ReadApplicant(pod);
-  if (!applicant.pod.node.empty() || applicant.pod.phase == Phase::kFinished) {
-    Explanation explanation = ExplainBound(survey, reader, pod);
-    if (explanation.cause.reason != "NotStarted" && explanation.cause.reason != "Failed") return explanation;
-    if (auto failure = WhyCannotStart(survey, pod, ValueOf(EventsOf(reader, applicant.pod), kSandboxEvent)))
-      explanation.cause = {.reason = "CannotStart", .advice = std::move(failure->advice)};
-    return explanation;
-  }
+  if (!applicant.pod.node.empty() || applicant.pod.phase == Phase::kFinished)
+    return ExplainBound(survey, reader, pod);
   Explanation explanation = ExplainWaiting(survey, applicant, SweepNodes(survey, applicant));
   if (applicant.pod.priority != 0 || survey.ledger.HasPodBelow(0)) {
     const TextMap events = EventsOf(reader, applicant.pod);

@@ -20,9 +20,9 @@ TextMap SandboxMessages(const Clinic& clinic) {
 
 // A pod that has failed stays until someone deletes it, also after its node has been mended.
 bool MayBeMended(const Survey& survey, const Json& failed) {
+  const std::string last_start = ValueOf(survey.last_gpu_start, TextAt(failed, "spec", "nodeName"));
   return PredatesAgent(survey, failed) ||
-         TextAt(failed, "status", "startTime") <
-             ValueOf(survey.last_gpu_start, TextAt(failed, "spec", "nodeName"));
+         (!last_start.empty() && TextAt(failed, "status", "startTime") <= last_start);
 }
 
 }  // namespace

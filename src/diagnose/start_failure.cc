@@ -87,6 +87,7 @@ Advice AdviceOnCdiDevice(const Symptom& it) {
 
 // What is wrong with the node or the install, if the message is about GPUs at all.
 std::optional<Advice> AdviceOnRuntime(const Symptom& it) {
+  if (it.Has("exec: \"")) return std::nullopt;  // The pod's own command, whatever words it has.
   if (it.Has("unresolvable CDI devices")) return AdviceOnCdiDevice(it);
   if (it.Has("runtime.nvidia.com/") && it.Has("unknown device")) {
     return Advice{.cause = "NVIDIA's runtime uses its legacy hook, which does not take a CDI name",
@@ -138,11 +139,12 @@ std::optional<StartFailure> WhyCannotStart(const Survey& survey, const Json& pod
   const std::optional<RuntimeError> error = RuntimeErrorOf(pod, sandbox_message);
   // With that text, gpushare's own plugin says that it found no card booked.
   if (!error || error->message.contains("no-gpu-has-")) return std::nullopt;
+  const bool is_agent = ComponentOf(pod) == "agent";
+  if (!is_agent && !AsksForGpu(ReadPod(pod))) return std::nullopt;
   const std::string node = TextAt(pod, "spec", "nodeName");
   const Symptom symptom{.survey = survey, .node = node, .message = error->message};
   const std::optional<Advice> on_runtime = AdviceOnRuntime(symptom);
   if (!on_runtime) return std::nullopt;
-  const bool is_agent = ComponentOf(pod) == "agent";
   const std::optional<Advice> on_pod = is_agent ? std::nullopt : AdviceOnPod(symptom, pod, error->container);
   Advice advice = on_pod.value_or(*on_runtime);
   advice.cause = std::format("{} cannot start on {}, because {} ({})",

@@ -8,12 +8,18 @@ from pathlib import Path
 
 from .cluster import ROOT, tool
 from .programs import SIMULATED_NVML, make_driver_folder
+from .waiting import until
 
 CARDS = "T4:16Gi,T4:16Gi"
 # The cluster has its own /run.
 DRIVER = Path("/run/nvidia/driver")
 OPERATORS_SPEC = Path("/var/run/cdi/management.nvidia.com-gpu.yaml")
-HANDLERS = ("nvidia", "nvidia-legacy")
+
+
+def create_runtime_class(cleanup, name):
+    manifest = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}}
+    tool("kubectl", "create", "-f-", given=manifest | {"handler": name})
+    cleanup.callback(tool, "kubectl", "delete", "runtimeclass", name)
 
 
 class Toolkit:
@@ -23,10 +29,8 @@ class Toolkit:
         cleanup.callback(shutil.rmtree, DRIVER)
         cleanup.callback(OPERATORS_SPEC.unlink, missing_ok=True)
         make_driver_folder(DRIVER, "nvidia0", "nvidia1", "nvidia-uvm")
-        for name in HANDLERS:
-            manifest = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}}
-            tool("kubectl", "create", "-f-", given=manifest | {"handler": name})
-        cleanup.callback(tool, "kubectl", "delete", "runtimeclass", *HANDLERS, "--ignore-not-found")
+        for name in ("nvidia", "nvidia-legacy"):
+            create_runtime_class(cleanup, name)
         self._write_handler("nvidia-legacy", "legacy", "none")
 
     def _write_handler(self, name, mode, fault):
@@ -50,6 +54,7 @@ class Toolkit:
     def devices_in_spec(self, name):
         """The nodes that the container engine knows of, and so keeps open when it updates the cgroup."""
         self.cluster.output(name)
+        until(lambda: self.cluster.pod(name)["status"]["phase"] == "Running", f"the status of {name}")
         status = self.cluster.pod(name)["status"]["containerStatuses"][0]
         info = tool("ctr", "-n", "k8s.io", "containers", "info", status["containerID"].split("//")[1]).stdout
         devices = json.loads(info)["Spec"]["linux"].get("devices", [])
