@@ -219,8 +219,8 @@ def measure(api: Api, nodes: int, running: list[str]) -> Figures:
     medians = [statistics.median(times) for times in (busy, calm)]
     tails = [statistics.quantiles(times, n=100)[98] for times in (busy, calm)]
     return {
-        "filter: median ms, backlog / none": ratio(*medians),
-        "filter: p99 ms, backlog / none": ratio(*tails),
+        "filter: median ms, backlog / none": ratio(medians[0], medians[1]),
+        "filter: p99 ms, backlog / none": ratio(tails[0], tails[1]),
         "pod patches / pods bound": ratio(scheduler.patches, scheduler.bound, digits=0),
         "urgent pods bound / created, and pods evicted": f"{scheduler.urgent_bound} / {SECONDS}, {evicted}",
         "CPU seconds, backlog / none": ratio(busy_cpu, calm_cpu),
