@@ -13,6 +13,17 @@ bool IsRefusedByOtherRules(const RefusedPod& refused, const Pod& pod, Time now) 
          !pod.holdup.message.empty() && !pod.holdup.message.contains(Describe(refused.nearest));
 }
 
+// Whether pods that it cannot evict leave it too little CPU or memory. kube-scheduler then refuses the pod
+// without asking us.
+bool HasLostItsHost(const Pod& pod, const Account& account, const Ledger& ledger) {
+  if (Covers(account.room.free, pod.request.host)) return false;
+  Host free = account.room.allocatable;
+  for (const Pod* other : ledger.PodsOn(account.node.name)) {
+    if (!other->is_ending && other->priority >= pod.priority) free = free - other->request.host;
+  }
+  return !Covers(free, pod.request.host);
+}
+
 }  // namespace
 
 std::vector<kube::Ref> Books::TakePodsToRequeue(Time now) {
@@ -224,6 +235,8 @@ void Books::Review(Reservation& reservation, Time now) {
   bool is_over =
       account == nullptr || now >= reservation.until ||
       (pod != nullptr ? !pod->node.empty() || pod->is_ending : ledger_.HasReached(reservation.revision));
+  if (!is_over && pod != nullptr && reservation.kind != Reservation::Kind::kVolume)
+    is_over = HasLostItsHost(*pod, *account, ledger_);
   if (!is_over && pod != nullptr && reservation.kind == Reservation::Kind::kEviction) {
     // A more important pod, or one that skipped us, may have taken the room or the quota.
     auto placed = PlaceIn(RoomOnceGone(*pod, *account, kFirm, reservation.awaited), *pod, *account, kFirm);

@@ -167,7 +167,7 @@ TEST_F(BooksTest, APodWhoseCardIsClearedWaitsForASampleWithItsNode) {
   }
   EXPECT_THAT(books.Preempt(question, true, now), IsEmpty());
   const auto unprotected = [](const Pod&) -> const Protection* { return nullptr; };
-  const Eviction eviction = books.PlanEviction("urgent", unprotected, now).eviction.value();
+  const Eviction eviction = books.PlanEviction("urgent", unprotected, now).eviction.value_or(Eviction());
   ASSERT_TRUE(books.BeginEviction(eviction, now));
   Removed(eviction.victims.at(0).uid);
   EXPECT_THAT(Woken(), ElementsAre("urgent"));
@@ -178,6 +178,25 @@ TEST_F(BooksTest, APodWhoseCardIsClearedWaitsForASampleWithItsNode) {
   EXPECT_FALSE(books.PlanEviction("urgent", unprotected, now).eviction) << "no second card is cleared";
   EXPECT_THAT(Woken(), ElementsAre("urgent"));
   EXPECT_EQ(question.candidates.at(books.Preempt(question, true, now).at(0)).node, eviction.placed.node);
+}
+
+TEST_F(BooksTest, ACardIsNotKeptForAPodWhoseCpuAMoreImportantOneHasTaken) {
+  Node node = NodeOf("a", {16});
+  node.allocatable = {.millicores = 1000};
+  books.WithLedger([&](Ledger& ledger) { ledger.PutNode(node); });
+  Pod urgent = PodOf("urgent", 16);
+  urgent.priority = 1;
+  urgent.request.host = node.allocatable;
+  ASSERT_THAT(books.Preempt({.pod = Watched(urgent), .candidates = {{.node = "a"}}}, true, now),
+              ElementsAre(0));
+  EXPECT_FALSE(Passes(Watched(PodOf("small", 4)), "a"));
+  Watched({.uid = "cpu", .node = "a", .priority = 2, .request = {.host = node.allocatable}});
+  urgent.holdup = {.kind = Holdup::Kind::kNoNode, .message = "1 Insufficient cpu"};
+  Watched(urgent);
+  Woken();
+  now += std::chrono::seconds(1);
+  Woken();
+  EXPECT_TRUE(Passes(PodOf("small", 4), "a"));
 }
 
 TEST_F(BooksTest, RoomThatAppearsBeforeTheWatchShowsTheWaiterStillWakesIt) {
