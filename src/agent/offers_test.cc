@@ -64,16 +64,21 @@ TEST(Offers, WhereIdsGoInPodsOnlyAmountsThatKeepThemSmallAreDevices) {
     std::set<std::string> in_status;
   };
   const std::vector<Case> cases = {
-      {"coarse units stay devices, even on large cards", {288}, {MemoryUnit::kGiB, 1024}, {}},
-      {"MiB do not",
-       {16},
-       {MemoryUnit::kMiB, 1},
-       {gpushare::kMemory, volcano::kMemory, volcano_vgpu::kMemory}},
-      {"nor do tens of MiB", {16}, {MemoryUnit::kGiB, 10}, {volcano::kMemory, volcano_vgpu::kMemory}},
-      {"only a vGPU pod can take all of eight cards",
-       std::vector(8, 80),
-       {MemoryUnit::kGiB, 1024},
-       {volcano_vgpu::kMemory, volcano_vgpu::kCores}},
+      {.story = "coarse units stay devices, even on large cards",
+       .gibibytes = {288},
+       .units = {.volcano_mebibytes = 1024}},
+      {.story = "MiB do not",
+       .gibibytes = {16},
+       .units = {.gpushare = MemoryUnit::kMiB},
+       .in_status = {gpushare::kMemory, volcano::kMemory, volcano_vgpu::kMemory}},
+      {.story = "nor do tens of MiB",
+       .gibibytes = {16},
+       .units = {.volcano_mebibytes = 10},
+       .in_status = {volcano::kMemory, volcano_vgpu::kMemory}},
+      {.story = "only a vGPU pod can take all of eight cards",
+       .gibibytes = std::vector(8, 80),
+       .units = {.volcano_mebibytes = 1024},
+       .in_status = {volcano_vgpu::kMemory, volcano_vgpu::kCores}},
   };
   for (const auto& each : cases) {
     SCOPED_TRACE(each.story);

@@ -65,7 +65,8 @@ std::future<Reply> Begin(Client& client, Call call) {
 }
 
 // The program prints what the test writes to `pipe`. Opening that returns once the program runs.
-struct ClientWithLoginProgram : testing::Test {
+class ClientWithLoginProgram : public testing::Test {
+ protected:
   void SetUp() override { ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0); }
   void TearDown() override { std::filesystem::remove(pipe); }
 

@@ -42,7 +42,8 @@ TEST(Ledger, KeepsAQuotasTotalThroughEveryKindOfChange) {
   const Pod share = PlacedOn(PodOf("share", 4), "n", OnCard(1));
   ledger.Book(share);
   EXPECT_EQ(used(), GiB(28));
-  EXPECT_EQ(ledger.AllowanceFor(share).value().used[QuotaResource::kCards], 1) << "its own is left out";
+  EXPECT_EQ(ledger.AllowanceFor(share).value_or(Allowance()).used[QuotaResource::kCards], 1)
+      << "its own is left out";
   ledger.PutPod(share, 0);
   ledger.PutPod(share, 0);
   EXPECT_EQ(used(), GiB(28));

@@ -208,7 +208,7 @@ bool Books::WouldStart(const Eviction& eviction, RefusedPod& refused) const {
 std::set<Protection> Books::BlockersOf(const Pod& pod, Protections protections,
                                        std::optional<Vacancies>& vacancies) {
   const std::scoped_lock lock(mutex_);
-  RefusedPod* refused = backlog_.Find(pod.uid);
+  const RefusedPod* refused = backlog_.Find(pod.uid);
   std::set<Protection> blockers;
   if (refused == nullptr) return blockers;
   for (const std::size_t node :

@@ -120,9 +120,10 @@ Result<PreemptQuestion> ReadPreemptQuestion(const Json& document) {
     if (victims.empty()) continue;  // kube-scheduler takes such a node in the reply for an error.
     Candidate& candidate = question.candidates.emplace_back(node.key());
     candidate.budget_violations = IntegerOf(AtAnyCase(node.value(), "NumPDBViolations")).value_or(0);
-    for (const Json& victim : victims)
+    for (const Json& victim : victims) {
       candidate.victims.push_back(by_uid.is_object() ? Text(victim, "UID")
                                                      : TextAt(victim, "metadata", "uid"));
+    }
   }
   return question;
 }

@@ -1,6 +1,8 @@
 // No part of a GPU request is changed or ignored in silence.
 #include <gmock/gmock.h>
 
+#include <format>
+
 #include "dialect/pod.h"
 #include "dialect/resources.h"
 #include "webhook/mutation.h"
@@ -107,7 +109,7 @@ TEST(Requests, AMisspeltResourceOfOursIsRefusedWithTheNameThatWasMeant) {
   };
   for (const auto& [typed, meant] : meant_by) {
     const std::string refusal =
-        "container main asks for " + typed + ", which does not exist; write gpuslice.io/" + meant;
+        std::format("container main asks for {}, which does not exist; write gpuslice.io/{}", typed, meant);
     EXPECT_EQ(Prepared(PodOf({{typed, "1"}})).outcome.refusal, refusal);
     EXPECT_EQ(Prepared(PodOf({{typed, "1"}, {"aliyun.com/gpu-mem", "1"}})).outcome.refusal, refusal);
   }
