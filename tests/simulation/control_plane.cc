@@ -79,7 +79,9 @@ void ControlPlane::Try(Queued& queued) {
   const Json verdict = all.empty() ? JsonObject{{"NodeNames", all}} : ask("filter", all);
   const Json& passed = At(verdict, "NodeNames");
   if (ItemsOf(passed).empty()) {
-    if (passed.is_array() && queued.lacks_cpu && !Preempt(queued, verdict)) {
+    // Preemption runs after any refusal, and ends a nomination if it finds no candidate.
+    const bool is_given_up = !At(verdict, "FailedAndUnresolvableNodes", queued.nominated).is_null();
+    if (passed.is_array() && (queued.lacks_cpu || is_given_up) && !Preempt(queued, verdict)) {
       BackOff(queued, "preempt failed", false);
       return;
     }
