@@ -184,7 +184,7 @@ def test_foreign_memory_is_reported_and_our_pods_is_not_counted_twice(
     cluster, start_agent, extender, take_memory, tmp_path, is_subtracted
 ):
     agent = start_agent(
-        "T4:16Gi", f"--subtract-foreign-memory={is_subtracted}", GPUSLICE_SIM_STATE=tmp_path / "cards"
+        "H200:16Gi", f"--subtract-foreign-memory={is_subtracted}", GPUSLICE_SIM_STATE=tmp_path / "cards"
     )
     cluster.create(pod("ours", ours("6Gi")))
     take_memory("ours", agent, "most=3Gi")

@@ -189,7 +189,7 @@ def test_s6_sizes_are_exact_and_a_ledger_that_cannot_be_used_never_means_unlimit
 def test_the_stand_in_driver_counts_alone_where_it_has_nowhere_to_share(box, tmp_path):
     for name in ("libcuda.so.1", "fill"):
         shutil.copy(DRIVER / name, tmp_path)
-    variables = {"GPUSLICE_SIM_CARDS": "T4:2Gi", "GPUSLICE_SIM_STATE": "/nowhere/cards"}
+    variables = {"GPUSLICE_SIM_CARDS": "H200:2Gi", "GPUSLICE_SIM_STATE": "/nowhere/cards"}
     result = subprocess.run([tmp_path / "fill"], env=variables, capture_output=True, text=True, check=True)
     assert result.stdout == "got 1280 MiB on a card of 2048 MiB, then CUDA_ERROR_OUT_OF_MEMORY\n"
 

@@ -81,7 +81,7 @@ def images(running_cluster, tmp_path_factory):
 
 def gpu_pod(name, limits, script="fill", annotations=None, env=None, **fields):
     """Its processes share a count of the card with each other, and not with other pods."""
-    variables = {"GPUSLICE_SIM_CARDS": "T4:16Gi"} | (env or {})
+    variables = {"GPUSLICE_SIM_CARDS": "H200:16Gi"} | (env or {})
     main = container(
         "main",
         limits,
@@ -108,9 +108,9 @@ def outcome(cluster, manifest):
 
 
 def test_a_share_of_4_gib_holds_by_each_route_under_any_user_and_an_empty_environment(cluster, start_agent):
-    start_agent("T4:16Gi")
+    start_agent("H200:16Gi")
     script = "".join(f"fill kind={kind} route={route}; " for kind in KINDS for route in ROUTES)
-    script += "env -i GPUSLICE_SIM_CARDS=T4:16Gi /bin/fill; "
+    script += "env -i GPUSLICE_SIM_CARDS=H200:16Gi /bin/fill; "
     script += "(: >/usr/local/gpuslice/limits) || echo READ_ONLY=yes"
     cluster.create(gpu_pod("greedy", ours("4Gi"), script, securityContext=RESTRICTED))
     assert reports(cluster, "greedy") == FILLED * (len(KINDS) * len(ROUTES) + 1)
@@ -128,14 +128,14 @@ def test_a_share_of_4_gib_holds_by_each_route_under_any_user_and_an_empty_enviro
 
 
 def test_it_holds_in_a_set_user_id_program_such_as_sudo(cluster, start_agent):
-    start_agent("T4:16Gi")
+    start_agent("H200:16Gi")
     script = "GPUSLICE_SIM_STATE=/only-root-can fill-as-root; [ -e /only-root-can ] && echo ROOT=yes"
     cluster.create(gpu_pod("sudo", ours("4Gi"), script, securityContext={"runAsUser": 1000}))
     assert (reports(cluster, "sudo"), cluster.environment("sudo")["ROOT"]) == (FILLED, "yes")
 
 
 def test_two_processes_compete_for_one_share_and_the_agent_sees_their_use(cluster, start_agent):
-    start_agent("T4:16Gi")
+    start_agent("H200:16Gi")
     script = (
         "for kind in plain virtual; do fill kind=$kind block=8Mi most=2Gi route=resolver then=wait & done"
     )
@@ -172,7 +172,7 @@ def test_f4_only_the_offender_fails(cluster, start_agent, tmp_path):
 
 
 def test_every_spelling_is_held_and_only_gpushares_and_volcanos_see_the_real_total(cluster, start_agent):
-    start_agent("T4:16Gi", *EVERY_SPELLING)
+    start_agent("H200:16Gi", *EVERY_SPELLING)
     real_total = FILLED.replace("4096", "16384")
     assert (
         outcome(cluster, gpu_pod("aliyun", 4))
@@ -190,7 +190,7 @@ def test_every_spelling_is_held_and_only_gpushares_and_volcanos_see_the_real_tot
 
 
 def test_the_operator_chooses_the_mode_and_whether_pods_may(cluster, cleanup, start_agent):
-    agent = start_agent("T4:16Gi", "--memory-limit", "observe")
+    agent = start_agent("H200:16Gi", "--memory-limit", "observe")
     cluster.create(gpu_pod("observed", ours("4Gi")))
     assert reports(cluster, "observed") == UNLIMITED
     event = cluster.event("observed", "which is over its share of 4 GiB, because the limit is only observed")
@@ -198,13 +198,13 @@ def test_the_operator_chooses_the_mode_and_whether_pods_may(cluster, cleanup, st
 
     agent.leave()
     cluster.patch_node(labels={MODE: "enforce"})
-    agent = start_agent("T4:16Gi", "--memory-limit", "off")
+    agent = start_agent("H200:16Gi", "--memory-limit", "off")
     cluster.create(gpu_pod("unwilling", ours("4Gi"), annotations={MODE: "off"}))
     assert reports(cluster, "unwilling") == FILLED
     cluster.event("unwilling", "which the operator does not allow pods to choose")
 
     agent.leave()
-    agent = start_agent("T4:16Gi", "--allow-opt-out")
+    agent = start_agent("H200:16Gi", "--allow-opt-out")
     assert outcome(cluster, gpu_pod("opted-out", ours("4Gi"), annotations={MODE: "off"})) == UNLIMITED
     assert (
         outcome(cluster, gpu_pod("hamis-way", ours("4Gi"), env={"CUDA_DISABLE_CONTROL": "true"})) == UNLIMITED
@@ -217,7 +217,7 @@ def test_the_operator_chooses_the_mode_and_whether_pods_may(cluster, cleanup, st
 
 
 def test_it_is_harmless_in_busybox_musl_and_bare_glibc(cluster, start_agent):
-    start_agent("T4:16Gi")
+    start_agent("H200:16Gi")
     images = {"busybox": {}} | {
         name: {"image": f"{name}:test", "command": ["/bin/hello"]} for name in ("glibc", "musl")
     }
@@ -235,7 +235,7 @@ def test_it_is_harmless_in_busybox_musl_and_bare_glibc(cluster, start_agent):
 def test_files_outlast_an_upgrade_and_a_restart_without_the_agent_and_go_with_the_pod(
     cluster, start_agent, tmp_path
 ):
-    agent = start_agent("T4:16Gi")
+    agent = start_agent("H200:16Gi")
     script = "fill; echo END; cd /signal; until [ -e restart ]; do sleep 1; done"
     script += "; [ -e restarted ] || { : >restarted; exit 1; }"
     manifest = gpu_pod(
@@ -264,12 +264,12 @@ def test_files_outlast_an_upgrade_and_a_restart_without_the_agent_and_go_with_th
     of_another_node.mkdir()
     (of_another_node / ".node").write_text("node2")
     cluster.delete_pod("long-lived")
-    start_agent("T4:16Gi")
+    start_agent("H200:16Gi")
     until_equal(lambda: list(STATE.iterdir()), [of_another_node])
 
 
 def test_a_ledger_that_its_container_has_spoilt_harms_no_other(cluster, start_agent):
-    start_agent("T4:16Gi")
+    start_agent("H200:16Gi")
     ledger = "/usr/local/gpuslice/ledger"
     spoilers = {"emptied": f": >{ledger}", "junk": f"echo junk >{ledger}"}
     for name, script in spoilers.items():
@@ -287,13 +287,13 @@ def test_a_ledger_that_its_container_has_spoilt_harms_no_other(cluster, start_ag
 
 def test_a_container_whose_files_cannot_be_written_never_starts_unlimited(cluster, start_agent, tmp_path):
     (tmp_path / "file").touch()
-    start_agent("T4:16Gi", "--state-dir", tmp_path / "file/state")
+    start_agent("H200:16Gi", "--state-dir", tmp_path / "file/state")
     cluster.create(gpu_pod("stopped", ours("4Gi")))
     assert "check the agent's --state-dir" in cluster.admission_failure("stopped")
 
 
 def test_explain_says_that_a_pod_crashed_on_its_limit(cluster, start_agent):
-    start_agent("T4:16Gi")
+    start_agent("H200:16Gi")
     crashing = gpu_pod("crashed", ours("2Gi"), "fill; exit 1")
     crashing["spec"]["restartPolicy"] = "Never"
     cluster.create(crashing)

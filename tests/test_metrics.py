@@ -71,7 +71,7 @@ def test_the_figures_are_right_and_promtool_accepts_them(cluster, busy):
     card = f'node="node1",UUID="{uuid(1)}",gpu="1",model="L4"'
     uid = cluster.pod("greedy")["metadata"]["uid"]
     container = f'{card},namespace="default",pod="greedy",uid="{uid}",container="main"'
-    used = (3328 + 520) << 20
+    used = (3840 + 182) << 20
     of_agent = {
         'gpuslice_ready{component="agent"}': 1,
         f"gpuslice_card_size_bytes{{{card}}}": 24 * GIB,

@@ -73,7 +73,7 @@ def test_memory_in_use_comes_through_the_api_server(cluster, start_agent, extend
     )
     cluster.create(pod("p", ours("4Gi")))
     take_memory("p", agent, "most=1Gi")
-    used = (1024 + 520) << 20
+    used = (1024 + 90) << 20
 
     def figures():
         first, second = status()["nodes"][0]["cards"]

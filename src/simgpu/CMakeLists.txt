@@ -6,7 +6,8 @@ set(folder ${CMAKE_BINARY_DIR}/lib/simgpu)
 set(standalone -static-libstdc++ -static-libgcc -Wl,--gc-sections)
 
 function(stand_in target name)
-  add_library(${target} SHARED driver/machine.cc ${ARGN})
+  add_library(${target} SHARED driver/machine.cc driver/models.cc driver/physical_count.cc ${ARGN})
+  # Of share it uses only NVIDIA's headers and the search for exports.
   target_link_libraries(${target} PRIVATE simgpu share Threads::Threads)
   # It is never unloaded, because the static libstdc++ would leak its exception pool each time. Like the driver,
   # it calls its own functions directly, not through a preloaded library.
@@ -17,7 +18,7 @@ function(stand_in target name)
   add_dependencies(programs ${target})
 endfunction()
 
-stand_in(simgpu_nvml nvidia-ml driver/faults.cc driver/nvml.cc)
+stand_in(simgpu_nvml nvidia-ml driver/faults.cc driver/nvml.cc driver/nvml_health.cc)
 stand_in(simgpu_cuda cuda driver/devices.cc driver/graphs.cc driver/memory.cc driver/physical.cc driver/pools.cc
          driver/resolver.cc driver/state.cc driver/streams.cc)
 

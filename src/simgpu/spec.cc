@@ -1,13 +1,12 @@
 #include "simgpu/spec.h"
 
+#include <array>
 #include <ranges>
 
 #include "model/quantity.h"
 
 namespace gpuslice::simgpu {
 namespace {
-
-constexpr std::size_t kMostCards = 64;
 
 std::vector<std::string_view> Pieces(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
@@ -27,9 +26,7 @@ bool ReadOption(std::string_view option, SimulatedCard& card) {
     card.minor = static_cast<unsigned>(minor);
     return minor >= 0 && minor < 255;
   }
-  if (option == "unified") card.quirk = Quirk::kUnified;
-  if (option == "mig") card.quirk = Quirk::kMig;
-  if (option == "lost") card.quirk = Quirk::kLost;
+  card.quirk = QuirkNamed(option).value_or(Quirk::kNone);
   return card.quirk != Quirk::kNone;
 }
 
@@ -44,6 +41,23 @@ std::optional<SimulatedCard> ParseCard(std::string_view text, unsigned index) {
 }
 
 }  // namespace
+
+std::optional<Quirk> QuirkNamed(std::string_view name) {
+  static constexpr auto kNames = std::to_array<std::pair<std::string_view, Quirk>>({
+      {"unified", Quirk::kUnified},
+      {"mig", Quirk::kMig},
+      {"lost", Quirk::kLost},
+      {"hung", Quirk::kHung},
+      {"exclusive", Quirk::kExclusive},
+      {"prohibited", Quirk::kProhibited},
+      {"no-fabric", Quirk::kNoFabric},
+      {"no-events", Quirk::kNoEvents},
+  });
+  for (const auto& [known, quirk] : kNames) {
+    if (known == name) return quirk;
+  }
+  return std::nullopt;
+}
 
 std::expected<std::vector<SimulatedCard>, std::string> ParseCards(std::string_view text) {
   std::vector<SimulatedCard> cards;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <expected>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,12 +17,21 @@ inline constexpr const char* kFaultsVariable = "GPUSLICE_SIM_FAULTS";
 inline constexpr const char* kUuidPrefixVariable = "GPUSLICE_SIM_UUID_PREFIX";
 inline constexpr const char* kDefaultUuidPrefix = "GPU-00000000-0000-0000-0000-";
 
+inline constexpr std::size_t kMostCards = 64;
+
 enum class Quirk : std::uint8_t {
   kNone,
-  kUnified,  // It shares the host's memory, and does not support the memory query.
-  kMig,      // It is in MIG mode.
-  kLost,     // It has fallen off the bus.
+  kUnified,     // It shares the host's memory, and does not support the memory query.
+  kMig,         // It is in MIG mode.
+  kLost,        // It has fallen off the bus.
+  kHung,        // Calls for it do not return.
+  kExclusive,   // Its compute mode allows one process,
+  kProhibited,  // or none.
+  kNoFabric,    // It waits for the Fabric Manager.
+  kNoEvents,    // Registering for its events fails.
 };
+
+std::optional<Quirk> QuirkNamed(std::string_view name);
 
 struct SimulatedCard {
   std::string model;
@@ -30,7 +40,7 @@ struct SimulatedCard {
   Quirk quirk = Quirk::kNone;
 };
 
-// Reads "T4:16Gi,L4:24Gi". A card may end in ":unified", ":mig", ":lost" or ":minor=N".
+// Reads "T4:16Gi,L4:24Gi". A card may end in ":minor=N", or in a quirk such as ":mig".
 std::expected<std::vector<SimulatedCard>, std::string> ParseCards(std::string_view text);
 
 }  // namespace gpuslice::simgpu

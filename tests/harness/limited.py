@@ -58,7 +58,7 @@ class Worker:
 
 
 class Container:
-    def __init__(self, folder, cleanup, cards="T4:16Gi,L4:24Gi"):
+    def __init__(self, folder, cleanup, cards="H200:16Gi,H200:24Gi"):
         self.folder, self.cleanup, self.workers = folder, cleanup, 0
         self.outside = {
             "LD_LIBRARY_PATH": str(DRIVER),

@@ -14,26 +14,39 @@ struct CUfunc_st {
 
 namespace {
 
-constexpr std::uint64_t kContextBytes = 520 * gpuslice::share::kMiB;
 constexpr std::uint64_t kLeastStack = 1024;
-constexpr int kProcessors = 132;
-constexpr int kThreadsPerProcessor = 2048;
 
-std::uint64_t StackBytes(std::uint64_t limit) {
-  return (limit - kLeastStack) * kProcessors * kThreadsPerProcessor;
+std::uint64_t ContextBytes(CUdevice device) {
+  return static_cast<std::uint64_t>(GpuAt(device).model.context_mib) * kMiB;
+}
+
+std::uint64_t StackBytes(CUdevice device, std::uint64_t limit) {
+  const Model& model = GpuAt(device).model;
+  return (limit - kLeastStack) * static_cast<std::uint64_t>(model.processors * model.threads_per_processor);
+}
+
+// The last 32 hexadecimal digits.
+CUuuid BytesOfUuid(std::string text) {
+  std::erase_if(text, [](unsigned char c) { return std::isxdigit(c) == 0; });
+  text.insert(0, 32, '0');
+  CUuuid uuid{};
+  std::size_t at = text.size() - 32;
+  for (char& byte : uuid.bytes)
+    byte = static_cast<char>(std::stoi(text.substr(std::exchange(at, at + 2), 2), nullptr, 16));
+  return uuid;
 }
 
 CUresult SetStack(CUctx_st& context, std::uint64_t limit) {
   if (limit > 512 * kLeastStack) return CUDA_ERROR_INVALID_VALUE;
   limit = std::max(limit, kLeastStack);
-  std::uint64_t held = StackBytes(context.stack_limit);
-  if (!Resize(context.device, held, StackBytes(limit))) return CUDA_ERROR_OUT_OF_MEMORY;
+  std::uint64_t held = StackBytes(context.device, context.stack_limit);
+  if (!Resize(context.device, held, StackBytes(context.device, limit))) return CUDA_ERROR_OUT_OF_MEMORY;
   context.stack_limit = limit;
   return CUDA_SUCCESS;
 }
 
 bool Activate(CUctx_st& context, CUdevice device) {
-  if (!context.is_active && !Take(device, kContextBytes)) return false;
+  if (!context.is_active && !Take(device, ContextBytes(device))) return false;
   if (!context.is_active)
     context = {.device = device, .is_active = true, .users = context.users, .stack_limit = kLeastStack};
   ++context.users;
@@ -48,7 +61,7 @@ void Deactivate(CUctx_st& context) {
     if (allocation.owner == &context) owned.push_back(key);
   }
   for (const std::uint64_t key : owned) EndAllocation(key, false);
-  Give(context.device, kContextBytes + StackBytes(context.stack_limit));
+  Give(context.device, ContextBytes(context.device) + StackBytes(context.device, context.stack_limit));
   context.is_active = false;
 }
 
@@ -66,12 +79,12 @@ CUresult Set(Value* to, auto value) {
   return CUDA_SUCCESS;
 }
 
-CUresult CreateContext(CUcontext* made, CUdevice device, bool becomes_current) {
+CUresult CreateContext(CUcontext* made, CUdevice device) {
   return AnswerForDevice(made != nullptr, device, [&](Gpu&) {
     auto context = std::make_unique<CUctx_st>();
     if (!Activate(*context, device)) return CUDA_ERROR_OUT_OF_MEMORY;
     *made = context.release();
-    if (becomes_current) ContextStack().push_back(*made);
+    ContextStack().push_back(*made);
     return CUDA_SUCCESS;
   });
 }
@@ -89,7 +102,7 @@ CUresult GetInfo(Size* free, Size* total) {
     if (CurrentContext() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
     const Gpu& gpu = GpuAt(CurrentContext()->device);
     if (free != nullptr)
-      *free = Fitted<Size>(SizeOf(gpu) - std::min(state.count.Used(gpu.device), SizeOf(gpu)));
+      *free = Fitted<Size>(SizeOf(gpu) - std::min(state.count.Used(gpu.device.position), SizeOf(gpu)));
     if (total != nullptr) *total = Fitted<Size>(SizeOf(gpu));
     return CUDA_SUCCESS;
   });
@@ -110,17 +123,20 @@ CUresult cuInit(unsigned flags) {
   std::vector<Device> devices = FindDevices();
   if (const char* visible = VariableOr("CUDA_VISIBLE_DEVICES", nullptr)) devices = Select(devices, visible);
   if (devices.empty()) return CUDA_ERROR_NO_DEVICE;
-  if (!state.count.Open(true)) return CUDA_ERROR_OPERATING_SYSTEM;
+  state.count.Join();
   for (Device& device : devices) {
     CUmemoryPool pool =
         &state.pools.emplace_back(CUmemPoolHandle_st{.device = static_cast<CUdevice>(state.gpus.size())});
-    state.gpus.push_back({.device = std::move(device), .default_pool = pool, .current_pool = pool});
+    const Model& model = ModelNamed(device.card.model);
+    state.gpus.push_back(
+        {.device = std::move(device), .model = model, .default_pool = pool, .current_pool = pool});
   }
   return CUDA_SUCCESS;
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  return version != nullptr ? Set(version, CUDA_VERSION) : CUDA_ERROR_INVALID_VALUE;
+  return version != nullptr ? Set(version, NumberOr("GPUSLICE_SIM_CUDA_VERSION", CUDA_VERSION))
+                            : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuGetErrorName(CUresult error, const char** name) {
@@ -160,21 +176,22 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
 }
 
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
-  return AnswerForDevice(uuid != nullptr, device, [&](Gpu& gpu) {
-    return Set(uuid, std::bit_cast<CUuuid>(gpuslice::share::ReadUuid(gpu.device.uuid)));
-  });
+  return AnswerForDevice(uuid != nullptr, device,
+                         [&](Gpu& gpu) { return Set(uuid, BytesOfUuid(gpu.device.uuid)); });
 }
 CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) { return cuDeviceGetUuid(uuid, device); }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
-  return AnswerForDevice(value != nullptr, device, [&](Gpu&) {
+  return AnswerForDevice(value != nullptr, device, [&](Gpu& gpu) {
     switch (attribute) {
       case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-        return Set(value, kProcessors);
+        return Set(value, gpu.model.processors);
       case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
-        return Set(value, kThreadsPerProcessor);
+        return Set(value, gpu.model.threads_per_processor);
       case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
-        return Set(value, 9);
+        return Set(value, gpu.model.major);
+      case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
+        return Set(value, gpu.model.minor);
       case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
       case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
       case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
@@ -197,22 +214,32 @@ CUresult cuMemGetInfo(unsigned* free, unsigned* total) { return GetInfo(free, to
 CUresult cuMemGetInfo_v2(size_t* free, size_t* total) { return GetInfo(free, total); }
 
 CUresult cuCtxCreate(CUcontext* made, unsigned /*flags*/, CUdevice device) {
-  return CreateContext(made, device, true);
+  return CreateContext(made, device);
 }
 CUresult cuCtxCreate_v2(CUcontext* made, unsigned /*flags*/, CUdevice device) {
-  return CreateContext(made, device, true);
+  return CreateContext(made, device);
 }
 CUresult cuCtxCreate_v3(CUcontext* made, CUexecAffinityParam* /*affinity*/, int /*count*/, unsigned /*flags*/,
                         CUdevice device) {
-  return CreateContext(made, device, true);
+  return CreateContext(made, device);
 }
 CUresult cuCtxCreate_v4(CUcontext* made, CUctxCreateParams* /*parameters*/, unsigned /*flags*/,
                         CUdevice device) {
-  return CreateContext(made, device, true);
+  return CreateContext(made, device);
 }
 CUresult cuGreenCtxCreate(CUgreenCtx* made, CUdevResourceDesc /*resources*/, CUdevice device,
                           unsigned /*flags*/) {
-  return CreateContext(reinterpret_cast<CUcontext*>(made), device, false);
+  CUcontext primary = nullptr;
+  const CUresult result =
+      made != nullptr ? cuDevicePrimaryCtxRetain(&primary, device) : CUDA_ERROR_INVALID_VALUE;
+  if (result != CUDA_SUCCESS) return result;
+  return Set(made, reinterpret_cast<CUgreenCtx>(
+                       new CUctx_st{.device = device, .is_active = true, .primary = primary}));
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext* converted, CUgreenCtx green) {
+  return Answer(converted != nullptr && green != nullptr,
+                [&](State&) { *converted = reinterpret_cast<CUcontext>(green); });
 }
 
 CUresult cuCtxDestroy_v2(CUcontext context) {
@@ -224,8 +251,13 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
   });
 }
 CUresult cuCtxDestroy(CUcontext context) { return cuCtxDestroy_v2(context); }
-CUresult cuGreenCtxDestroy(CUgreenCtx context) {
-  return cuCtxDestroy_v2(reinterpret_cast<CUcontext>(context));
+
+CUresult cuGreenCtxDestroy(CUgreenCtx green) {
+  auto* context = reinterpret_cast<CUcontext>(green);
+  const CUresult result = Answer(context != nullptr, [&](State&) {
+    return std::exchange(context->is_active, false) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+  });
+  return result == CUDA_SUCCESS ? cuDevicePrimaryCtxRelease_v2(context->device) : result;
 }
 
 CUresult cuCtxAttach(CUcontext* attached, unsigned /*flags*/) {
@@ -300,6 +332,7 @@ CUresult cuCtxGetLimit(size_t* value, CUlimit limit) {
 }
 
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
+  WaitForGpu();
   return AnswerInContext(true, [&](State&, CUctx_st& context) {
     return limit == CU_LIMIT_STACK_SIZE ? SetStack(context, value) : CUDA_ERROR_UNSUPPORTED_LIMIT;
   });

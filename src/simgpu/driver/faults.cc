@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "simgpu/driver/machine.h"
+#include "share/nvidia.h"
 
 namespace gpuslice::simgpu {
 
@@ -19,20 +19,33 @@ std::vector<Fault> ReadFaults() {
     char* end = nullptr;
     const std::size_t card = std::strtoul(line.data(), &end, 10);
     const std::string_view rest(end);
-    if (rest == " lost\n") faults.push_back({.card = card, .kind = Fault::Kind::kLost});
-    if (rest == " back\n") faults.push_back({.card = card, .kind = Fault::Kind::kBack});
-    if (rest.starts_with(" xid ") && rest.ends_with('\n'))
-      faults.push_back({.card = card, .xid = std::strtoull(end + 5, nullptr, 10)});
+    if (!rest.starts_with(' ') || !rest.ends_with('\n')) continue;
+    const std::size_t word_end = rest.find_first_of(" \n", 1);
+    faults.push_back({.card = card,
+                      .word = std::string(rest.substr(1, word_end - 1)),
+                      .number = std::strtoull(end + word_end, nullptr, 10)});
   }
   return faults;
 }
 
-bool IsLost(std::size_t card) {
-  bool is_lost = false;
-  for (const Fault& fault : ReadFaults()) {
-    if (fault.card == card && fault.kind != Fault::Kind::kXid) is_lost = fault.kind == Fault::Kind::kLost;
+Condition ConditionOf(const Device& device) {
+  // Those after which NVIDIA's catalogue asks for a reset. The driver decides case by case on others.
+  static constexpr std::array<std::uint64_t, 15> kNeedReset = {46,  48,  62,  64,  74,  95,  110, 119,
+                                                               120, 136, 140, 143, 155, 156, 158};
+  Condition condition{.quirk = device.card.quirk};
+  for (const auto& [card, word, number] : ReadFaults()) {
+    if (card != device.position) continue;
+    condition.quirk = QuirkNamed(word).value_or(condition.quirk);
+    if (word == "back") condition.quirk = Quirk::kNone;
+    if (word == "reset") condition = {.has_failed_to_remap = condition.has_failed_to_remap};
+    if (word == "remap-failure") condition.has_failed_to_remap = true;
+    if (word == "action") condition.recovery_action = number;
+    if (word != "xid") continue;
+    if (std::ranges::contains(kNeedReset, number))
+      condition.recovery_action = NVML_GPU_RECOVERY_ACTION_GPU_RESET;
+    if (number == 79) condition.recovery_action = NVML_GPU_RECOVERY_ACTION_NODE_REBOOT;
   }
-  return is_lost;
+  return condition;
 }
 
 }  // namespace gpuslice::simgpu

@@ -1,22 +1,30 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
-// The faults that a test appends to the file that GPUSLICE_SIM_FAULTS names, one a line: "CARD xid NUMBER",
-// "CARD lost" or "CARD back".
+#include "simgpu/driver/machine.h"
+
+// The faults that a test appends to the file that GPUSLICE_SIM_FAULTS names. docs/reference.md lists them.
 namespace gpuslice::simgpu {
 
+// One line, such as "0 xid 79".
 struct Fault {
-  enum class Kind : std::uint8_t { kXid, kLost, kBack };
-
   std::size_t card = 0;
-  Kind kind = Kind::kXid;
-  std::uint64_t xid = 0;
+  std::string word;
+  std::uint64_t number = 0;
 };
 
 std::vector<Fault> ReadFaults();
 
-bool IsLost(std::size_t card);
+// What the faults so far add up to.
+struct Condition {
+  Quirk quirk = Quirk::kNone;
+  std::uint64_t recovery_action = 0;  // As NVML numbers them.
+  bool has_failed_to_remap = false;
+};
+
+Condition ConditionOf(const Device& device);
 
 }  // namespace gpuslice::simgpu

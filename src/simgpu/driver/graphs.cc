@@ -78,6 +78,7 @@ CUresult cuGraphDestroy(CUgraph graph) {
   return Answer(graph != nullptr, [&](State&) { delete graph; });
 }
 CUresult cuGraphExecDestroy(CUgraphExec graph) {
+  WaitForGpu();
   return Answer(graph != nullptr, [&](State&) { delete graph; });
 }
 
@@ -131,11 +132,13 @@ CUresult cuGraphInstantiateWithParams_ptsz(CUgraphExec* made, CUgraph graph,
 }
 
 CUresult cuGraphUpload(CUgraphExec graph, CUstream /*stream*/) {
+  WaitForGpu();
   return AnswerInContext(graph != nullptr, [&](State& state, CUctx_st&) { return Back(state, *graph); });
 }
 CUresult cuGraphUpload_ptsz(CUgraphExec graph, CUstream stream) { return cuGraphUpload(graph, stream); }
 
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream /*stream*/) {
+  WaitForGpu();
   return AnswerInContext(graph != nullptr, [&](State& state, CUctx_st&) {
     const CUresult result = Back(state, *graph);
     if (result == CUDA_SUCCESS) Run(state, *graph);
@@ -145,6 +148,7 @@ CUresult cuGraphLaunch(CUgraphExec graph, CUstream /*stream*/) {
 CUresult cuGraphLaunch_ptsz(CUgraphExec graph, CUstream stream) { return cuGraphLaunch(graph, stream); }
 
 CUresult cuDeviceGraphMemTrim(CUdevice device) {
+  WaitForGpu();
   return Answer(IsDevice(device), [&](State&) {
     Gpu& gpu = GpuAt(device);
     Resize(device, gpu.graph_reserved, RoundUp(gpu.graph_used, kPoolStep));

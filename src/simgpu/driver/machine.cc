@@ -1,9 +1,5 @@
 #include "simgpu/driver/machine.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cstdlib>
 #include <ranges>
 
@@ -12,6 +8,11 @@ namespace gpuslice::simgpu {
 const char* VariableOr(const char* name, const char* otherwise) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing here sets one.
   return value != nullptr ? value : otherwise;
+}
+
+long NumberOr(const char* name, long otherwise) {
+  const char* value = VariableOr(name, nullptr);
+  return value != nullptr ? std::strtol(value, nullptr, 10) : otherwise;
 }
 
 std::vector<Device> FindDevices() {
@@ -41,32 +42,6 @@ std::vector<Device> Select(const std::vector<Device>& devices, std::string_view 
     selected.push_back(*named);
   }
   return selected;
-}
-
-bool PhysicalCount::Open(bool to_hold) {
-  if (ledger_.IsOpen()) return true;
-  const std::size_t cards = std::hash<std::string_view>()(VariableOr(kCardsVariable, ""));
-  path_ = VariableOr(kStateVariable, ("/dev/shm/gpuslice-sim-" + std::to_string(cards)).c_str());
-  if (const int made = to_hold ? open(path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666) : -1;
-      made >= 0) {
-    fchmod(made, 0666);
-    close(made);
-  }
-  if (ledger_.Open(path_.c_str()) == nullptr && (!to_hold || ledger_.Claim(ProcessIdentity()) == nullptr))
-    return true;
-  return to_hold && ledger_.OpenPrivate() == nullptr;
-}
-
-std::uint64_t PhysicalCount::Used(const Device& device) {
-  if (!Open(false)) return 0;
-  ledger_.Sweep(device.position);
-  return ledger_.Sum(device.position);
-}
-
-std::uint64_t ProcessIdentity() {
-  struct stat space{};
-  stat("/proc/self/ns/pid", &space);
-  return (std::uint64_t{space.st_ino} << 32) | static_cast<std::uint32_t>(getpid());
 }
 
 }  // namespace gpuslice::simgpu

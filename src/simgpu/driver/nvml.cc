@@ -1,63 +1,35 @@
 // A stand-in for libnvidia-ml.so.1 with the calls that gpuslice makes. It follows what real cards do:
 // the total includes the driver's reserve, and the first memory call counts that reserve as used.
+#include <fcntl.h>
 #include <pthread.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <memory>
-#include <mutex>
 
-#include "share/nvidia.h"
-#include "simgpu/driver/faults.h"
-#include "simgpu/driver/machine.h"
+#include "simgpu/driver/nvml_state.h"
 
 // NOLINTBEGIN(readability-identifier-naming): NVIDIA's names.
-struct nvmlDevice_st : gpuslice::simgpu::Device {};
-
-struct nvmlEventSet_st {
-  std::vector<nvmlDevice_t> devices;
-  std::size_t next_fault = gpuslice::simgpu::ReadFaults().size();  // Earlier ones are never delivered.
-};
+using namespace gpuslice::simgpu;
 
 namespace {
 
-using gpuslice::simgpu::Quirk;
-
 constexpr unsigned long long kReserve = 615ULL << 20;  // As on an H200.
 
-struct Driver {
-  std::mutex mutex;
-  int users = 0;
-  std::vector<nvmlDevice_st> devices;
-  gpuslice::simgpu::PhysicalCount count;
-};
-
-Driver& TheDriver() {
-  // Never destroyed, since a thread can call it while the program exits.
-  static Driver* driver = [] {
-    // In a child of fork, the thread that held the mutex does not exist.
-    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&TheDriver().mutex); });
-    return new Driver;
-  }();
-  return *driver;
-}
-
-// Runs `query` if the driver is up and the arguments are there.
-template <class Query>
-nvmlReturn_t Answer(bool arguments_given, Query query) {
-  Driver& driver = TheDriver();
-  const std::scoped_lock lock(driver.mutex);
-  if (driver.users == 0) return NVML_ERROR_UNINITIALIZED;
-  return arguments_given ? query(driver) : NVML_ERROR_INVALID_ARGUMENT;
-}
-
-bool HasFallenOff(const nvmlDevice_st& device) {
-  return device.card.quirk == Quirk::kLost || gpuslice::simgpu::IsLost(device.position);
+nvmlReturn_t Attach(nvmlDevice_st& device) {
+  if (Reach(device).quirk == Quirk::kLost) return NVML_ERROR_GPU_IS_LOST;
+  const char* faults = VariableOr(kFaultsVariable, nullptr);
+  if (faults == nullptr || device.attachment >= 0) return NVML_SUCCESS;
+  const std::string path = faults + (".card" + std::to_string(device.position));
+  device.attachment = open(path.c_str(), O_CREAT | O_RDONLY | O_CLOEXEC, 0666);
+  flock(device.attachment, LOCK_SH);
+  return NVML_SUCCESS;
 }
 
 nvmlReturn_t AnswerText(nvmlDevice_t device, const std::string& (*field)(nvmlDevice_t), char* buffer,
                         unsigned length) {
-  return Answer(device != nullptr && buffer != nullptr, [&](Driver&) {
+  return AnswerNvml(device != nullptr && buffer != nullptr, [&](Nvml&) {
     const std::string& text = field(device);
     if (text.size() >= length) return NVML_ERROR_INSUFFICIENT_SIZE;
     std::memcpy(buffer, text.c_str(), text.size() + 1);
@@ -65,28 +37,63 @@ nvmlReturn_t AnswerText(nvmlDevice_t device, const std::string& (*field)(nvmlDev
   });
 }
 
+// The kernel module gave the host's PIDs up to 535.104, and then until 570.133 the ID of the thread that had
+// opened the driver.
+unsigned ListedId(const PhysicalCount::Client& client) {
+  if (DriverVersion() < 535 || VariableOr("GPUSLICE_SIM_HOST_PIDS", nullptr) != nullptr)
+    return client.pid + (1U << 22);
+  return DriverVersion() < 570 ? client.thread : client.pid;
+}
+
 }  // namespace
 
-nvmlReturn_t nvmlInit_v2() {
-  namespace simgpu = gpuslice::simgpu;
-  Driver& driver = TheDriver();
-  const std::scoped_lock lock(driver.mutex);
-  if (driver.users == 0) {
-    driver.devices.clear();
-    for (const simgpu::Device& device : simgpu::FindDevices()) driver.devices.push_back({device});
-    if (driver.devices.empty()) return NVML_ERROR_DRIVER_NOT_LOADED;
+Nvml& gpuslice::simgpu::TheNvml() {
+  // Never destroyed, since a thread can call it while the program exits.
+  static Nvml* nvml = [] {
+    // In a child of fork, the thread that held the mutex does not exist.
+    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&TheNvml().mutex); });
+    return new Nvml;
+  }();
+  return *nvml;
+}
+
+Condition gpuslice::simgpu::Reach(const Device& device) {
+  while (true) {
+    const Condition condition = ConditionOf(device);
+    if (condition.quirk != Quirk::kHung) return condition;
+    usleep(100'000);
   }
-  ++driver.users;
+}
+
+nvmlReturn_t nvmlInitWithFlags(unsigned flags) {
+  Nvml& nvml = TheNvml();
+  const std::scoped_lock lock(nvml.mutex);
+  if (nvml.users == 0) {
+    nvml.devices.clear();
+    for (const Device& device : FindDevices()) nvml.devices.push_back({device});
+    if (nvml.devices.empty()) return NVML_ERROR_DRIVER_NOT_LOADED;
+    // As in a container whose cgroup has been closed to the driver's devices.
+    if (std::ranges::contains(ReadFaults(), "no-access", &Fault::word)) return NVML_ERROR_UNKNOWN;
+  }
+  if ((flags & NVML_INIT_FLAG_NO_ATTACH) == 0) {
+    for (nvmlDevice_st& device : nvml.devices) Attach(device);
+  }
+  ++nvml.users;
   return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlInitWithFlags(unsigned /*flags*/) { return nvmlInit_v2(); }
+nvmlReturn_t nvmlInit_v2() { return nvmlInitWithFlags(0); }
 
+// A call too many is no error.
 nvmlReturn_t nvmlShutdown() {
-  return Answer(true, [](Driver& driver) {
-    --driver.users;
+  AnswerNvml(true, [](Nvml& nvml) {
+    if (--nvml.users > 0) return NVML_SUCCESS;
+    for (const nvmlDevice_st& device : nvml.devices) {
+      if (device.attachment >= 0) close(device.attachment);
+    }
     return NVML_SUCCESS;
   });
+  return NVML_SUCCESS;
 }
 
 const char* nvmlErrorString(nvmlReturn_t result) {
@@ -111,26 +118,29 @@ const char* nvmlErrorString(nvmlReturn_t result) {
 }
 
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* deviceCount) {
-  return Answer(deviceCount != nullptr, [&](Driver& driver) {
-    *deviceCount = static_cast<unsigned>(driver.devices.size());
+  return AnswerNvml(deviceCount != nullptr, [&](Nvml& nvml) {
+    *deviceCount = static_cast<unsigned>(nvml.devices.size());
     return NVML_SUCCESS;
   });
 }
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
-  return Answer(device != nullptr, [&](Driver& driver) {
-    if (index >= driver.devices.size()) return NVML_ERROR_INVALID_ARGUMENT;
-    if (HasFallenOff(driver.devices[index])) return NVML_ERROR_GPU_IS_LOST;
-    *device = &driver.devices[index];
-    return NVML_SUCCESS;
+  return AnswerNvml(device != nullptr, [&](Nvml& nvml) {
+    if (index >= nvml.devices.size()) return NVML_ERROR_INVALID_ARGUMENT;
+    const nvmlReturn_t result = Attach(nvml.devices[index]);
+    if (result == NVML_SUCCESS) *device = &nvml.devices[index];
+    return result;
   });
 }
 
+// It starts the other cards as it searches, and fails if any is lost.
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
-  return Answer(uuid != nullptr && device != nullptr, [&](Driver& driver) {
-    const auto found = std::ranges::find(driver.devices, uuid, &nvmlDevice_st::uuid);
-    if (found == driver.devices.end()) return NVML_ERROR_NOT_FOUND;
-    if (HasFallenOff(*found)) return NVML_ERROR_GPU_IS_LOST;
+  return AnswerNvml(uuid != nullptr && device != nullptr, [&](Nvml& nvml) {
+    for (nvmlDevice_st& each : nvml.devices) {
+      if (const nvmlReturn_t result = Attach(each); result != NVML_SUCCESS) return result;
+    }
+    const auto found = std::ranges::find(nvml.devices, uuid, &nvmlDevice_st::uuid);
+    if (found == nvml.devices.end()) return NVML_ERROR_NOT_FOUND;
     *device = &*found;
     return NVML_SUCCESS;
   });
@@ -146,32 +156,39 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char* name, unsigned length)
 }
 
 nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned* minorNumber) {
-  return Answer(device != nullptr && minorNumber != nullptr, [&](Driver&) {
+  return AnswerNvml(device != nullptr && minorNumber != nullptr, [&](Nvml&) {
     *minorNumber = device->card.minor;
     return NVML_SUCCESS;
   });
 }
 
-nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* currentMode, unsigned* pendingMode) {
-  return Answer(device != nullptr && currentMode != nullptr && pendingMode != nullptr, [&](Driver&) {
-    *currentMode = *pendingMode =
-        device->card.quirk == Quirk::kMig ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE;
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int* major, int* minor) {
+  return AskCard(device, major != nullptr && minor != nullptr, [&](const Condition&) {
+    *major = ModelNamed(device->card.model).major;
+    *minor = ModelNamed(device->card.model).minor;
+    return NVML_SUCCESS;
+  });
+}
+
+nvmlReturn_t nvmlDeviceGetNumGpuCores(nvmlDevice_t device, unsigned* numCores) {
+  return AskCard(device, numCores != nullptr, [&](const Condition&) {
+    const Model& model = ModelNamed(device->card.model);
+    *numCores = static_cast<unsigned>(model.processors * model.cores_per_processor);
     return NVML_SUCCESS;
   });
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {
-  return Answer(device != nullptr && memory != nullptr, [&](Driver& driver) {
+  return AskCard(device, memory != nullptr, [&](const Condition&) {
     if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
-    if (HasFallenOff(*device)) return NVML_ERROR_GPU_IS_LOST;
     if (device->card.quirk == Quirk::kUnified) return NVML_ERROR_NOT_SUPPORTED;
     const auto usable = static_cast<unsigned long long>(device->card.size.count());
-    const unsigned long long used = std::min<unsigned long long>(driver.count.Used(*device), usable);
+    const auto used = std::min<unsigned long long>(TheNvml().count.Used(device->position), usable);
     *memory = {.version = memory->version,
                .total = usable + kReserve,
                .reserved = kReserve,
                .free = usable - used,
-               .used = used};
+               .used = used + (NumberOr("GPUSLICE_SIM_USED_HAS_RESERVE", 0) != 0 ? kReserve : 0)};
     return NVML_SUCCESS;
   });
 }
@@ -180,76 +197,40 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) 
   nvmlMemory_v2_t full{.version = nvmlMemory_v2};
   const nvmlReturn_t result = nvmlDeviceGetMemoryInfo_v2(device, memory != nullptr ? &full : nullptr);
   if (result == NVML_SUCCESS && memory != nullptr) {
-    *memory = {.total = full.total, .free = full.free, .used = full.used + full.reserved};
+    *memory = {.total = full.total, .free = full.free, .used = full.total - full.free};
   }
   return result;
 }
 
-// It lists the processes of the caller's PID namespace. GPUSLICE_SIM_HOST_PIDS makes it an older driver,
-// whose PIDs mean nothing in a container.
+// It lists the processes of the caller's PID namespace.
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* infoCount,
                                                      nvmlProcessInfo_t* infos) {
-  namespace simgpu = gpuslice::simgpu;
-  return Answer(device != nullptr && infoCount != nullptr, [&](Driver& driver) {
+  return AskCard(device, infoCount != nullptr, [&](const Condition&) {
+    ++TheNvml().process_queries;
+    if (const long delay = NumberOr("GPUSLICE_SIM_QUERY_MICROSECONDS", 0); delay > 0)
+      usleep(static_cast<useconds_t>(delay));
     const unsigned room = infos != nullptr ? *infoCount : 0;
-    const unsigned offset = simgpu::VariableOr("GPUSLICE_SIM_HOST_PIDS", nullptr) != nullptr ? 1U << 22 : 0;
-    const std::uint64_t space = simgpu::ProcessIdentity() >> 32;
-    const std::size_t slots = driver.count.Used(*device) > 0 ? driver.count.ledger().Slots() : 0;
     *infoCount = 0;
-    for (std::size_t slot = 0; slot < slots; ++slot) {
-      const gpuslice::share::Ledger::Holder holder = driver.count.ledger().HolderAt(slot, device->position);
-      if (holder.bytes == 0 || holder.pid >> 32 != space) continue;
-      if (*infoCount < room) {
-        infos[*infoCount] = {.pid = static_cast<unsigned>(holder.pid) + offset,
-                             .usedGpuMemory = holder.bytes};
+    for (const PhysicalCount::Client& client : TheNvml().count.ClientsOn(device->position)) {
+      if (!client.is_in_our_namespace) continue;
+      for (long entries = NumberOr("GPUSLICE_SIM_ENTRIES_PER_PROCESS", 1); entries > 0; --entries) {
+        if (*infoCount < room) infos[*infoCount] = {.pid = ListedId(client), .usedGpuMemory = client.bytes};
+        ++*infoCount;
       }
-      ++*infoCount;
     }
     return *infoCount <= room ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
   });
 }
 
-nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t* set) {
-  return Answer(set != nullptr, [&](Driver&) {
-    *set = new nvmlEventSet_st;
-    return NVML_SUCCESS;
-  });
-}
-
-nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) {
-  delete set;
-  return NVML_SUCCESS;
-}
-
-nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long eventTypes,
-                                      nvmlEventSet_t set) {
-  return Answer(device != nullptr && set != nullptr, [&](Driver&) {
-    if ((eventTypes & nvmlEventTypeXidCriticalError) != 0) set->devices.push_back(device);
-    return NVML_SUCCESS;
-  });
-}
-
-nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t* data, unsigned timeoutms) {
-  using gpuslice::simgpu::Fault;
-  if (set == nullptr || data == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
-  for (const std::vector<Fault> faults = gpuslice::simgpu::ReadFaults(); set->next_fault < faults.size();) {
-    const Fault& fault = faults[set->next_fault++];
-    const auto device = std::ranges::find(set->devices, fault.card, &nvmlDevice_st::position);
-    if (fault.kind != Fault::Kind::kXid || device == set->devices.end()) continue;
-    *data = {.device = *device, .eventType = nvmlEventTypeXidCriticalError, .eventData = fault.xid};
-    return NVML_SUCCESS;
-  }
-  usleep(1000 * timeoutms);
-  return NVML_ERROR_TIMEOUT;
-}
-
-// The most that was ever taken on the card at once, for tests.
+// For tests: the most that was ever taken on the card at once, and how often this process has listed
+// processes.
 extern "C" std::uint64_t simgpuPeakBytes(nvmlDevice_t device) {
-  std::uint64_t peak = 0;
-  Answer(device != nullptr, [&](Driver& driver) {
-    if (driver.count.Open(false)) peak = driver.count.ledger().Peak(device->position);
-    return NVML_SUCCESS;
-  });
-  return peak;
+  const std::scoped_lock lock(TheNvml().mutex);
+  return TheNvml().count.Peak(device->position);
+}
+
+extern "C" std::uint64_t simgpuProcessQueries() {
+  const std::scoped_lock lock(TheNvml().mutex);
+  return TheNvml().process_queries;
 }
 // NOLINTEND(readability-identifier-naming)

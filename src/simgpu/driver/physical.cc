@@ -66,6 +66,7 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t size) {
 
 CUresult cuMemCreate(Handle* handle, size_t size, const CUmemAllocationProp* where,
                      unsigned long long /*flags*/) {
+  WaitForGpu();
   return Answer(handle != nullptr && where != nullptr && size > 0 && size % kPage == 0, [&](State& state) {
     const CUdevice device = DeviceAt(where->location);
     if (device != kHost && !IsDevice(device)) return CUDA_ERROR_INVALID_DEVICE;
@@ -76,6 +77,7 @@ CUresult cuMemCreate(Handle* handle, size_t size, const CUmemAllocationProp* whe
 }
 
 CUresult cuMemRelease(Handle handle) {
+  WaitForGpu();
   return Answer(true, [&](State& state) {
     const auto found = state.handles.find(handle);
     if (found == state.handles.end()) return CUDA_ERROR_INVALID_VALUE;
@@ -87,6 +89,7 @@ CUresult cuMemRelease(Handle handle) {
 
 CUresult cuMemMap(CUdeviceptr address, size_t size, size_t /*offset*/, Handle handle,
                   unsigned long long /*flags*/) {
+  WaitForGpu();
   return Answer(true, [&](State& state) {
     return state.mappings.contains({0, address}) ? CUDA_ERROR_INVALID_VALUE
                                                  : Map(state, 0, address, size, handle);
@@ -94,6 +97,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t /*offset*/, Handle ha
 }
 
 CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
+  WaitForGpu();
   return Answer(true, [&](State& state) { return Unmap(state, 0, address, size); });
 }
 
@@ -122,6 +126,7 @@ CUresult cuMemImportFromShareableHandle(Handle* handle, void* /*exported*/,
 
 // It maps whole arrays.
 CUresult cuMemMapArrayAsync(CUarrayMapInfo* list, unsigned count, CUstream /*stream*/) {
+  WaitForGpu();
   return Answer(list != nullptr, [&](State& state) {
     for (const CUarrayMapInfo& info : std::span(list, count)) {
       const std::uint64_t array = KeyOf(info.resource.array);
@@ -147,6 +152,7 @@ CUresult cuMulticastBindMem(Handle object, size_t offset, Handle memory, size_t 
 }
 
 CUresult cuMulticastUnbind(Handle object, CUdevice /*device*/, size_t offset, size_t size) {
+  WaitForGpu();
   return Answer(true, [&](State& state) { return Unmap(state, object, offset, size); });
 }
 // NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

@@ -13,6 +13,7 @@ void Trim(CUmemPoolHandle_st& pool, std::uint64_t keep) {
 }
 
 CUresult AllocateFromPool(CUdeviceptr* pointer, std::uint64_t size, CUmemoryPool given, CUstream handle) {
+  WaitForGpu();
   return AnswerInContext(pointer != nullptr && size > 0, [&](State& state, CUctx_st&) {
     const CUstream_st& stream = *StreamOf(handle);
     CUmemPoolHandle_st& pool = *(given != nullptr ? given : GpuAt(stream.context->device).current_pool);
@@ -25,8 +26,10 @@ CUresult AllocateFromPool(CUdeviceptr* pointer, std::uint64_t size, CUmemoryPool
       return CUDA_SUCCESS;
     }
     const std::uint64_t bytes = RoundUp(size, 512);
-    if (!Resize(pool.device, pool.reserved, std::max(pool.reserved, RoundUp(pool.used + bytes, kPoolStep))))
-      return CUDA_ERROR_OUT_OF_MEMORY;
+    std::uint64_t wanted = std::max(pool.reserved, RoundUp(pool.used + bytes, kPoolStep));
+    if (wanted > pool.reserved && NumberOr("GPUSLICE_SIM_POOLS_NEVER_REMAP", 0) != 0)
+      wanted = pool.reserved + RoundUp(bytes, kPoolStep);
+    if (!Resize(pool.device, pool.reserved, wanted)) return CUDA_ERROR_OUT_OF_MEMORY;
     pool.used += bytes;
     pool.unsynchronized -= std::min(pool.unsynchronized, bytes);
     const CUdeviceptr address = *pointer = state.addresses.Take(RoundUp(bytes, kPage));
@@ -101,6 +104,7 @@ CUresult cuMemPoolCreate(CUmemoryPool* made, const CUmemPoolProps* properties) {
 }
 
 CUresult cuMemPoolDestroy(CUmemoryPool pool) {
+  WaitForGpu();
   return Answer(pool != nullptr && !pool->is_destroyed, [&](State& state) {
     if (std::ranges::contains(state.gpus, pool, &Gpu::default_pool)) return CUDA_ERROR_INVALID_VALUE;
     for (Gpu& gpu : state.gpus) {
@@ -113,6 +117,7 @@ CUresult cuMemPoolDestroy(CUmemoryPool pool) {
 }
 
 CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t keep) {
+  WaitForGpu();
   return AnswerOutsideCapture(pool != nullptr, [&] {
     Trim(*pool, keep);
     return CUDA_SUCCESS;

@@ -36,7 +36,8 @@ std::vector<CUcontext>& ContextStack() {
 
 CUcontext CurrentContext() {
   const std::vector<CUcontext>& stack = ContextStack();
-  return !stack.empty() && stack.back()->is_active ? stack.back() : nullptr;
+  if (stack.empty() || !stack.back()->is_active) return nullptr;
+  return stack.back()->primary != nullptr ? stack.back()->primary : stack.back();
 }
 
 bool IsDevice(CUdevice device) { return device >= 0 && device < std::ssize(TheState().gpus); }
@@ -49,22 +50,23 @@ CUdevice DeviceAt(const CUmemLocation& location) {
 
 bool Take(CUdevice device, std::uint64_t bytes) {
   if (device == kHost) return true;
-  Gpu& gpu = GpuAt(device);
-  PhysicalCount& count = TheState().count;
-  const auto size = static_cast<std::uint64_t>(gpu.device.card.size.count());
-  if (bytes > size) return false;
-  count.ledger().Hold(gpu.device.position, gpu.held += bytes);
-  if (count.ledger().Sum(gpu.device.position) > size && count.Used(gpu.device) > size) {
-    Give(device, bytes);
-    return false;
-  }
-  count.ledger().NotePeak(gpu.device.position, size);
-  return true;
+  const Device& card = GpuAt(device).device;
+  return TheState().count.Take(card.position, bytes, static_cast<std::uint64_t>(card.card.size.count()));
 }
 
 void Give(CUdevice device, std::uint64_t bytes) {
-  if (device != kHost)
-    TheState().count.ledger().Hold(GpuAt(device).device.position, GpuAt(device).held -= bytes);
+  if (device != kHost) TheState().count.Give(GpuAt(device).device.position, bytes);
+}
+
+void WaitForGpu() {
+  State& state = TheState();
+  if (!state.has_waited) return;
+  std::unique_lock lock(state.mutex);
+  if (CurrentContext() == nullptr) return;
+  const Gpu& gpu = GpuAt(CurrentContext()->device);
+  ++state.waiting_threads;
+  state.written.wait(lock, [&] { return gpu.awaited.empty(); });
+  --state.waiting_threads;
 }
 
 bool Resize(CUdevice device, std::uint64_t& held, std::uint64_t wanted) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <condition_variable>
 #include <deque>
 #include <functional>
 #include <map>
@@ -10,8 +12,8 @@
 #include <utility>
 
 #include "share/nvidia.h"
-#include "share/table.h"
 #include "simgpu/driver/machine.h"
+#include "simgpu/driver/physical_count.h"
 
 // The state of the stand-in libcuda.so.1. It keeps count as an H200 does, but stores no data and runs no
 // kernel. NOLINTBEGIN(readability-identifier-naming): the structs behind NVIDIA's handles have NVIDIA's
@@ -20,6 +22,7 @@ struct CUctx_st {
   CUdevice device = 0;
   bool is_active = false;
   int users = 0;
+  CUcontext primary = nullptr;  // Only of a green context, which is a view of that.
   std::uint64_t stack_limit = 0;
   std::set<std::pair<std::uint64_t, CUdeviceptr>> holes;  // In the pages of small blocks, by size.
 };
@@ -52,11 +55,15 @@ struct CUstream_st {
 
 namespace gpuslice::simgpu {
 
-using share::KeyOf;
+template <class T>
+std::uint64_t KeyOf(T* handle) {
+  return reinterpret_cast<std::uint64_t>(handle);
+}
 
 inline constexpr CUdevice kHost = -1;
-inline constexpr std::uint64_t kPage = 2 * share::kMiB;
-inline constexpr std::uint64_t kPoolStep = 32 * share::kMiB;
+inline constexpr std::uint64_t kMiB = std::uint64_t{1} << 20;
+inline constexpr std::uint64_t kPage = 2 * kMiB;
+inline constexpr std::uint64_t kPoolStep = 32 * kMiB;
 
 constexpr std::uint64_t RoundUp(std::uint64_t bytes, std::uint64_t unit) {
   return (std::min(bytes, std::uint64_t{1} << 60) + unit - 1) / unit * unit;
@@ -90,7 +97,8 @@ struct Mapping {
 
 struct Gpu {
   Device device;
-  std::uint64_t held = 0;  // By this process.
+  Model model;
+  std::set<CUdeviceptr> awaited;  // Its queued work goes on when these have been written.
   CUctx_st primary;
   CUmemoryPool default_pool = nullptr;
   CUmemoryPool current_pool = nullptr;
@@ -102,6 +110,9 @@ struct State {
   std::mutex mutex;
   std::deque<Gpu> gpus;  // Empty before cuInit.
   PhysicalCount count;
+  std::atomic<bool> has_waited = false;  // Whether any work was ever made to wait.
+  std::condition_variable written;
+  int waiting_threads = 0;
   CUresult injected_failure = CUDA_SUCCESS;
   Addresses addresses{CUdeviceptr{1} << 40};
   Addresses legacy_addresses{kPage};
@@ -132,6 +143,10 @@ bool Take(CUdevice device, std::uint64_t bytes);
 void Give(CUdevice device, std::uint64_t bytes);
 
 CUresult EndAllocation(std::uint64_t key, bool is_asynchronous);
+
+// Blocks until the work on the current context's card has ended. The calls for pools, graphs and virtual
+// memory all do so here, which is the worst that a driver might do. Call it without the lock.
+void WaitForGpu();
 
 // Runs `call` under the lock if the driver is up and the arguments are valid.
 template <class Call>

@@ -1,4 +1,4 @@
-// Streams, their captures, and waiting. All work is done as soon as it is queued.
+// Streams, their captures, and waiting. Work is done as soon as it is queued, unless it waits for a value.
 #include "simgpu/driver/streams.h"
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name): NVIDIA's
@@ -60,6 +60,12 @@ CUresult cuStreamBeginCapture_v2_ptsz(CUstream stream, CUstreamCaptureMode mode)
   return cuStreamBeginCapture_v2(PerThread(stream), mode);
 }
 
+// From CUDA 13.3, so the header lacks it.
+extern "C" [[gnu::visibility("default")]] CUresult cuStreamBeginRecaptureToGraph(
+    CUstream stream, CUstreamCaptureMode mode, CUgraph /*graph*/, void* /*callback*/, void* /*data*/) {
+  return cuStreamBeginCapture_v2(stream, mode);
+}
+
 CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
   return Answer(graph != nullptr, [&](State& state) {
     CUstream stream = StreamOf(handle);
@@ -86,6 +92,7 @@ CUresult cuStreamIsCapturing_ptsz(CUstream stream, CUstreamCaptureStatus* status
 }
 
 CUresult cuStreamSynchronize(CUstream handle) {
+  WaitForGpu();
   return Answer(true, [&](State&) {
     CUstream stream = StreamOf(handle);
     if (stream->capture == nullptr) ReleasePoolMemory();
@@ -96,6 +103,30 @@ CUresult cuStreamSynchronize(CUstream handle) {
 CUresult cuStreamSynchronize_ptsz(CUstream stream) { return cuStreamSynchronize(PerThread(stream)); }
 CUresult cuCtxSynchronize() { return cuStreamSynchronize(nullptr); }
 CUresult cuCtxSynchronize_v2(CUcontext /*context*/) { return cuStreamSynchronize(nullptr); }
+
+// With these two, work on one card depends on work on another, as the halves of a collective do.
+CUresult cuStreamWaitValue32_v2(CUstream /*stream*/, CUdeviceptr address, cuuint32_t /*value*/,
+                                unsigned /*flags*/) {
+  return AnswerInContext(true, [&](State& state, CUctx_st& context) {
+    state.has_waited = true;
+    GpuAt(context.device).awaited.insert(address);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuStreamWriteValue32_v2(CUstream /*stream*/, CUdeviceptr address, cuuint32_t /*value*/,
+                                 unsigned /*flags*/) {
+  return Answer(true, [&](State& state) {
+    for (Gpu& gpu : state.gpus) gpu.awaited.erase(address);
+    state.written.notify_all();
+  });
+}
+
+// For tests: how many threads are in a call that waits for the GPU.
+extern "C" [[gnu::visibility("default")]] int simgpuWaitingThreads() {
+  const std::scoped_lock lock(TheState().mutex);
+  return TheState().waiting_threads;
+}
 
 CUresult cuEventCreate(CUevent* made, unsigned /*flags*/) {
   return Answer(made != nullptr, [&](State& state) { *made = reinterpret_cast<CUevent>(&state); });
