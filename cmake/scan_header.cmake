@@ -17,7 +17,7 @@ file(STRINGS ${EXEMPT} exempt REGEX "^cu")
 string(REPLACE " " ";" exempt "${exempt}")
 
 set(suspect "Alloc|Create|Load|Import|Retain|Reserve|Map([^p]|$)|Mapped|Instantiate|Upload|Launch|SetLimit|Bind|Open")
-string(APPEND suspect "|Restore|AddNode|BeginCapture|Free|Release|Trim")
+string(APPEND suspect "|Restore|AddNode|Begin(C|Rec)apture|Free|Release|Trim")
 set(unknown "")
 foreach(call IN LISTS declared)
   string(REGEX REPLACE "_.*" "" family ${call})

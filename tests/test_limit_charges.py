@@ -1,5 +1,7 @@
 """What each call is charged. The figures that are checked are the stand-in driver's, not the limiter's."""
 
+import time
+
 import pytest
 
 from harness.limited import CONTEXT, FILLED, KINDS, REFUSED, ROUTES
@@ -234,13 +236,95 @@ def test_memory_that_no_call_shows_is_found_through_nvml(box):
     assert box.peak() <= 4096
 
 
-def test_without_nvml_a_context_costs_the_configured_amount_and_a_small_share_is_told_so(box):
-    assert box.started(**NO_METER)("info()") == (4096 - 640, 4096)
-    box.limit(f"{uuid(0)} 1Gi")
-    small = box.worker(**NO_METER)
+@pytest.mark.parametrize(
+    ("model", "charge"),
+    [("T4", 192), ("L4", 286), ("A10", 328), ("V100", 432), ("A100", 544), ("H200", 640), ("B200", 704)],
+)
+def test_without_nvml_the_charge_for_a_context_follows_the_card_and_covers_it(box, model, charge):
+    cards = {"GPUSLICE_SIM_CARDS": f"NVIDIA {model}:16Gi"}
+    assert charge_of(box.started(**cards, **NO_METER)) == charge
+    assert charge - 128 < box.used() < charge
+
+
+def test_512_mib_start_cuda_on_a_t4_and_a_share_that_cannot_is_told_so(box):
+    box.limit(f"{uuid(0)} 512Mi")
+    for meter in ({}, NO_METER):
+        result = box.fill(GPUSLICE_SIM_CARDS="T4:16Gi", **meter)
+        assert result.stdout == "got 256 MiB on a card of 512 MiB, then CUDA_ERROR_OUT_OF_MEMORY\n"
+    small = box.worker()
     assert small("start()") == REFUSED
     assert "refused 640 MiB of GPU memory for a CUDA context" in small.log()
-    assert "share is 1024 MiB, of which 640 are in use" in small.log()
+    assert "share is 512 MiB, of which 0 are in use" in small.log()
+
+
+@pytest.mark.parametrize("meter", [{}, NO_METER], ids=["measured", "estimated"])
+@pytest.mark.parametrize("share", [1024, 4096])
+def test_vllms_check_passes_and_what_it_then_takes_fits(box, share, meter):
+    box.limit(f"{uuid(0)} {share}Mi")
+    worker = box.started(**meter)
+    free, total = worker("info()")
+    assert free == total > share - 650
+    assert worker(f"alloc({total * 0.92})") > 0
+
+
+def test_the_total_stays_as_it_was_first_told_so_that_later_growth_shows_as_use(box):
+    worker = box.started()
+    assert worker("launch('2Ki'); info()") == (ROOM - 264, ROOM - 264)
+    assert worker("launch('3Ki'); info()") == (ROOM - 528, ROOM - 264)
+
+
+@pytest.mark.parametrize("driver", [{}, {"GPUSLICE_SIM_POOLS_NEVER_REMAP": "1"}], ids=["remaps", "does-not"])
+@pytest.mark.parametrize("take", ["pooled", "alloc"])
+def test_memory_that_a_pool_has_just_freed_is_not_refused(box, driver, take):
+    box.limit(f"{uuid(0)} 6Gi")
+    worker = box.started(**driver)
+    assert worker(f"call('cuMemFreeAsync', pooled(3072), 0); {take}(3584)") > 0
+    assert (box.used(), worker.log()) == (CONTEXT + 3584, "")
+    assert worker(f"{take}(3072)") == REFUSED
+
+
+def test_green_contexts_are_views_of_the_primary_context(box):
+    worker = box.worker(**NO_METER)
+    worker("call('cuInit', 0); greens = [make('cuGreenCtxCreate', 0, 0, 1) for _ in range(9)]; 0")
+    assert worker("min(greens)") > 0
+    worker("call('cuCtxSetCurrent', make('cuCtxFromGreenCtx', greens[0])); alloc(1000)")
+    worker(
+        "call('cuCtxSetCurrent', make('cuCtxFromGreenCtx', greens[1])); call('cuGreenCtxDestroy', greens[0])"
+    )
+    assert (charge_of(worker), box.used()) == (640 + 1000, CONTEXT + 1000)
+    worker("[call('cuGreenCtxDestroy', each) for each in greens[1:]]")
+    assert (box.worker()("nvml_info()")[0][2], box.used()) == (0, 0)
+
+
+def test_managed_memory_can_be_left_uncharged(box):
+    box.limit(f"{uuid(0)} 4Gi", "managed ignore")
+    worker = box.started(**NO_METER)
+    assert worker("a = make('cuMemAllocManaged', 8192 * MIB, 1); a") > 0
+    assert (worker("free(a)"), worker("alloc(8192)")) == (0, REFUSED)
+
+
+def test_a_capture_of_cuda_13_3_is_not_ruined_and_a_newer_driver_is_named_once(box):
+    worker = box.started(GPUSLICE_SIM_CUDA_VERSION="13030")
+    worker("stream = make('cuStreamCreate', 1); free(pooled(64)); call('cuInit', 0)")
+    assert worker("call('cuStreamBeginRecaptureToGraph', stream, 0, 0, 0, 0)") == 0
+    assert worker("info(); end_capture(stream)") > 0
+    (line,) = worker.log().splitlines()
+    assert "this driver is for CUDA 13.3, and gpuslice knows the calls of 13.2" in line
+
+
+def test_a_slow_nvml_is_not_asked_at_each_step_of_growth(box):
+    worker = box.started(GPUSLICE_SIM_QUERY_MICROSECONDS="50000")
+    queries = "ctypes.CDLL('libnvidia-ml.so.1').simgpuProcessQueries()"
+    before, started = worker(queries), time.monotonic()
+    assert worker("min(create(20) for _ in range(150))") > 0
+    earned = (time.monotonic() - started) / 100 / 0.05
+    assert worker(queries) - before <= 1 + 3000 // 256 + earned
+
+
+def test_nvml_is_started_again_after_the_program_has_shut_it_down_too_often(box):
+    worker = box.started()
+    worker("nvml, _ = nvml_device(0); [nvml.nvmlShutdown() for _ in range(3)]; launch('8Ki')")
+    assert charge_of(worker) == box.used() == CONTEXT + 1848
 
 
 def test_observing_refuses_nothing_and_changes_no_figure(box):

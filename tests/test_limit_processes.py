@@ -1,5 +1,6 @@
 """One share for all of a container's processes, whatever becomes of them."""
 
+import contextlib
 import ctypes
 import fcntl
 import mmap
@@ -7,6 +8,8 @@ import os
 import signal
 import struct
 import subprocess
+
+import pytest
 
 from harness.cluster import ROOT, tool
 from harness.limited import COMPILER, CONTEXT, DRIVER, REFUSED, Container
@@ -120,7 +123,7 @@ def test_s15_a_restart_is_clean_although_the_pid_is_the_same(box):
     assert worker("alloc(3000)") > 0
     pid = worker("os.getpid()")
     assert worker("os.execv(sys.executable, [sys.executable, '-S', __file__, 'greet'])") == "hello"
-    assert (worker("os.getpid()"), worker("start(); info()")) == (pid, (4096 - CONTEXT, 4096))
+    assert (worker("os.getpid()"), worker("start(); info()")) == (pid, (4096 - CONTEXT,) * 2)
 
 
 def test_s16_fork_and_closing_every_descriptor_leave_the_sum_right(box):
@@ -134,11 +137,74 @@ def test_s16_fork_and_closing_every_descriptor_leave_the_sum_right(box):
     parent("stop.append(1); [each.join() for each in threads]")
     assert watcher("info()")[0] == 4096 - box.used() == 4096 - 2 * CONTEXT - 1000
 
-    orphan = parent("pid = os.fork(); pid or (start(), alloc(300), threading.Event().wait()); pid")
-    box.cleanup.callback(os.kill, orphan, signal.SIGKILL)
-    until_equal(box.used, 3 * CONTEXT + 1300)
-    parent.kill()
-    until(lambda: watcher("info()")[0] == 4096 - box.used() == 4096 - 2 * CONTEXT - 300)
+
+@pytest.mark.parametrize("driver", ["530", "580"])
+def test_a_forked_child_keeps_its_dead_parents_memory_charged(box, driver):
+    parent, heir = box.started(GPUSLICE_SIM_DRIVER=driver), box.started(GPUSLICE_SIM_DRIVER=driver)
+    orphan = parent("alloc(2500); pid = os.fork(); pid or threading.Event().wait(); pid")
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.kill, orphan, signal.SIGKILL)
+        parent.kill()
+        assert box.used() == 2 * CONTEXT + 2500
+        assert heir("alloc(2500)") == REFUSED
+    until(lambda: heir("alloc(2500)") > 0)
+
+
+@pytest.mark.parametrize(
+    "driver",
+    [{"GPUSLICE_SIM_DRIVER": "550"}, {"GPUSLICE_SIM_ENTRIES_PER_PROCESS": "2"}],
+    ids=["thread", "twice"],
+)
+def test_use_is_right_where_nvml_lists_a_thread_or_a_process_twice(box, driver):
+    worker, other = box.worker(**driver), box.started(**driver)
+    assert worker("call('cuCtxSetCurrent', on_a_thread(start)); launch('8Ki')") == 0
+    assert other("info()")[0] == worker("info()")[0] == 4096 - box.used() == 4096 - 2 * CONTEXT - 1848
+
+
+@pytest.mark.parametrize(
+    "waiting_call",
+    [
+        "call('cuMemUnmap', at, 64 * MIB)",
+        "call('cuMemRelease', spare)",
+        "min(create(64), 0)",
+        "mapped(64, spare) * 0",
+        "call('cuCtxSetLimit', 0, 2048)",
+        "min(pooled(64), 0)",
+        "call('cuMemPoolDestroy', pool)",
+        "call('cuGraphLaunch', graph, stream)",
+        "call('cuGraphExecDestroy', graph)",
+        "min(alloc(3000), 0)",  # It fits only once the pool has been trimmed.
+    ],
+)
+def test_a_call_that_waits_for_one_card_holds_up_no_thread_on_another(box, waiting_call):
+    box.limit(f"{uuid(0)} 4Gi", f"{uuid(1)} 4Gi")
+    worker = box.started()
+    worker(
+        "at = mapped(64, create(64)); spare = create(64); pool = make('cuMemPoolCreate', location(0)); "
+        "stream = make('cuStreamCreate', 1); graph = graph_of(64, stream); "
+        "call('cuMemFreeAsync', pooled(1024), 0); call('cuStreamWaitValue32_v2', 0, 4096, 1, 0); start(1)"
+    )
+    worker(f"(thread,), results = in_threads(context, 1, lambda: {waiting_call}); 0")
+    until_equal(lambda: worker("cuda.simgpuWaitingThreads()"), 1)
+    # The other half of the collective.
+    assert worker("min(alloc(64), pooled(64), create(64, 1))") > 0
+    worker("call('cuStreamSynchronize', 0); call('cuStreamWriteValue32_v2', 0, 4096, 1, 0)")
+    assert worker("thread.join(); results") == [0]
+    assert worker("call('cuCtxSetCurrent', context); info()")[0] == 4096 - box.used()
+
+
+def test_observing_with_an_unusable_ledger_refuses_nothing_in_any_thread(box):
+    box.limit(f"{uuid(0)} 1Gi", "mode observe")
+    (box.folder / "ledger").unlink()
+    worker = box.started()
+    box.limit("broken now, and never read again")
+    assert (
+        worker(
+            "threads, refused = in_threads(context, 4, lambda: churn(200)); "
+            "[each.join() for each in threads]; refused"
+        )
+        == [0] * 4
+    )
 
 
 def test_s17_two_cards_keep_their_own_limits_however_they_are_numbered(box):
@@ -151,7 +217,7 @@ def test_s17_two_cards_keep_their_own_limits_however_they_are_numbered(box):
     ):
         worker = box.worker(CUDA_VISIBLE_DEVICES=visible)
         for device, total in enumerate(totals):
-            assert worker(f"start({device}); fill(8); info()") == (0, total)
+            assert worker(f"start({device}); fill(8); info()") == (0, total - CONTEXT)
         worker.kill()
     assert (box.peak(0), box.peak(1)) == (2048, 8192)
 
@@ -167,7 +233,7 @@ def test_s18_cuda_and_nvml_agree(box):
     worker, smi = box.started(), box.worker()
 
     def expect(free):
-        assert worker("info()") == (free, 4096)
+        assert worker("info()") == (free, 4096 - CONTEXT)
         for each in (worker, smi):
             assert each("nvml_info()") == ((4096, free, 4096 - free), (4096, 0, free, 4096 - free))
 

@@ -9,7 +9,7 @@ namespace gpuslice::agent {
 struct ConfinementOptions {
   Enforcement mode = Enforcement::kEnforce;
   bool allows_opt_out = false;
-  Bytes context = Bytes(share::kDefaultContextBytes);
+  Bytes context = MiB(640);
   std::string folder = "/var/lib/kubelet/gpuslice";  // On the host. The agent must see it at the same path.
   std::string
       node;  // Agents of several test nodes can share the folder, and each removes only its own pods' files.

@@ -29,7 +29,7 @@ struct Typed {
   // A pod's own /dev and /run say nothing of the host's.
   std::string host_root = Environment("KUBERNETES_SERVICE_HOST").empty() ? "/" : "";
   std::string memory_limit = "enforce";
-  std::string context = std::to_string(share::kDefaultContextBytes / share::kMiB) + "Mi";
+  std::string context = "640Mi";
   std::string reserve = "0";
   std::string excluded;
   std::string ignored_xids;

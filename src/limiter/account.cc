@@ -13,10 +13,14 @@ namespace gpuslice::limiter {
 namespace {
 
 constexpr std::uint64_t kMillisecond = 1'000'000;
-// Allocations measure when they reach a new height, and otherwise for a hundredth of the time at most.
-constexpr std::uint64_t kUnmeasuredGrowth = 16 * share::kMiB;
+// A query holds the driver's locks, and is slower the more the card's processes have allocated. So measuring
+// takes a hundredth of the time at most. An allocation that reaches a new height may borrow some of that
+// ahead, and one that is far above the last measurement is always measured.
 constexpr std::uint64_t kPausePerMeasurement = 100;
-constexpr std::uint64_t kOld = 100 * kMillisecond;
+constexpr std::uint64_t kUnmeasuredGrowth = 16 * share::kMiB;
+constexpr std::uint64_t kBorrowedAhead = 2000 * kMillisecond;
+constexpr std::uint64_t kLargeGrowth = 240 * share::kMiB;
+constexpr std::uint64_t kPauseAfterWaiting = 100 * kMillisecond;
 
 std::uint64_t Now() {
   timespec time{};
@@ -63,39 +67,72 @@ void Refuse(Card card, std::uint64_t bytes, const char* purpose) {
       InUse(card) / share::kMiB);
 }
 
-bool Insist(Card card, std::uint64_t bytes, const char* purpose) {
-  for (int tries = 0; tries < 4; ++tries) {
-    if (Add(card, bytes)) return true;
-    sched_yield();
+void MeasureWithinBudget(Card card, std::uint64_t now) {
+  Measure(card);
+  const std::uint64_t ended = Now();
+  records.measuring_paid_at =
+      std::max(records.measuring_paid_at, ended) + (kPausePerMeasurement * (ended - now));
+}
+
+// NVML counts a program's nvmlShutdown against our nvmlInit too.
+Reading ReadAfterRefreshing(Card card, bool& is_exact) {
+  for (bool may_restart = true;; may_restart = false) {
+    is_exact = RefreshPools(card);
+    RefreshGraphs(card);
+    const Reading reading = ReadMeter(card);
+    if (!reading.was_shut_down || !may_restart) return reading;
+    RestartMeter();
   }
-  Refuse(card, bytes, purpose);
-  return false;
 }
 
 }  // namespace
 
 bool TryReserve(Card card, std::uint64_t bytes) {
   if (card == kNoCard || bytes == 0) return true;
-  const Account& account = records.accounts[card];
-  if (account.known + bytes > account.measured_up_to || Now() >= account.measure_at) {
-    Measure(card);
-    records.accounts[card].measured_up_to += bytes;
+  Account& account = records.accounts[card];
+  const std::uint64_t growth = Less(account.known + bytes, account.measured_up_to);
+  const std::uint64_t now = Now();
+  const std::uint64_t debt = Less(records.measuring_paid_at, now);
+  if (growth >= kLargeGrowth || (growth > 0 && debt < kBorrowedAhead) ||
+      (debt == 0 && now >= account.measure_at)) {
+    MeasureWithinBudget(card, now);
+    account.measured_up_to += bytes;
   }
   return Add(card, bytes);
 }
 
-bool Reserve(Card card, std::uint64_t bytes, const char* purpose) {
-  if (TryReserve(card, bytes)) return true;
+void Reclaim(Card card, std::uint64_t bytes) {
   TrimPools(card);
   TrimGraphs(card);
+  const std::uint64_t room = Room(card);
+  if (room >= bytes || room + IdleInPools(card) < bytes) return;
+  ReleasePendingFrees(card);
   Room(card);
-  return Insist(card, bytes, purpose);
+}
+
+bool ReserveOrRefuse(Card card, std::uint64_t bytes, const char* purpose) {
+  for (int tries = 0; tries < 4; ++tries) {
+    if (bytes == 0 || Add(card, bytes)) return true;
+    sched_yield();
+  }
+  Refuse(card, bytes, purpose);
+  return false;
+}
+
+bool Reserve(Card card, std::uint64_t bytes, const char* purpose) {
+  if (TryReserve(card, bytes)) return true;
+  Reclaim(card, bytes);
+  return ReserveOrRefuse(card, bytes, purpose);
+}
+
+bool TryReserveAfterwards(Card card, std::uint64_t bytes) {
+  if (bytes == 0) return true;
+  TheLedger().Sweep(card);
+  return Add(card, bytes);
 }
 
 bool ReserveAfterwards(Card card, std::uint64_t bytes) {
-  if (bytes == 0) return true;
-  TheLedger().Sweep(card);
-  return Insist(card, bytes, "");
+  return TryReserveAfterwards(card, bytes) || ReserveOrRefuse(card, bytes);
 }
 
 void Settle(Card card, std::uint64_t reserved, std::uint64_t taken) {
@@ -112,32 +149,38 @@ void Charge(Card card, std::uint64_t bytes) {
   Publish(card);
 }
 
+std::uint64_t ContextCharge(Card card) {
+  if (card == kNoCard) return 0;
+  return TheLimits().context_bytes.value_or(share::ContextBytesFor(records.accounts[card].threads));
+}
+
 void ContextMade(Card card) {
   if (card == kNoCard) return;
   Account& account = records.accounts[card];
-  account.known -= TheLimits().context_bytes;
-  account.hidden += TheLimits().context_bytes;
+  account.known -= ContextCharge(card);
+  account.hidden += ContextCharge(card);
   ++account.contexts;
+  account.overhead.reset();
   Measure(card);
 }
 
 void ContextEnded(Card card) {
   if (card == kNoCard) return;
   Account& account = records.accounts[card];
-  account.hidden = Less(account.hidden, TheLimits().context_bytes);
+  account.hidden = Less(account.hidden, ContextCharge(card));
   --account.contexts;
+  account.overhead.reset();
   Measure(card);
 }
 
 void Measure(Card card) {
   Account& account = records.accounts[card];
-  const std::uint64_t started = Now();
+  bool pools_are_exact = false;
+  const Reading reading = ReadAfterRefreshing(card, pools_are_exact);
   const std::uint64_t hidden_before = account.hidden;
-  const bool pools_are_exact = RefreshPools(card);
-  RefreshGraphs(card);
-  const Reading reading = ReadMeter(card);
+  if (account.contexts > 0) TheLedger().NoteEstimate(reading.own == Reading::kNotListed);
   if (reading.own == Reading::kNotListed) {
-    account.hidden = account.contexts * TheLimits().context_bytes;
+    account.hidden = account.contexts * ContextCharge(card);
   } else if (reading.own != Reading::kFailed) {
     // `known` is never too low, so the difference is never too high. It replaces a higher figure only when
     // exact.
@@ -148,18 +191,17 @@ void Measure(Card card) {
   account.others_hidden = reading.others_hidden;
   Publish(card);
   NotePeak(card, account.hidden <= hidden_before);
-  const std::uint64_t ended = Now();
   account.measured_up_to = account.known + kUnmeasuredGrowth;
-  account.measure_at = ended + std::clamp(kPausePerMeasurement * (ended - started), kMillisecond, kOld);
+  account.measure_at = Now() + kMillisecond;
 }
 
 void MeasureNowAndThen() {
   const std::uint64_t now = Now();
-  if (now < records.measure_all_at) return;
-  records.measure_all_at = now + kOld;
-  records.cards_by_device.ForEach([&](std::uint64_t, Card card) {
-    if (records.accounts[card].contexts > 0) Measure(card);
-  });
+  if (now < std::max(records.measure_all_at, records.measuring_paid_at)) return;
+  records.measure_all_at = now + kPauseAfterWaiting;
+  for (Card card = 0; card < records.accounts.size(); ++card) {
+    if (records.accounts[card].contexts > 0) MeasureWithinBudget(card, Now());
+  }
 }
 
 std::uint64_t Room(Card card) {

@@ -2,7 +2,8 @@
 
 #include "limiter/records.h"
 
-// Charging the share. All of it needs the Lock, and does nothing for kNoCard.
+// Charging the share. All of it needs the Lock, and does nothing for kNoCard. Whatever measures or reclaims
+// may give the Lock up meanwhile.
 namespace gpuslice::limiter {
 
 inline constexpr std::uint64_t kPage = 2 * share::kMiB;
@@ -25,9 +26,14 @@ constexpr std::uint64_t Less(std::uint64_t a, std::uint64_t b) { return a > b ? 
 // As Reserve, but a failure is cheap and is no refusal.
 [[nodiscard]] bool TryReserve(Card card, std::uint64_t bytes);
 
-// As Reserve, for memory that the driver has already taken. It measures nothing, which would count that
-// twice.
+// The two halves of Reserve after TryReserve has failed, for a caller whose need changes by the first.
+void Reclaim(Card card, std::uint64_t bytes);
+[[nodiscard]] bool ReserveOrRefuse(Card card, std::uint64_t bytes, const char* purpose = "");
+
+// As Reserve and TryReserve, for memory that the driver has already taken. They measure nothing, which would
+// count that twice.
 [[nodiscard]] bool ReserveAfterwards(Card card, std::uint64_t bytes);
+[[nodiscard]] bool TryReserveAfterwards(Card card, std::uint64_t bytes);
 
 // Changes a charge from `reserved` to what the driver really took, or gave back, whether or not that fits.
 void Settle(Card card, std::uint64_t reserved, std::uint64_t taken);
@@ -45,6 +51,9 @@ inline void EndCall(Card card) {
   if (card != kNoCard) --records.accounts[card].uncertain;
 }
 
+// What a context is charged until NVML gives its real size.
+std::uint64_t ContextCharge(Card card);
+
 // A context's reservation becomes hidden memory, which NVML then corrects.
 void ContextMade(Card card);
 void ContextEnded(Card card);
@@ -52,7 +61,7 @@ void ContextEnded(Card card);
 // Corrects the charge by NVML's figure for this process, or by the fixed one for each context where it has
 // none.
 void Measure(Card card);
-// The same for every card, ten times a second at most.
+// The same for every card, ten times a second at most, and for at most a hundredth of the time.
 void MeasureNowAndThen();
 
 // What is left of the share, with all that is known brought up to date.

@@ -181,7 +181,7 @@ HOOK(cuMemAlloc_v2, (CUdeviceptr * dptr, size_t bytesize), (dptr, bytesize),
      AllocatePlain(forward, dptr, bytesize))
 // Its pages move with no call, so all of it is charged to the current card.
 HOOK(cuMemAllocManaged, (CUdeviceptr * dptr, size_t bytesize, unsigned flags), (dptr, bytesize, flags),
-     AllocatePlain(forward, dptr, bytesize, true))
+     TheLimits().charges_managed ? AllocatePlain(forward, dptr, bytesize, true) : forward())
 HOOK(cuMemAllocPitch,
      (CUdeviceptr_v1 * dptr, unsigned* pPitch, unsigned WidthInBytes, unsigned Height,
       unsigned ElementSizeBytes),

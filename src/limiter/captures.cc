@@ -1,5 +1,7 @@
 #include "limiter/captures.h"
 
+#include <unistd.h>
+
 namespace gpuslice::limiter {
 namespace {
 
@@ -9,7 +11,18 @@ std::uint64_t CaptureKey(CUstream stream) {
 }
 
 CUresult BeginCapture(const Call& forward, CUstream stream) {
-  return Recording(forward, [&] { records.captures.Put(CaptureKey(stream)); });
+  const Lock lock;
+  const bool was_known = records.captures.Find(CaptureKey(stream)) != nullptr;
+  records.captures.Put(CaptureKey(stream));
+  // Such a call does harm only if it enters the driver after the capture. One that is still there after a
+  // second waits for the GPU, and so maybe for this thread.
+  for (int waits = 0; records.calls_outside_captures > 0 && waits < 1000; ++waits) {
+    const Unlocked unlocked;
+    usleep(1000);
+  }
+  const CUresult result = WithoutLock(forward);
+  if (result != CUDA_SUCCESS && !was_known) records.captures.Erase(CaptureKey(stream));
+  return result;
 }
 
 // A call that fails may have ended the capture or not.
@@ -20,10 +33,19 @@ CUresult EndCapture(CUresult result, CUstream stream) {
 }
 
 CUresult DestroyStream(const Call& forward, CUstream stream) {
-  return Recording(forward, [&] { records.captures.Erase(CaptureKey(stream)); });
+  const Lock lock;
+  records.captures.Erase(CaptureKey(stream));
+  return WithoutLock(forward);
 }
 
 }  // namespace
+
+void CallOutsideCaptures(const Call& call) {
+  if (IsAnyCapturing()) return;
+  ++records.calls_outside_captures;
+  WithoutLock(call);
+  --records.calls_outside_captures;
+}
 
 bool IsCapturing(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -48,6 +70,19 @@ HOOK(cuStreamBeginCaptureToGraph_ptsz,
      (CUstream hStream, CUgraph hGraph, const CUgraphNode* dependencies,
       const CUgraphEdgeData* dependencyData, size_t numDependencies, CUstreamCaptureMode mode),
      (hStream, hGraph, dependencies, dependencyData, numDependencies, mode), BeginCapture(forward, hStream))
+// These two came with CUDA 13.3, which conda-forge's cuda.h has not reached.
+#pragma GCC visibility push(default)
+extern "C" CUresult cuStreamBeginRecaptureToGraph(CUstream hStream, CUstreamCaptureMode mode, CUgraph hGraph,
+                                                  void* callback, void* userData);
+extern "C" CUresult cuStreamBeginRecaptureToGraph_ptsz(CUstream hStream, CUstreamCaptureMode mode,
+                                                       CUgraph hGraph, void* callback, void* userData);
+#pragma GCC visibility pop
+HOOK(cuStreamBeginRecaptureToGraph,
+     (CUstream hStream, CUstreamCaptureMode mode, CUgraph hGraph, void* callback, void* userData),
+     (hStream, mode, hGraph, callback, userData), BeginCapture(forward, hStream))
+HOOK(cuStreamBeginRecaptureToGraph_ptsz,
+     (CUstream hStream, CUstreamCaptureMode mode, CUgraph hGraph, void* callback, void* userData),
+     (hStream, mode, hGraph, callback, userData), BeginCapture(forward, hStream))
 HOOK(cuStreamEndCapture, (CUstream hStream, CUgraph* phGraph), (hStream, phGraph),
      EndCapture(forward(), hStream))
 HOOK(cuStreamEndCapture_ptsz, (CUstream hStream, CUgraph* phGraph), (hStream, phGraph),

@@ -9,6 +9,9 @@ namespace gpuslice::limiter {
 // Needs the Lock, and stays false while that is held.
 inline bool IsAnyCapturing() { return !records.captures.empty(); }
 
+// Makes a call that would ruin a capture, unless there is one. It needs the Lock, and gives it up meanwhile.
+void CallOutsideCaptures(const Call& call);
+
 // Also true of a stream that has joined another's capture.
 bool IsCapturing(CUstream stream);
 

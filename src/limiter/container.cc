@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <climits>
 #include <cstdarg>
 #include <cstdio>
@@ -22,7 +23,7 @@ namespace {
 
 using Path = std::array<char, PATH_MAX>;
 
-enum class Opened : std::uint8_t { kNothing, kLedger, kSlot };
+enum class Opened : std::uint8_t { kNothing, kLimits, kLedger, kSlot };
 
 constinit pthread_mutex_t records_mutex = PTHREAD_MUTEX_INITIALIZER;
 // Fork waits for this one alone. It is never held across a call to the driver, whose own fork handlers take
@@ -31,7 +32,9 @@ constinit pthread_mutex_t opening_mutex = PTHREAD_MUTEX_INITIALIZER;
 constinit std::atomic<Opened> opened = Opened::kNothing;
 constinit std::atomic<bool> has_fork_handlers = false;
 constinit bool has_complained = false;
+// Other threads read it only once it is complete, and until then see kNoLimits.
 constinit share::Limits limits;
+constexpr share::Limits kNoLimits;
 constinit share::Ledger ledger;
 constinit Path ledger_path{};
 
@@ -45,7 +48,8 @@ void PathBesideLibrary(const char* file, Path& path) {
 bool Complain(const char* path, const char* fault) {
   if (!std::exchange(has_complained, true)) {
     Say("%s %s, so %s; create the pod again, or tell the cluster's operator", path, fault,
-        limits.enforces ? "this process cannot use the GPU" : "this process's GPU memory is not counted");
+        TheLimits().enforces ? "this process cannot use the GPU"
+                             : "this process's GPU memory is not counted");
   }
   return false;
 }
@@ -61,7 +65,6 @@ bool ReadLimits() {
   if (size < 0) return Complain(path.data(), "cannot be read");
   const share::Mistake mistake = share::ParseLimits({text.data(), static_cast<std::size_t>(size)}, limits);
   if (mistake.what == nullptr) return true;
-  limits = {};
   std::snprintf(text.data(), text.size(), "is broken at line %d: %s", mistake.line, mistake.what);
   return Complain(path.data(), text.data());
 }
@@ -81,6 +84,9 @@ void InChild() {
 bool Open(Opened wanted) {
   if (opened == Opened::kNothing) {
     if (!ReadLimits()) return false;
+    opened = Opened::kLimits;
+  }
+  if (opened == Opened::kLimits) {
     PathBesideLibrary(share::kLedgerFile, ledger_path);
     if (const char* fault = ledger.Open(ledger_path.data())) return Complain(ledger_path.data(), fault);
     opened = Opened::kLedger;
@@ -92,10 +98,29 @@ bool Open(Opened wanted) {
   return true;
 }
 
+// By this the agent tells a container that has not used its card from one that the library did not reach.
+[[gnu::constructor]] void NoteLoaded() {
+  const int programs_errno = errno;
+  Path path{};
+  PathBesideLibrary(share::kLedgerFile, path);
+  share::NoteLoaded(path.data());
+  errno = programs_errno;
+}
+
+std::uint64_t ThreadsOn(CUdevice device) {
+  int processors = 0;
+  int threads = 0;
+  DRIVER(cuDeviceGetAttribute)(&processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
+  DRIVER(cuDeviceGetAttribute)(&threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, device);
+  return static_cast<std::uint64_t>(processors) * static_cast<std::uint64_t>(threads);
+}
+
 }  // namespace
 
 Lock::Lock() { pthread_mutex_lock(&records_mutex); }
 Lock::~Lock() { pthread_mutex_unlock(&records_mutex); }
+Unlocked::Unlocked() { pthread_mutex_unlock(&records_mutex); }
+Unlocked::~Unlocked() { pthread_mutex_lock(&records_mutex); }
 
 bool OpenContainer(Need need) {
   const Opened wanted = need == Need::kToHold ? Opened::kSlot : Opened::kLedger;
@@ -109,7 +134,9 @@ bool OpenContainer(Need need) {
   return is_open;
 }
 
-const share::Limits& TheLimits() { return limits; }
+const share::Limits& TheLimits() {
+  return opened.load(std::memory_order_acquire) >= Opened::kLimits ? limits : kNoLimits;
+}
 share::Ledger& TheLedger() { return ledger; }
 
 Card CardOf(CUdevice device) {
@@ -122,6 +149,7 @@ Card CardOf(CUdevice device) {
     return kNoCard;
   const Card card = share::FindCard(limits, std::bit_cast<share::Uuid>(uuid));
   records.accounts[card].device = device;
+  records.accounts[card].threads = ThreadsOn(device);
   records.accounts[card].uuid = std::bit_cast<share::Uuid>(uuid);
   return records.cards_by_device.Put(key) = card;
 }

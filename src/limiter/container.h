@@ -11,14 +11,23 @@ using Card = std::size_t;
 // For host memory, and for a call that the driver is about to refuse. Nothing is charged to it.
 inline constexpr Card kNoCard = share::LedgerFile::kColumns;
 
-// Guards all the limiter's records. It is held across a call to the driver only where that call does not wait
-// for the GPU, or is rare.
+// Guards all the limiter's records. It is held only across those calls to the driver that ask a question. Any
+// other call may wait for the GPU, whose work may depend on a thread that needs this lock.
 class Lock {
  public:
   Lock();
   Lock(const Lock&) = delete;
   Lock& operator=(const Lock&) = delete;
   ~Lock();
+};
+
+// Gives up the Lock for its lifetime. Whatever was found in a table must be looked up again afterwards.
+class Unlocked {
+ public:
+  Unlocked();
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+  ~Unlocked();
 };
 
 enum class Need : std::uint8_t { kToRead, kToHold };
@@ -77,14 +86,10 @@ CUresult Afterwards(CUresult result, Record record) {
   return result;
 }
 
-// The same with the Lock held across the call, for one after which another thread could be given the same
-// handle.
-template <class Record>
-CUresult Recording(const Call& forward, Record record) {
-  const Lock lock;
-  const CUresult result = forward();
-  if (result == CUDA_SUCCESS) record();
-  return result;
+// For a caller that has the Lock.
+inline CUresult WithoutLock(const Call& call) {
+  const Unlocked unlocked;
+  return call();
 }
 
 }  // namespace gpuslice::limiter

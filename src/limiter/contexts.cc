@@ -2,18 +2,20 @@
 
 #include "limiter/account.h"
 #include "limiter/blocks.h"
+#include "limiter/meter.h"
 
 namespace gpuslice::limiter {
 namespace {
 
 // Makes a context by `forward`, which puts its handle in `handle`.
-template <class Handle>
-CUresult Create(const Call& forward, Handle* handle, CUdevice device) {
-  const std::uint64_t cost = TheLimits().context_bytes;
+CUresult Create(const Call& forward, const CUcontext* handle, CUdevice device) {
+  std::uint64_t cost = 0;
   Card card = kNoCard;
   {
     const Lock lock;
     card = CardOf(device);
+    cost = ContextCharge(card);
+    NoteThisThread();
     if (!Reserve(card, cost, " for a CUDA context, which each process needs"))
       return CUDA_ERROR_OUT_OF_MEMORY;
     BeginCall(card);
@@ -65,7 +67,7 @@ void Attach(CUcontext handle) {
   if (context != nullptr && context->users > 0) ++context->users;
 }
 
-CUresult RetainPrimary(const Call& forward, CUcontext* handle, CUdevice device) {
+CUresult RetainPrimary(const Call& forward, const CUcontext* handle, CUdevice device) {
   bool exists = false;
   {
     const Lock lock;
@@ -91,36 +93,83 @@ CUresult EndPrimary(const Call& forward, CUdevice device, bool is_reset) {
   return End(forward, KeyOf(ending), true);
 }
 
+CUresult ReleaseOwnRetain(CUdevice device) {
+  return EndPrimary([&] { return DRIVER(cuDevicePrimaryCtxRelease_v2)(device); }, device, false);
+}
+
+// A green context is a view of the primary one, which it retains. A retain of our own beside it is charged as
+// any other, and gives the primary's handle.
+CUresult CreateGreen(const Call& forward, const CUgreenCtx* handle, CUdevice device) {
+  CUcontext primary = nullptr;
+  const auto retain = [&] { return DRIVER(cuDevicePrimaryCtxRetain)(&primary, device); };
+  if (const CUresult retained = RetainPrimary(retain, &primary, device); retained != CUDA_SUCCESS)
+    return retained;
+  const CUresult result =
+      Afterwards(forward(), [&] { records.green_contexts.Put(KeyOf(*handle)) = {.device = device}; });
+  if (result != CUDA_SUCCESS) ReleaseOwnRetain(device);
+  return result;
+}
+
+// Blocks that are allocated through the converted handle belong to the primary context.
+void NoteConverted(CUgreenCtx handle, CUcontext converted) {
+  GreenContext* green = records.green_contexts.Find(KeyOf(handle));
+  if (green == nullptr) return;
+  const Context* primary = records.contexts.Find(KeyOf(records.primaries.Put(KeyOf(green->device)).context));
+  if (primary == nullptr) return;
+  const Context view{.card = primary->card, .serial = primary->serial};
+  green->converted = converted;
+  records.contexts.Put(KeyOf(converted)) = view;
+}
+
+CUresult EndGreen(const Call& forward, CUgreenCtx handle) {
+  GreenContext green;
+  {
+    const Lock lock;
+    if (!records.green_contexts.Take(KeyOf(handle), green)) return WithoutLock(forward);
+    if (green.converted != nullptr) records.contexts.Erase(KeyOf(green.converted));
+  }
+  const CUresult result = forward();
+  ReleaseOwnRetain(green.device);
+  return result;
+}
+
 // What one byte of the limit takes. Every thread that can be resident has a stack.
-std::uint64_t CostPerByte(CUlimit limit, CUdevice device) {
+std::uint64_t CostPerByte(CUlimit limit, Card card) {
   if (limit == CU_LIMIT_MALLOC_HEAP_SIZE || limit == CU_LIMIT_PRINTF_FIFO_SIZE) return 1;
-  if (limit != CU_LIMIT_STACK_SIZE) return 0;
-  int processors = 0;
-  int threads = 0;
-  DRIVER(cuDeviceGetAttribute)(&processors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device);
-  DRIVER(cuDeviceGetAttribute)(&threads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, device);
-  return static_cast<std::uint64_t>(processors) * static_cast<std::uint64_t>(threads);
+  return limit == CU_LIMIT_STACK_SIZE ? records.accounts[card].threads : 0;
+}
+
+// The record of the context that has this serial, and not of a green view of it.
+Context* OwnerOf(const Context& current) {
+  CUcontext primary = records.primaries.Put(KeyOf(records.accounts[current.card].device)).context;
+  if (Context* found = records.contexts.Find(KeyOf(primary));
+      found != nullptr && found->serial == current.serial)
+    return found;
+  CUcontext handle = nullptr;
+  DRIVER(cuCtxGetCurrent)(&handle);
+  return records.contexts.Find(KeyOf(handle));
 }
 
 CUresult SetLimit(const Call& forward, CUlimit limit, std::size_t value) {
   const Lock lock;
-  const Card card = CurrentContext().card;
+  const Context current = CurrentContext();
+  const Card card = current.card;
   std::size_t before = 0;
-  CUcontext handle = nullptr;
-  if (card == kNoCard || DRIVER(cuCtxGetLimit)(&before, limit) != CUDA_SUCCESS) return forward();
-  const std::uint64_t cost = CostPerByte(limit, records.accounts[card].device);
+  if (card == kNoCard || DRIVER(cuCtxGetLimit)(&before, limit) != CUDA_SUCCESS) return WithoutLock(forward);
+  const std::uint64_t cost = CostPerByte(limit, card);
   const std::uint64_t growth = Times(Less(value, before), cost);
   if (!Reserve(card, growth)) return CUDA_ERROR_OUT_OF_MEMORY;
-  const CUresult result = forward();
-  if (result != CUDA_SUCCESS) {
+  BeginCall(card);
+  const CUresult result = WithoutLock(forward);
+  EndCall(card);
+  Context* owner = result == CUDA_SUCCESS ? OwnerOf(current) : nullptr;
+  if (owner == nullptr) {
     Credit(card, growth);
     return result;
   }
-  DRIVER(cuCtxGetCurrent)(&handle);
-  std::uint64_t& charged = records.contexts.Put(KeyOf(handle)).limit_bytes;
-  const std::uint64_t reserved = charged + growth;
-  charged = Less(reserved, Times(Less(before, value), cost));
-  Settle(card, reserved, charged);
+  const std::uint64_t reserved = owner->limit_bytes + growth;
+  owner->limit_bytes = Less(reserved, Times(Less(before, value), cost));
+  Settle(card, reserved, owner->limit_bytes);
   Measure(card);
   return result;
 }
@@ -131,7 +180,7 @@ Context CurrentContext() {
   CUcontext handle = nullptr;
   if (DRIVER(cuCtxGetCurrent)(&handle) != CUDA_SUCCESS || handle == nullptr) return {};
   if (const Context* known = records.contexts.Find(KeyOf(handle))) return *known;
-  // One that came from a green context or from graphics, or a primary one that is used again after a reset.
+  // One that came from graphics, or a primary one that is used again after a reset.
   CUdevice device = 0;
   if (DRIVER(cuCtxGetDevice)(&device) != CUDA_SUCCESS) return {};
   const Context met{.card = CardOf(device), .serial = ++records.last_serial};
@@ -164,13 +213,15 @@ HOOK(cuCtxCreate_v3,
 HOOK(cuCtxCreate_v4, (CUcontext * pctx, CUctxCreateParams* ctxCreateParams, unsigned flags, CUdevice dev),
      (pctx, ctxCreateParams, flags, dev), Create(forward, pctx, dev))
 HOOK(cuGreenCtxCreate, (CUgreenCtx * phCtx, CUdevResourceDesc desc, CUdevice dev, unsigned flags),
-     (phCtx, desc, dev, flags), Create(forward, phCtx, dev))
+     (phCtx, desc, dev, flags), CreateGreen(forward, phCtx, dev))
+HOOK(cuCtxFromGreenCtx, (CUcontext * pContext, CUgreenCtx hCtx), (pContext, hCtx),
+     Afterwards(forward(), [&] { NoteConverted(hCtx, *pContext); }))
 HOOK(cuCtxAttach, (CUcontext * pctx, unsigned flags), (pctx, flags),
      Afterwards(forward(), [&] { Attach(*pctx); }))
 HOOK(cuCtxDetach, (CUcontext ctx), (ctx), End(forward, KeyOf(ctx), false))
 HOOK(cuCtxDestroy, (CUcontext ctx), (ctx), End(forward, KeyOf(ctx), true))
 HOOK(cuCtxDestroy_v2, (CUcontext ctx), (ctx), End(forward, KeyOf(ctx), true))
-HOOK(cuGreenCtxDestroy, (CUgreenCtx hCtx), (hCtx), End(forward, KeyOf(hCtx), true))
+HOOK(cuGreenCtxDestroy, (CUgreenCtx hCtx), (hCtx), EndGreen(forward, hCtx))
 HOOK(cuDevicePrimaryCtxRetain, (CUcontext * pctx, CUdevice dev), (pctx, dev),
      RetainPrimary(forward, pctx, dev))
 HOOK(cuDevicePrimaryCtxRelease, (CUdevice dev), (dev), EndPrimary(forward, dev, false))

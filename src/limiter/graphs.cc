@@ -61,8 +61,8 @@ void ForgetGraph(CUgraphExec graph) {
   BytesByCard* needs = nullptr;
   if (!records.graphs.Take(KeyOf(graph), needs)) return;
   std::free(needs);
-  for (Account& account : records.accounts) {
-    if (account.backed_graph == graph) account.backed_graph = nullptr;
+  for (GraphMemory& memory : records.graph_memory) {
+    if (memory.backed == graph) memory.backed = nullptr;
   }
 }
 
@@ -79,40 +79,51 @@ std::uint64_t GraphBytes(Card card, CUgraphMem_attribute attribute, std::uint64_
              : otherwise;
 }
 
+// What has been reserved for a launch that is under way stays charged.
+void SettleGraphs(Card card) {
+  GraphMemory& memory = records.graph_memory[card];
+  std::uint64_t held = GraphBytes(card, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, memory.charged);
+  if (memory.promised > 0) held = std::max(held, memory.charged);
+  if (held < memory.charged) memory.backed = nullptr;
+  Settle(card, std::exchange(memory.charged, held), held);
+}
+
 // Graphs share the memory that none of them is using.
-bool ReserveForGraph(Card card, CUgraphExec graph, std::uint64_t need, std::uint64_t& growth) {
-  const Account& account = records.accounts[card];
-  if (need == 0 || (graph != nullptr && account.backed_graph == graph)) return true;
-  const auto lacking = [&] {
-    const std::uint64_t idle =
-        Less(account.graph_bytes, GraphBytes(card, CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT, account.graph_bytes));
-    return RoundUp(Less(need, idle), kPoolStep);
+bool ReserveForGraph(Card card, CUgraphExec graph, std::uint64_t need) {
+  GraphMemory& memory = records.graph_memory[card];
+  const auto lacking = [&]() -> std::uint64_t {
+    if (memory.trims > 0) return RoundUp(need, kPoolStep);
+    if (graph != nullptr && memory.backed == graph) return 0;
+    const std::uint64_t busy =
+        GraphBytes(card, CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT, memory.charged) + memory.promised;
+    return RoundUp(Less(need, Less(memory.charged, busy)), kPoolStep);
   };
-  std::uint64_t wanted = lacking();
-  if (!TryReserve(card, wanted)) {
-    TrimGraphs(card);  // Reserve would too, and so take away the idle memory that was counted on.
-    wanted = lacking();
-    if (!Reserve(card, wanted)) return false;
+  std::uint64_t growth = lacking();
+  if (!TryReserve(card, growth)) {
+    Reclaim(card, growth);
+    growth = lacking();
+    if (!ReserveOrRefuse(card, growth)) return false;
   }
-  growth = wanted;
+  memory.charged += growth;
+  memory.promised += need;
   return true;
 }
 
 // Makes a call that backs a graph with memory. Needs the Lock. `graph` is null while it has no handle yet.
 CUresult Back(const Call& forward, CUgraphExec graph, const BytesByCard& needs) {
-  BytesByCard growth{};
-  bool fits = true;
-  for (Card card = 0; fits && card < needs.size(); ++card)
-    fits = ReserveForGraph(card, graph, needs[card], growth[card]);
-  const CUresult result = fits ? forward() : CUDA_ERROR_OUT_OF_MEMORY;
-  for (Card card = 0; card < needs.size(); ++card) {
+  Card reserved = 0;
+  for (; reserved < needs.size(); ++reserved) {
+    if (needs[reserved] == 0) continue;
+    if (!ReserveForGraph(reserved, graph, needs[reserved])) break;
+    BeginCall(reserved);
+  }
+  const CUresult result = reserved == needs.size() ? WithoutLock(forward) : CUDA_ERROR_OUT_OF_MEMORY;
+  for (Card card = 0; card < reserved; ++card) {
     if (needs[card] == 0) continue;
-    Account& account = records.accounts[card];
-    const std::uint64_t reserved = account.graph_bytes + growth[card];
-    account.graph_bytes = GraphBytes(card, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
-                                     result == CUDA_SUCCESS ? reserved : account.graph_bytes);
-    Settle(card, reserved, account.graph_bytes);
-    if (result == CUDA_SUCCESS) account.backed_graph = graph;
+    EndCall(card);
+    records.graph_memory[card].promised -= needs[card];
+    SettleGraphs(card);
+    if (result == CUDA_SUCCESS) records.graph_memory[card].backed = graph;
   }
   return result;
 }
@@ -120,10 +131,17 @@ CUresult Back(const Call& forward, CUgraphExec graph, const BytesByCard& needs) 
 CUresult LaunchGraph(const Call& forward, CUgraphExec graph) {
   {
     const Lock lock;
+    // A copy, because the record can change while the Lock is given up.
     if (const BytesByCard* const* needs = records.graphs.Find(KeyOf(graph)))
-      return Back(forward, graph, **needs);
+      return Back(forward, graph, BytesByCard(**needs));
   }
   return forward();
+}
+
+CUresult DestroyGraph(const Call& forward, CUgraphExec graph) {
+  const Lock lock;
+  ForgetGraph(graph);
+  return WithoutLock(forward);
 }
 
 CUresult Instantiate(const Call& forward, const CUgraphExec* made, CUgraph graph, std::uint64_t flags) {
@@ -143,16 +161,16 @@ std::uint64_t FlagsOf(const CUDA_GRAPH_INSTANTIATE_PARAMS* parameters) {
 }  // namespace
 
 void RefreshGraphs(Card card) {
-  if (card == kNoCard || records.accounts[card].graph_bytes == 0) return;
-  Account& account = records.accounts[card];
-  const std::uint64_t held = GraphBytes(card, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, account.graph_bytes);
-  if (held < account.graph_bytes) account.backed_graph = nullptr;
-  Settle(card, std::exchange(account.graph_bytes, held), held);
+  if (card != kNoCard && records.graph_memory[card].charged > 0) SettleGraphs(card);
 }
 
 void TrimGraphs(Card card) {
-  if (records.accounts[card].graph_bytes == 0 || IsAnyCapturing()) return;
-  DRIVER(cuDeviceGraphMemTrim)(records.accounts[card].device);
+  GraphMemory& memory = records.graph_memory[card];
+  if (memory.charged == 0 || memory.promised > 0) return;
+  ++memory.trims;
+  CallOutsideCaptures(
+      [device = records.accounts[card].device] { return DRIVER(cuDeviceGraphMemTrim)(device); });
+  --memory.trims;
   RefreshGraphs(card);
 }
 
@@ -191,8 +209,7 @@ HOOK(cuGraphUpload_ptsz, (CUgraphExec hGraphExec, CUstream hStream), (hGraphExec
 HOOK(cuGraphLaunch, (CUgraphExec hGraph, CUstream hStream), (hGraph, hStream), LaunchGraph(forward, hGraph))
 HOOK(cuGraphLaunch_ptsz, (CUgraphExec hGraphExec, CUstream hStream), (hGraphExec, hStream),
      LaunchGraph(forward, hGraphExec))
-HOOK(cuGraphExecDestroy, (CUgraphExec hGraphExec), (hGraphExec),
-     Recording(forward, [&] { ForgetGraph(hGraphExec); }))
+HOOK(cuGraphExecDestroy, (CUgraphExec hGraphExec), (hGraphExec), DestroyGraph(forward, hGraphExec))
 HOOK(cuDeviceGraphMemTrim, (CUdevice device), (device),
      Afterwards(forward(), [&] { RefreshGraphs(CardOf(device)); }))
 // NOLINTEND(readability-identifier-naming)

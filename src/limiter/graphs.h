@@ -8,6 +8,7 @@ namespace gpuslice::limiter {
 
 void RefreshGraphs(Card card);
 
+// It gives the Lock up meanwhile.
 void TrimGraphs(Card card);
 
 }  // namespace gpuslice::limiter

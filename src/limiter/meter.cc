@@ -1,39 +1,64 @@
 #include "limiter/meter.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
+
+#include <utility>
 
 #include "limiter/account.h"
 
 namespace gpuslice::limiter {
 namespace {
 
-nvmlDevice_t FindMeter(const share::Uuid& uuid) {
+using CountedSlots = std::array<bool, share::LedgerFile::kSlots>;
+
+nvmlReturn_t FindMeter(Account& account) {
   unsigned count = 0;
-  if (DRIVER(nvmlDeviceGetCount_v2)(&count) != NVML_SUCCESS) return nullptr;
+  if (const nvmlReturn_t result = DRIVER(nvmlDeviceGetCount_v2)(&count); result != NVML_SUCCESS)
+    return result;
   for (unsigned index = 0; index < count; ++index) {
     nvmlDevice_t device = nullptr;
-    if (DRIVER(nvmlDeviceGetHandleByIndex_v2)(index, &device) == NVML_SUCCESS && UuidOf(device) == uuid)
-      return device;
+    if (DRIVER(nvmlDeviceGetHandleByIndex_v2)(index, &device) != NVML_SUCCESS ||
+        UuidOf(device) != account.uuid)
+      continue;
+    account.meter = device;
+    return NVML_SUCCESS;
   }
-  return nullptr;
+  return NVML_ERROR_NOT_FOUND;
 }
 
-// Older drivers list processes under the host's PIDs, which match no slot.
-std::uint64_t BeyondCharge(Card card, const nvmlProcessInfo_t& process) {
+// Drivers before 535.113 list processes under the host's PIDs, which match no slot. A process can be listed
+// several times, each time with all of its memory.
+void AddProcess(Card card, const nvmlProcessInfo_t& process, CountedSlots& counted, Reading& reading) {
   std::uint64_t charged = 0;
   for (std::size_t slot = 0; slot < TheLedger().Slots(); ++slot) {
+    if (!TheLedger().IsKnownAs(slot, process.pid)) continue;
     const share::Ledger::Holder holder = TheLedger().HolderAt(slot, card);
-    if (holder.pid == process.pid) charged += holder.bytes;
+    if (holder.is_this_process) {
+      reading.own = process.usedGpuMemory;
+      return;
+    }
+    if (!std::exchange(counted[slot], true)) charged += holder.bytes;
   }
-  return charged > 0 ? Less(process.usedGpuMemory, charged) : 0;
+  if (charged > 0) reading.others_hidden += Less(process.usedGpuMemory, charged);
+}
+
+void WarnOfNewerDriver() {
+  int version = 0;
+  // A minor version adds calls, which the build's scan of cuda.h has not seen.
+  if (DRIVER(cuDriverGetVersion)(&version) != CUDA_SUCCESS || version / 10 <= CUDA_VERSION / 10) return;
+  Say("this driver is for CUDA %d.%d, and gpuslice knows the calls of %d.%d; memory that newer calls take "
+      "cannot be refused, so upgrade gpuslice when you can",
+      version / 1000, version % 1000 / 10, CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10);
 }
 
 CUresult StartMeter(CUresult started) {
   if (started != CUDA_SUCCESS) return started;
-  if (const Lock lock; records.has_nvml) return started;
-  const bool has_nvml = LoadNvml() && DRIVER(nvmlInit_v2)() == NVML_SUCCESS;
   const Lock lock;
-  records.has_nvml = has_nvml;
+  NoteThisThread();
+  if (std::exchange(records.has_started, true)) return started;
+  WarnOfNewerDriver();
+  RestartMeter();
   return started;
 }
 
@@ -45,28 +70,35 @@ share::Uuid UuidOf(nvmlDevice_t device) {
   return share::ReadUuid(text.data());
 }
 
+void NoteThisThread() { TheLedger().NoteThread(static_cast<std::uint64_t>(syscall(SYS_gettid))); }
+
+void RestartMeter() {
+  bool has_nvml = false;
+  {
+    const Unlocked unlocked;
+    has_nvml = LoadNvml() && DRIVER(nvmlInit_v2)() == NVML_SUCCESS;
+  }
+  records.has_nvml = has_nvml;
+  for (Account& account : records.accounts) account.meter = nullptr;
+}
+
 Reading ReadMeter(Card card) {
   static constinit std::array<nvmlProcessInfo_t, share::LedgerFile::kSlots> processes{};
   Account& account = records.accounts[card];
-  if (account.meter == nullptr && records.has_nvml) account.meter = FindMeter(account.uuid);
-  if (account.meter == nullptr) return {};
+  if (account.meter == nullptr && !records.has_nvml) return {};
   unsigned count = processes.size();
-  const nvmlReturn_t result =
-      DRIVER(nvmlDeviceGetComputeRunningProcesses_v3)(account.meter, &count, processes.data());
-  if (result != NVML_SUCCESS) {
-    return {.own = result == NVML_ERROR_UNKNOWN || result == NVML_ERROR_TIMEOUT ? Reading::kFailed
-                                                                                : Reading::kNotListed};
-  }
+  nvmlReturn_t result = account.meter != nullptr ? NVML_SUCCESS : FindMeter(account);
+  if (result == NVML_SUCCESS)
+    result = DRIVER(nvmlDeviceGetComputeRunningProcesses_v3)(account.meter, &count, processes.data());
+  if (result == NVML_ERROR_UNINITIALIZED) return {.own = Reading::kFailed, .was_shut_down = true};
+  if (result == NVML_ERROR_UNKNOWN || result == NVML_ERROR_TIMEOUT) return {.own = Reading::kFailed};
+  if (result != NVML_SUCCESS) return {};
   Reading reading;
-  const auto own_pid = static_cast<unsigned>(getpid());
+  CountedSlots counted{};
   for (const nvmlProcessInfo_t& process :
        std::span(processes.data(), std::min<std::size_t>(count, processes.size()))) {
-    if (process.usedGpuMemory > share::kMostBytes) continue;  // NVML's "not available".
-    if (process.pid == own_pid) {
-      reading.own = process.usedGpuMemory;
-    } else {
-      reading.others_hidden += BeyondCharge(card, process);
-    }
+    // Anything larger is NVML's "not available".
+    if (process.usedGpuMemory <= share::kMostBytes) AddProcess(card, process, counted, reading);
   }
   return reading;
 }

@@ -11,11 +11,16 @@ struct Reading {
 
   std::uint64_t own = kNotListed;
   std::uint64_t others_hidden = 0;  // What the other processes use beyond their charge.
+  bool was_shut_down = false;
 };
 
 share::Uuid UuidOf(nvmlDevice_t device);
 
-// Needs the Lock.
+// These need the Lock.
 Reading ReadMeter(Card card);
+// It gives the Lock up meanwhile.
+void RestartMeter();
+// For a thread that may have opened the driver.
+void NoteThisThread();
 
 }  // namespace gpuslice::limiter

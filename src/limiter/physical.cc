@@ -2,11 +2,13 @@
 
 #include <search.h>
 
+#include <utility>
+
 #include "limiter/account.h"
 #include "limiter/contexts.h"
 
-// The Lock is held across these calls, because a handle or a range is reused as soon as the driver frees it.
-// Not across a multicast binding, which waits for the other devices' threads.
+// A handle or a range is reused as soon as the driver frees it. So its record goes before such a call, and
+// its charge afterwards.
 namespace gpuslice::limiter {
 namespace {
 
@@ -17,6 +19,7 @@ struct Mapping {
   std::uint64_t start = 0;
   std::uint64_t end = UINT64_MAX;
   Physical* physical = nullptr;
+  Mapping* next = nullptr;  // In a list of those that have been taken out of the tree.
 };
 
 // Ranges that overlap are equal, so a search finds one that overlaps.
@@ -39,13 +42,39 @@ void CreditIfUnused(Physical* physical) {
   std::free(physical);
 }
 
-void RemoveMappings(const Mapping& range) {
+Mapping* TakeMappings(const Mapping& range) {
+  Mapping* list = nullptr;
   while (Mapping* mapping = FindMapping(range)) {
     tdelete(mapping, &records.mappings, CompareMappings);
+    BeginCall(mapping->physical->card);
+    mapping->next = std::exchange(list, mapping);
+  }
+  return list;
+}
+
+// Ends those that TakeMappings took, or else puts them back.
+void FinishMappings(Mapping* list, bool have_ended) {
+  while (list != nullptr) {
+    Mapping* mapping = std::exchange(list, list->next);
+    EndCall(mapping->physical->card);
+    if (!have_ended && FindMapping(*mapping) == nullptr) {
+      if (tsearch(mapping, &records.mappings, CompareMappings) == nullptr) std::abort();
+      continue;
+    }
     --mapping->physical->mappings;
     CreditIfUnused(mapping->physical);
     std::free(mapping);
   }
+}
+
+void RemoveMappings(const Mapping& range) { FinishMappings(TakeMappings(range), true); }
+
+CUresult Unmap(const Call& forward, const Mapping& range) {
+  const Lock lock;
+  Mapping* taken = TakeMappings(range);
+  const CUresult result = WithoutLock(forward);
+  FinishMappings(taken, result == CUDA_SUCCESS);
+  return result;
 }
 
 // Imported memory is not known, and is its exporter's to pay for.
@@ -75,7 +104,9 @@ CUresult CreatePhysical(const Call& forward, const CUmemGenericAllocationHandle*
                       .bytes = RoundUp(size, kPage),
                       .handles = 1};
   if (!Reserve(made.card, made.bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
-  const CUresult result = forward();
+  BeginCall(made.card);
+  const CUresult result = WithoutLock(forward);
+  EndCall(made.card);
   Settle(made.card, made.bytes, result == CUDA_SUCCESS ? made.bytes : 0);
   if (result == CUDA_SUCCESS && *handle != 0) *(records.physicals.Put(*handle) = Make<Physical>()) = made;
   return result;
@@ -85,14 +116,23 @@ void RetainPhysical(CUmemGenericAllocationHandle handle, const void* address) {
   if (Physical* physical = PhysicalAt(KeyOf(address))) ++(records.physicals.Put(handle) = physical)->handles;
 }
 
-void ReleasePhysical(CUmemGenericAllocationHandle handle) {
-  Physical* physical = PhysicalOf(handle);
-  if (physical == nullptr) {
-    if (handle != 0) RemoveMappings({.space = handle});  // A multicast object's bindings end with it.
-    return;
+CUresult ReleasePhysical(const Call& forward, CUmemGenericAllocationHandle handle) {
+  if (handle == 0) return forward();
+  {
+    const Lock lock;
+    if (Physical* physical = PhysicalOf(handle)) {
+      if (--physical->handles == 0) records.physicals.Erase(handle);
+      ++physical->mappings;  // Keeps it alive.
+      BeginCall(physical->card);
+      const CUresult result = WithoutLock(forward);
+      EndCall(physical->card);
+      --physical->mappings;
+      if (result != CUDA_SUCCESS) ++(records.physicals.Put(handle) = physical)->handles;
+      CreditIfUnused(physical);
+      return result;
+    }
   }
-  if (--physical->handles == 0) records.physicals.Erase(handle);
-  CreditIfUnused(physical);
+  return Unmap(forward, {.space = handle});  // A multicast object's bindings end with it.
 }
 
 // A multicast object has a range of offsets for each device.
@@ -146,18 +186,18 @@ using Handle = CUmemGenericAllocationHandle;
 HOOK(cuMemCreate, (Handle * handle, size_t size, const CUmemAllocationProp* prop, unsigned long long flags),
      (handle, size, prop, flags), CreatePhysical(forward, handle, size, prop))
 HOOK(cuMemRetainAllocationHandle, (Handle * handle, void* addr), (handle, addr),
-     Recording(forward, [&] { RetainPhysical(*handle, addr); }))
-HOOK(cuMemRelease, (Handle handle), (handle), Recording(forward, [&] { ReleasePhysical(handle); }))
+     Afterwards(forward(), [&] { RetainPhysical(*handle, addr); }))
+HOOK(cuMemRelease, (Handle handle), (handle), ReleasePhysical(forward, handle))
 HOOK(cuMemMap, (CUdeviceptr ptr, size_t size, size_t offset, Handle handle, unsigned long long flags),
-     (ptr, size, offset, handle, flags), Recording(forward, [&] {
+     (ptr, size, offset, handle, flags), Afterwards(forward(), [&] {
        AddMapping({.start = ptr, .end = ptr + size, .physical = PhysicalOf(handle)});
      }))
 HOOK(cuMemUnmap, (CUdeviceptr ptr, size_t size), (ptr, size),
-     Recording(forward, [&] { RemoveMappings({.start = ptr, .end = ptr + size}); }))
+     Unmap(forward, {.start = ptr, .end = ptr + size}))
 HOOK(cuMemMapArrayAsync, (CUarrayMapInfo * mapInfoList, unsigned count, CUstream hStream),
-     (mapInfoList, count, hStream), Recording(forward, [&] { MapArrays(mapInfoList, count); }))
+     (mapInfoList, count, hStream), Afterwards(forward(), [&] { MapArrays(mapInfoList, count); }))
 HOOK(cuMemMapArrayAsync_ptsz, (CUarrayMapInfo * mapInfoList, unsigned count, CUstream hStream),
-     (mapInfoList, count, hStream), Recording(forward, [&] { MapArrays(mapInfoList, count); }))
+     (mapInfoList, count, hStream), Afterwards(forward(), [&] { MapArrays(mapInfoList, count); }))
 HOOK(cuMulticastBindMem,
      (Handle mcHandle, size_t mcOffset, Handle memHandle, size_t memOffset, size_t size,
       unsigned long long flags),
@@ -178,6 +218,5 @@ HOOK(cuMulticastBindAddr_v2,
      (mcHandle, dev, mcOffset, memptr, size, flags),
      Afterwards(forward(), [&] { Bind(mcHandle, mcOffset, size, PhysicalAt(memptr)); }))
 HOOK(cuMulticastUnbind, (Handle mcHandle, CUdevice dev, size_t mcOffset, size_t size),
-     (mcHandle, dev, mcOffset, size),
-     Recording(forward, [&] { RemoveMappings(Binding(mcHandle, dev, mcOffset, size)); }))
+     (mcHandle, dev, mcOffset, size), Unmap(forward, Binding(mcHandle, dev, mcOffset, size)))
 // NOLINTEND(readability-identifier-naming)

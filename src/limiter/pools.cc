@@ -1,5 +1,7 @@
 #include "limiter/pools.h"
 
+#include <unistd.h>
+
 #include <utility>
 
 #include "limiter/account.h"
@@ -12,10 +14,11 @@ namespace {
 // During a capture, what it is charged.
 std::uint64_t HeldBy(const Pool& pool) {
   cuuint64_t bytes = 0;
-  if (pool.handle == nullptr) return pool.bytes_in_use > 0 ? pool.charged : 0;
+  if (pool.handle == nullptr) return pool.bytes_in_use > 0 || pool.calls > 0 ? pool.charged : 0;
   if (IsAnyCapturing()) return pool.charged;
   const CUresult result =
       DRIVER(cuMemPoolGetAttribute)(pool.handle, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes);
+  // It holds less than is in use while another thread's allocation is under way.
   return result == CUDA_SUCCESS && bytes >= pool.bytes_in_use ? bytes : RoundUp(pool.bytes_in_use, kPoolStep);
 }
 
@@ -24,9 +27,15 @@ void Refresh(Pool& pool) {
   if (held != pool.charged) Settle(pool.card, std::exchange(pool.charged, held), held);
 }
 
+void Trim(Pool& pool) {
+  ++pool.calls;
+  CallOutsideCaptures([handle = pool.handle] { return DRIVER(cuMemPoolTrimTo)(handle, 0); });
+  --pool.calls;
+}
+
 // A destroyed pool lasts until its last block is freed.
 void DropIfEnded(Pool* pool) {
-  if (pool->handle != nullptr || pool->bytes_in_use > 0) return;
+  if (pool->handle != nullptr || pool->bytes_in_use > 0 || pool->calls > 0) return;
   Credit(pool->card, pool->charged);
   std::free(pool);
 }
@@ -56,6 +65,52 @@ Pool& PoolOf(CUmemoryPool handle, CUstream stream) {
   return Meet(handle, CardOfStream(stream));
 }
 
+// The driver reuses a pool's idle pages, and grows it by the rest.
+bool ReserveGrowth(Pool& pool, std::uint64_t size) {
+  const auto lacking = [&] { return RoundUp(Less(size, Less(pool.charged, pool.bytes_in_use)), kPoolStep); };
+  std::uint64_t growth = lacking();
+  if (!TryReserve(pool.card, growth)) {
+    Reclaim(pool.card, growth);
+    growth = lacking();
+    if (!ReserveOrRefuse(pool.card, growth)) return false;
+  }
+  pool.charged += growth;
+  return true;
+}
+
+// Returns none if the pool grew by more than fits. The allocation has then been undone, and the pool trimmed.
+std::optional<CUresult> TryAllocate(const Call& forward, const CUdeviceptr* address, std::uint64_t size,
+                                    Pool& pool, CUstream stream, bool is_last_try) {
+  Refresh(pool);
+  if (!ReserveGrowth(pool, size)) return CUDA_ERROR_OUT_OF_MEMORY;
+  pool.bytes_in_use += size;
+  BeginCall(pool.card);
+  const CUresult result = WithoutLock(forward);
+  EndCall(pool.card);
+  if (result != CUDA_SUCCESS) {
+    pool.bytes_in_use -= size;
+    Refresh(pool);
+    return result;
+  }
+  const std::uint64_t held = HeldBy(pool);
+  // A pool whose idle pages are scattered, or still in use on another stream, grows by more than it seemed to
+  // need.
+  const std::uint64_t surprise = Less(held, pool.charged);
+  if (is_last_try ? ReserveAfterwards(pool.card, surprise) : TryReserveAfterwards(pool.card, surprise)) {
+    Settle(pool.card, std::exchange(pool.charged, held) + surprise, held);
+    records.pool_blocks.Put(*address) = {.pool = &pool, .bytes = size};
+    return result;
+  }
+  WithoutLock([&] {
+    DRIVER(cuMemFreeAsync)(*address, stream);
+    return DRIVER(cuStreamSynchronize)(stream);
+  });
+  pool.bytes_in_use -= size;
+  Trim(pool);
+  Refresh(pool);
+  return std::nullopt;
+}
+
 // A null `handle` stands for the current pool of the stream's device.
 CUresult AllocateFromPool(const Call& forward, const CUdeviceptr* address, std::uint64_t size,
                           CUmemoryPool handle, CUstream stream) {
@@ -65,43 +120,34 @@ CUresult AllocateFromPool(const Call& forward, const CUdeviceptr* address, std::
   if (handle == nullptr) {
     const Card card = CardOfStream(stream);
     if (card == kNoCard || DRIVER(cuDeviceGetMemPool)(&handle, records.accounts[card].device) != CUDA_SUCCESS)
-      return forward();
+      return WithoutLock(forward);
     Meet(handle, card);
   }
   Pool& pool = PoolOf(handle, stream);
-  if (pool.card == kNoCard) return forward();
-  Refresh(pool);
-  const std::uint64_t growth = size <= Less(pool.charged, pool.bytes_in_use) ? 0 : RoundUp(size, kPoolStep);
-  if (!Reserve(pool.card, growth)) return CUDA_ERROR_OUT_OF_MEMORY;
-  const CUresult result = forward();
-  if (result != CUDA_SUCCESS) {
-    Credit(pool.card, growth);
-    return result;
-  }
-  pool.charged += growth;
-  pool.bytes_in_use += size;
-  const std::uint64_t held = HeldBy(pool);
-  // A pool whose free room is scattered, or still in use on another stream, grows when it seemed not to need
-  // to.
-  const std::uint64_t surprise = Less(held, pool.charged);
-  if (surprise > 0 && !ReserveAfterwards(pool.card, surprise)) {
-    DRIVER(cuMemFreeAsync)(*address, stream);
-    DRIVER(cuStreamSynchronize)(stream);
-    DRIVER(cuMemPoolTrimTo)(handle, 0);
-    pool.bytes_in_use -= size;
-    Refresh(pool);
-    return CUDA_ERROR_OUT_OF_MEMORY;
-  }
-  Settle(pool.card, std::exchange(pool.charged, held) + surprise, held);
-  records.pool_blocks.Put(*address) = {.pool = &pool, .bytes = size};
-  return result;
+  if (pool.card == kNoCard) return WithoutLock(forward);
+  ++pool.calls;
+  std::optional<CUresult> result = TryAllocate(forward, address, size, pool, stream, false);
+  if (!result) result = TryAllocate(forward, address, size, pool, stream, true);
+  --pool.calls;
+  return result.value_or(CUDA_ERROR_OUT_OF_MEMORY);
 }
 
-void ForgetPool(CUmemoryPool handle) {
+// Its record goes before the call, because the driver may give its handle to another thread at once.
+CUresult DestroyPool(const Call& forward, CUmemoryPool handle) {
+  const Lock lock;
   Pool* pool = nullptr;
-  if (!records.pools.Take(KeyOf(handle), pool)) return;
+  if (!records.pools.Take(KeyOf(handle), pool)) return WithoutLock(forward);
+  while (pool->calls > 0) {  // A trim of ours must not outlive the pool.
+    const Unlocked unlocked;
+    usleep(100);
+  }
   pool->handle = nullptr;
+  ++pool->calls;
+  const CUresult result = WithoutLock(forward);
+  --pool->calls;
+  if (result != CUDA_SUCCESS) (records.pools.Put(KeyOf(handle)) = pool)->handle = handle;
   DropIfEnded(pool);
+  return result;
 }
 
 // Pools give memory back when the program waits, and the container's other processes should have it at once.
@@ -123,11 +169,31 @@ bool RefreshPools(Card card) {
   return is_exact;
 }
 
-void TrimPools(Card card) {
+std::uint64_t IdleInPools(Card card) {
+  std::uint64_t idle = 0;
   records.pools.ForEach([&](std::uint64_t, const Pool* pool) {
-    if (pool->card == card && pool->charged > pool->bytes_in_use && !IsAnyCapturing())
-      DRIVER(cuMemPoolTrimTo)(pool->handle, 0);
+    if (pool->card == card) idle += Less(pool->charged, RoundUp(pool->bytes_in_use, kPoolStep));
   });
+  return idle;
+}
+
+void TrimPools(Card card) {
+  // In the order of their handles, since the table can change during each trim.
+  for (std::uint64_t last = 0;;) {
+    Pool* next = nullptr;
+    records.pools.ForEach([&](std::uint64_t key, Pool* pool) {
+      if (pool->card == card && key > last && (next == nullptr || key < KeyOf(next->handle))) next = pool;
+    });
+    if (next == nullptr) return;
+    last = KeyOf(next->handle);
+    if (next->charged > next->bytes_in_use) Trim(*next);
+  }
+}
+
+void ReleasePendingFrees(Card card) {
+  if (CurrentContext().card != card) return;
+  CallOutsideCaptures([] { return DRIVER(cuCtxSynchronize)(); });
+  TrimPools(card);
 }
 
 void FinishPoolFree(CUresult result, std::uint64_t address, const PoolBlock& block) {
@@ -157,7 +223,7 @@ HOOK(cuMemGetDefaultMemPool, (CUmemoryPool * pool_out, CUmemLocation* location, 
      (pool_out, location, type), Afterwards(forward(), [&] { MeetAt(*pool_out, *location, type); }))
 HOOK(cuMemGetMemPool, (CUmemoryPool * pool, CUmemLocation* location, CUmemAllocationType type),
      (pool, location, type), Afterwards(forward(), [&] { MeetAt(*pool, *location, type); }))
-HOOK(cuMemPoolDestroy, (CUmemoryPool pool), (pool), Recording(forward, [&] { ForgetPool(pool); }))
+HOOK(cuMemPoolDestroy, (CUmemoryPool pool), (pool), DestroyPool(forward, pool))
 HOOK(cuMemPoolTrimTo, (CUmemoryPool pool, size_t minBytesToKeep), (pool, minBytesToKeep),
      Afterwards(forward(), AfterWaiting))
 HOOK(cuStreamSynchronize, (CUstream hStream), (hStream), Afterwards(forward(), AfterWaiting))

@@ -14,18 +14,27 @@ using share::Table;
 struct Account {
   CUdevice device = 0;
   share::Uuid uuid{};
-  std::uint64_t known = 0;   // What calls have shown, those under way included.
-  std::uint64_t hidden = 0;  // Contexts, kernels and stacks.
-  std::uint64_t others_hidden =
-      0;  // What NVML showed of the container's other processes beyond their own charge.
+  std::uint64_t threads = 0;  // That the card can hold at once.
+  std::uint64_t known = 0;    // What calls have shown, those under way included.
+  std::uint64_t hidden = 0;   // Contexts, kernels and stacks.
+  // What NVML showed of the container's other processes beyond their own charge.
+  std::uint64_t others_hidden = 0;
   std::uint64_t contexts = 0;
-  std::uint64_t uncertain =
-      0;  // Calls under way, and managed blocks: they are in `known`, but maybe not on the card.
+  // `hidden` when the program first asked for its memory, which is left out of the total that it is told.
+  std::optional<std::uint64_t> overhead;
+  // Calls under way, and managed blocks: they are in `known`, but maybe not on the card.
+  std::uint64_t uncertain = 0;
   nvmlDevice_t meter = nullptr;
-  std::uint64_t measured_up_to = 0;    // `known` may grow to this with no new measurement,
-  std::uint64_t measure_at = 0;        // until this time.
-  std::uint64_t graph_bytes = 0;       // Part of `known`.
-  CUgraphExec backed_graph = nullptr;  // The last one launched, whose memory is still there.
+  std::uint64_t measured_up_to = 0;  // `known` may grow to this with no new measurement,
+  std::uint64_t measure_at = 0;      // until this time.
+};
+
+// What graphs hold on one card.
+struct GraphMemory {
+  std::uint64_t charged = 0;     // Part of the account's `known`.
+  std::uint64_t promised = 0;    // What the launches that are under way need of that.
+  std::uint64_t trims = 0;       // Under way.
+  CUgraphExec backed = nullptr;  // The last one launched, whose memory is still there.
 };
 
 struct Context {
@@ -38,6 +47,11 @@ struct Context {
 struct Primary {
   CUcontext context = nullptr;
   std::uint64_t users = 0;
+};
+
+struct GreenContext {
+  CUdevice device = 0;
+  CUcontext converted = nullptr;
 };
 
 // Plain, pitched, managed or array memory, which ends with its context.
@@ -58,7 +72,8 @@ struct Pool {
   CUmemoryPool handle = nullptr;  // Null once it is destroyed.
   Card card = kNoCard;
   std::uint64_t charged = 0;
-  std::uint64_t bytes_in_use = 0;
+  std::uint64_t bytes_in_use = 0;  // With the allocations that are under way.
+  std::uint64_t calls = 0;         // Under way outside the Lock. They keep this record alive.
 };
 
 struct PoolBlock {
@@ -81,17 +96,22 @@ struct Records {
   Table<Card> cards_by_device;
   Table<Context> contexts;
   Table<Primary> primaries;  // By device.
+  Table<GreenContext> green_contexts;
   std::uint64_t last_serial = 0;
   Table<Block> blocks;  // By address.
   Table<Block> arrays;  // By handle.
   Table<Chunk> chunks;
   Table<Pool*> pools;
   Table<PoolBlock> pool_blocks;
-  Table<bool> captures;        // By stream.
+  Table<bool> captures;  // By stream.
+  std::uint64_t calls_outside_captures = 0;
   Table<BytesByCard*> graphs;  // Those that allocate.
+  std::array<GraphMemory, share::LedgerFile::kColumns> graph_memory{};
   Table<Physical*> physicals;
   void* mappings = nullptr;  // A tree of <search.h>.
   std::uint64_t measure_all_at = 0;
+  std::uint64_t measuring_paid_at = 0;  // By then, measuring has had no more than its part of the time.
+  bool has_started = false;
   bool has_nvml = false;
   bool has_refused = false;
 };

@@ -8,11 +8,14 @@
 namespace gpuslice::limiter {
 namespace {
 
+// A card that was not given keeps its total, by which programs divide.
+bool ReportsShare(Card card) {
+  return TheLimits().enforces && TheLimits().reports_share && card < TheLimits().count;
+}
+
 template <class Size>
 void CapTotal(Card card, Size* total) {
-  // A card that was not given keeps its total, by which programs divide.
-  if (total == nullptr || !TheLimits().enforces || !TheLimits().reports_share || card >= TheLimits().count)
-    return;
+  if (total == nullptr || !ReportsShare(card)) return;
   *total = static_cast<Size>(std::min<std::uint64_t>(*total, share::ShareOf(TheLimits(), card)));
 }
 
@@ -23,6 +26,21 @@ void CapFigures(Card card, Size* free, Size* total) {
   if (free != nullptr && TheLimits().enforces)
     *free = static_cast<Size>(std::min<std::uint64_t>(*free, room));
   CapTotal(card, total);
+}
+
+// vLLM and others take nine tenths of the total, and expect that much to be free once their context exists.
+// On a whole card it is, but not in a small share. So the context is left out of the total. What the process
+// loads later is not, because such programs watch the difference of the two figures.
+template <class Size>
+void ReportToCuda(Size* free, Size* total) {
+  const Card card = CurrentContext().card;
+  CapFigures(card, free, total);
+  if (total == nullptr || !ReportsShare(card)) return;
+  Account& account = records.accounts[card];
+  const std::uint64_t overhead = std::min(account.overhead.value_or(account.hidden), account.hidden);
+  account.overhead = overhead;
+  const std::uint64_t rest = std::max(Less(share::ShareOf(TheLimits(), card), overhead), kPage);
+  *total = static_cast<Size>(std::min<std::uint64_t>(*total, rest));
 }
 
 // With a broken limit cuInit fails, so nothing can be allocated whatever NVML says.
@@ -40,7 +58,7 @@ nvmlReturn_t ReportToNvml(nvmlReturn_t (*function)(nvmlDevice_t, Memory*), nvmlD
     nvmlDevice_t own_meter = std::exchange(records.accounts[card].meter, device);
     const unsigned long long whole = memory->total;
     CapFigures(card, &memory->free, &memory->total);
-    records.accounts[card].meter = own_meter;
+    if (records.accounts[card].meter == device) records.accounts[card].meter = own_meter;
     memory->used = memory->total - memory->free;
     if constexpr (requires { memory->reserved; }) {
       if (memory->total < whole) memory->reserved = 0;
@@ -60,9 +78,9 @@ HOOK(cuDeviceTotalMem, (unsigned* bytes, CUdevice dev), (bytes, dev),
 HOOK(cuDeviceTotalMem_v2, (size_t* bytes, CUdevice dev), (bytes, dev),
      Afterwards(forward(), [&] { CapTotal(CardOf(dev), bytes); }))
 HOOK(cuMemGetInfo, (unsigned* free, unsigned* total), (free, total),
-     Afterwards(forward(), [&] { CapFigures(CurrentContext().card, free, total); }))
+     Afterwards(forward(), [&] { ReportToCuda(free, total); }))
 HOOK(cuMemGetInfo_v2, (size_t* free, size_t* total), (free, total),
-     Afterwards(forward(), [&] { CapFigures(CurrentContext().card, free, total); }))
+     Afterwards(forward(), [&] { ReportToCuda(free, total); }))
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) {
   return gpuslice::limiter::ReportToNvml(DRIVER(nvmlDeviceGetMemoryInfo), device, memory);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -68,8 +69,10 @@ const char* Ledger::Open(const char* path) {
   const Descriptor file(path, O_RDWR);
   if (file.number() < 0) return "cannot be opened for writing";
   const off_t size = lseek(file.number(), 0, SEEK_END);
-  if (size < off_t{sizeof(LedgerFile)} && (size != 0 || ftruncate(file.number(), sizeof(LedgerFile)) != 0))
-    return "is cut short";
+  if (size != 0 && size < off_t{sizeof(LedgerFile)}) return "is cut short";
+  // On a full disk, a write to a hole in a mapped file would kill the program.
+  if (size == 0 && posix_fallocate(file.number(), 0, sizeof(LedgerFile)) != 0)
+    return "has no room on its disk";
   void* mapped = mmap(nullptr, sizeof(LedgerFile), PROT_READ | PROT_WRITE, MAP_SHARED, file.number(), 0);
   if (mapped == MAP_FAILED) return "cannot be mapped";
   auto* ledger = static_cast<LedgerFile*>(mapped);
@@ -82,17 +85,6 @@ const char* Ledger::Open(const char* path) {
   return nullptr;
 }
 
-const char* Ledger::OpenPrivate() {
-  void* mapped =
-      mmap(nullptr, sizeof(LedgerFile), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapped == MAP_FAILED) return "cannot be mapped";
-  *this = {};
-  file_ = static_cast<LedgerFile*>(mapped);
-  file_->slots_ever_used = 1;
-  slot_ = file_->slots.data();
-  return nullptr;
-}
-
 const char* Ledger::Claim(std::uint64_t pid) {
   const Descriptor file(path_, O_RDWR);
   if (file.number() < 0) return "cannot be opened for writing";
@@ -100,13 +92,14 @@ const char* Ledger::Claim(std::uint64_t pid) {
   while (slot < LedgerFile::kSlots && !file.Lock(slot)) ++slot;
   if (slot == LedgerFile::kSlots)
     return "has no free slot: 1024 processes use the GPU, or its file system has no locks";
-  // A mapping keeps the lock when the program closes every descriptor, and ends exactly at death or exec.
-  void* keeper = mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file.number(), 0);
-  if (keeper == MAP_FAILED || madvise(keeper, 1, MADV_DONTFORK) != 0) return "cannot be mapped";
+  // A mapping keeps the lock when the program closes every descriptor, and ends at death or exec.
+  if (mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file.number(), 0) == MAP_FAILED) return "cannot be mapped";
 
   slot_ = &file_->slots[slot];
   owner_bits_ = ((slot_->held[0] >> kOwnerShift) + 1) << kOwnerShift;
   for (LedgerFile::Word& held : slot_->held) held = owner_bits_;
+  for (LedgerFile::Word& thread : slot_->threads) thread = 0;
+  slot_->is_estimated = 0;
   slot_->pid = pid;
   Raise(file_->slots_ever_used, slot + 1);
   return nullptr;
@@ -120,7 +113,20 @@ std::size_t Ledger::Slots() const { return SlotsIn(file_->slots_ever_used); }
 
 Ledger::Holder Ledger::HolderAt(std::size_t slot, std::size_t card) const {
   const LedgerFile::Slot& at = file_->slots[slot];
-  return {.pid = at.pid, .bytes = at.held[card] & kBytesMask, .is_this_process = &at == slot_};
+  return {.bytes = at.held[card] & kBytesMask, .is_this_process = &at == slot_};
+}
+
+bool Ledger::IsKnownAs(std::size_t slot, std::uint64_t id) const {
+  const LedgerFile::Slot& at = file_->slots[slot];
+  return id != 0 &&
+         (at.pid == id || std::ranges::any_of(at.threads, [&](const auto& each) { return each == id; }));
+}
+
+void Ledger::NoteThread(std::uint64_t id) {
+  for (LedgerFile::Word& thread : slot_->threads) {
+    if (thread == 0) thread = id;
+    if (thread == id) return;
+  }
 }
 
 std::uint64_t Ledger::Sum(std::size_t card) const {
@@ -154,13 +160,25 @@ void Ledger::NoteRefusal(std::size_t card, std::uint64_t bytes) {
   ++file_->columns[card].refusals;
 }
 
+void NoteLoaded(const char* path) {
+  const long file = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return;
+  std::uint64_t word = 0;
+  constexpr off_t kOffset = offsetof(LedgerFile, was_loaded);
+  if (syscall(SYS_pread64, file, &word, sizeof word, kOffset) == sizeof word && word++ == 0)
+    syscall(SYS_pwrite64, file, &word, sizeof word, kOffset);
+  syscall(SYS_close, file);
+}
+
 bool ReadUsage(const char* path, std::array<Usage, kMostCards>& usage) {
   const Descriptor file(path, O_RDONLY | O_NOFOLLOW);
   std::uint64_t version = 0;
   std::uint64_t slots_ever_used = 0;
+  std::uint64_t was_loaded = 0;
   decltype(LedgerFile::columns) columns;
   if (!file.ReadAt(offsetof(LedgerFile, version), version) || version > kVersion ||
       !file.ReadAt(offsetof(LedgerFile, slots_ever_used), slots_ever_used) ||
+      !file.ReadAt(offsetof(LedgerFile, was_loaded), was_loaded) ||
       !file.ReadAt(offsetof(LedgerFile, columns), columns)) {
     return false;
   }
@@ -168,13 +186,18 @@ bool ReadUsage(const char* path, std::array<Usage, kMostCards>& usage) {
     const LedgerFile::Column& column = columns[card];
     usage[card] = {.peak = std::min(column.peak.load(), kBytesMask),
                    .refusals = std::min(column.refusals.load(), kBytesMask),
-                   .first_refused = std::min(column.first_refused.load(), std::uint64_t{1} << 60)};
+                   .first_refused = std::min(column.first_refused.load(), std::uint64_t{1} << 60),
+                   .was_loaded = was_loaded != 0};
   }
   for (std::size_t position = 0; position < SlotsIn(slots_ever_used); ++position) {
     LedgerFile::Slot slot;
     if (!file.IsLocked(position)) continue;
     if (!file.ReadAt(offsetof(LedgerFile, slots) + (position * sizeof slot), slot)) return false;
-    for (std::size_t card = 0; card < usage.size(); ++card) usage[card].used += slot.held[card] & kBytesMask;
+    for (std::size_t card = 0; card < usage.size(); ++card) {
+      const std::uint64_t held = slot.held[card] & kBytesMask;
+      usage[card].used += held;
+      usage[card].is_estimated = usage[card].is_estimated || (held > 0 && slot.is_estimated != 0);
+    }
   }
   return true;
 }

@@ -46,13 +46,15 @@ const char* ReadLine(std::string_view key, std::string_view value, Limits& limit
     return ReadChoice(value, "enforce", "observe", limits.enforces, "the mode is not enforce or observe");
   if (key == "total")
     return ReadChoice(value, "share", "card", limits.reports_share, "the total is not share or card");
+  if (key == "managed")
+    return ReadChoice(value, "charge", "ignore", limits.charges_managed, "managed is not charge or ignore");
   if (key == "context") {
     limits.context_bytes = ReadSize(value);
-    return limits.context_bytes > 0 || value == "0" ? nullptr : kNotASize;
+    return limits.context_bytes > 0U || value == "0" ? nullptr : kNotASize;
   }
   const Limits::Card card{.uuid = ReadUuid(key), .bytes = ReadSize(value)};
   if (!key.starts_with("GPU-"))
-    return "it starts with none of version, mode, total, context and a card's UUID";
+    return "it starts with none of version, mode, total, managed, context and a card's UUID";
   if (card.bytes == 0) return kNotASize;
   if (FindCard(limits, card.uuid) != kMostCards) return "the card is given twice";
   if (limits.count == kMostCards) return "there are over 64 cards";

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 // The file in which the agent gives a container its share. docs/limits.md has the format.
@@ -18,7 +19,10 @@ inline constexpr std::uint64_t kMiB = std::uint64_t{1} << 20;
 inline constexpr std::uint64_t kMostBytes = std::uint64_t{1} << 44;  // Of any one size.
 inline constexpr std::size_t kMostCards = 64;
 inline constexpr std::size_t kLongestLimitsFile = 16384;
-inline constexpr std::uint64_t kDefaultContextBytes = 640 * kMiB;
+
+// The charge for a CUDA context on a card that can hold this many threads at once. Measured contexts take
+// about 2 KiB a thread; the rest is for the kernels and libraries that a program loads.
+constexpr std::uint64_t ContextBytesFor(std::uint64_t threads) { return (threads * 2048) + (112 * kMiB); }
 
 using Uuid = std::array<unsigned char, 16>;
 
@@ -33,7 +37,8 @@ struct Limits {
 
   bool enforces = true;       // Else it only counts.
   bool reports_share = true;  // As the card's total. Else only the free memory is capped.
-  std::uint64_t context_bytes = kDefaultContextBytes;
+  bool charges_managed = true;
+  std::optional<std::uint64_t> context_bytes;  // None: it follows the card.
   std::size_t count = 0;
   std::array<Card, kMostCards> cards{};
 };

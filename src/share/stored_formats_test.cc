@@ -44,7 +44,7 @@ TEST(StoredLedger, Version1) {
   put(1616, 100);  // What the first slot holds of it.
   std::array<Usage, kMostCards> usage{};
   ASSERT_TRUE(ReadUsage(path.c_str(), usage));
-  EXPECT_THAT(usage[1], testing::FieldsAre(100, 300, 2, 500));
+  EXPECT_THAT(usage[1], testing::FieldsAre(100, 300, 2, 500, false, false));
   put(0, 2);
   EXPECT_FALSE(ReadUsage(path.c_str(), usage));
   std::filesystem::remove(path);

@@ -132,6 +132,21 @@ def peak(index=0):
     return nvml.simgpuPeakBytes(device) // MIB
 
 
+def on_a_thread(work):
+    results = []
+    thread = threading.Thread(target=lambda: results.append(work()))
+    thread.start()
+    thread.join()
+    return results[0]
+
+
+def graph_of(size, stream):
+    """One that allocates, and frees again."""
+    call("cuStreamBeginCapture_v2", stream, 0)
+    call("cuMemFreeAsync", pooled(size, stream), stream)
+    return make("cuGraphInstantiateWithFlags", end_capture(stream), 0)
+
+
 def in_threads(context, count, work):
     results = []
 
