@@ -77,7 +77,12 @@ def measure(api: Api, cards: int, flags: list[str]) -> list[str]:
         # It also lists one name in a namespace, to learn the present resource version.
         lists = [path for _, path in re.findall(call, proxy.log()) if path.startswith("/api/v1/pods?")]
         own = sum("spec.nodeName%3Dnode1" in path for path in lists)
-        row = [f"{agent.mebibytes('VmHWM'):.1f}", str(len(writes)), f"{own} of {len(lists)}"]
+        row = [
+            f"{agent.mebibytes('VmHWM'):.1f}",
+            f"{agent.childrens_mebibytes():.1f}",
+            str(len(writes)),
+            f"{own} of {len(lists)}",
+        ]
     api.call(f"{PODS}?gracePeriodSeconds=0", "DELETE")
     return row
 
@@ -91,6 +96,7 @@ def main() -> None:
         [
             "Agent",
             "Peak MiB",
+            "Its NVML helper's own MiB",
             f"Writes in {QUIET_SECONDS} quiet seconds",
             "Pod lists and watches for its node alone",
         ],

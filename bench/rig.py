@@ -133,6 +133,12 @@ class Program:
     def log(self) -> str:
         return self._log.read_text()
 
+    def childrens_mebibytes(self) -> float:
+        """Anonymous memory alone, because they share the pages of the program's files."""
+        command = ["grep", "-shE", "^(PPid|RssAnon):", *map(str, Path("/proc").glob("[0-9]*/status"))]
+        lines = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+        return sum(map(int, re.findall(rf"PPid:\t{self._process.pid}\nRssAnon:\s*(\d+)", lines))) / 1024
+
     def mebibytes(self, figure: str) -> float:
         """`figure` is a line of the process's status, such as VmHWM."""
         status = Path(f"/proc/{self._process.pid}/status").read_text()

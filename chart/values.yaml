@@ -14,8 +14,10 @@ memoryLimit:
   mode: ""
   # Let a pod ask for observe or off, by that annotation or by HAMi's CUDA_DISABLE_CONTROL.
   allowOptOut: false
-  # What a CUDA context is charged until NVML gives the process's real use.
-  contextMemory: 640Mi
+  # What a CUDA context is charged until NVML gives the process's real use. auto follows the card's size.
+  contextMemory: auto
+  # Neither charge nor refuse managed memory, which some programs use to go beyond a card's size.
+  ignoreManagedMemory: false
   # Host folder for the pods' files. It must survive a reboot. Default: gpuslice in kubeletRoot.
   stateDir: ""
 

@@ -24,6 +24,7 @@ tests:
     input_series:
       - {series: 'gpuslice_card_healthy{node="n", gpu="0"}', values: 1x90}
       - {series: 'gpuslice_card_healthy{node="n", gpu="1"}', values: 0x90}
+      - {series: 'gpuslice_card_faults_total{node="n", gpu="0"}', values: 0x30 1x60}
       - {series: 'gpuslice_cluster_closed_cards{model="T4"}', values: 2x90}
       - {series: 'gpuslice_cluster_closed_cards{model="L4"}', values: 0x40 8x50}
       - {series: 'gpuslice_cluster_overbooked_cards{model="T4", instance="a"}', values: 2x90}
@@ -35,6 +36,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, node: "n", gpu: "1"}
             exp_annotations: {summary: Card 1 of n is out of service. Check it with nvidia-smi.}
+      - {alertname: GpusliceCardLeftService, eval_time: 30m}
+      - alertname: GpusliceCardLeftService
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: "n", gpu: "0"}
+            exp_annotations: {summary: A fault has taken card 0 of n out of service. See the node's events.}
       - alertname: GpusliceCardsClosed
         eval_time: 70m
         exp_alerts:

@@ -10,7 +10,7 @@ import pytest
 from harness.chart import kubernetes_minor, packaged, render
 from harness.churn import Churn
 from harness.cluster import Cluster, tool, write_kubeconfig
-from harness.limited import DRIVER, STATE, Container
+from harness.limited import DRIVER, STATE, Container, import_cuda_images
 from harness.objects import MEM, changed
 from harness.other_plugin import OtherPlugin
 from harness.priorities import priority_classes
@@ -214,6 +214,17 @@ def images(running_cluster):
     if not running_cluster.why_no_kubelet:
         running_cluster.control("load", packaged("*.oci.tar"))
         tool("kubectl", "create", "namespace", "gpuslice")
+
+
+@pytest.fixture(scope="session")
+def cuda_images(running_cluster, tmp_path_factory):
+    import_cuda_images(running_cluster, tmp_path_factory)
+
+
+@pytest.fixture
+def no_earlier_events(cluster):
+    """The node's would outlive a test, and pass for the next one's."""
+    cluster.call("/api/v1/namespaces/default/events?fieldSelector=involvedObject.uid=node1", "DELETE")
 
 
 @pytest.fixture

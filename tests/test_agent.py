@@ -30,8 +30,24 @@ def test_the_node_shows_each_card_and_every_resource(cluster, start_agent):
     assert cluster.record() == {
         "version": 1,
         "cards": [
-            {"uuid": uuid(0), "index": 0, "minor": 0, "model": "T4", "bytes": 15 * GIB, "healthy": True},
-            {"uuid": uuid(1), "index": 1, "minor": 1, "model": "L4", "bytes": 23000 << 20, "healthy": True},
+            {
+                "uuid": uuid(0),
+                "index": 0,
+                "minor": 0,
+                "model": "T4",
+                "bytes": 15 * GIB,
+                "healthy": True,
+                "contextBytes": 192 << 20,
+            },
+            {
+                "uuid": uuid(1),
+                "index": 1,
+                "minor": 1,
+                "model": "L4",
+                "bytes": 23000 << 20,
+                "healthy": True,
+                "contextBytes": 286 << 20,
+            },
         ],
         "units": {MEM: "GiB"},
         "agent": {"version": "0.1.0", "address": "127.0.0.1:32765"},

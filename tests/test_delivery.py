@@ -1,6 +1,7 @@
 """The ways in which a card reaches its container."""
 
 import base64
+import os
 
 import pytest
 
@@ -24,9 +25,12 @@ def test_volume_mounts_also_across_a_restart(cluster, start_agent):
 
 
 def test_device_nodes_and_the_drivers_folder_as_on_gke(cluster, launch_agent, tmp_path):
-    make_driver_folder(tmp_path, "nvidia3", "nvidia5", "nvidia-uvm")
+    make_driver_folder(tmp_path, "nvidia3", "nvidia5")
     flags = ["--device-list-strategy", "device-nodes", "--driver-root", tmp_path]
-    launch_agent(*flags, GPUSLICE_SIM_CARDS="T4:8Gi:minor=3,T4:16Gi:minor=5").wait_offering()
+    agent = launch_agent(*flags, GPUSLICE_SIM_CARDS="T4:8Gi:minor=3,T4:16Gi:minor=5")
+    agent.wait_unready("nvidia-uvm, which CUDA needs")
+    os.link(tmp_path / "dev/nvidiactl", tmp_path / "dev/nvidia-uvm")
+    agent.wait_offering()
     look = "echo NODES=$(cd /dev; ls nvidia*); cd /usr/local/nvidia; echo LIBS=$(ls lib64)"
     look += "; (: >x) || echo RO=yes"
     cluster.create(pod("a", containers=[container("main", ours("10Gi"), first=look)], **ON_NODE))

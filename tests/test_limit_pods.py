@@ -1,14 +1,12 @@
 """The memory limit in real pods, which the agent gives it with no flag."""
 
-import os
+import json
 import re
-import shutil
-from pathlib import Path
 
 import pytest
 
 from harness.cluster import tool
-from harness.limited import COMPILER, CONTEXT, DRIVER, FILLED, KINDS, LIBRARY, ROUTES, STATE
+from harness.limited import CONTEXT, FILLED, KINDS, LIBRARY, ROUTES, STATE, gpu_pod, reports
 from harness.objects import (
     EVERY_SPELLING,
     MEM,
@@ -25,6 +23,8 @@ from harness.plugin import explain
 from harness.programs import run
 from harness.waiting import until, until_equal
 
+pytestmark = pytest.mark.usefixtures("cuda_images")
+
 MODE = "gpuslice.io/memory-limit"
 UNLIMITED = "got 15616 MiB on a card of 16384 MiB, then CUDA_ERROR_OUT_OF_MEMORY\n"
 RESTRICTED = {
@@ -35,68 +35,6 @@ RESTRICTED = {
     "capabilities": {"drop": ["ALL"]},
     "seccompProfile": {"type": "RuntimeDefault"},
 }
-
-
-@pytest.fixture(scope="module", autouse=True)
-def images(running_cluster, tmp_path_factory):
-    """`cuda` has a shell, glibc and the stand-in driver. The other two have one program and its libc."""
-    if running_cluster.why_no_kubelet:
-        return
-    musl = Path(os.environ["GPUSLICE_MUSL"])
-    hello = tmp_path_factory.mktemp("hello")
-    (hello / "main.c").write_text('int puts(const char*); int main(void) { return puts("END") < 0; }')
-    tool(COMPILER, hello / "main.c", "-o", hello / "glibc")
-    tool(
-        COMPILER,
-        "-nostdlib",
-        musl / "Scrt1.o",
-        hello / "main.c",
-        f"-L{musl}",
-        "-l:libc.so",
-        "-o",
-        hello / "musl",
-    )
-    loader = "/lib64/ld-linux-x86-64.so.2"
-
-    def libraries_of(program):
-        return {path: path for path in [loader, *re.findall(r"=> (/lib\S+)", tool("ldd", program).stdout)]}
-
-    as_root = hello / "fill-as-root"
-    shutil.copy(DRIVER / "fill", as_root)
-    as_root.chmod(0o4755)
-    driver = {f"/lib/{library.name}": library for library in DRIVER.glob("*.so.1")}
-    driver |= {"/bin/fill": DRIVER / "fill", "/bin/fill-as-root": as_root}
-    shell = {f"/bin/{name}": shutil.which("busybox") for name in ("sh", "env", "sleep")}
-    for name, files in {
-        "cuda": libraries_of(DRIVER / "fill") | driver | shell,
-        "glibc": libraries_of(hello / "glibc") | {"/bin/hello": hello / "glibc"},
-        "musl": {loader: musl / "libc.so", "/bin/hello": hello / "musl"},
-    }.items():
-        folder = tmp_path_factory.mktemp(name)
-        for path, source in files.items():
-            (folder / path[1:]).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(source, folder / path[1:])
-        running_cluster.control("import", folder, f"{name}:test")
-
-
-def gpu_pod(name, limits, script="fill", annotations=None, env=None, **fields):
-    """Its processes share a count of the card with each other, and not with other pods."""
-    variables = {"GPUSLICE_SIM_CARDS": "H200:16Gi"} | (env or {})
-    main = container(
-        "main",
-        limits,
-        first=script,
-        image="cuda:test",
-        env=[{"name": k, "value": v} for k, v in variables.items()],
-        **fields,
-    )
-    return pod(name, annotations=annotations, containers=[main], **ON_NODE)
-
-
-def reports(cluster, name):
-    return "".join(
-        line + "\n" for line in cluster.output(name).splitlines() if line.startswith(("got ", "cannot start"))
-    )
 
 
 def outcome(cluster, manifest):
@@ -185,8 +123,6 @@ def test_every_spelling_is_held_and_only_gpushares_and_volcanos_see_the_real_tot
     )
     assert outcome(cluster, gpu_pod("vgpu", vgpu(number=1, memory=4096, cores=10))) == FILLED
     assert outcome(cluster, gpu_pod("hami", hami(gpu=1, gpumem_percentage=25))) == FILLED
-    cluster.create(gpu_pod("whole", ours(), "fill; [ -e /etc/ld.so.preload ] || echo LIBRARY=none"))
-    assert (reports(cluster, "whole"), cluster.environment("whole")["LIBRARY"]) == (UNLIMITED, "none")
 
 
 def test_the_operator_chooses_the_mode_and_whether_pods_may(cluster, cleanup, start_agent):
@@ -285,11 +221,34 @@ def test_a_ledger_that_its_container_has_spoilt_harms_no_other(cluster, start_ag
     cluster.event("honest", "was refused 256 MiB")
 
 
-def test_a_container_whose_files_cannot_be_written_never_starts_unlimited(cluster, start_agent, tmp_path):
-    (tmp_path / "file").touch()
-    start_agent("H200:16Gi", "--state-dir", tmp_path / "file/state")
-    cluster.create(gpu_pod("stopped", ours("4Gi")))
-    assert "check the agent's --state-dir" in cluster.admission_failure("stopped")
+def test_a_whole_card_reports_its_use_and_is_held_only_to_the_operators_reserve(cluster, start_agent):
+    agent = start_agent("H200:16Gi")
+    uid = cluster.create(gpu_pod("whole", ours()))["metadata"]["uid"]
+    assert reports(cluster, "whole") == UNLIMITED
+    assert (
+        f"observed share 16 GiB, used 0 GiB, peak {15616 + CONTEXT} MiB"
+        in run("gpuslice-agent", "--list-usage").stdout
+    )
+    assert json.loads(agent.get("/usage")[1])["containers"][0]["podUID"] == uid
+    cluster.delete_pod("whole")
+    agent.leave()
+    start_agent("H200:16Gi", "--reserve-memory", "12Gi")
+    assert outcome(cluster, gpu_pod("reserved", ours())) == FILLED
+
+
+def test_a_privileged_container_is_told_which_card_is_its_own(cluster, start_agent):
+    start_agent("T4:1Gi,T4:16Gi")
+    cluster.create(gpu_pod("privileged", ours("4Gi"), "true", securityContext={"privileged": True}))
+    assert cluster.environment("privileged")["CUDA_VISIBLE_DEVICES"] == uuid(1)
+
+
+def test_the_agents_choices_for_contexts_and_managed_memory_reach_the_limiter(cluster, start_agent):
+    start_agent("H200:16Gi", "--context-memory", "1Gi", "--ignore-managed-memory")
+    cluster.create(
+        gpu_pod("a", ours("4Gi"), "fill kind=managed; (fill then=wait &)", env={"GPUSLICE_SIM_DRIVER": "530"})
+    )
+    until(lambda: re.findall(r"got (\d+)", reports(cluster, "a")) == ["15616", "3072"])
+    assert "contexts are estimated" in run("gpuslice-agent", "--list-usage").stdout
 
 
 def test_explain_says_that_a_pod_crashed_on_its_limit(cluster, start_agent):

@@ -20,6 +20,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Card {{ $labels.gpu }} of {{ $labels.node }} is out of service. Check it with nvidia-smi."
+      # A card can return before the rule above fires.
+      - alert: GpusliceCardLeftService
+        expr: increase(gpuslice_card_faults_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A fault has taken card {{ $labels.gpu }} of {{ $labels.node }} out of service. See the node's events."
       - alert: GpusliceCardsClosed
         expr: max by (model) (gpuslice_cluster_closed_cards) > 0
         for: 1h

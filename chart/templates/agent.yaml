@@ -41,10 +41,9 @@ spec:
             - --card-size={{ $agent.cardSize | default (ternary "usable" "total" (empty $countsTotal)) }}
             - --memory-limit={{ $limitMode }}
             - --allow-opt-out={{ $limit.allowOptOut }}
-            - --context-memory={{ $limit.contextMemory }}
             - {{ print "--state-dir=" $stateDir | quote }}
             - --health-address=$(POD_IP)
-            {{- range $flag, $value := dict "simulate" $cards "driver-root" .Values.driverRoot "host-root" $hostRoot "nvidia-runtime-mode" $agent.nvidiaRuntimeMode "reserve-memory" $agent.reserveMemory "max-pods-per-card" $agent.maxPodsPerCard "subtract-foreign-memory" $agent.subtractForeignMemory }}
+            {{- range $flag, $value := dict "simulate" $cards "driver-root" .Values.driverRoot "host-root" $hostRoot "nvidia-runtime-mode" $agent.nvidiaRuntimeMode "reserve-memory" $agent.reserveMemory "max-pods-per-card" $agent.maxPodsPerCard "context-memory" (ternary "" $limit.contextMemory (eq $limit.contextMemory "auto")) "ignore-managed-memory" $limit.ignoreManagedMemory "subtract-foreign-memory" $agent.subtractForeignMemory }}
             {{- with $value }}
             - {{ print "--" $flag "=" . | quote }}
             {{- end }}

@@ -14,9 +14,10 @@ gpuslice_folder(USES base model placement dialect kube http share simgpu PRIVATE
 set_source_files_properties(device_plugin.cc kubelet.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(agent SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
 gpuslice_program(gpuslice-agent main.cc)
-target_compile_definitions(agent_test PRIVATE SIMULATED_NVML="$<TARGET_FILE:simgpu_nvml>")
+target_compile_definitions(agent_test PRIVATE SIMULATED_NVML="$<TARGET_FILE:simgpu_nvml>"
+                           AGENT_PROGRAM="$<TARGET_FILE:gpuslice-agent>")
 target_link_libraries(agent_test PRIVATE kubelet_api)
-add_dependencies(agent_test simgpu_nvml)
+add_dependencies(agent_test simgpu_nvml gpuslice-agent)
 if(GPUSLICE_SANITIZE STREQUAL "thread")
   target_sources(kubelet_api PRIVATE ${PROJECT_SOURCE_DIR}/tests/tsan/abseil.cc)
 endif()

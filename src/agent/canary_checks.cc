@@ -7,7 +7,7 @@
 #include <array>
 #include <filesystem>
 
-#include "agent/nvml_library.h"
+#include "agent/nvml_queries.h"
 #include "agent/share_files.h"
 #include "share/ledger.h"
 
@@ -15,6 +15,8 @@ namespace gpuslice::agent {
 namespace {
 
 using Limit = CanaryReport::Limit;
+
+std::string PathInContainer(const char* file) { return std::format("{}/{}", kUsualLimiterFolder, file); }
 
 std::vector<std::int64_t> MinorsInDev() {
   constexpr int kControlMinor = 255;
@@ -36,10 +38,8 @@ Result<std::vector<std::string>> VisibleUuids(const DiscoveryOptions& options) {
   std::vector<std::string> uuids;
   for (unsigned index = 0; result == NVML_SUCCESS && index < count; ++index) {
     nvmlDevice_t device = nullptr;
-    std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE> uuid{};
-    if (NVML_CALL(*nvml, nvmlDeviceGetHandleByIndex_v2, index, &device) == NVML_SUCCESS &&
-        NVML_CALL(*nvml, nvmlDeviceGetUUID, device, uuid.data(), unsigned{uuid.size()}) == NVML_SUCCESS)
-      uuids.emplace_back(uuid.data());
+    if (NVML_CALL(*nvml, nvmlDeviceGetHandleByIndex_v2, index, &device) == NVML_SUCCESS)
+      uuids.push_back(UuidOf(*nvml, device));
   }
   static_cast<void>(NVML_CALL(*nvml, nvmlShutdown));
   return uuids;

@@ -7,11 +7,21 @@ namespace {
 
 using namespace std::chrono_literals;
 
+const Fault kLost{.cause = "lost"};
+const Fault kUncontained{.kind = Fault::Kind::kNeedsReset, .cause = "Xid 95"};
+const CardReport kAsksReset{.recovery_action = CardReport::Action::kReset};
+
+Card Shown(const CardHealth& health) {
+  Card card;
+  health.WriteTo(card);
+  return card;
+}
+
 TEST(CardHealth, ACardThatFlapsStaysOutLongerAndIsForgivenInTime) {
   CardHealth health(60s);
   Time now = Time() + 1h;
   const auto seconds_out = [&] {
-    EXPECT_TRUE(health.Fail("Xid 79", now));
+    EXPECT_TRUE(health.Fail(kLost, "", now));
     const Time failed = now;
     while (!health.Pass(now)) now += 1s;
     return (now - failed) / 1s;
@@ -24,11 +34,61 @@ TEST(CardHealth, ACardThatFlapsStaysOutLongerAndIsForgivenInTime) {
 TEST(CardHealth, AFaultThatLastsKeepsTheCardOutAndIsToldOnce) {
   CardHealth health(60s);
   const Time start = Time() + 1h;
-  EXPECT_TRUE(health.Fail("Xid 79", start));
-  EXPECT_FALSE(health.Fail("lost", start + 50s));
+  EXPECT_TRUE(health.Fail({.cause = "Xid 61"}, "", start));
+  EXPECT_FALSE(health.Fail(kLost, "", start + 50s));
   EXPECT_FALSE(health.Pass(start + 100s));
-  EXPECT_EQ(health.fault(), "Xid 79");
+  EXPECT_EQ(Shown(health).fault, "Xid 61");
   EXPECT_TRUE(health.Pass(start + 110s));
+}
+
+TEST(CardHealth, ANeedOfAResetOutlastsTimeAndRestartsButNotARebootOrTheDriversWord) {
+  CardHealth health(60s);
+  const Time start = Time() + 1h;
+  EXPECT_TRUE(health.Fail(kLost, "boot/1", start));
+  EXPECT_TRUE(health.Fail(kUncontained, "boot/2", start));
+  EXPECT_EQ(health.Hear({}), std::nullopt) << "an older driver has no verdict";
+  EXPECT_FALSE(health.Pass(start + 1000h));
+
+  CardHealth restarted(60s);
+  restarted.TakeOver(Shown(health), "boot", start);
+  EXPECT_FALSE(restarted.Pass(start + 1000h));
+  restarted.Hear({.recovery_action = CardReport::Action::kNone});
+  EXPECT_FALSE(restarted.Pass(start + 59s)) << "the driver may not have made up its mind";
+  EXPECT_TRUE(restarted.Pass(start + 60s));
+
+  CardHealth rebooted(60s);
+  rebooted.TakeOver(Shown(health), "later", start);
+  EXPECT_EQ(Shown(rebooted), Card());
+}
+
+TEST(CardHealth, AnOperatorOverrulesOneFaultAndNoLaterOne) {
+  CardHealth health(60s);
+  health.Fail(kUncontained, "boot/1", Time());
+  EXPECT_FALSE(health.Overrule({"boot/0"}));
+  EXPECT_TRUE(health.Overrule({"boot/1"}));
+  EXPECT_EQ(health.Hear(kAsksReset), std::nullopt);
+
+  CardHealth restarted(60s);
+  restarted.TakeOver(Shown(health), "boot", Time());
+  EXPECT_EQ(restarted.Hear(kAsksReset), std::nullopt);
+  EXPECT_NE(restarted.Hear({.recovery_action = CardReport::Action::kReboot}), std::nullopt);
+
+  health.Hear({.recovery_action = CardReport::Action::kNone});
+  EXPECT_NE(health.Hear(kAsksReset), std::nullopt);
+  EXPECT_TRUE(health.Fail(kUncontained, "boot/2", Time()));
+  EXPECT_FALSE(health.Overrule({"boot/1"}));
+}
+
+TEST(FaultOfXid, FollowsTheCatalogue) {
+  const auto kind = [](std::uint64_t xid, bool has_verdict = true) {
+    return FaultOfXid(xid, {}, has_verdict).transform([](const Fault& fault) { return fault.kind; });
+  };
+  for (const unsigned xid : {8U, 13U, 31U, 43U, 45U, 63U, 69U, 92U, 94U, 109U, 137U, 154U})
+    EXPECT_EQ(kind(xid), std::nullopt) << xid;
+  for (const unsigned xid : {48U, 64U, 74U, 79U, 95U, 119U, 140U})
+    EXPECT_EQ(kind(xid), Fault::Kind::kNeedsReset) << xid;
+  for (const unsigned xid : {61U, 144U, 999U}) EXPECT_EQ(kind(xid), Fault::Kind::kPassing) << xid;
+  EXPECT_EQ(kind(109, false), Fault::Kind::kPassing);
 }
 
 TEST(ForeignMemory, IsWhatLastsBeyondThePodsOwn) {

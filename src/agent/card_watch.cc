@@ -5,7 +5,10 @@
 
 #include "agent/program.h"
 #include "agent/readings.h"
+#include "base/files.h"
+#include "base/text.h"
 #include "dialect/card_list.h"
+#include "dialect/records.h"
 
 namespace gpuslice::agent {
 namespace {
@@ -14,68 +17,114 @@ using namespace std::chrono_literals;
 
 std::string Title(const Card& card) { return std::format("Card {} ({})", card.index, card.id); }
 
+std::vector<Card> CardsToProbe(const Node& node) {
+  std::vector<Card> cards = node.cards;
+  cards.append_range(node.left_out);
+  return cards;
+}
+
 }  // namespace
 
-CardWatch::CardWatch(const Settings& settings, NodeState& state, const NodePublisher& publisher,
-                     kube::Client& client)
+CardWatch::CardWatch(const Settings& settings, DiscoveryOptions discovery, NodeState& state,
+                     const NodePublisher& publisher, kube::Client& client)
     : settings_(settings),
+      discovery_(std::move(discovery)),
       state_(state),
       publisher_(publisher),
       post_(kube::PosterOn(client)),
-      probe_(settings.discovery, state.node().cards),
-      health_(state.node().cards.size(), CardHealth(std::chrono::seconds(settings.recovery_seconds))),
-      foreign_(state.node().cards.size()),
-      cards_(state.node().cards) {
-  for (std::size_t card = 0; card < cards_.size(); ++card) {
-    if (!cards_[card].healthy)
-      health_[card].Fail(FirstOf({cards_[card].fault, "it was out of service"}), Clock::now());
+      boot_id_(Trim(ReadFile("/proc/sys/kernel/random/boot_id", 1).value_or(""))),
+      probe_(discovery_, CardsToProbe(state.node()), state.node().excluded_cards > 0,
+             std::chrono::seconds(std::min(settings.recovery_seconds, 10))) {
+  for (const Card& card : state.node().cards) {
+    cards_.push_back({.card = card, .health = CardHealth(std::chrono::seconds(settings.recovery_seconds))});
+    cards_.back().health.TakeOver(card, boot_id_, Clock::now());
   }
-  Check();
   Show();
 }
 
 void CardWatch::Tick() {
-  if (const auto xid = probe_.Wait(250ms)) {
-    if (settings_.ignored_xids.contains(xid->number)) {
-      log::Debug(std::format("{} reports Xid {}, which is ignored", Title(cards_[xid->card]), xid->number));
-    } else {
-      Fail(xid->card, std::format("it reported Xid {}", xid->number));
+  const std::vector<bool> released = CardsToRelease();
+  const Probe::News news = probe_.Poll(released);
+  for (const Probe::Xid& xid : news.xids) TakeXid(cards_.at(xid.card), xid.number);
+  for (const Probe::Sample& sample : news.samples) {
+    if (sample.card < cards_.size()) {
+      TakeSample(cards_[sample.card], sample, released[sample.card]);
+    } else if (CardFrom(sample.report, discovery_).healthy) {
+      has_new_card_ = true;
     }
   }
-  if (Clock::now() >= next_check_) Check();
+  if (Clock::now() >= next_use_) NoteUse();
   Show();
+  has_heard_of_all_ =
+      std::ranges::all_of(cards_, [](const Watched& each) { return each.latest.has_value(); });
+  is_nvml_down_ = std::ranges::all_of(
+      cards_, [](const Watched& each) { return each.latest && each.latest->nvml_is_down; });
 }
 
-void CardWatch::Check() {
-  next_check_ = Clock::now() + 1s;
-  const std::vector<Probe::Sample> samples = probe_.Check();
-  const bool is_idle = std::ranges::all_of(
-      samples, [](const Probe::Sample& sample) { return sample.used < ForeignMemory::kStep; });
-  const std::vector<Bytes> by_pods = is_idle ? std::vector<Bytes>(cards_.size())
-                                             : UsedByPods(TakeReadings(state_, settings_.confinement.folder));
-  used_.clear();
+// The agent may have started before the API server answered.
+void CardWatch::TakeOverHistory(const TextMap& annotations) {
+  const Node recorded = RecordedNode(annotations);
+  for (Watched& watched : cards_) {
+    if (const Card* was = FindRecorded(recorded, watched.card.id))
+      watched.health.TakeOver(*was, boot_id_, Clock::now());
+  }
+}
+
+std::vector<bool> CardWatch::CardsToRelease() const {
+  std::vector<bool> released(cards_.size() + state_.node().left_out.size(), true);
+  const Node now = state_.NodeNow();
+  std::optional<std::set<std::string>> busy;
   for (std::size_t card = 0; card < cards_.size(); ++card) {
-    const Probe::Sample& sample = samples[card];
-    if (!sample.failure.empty()) {
-      Fail(card, sample.failure);
-    } else if (health_[card].Pass(Clock::now())) {
-      PostOnNode(false, "GPURecovered",
-                 std::format("{} is back in service after {} s without a fault", Title(cards_[card]),
-                             health_[card].probation() / 1s));
-    }
-    if (!sample.used) continue;
-    used_[cards_[card].id] = *sample.used;
-    if (state_.KnowsPods()) NoteForeign(card, foreign_[card].Take(*sample.used, by_pods[card]));
+    // One that is about to return is opened first, so that its first Xid in service is heard.
+    released[card] =
+        state_.KnowsPods() && (now.cards[card].cordoned || !cards_[card].health.IsFit(Clock::now()));
+    if (!released[card]) continue;
+    if (!busy) busy = BusyCards(state_.Take().pods, now);
+    released[card] = !busy->contains(now.cards[card].id);
+  }
+  return released;
+}
+
+void CardWatch::TakeXid(Watched& watched, std::uint64_t xid) {
+  if (settings_.ignored_xids.contains(xid)) {
+    log::Debug(std::format("{} reports Xid {}, which is ignored", Title(watched.card), xid));
+    return;
+  }
+  const bool has_verdict =
+      watched.latest && watched.latest->report.recovery_action != CardReport::Action::kUnknown;
+  if (const std::optional<Fault> fault = FaultOfXid(xid, watched.card, has_verdict)) {
+    Fail(watched, *fault);
+  } else if (watched.xid_events.Allows(Clock::now())) {
+    PostOnNode(true, "GPUXid",
+               std::format("{} reported Xid {}, {}. That does not take the card out of service",
+                           Title(watched.card), xid,
+                           IsProgramsXid(xid) ? "which ends the program that caused it and no other"
+                                              : "which asks for no action by itself"));
   }
 }
 
-void CardWatch::Fail(std::size_t card, const std::string& why) {
-  if (!health_[card].Fail(why, Clock::now())) return;
+void CardWatch::TakeSample(Watched& watched, const Probe::Sample& sample, bool is_released) {
+  watched.latest = sample;
+  if (const auto fault = WhyUnusable(sample.report)) Fail(watched, *fault);
+  if (const auto fault = watched.health.Hear(sample.report)) Fail(watched, *fault);
+  if ((sample.is_watched || is_released) && watched.health.Pass(Clock::now())) {
+    PostOnNode(false, "GPURecovered",
+               std::format("{} is back in service after {} s without a fault", Title(watched.card),
+                           watched.health.probation() / 1s));
+  }
+}
+
+void CardWatch::Fail(Watched& watched, const Fault& fault) {
+  const std::string reset_id = std::format("{}/{}/{}", boot_id_, watched.card.index, UnixNanoseconds());
+  if (!watched.health.Fail(fault, reset_id, Clock::now())) return;
+  ++figures_.faults[watched.card.id];
   Show();
-  const std::string message =
-      std::format("{} is out of service, because {}. It returns after {} s without a fault",
-                  Title(cards_[card]), why, health_[card].probation() / 1s);
+  std::string message = std::format("{} is out of service, because {}. ", Title(watched.card), fault.cause);
+  message += fault.kind == Fault::Kind::kPassing
+                 ? std::format("It returns after {} s without a fault", watched.health.probation() / 1s)
+                 : "It does not return by itself: " + fault.remedy;
   PostOnNode(true, "GPUUnhealthy", message);
+  const std::size_t card = FindCard(state_.node(), watched.card.id).value_or(0);
   for (const Pod& pod : TakeReadings(state_, settings_.confinement.folder).pods) {
     if (ChargeOf(pod, state_.node())[card] == Load{}) continue;
     Post({.kind = "Pod",
@@ -85,29 +134,56 @@ void CardWatch::Fail(std::size_t card, const std::string& why) {
   }
 }
 
-void CardWatch::NoteForeign(std::size_t card, Bytes foreign) {
-  Card& shown = cards_[card];
-  if (shown.foreign == Bytes() && foreign > Bytes() && Clock::now() >= next_foreign_event_) {
+void CardWatch::NoteUse() {
+  next_use_ = Clock::now() + 1s;
+  UsedMemory& used = figures_.used;
+  used.clear();
+  for (const Watched& watched : cards_) {
+    if (watched.latest && watched.latest->report.memory)
+      used[watched.card.id] = watched.latest->report.memory->used;
+  }
+  if (!state_.KnowsPods()) return;
+  const bool is_idle =
+      std::ranges::all_of(used, [](const auto& entry) { return entry.second < ForeignMemory::kStep; });
+  const std::vector<Bytes> by_pods = is_idle ? std::vector<Bytes>(cards_.size())
+                                             : UsedByPods(TakeReadings(state_, settings_.confinement.folder));
+  for (auto [watched, by_its_pods] : std::views::zip(cards_, by_pods)) {
+    if (const auto found = used.find(watched.card.id); found != used.end())
+      NoteForeign(watched.card, watched.foreign.Take(found->second, by_its_pods));
+  }
+}
+
+void CardWatch::NoteForeign(Card& card, Bytes foreign) {
+  if (card.foreign == Bytes() && foreign > Bytes() && Clock::now() >= next_foreign_event_) {
     next_foreign_event_ = Clock::now() + 1min;
     PostOnNode(
         true, "GPUForeignMemory",
         std::format("{} has {} in use by processes that are not gpuslice's pods; find them with nvidia-smi",
-                    Title(shown), ToString(foreign)));
+                    Title(card), ToString(foreign)));
   }
-  shown.foreign = foreign;
-  shown.withheld = settings_.subtracts_foreign ? foreign : Bytes();
+  card.foreign = foreign;
+  card.withheld = settings_.subtracts_foreign ? foreign : Bytes();
 }
 
 void CardWatch::Show() {
-  Node now{.cards = cards_};
-  for (std::size_t card = 0; card < cards_.size(); ++card) {
-    now.cards[card].fault = health_[card].fault();
-    now.cards[card].healthy = health_[card].fault().empty();
-  }
+  const bool has_listed = publisher_.HasListed();
   const TextMap annotations = publisher_.Seen().value_or(SeenNode{}).annotations;
+  if (has_listed && !knows_history_) TakeOverHistory(annotations);
+  const std::vector<std::string> cleared = SplitWords(ValueOf(annotations, kClearedFaultsAnnotation));
+  const NodeChoices choices = Overridden(settings_.choices, annotations).value_or(NodeChoices());
+  Node now;
+  for (Watched& watched : cards_) {
+    if (watched.health.Overrule(cleared))
+      PostOnNode(false, "GPURecovered",
+                 Title(watched.card) + " is back in service, because an operator has uncordoned it");
+    Card& card = now.cards.emplace_back(watched.card);
+    watched.health.WriteTo(card);
+    if (IsExcluded(card, choices)) card.most_pods = 0;
+  }
   for (const char* annotation : kCordonAnnotations) Cordon(now, ValueOf(annotations, annotation));
   const Node before = state_.NodeNow();
-  state_.SetCardsNow(now.cards, used_);
+  state_.SetCardsNow(now.cards, figures_);
+  knows_history_ = has_listed;
   for (const auto& [was, is] : std::views::zip(before.cards, now.cards)) {
     if (was.cordoned != is.cordoned)
       log::Info(std::format("card {} is {}", is.index, is.cordoned ? "cordoned" : "open again"));

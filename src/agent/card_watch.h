@@ -1,10 +1,13 @@
 #pragma once
 
+#include <atomic>
+
 #include "agent/card_state.h"
 #include "agent/node_publisher.h"
 #include "agent/node_state.h"
 #include "agent/probe.h"
 #include "agent/settings.h"
+#include "base/rate_limit.h"
 #include "kube/events.h"
 
 namespace gpuslice::agent {
@@ -13,30 +16,57 @@ namespace gpuslice::agent {
 // the events about those.
 class CardWatch {
  public:
-  CardWatch(const Settings& settings, NodeState& state, const NodePublisher& publisher, kube::Client& client);
+  // `discovery` is what the state's cards were found with.
+  CardWatch(const Settings& settings, DiscoveryOptions discovery, NodeState& state,
+            const NodePublisher& publisher, kube::Client& client);
 
-  // Call it over and over, from one thread. It waits a moment for the driver's errors.
+  // Call it several times a second, from one thread.
   void Tick();
 
+  // These are safe from any thread.
+  // Whether each card has been heard of, and so its Xids are heard from now on.
+  [[nodiscard]] bool HasHeardOfAll() const { return has_heard_of_all_; }
+  // Whether the faults in the node's record have been taken over. Until then a broken card may look healthy.
+  [[nodiscard]] bool KnowsHistory() const { return knows_history_; }
+  // Whether a card that was left out could be offered now.
+  [[nodiscard]] bool HasNewCard() const { return has_new_card_; }
+  [[nodiscard]] bool IsNvmlDown() const { return is_nvml_down_; }
+
  private:
-  void Check();
-  void Fail(std::size_t card, const std::string& why);
-  void NoteForeign(std::size_t card, Bytes foreign);
+  struct Watched {
+    Card card;
+    CardHealth health;
+    ForeignMemory foreign;
+    std::optional<Probe::Sample> latest;
+    RateLimit xid_events{5, std::chrono::minutes(1)};
+  };
+
+  void TakeOverHistory(const TextMap& annotations);
+  [[nodiscard]] std::vector<bool> CardsToRelease() const;
+  void TakeXid(Watched& watched, std::uint64_t xid);
+  void TakeSample(Watched& watched, const Probe::Sample& sample, bool is_released);
+  void Fail(Watched& watched, const Fault& fault);
+  void NoteUse();
+  void NoteForeign(Card& card, Bytes foreign);
   void Show();
   void Post(kube::Event event);
   void PostOnNode(bool warning, const std::string& reason, const std::string& message);
 
   const Settings& settings_;
+  const DiscoveryOptions discovery_;
   NodeState& state_;
   const NodePublisher& publisher_;
   const kube::EventPoster post_;
-  Probe probe_;
-  std::vector<CardHealth> health_;
-  std::vector<ForeignMemory> foreign_;
-  std::vector<Card> cards_;
-  UsedMemory used_;
-  Time next_check_;
+  const std::string boot_id_;
+  Probe probe_;  // Its cards are those of `cards_`, and then those that are left out.
+  std::vector<Watched> cards_;
+  CardFigures figures_;
+  Time next_use_;
   Time next_foreign_event_;
+  std::atomic<bool> has_heard_of_all_ = false;
+  std::atomic<bool> knows_history_ = false;
+  std::atomic<bool> has_new_card_ = false;
+  std::atomic<bool> is_nvml_down_ = false;
 };
 
 }  // namespace gpuslice::agent

@@ -9,7 +9,8 @@ namespace gpuslice::agent {
 struct ConfinementOptions {
   Enforcement mode = Enforcement::kEnforce;
   bool allows_opt_out = false;
-  Bytes context = MiB(640);
+  bool ignores_managed = false;
+  std::optional<Bytes> context;                      // None: it follows the card.
   std::string folder = "/var/lib/kubelet/gpuslice";  // On the host. The agent must see it at the same path.
   std::string
       node;  // Agents of several test nodes can share the folder, and each removes only its own pods' files.
@@ -27,9 +28,14 @@ struct ModeLabels {
 Enforcement ModeFor(const ContainerRequest& container, const ModeLabels& labels,
                     const ConfinementOptions& options);
 
-// The text of the container's limits file. None if it gets no library: the mode is off, or its cards are all
-// its own.
-std::optional<std::string> LimitsFor(const ContainerRequest& container, const Placement& located,
-                                     const Node& node, Enforcement mode, Bytes context);
+struct Confinement {
+  Enforcement mode = Enforcement::kEnforce;
+  std::string limits;  // The text of its limits file.
+};
+
+// A container whose cards are all its own harms no neighbour, so it is only observed, unless the operator
+// holds some of each card back.
+Confinement ConfinementOf(const ContainerRequest& container, const Placement& located, const Node& node,
+                          Enforcement mode, bool has_reserve, const ConfinementOptions& options);
 
 }  // namespace gpuslice::agent

@@ -61,7 +61,21 @@ void AddDeviceNodesForHook(const std::vector<Card>& cards, const DeliveryOptions
   }
 }
 
+std::string DeviceFolderOf(const DeliveryOptions& options) {
+  const std::string own = options.driver_root + "/dev/";
+  return IdentifyFile(own + "nvidiactl") ? own : "/dev/";
+}
+
 }  // namespace
+
+std::string WhyNoCardCanBeDelivered(const DeliveryOptions& options) {
+  // Under the other strategies NVIDIA's own programs make the node.
+  if (options.strategy != Strategy::kDeviceNodes) return "";
+  const std::string node = DeviceFolderOf(options) + "nvidia-uvm";
+  if (IdentifyFile(node)) return "";
+  return "there is no " + node +
+         ", which CUDA needs; wait for the driver's installer, or run nvidia-modprobe -u -c 0 on the node";
+}
 
 Result<Strategy> ParseStrategy(std::string_view name) {
   static constexpr auto kNames = std::to_array<std::pair<std::string_view, Strategy>>({
@@ -80,7 +94,7 @@ Result<Strategy> ParseStrategy(std::string_view name) {
 }
 
 Delivery Deliver(const ContainerRequest& container, const Placement& located, const Node& node,
-                 std::string_view runtime_class, const DeliveryOptions& options) {
+                 const ContainerSpec& spec, const DeliveryOptions& options) {
   const std::vector<Card> cards = CardsOf(located, container.name, node);
   const std::string uuids = Join(NamesOf(cards, &Card::id), ",");
   const auto cdi_names = [&](const std::string& kind) {
@@ -92,7 +106,7 @@ Delivery Deliver(const ContainerRequest& container, const Placement& located, co
   std::string& visible = delivery.variables[kVisibleDevices] = "void";
   switch (options.strategy) {
     case Strategy::kVariable:
-      if (NeedsCdiNames(runtime_class, options.runtime)) {
+      if (NeedsCdiNames(spec.runtime_class, options.runtime)) {
         visible = Join(cdi_names(kRuntimeCdiKind), ",");
         break;
       }
@@ -103,7 +117,7 @@ Delivery Deliver(const ContainerRequest& container, const Placement& located, co
       break;
     case Strategy::kVolumeMounts: {
       visible = kMountedCards;
-      const bool is_cdi = NeedsCdiNames(runtime_class, options.runtime);
+      const bool is_cdi = NeedsCdiNames(spec.runtime_class, options.runtime);
       const std::string folder = is_cdi ? std::format("{}/cdi/{}/", visible, kRuntimeCdiKind) : visible + "/";
       for (const Card& card : cards) delivery.mounts[folder + card.id] = "/dev/null";
       if (!is_cdi) AddDeviceNodesForHook(cards, options, delivery);
@@ -116,16 +130,16 @@ Delivery Deliver(const ContainerRequest& container, const Placement& located, co
       delivery.annotations["cdi.k8s.io/gpuslice_cards"] = Join(cdi_names(options.cdi_kind), ",");
       break;
     case Strategy::kDeviceNodes: {
-      const std::string own = options.driver_root + "/dev/";
-      AddDeviceNodes(cards, "", IdentifyFile(own + "nvidiactl") ? own : "/dev/", delivery);
+      AddDeviceNodes(cards, "", DeviceFolderOf(options), delivery);
       delivery.mounts["/usr/local/nvidia"] =
           options.driver_root;  // NVIDIA's images look in its lib64 and bin.
       break;
     }
   }
-  // The spec's own value wins over ours, so CUDA is confined instead. Only then: some frameworks reject UUIDs
-  // here.
-  if (container.overrides_visible_devices) delivery.variables["CUDA_VISIBLE_DEVICES"] = uuids;
+  // The spec's own value wins over ours, and a privileged container has every card, so CUDA is confined
+  // instead. Only then: some frameworks reject UUIDs here.
+  if (container.overrides_visible_devices || spec.is_privileged)
+    delivery.variables["CUDA_VISIBLE_DEVICES"] = uuids;
   return delivery;
 }
 

@@ -5,6 +5,7 @@
 
 #include "agent/nvidia_runtime.h"
 #include "dialect/fields.h"
+#include "dialect/limiter_place.h"
 
 // How a card reaches its container.
 namespace gpuslice::agent {
@@ -34,8 +35,18 @@ struct Delivery {
   std::vector<std::string> cdi_devices;
 };
 
-// `runtime_class` is the pod's.
+// What a pod's spec says of one container, beyond its request.
+struct ContainerSpec {
+  std::string runtime_class;
+  bool is_privileged = false;
+  LimiterPlace limiter;
+  std::vector<std::string> preloads;  // The image's own, which our ld.so.preload would hide.
+};
+
+// Why a container that was given a card now could never use it, with the remedy. Else "".
+std::string WhyNoCardCanBeDelivered(const DeliveryOptions& options);
+
 Delivery Deliver(const ContainerRequest& container, const Placement& located, const Node& node,
-                 std::string_view runtime_class, const DeliveryOptions& options);
+                 const ContainerSpec& spec, const DeliveryOptions& options);
 
 }  // namespace gpuslice::agent

@@ -4,6 +4,7 @@
 #include "agent/monitor.h"
 #include "agent/program.h"
 #include "agent/service.h"
+#include "base/files.h"
 #include "base/flags.h"
 #include "base/text.h"
 #include "base/threads.h"
@@ -39,15 +40,11 @@ std::chrono::seconds NodeWatchLength(const Spellings& spellings) {
   return spellings.contains(Spelling::kVolcanoVgpu) ? 30s : LongWatch();
 }
 
-// The UUIDs of the cards that pods have booked.
-std::set<std::string> BusyCards(const Pods& pods, const Node& node) {
-  std::set<std::string> busy;
-  for (const auto& [uid, seen] : pods) {
-    const std::optional<Placement> located = HoldsBooking(seen.pod) ? Locate(seen.pod, node) : std::nullopt;
-    for (const auto& [container, cards] : located.value_or(Placement()).cards)
-      busy.insert(cards.begin(), cards.end());
-  }
-  return busy;
+// They must not be forgotten while the node has no card to offer.
+std::vector<Card> CardsAwaitingReset(Node recorded) {
+  recorded.cards.append_range(recorded.left_out);
+  std::erase_if(recorded.cards, [](const Card& card) { return card.healthy || card.reset_id.empty(); });
+  return std::move(recorded.cards);
 }
 
 bool SomePodIsArriving(const NodeState& state) {
@@ -70,13 +67,14 @@ class Life {
       const std::optional<Setup> setup = WaitForCards();
       if (!setup) return 0;
       if (const std::optional<int> status = Serve(*setup)) return *status;
-      log::Info("offering the cards afresh, by the node's annotations");
+      log::Info("offering the cards afresh, because they or the node's annotations have changed");
     }
   }
 
  private:
   struct Setup {
     NodeChoices choices;
+    DiscoveryOptions discovery;
     Node node;
     Node recorded;             // As the last agent left it.
     std::optional<Pods> pods;  // None if the API server does not answer.
@@ -95,22 +93,23 @@ class Life {
   }
 
   [[nodiscard]] Result<Setup> SetUp(const NodeChoices& choices) const {
-    DiscoveryOptions discovery = settings_.discovery;
-    discovery.reserve = choices.reserve;
-    const Result<Discovery> found = DiscoverCards(discovery);
+    Setup setup{.choices = choices, .discovery = settings_.discovery, .node = NodeWith({})};
+    setup.discovery.reserve = choices.reserve;
+    Result<Discovery> found = DiscoverCards(setup.discovery);
     if (!found) return std::unexpected(found.error());
-    Setup setup{.choices = choices, .node = NodeWith(WithHistory(*found, Seen().annotations))};
-    ReadCardsRecord(ValueOf(Seen().annotations, kCardsAnnotation), setup.recorded);
+    setup.recorded = RecordedNode(Seen().annotations);
+    TakeCards(std::move(*found), setup.recorded, setup.node);
     setup.node.agent_is_away = setup.recorded.agent_is_away;
     kube::Client client(login_);
     if (auto list = kube::ListAs<NodePod>(client, kube::PodsOnNode(setup.node.name), kPatienceAtStart,
                                           NodePodReader(setup.node)))
       setup.pods = ByUid(std::move(*list));
-    Apply(choices, BusyCards(setup.pods.value_or(Pods()), setup.node), setup.node);
+    Apply(choices, setup.pods.transform([&](const Pods& pods) { return BusyCards(pods, setup.node); }),
+          setup.node);
     if (setup.node.cards.empty())
       return std::unexpected("every card is excluded; exclude fewer, or take the agent off this node");
     for (const Card& card : setup.node.cards) log::Info(Describe(card));
-    for (const std::string& line : found->left_out) log::Warn(line);
+    for (const Card& card : setup.node.left_out) log::Warn(DescribeLeftOut(card));
     return setup;
   }
 
@@ -130,7 +129,8 @@ class Life {
       monitor_.SetWhyNotReady(setup.error());
       Node node = NodeWith({});
       node.fault = setup.error();
-      publisher_.Publish({.node = std::move(node)});
+      node.left_out = CardsAwaitingReset(RecordedNode(Seen().annotations));
+      if (publisher_.HasListed()) publisher_.Publish({.node = std::move(node)});
       if (WaitForShutdown(2s)) return std::nullopt;
     }
   }
@@ -155,6 +155,12 @@ class Life {
            (choices != setup.choices || std::ranges::any_of(setup.node.cards, can_leave));
   }
 
+  // An agent that has started without the API server may be offering cards that are broken or excluded.
+  void PublishOnceSure(Service& service, const Setup& setup) const {
+    if (service.cards().KnowsHistory() && Overridden(settings_.choices, Seen().annotations) == setup.choices)
+      service.StartPublishing();
+  }
+
   [[nodiscard]] std::optional<FileIdentity> Kubelet() const {
     return IdentifyFile(KubeletSocketIn(settings_.device_plugin_folder));
   }
@@ -174,13 +180,13 @@ class Life {
     bool ids_go_in_pods = gate.IsOn(Kubelet(), publisher_.Seen());
     auto offers = CheckKubelet(Seen()).and_then([&] { return OffersNow(node, setup.pods, ids_go_in_pods); });
     if (!offers) return RefuseSettings(kProgram, offers.error());
+    const auto state = std::make_shared<NodeState>(node);
+    Service service(settings_, setup.discovery, login_, publisher_, *state, std::move(*offers));
     // Once the kubelet offers the resources, pods are placed by whatever record the node has, so ours goes
     // first.
-    publisher_.Publish(PublicationOf(node, settings_.sharers_per_card, offers->oversized));
-    if (!WaitBriefly([&] { return publisher_.WhyNotPublished().empty(); })) return 0;
-    const auto state = std::make_shared<NodeState>(node);
-    Service service(settings_, login_, publisher_, *state, std::move(*offers));
-    if (!WaitBriefly([&] { return service.KnowsNamespaces(); })) return 0;
+    PublishOnceSure(service, setup);
+    if (!WaitBriefly([&] { return publisher_.WhyNotPublished().empty() && service.KnowsNamespaces(); }))
+      return 0;
     monitor_.Show(state);
     log::RecurringProblem mistake("the node's annotations can be read again");
     while (true) {
@@ -202,8 +208,17 @@ class Life {
       } else {
         mistake.Report(choices.error() + "; going on as before");
       }
+      PublishOnceSure(service, setup);
       monitor_.SetWhyNotReady(choices.error_or(trouble));
-      const bool starts_afresh = choices && IsTimeToStartAfresh(setup, *choices, *state);
+      if (service.cards().IsNvmlDown() && !Environment("KUBERNETES_SERVICE_HOST").empty()) {
+        // Under the legacy hook, a cgroup update takes the cards from a container until it is started again.
+        log::Error("NVML no longer starts in this container; exiting, so that the kubelet starts it again");
+        StepAway(service, *state);
+        return 1;
+      }
+      const bool has_new_card =
+          service.cards().HasNewCard() && state->KnowsPods() && !SomePodIsArriving(*state);
+      const bool starts_afresh = choices && (has_new_card || IsTimeToStartAfresh(setup, *choices, *state));
       if (!starts_afresh && !WaitForShutdown(100ms)) continue;
       return StepAway(service, *state) && starts_afresh ? std::nullopt : std::optional(0);
     }

@@ -6,6 +6,7 @@
 
 #include "agent/canary_checks.h"
 #include "agent/life.h"
+#include "agent/nvml_helper.h"
 #include "agent/program.h"
 #include "agent/share_files.h"
 #include "base/flags.h"
@@ -24,7 +25,7 @@ int ListCards(const Settings& settings) {
   for (const Card& card : found->cards) {
     std::cout << Printable(Describe(card)) << (IsExcluded(card, settings.choices) ? ", excluded\n" : "\n");
   }
-  for (const std::string& line : found->left_out) std::cout << Printable(line) << '\n';
+  for (const Card& card : found->left_out) std::cout << Printable(DescribeLeftOut(card)) << '\n';
   return 0;
 }
 
@@ -37,7 +38,9 @@ int ListUsage(const std::string& folder) {
                                    uid, card.container, card.card, card.is_enforced ? "enforced" : "observed",
                                    ToString(card.share), size(card.usage.used), size(card.usage.peak),
                                    card.usage.refusals))
-                << '\n';
+                << (card.usage.is_estimated
+                        ? "; contexts are estimated, because NVML does not list the process\n"
+                        : "\n");
     }
   }
   return 0;
@@ -51,6 +54,7 @@ int ReportAsCanary(const Settings& settings) {
 }
 
 int Main(int argc, const char* const* argv) {
+  if (argc == 3 && argv[1] == kNvmlHelperFlag) RunNvmlHelper(argv[2]);
   const auto settings = ReadSettings(argc, argv);
   if (!settings) return settings.error();
   if (settings->list_cards) return ListCards(*settings);

@@ -2,6 +2,7 @@
 
 #include <format>
 
+#include "agent/card_faults.h"
 #include "base/text.h"
 #include "dialect/card_list.h"
 #include "dialect/records.h"
@@ -48,28 +49,51 @@ bool IsExcluded(const Card& card, const NodeChoices& choices) {
                              [&](const std::string& entry) { return NamesCard(entry, card); });
 }
 
-std::vector<Card> WithHistory(Discovery found, const TextMap& annotations) {
-  Node before;
-  ReadCardsRecord(ValueOf(annotations, kCardsAnnotation), before);
-  for (Card& was : before.cards) {
-    const auto card = std::ranges::find(found.cards, was.id, &Card::id);
-    if (card != found.cards.end()) {
-      card->healthy = was.healthy;
-      card->fault = was.fault;
-    } else if (std::ranges::contains(found.silent, was.index)) {
-      was.healthy = false;
-      was.fault = FirstOf({was.fault, kSilent});
-      was.foreign = was.withheld = {};
-      found.cards.push_back(was);
-    }
-  }
-  std::ranges::sort(found.cards, {}, &Card::index);
-  return std::move(found.cards);
+Node RecordedNode(const TextMap& annotations) {
+  Node recorded;
+  ReadCardsRecord(ValueOf(annotations, kCardsAnnotation), recorded);
+  return recorded;
 }
 
-void Apply(const NodeChoices& choices, const std::set<std::string>& busy, Node& node) {
-  node.excluded_cards = static_cast<std::int64_t>(std::erase_if(
-      node.cards, [&](const Card& card) { return IsExcluded(card, choices) && !busy.contains(card.id); }));
+const Card* FindRecorded(const Node& recorded, const std::string& uuid) {
+  if (const auto card = FindCard(recorded, uuid)) return &recorded.cards[*card];
+  const auto left_out = std::ranges::find(recorded.left_out, uuid, &Card::id);
+  return left_out != recorded.left_out.end() && !left_out->reset_id.empty() ? &*left_out : nullptr;
+}
+
+void TakeCards(Discovery found, const Node& recorded, Node& node) {
+  node.cards = std::move(found.cards);
+  for (Card& card : found.left_out) {
+    const auto is_it = [&](const Card& was) {
+      return card.id.empty() ? was.index == card.index && !FindCard(node, was.id) : was.id == card.id;
+    };
+    if (const auto was = std::ranges::find_if(recorded.cards, is_it); was != recorded.cards.end()) {
+      Card kept = *was;
+      kept.index = card.index;
+      kept.foreign = kept.withheld = {};
+      if (kept.healthy) kept.reset_id.clear();
+      if (kept.reset_id.empty()) SetFault(kept, {.cause = card.fault, .remedy = card.remedy});
+      if (!card.id.empty()) node.left_out.push_back(kept);
+      node.cards.push_back(std::move(kept));
+      continue;
+    }
+    const auto was = std::ranges::find_if(recorded.left_out, is_it);
+    node.left_out.push_back(was != recorded.left_out.end() && !was->reset_id.empty() ? *was
+                                                                                     : std::move(card));
+  }
+  std::ranges::sort(node.cards, {}, &Card::index);
+}
+
+void Apply(const NodeChoices& choices, const std::optional<std::set<std::string>>& busy, Node& node) {
+  const auto is_busy = [&](const Card& card) { return busy && busy->contains(card.id); };
+  // TakeCards has put these in both lists.
+  std::erase_if(node.left_out,
+                [&](const Card& card) { return FindCard(node, card.id) && (!busy || is_busy(card)); });
+  std::erase_if(node.cards,
+                [&](const Card& card) { return std::ranges::contains(node.left_out, card.id, &Card::id); });
+  const auto is_excluded = [&](const Card& card) { return IsExcluded(card, choices) && !is_busy(card); };
+  node.excluded_cards = static_cast<std::int64_t>(std::erase_if(node.cards, is_excluded) +
+                                                  std::erase_if(node.left_out, is_excluded));
   for (Card& card : node.cards) {
     card.most_pods = choices.most_pods > 0 ? choices.most_pods : Card::kAnyNumber;
     if (IsExcluded(card, choices)) card.most_pods = 0;

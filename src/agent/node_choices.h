@@ -28,11 +28,18 @@ Result<std::vector<std::string>> ReadExcluded(std::string_view list);
 
 bool IsExcluded(const Card& card, const NodeChoices& choices);
 
-// The cards found, and those of the node's last record that have gone silent, so that their pods stay known.
-// A card that was unhealthy there still is.
-std::vector<Card> WithHistory(Discovery found, const TextMap& annotations);
+// As the last agent left it.
+Node RecordedNode(const TextMap& annotations);
+
+// Null unless the record has the card, or remembers that it needs a reset.
+const Card* FindRecorded(const Node& recorded, const std::string& uuid);
+
+// Sets the node's cards to those found. One that cannot be offered any more stays, out of service, so that
+// its pods stay known. Apply then decides whether it is needed.
+void TakeCards(Discovery found, const Node& recorded, Node& node);
 
 // Sets the node's cards by the choices. An excluded card whose UUID is in `busy` stays, but takes no new pod.
-void Apply(const NodeChoices& choices, const std::set<std::string>& busy, Node& node);
+// One that CUDA cannot share is left out, unless it is in `busy`. None stands for pods that are not known.
+void Apply(const NodeChoices& choices, const std::optional<std::set<std::string>>& busy, Node& node);
 
 }  // namespace gpuslice::agent

@@ -1,6 +1,5 @@
 #include "agent/node_pods.h"
 
-#include "agent/delivery.h"
 #include "base/text.h"
 #include "dialect/gpushare.h"
 #include "dialect/pod.h"
@@ -35,8 +34,15 @@ NodePod ReadNodePod(const Node& node, const Json& object) {
   });
   NodePod read{.pod = OurPartOf(ReadPod(object), node),
                .version = TextAt(metadata, "resourceVersion"),
-               .runtime_class = TextAt(object, "spec", "runtimeClassName"),
                .name_may_be_reused = stateful || TextAt(metadata, "generateName").empty()};
+  const std::vector<const Json*> containers = ContainersOf(object);
+  for (const ContainerRequest& container : read.pod.request.containers) {
+    const Json& spec = *containers.at(container.slot);
+    read.containers[container.name] = {.runtime_class = TextAt(object, "spec", "runtimeClassName"),
+                                       .is_privileged = At(spec, "securityContext", "privileged") == true,
+                                       .limiter = PlaceLimiterIn(spec),
+                                       .preloads = PreloadsOf(object)};
+  }
   read.came_by = kube::ToRevision(read.version);
   for (const auto& annotation : MembersOf(At(metadata, "annotations"))) {
     if (RecordsPlacement(annotation.key())) read.annotations[annotation.key()] = TextOf(annotation.value());

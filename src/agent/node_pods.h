@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "agent/delivery.h"
 #include "agent/kubelet.h"
 #include "base/clock.h"
 #include "model/charge.h"
@@ -16,8 +17,8 @@ namespace gpuslice::agent {
 struct NodePod {
   Pod pod;
   std::string version;
-  std::string runtime_class;
-  TextMap annotations;  // Those that record its placement, in any spelling.
+  std::map<std::string, ContainerSpec> containers;  // Those that ask for a GPU, by name.
+  TextMap annotations;                              // Those that record its placement, in any spelling.
   // A Deployment's or Job's pod has a random name. A StatefulSet's, or one named by hand, may be its
   // predecessor's.
   bool name_may_be_reused = true;

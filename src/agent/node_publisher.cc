@@ -42,6 +42,11 @@ void NodePublisher::Publish(Publication publication) {
   wanted_ = std::move(publication);
 }
 
+bool NodePublisher::HasListed() const {
+  const std::scoped_lock lock(mutex_);
+  return object_.has_value();
+}
+
 std::optional<SeenNode> NodePublisher::Seen() const {
   const std::scoped_lock lock(mutex_);
   return seen_;
@@ -107,7 +112,7 @@ Result<> NodePublisher::Write(const Publication& publication, const Json& object
     return std::unexpected("the cluster has no node \"" + wanted.name + "\"; check NODE_NAME or --node-name");
   }
   const std::optional<Json> patch = PublishingPatch(object, publication);
-  if (!patch || (!wanted.fault.empty() && !ReadNode(object).offered.empty())) return {};
+  if (!patch || (wanted.cards.empty() && !ReadNode(object).offered.empty())) return {};
   next_write_ =
       Clock::now() + 1s;  // Gives the watch time to show the write, and slows a fight with another writer.
   const kube::Reply reply = client_.Do(kube::PatchNodeStatus(wanted.name, *patch, 10s));

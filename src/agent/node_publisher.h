@@ -29,9 +29,12 @@ class NodePublisher {
   NodePublisher& operator=(const NodePublisher&) = delete;
   ~NodePublisher();
 
-  // A node with a fault is published only while no plugin offers anything on it, so that an agent that cannot
-  // work never takes out one that does.
+  // A node with no cards is published only while no plugin offers anything on it, so that an agent that
+  // cannot work never takes out one that does.
   void Publish(Publication publication);
+
+  // Whether the API server has answered, even if it has no such node.
+  [[nodiscard]] bool HasListed() const;
 
   // None until the watch has shown the node.
   [[nodiscard]] std::optional<SeenNode> Seen() const;

@@ -42,15 +42,15 @@ Node NodeState::NodeNow() const {
   return now;
 }
 
-UsedMemory NodeState::Used() const {
+CardFigures NodeState::Figures() const {
   const std::scoped_lock lock(mutex_);
-  return used_;
+  return figures_;
 }
 
-void NodeState::SetCardsNow(std::vector<Card> cards, UsedMemory used) {
+void NodeState::SetCardsNow(std::vector<Card> cards, CardFigures figures) {
   const std::scoped_lock lock(mutex_);
   cards_now_ = std::move(cards);
-  used_ = std::move(used);
+  figures_ = std::move(figures);
 }
 
 NodeState::Snapshot NodeState::Take() const {
@@ -105,6 +105,16 @@ bool NodeState::IsOutdated(const Pod& pod) const {
 
 void NodeState::DropOutdatedPods() {
   std::erase_if(state_.pods, [&](const auto& entry) { return IsOutdated(entry.second.pod); });
+}
+
+std::set<std::string> BusyCards(const Pods& pods, const Node& node) {
+  std::set<std::string> busy;
+  for (const auto& [uid, seen] : pods) {
+    const std::optional<Placement> located = HoldsBooking(seen.pod) ? Locate(seen.pod, node) : std::nullopt;
+    for (const auto& [container, cards] : located.value_or(Placement()).cards)
+      busy.insert(cards.begin(), cards.end());
+  }
+  return busy;
 }
 
 Pods ByUid(std::vector<NodePod> list, const Pods& known, kube::Revision version) {

@@ -11,6 +11,12 @@ namespace gpuslice::agent {
 // By UUID, as NVML gives it, for the cards that report it.
 using UsedMemory = std::map<std::string, Bytes>;
 
+// What changes too often, or matters too briefly, to be written to the node.
+struct CardFigures {
+  UsedMemory used;
+  std::map<std::string, std::int64_t> faults;  // By UUID, how often the card has left service.
+};
+
 // The node's cards, its pods as the watch shows them, and their grants, shared between threads.
 class NodeState {
  public:
@@ -25,8 +31,8 @@ class NodeState {
   [[nodiscard]] const Node& node() const { return node_; }
   // With its cards' present health, cordons and foreign memory.
   [[nodiscard]] Node NodeNow() const;
-  [[nodiscard]] UsedMemory Used() const;
-  void SetCardsNow(std::vector<Card> cards, UsedMemory used);
+  [[nodiscard]] CardFigures Figures() const;
+  void SetCardsNow(std::vector<Card> cards, CardFigures figures);
 
   [[nodiscard]] bool KnowsPods() const { return knows_pods_; }
 
@@ -59,10 +65,13 @@ class NodeState {
   // By UID, the pods that a list showed to have ended, until the watch has reached that list's revision.
   std::map<std::string, kube::Revision> ended_;
   std::vector<Card> cards_now_;
-  UsedMemory used_;
+  CardFigures figures_;
   std::atomic<bool> knows_pods_ = false;
   std::uint64_t generation_ = 0;
 };
+
+// The UUIDs of the cards that pods have booked.
+std::set<std::string> BusyCards(const Pods& pods, const Node& node);
 
 Pods ByUid(std::vector<NodePod> list, const Pods& known = {}, kube::Revision version = 0);
 

@@ -1,86 +1,74 @@
 #include "agent/nvml.h"
 
-#include <array>
+#include <format>
+#include <list>
+#include <ranges>
 
-#include "agent/nvml_library.h"
+#include "agent/card_faults.h"
+#include "agent/nvml_process.h"
+#include "base/text.h"
+#include "base/threads.h"
+#include "share/limits.h"
 
 namespace gpuslice::agent {
 namespace {
 
-Result<Bytes> UsableMemory(const Library& nvml, nvmlDevice_t device, const DiscoveryOptions& options) {
-  nvmlMemory_v2_t memory{};
-  const nvmlReturn_t result = ReadMemory(nvml, device, memory);
-  if (options.counts_total) memory.reserved = 0;
-  if (result == NVML_SUCCESS) return Bytes(static_cast<std::int64_t>(memory.total - memory.reserved));
-  if (result != NVML_ERROR_NOT_SUPPORTED) {
-    return std::unexpected("reading its memory failed (" + nvml.Explain(result) +
-                           "); check it with nvidia-smi");
-  }
-  if (options.unified_size > Bytes()) return options.unified_size;
-  return std::unexpected(
-      "it does not report its memory; if it shares the host's, give it a size with --unified-memory-size");
-}
+using namespace std::chrono_literals;
 
-Result<Card> ReadCard(const Library& nvml, unsigned index, const DiscoveryOptions& options) {
-  nvmlDevice_t device = nullptr;
-  std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE> uuid{};
-  std::array<char, NVML_DEVICE_NAME_V2_BUFFER_SIZE> model{};
-  nvmlReturn_t result = NVML_CALL(nvml, nvmlDeviceGetHandleByIndex_v2, index, &device);
-  if (result == NVML_SUCCESS) {
-    result = NVML_CALL(nvml, nvmlDeviceGetUUID, device, uuid.data(), unsigned{uuid.size()});
-  }
-  if (result == NVML_SUCCESS) {
-    result = NVML_CALL(nvml, nvmlDeviceGetName, device, model.data(), unsigned{model.size()});
-  }
-  if (result != NVML_SUCCESS) {
-    return std::unexpected(std::string(kSilent) + " (" + nvml.Explain(result) +
-                           "); check it with nvidia-smi");
+// One process asks for all the cards. If that is slow, each card that is missing gets one of its own, so
+// that a card that hangs hides no other.
+class CardSearch {
+ public:
+  explicit CardSearch(const DiscoveryOptions& options) : options_(options) {
+    processes_.emplace_back(NvmlOrder{.options = options, .attaches_all = true});
   }
 
-  unsigned mig = NVML_DEVICE_MIG_DISABLE;
-  unsigned pending_mig = 0;
-  if (NVML_CALL(nvml, nvmlDeviceGetMigMode, device, &mig, &pending_mig) == NVML_SUCCESS &&
-      mig == NVML_DEVICE_MIG_ENABLE) {
-    return std::unexpected(
-        "it is in MIG mode, where programs cannot use the whole card; turn MIG off to share it");
+  Result<std::map<int, CardReport>> Run() {
+    constexpr Duration kSlow = 3s;
+    constexpr Duration kDeadline = 12s;  // Since the last answer.
+    const Time started = Clock::now();
+    Time answered = started;
+    while (!count_ || std::cmp_less(reports_.size(), *count_)) {
+      Sleep({}, 5ms);
+      if (Collect()) answered = Clock::now();
+      const std::string& error = processes_.front().error();
+      if (!count_ && !error.empty()) return std::unexpected(error);
+      if (Clock::now() - started > kSlow || !error.empty()) AskSeparately();
+      if (Clock::now() - answered > (count_ ? kDeadline : 5 * kDeadline)) break;
+    }
+    if (!count_)
+      return std::unexpected("NVML does not start within a minute; check that nvidia-smi works on the node");
+    for (int index = 0; index < *count_; ++index)
+      reports_.try_emplace(index, CardReport{.index = index, .failure = kNvmlHangs});
+    return std::move(reports_);
   }
-  unsigned minor = 0;
-  if (NVML_CALL(nvml, nvmlDeviceGetMinorNumber, device, &minor) != NVML_SUCCESS) minor = index;
 
-  const auto usable = UsableMemory(nvml, device, options);
-  if (!usable) return std::unexpected(usable.error());
-  if (*usable <= options.reserve) {
-    return std::unexpected("--reserve-memory leaves nothing of its " + ToString(*usable) +
-                           "; hold back less");
+ private:
+  // Returns whether anything is new.
+  bool Collect() {
+    const auto before = std::pair(count_, reports_.size());
+    for (NvmlProcess& process : processes_) {
+      for (CardReport& report : process.Read().reports) reports_.try_emplace(report.index, std::move(report));
+      if (!count_) count_ = process.count();
+    }
+    return before != std::pair(count_, reports_.size());
   }
-  return Card{.id = uuid.data(),
-              .index = static_cast<int>(index),
-              .minor = static_cast<int>(minor),
-              .model = model.data(),
-              .size = *usable - options.reserve};
-}
 
-Result<Discovery> ReadCards(const Library& nvml, const DiscoveryOptions& options) {
-  unsigned count = 0;
-  if (const nvmlReturn_t result = NVML_CALL(nvml, nvmlDeviceGetCount_v2, &count); result != NVML_SUCCESS) {
-    return std::unexpected("NVML cannot count the cards (" + nvml.Explain(result) +
-                           "); check them with nvidia-smi");
-  }
-  if (count == 0) {
-    return std::unexpected("NVML shows no card; in a pod, set NVIDIA_VISIBLE_DEVICES=all on the agent");
-  }
-  Discovery found;
-  for (unsigned index = 0; index < count; ++index) {
-    if (auto card = ReadCard(nvml, index, options)) {
-      found.cards.push_back(std::move(*card));
-    } else {
-      found.left_out.push_back(std::format("card {} is left out: {}", index, card.error()));
-      if (card.error().starts_with(kSilent)) found.silent.push_back(static_cast<int>(index));
+  void AskSeparately() {
+    if (!count_ && processes_.size() == 1) processes_.emplace_back(NvmlOrder{.options = options_});
+    if (!count_ || std::exchange(has_asked_separately_, true)) return;
+    for (int index = 0; index < *count_; ++index) {
+      if (!reports_.contains(index))
+        processes_.emplace_back(NvmlOrder{.options = options_, .cards = {{.index = index}}});
     }
   }
-  if (found.cards.empty()) return std::unexpected(Join(found.left_out, "; "));
-  return found;
-}
+
+  const DiscoveryOptions& options_;
+  std::list<NvmlProcess> processes_;
+  std::optional<int> count_;
+  std::map<int, CardReport> reports_;
+  bool has_asked_separately_ = false;
+};
 
 }  // namespace
 
@@ -89,16 +77,47 @@ std::string Describe(const Card& card) {
                      ToString(card.size), card.minor, card.model);
 }
 
-Result<Discovery> DiscoverCards(const DiscoveryOptions& options) {
-  const Result<Library> nvml = Library::Open(options);
-  if (!nvml) return std::unexpected(nvml.error());
-  if (const nvmlReturn_t result = NVML_CALL(*nvml, nvmlInit_v2); result != NVML_SUCCESS) {
-    return std::unexpected("NVML cannot start (" + nvml->Explain(result) +
-                           "); load the NVIDIA driver, and check that nvidia-smi works on the node");
+std::string DescribeLeftOut(const Card& card) {
+  return std::format("card {} is left out: {}; {}", card.index, card.fault, card.remedy);
+}
+
+Card CardFrom(const CardReport& report, const DiscoveryOptions& options) {
+  Bytes usable = options.unified_size;
+  if (report.memory)
+    usable = report.memory->total - (options.counts_total ? Bytes() : report.memory->reserved);
+  const auto by_threads =
+      static_cast<std::int64_t>(share::ContextBytesFor(static_cast<std::uint64_t>(report.threads)));
+  Card card{.id = report.uuid,
+            .index = report.index,
+            .minor = report.minor,
+            .model = report.model,
+            .size = usable - options.reserve,
+            .context = options.context.value_or(Bytes(report.threads > 0 ? by_threads : 0))};
+  std::optional<Fault> fault = WhyUnusable(report);
+  if (!fault && usable == Bytes()) {
+    fault = {.cause = "it does not report its memory",
+             .remedy = "if it shares the host's, give it a size with --unified-memory-size"};
   }
-  Result<Discovery> found = ReadCards(*nvml, options);
-  static_cast<void>(NVML_CALL(*nvml, nvmlShutdown));  // The cards are read; a failure here changes nothing.
-  return found;
+  if (!fault && usable <= options.reserve)
+    fault = {.cause = "--reserve-memory leaves nothing of its " + ToString(usable),
+             .remedy = "hold back less"};
+  if (fault) SetFault(card, *fault);
+  return card;
+}
+
+Result<Discovery> DiscoverCards(const DiscoveryOptions& options) {
+  const auto reports = CardSearch(options).Run();
+  if (!reports) return std::unexpected(reports.error());
+  if (reports->empty())
+    return std::unexpected("NVML shows no card; in a pod, set NVIDIA_VISIBLE_DEVICES=all on the agent");
+  Discovery found;
+  for (const auto& [index, report] : *reports) {
+    Card card = CardFrom(report, options);
+    (card.healthy ? found.cards : found.left_out).push_back(std::move(card));
+  }
+  if (!found.cards.empty()) return found;
+  return std::unexpected(
+      Join({std::from_range, std::views::transform(found.left_out, DescribeLeftOut)}, "; "));
 }
 
 }  // namespace gpuslice::agent

@@ -70,16 +70,4 @@ class Library {
   std::shared_ptr<void> handle_;
 };
 
-inline nvmlReturn_t ReadMemory(const Library& nvml, nvmlDevice_t device, nvmlMemory_v2_t& memory) {
-  memory = {.version = nvmlMemory_v2};
-  nvmlReturn_t result = NVML_CALL(nvml, nvmlDeviceGetMemoryInfo_v2, device, &memory);
-  if (result == NVML_ERROR_FUNCTION_NOT_FOUND) {  // Drivers before 510 do not tell their reserve.
-    nvmlMemory_t plain{};
-    result = NVML_CALL(nvml, nvmlDeviceGetMemoryInfo, device, &plain);
-    memory.total = plain.total;
-    memory.used = plain.used;
-  }
-  return result;
-}
-
 }  // namespace gpuslice::agent

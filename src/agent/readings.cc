@@ -18,7 +18,7 @@ void AddCardMetrics(const Readings& readings, http::Metrics& metrics) {
   for (std::size_t i = 0; i < node.cards.size(); ++i) {
     const Card& card = node.cards[i];
     const http::Labels labels = LabelsOf(node, card);
-    const auto used = readings.cards.find(card.id);
+    const auto used = readings.cards.used.find(card.id);
     metrics.Gauge("gpuslice_card_size_bytes", "Memory that the card offers to pods.", labels,
                   Sample(card.size));
     metrics.Gauge("gpuslice_card_booked_bytes", "Memory that pods have booked on the card.", labels,
@@ -27,9 +27,11 @@ void AddCardMetrics(const Readings& readings, http::Metrics& metrics) {
                   labels, static_cast<double>(booked[i].compute) / 100);
     metrics.Gauge("gpuslice_card_healthy", "0 while a fault keeps the card out of service.", labels,
                   card.healthy ? 1 : 0);
+    metrics.Counter("gpuslice_card_faults_total", "Times that a fault has taken the card out of service.",
+                    labels, static_cast<double>(CountOf(readings.cards.faults, card.id)));
     metrics.Gauge("gpuslice_card_foreign_bytes", "Memory that processes other than gpuslice's pods hold.",
                   labels, Sample(card.foreign));
-    if (used != readings.cards.end()) {
+    if (used != readings.cards.used.end()) {
       metrics.Gauge("gpuslice_card_used_bytes", "Memory in use on the card by any process, as NVML gives it.",
                     labels, Sample(used->second));
     }
@@ -70,7 +72,7 @@ void AddPodMetrics(const Pod& pod, const Readings& readings, http::Metrics& metr
 }  // namespace
 
 Readings TakeReadings(const NodeState& state, const std::string& folder) {
-  Readings readings{.node = state.NodeNow(), .cards = state.Used()};
+  Readings readings{.node = state.NodeNow(), .cards = state.Figures()};
   const NodeState::Snapshot known = state.Take();
   for (const auto& [uid, seen] : known.pods) {
     if (HoldsBooking(seen.pod)) readings.pods.push_back(AsGranted(seen.pod, known.grants, state.node()));
@@ -109,7 +111,7 @@ std::vector<Bytes> UsedByPods(const Readings& readings) {
 }
 
 NodeUse UseIn(const Readings& readings) {
-  return {.node = readings.node.name, .cards = readings.cards, .containers = readings.containers};
+  return {.node = readings.node.name, .cards = readings.cards.used, .containers = readings.containers};
 }
 
 void AddMetrics(const Readings& readings, http::Metrics& metrics) {

@@ -10,7 +10,7 @@ namespace gpuslice::agent {
 struct Readings {
   Node node;
   std::vector<Pod> pods;  // Those that hold a booking, as granted.
-  UsedMemory cards;
+  CardFigures cards;
   std::vector<ContainerUse> containers;
 };
 

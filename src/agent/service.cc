@@ -3,6 +3,7 @@
 #include <format>
 
 #include "agent/socket_file.h"
+#include "base/text.h"
 #include "base/threads.h"
 #include "dialect/gpushare.h"
 
@@ -10,21 +11,23 @@ namespace gpuslice::agent {
 
 using namespace std::chrono_literals;
 
-Service::Service(const Settings& settings, const std::shared_ptr<kube::Login>& login,
-                 NodePublisher& publisher, NodeState& state, Offers offers)
+Service::Service(const Settings& settings, const DiscoveryOptions& discovery,
+                 const std::shared_ptr<kube::Login>& login, NodePublisher& publisher, NodeState& state,
+                 Offers offers)
     : settings_(settings),
       publisher_(publisher),
       state_(state),
       client_(login),
-      warden_(settings.confinement, login, state_, publisher, client_),
+      warden_(settings.confinement, discovery.reserve > Bytes(), login, state_, publisher, client_),
       admission_(settings, login, client_, publisher, state, offers.listed,
                  std::bind_front(&Service::DeliveryFor, this)),
-      cards_(settings, state, publisher, client_) {
+      cards_(settings, discovery, state, publisher, client_) {
   Begin(std::move(offers));
   warden_thread_ = Repeat(100ms, [this] {
     if (state_.KnowsPods()) warden_.Tick();
   });
-  cards_thread_ = Repeat(0ms, [this] { cards_.Tick(); });
+  cards_thread_ = Repeat(100ms, [this] { cards_.Tick(); });
+  folder_thread_ = Repeat(100ms, [this] { warden_.TendFolder(); });
 }
 
 Service::~Service() {
@@ -69,8 +72,8 @@ void Service::Withdraw() {
 }
 
 Result<> Service::Tend(const std::optional<FileIdentity>& kubelet) {
-  if (MoveOversized() || state_.NodeNow().cards != published_cards_) Publish();
-  std::string problem;
+  std::string problem = WhyNoPodCanStart();
+  if (MoveOversized() || state_.NodeNow().cards != published_cards_ || problem != published_fault_) Publish();
   if (const auto awaited = std::ranges::find(oversized_, Oversized::Step::kAwaitingKubelet, &Oversized::step);
       awaited != oversized_.end()) {
     problem = awaited->resource +
@@ -98,6 +101,7 @@ Result<> Service::Tend(const std::optional<FileIdentity>& kubelet) {
   }
   trouble_.Clear();
   problem = admission_.WhyPodsAreNotKnown();
+  if (problem.empty() && !cards_.HasHeardOfAll()) problem = "NVML has not answered for every card yet";
   return problem.empty() ? Result<>() : std::unexpected(problem);
 }
 
@@ -106,21 +110,34 @@ void Service::SayAway() {
   Publish();
 }
 
+void Service::StartPublishing() {
+  if (!std::exchange(may_publish_, true)) Publish();
+}
+
+std::string Service::WhyNoPodCanStart() const {
+  return FirstOf({warden_.WhyFolderIsUnusable(), WhyNoCardCanBeDelivered(settings_.delivery)});
+}
+
 void Service::Publish() {
+  if (!may_publish_) return;
   Node now = state_.NodeNow();
-  now.agent_is_away = is_away_;
+  now.fault = published_fault_ = WhyNoPodCanStart();
+  now.agent_is_away = is_away_ || !now.fault.empty();
   published_cards_ = now.cards;
   publisher_.Publish(PublicationOf(std::move(now), settings_.sharers_per_card, oversized_));
 }
 
 Result<Delivery> Service::DeliveryFor(const NodePod& seen, const ContainerRequest& container,
-                                      const Placement& located) const {
-  Delivery delivery = Deliver(container, located, state_.node(), seen.runtime_class, settings_.delivery);
+                                      const Placement& located) {
+  const ContainerSpec& spec = seen.containers.at(container.name);
+  Delivery delivery = Deliver(container, located, state_.node(), spec, settings_.delivery);
   if (container.spelling == Spelling::kGpushare &&
       ValueOf(publisher_.Seen().value_or(SeenNode{}).labels, gpushare::kIsolationOffLabel) == "true") {
     delivery.variables[gpushare::kIsolationOff] = "true";
   }
-  return warden_.Admit(seen.pod, container, located, delivery).transform([&] { return std::move(delivery); });
+  return warden_.Admit(seen.pod, container, spec, located, delivery).transform([&] {
+    return std::move(delivery);
+  });
 }
 
 bool Service::MoveOversized() {

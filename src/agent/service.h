@@ -12,13 +12,19 @@ namespace gpuslice::agent {
 // Everything that the agent runs once it has cards to offer.
 class Service {
  public:
-  Service(const Settings& settings, const std::shared_ptr<kube::Login>& login, NodePublisher& publisher,
-          NodeState& state, Offers offers);
+  Service(const Settings& settings, const DiscoveryOptions& discovery,
+          const std::shared_ptr<kube::Login>& login, NodePublisher& publisher, NodeState& state,
+          Offers offers);
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
   ~Service();
 
   [[nodiscard]] bool KnowsNamespaces() const { return warden_.KnowsNamespaces(); }
+
+  [[nodiscard]] const CardWatch& cards() const { return cards_; }
+
+  // Nothing is published before this.
+  void StartPublishing();
 
   // In place of the earlier offers.
   void Replace(Offers offers);
@@ -33,8 +39,9 @@ class Service {
   void Begin(Offers offers);
   void Withdraw();
   void Publish();
+  [[nodiscard]] std::string WhyNoPodCanStart() const;
   [[nodiscard]] Result<Delivery> DeliveryFor(const NodePod& seen, const ContainerRequest& container,
-                                             const Placement& located) const;
+                                             const Placement& located);
   // Takes each oversized resource a step towards the node's status, where the kubelet allows it by now.
   // It returns whether any may have moved.
   bool MoveOversized();
@@ -47,6 +54,8 @@ class Service {
   Time next_move_;
   NodeState& state_;
   bool is_away_ = state_.node().agent_is_away;
+  bool may_publish_ = false;
+  std::string published_fault_;
   kube::Client client_;
   kube::EventPoster post_event_ = kube::PosterOn(client_);
   Warden warden_;
@@ -56,6 +65,7 @@ class Service {
   std::list<DevicePlugin> plugins_;
   Thread warden_thread_;
   Thread cards_thread_;
+  Thread folder_thread_;
   log::RecurringProblem trouble_{"the kubelet has every resource again"};
 };
 

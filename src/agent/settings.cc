@@ -29,7 +29,7 @@ struct Typed {
   // A pod's own /dev and /run say nothing of the host's.
   std::string host_root = Environment("KUBERNETES_SERVICE_HOST").empty() ? "/" : "";
   std::string memory_limit = "enforce";
-  std::string context = "640Mi";
+  std::string context = "auto";
   std::string reserve = "0";
   std::string excluded;
   std::string ignored_xids;
@@ -122,11 +122,13 @@ Result<> CompleteConfinement(const Typed& typed, ConfinementOptions& confinement
     return std::unexpected("--state-dir takes a path on the host that starts with /, not \"" +
                            confinement.folder + "\"");
   }
-  return ReadSize("--context-memory", typed.context, confinement.context).and_then([&]() -> Result<> {
-    if (confinement.context <= GiB(64)) return {};
-    return std::unexpected(
-        "--context-memory is what one CUDA context takes, which is under 1Gi; give at most 64Gi");
-  });
+  if (EqualsIgnoreCase(Trim(typed.context), "auto")) return {};
+  return ReadSize("--context-memory", typed.context, confinement.context.emplace())
+      .and_then([&]() -> Result<> {
+        if (confinement.context <= GiB(64)) return {};
+        return std::unexpected(
+            "--context-memory is what one CUDA context takes, which is under 1Gi; give at most 64Gi");
+      });
 }
 
 Result<> CompleteCards(const Typed& typed, Settings& settings) {
@@ -165,6 +167,7 @@ Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
       .and_then([&] { return CompleteDelivery(typed, settings); })
       .and_then([&] { return CompleteRuntime(typed, settings.delivery.runtime); })
       .and_then([&] { return CompleteConfinement(typed, settings.confinement); })
+      .transform([&] { settings.discovery.context = settings.confinement.context; })
       .and_then([&] { return simulated ? Simulate(typed, settings.discovery) : Result<>(); })
       .and_then([&]() -> Result<> {
         if (!settings.node_name.empty() || settings.list_cards || settings.list_usage ||
@@ -209,8 +212,11 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
   flags.Text("--memory-limit", typed.memory_limit,
              "enforce holds containers to their shares, observe only counts, and off does neither.");
   flags.Switch("--allow-opt-out", settings.confinement.allows_opt_out, "Let a pod ask for observe or off.");
-  flags.Text("--context-memory", typed.context,
-             "What a CUDA context is charged until NVML gives the process's real use.");
+  flags.Text(
+      "--context-memory", typed.context,
+      "What a CUDA context is charged until NVML gives the process's real use. auto follows the card.");
+  flags.Switch("--ignore-managed-memory", settings.confinement.ignores_managed,
+               "Neither charge nor refuse managed memory, which programs use to go beyond a card's size.");
   flags.Text("--state-dir", settings.confinement.folder,
              "Host folder for the files that hold containers to their shares.");
   flags.Switch("--list-usage", settings.list_usage,
@@ -224,7 +230,7 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
   flags.Number("--recovery-seconds", settings.recovery_seconds, 1, 86400,
                "How long a card must be without a fault to return. It doubles for one that flaps.");
   flags.Text("--ignore-xids", typed.ignored_xids,
-             "Xids that leave a card in service, besides 13, 31, 43, 45, 68 and 109.");
+             "Xids to take no notice of. The driver's own demand for a reset still counts.");
   flags.Text("--unified-memory-size", typed.unified_size,
              "Size of cards that do not report their memory. 0 leaves them out.");
   flags.Text("--nvml-library", settings.discovery.library,

@@ -2,7 +2,6 @@
 
 #include <expected>
 
-#include "agent/card_state.h"
 #include "agent/confinement.h"
 #include "agent/delivery.h"
 #include "agent/node_choices.h"
@@ -18,7 +17,7 @@ struct Settings {
   int sharers_per_card = kDefaultSharers;
   NodeChoices choices;
   int recovery_seconds = 60;
-  std::set<std::uint64_t> ignored_xids = ApplicationXids();
+  std::set<std::uint64_t> ignored_xids;
   bool subtracts_foreign = false;
   DiscoveryOptions discovery;
   DeliveryOptions delivery;

@@ -92,7 +92,7 @@ std::string InsteadOf(std::string_view key) {
       return std::format("the annotation {}", option);
   }
   return is_meant_as_ours ? "the annotation use-models, avoid-models, use-cards, avoid-cards, card-policy, "
-                            "node-policy, memory-limit or memory-total of gpuslice.io"
+                            "node-policy, memory-limit, memory-total or preload of gpuslice.io"
                           : "";
 }
 

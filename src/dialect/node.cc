@@ -49,7 +49,9 @@ void RemoveSpellingsThatAreOff(Node before, const Node& now, JsonObject& resourc
 }
 
 void AddVolcanoRecords(const Publication& wanted, JsonObject& annotations) {
-  const Node& node = wanted.node;
+  Node node = wanted.node;
+  // Volcano's scheduler knows only the health of single cards.
+  for (Card& card : node.cards) card.healthy = card.healthy && node.fault.empty();
   if (node.spellings.contains(Spelling::kVolcano)) {
     const std::string indexes = volcano::UnhealthyIndexes(node);
     annotations[volcano::kUnhealthy] = indexes.empty() ? Json() : Json(indexes);
@@ -94,6 +96,13 @@ Node ReadNode(const Json& node) {
     read.has_nvidia_plugin = !read.has_hami_plugin;
   }
   for (const char* annotation : kCordonAnnotations) Cordon(read, AnnotationOf(node, annotation).value_or(""));
+  if (const auto text = AnnotationOf(node, kCordonReasonsAnnotation)) {
+    const Json reasons = ParseJson(*text).value_or(nullptr);
+    for (Card& card : read.cards) {
+      if (card.cordoned)
+        card.cordon_reason = Printable(Shorten(TextAt(reasons, card.id), kLongestCordonReason));
+    }
+  }
   return read;
 }
 
@@ -101,7 +110,7 @@ std::optional<Json> PublishingPatch(const Json& current, const Publication& want
   JsonObject annotations = {{kCardsAnnotation, WriteCardsRecord(wanted.node)}};
   JsonObject resources;
   // Zeroing resources for a driver that is briefly away would fail running pods at the next kubelet restart.
-  if (wanted.node.fault.empty()) {
+  if (!wanted.node.cards.empty()) {
     Node before{.spellings = {}};
     if (const auto record = AnnotationOf(current, kCardsAnnotation)) {
       before = {};

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "dialect/limiter_place.h"
 
 namespace gpuslice {
 namespace {
@@ -143,7 +144,7 @@ void ReadOptions(const Json& pod, Request& request) {
 
 const std::vector<std::string_view>& OptionAnnotations() {
   static const std::vector<std::string_view> kKeys = [] {
-    std::vector<std::string_view> keys = {kMemoryLimitKey, kTotalKey};
+    std::vector<std::string_view> keys = {kMemoryLimitKey, kTotalKey, kPreloadAnnotation};
     for (const SelectorOption& option : kSelectorOptions) keys.push_back(option.annotation);
     keys.append_range(std::views::keys(kPolicyOptions));
     keys.append_range(std::views::keys(kUnsupportedOptions));

@@ -1,6 +1,7 @@
 #include "dialect/records.h"
 
 #include <format>
+#include <ranges>
 #include <set>
 
 #include "base/json.h"
@@ -42,6 +43,19 @@ std::optional<int> ReadCardNumber(const Json& value) {
   return number && *number >= 0 && *number < 65536 ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
 
+void WriteFault(const Card& card, JsonObject& entry) {
+  if (!card.fault.empty()) entry["fault"] = card.fault;
+  if (!card.remedy.empty()) entry["remedy"] = card.remedy;
+  if (!card.reset_id.empty()) entry["resetID"] = card.reset_id;
+}
+
+Card WithFaultIn(const Json& entry, Card card) {
+  card.fault = Printable(Shorten(TextAt(entry, "fault"), 200));
+  card.remedy = Printable(Shorten(TextAt(entry, "remedy"), 200));
+  card.reset_id = Shorten(TextAt(entry, "resetID"), 100);
+  return card;
+}
+
 std::optional<Card> ReadCard(const Json& card) {
   const auto index = ReadCardNumber(At(card, "index"));
   const auto minor = ReadCardNumber(At(card, "minor"));
@@ -50,16 +64,16 @@ std::optional<Card> ReadCard(const Json& card) {
   if (!index || !minor || bytes <= 0 || healthy == nullptr || TextAt(card, "uuid").empty()) {
     return std::nullopt;
   }
-  return Card{.id = TextAt(card, "uuid"),
-              .index = *index,
-              .minor = *minor,
-              .model = TextAt(card, "model"),
-              .size = Bytes(bytes),
-              .healthy = *healthy,
-              .most_pods = ReadCardNumber(At(card, "maxPods")).value_or(Card::kAnyNumber),
-              .foreign = Bytes(IntegerOf(At(card, "foreignBytes")).value_or(0)),
-              .withheld = Bytes(IntegerOf(At(card, "withheldBytes")).value_or(0)),
-              .fault = Printable(Shorten(TextAt(card, "fault"), 200))};
+  return WithFaultIn(card, {.id = TextAt(card, "uuid"),
+                            .index = *index,
+                            .minor = *minor,
+                            .model = TextAt(card, "model"),
+                            .size = Bytes(bytes),
+                            .healthy = *healthy,
+                            .most_pods = ReadCardNumber(At(card, "maxPods")).value_or(Card::kAnyNumber),
+                            .foreign = Bytes(IntegerOf(At(card, "foreignBytes")).value_or(0)),
+                            .withheld = Bytes(IntegerOf(At(card, "withheldBytes")).value_or(0)),
+                            .context = Bytes(IntegerOf(At(card, "contextBytes")).value_or(0))});
 }
 
 Result<std::vector<Card>> ReadCards(const Json& record) {
@@ -93,7 +107,8 @@ std::string WriteCardsRecord(const Node& node) {
                      {"bytes", card.size.count()},
                      {"healthy", card.healthy}});
     JsonObject& entry = cards.back().as_object();
-    if (!card.fault.empty()) entry["fault"] = card.fault;
+    WriteFault(card, entry);
+    if (card.context > Bytes()) entry["contextBytes"] = card.context.count();
     if (card.most_pods != Card::kAnyNumber) entry["maxPods"] = card.most_pods;
     if (card.foreign > Bytes()) entry["foreignBytes"] = card.foreign.count();
     if (card.withheld > Bytes()) entry["withheldBytes"] = card.withheld.count();
@@ -106,6 +121,11 @@ std::string WriteCardsRecord(const Node& node) {
   if (!node.status_only.empty())
     record["statusOnly"] = JsonArray(node.status_only.begin(), node.status_only.end());
   if (node.excluded_cards > 0) record["excludedCards"] = node.excluded_cards;
+  for (const Card& card : node.left_out) {
+    JsonObject entry = {{"uuid", card.id}, {"index", card.index}, {"model", card.model}};
+    WriteFault(card, entry);
+    record.emplace("leftOut", JsonArray()).first->value().as_array().emplace_back(std::move(entry));
+  }
   if (!node.agent_version.empty())
     record["agent"] = {{"version", node.agent_version}, {"address", node.agent_address}};
   if (node.agent_is_away) record["away"] = true;
@@ -126,6 +146,12 @@ void ReadCardsRecord(std::string_view text, Node& node) {
   node.cards = std::move(*cards);
   node.agent_is_away = At(record, "away") == true;
   node.excluded_cards = ReadCardNumber(At(record, "excludedCards")).value_or(0);
+  for (const Json& entry : ItemsOf(At(record, "leftOut")) | std::views::take(Node::kMostCards)) {
+    node.left_out.push_back(WithFaultIn(entry, {.id = Shorten(TextAt(entry, "uuid"), 100),
+                                                .index = ReadCardNumber(At(entry, "index")).value_or(0),
+                                                .model = Shorten(TextAt(entry, "model"), 100),
+                                                .healthy = false}));
+  }
   node.units = ReadUnits(record).value_or(node.units);
   if (At(record, "spellings").is_array()) node.spellings.clear();
   for (const Json& name : ItemsOf(At(record, "spellings"))) {

@@ -27,7 +27,13 @@ struct Card {
   int most_pods = kAnyNumber;  // 0 while its last pods end, before it is left to another plugin.
   Bytes foreign;               // Held by processes that are not our pods'.
   Bytes withheld;              // As much of that as counts as booked.
-  std::string fault;           // Why it is not healthy, where that is known.
+  // The rest is only reported. Placement never reads it.
+  Bytes context;       // What a CUDA context is charged, where that is known.
+  std::string fault;   // Why it is not healthy, where that is known.
+  std::string remedy;  // For that fault, if it needs one.
+  // Names a fault that needs a reset. On a healthy card, an operator has overruled that fault.
+  std::string reset_id;
+  std::string cordon_reason;
 
   friend auto operator<=>(const Card&, const Card&) = default;
 };
@@ -55,7 +61,7 @@ struct Node {
   Units units;
   bool has_agent = false;      // Whether the cards come from our agent's record.
   bool agent_is_away = false;  // It has said that it stops, which the kubelet takes up to 10 s to show.
-  std::string fault;           // Why it has no cards, where that is known.
+  std::string fault;           // Why it has no cards or takes no pods, where that is known.
   Spellings spellings = DefaultSpellings();
   // Those of its spellings' device resources that have some allocatable.
   Counts offered;
@@ -63,9 +69,10 @@ struct Node {
   std::set<std::string> status_only;
   bool has_nvidia_plugin = false;  // NVIDIA's own plugin hands out whole cards on it.
   bool has_hami_plugin = false;    // HAMi's does, which serves only pods that HAMi's scheduler placed.
-  // These four are only reported. Placement never reads them.
+  // These five are only reported. Placement never reads them.
   bool cordoned = false;
   std::int64_t excluded_cards = 0;  // Left to another plugin.
+  std::vector<Card> left_out;       // Those that cannot be offered, each with its fault.
   std::string agent_version;
   std::string agent_address;  // IP:PORT of its metrics, if it serves them.
 

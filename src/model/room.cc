@@ -37,10 +37,11 @@ Node MakeOf(Node node) {
   node.name = node.address = node.agent_version = node.agent_address = "";
   node.cordoned = false;
   node.excluded_cards = 0;
+  node.left_out.clear();
   node.allocatable = {};
   for (Card& card : node.cards) {
-    card.foreign = card.withheld = {};
-    card.fault = "";
+    card.foreign = card.withheld = card.context = {};
+    card.fault = card.remedy = card.reset_id = card.cordon_reason = "";
     if (card.id == MinorId(card.minor)) continue;  // That it has no UUID matters to selectors.
     card.id = "";
     card.index = card.minor = 0;

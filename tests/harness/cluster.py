@@ -81,6 +81,9 @@ class Cluster:
     def record(self, name="node1"):
         return json.loads(self.node_annotations(name).get(CARDS, "null"))
 
+    def of_cards(self, member):
+        return [card.get(member) for card in self.record()["cards"]]
+
     def patch_node(self, **metadata):
         self.call(f"{NODES}/node1", "PATCH", {"metadata": metadata})
 

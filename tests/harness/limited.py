@@ -1,20 +1,22 @@
 """Real processes on the stand-in driver, which share a library, limits and a ledger as in a container."""
 
+import os
+import re
 import select
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from .cluster import ROOT
-from .objects import uuid
+from .cluster import ROOT, tool
+from .objects import ON_NODE, container, pod, uuid
 from .waiting import PATIENCE
 
 LIBRARY = ROOT / "build/lib/libgpuslice-limit.so"
 STATE = Path("/var/lib/kubelet/gpuslice/pods")
 DRIVER = ROOT / "build/lib/simgpu"
 COMPILER = "x86_64-conda-linux-gnu-gcc"
-CONTEXT = 520  # The MiB that the stand-in's context takes.
+CONTEXT = 520  # The MiB that a context takes on the stand-in's H200.
 REFUSED = -2
 
 
@@ -120,3 +122,64 @@ KINDS = [
 ROUTES = ["link", "dlsym", "resolver"]
 # With 4 GiB, beside one context, in blocks of 256 MiB.
 FILLED = "got 3328 MiB on a card of 4096 MiB, then CUDA_ERROR_OUT_OF_MEMORY\n"
+
+
+def import_cuda_images(cluster, tmp_path_factory):
+    """`cuda` has a shell, glibc and the stand-in driver. The other two have one program and its libc."""
+    if cluster.why_no_kubelet:
+        return
+    musl = Path(os.environ["GPUSLICE_MUSL"])
+    hello = tmp_path_factory.mktemp("hello")
+    (hello / "main.c").write_text('int puts(const char*); int main(void) { return puts("END") < 0; }')
+    tool(COMPILER, hello / "main.c", "-o", hello / "glibc")
+    tool(
+        COMPILER,
+        "-nostdlib",
+        musl / "Scrt1.o",
+        hello / "main.c",
+        f"-L{musl}",
+        "-l:libc.so",
+        "-o",
+        hello / "musl",
+    )
+    loader = "/lib64/ld-linux-x86-64.so.2"
+
+    def libraries_of(program):
+        return {path: path for path in [loader, *re.findall(r"=> (/lib\S+)", tool("ldd", program).stdout)]}
+
+    as_root = hello / "fill-as-root"
+    shutil.copy(DRIVER / "fill", as_root)
+    as_root.chmod(0o4755)
+    driver = {f"/lib/{library.name}": library for library in DRIVER.glob("*.so.1")}
+    driver |= {"/bin/fill": DRIVER / "fill", "/bin/fill-as-root": as_root}
+    shell = {f"/bin/{name}": shutil.which("busybox") for name in ("sh", "env", "sleep", "grep", "head")}
+    for name, files in {
+        "cuda": libraries_of(DRIVER / "fill") | driver | shell,
+        "glibc": libraries_of(hello / "glibc") | {"/bin/hello": hello / "glibc"},
+        "musl": {loader: musl / "libc.so", "/bin/hello": hello / "musl"},
+    }.items():
+        folder = tmp_path_factory.mktemp(name)
+        for path, source in files.items():
+            (folder / path[1:]).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, folder / path[1:])
+        cluster.control("import", folder, f"{name}:test")
+
+
+def gpu_pod(name, limits, script="fill", annotations=None, env=None, **fields):
+    """Its processes share a count of the card with each other, and not with other pods."""
+    variables = {"GPUSLICE_SIM_CARDS": "H200:16Gi"} | (env or {})
+    main = container(
+        "main",
+        limits,
+        first=script,
+        image="cuda:test",
+        env=[{"name": k, "value": v} for k, v in variables.items()],
+        **fields,
+    )
+    return pod(name, annotations=annotations, containers=[main], **ON_NODE)
+
+
+def reports(cluster, name):
+    return "".join(
+        line + "\n" for line in cluster.output(name).splitlines() if line.startswith(("got ", "cannot start"))
+    )

@@ -39,7 +39,7 @@ void AgentProcess::Run(const std::function<void()>& offer_to_kubelet) {
   admission_.emplace(
       settings_, login_, client_, publisher_, state_, offers_.listed,
       [this](const agent::NodePod&, const ContainerRequest& container, const Placement& located) {
-        return agent::Deliver(container, located, state_.node(), "", {});
+        return agent::Deliver(container, located, state_.node(), {}, {});
       });
   while (Sleep({}, 100ms)) offer_to_kubelet();
 }

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/json.h"
+#include "model/bytes.h"
+
+namespace gpuslice::agent {
+
+// What NVML says of one card at one moment. What the driver cannot tell is left at its default.
+struct CardReport {
+  struct Memory {
+    Bytes total;
+    Bytes reserved;  // By the driver.
+    Bytes used;      // By programs.
+  };
+  enum class Mode : std::uint8_t { kShareable, kMig, kExclusive, kProhibited, kNoFabric };
+  enum class Action : std::uint8_t { kUnknown, kNone, kReset, kReboot };
+
+  int index = 0;        // As it was asked for.
+  std::string failure;  // Why the card does not answer. Nothing below is known then.
+  std::string uuid;
+  std::string model;
+  int minor = 0;
+  std::optional<Memory> memory;
+  std::int64_t threads = 0;  // That it can hold at once.
+  Mode mode = Mode::kShareable;
+  Action recovery_action = Action::kUnknown;
+  bool has_failed_to_remap = false;  // It has run out of spare rows of memory.
+};
+
+// For the pipe between the agent and its NVML helper, which are one build.
+Json WriteCardReport(const CardReport& report);
+CardReport ReadCardReport(const Json& json);
+
+}  // namespace gpuslice::agent
