@@ -102,10 +102,16 @@ std::string Troubles(const Status& status, Detail detail) {
   std::map<std::string, std::vector<std::string>> nodes_by_trouble;
   for (const NodeView& node : status.nodes) {
     if (!node.problem.empty()) nodes_by_trouble[node.problem].push_back(node.name);
+    for (const Card& card : node.left_out) {
+      nodes_by_trouble[std::format("it is not offered, because {}; {}", card.fault, card.remedy)].push_back(
+          std::format("{} card {}", node.name, card.index));
+    }
     for (const CardView& view : node.cards) {
       const std::string card = std::format("{} card {}", node.name, view.card.index);
-      const std::vector<std::string> remarks = report::RemarksOn(view.card);
-      const bool has_remark = !view.card.fault.empty() || view.card.foreign > Bytes();
+      std::vector<std::string> remarks = report::RemarksOn(view.card);
+      if (!view.card.healthy && !view.card.remedy.empty()) remarks.front() += "; " + view.card.remedy;
+      const bool has_remark =
+          !view.card.fault.empty() || view.card.foreign > Bytes() || !view.card.cordon_reason.empty();
       if (has_remark) nodes_by_trouble[Join(remarks, "; ")].push_back(card);
       if (!has_remark && detail == Detail::kModels && node.problem.empty() && view.health != "healthy")
         nodes_by_trouble[view.health].push_back(card);

@@ -46,6 +46,7 @@ std::string ReopenCommand(const Node& node, const Card& card) {
     return std::format("kubectl edit configmap {} -n {}", ShellWord("unhealthy-gpu-" + node.name),
                        gpushare::kWithdrawalsNamespace);
   }
+  if (!card.healthy && !card.remedy.empty()) return card.remedy;
   if (card.cordoned) return std::format("kubectl gpuslice uncordon {} {}", ShellWord(node.name), card.index);
   return card.healthy ? "it is excluded, and leaves when its pods have ended"
                       : "check it with nvidia-smi; it returns by itself once it has no fault";
@@ -53,9 +54,11 @@ std::string ReopenCommand(const Node& node, const Card& card) {
 
 void CheckCondition(const Node& node, const Card& card, Check& check) {
   if (!TakesPods(card)) {
-    check.Warn(std::format("card {} of {}", card.index, TitleOf(node)),
-               (card.healthy ? "it is closed" : report::RemarksOn(card).front()) + ", and takes no new pods",
-               ReopenCommand(node, card));
+    check.Warn(
+        std::format("card {} of {}", card.index, TitleOf(node)),
+        (card.healthy && card.cordon_reason.empty() ? "it is closed" : report::RemarksOn(card).front()) +
+            ", and takes no new pods",
+        ReopenCommand(node, card));
   }
   if (card.foreign > Bytes()) {
     check.Warn(std::format("card {} of {}", card.index, TitleOf(node)), report::RemarksOn(card).back(),
@@ -75,6 +78,9 @@ Check CheckCards(const Clinic& clinic) {
       if (account->room.booked[i].memory > card.size) CheckOverbooked(clinic, *account, i, check);
       CheckCondition(node, card, check);
     }
+    for (const Card& card : node.left_out)
+      check.Warn(std::format("card {} of {}", card.index, TitleOf(node)),
+                 "it is not offered, because " + card.fault, card.remedy);
   }
   ForEachGpuPod(clinic.survey, [&](const Pod& pod, const Node& node) {
     if (pod.phase == Phase::kStarted && !Locate(pod, node)) {

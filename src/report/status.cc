@@ -20,7 +20,8 @@ NodeView ViewOf(const Ledger& ledger, const Account& account) {
   NodeView view{.name = node.name,
                 .problem = ProblemOf(node),
                 .usage_address = UsageAddressOf(node),
-                .largest_fit = LargestFitOn(account)};
+                .largest_fit = LargestFitOn(account),
+                .left_out = node.left_out};
   for (const auto& [card, booked] : std::views::zip(node.cards, account.room.booked))
     view.cards.push_back({.card = card, .health = HealthOf(node, card, booked), .booked = booked});
   std::vector<const Pod*> pods(std::from_range, ledger.PodsOn(node.name));
@@ -67,6 +68,7 @@ std::vector<std::string> RemarksOn(const Card& card) {
   std::vector<std::string> remarks;
   if (!card.healthy)
     remarks.push_back("it is out of service" + (card.fault.empty() ? "" : ", because " + card.fault));
+  if (!card.cordon_reason.empty()) remarks.push_back("it is cordoned: " + card.cordon_reason);
   if (card.foreign > Bytes()) {
     remarks.push_back("processes outside gpuslice hold " + ToString(card.foreign) +
                       (card.withheld > Bytes() ? ", which counts as booked" : ", which pods can still book"));

@@ -32,6 +32,7 @@ struct NodeView {
   std::string usage_address;  // IP:PORT of its agent, or "".
   Bytes largest_fit;
   std::vector<CardView> cards;
+  std::vector<Card> left_out;
 };
 
 struct Waiter {
@@ -68,7 +69,7 @@ Status StatusOf(const Ledger& ledger, std::vector<Waiter> waiters, const Selecti
 // Why the node takes no GPU pods although it has, or should have, cards. Else "".
 std::string ProblemOf(const Node& node);
 
-// Its fault and its foreign memory, where it has those.
+// Its fault, the reason for its cordon, and its foreign memory, where it has those.
 std::vector<std::string> RemarksOn(const Card& card);
 
 // IP:PORT of the node's agent, or "". One that listens on every address is reached at its node's.

@@ -32,6 +32,8 @@ Json CardJson(const CardView& view) {
           {"model", ModelOf(view.card)},
           {"health", view.health},
           {"fault", view.card.fault},
+          {"remedy", view.card.remedy},
+          {"cordonReason", view.card.cordon_reason},
           {"foreignBytes", view.card.foreign.count()},
           {"sizeBytes", view.card.size.count()},
           {"bookedBytes", view.booked.memory.count()},
@@ -55,10 +57,19 @@ Json ToJson(const Status& status) {
   for (const NodeView& node : status.nodes) {
     JsonArray cards;
     for (const CardView& card : node.cards) cards.push_back(CardJson(card));
+    JsonArray left_out;
+    for (const Card& card : node.left_out) {
+      left_out.push_back({{"index", card.index},
+                          {"uuid", card.id},
+                          {"model", card.model},
+                          {"fault", card.fault},
+                          {"remedy", card.remedy}});
+    }
     nodes.push_back({{"name", node.name},
                      {"problem", node.problem},
                      {"largestFitBytes", node.largest_fit.count()},
-                     {"cards", std::move(cards)}});
+                     {"cards", std::move(cards)},
+                     {"leftOut", std::move(left_out)}});
   }
   JsonArray waiting;
   for (const Waiter& waiter : status.waiters) {

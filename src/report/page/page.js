@@ -4,9 +4,10 @@
  * @typedef {{namespace: string, name: string, bookedBytes: number, usedBytes: number | null,
  *   cardIsKnown: boolean}} Slice
  * @typedef {{index: number, uuid: string, model: string, health: string, fault: string,
- *   sizeBytes: number, bookedBytes: number,
+ *   cordonReason: string, sizeBytes: number, bookedBytes: number,
  *   usedBytes: number | null, pods: Slice[]}} Card
- * @typedef {{name: string, problem: string, cards: Card[]}} GpuNode
+ * @typedef {{name: string, problem: string, cards: Card[],
+ *   leftOut: {index: number, fault: string, remedy: string}[]}} GpuNode
  * @typedef {{namespace: string, name: string, reason: string, message: string}} Waiter
  * @typedef {{nodes: number, cards: number, closedCards: number, sizeBytes: number, bookedBytes: number,
  *   freeBytes: number, scatteredBytes: number, yardstickBytes: number, largestFitBytes: number,
@@ -109,11 +110,9 @@ function drawCard(card) {
   }
   const name = element("span", "", `${card.index} · ${card.model}`);
   name.title = card.uuid;
+  const why = card.fault || card.cordonReason;
   if (card.health !== "healthy")
-    name.append(
-      " ",
-      element("strong", "trouble", card.fault ? `${card.health}: ${card.fault}` : card.health),
-    );
+    name.append(" ", element("strong", "trouble", why ? `${card.health}: ${why}` : card.health));
   const figures = element("span", "figures", `${size(card.bookedBytes)} of ${size(card.sizeBytes)}`);
   if (card.usedBytes !== null) figures.append(element("span", "faint", ` · ${size(card.usedBytes)} in use`));
   return element("div", "card", name, bar, figures);
@@ -121,7 +120,10 @@ function drawCard(card) {
 
 /** @param {GpuNode} node */
 function drawNode(node) {
-  const problem = node.problem ? [element("p", "trouble", node.problem)] : [];
+  const leftOut = node.leftOut.map(
+    (card) => `Card ${card.index} is not offered, because ${card.fault}; ${card.remedy}`,
+  );
+  const problem = [node.problem, ...leftOut].filter(Boolean).map((text) => element("p", "trouble", text));
   return element("article", "node", element("h3", "", node.name), ...problem, ...node.cards.map(drawCard));
 }
 
