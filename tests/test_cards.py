@@ -1,93 +1,35 @@
-"""Cards that fail, that an operator closes or keeps back, and that other processes use."""
+"""Cards that an operator closes or keeps back, and that other processes use."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.objects import GIB, GPUS, MEM, NVIDIA_GPU, ON_NODE, agent_node, ours, pod, uuid
+from harness.cluster import tool
+from harness.objects import (
+    GIB,
+    GPUS,
+    MEM,
+    NVIDIA_GPU,
+    ON_NODE,
+    agent_node,
+    labelled,
+    ours,
+    pod,
+    running,
+    uuid,
+)
 from harness.plugin import Doctor, explain, gpuslice, status
-from harness.programs import inspect, run
+from harness.priorities import ending, protect
+from harness.programs import run
 from harness.waiting import until, until_equal
 
+pytestmark = pytest.mark.usefixtures("no_earlier_events")
+
 TWO = "T4:16Gi,T4:16Gi"
-LONG = ["--recovery-seconds", 3600]
-
-
-@pytest.fixture(autouse=True)
-def no_earlier_events(cluster):
-    """The node's would outlive a test, and pass for the next one's."""
-    cluster.call("/api/v1/namespaces/default/events?fieldSelector=involvedObject.uid=node1", "DELETE")
-
-
-@pytest.fixture
-def faults(tmp_path):
-    """The stand-in driver's file of faults. Calling it adds one."""
-
-    def add(line):
-        with add.path.open("a") as file:
-            file.write(line + "\n")
-
-    add.path = tmp_path / "faults"
-    return add
-
-
-def of_cards(cluster, member):
-    return [card.get(member) for card in cluster.record()["cards"]]
 
 
 def is_pinned_to(card):
     return {"gpuslice.io/use-cards": uuid(card)}
-
-
-@pytest.mark.threads
-def test_f8_a_hardware_xid_takes_one_card_out_and_an_application_xid_none(
-    cluster, start_agent, extender, faults
-):
-    agent = start_agent(TWO, *LONG, "--ignore-xids", "94", GPUSLICE_SIM_FAULTS=faults.path)
-    cluster.create(pod("resident", 2))
-    assert cluster.card("resident") == uuid(0)
-    for line in ("1 xid 13", "1 xid 31", "1 xid 94", "0 xid 79"):
-        faults(line)
-    until_equal(lambda: of_cards(cluster, "fault"), ["it reported Xid 79", None])
-    cluster.node_event("GPUUnhealthy", "Card 0 (GPU-")
-    assert cluster.event("resident", "because it reported Xid 79")["reason"] == "GPUUnhealthy"
-    assert "GPU0 of node1: it is out of service, because it reported Xid 79" in inspect().stderr
-    assert "node1 card 0: it is out of service, because it reported Xid 79" in gpuslice("status").stdout
-
-    until(lambda: not extender.fits(pod("probe", 1, is_pinned_to(0)), "node1"))
-    cluster.create(pod("scheduled", 4))
-    cluster.create(pod("unscheduled", 4, **ON_NODE))
-    assert (cluster.card("scheduled"), cluster.card("unscheduled")) == (uuid(1), uuid(1))
-    assert (cluster.pod("resident")["status"]["phase"], cluster.allocatable(MEM)) == ("Running", "32")
-
-    agent.restart()
-    assert of_cards(cluster, "healthy") == [False, True], "a restart is no way back"
-
-
-def test_f8_a_card_returns_by_itself_and_later_if_it_flaps(cluster, start_agent, extender, faults):
-    start_agent("T4:16Gi", "--recovery-seconds", 1, GPUSLICE_SIM_FAULTS=faults.path)
-    faults("0 lost")
-    cluster.node_event("GPUUnhealthy", "it does not answer (GPU is lost). It returns after 1 s")
-    until(lambda: not extender.fits(pod("probe", 1), "node1"))
-    cluster.create(pod("waits", 4))
-    assert explain(cluster, "waits")["reason"] == "CardsUnhealthy"
-    faults("0 back")
-    assert cluster.card("waits") == uuid(0)
-    faults("0 xid 48")
-    cluster.node_event("GPURecovered", "after 2 s without a fault")
-
-
-def test_a_card_that_is_lost_across_a_restart_keeps_its_pods_to_itself(
-    cluster, start_agent, extender, faults
-):
-    agent = start_agent(TWO, "--recovery-seconds", 1, GPUSLICE_SIM_FAULTS=faults.path)
-    cluster.create(pod("resident", 10))
-    assert cluster.card("resident") == uuid(0)
-    faults("0 lost")
-    agent.restart()
-    until_equal(lambda: of_cards(cluster, "healthy"), [False, True])
-    cluster.create(pod("whole", 16))
-    assert cluster.card("whole") == uuid(1)
-    faults("0 back")
-    until_equal(lambda: of_cards(cluster, "healthy"), [True, True])
 
 
 def test_cordon_closes_one_card_live_and_uncordon_wakes_who_waits(cluster, start_agent, extender):
@@ -108,11 +50,47 @@ def test_cordon_closes_one_card_live_and_uncordon_wakes_who_waits(cluster, start
     assert "gpuslice.io/cordoned-cards" not in cluster.node_annotations()
 
 
+def test_a_cordons_reason_is_shown_as_text_until_it_is_lifted(cluster):
+    cluster.create(agent_node("a", 16, 16))
+    gpuslice("cordon", "a", "0", "--reason", 'fan "2"\x1b[0m, ticket 7')
+    gpuslice("cordon", "a", "0", "1")
+    reason = 'fan "2" [0m, ticket 7'
+    assert f"a card 0: it is cordoned: {reason}" in gpuslice("status").stdout
+    assert [card["cordonReason"] for card in status("a")["nodes"][0]["cards"]] == [reason, ""]
+    gpuslice("uncordon", "a", "0", "1")
+    assert [key for key in cluster.node_annotations("a") if "cordon" in key] == []
+
+
+def test_drain_evicts_the_cards_pods_within_their_budgets(cluster, cleanup):
+    cluster.create(agent_node("a", 16, 16))
+    ready = {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}
+    for name, card in (("free", 0), ("protected", 0), ("other-card", 1)):
+        cluster.create(labelled(running(name, 4, "a", card), {"app": name}))
+        cluster.patch_pod(f"{name}/status", ready)
+    protect(cluster, cleanup, "protected", least=1, healthy=1)
+    blocked = gpuslice("drain", "a", "0", "--timeout", "1s", "--reason", "swap", check=False)
+    assert (blocked.returncode, ending(cluster)) == (1, ["free"])
+    assert "pod default/free evicted; it has no controller" in blocked.stdout
+    assert "default/protected yet, and trying again: Cannot evict pod as it would violate" in blocked.stderr
+    assert status("a")["nodes"][0]["cards"][0]["cordonReason"] == "swap"
+
+    cluster.delete_pod("free")
+    tool("kubectl", "delete", "pdb", "protected")
+    with ThreadPoolExecutor() as pool:
+        drain = pool.submit(gpuslice, "drain", "a", uuid(0))
+        until_equal(lambda: ending(cluster), ["protected"])
+        assert not drain.done()
+        cluster.delete_pod("protected")
+        assert drain.result().stdout.endswith(f"card 0 ({uuid(0)}) of a drained\n")
+    assert "such as 30s" in gpuslice("drain", "a", "0", "--timeout", "5", check=False).stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["a"], "give a node and a card's index"),
         (["a", "2"], 'a has no card "2"'),
+        (["a", "0", "--reason", "x" * 201], "at most 200 bytes"),
         (["b", "0"], 'nodes "b" not found'),
     ],
 )
@@ -145,11 +123,11 @@ def test_a_card_that_is_excluded_under_a_pod_leaves_when_the_pod_has(cluster, st
     cluster.create(pod("resident", 2))
     assert cluster.card("resident") == uuid(0)
     cluster.patch_node(annotations={"gpuslice.io/exclude-cards": "0"})
-    until_equal(lambda: of_cards(cluster, "maxPods"), [0, None])
+    until_equal(lambda: cluster.of_cards("maxPods"), [0, None])
     until(lambda: not extender.fits(pod("probe", 1, is_pinned_to(0)), "node1"))
     assert extender.used("node1") == [2, 0]
     cluster.delete_pod("resident")
-    until_equal(lambda: (of_cards(cluster, "uuid"), cluster.allocatable(MEM)), ([uuid(1)], "16"))
+    until_equal(lambda: (cluster.of_cards("uuid"), cluster.allocatable(MEM)), ([uuid(1)], "16"))
 
 
 def test_a_nodes_annotations_set_its_reserve_and_cap(cluster, start_agent, extender):
@@ -157,7 +135,7 @@ def test_a_nodes_annotations_set_its_reserve_and_cap(cluster, start_agent, exten
         annotations={"gpuslice.io/reserve-memory": " 2 GiB", "gpuslice.io/max-pods-per-card": "2"}
     )
     agent = start_agent("T4:16Gi", "--reserve-memory", "1Gi", "--max-pods-per-card", 5)
-    assert (of_cards(cluster, "bytes"), of_cards(cluster, "maxPods")) == ([14 * GIB], [2])
+    assert (cluster.of_cards("bytes"), cluster.of_cards("maxPods")) == ([14 * GIB], [2])
     for name in ("a", "b"):
         cluster.create(pod(name, 1))
         cluster.card(name)
@@ -170,7 +148,7 @@ def test_a_nodes_annotations_set_its_reserve_and_cap(cluster, start_agent, exten
 
     cluster.patch_node(annotations={"gpuslice.io/reserve-memory": "2"})
     agent.wait_unready("gpuslice.io/reserve-memory takes a size with its unit")
-    assert (of_cards(cluster, "bytes"), cluster.allocatable(MEM)) == ([14 * GIB], "14")
+    assert (cluster.of_cards("bytes"), cluster.allocatable(MEM)) == ([14 * GIB], "14")
 
 
 @pytest.mark.parametrize("flag", ["--exclude-cards=first", "--ignore-xids=x", "--max-pods-per-card=-1"])
@@ -190,7 +168,7 @@ def test_foreign_memory_is_reported_and_our_pods_is_not_counted_twice(
     take_memory("ours", agent, "most=3Gi")
     stranger = take_memory(None, agent, "most=4Gi")
     foreign = 4864 << 20  # With its context of 520 MiB, rounded up to 256.
-    until_equal(lambda: of_cards(cluster, "foreignBytes"), [foreign])
+    until_equal(lambda: cluster.of_cards("foreignBytes"), [foreign])
     cluster.node_event("GPUForeignMemory", "in use by processes that are not gpuslice's pods")
     assert "processes outside gpuslice hold 4864 MiB" in Doctor().finding("cards")["problem"]
     assert status()["summary"]["freeBytes"] == 10 * GIB - foreign * is_subtracted
@@ -199,4 +177,4 @@ def test_foreign_memory_is_reported_and_our_pods_is_not_counted_twice(
     cluster.create(pod("next", 8))
     stranger.kill()
     assert cluster.card("next") == uuid(0)
-    until_equal(lambda: of_cards(cluster, "foreignBytes"), [None])
+    until_equal(lambda: cluster.of_cards("foreignBytes"), [None])

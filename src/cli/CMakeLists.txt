@@ -1,4 +1,4 @@
-gpuslice_folder(USES base model dialect kube placement report simulate diagnose)
+gpuslice_folder(USES base model dialect kube placement report simulate diagnose PRIVATE absl::time)
 gpuslice_program(kubectl-gpuslice gpuslice_main.cc)
 gpuslice_program(kubectl-inspect-gpushare gpushare_main.cc)
 # kubectl runs a program of this name to complete a plugin's arguments.

@@ -9,84 +9,165 @@
 namespace gpuslice::cli {
 namespace {
 
-Result<std::vector<Card>> CardsNamed(const Node& node, const std::vector<std::string>& entries) {
-  std::vector<Card> cards;
+// The annotations to write, given the node as it is.
+using CordonChange = std::function<JsonObject(const Json&, const NamedCards&)>;
+
+Result<NamedCards> CardsNamed(Node node, const std::vector<std::string>& entries) {
+  std::vector<std::size_t> cards;
   for (const std::string& entry : entries) {
-    const auto card =
-        std::ranges::find_if(node.cards, [&](const Card& each) { return NamesCard(entry, each); });
-    if (card == node.cards.end()) {
+    const auto is_named = [&](const Card& each) { return NamesCard(entry, each); };
+    if (const auto card = std::ranges::find_if(node.cards, is_named); card != node.cards.end()) {
+      cards.push_back(static_cast<std::size_t>(card - node.cards.begin()));
+    } else if (const auto out = std::ranges::find_if(node.left_out, is_named); out != node.left_out.end()) {
+      return std::unexpected(std::format("{} does not offer card {}, because {}; {}", node.name, out->index,
+                                         out->fault, out->remedy));
+    } else {
       return std::unexpected(
           std::format(R"({0} has no card "{1}"; kubectl gpuslice status {0} lists their indexes and UUIDs)",
                       node.name, entry));
     }
-    cards.push_back(*card);
   }
-  return cards;
+  return NamedCards{.node = std::move(node), .cards = std::move(cards)};
 }
 
-// Cards are written by UUID, since an index can change with the hardware. The version makes the write fail if
-// somebody else has changed the node meanwhile.
-Json CordonPatch(const Json& node, const std::vector<Card>& cards, bool closes) {
+Json ListOrNull(const std::vector<std::string>& entries) {
+  return entries.empty() ? Json() : Json(Join(entries, ","));
+}
+
+std::vector<std::string> ListWithout(const Json& node, const char* annotation, const NamedCards& named) {
+  std::vector<std::string> entries = SplitWords(AnnotationOf(node, annotation).value_or(""));
+  for (const std::size_t card : named.cards)
+    std::erase_if(entries,
+                  [&](const std::string& entry) { return NamesCard(entry, named.node.cards[card]); });
+  return entries;
+}
+
+Json ReasonsOf(const Node& node) {
+  JsonObject reasons;
+  for (const Card& card : node.cards) {
+    if (!card.cordon_reason.empty()) reasons[card.id] = card.cordon_reason;
+  }
+  return reasons.empty() ? Json() : Json(ToText(reasons));
+}
+
+// Cards are written by UUID, since an index can change with the hardware. With no reason, an earlier one
+// stays.
+JsonObject Closing(const std::string& reason, const Json& node, const NamedCards& named) {
+  std::vector<std::string> entries = ListWithout(node, kCordonAnnotations.front(), named);
+  Node after = named.node;
+  for (const std::size_t card : named.cards) {
+    entries.push_back(after.cards[card].id);
+    if (!reason.empty()) after.cards[card].cordon_reason = reason;
+  }
+  return {{kCordonAnnotations.front(), ListOrNull(entries)}, {kCordonReasonsAnnotation, ReasonsOf(after)}};
+}
+
+JsonObject Opening(const Json& node, const NamedCards& named) {
   JsonObject annotations;
-  for (const std::string key : kCordonAnnotations) {
-    const bool is_ours = key == kCordonAnnotations.front();
-    if (closes && !is_ours) continue;
-    std::vector<std::string> entries = SplitWords(AnnotationOf(node, key).value_or(""));
-    for (const Card& card : cards) {
-      std::erase_if(entries, [&](const std::string& entry) { return NamesCard(entry, card); });
-      if (closes) entries.push_back(card.id);
-    }
-    annotations[key] = entries.empty() ? Json() : Json(Join(entries, ","));
+  for (const char* key : kCordonAnnotations) annotations[key] = ListOrNull(ListWithout(node, key, named));
+  Node after = named.node;
+  // An ID that no card has any more is dropped.
+  std::vector<std::string> cleared = SplitWords(AnnotationOf(node, kClearedFaultsAnnotation).value_or(""));
+  std::erase_if(cleared, [&](const std::string& id) {
+    return !std::ranges::contains(after.cards, id, &Card::reset_id);
+  });
+  for (const std::size_t position : named.cards) {
+    Card& card = after.cards[position];
+    card.cordon_reason.clear();
+    if (!card.reset_id.empty() && !std::ranges::contains(cleared, card.reset_id))
+      cleared.push_back(card.reset_id);
   }
-  return JsonObject{
-      {"metadata",
-       {{"resourceVersion", At(node, "metadata", "resourceVersion")}, {"annotations", annotations}}}};
+  annotations[kCordonReasonsAnnotation] = ReasonsOf(after);
+  annotations[kClearedFaultsAnnotation] = ListOrNull(cleared);
+  return annotations;
 }
 
-Result<std::vector<Card>> SetCordons(kube::Client& client, const std::string& name,
-                                     const std::vector<std::string>& entries, bool closes) {
+Result<NamedCards> Annotate(kube::Client& client, const std::string& name,
+                            const std::vector<std::string>& entries, const CordonChange& change) {
   for (int tries = 1;; ++tries) {
     const auto nodes = kube::ListAs<Json>(client, kube::OneNode(name), kPageTimeout, Detached);
     if (!nodes) return std::unexpected(nodes.error().message);
     if (nodes->empty()) return std::unexpected(NoSuchNode(name));
-    auto cards = CardsNamed(ReadNode(nodes->front()), entries);
-    if (!cards) return cards;
-    const kube::Reply written = client.Do(kube::PatchNode(name, CordonPatch(nodes->front(), *cards, closes)));
-    if (written) return cards;
+    const Json& node = nodes->front();
+    auto named = CardsNamed(ReadNode(node), entries);
+    if (!named) return named;
+    // The version makes the write fail if somebody else has changed the node meanwhile.
+    const JsonObject metadata = {{"resourceVersion", At(node, "metadata", "resourceVersion")},
+                                 {"annotations", change(node, *named)}};
+    const kube::Reply written = client.Do(kube::PatchNode(name, JsonObject{{"metadata", metadata}}));
+    if (written) return named;
     if (written.error().status != 409 || tries == 10) return std::unexpected(written.error().message);
   }
 }
 
-int Change(const ClusterChoice& cluster, const CordonOptions& options, const std::string& verb) {
+int Change(const ClusterChoice& cluster, const CordonOptions& options, const std::string& command,
+           const CordonChange& change,
+           const std::function<Result<>(kube::Client&, const NamedCards&)>& next) {
   const std::vector<std::string> entries = SplitWords(Join(options.cards, ","));
   if (entries.empty()) {
-    return RefuseSettings("kubectl gpuslice " + verb,
-                          std::format("give a node and a card's index or UUID, as in {} gpu-1 0", verb));
+    return RefuseSettings("kubectl gpuslice " + command,
+                          std::format("give a node and a card's index or UUID, as in {} gpu-1 0", command));
   }
-  const auto cards = Connect(cluster).and_then([&](const Connection& connection) {
-    return SetCordons(*connection.client, options.node, entries, verb == "cordon");
+  if (options.reason.size() > kLongestCordonReason) {
+    return RefuseSettings("kubectl gpuslice " + command,
+                          std::format("--reason takes at most {} bytes; shorten it", kLongestCordonReason));
+  }
+  const Result<> done = Connect(cluster).and_then([&](const Connection& connection) {
+    return Annotate(*connection.client, options.node, entries, change).and_then([&](const NamedCards& named) {
+      return next(*connection.client, named);
+    });
   });
-  if (!cards) return Fail(verb, cards.error());
-  for (const Card& card : *cards) {
-    std::cout << Printable(std::format("card {} ({}) of {} {}ed", card.index, card.id, options.node, verb))
-              << '\n';
-  }
-  return 0;
+  return done ? 0 : Fail(command, done.error());
 }
 
 }  // namespace
 
-void AddCordonFlags(Flags& flags, CordonOptions& options) {
+void AddUncordonFlags(Flags& flags, CordonOptions& options) {
   flags.Text("node", options.node, "The node.");
   flags.Texts("card", options.cards, "Its index, as nvidia-smi shows it, or its UUID.");
 }
 
+void AddCordonFlags(Flags& flags, CordonOptions& options) {
+  AddUncordonFlags(flags, options);
+  flags.Text("--reason", options.reason, "Why the card is closed. status and doctor show it.");
+}
+
+void PrintCards(const NamedCards& named, std::string_view done) {
+  for (const std::size_t position : named.cards) {
+    const Card& card = named.node.cards[position];
+    std::cout << Printable(std::format("card {} ({}) of {} {}", card.index, card.id, named.node.name, done))
+              << '\n'
+              << std::flush;
+  }
+}
+
+int WithCordon(const ClusterChoice& cluster, const CordonOptions& options, const std::string& command,
+               const std::function<Result<>(kube::Client&, const NamedCards&)>& next) {
+  return Change(cluster, options, command, std::bind_front(Closing, std::string(Trim(options.reason))),
+                [&](kube::Client& client, const NamedCards& named) {
+                  PrintCards(named, "cordoned");
+                  return next(client, named);
+                });
+}
+
 int RunCordon(const ClusterChoice& cluster, const CordonOptions& options) {
-  return Change(cluster, options, "cordon");
+  return WithCordon(cluster, options, "cordon", [](kube::Client&, const NamedCards&) { return Result<>(); });
 }
 
 int RunUncordon(const ClusterChoice& cluster, const CordonOptions& options) {
-  return Change(cluster, options, "uncordon");
+  return Change(cluster, options, "uncordon", Opening, [](kube::Client&, const NamedCards& named) {
+    PrintCards(named, "uncordoned");
+    for (const std::size_t position : named.cards) {
+      const Card& card = named.node.cards[position];
+      if (card.healthy) continue;
+      Note(std::format("card {} is out of service, because {}; {}", card.index,
+                       FirstOf({card.fault, "of a fault"}),
+                       card.reset_id.empty()
+                           ? "it returns when it has had no fault for a while"
+                           : "it returns now on your word, so cordon it again unless you have reset it"));
+    }
+    return Result<>();
+  });
 }
 
 }  // namespace gpuslice::cli

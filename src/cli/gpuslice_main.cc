@@ -2,6 +2,7 @@
 #include "cli/cordon.h"
 #include "cli/dashboard.h"
 #include "cli/doctor.h"
+#include "cli/drain.h"
 #include "cli/explain.h"
 #include "cli/inspect.h"
 #include "cli/simulate.h"
@@ -33,7 +34,8 @@ int Main(std::vector<std::string> words) {
       AddCommand(flags, cluster, "doctor", kDoctorDescription, AddDoctorFlags, RunDoctor),
       AddCommand(flags, cluster, "dashboard", kDashboardDescription, AddDashboardFlags, RunDashboard),
       AddCommand(flags, cluster, "cordon", kCordonDescription, AddCordonFlags, RunCordon),
-      AddCommand(flags, cluster, "uncordon", kUncordonDescription, AddCordonFlags, RunUncordon),
+      AddCommand(flags, cluster, "uncordon", kUncordonDescription, AddUncordonFlags, RunUncordon),
+      AddCommand(flags, cluster, "drain", kDrainDescription, AddDrainFlags, RunDrain),
       AddCommand(flags, cluster, "inspect", kInspectDescription, AddInspectFlags, RunInspect),
       AddCommand(flags, cluster, "simulate", kSimulateDescription, AddSimulateFlags, RunSimulate)};
   if (words.front().ends_with("kubectl_complete-gpuslice"))

@@ -1,0 +1,104 @@
+#include "cli/drain.h"
+
+#include <absl/time/time.h>
+
+#include <format>
+#include <ranges>
+
+#include "base/threads.h"
+#include "cli/note.h"
+#include "dialect/eligibility.h"
+#include "dialect/pod.h"
+
+namespace gpuslice::cli {
+namespace {
+
+class Drain {
+ public:
+  Drain(kube::Client& client, NamedCards cordoned) : client_(client), cordoned_(std::move(cordoned)) {}
+
+  // Evicts what it can, and returns the pods that are still on the cards.
+  Result<std::vector<Pod>> Step() {
+    auto pods = kube::ListAs<Pod>(client_, kube::PodsOnNode(cordoned_.node.name), kPageTimeout, ReadGpuPod);
+    if (!pods) return std::unexpected(pods.error().message);
+    std::erase_if(*pods, [&](const Pod& pod) { return !IsOnTheCards(pod); });
+    for (const Pod& pod : *pods) {
+      if (const Result<> evicted = pod.is_ending ? Result<>() : Evict(pod); !evicted)
+        return std::unexpected(evicted.error());
+    }
+    return std::move(*pods);
+  }
+
+ private:
+  // A pod whose card is not known counts as being on every card.
+  [[nodiscard]] bool IsOnTheCards(const Pod& pod) const {
+    if (!HoldsBooking(pod)) return false;
+    const Loads charge = ChargeOf(OurPartOf(pod, cordoned_.node), cordoned_.node);
+    return std::ranges::any_of(cordoned_.cards, [&](std::size_t card) { return charge[card] != Load{}; });
+  }
+
+  // It fails only if no pod could be evicted.
+  Result<> Evict(const Pod& pod) {
+    const kube::Reply reply = client_.Do(kube::EvictPod(kube::RefTo(pod), false));
+    if (reply) {
+      std::cout << Printable(std::format(
+                       "pod {} evicted{}", FullName(pod),
+                       pod.owner == Owner::kNone ? "; it has no controller to create it again" : ""))
+                << '\n'
+                << std::flush;
+      return {};
+    }
+    const int status = reply.error().status;
+    if (status == 401) return std::unexpected(reply.error().message);
+    if (status != 404 && status != 409 && told_.insert(pod.uid).second)
+      Note(std::format("cannot evict {} yet, and trying again: {}", FullName(pod), reply.error().message));
+    return {};
+  }
+
+  kube::Client& client_;
+  const NamedCards cordoned_;
+  std::set<std::string> told_;
+};
+
+Result<> DrainCards(kube::Client& client, const NamedCards& cordoned, Duration timeout) {
+  constexpr std::chrono::seconds kPause(1);
+  Drain drain(client, cordoned);
+  // The first look may miss a pod that was being bound as the cordon was written.
+  for (const Time started = Clock::now();; Sleep({}, kPause)) {
+    const Duration waited = std::chrono::floor<Duration>(Clock::now() - started);
+    const Result<std::vector<Pod>> left = drain.Step();
+    if (!left) return std::unexpected(left.error());
+    if (left->empty() && waited >= kPause) return {};
+    if (left->empty() || waited < timeout) continue;
+    const auto name = [](const Pod& pod) { return FullName(pod) + (pod.is_ending ? " (ending)" : ""); };
+    return std::unexpected(std::format(
+        "the time is up, and the card stays cordoned with {} on it; see to what is noted above, such as "
+        "a disruption budget, or run this again with a longer --timeout",
+        FirstFew({std::from_range, std::views::transform(*left, name)}, 5)));
+  }
+}
+
+}  // namespace
+
+void AddDrainFlags(Flags& flags, DrainOptions& options) {
+  AddCordonFlags(flags, options.cordon);
+  flags.Text("--timeout", options.timeout,
+             "How long to wait for the pods to go, such as 30s or 10m. 0 waits for ever.");
+}
+
+int RunDrain(const ClusterChoice& cluster, const DrainOptions& options) {
+  absl::Duration timeout;
+  if (!absl::ParseDuration(Trim(options.timeout), &timeout) || timeout < absl::ZeroDuration()) {
+    return RefuseSettings("kubectl gpuslice drain",
+                          std::format(R"(--timeout takes a time with its unit, such as 30s or 10m, not "{}")",
+                                      options.timeout));
+  }
+  if (timeout == absl::ZeroDuration()) timeout = absl::InfiniteDuration();
+  return WithCordon(cluster, options.cordon, "drain", [&](kube::Client& client, const NamedCards& cordoned) {
+    return DrainCards(client, cordoned, absl::ToChronoMilliseconds(timeout)).transform([&] {
+      PrintCards(cordoned, "drained");
+    });
+  });
+}
+
+}  // namespace gpuslice::cli
