@@ -7,6 +7,7 @@
 #include "dialect/gpushare.h"
 #include "dialect/hami.h"
 #include "dialect/ignored.h"
+#include "dialect/limiter_place.h"
 #include "dialect/pod.h"
 #include "dialect/volcano_vgpu.h"
 
@@ -148,8 +149,31 @@ bool HasItsNode(const Json& pod) {
          std::ranges::any_of(ItemsOf(At(pod, "metadata", "ownerReferences")), is_daemon_set);
 }
 
+// An injector's LD_PRELOAD would win over the agent's, so ours is added to it.
+void KeepLimiterLoaded(std::size_t slot, Draft& draft) {
+  const LimiterPlace place = PlaceLimiterIn(draft.Container(slot));
+  if (!place.needs_variable) return;
+  draft.Warn(
+      slot,
+      std::format("mounts over {}, so its GPU memory limit is loaded by {}, which its programs must keep; "
+                  "a value from its image is replaced",
+                  kPreloadPath, kPreloadVariable));
+  if (!place.sets_variable || place.names_library) return;
+  JsonArray variables = At(draft.Container(slot), "env").as_array();
+  const auto is_it = [](const Json& variable) { return TextOf(At(variable, "name")) == kPreloadVariable; };
+  Json& last = std::ranges::find_last_if(variables, is_it).front();
+  if (At(last, "valueFrom").is_null()) {
+    last.as_object()["value"] = place.Library() + ":" + TextAt(last, "value");
+  } else {
+    variables.push_back(
+        JsonObject{{"name", kPreloadVariable}, {"value", place.Library() + ":$(LD_PRELOAD)"}});
+  }
+  draft.SetIn(slot, "/env", variables);
+}
+
 void PrepareForCards(const std::vector<ContainerRequest>& ours, const Rules& rules, Draft& draft) {
   for (const ContainerRequest& container : ours) {
+    KeepLimiterLoaded(container.slot, draft);
     if (!container.overrides_visible_devices) continue;
     draft.SetIn(container.slot, "/env", OtherVariables(draft.Container(container.slot)));
     draft.Warn(container.slot,
@@ -169,7 +193,7 @@ void PrepareForCards(const std::vector<ContainerRequest>& ours, const Rules& rul
 }  // namespace
 
 Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only,
-                      const std::string& quota) {
+                      const std::string& quota, const CardKinds& cards) {
   if (IsMirror(pod)) return {};
   const Admitted admitted = Admit(pod, rules.spellings, status_only);
   if (!admitted.refusal.empty()) return {.refusal = admitted.refusal};
@@ -181,6 +205,12 @@ Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::s
   }
 
   Draft draft(pod);
+  for (const ContainerRequest& container : admitted.ours) {
+    if (const LimiterPlace place = PlaceLimiterIn(draft.Container(container.slot)); place.folder.empty())
+      return {.refusal = AboutContainer(container.name, place.Flaw())};
+    if (const std::string why = cards.WhyTooSmall(container, admitted.request.selectors); !why.empty())
+      draft.Warn(container.slot, why);
+  }
   const std::vector<const Json*> containers = ContainersOf(admitted.pod);
   for (std::size_t slot = 0; slot < containers.size(); ++slot) {
     const Json& resources = At(*containers[slot], "resources");

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "dialect/fields.h"
+#include "webhook/card_kinds.h"
 
 // What the webhook does to a new pod. No I/O happens here, and doing it twice changes nothing more.
 namespace gpuslice::webhook {
@@ -25,7 +26,7 @@ struct Outcome {
 // `status_only` has the resources that some node cannot list as devices. `quota` names the one that limits
 // the namespace's GPU memory, if any does.
 Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only,
-                      const std::string& quota = "");
+                      const std::string& quota = "", const CardKinds& cards = {});
 
 // Warns of the ephemeral containers that `pod` has gained since `old_pod`, as PrepareGpuPod does of the
 // others.

@@ -42,6 +42,54 @@ struct Prepared {
   Json pod;
 };
 
+TEST(Requests, AShareThatCannotHoldAContextDrawsAWarning) {
+  CardKinds cards;
+  const auto put = [&](const char* model, int context) {
+    cards.Put({.name = model,
+               .cards = {{.model = model, .size = GiB(16), .context = MiB(context)}},
+               .has_agent = true});
+  };
+  const auto warnings = [&](const TextMap& limits, const TextMap& annotations = {}) {
+    return PrepareGpuPod(PodOf(limits, annotations), RulesFor(), {}, "", cards).warnings;
+  };
+  const TextMap small = {{"gpuslice.io/memory", "512Mi"}};
+  put("T4", 192);
+  EXPECT_THAT(warnings(small), IsEmpty());
+  EXPECT_THAT(warnings({{"nvidia.com/gpumem-percentage", "1"}}),
+              ElementsAre(testing::EndsWith("192 MiB; ask for more")));
+  put("H200", 640);
+  EXPECT_THAT(
+      warnings(small),
+      ElementsAre(HasSubstr("start CUDA on H200, where a process's context is charged up to 640 MiB")));
+  EXPECT_THAT(warnings(small, {{"gpuslice.io/avoid-models", "H200"}}), IsEmpty());
+  cards.Remove("H200");
+  EXPECT_THAT(warnings(small), IsEmpty());
+}
+
+TEST(Requests, TheLimiterIsAddedToAnInjectorsPreloadsOnce) {
+  const auto with = [](const char* env, const std::vector<std::string>& paths) {
+    Json pod = PodOf({{"gpuslice.io/memory", "4Gi"}});
+    JsonArray mounts;
+    for (const std::string& path : paths) mounts.push_back({{"name", "a"}, {"mountPath", path}});
+    pod.set_at_pointer("/spec/containers/0/env", ParseJson(env).value());
+    pod.set_at_pointer("/spec/containers/0/volumeMounts", mounts);
+    return pod;
+  };
+  const auto env_of = [](const Json& pod) {
+    return ToText(Prepared(Prepared(pod).pod).pod.at_pointer("/spec/containers/0/env"));
+  };
+  const char* literal = R"([{"name":"LD_PRELOAD","value":"/apm.so"}])";
+  EXPECT_EQ(env_of(with(literal, {"/data"})), literal);
+  EXPECT_EQ(env_of(with(literal, {"/etc/ld.so.preload", "/usr"})),
+            R"([{"name":"LD_PRELOAD","value":"/.gpuslice/libgpuslice-limit.so:/apm.so"}])");
+  EXPECT_THAT(
+      env_of(with(R"([{"name":"LD_PRELOAD","valueFrom":{}}])", {"/etc/"})),
+      testing::EndsWith(
+          R"x({}},{"name":"LD_PRELOAD","value":"/usr/local/gpuslice/libgpuslice-limit.so:$(LD_PRELOAD)"}])x"));
+  EXPECT_THAT(Prepared(with("[]", {"/usr", "/.gpuslice/x"})).outcome.refusal,
+              HasSubstr("mount them elsewhere"));
+}
+
 TEST(Requests, ACountOfZeroMeansNoCard) {
   const std::vector<std::pair<TextMap, std::string>> cases = {
       {{{"gpuslice.io/gpus", "0"}}, ""},

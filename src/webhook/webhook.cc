@@ -56,7 +56,10 @@ http::Response Webhook::Answer(const http::Request& request) const {
   return Review(request.body, [&](const Json& pod, const Json& old_pod) {
     if (route == "/skipped-pods") return CheckSkippedPod(pod, rules, StatusOnlyAnywhere());
     if (!old_pod.is_null()) return CheckEphemeralContainers(pod, old_pod, rules);
-    return PrepareGpuPod(pod, rules, StatusOnlyAnywhere(), QuotaOf(TextAt(pod, "metadata", "namespace")));
+    const std::set<std::string> status_only = StatusOnlyAnywhere();
+    const std::string quota = QuotaOf(TextAt(pod, "metadata", "namespace"));
+    const std::scoped_lock lock(mutex_);
+    return PrepareGpuPod(pod, rules, status_only, quota, card_kinds_);
   });
 }
 
@@ -89,7 +92,9 @@ kube::Subscriber Webhook::QuotaSubscriber() {
 kube::Subscriber Webhook::NodeSubscriber() {
   const auto note = [this](const Node& node, bool exists) {
     for (auto& [resource, nodes] : nodes_by_status_only_resource_) nodes.erase(node.name);
+    card_kinds_.Remove(node.name);
     if (!exists) return;
+    card_kinds_.Put(node);
     for (const std::string& resource : node.status_only)
       nodes_by_status_only_resource_[resource].insert(node.name);
   };
@@ -102,6 +107,7 @@ kube::Subscriber Webhook::NodeSubscriber() {
   const auto on_list = [this, note](const std::vector<Node>& nodes, kube::Revision, Time) {
     const std::scoped_lock lock(mutex_);
     nodes_by_status_only_resource_.clear();
+    card_kinds_ = {};
     for (const Node& node : nodes) note(node, true);
   };
   return kube::Subscribe<Node>(ReadNode, on_list, on_event(true), on_event(false));

@@ -4,6 +4,7 @@
 #include "http/server.h"
 #include "kube/watcher.h"
 #include "model/quota.h"
+#include "webhook/card_kinds.h"
 #include "webhook/certificate_keeper.h"
 #include "webhook/settings.h"
 
@@ -35,6 +36,7 @@ class Webhook {
   const Settings settings_;
   mutable std::mutex mutex_;
   std::map<std::string, std::set<std::string>> nodes_by_status_only_resource_;
+  CardKinds card_kinds_;
   Quotas quotas_by_space_;
   std::string why_no_certificate_ = "the webhook has no certificate yet";
   http::TlsIdentity identity_;
