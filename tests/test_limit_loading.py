@@ -204,24 +204,41 @@ def test_the_real_gpu_check_passes_on_the_stand_in_and_fails_without_a_limit(box
     )
     smi.chmod(0o755)
 
+    llama = tmp_path / "llama-server"
+    llama.write_text("#!/bin/sh\necho '  CUDA0: T4 (4006 MiB, 4006 MiB free)'\n")
+    llama.chmod(0o755)
+    ours = [
+        "context charge",
+        "start on a thread",
+        "forked child",
+        "pool reuse",
+        "vLLM's check",
+        "CUDA driver",
+    ]
+
     def check():
         """NVIDIA's runtime does not start on the stand-in driver."""
         variables = box.outside | {
             "GPUSLICE_SIM_CARDS": "T4:16Gi",
+            "GPUSLICE_SIM_DRIVER": "550",
             "PATH": f"{tmp_path}:{os.environ['PATH']}",
         }
+        only = [f"--only={name}" for name in (*ours, "opening one card", "llama.cpp", "PyTorch", "vLLM")]
         return subprocess.run(
-            [package / "bin/gpuslice-check-gpu", "--only", "CUDA driver", "--only", "PyTorch"],
-            env=variables,
-            capture_output=True,
-            text=True,
+            [package / "bin/gpuslice-check-gpu", *only], env=variables, capture_output=True, text=True
         )
+
+    def names(verdict, result):
+        return [line[6:26].strip() for line in result.stdout.splitlines() if line.startswith(verdict)]
 
     passed = check()
     assert passed.returncode == 0, passed.stdout
-    assert re.search(r"ok +CUDA driver .* saw 4096 MiB, got 3456, really used 3976\n", passed.stdout)
-    assert re.search(r"ok +card discovery .*\n.*\n.*\nskip +PyTorch +not installed", passed.stdout)
+    assert re.search(r"ok +CUDA driver .* saw 4096 MiB, got 3968, really used 4058\n", passed.stdout)
+    assert "really 90 MiB, first charged 192, then 90" in passed.stdout
+    assert "the card holds 2138 MiB; a new process finds 2228 charged" in passed.stdout
+    assert names("skip", passed) == ["PyTorch", "vLLM"]
     shutil.copy(DRIVER / "libnvidia-ml.so.1", package / "lib/libgpuslice-limit.so")
     failed = check()
     assert failed.returncode == 1
     assert "it was never refused" in failed.stdout
+    assert names("FAIL", failed) == [name for name in ours if name != "start on a thread"]
