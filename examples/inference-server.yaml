@@ -17,8 +17,8 @@ spec:
       containers:
         - name: vllm
           image: vllm/vllm-openai:v0.11.0
-          # vLLM sees the share as the whole card. The fraction leaves room for its two processes' contexts.
-          args: [--model, Qwen/Qwen2.5-0.5B-Instruct, --gpu-memory-utilization, "0.7"]
+          # vLLM sees the share as the whole card, and sizes its cache to that.
+          args: [--model, Qwen/Qwen2.5-0.5B-Instruct]
           readinessProbe:
             httpGet: {path: /health, port: 8000}
           resources:
