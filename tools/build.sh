@@ -17,9 +17,9 @@ configure() {
   echo "$stamp" >"$folder/configured"
 }
 
-# compile FOLDER TARGET...
+# compile FOLDER TARGET...: one at a time in each folder, which Ninja does not see to itself.
 compile() {
-  CCACHE_BASEDIR=$root ninja -j "$(nproc)" -C "$@"
+  CCACHE_BASEDIR=$root flock "$1" ninja -j "$(nproc)" -C "$@"
 }
 
 # The toolchain's shared libraries that the programs load.
@@ -42,4 +42,9 @@ build_programs() {
   configure build
   compile build programs
   gather_libraries
+}
+
+build_with_tsan() {
+  configure build/threads -DGPUSLICE_SANITIZE=thread
+  compile build/threads gpuslice-scheduler gpuslice-agent
 }

@@ -84,8 +84,7 @@ run_fuzzers() {
 
 # The tests that have the scheduler's and the agent's threads at work, on builds of those two under TSan.
 run_under_tsan() {
-  configure build/threads -DGPUSLICE_SANITIZE=thread
-  compile build/threads gpuslice-scheduler gpuslice-agent
+  build_with_tsan
   # Beside build/lib, from which the agent loads the stand-in driver.
   export GPUSLICE_DAEMONS=${root:?}/build/threads-bin
   mkdir -p "$GPUSLICE_DAEMONS"
