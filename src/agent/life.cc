@@ -53,6 +53,19 @@ bool SomePodIsArriving(const NodeState& state) {
   });
 }
 
+// Under the legacy hook, a cgroup update takes the cards from a container until it is started again.
+bool NeedsNewContainer(const Service& service) {
+  return service.cards().IsNvmlDown() && !Environment("KUBERNETES_SERVICE_HOST").empty();
+}
+
+void ReportMistake(const Result<NodeChoices>& choices, log::RecurringProblem& mistake) {
+  if (choices) {
+    mistake.Clear();
+  } else {
+    mistake.Report(choices.error() + "; going on as before");
+  }
+}
+
 class Life {
  public:
   Life(const Settings& settings, kube::Config config)
@@ -144,7 +157,9 @@ class Life {
            !WaitForShutdown(kBindsInFlight) && WaitBriefly([&] { return !SomePodIsArriving(state); });
   }
 
-  static bool IsTimeToStartAfresh(const Setup& setup, const NodeChoices& choices, const NodeState& state) {
+  static bool IsTimeToStartAfresh(const Setup& setup, const NodeChoices& choices, const Service& service,
+                                  const NodeState& state) {
+    if (service.cards().HasNewCard()) return state.KnowsPods() && !SomePodIsArriving(state);
     const auto is_leaving = [&](const Card& card) { return IsExcluded(card, choices); };
     if (!state.KnowsPods() ||
         (choices == setup.choices && std::ranges::none_of(setup.node.cards, is_leaving)))
@@ -182,6 +197,7 @@ class Life {
     if (!offers) return RefuseSettings(kProgram, offers.error());
     const auto state = std::make_shared<NodeState>(node);
     Service service(settings_, setup.discovery, login_, publisher_, *state, std::move(*offers));
+    if (!WaitBriefly([&] { return service.cards().HasHeardOfAll(); })) return 0;
     // Once the kubelet offers the resources, pods are placed by whatever record the node has, so ours goes
     // first.
     PublishOnceSure(service, setup);
@@ -203,22 +219,15 @@ class Life {
       const std::optional<SeenNode> seen = publisher_.Seen();
       const Result<NodeChoices> choices =
           seen ? Overridden(settings_.choices, seen->annotations) : setup.choices;
-      if (choices) {
-        mistake.Clear();
-      } else {
-        mistake.Report(choices.error() + "; going on as before");
-      }
+      ReportMistake(choices, mistake);
       PublishOnceSure(service, setup);
       monitor_.SetWhyNotReady(choices.error_or(trouble));
-      if (service.cards().IsNvmlDown() && !Environment("KUBERNETES_SERVICE_HOST").empty()) {
-        // Under the legacy hook, a cgroup update takes the cards from a container until it is started again.
+      if (NeedsNewContainer(service)) {
         log::Error("NVML no longer starts in this container; exiting, so that the kubelet starts it again");
         StepAway(service, *state);
         return 1;
       }
-      const bool has_new_card =
-          service.cards().HasNewCard() && state->KnowsPods() && !SomePodIsArriving(*state);
-      const bool starts_afresh = choices && (has_new_card || IsTimeToStartAfresh(setup, *choices, *state));
+      const bool starts_afresh = choices && IsTimeToStartAfresh(setup, *choices, service, *state);
       if (!starts_afresh && !WaitForShutdown(100ms)) continue;
       return StepAway(service, *state) && starts_afresh ? std::nullopt : std::optional(0);
     }
