@@ -53,9 +53,10 @@ std::optional<Fault> FaultOfXid(std::uint64_t xid, const Card& card, bool has_ve
 }
 
 std::optional<Fault> WhyUnusable(const CardReport& report) {
-  if (!report.failure.empty())
+  if (!report.failure.empty()) {
     return Fault{.cause = std::format("it does not answer ({})", report.failure),
                  .remedy = "check it with nvidia-smi"};
+  }
   const auto mode = [](const char* cause, std::string remedy) {
     return Fault{.kind = Fault::Kind::kMode, .cause = cause, .remedy = std::move(remedy)};
   };
@@ -81,10 +82,11 @@ std::optional<Fault> WhyUnusable(const CardReport& report) {
 
 std::optional<Fault> DriversVerdict(const CardReport& report) {
   constexpr Fault::Kind kKind = Fault::Kind::kNeedsReset;
-  if (report.has_failed_to_remap)
+  if (report.has_failed_to_remap) {
     return Fault{.kind = kKind,
                  .cause = "it has failed to remap a faulty row of its memory",
                  .remedy = "have the card replaced"};
+  }
   if (report.recovery_action == CardReport::Action::kReboot)
     return Fault{.kind = kKind, .cause = "the driver asks for a reboot", .remedy = kReboot};
   if (report.recovery_action == CardReport::Action::kReset)

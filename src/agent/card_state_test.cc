@@ -7,9 +7,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-const Fault kLost{.cause = "lost"};
-const Fault kUncontained{.kind = Fault::Kind::kNeedsReset, .cause = "Xid 95"};
-const CardReport kAsksReset{.recovery_action = CardReport::Action::kReset};
+Fault Lost() { return {.cause = "lost"}; }
+Fault Uncontained() { return {.kind = Fault::Kind::kNeedsReset, .cause = "Xid 95"}; }
+CardReport AsksReset() { return {.recovery_action = CardReport::Action::kReset}; }
 
 Card Shown(const CardHealth& health) {
   Card card;
@@ -21,7 +21,7 @@ TEST(CardHealth, ACardThatFlapsStaysOutLongerAndIsForgivenInTime) {
   CardHealth health(60s);
   Time now = Time() + 1h;
   const auto seconds_out = [&] {
-    EXPECT_TRUE(health.Fail(kLost, "", now));
+    EXPECT_TRUE(health.Fail(Lost(), "", now));
     const Time failed = now;
     while (!health.Pass(now)) now += 1s;
     return (now - failed) / 1s;
@@ -35,7 +35,7 @@ TEST(CardHealth, AFaultThatLastsKeepsTheCardOutAndIsToldOnce) {
   CardHealth health(60s);
   const Time start = Time() + 1h;
   EXPECT_TRUE(health.Fail({.cause = "Xid 61"}, "", start));
-  EXPECT_FALSE(health.Fail(kLost, "", start + 50s));
+  EXPECT_FALSE(health.Fail(Lost(), "", start + 50s));
   EXPECT_FALSE(health.Pass(start + 100s));
   EXPECT_EQ(Shown(health).fault, "Xid 61");
   EXPECT_TRUE(health.Pass(start + 110s));
@@ -44,8 +44,8 @@ TEST(CardHealth, AFaultThatLastsKeepsTheCardOutAndIsToldOnce) {
 TEST(CardHealth, ANeedOfAResetOutlastsTimeAndRestartsButNotARebootOrTheDriversWord) {
   CardHealth health(60s);
   const Time start = Time() + 1h;
-  EXPECT_TRUE(health.Fail(kLost, "boot/1", start));
-  EXPECT_TRUE(health.Fail(kUncontained, "boot/2", start));
+  EXPECT_TRUE(health.Fail(Lost(), "boot/1", start));
+  EXPECT_TRUE(health.Fail(Uncontained(), "boot/2", start));
   EXPECT_EQ(health.Hear({}), std::nullopt) << "an older driver has no verdict";
   EXPECT_FALSE(health.Pass(start + 1000h));
 
@@ -63,19 +63,19 @@ TEST(CardHealth, ANeedOfAResetOutlastsTimeAndRestartsButNotARebootOrTheDriversWo
 
 TEST(CardHealth, AnOperatorOverrulesOneFaultAndNoLaterOne) {
   CardHealth health(60s);
-  health.Fail(kUncontained, "boot/1", Time());
+  health.Fail(Uncontained(), "boot/1", Time());
   EXPECT_FALSE(health.Overrule({"boot/0"}));
   EXPECT_TRUE(health.Overrule({"boot/1"}));
-  EXPECT_EQ(health.Hear(kAsksReset), std::nullopt);
+  EXPECT_EQ(health.Hear(AsksReset()), std::nullopt);
 
   CardHealth restarted(60s);
   restarted.TakeOver(Shown(health), "boot", Time());
-  EXPECT_EQ(restarted.Hear(kAsksReset), std::nullopt);
+  EXPECT_EQ(restarted.Hear(AsksReset()), std::nullopt);
   EXPECT_NE(restarted.Hear({.recovery_action = CardReport::Action::kReboot}), std::nullopt);
 
   health.Hear({.recovery_action = CardReport::Action::kNone});
-  EXPECT_NE(health.Hear(kAsksReset), std::nullopt);
-  EXPECT_TRUE(health.Fail(kUncontained, "boot/2", Time()));
+  EXPECT_NE(health.Hear(AsksReset()), std::nullopt);
+  EXPECT_TRUE(health.Fail(Uncontained(), "boot/2", Time()));
   EXPECT_FALSE(health.Overrule({"boot/1"}));
 }
 

@@ -173,9 +173,10 @@ void CardWatch::Show() {
   const NodeChoices choices = Overridden(settings_.choices, annotations).value_or(NodeChoices());
   Node now;
   for (Watched& watched : cards_) {
-    if (watched.health.Overrule(cleared))
+    if (watched.health.Overrule(cleared)) {
       PostOnNode(false, "GPURecovered",
                  Title(watched.card) + " is back in service, because an operator has uncordoned it");
+    }
     Card& card = now.cards.emplace_back(watched.card);
     watched.health.WriteTo(card);
     if (IsExcluded(card, choices)) card.most_pods = 0;

@@ -63,7 +63,7 @@ const Card* FindRecorded(const Node& recorded, const std::string& uuid) {
 
 void TakeCards(Discovery found, const Node& recorded, Node& node) {
   node.cards = std::move(found.cards);
-  for (Card& card : found.left_out) {
+  for (const Card& card : found.left_out) {
     const auto is_it = [&](const Card& was) {
       return card.id.empty() ? was.index == card.index && !FindCard(node, was.id) : was.id == card.id;
     };
@@ -78,8 +78,7 @@ void TakeCards(Discovery found, const Node& recorded, Node& node) {
       continue;
     }
     const auto was = std::ranges::find_if(recorded.left_out, is_it);
-    node.left_out.push_back(was != recorded.left_out.end() && !was->reset_id.empty() ? *was
-                                                                                     : std::move(card));
+    node.left_out.push_back(was != recorded.left_out.end() && !was->reset_id.empty() ? *was : card);
   }
   std::ranges::sort(node.cards, {}, &Card::index);
 }

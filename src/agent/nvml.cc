@@ -48,7 +48,7 @@ class CardSearch {
   bool Collect() {
     const auto before = std::pair(count_, reports_.size());
     for (NvmlProcess& process : processes_) {
-      for (CardReport& report : process.Read().reports) reports_.try_emplace(report.index, std::move(report));
+      for (const CardReport& report : process.Read().reports) reports_.try_emplace(report.index, report);
       if (!count_) count_ = process.count();
     }
     return before != std::pair(count_, reports_.size());
@@ -98,9 +98,10 @@ Card CardFrom(const CardReport& report, const DiscoveryOptions& options) {
     fault = {.cause = "it does not report its memory",
              .remedy = "if it shares the host's, give it a size with --unified-memory-size"};
   }
-  if (!fault && usable <= options.reserve)
+  if (!fault && usable <= options.reserve) {
     fault = {.cause = "--reserve-memory leaves nothing of its " + ToString(usable),
              .remedy = "hold back less"};
+  }
   if (fault) SetFault(card, *fault);
   return card;
 }

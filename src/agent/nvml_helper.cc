@@ -60,9 +60,10 @@ Result<int> StartNvml(const Library& nvml, const NvmlOrder& order) {
     }
   }
   unsigned count = 0;
-  if (const nvmlReturn_t result = NVML_CALL(nvml, nvmlDeviceGetCount_v2, &count); result != NVML_SUCCESS)
+  if (const nvmlReturn_t result = NVML_CALL(nvml, nvmlDeviceGetCount_v2, &count); result != NVML_SUCCESS) {
     return std::unexpected("NVML cannot count the cards (" + nvml.Explain(result) +
                            "); check them with nvidia-smi");
+  }
   return static_cast<int>(count);
 }
 

@@ -25,8 +25,8 @@ constexpr std::chrono::seconds kStartDeadline(30);
 class KilledProcesses {
  public:
   static KilledProcesses& Get() {
-    static auto* const killed = new KilledProcesses;  // Its threads can outlive main.
-    return *killed;
+    static auto* const kKilled = new KilledProcesses;  // Its threads can outlive main.
+    return *kKilled;
   }
 
   void Kill(pid_t pid, const std::string& order) {

@@ -57,9 +57,10 @@ void Probe::ReadShared(NvmlProcess& process, News& news) {
   for (const auto& [index, number] : read.xids)
     news.xids.push_back({.card = PositionOf(index), .number = number});
   for (const auto& [index, why] : read.why_no_xids) {
-    if (!std::exchange(targets_[PositionOf(index)].has_warned, true))
+    if (!std::exchange(targets_[PositionOf(index)].has_warned, true)) {
       log::Warn(
           std::format("cannot listen for the Xids of card {} ({}); trying again every second", index, why));
+    }
   }
   for (CardReport& report : read.reports) {
     const std::size_t card = PositionOf(report.index);

@@ -58,9 +58,10 @@ Result<> Warden::Admit(const Pod& pod, const ContainerRequest& container, const 
   const Confinement confinement =
       ConfinementOf(container, located, state_.node(), mode, has_reserve_, options_);
   if (confinement.mode == Enforcement::kOff) return {};
-  if (const std::string flaw = spec.limiter.Flaw(); !flaw.empty())
+  if (const std::string flaw = spec.limiter.Flaw(); !flaw.empty()) {
     return confinement.mode == Enforcement::kEnforce ? std::unexpected(AboutContainer(container.name, flaw))
                                                      : Result<>();
+  }
   const Result<> confined = Confine(options_, pod.uid, container.name, spec, confinement.limits, delivery);
   folder_.CheckSoon();
   return confined;

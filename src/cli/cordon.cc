@@ -36,9 +36,10 @@ Json ListOrNull(const std::vector<std::string>& entries) {
 
 std::vector<std::string> ListWithout(const Json& node, const char* annotation, const NamedCards& named) {
   std::vector<std::string> entries = SplitWords(AnnotationOf(node, annotation).value_or(""));
-  for (const std::size_t card : named.cards)
+  for (const std::size_t card : named.cards) {
     std::erase_if(entries,
                   [&](const std::string& entry) { return NamesCard(entry, named.node.cards[card]); });
+  }
   return entries;
 }
 

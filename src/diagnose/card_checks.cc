@@ -78,9 +78,10 @@ Check CheckCards(const Clinic& clinic) {
       if (account->room.booked[i].memory > card.size) CheckOverbooked(clinic, *account, i, check);
       CheckCondition(node, card, check);
     }
-    for (const Card& card : node.left_out)
+    for (const Card& card : node.left_out) {
       check.Warn(std::format("card {} of {}", card.index, TitleOf(node)),
                  "it is not offered, because " + card.fault, card.remedy);
+    }
   }
   ForEachGpuPod(clinic.survey, [&](const Pod& pod, const Node& node) {
     if (pod.phase == Phase::kStarted && !Locate(pod, node)) {

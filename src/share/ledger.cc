@@ -164,9 +164,10 @@ void NoteLoaded(const char* path) {
   const long file = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) return;
   std::uint64_t word = 0;
+  const std::uint64_t yes = 1;
   constexpr off_t kOffset = offsetof(LedgerFile, was_loaded);
-  if (syscall(SYS_pread64, file, &word, sizeof word, kOffset) == sizeof word && word++ == 0)
-    syscall(SYS_pwrite64, file, &word, sizeof word, kOffset);
+  if (syscall(SYS_pread64, file, &word, sizeof word, kOffset) == sizeof word && word == 0)
+    syscall(SYS_pwrite64, file, &yes, sizeof yes, kOffset);
   syscall(SYS_close, file);
 }
 

@@ -97,8 +97,8 @@ void PhysicalCount::Join() {
   RaiseTo(file_->rows_used, row + 1);
   if (file < 0) return;
   TryLock(file, (2 * row) + 1);
-  static_cast<void>(mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file, 0));  // It keeps the locks.
-  close(file);
+  // A mapping keeps the locks even if the program closes every descriptor.
+  if (mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file, 0) != MAP_FAILED) close(file);
 }
 
 std::vector<const PhysicalCount::Row*> PhysicalCount::LivingRows(std::size_t card) const {
