@@ -4,6 +4,23 @@
 
 namespace gpuslice::simulation {
 
+namespace {
+
+// With its containers on the same cards, or each on cards of its own.
+bool FitsEmptyCards(const Shape& shape, const Gibibytes& cards) {
+  if (Fits(shape, cards, {})) return true;
+  std::vector<int> sizes(std::from_range, std::views::values(cards));
+  std::vector<int> needs;
+  for (const int need : shape.gibibytes)
+    needs.insert(needs.end(), static_cast<std::size_t>(shape.cards), need);
+  std::ranges::sort(sizes, std::greater());
+  std::ranges::sort(needs, std::greater());
+  return needs.size() <= sizes.size() &&
+         std::ranges::equal(needs, sizes | std::views::take(needs.size()), std::less_equal());
+}
+
+}  // namespace
+
 void UnansweredEvictions::Update() {
   open_.append_range(store_.evictions() | std::views::drop(std::exchange(seen_, store_.evictions().size())));
   std::erase_if(open_, [&](const Store::Eviction& eviction) { return IsAnswered(eviction); });
@@ -18,7 +35,7 @@ bool UnansweredEvictions::IsAnswered(const Store::Eviction& eviction) const {
       return false;
     const ApiPod& pod = *change.after;
     if (!pod.node.empty()) return !change.before || change.before->node.empty();
-    return change.is_removal && Fits(pod.shape, cards_by_node_.at(victim.node), {});
+    return change.is_removal && FitsEmptyCards(pod.shape, cards_by_node_.at(victim.node));
   });
 }
 
