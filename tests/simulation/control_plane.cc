@@ -144,6 +144,7 @@ bool ControlPlane::Preempt(Queued& queued, const Json& verdict) {
   auto kept = MembersOf(At(reply, "NodeNameToMetaVictims"));
   if (kept.empty() || store_.IsDown()) return reply.is_object() && kept.empty();
   const auto& chosen = World().OneOf(kept);
+  World().Note(std::format("{} nominates {} for {}", name_, std::string(chosen.key()), queued.pod->uid));
   if (!std::exchange(queued.nominated, chosen.key()).empty()) RequeueThoseWhoLackCpu();
   for (const Json& victim : ItemsOf(At(chosen.value(), "Pods"))) store_.Evict(TextAt(victim, "UID"));
   return true;
