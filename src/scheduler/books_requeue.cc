@@ -244,7 +244,10 @@ void Books::Review(Reservation& reservation, Time now) {
     if (placed && placed->record != reservation.pod.record) improved_nodes_.insert(account->node.name);
     if (placed) reservation.pod = std::move(*placed);
   }
-  if (is_over) reservations_.Drop(uid);
+  if (!is_over) return;
+  // kube-scheduler keeps the node's CPU and memory for a pod that it has nominated, until it tries it again.
+  if (reservation.is_nominated && FindWaiting(uid) != nullptr) to_requeue_.push_back(kube::RefTo(*pod));
+  reservations_.Drop(uid);
 }
 
 }  // namespace gpuslice::scheduler

@@ -193,9 +193,7 @@ TEST_F(BooksTest, ACardIsNotKeptForAPodWhoseCpuAMoreImportantOneHasTaken) {
   Watched({.uid = "cpu", .node = "a", .priority = 2, .request = {.host = node.allocatable}});
   urgent.holdup = {.kind = Holdup::Kind::kNoNode, .message = "1 Insufficient cpu"};
   Watched(urgent);
-  Woken();
-  now += std::chrono::seconds(1);
-  Woken();
+  EXPECT_THAT(Woken(), testing::Contains("urgent")) << "so that kube-scheduler ends its nomination";
   EXPECT_TRUE(Passes(PodOf("small", 4), "a"));
 }
 
