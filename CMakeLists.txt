@@ -56,9 +56,10 @@ find_path(CUDA_INCLUDE_DIR cuda.h PATH_SUFFIXES targets/x86_64-linux/include REQ
 enable_testing()
 include(cmake/folders.cmake)
 
-foreach(folder base model placement dialect kube http share limiter simgpu webhook report scheduler agent simulate
-               diagnose cli)
-  add_subdirectory(src/${folder})
+file(GLOB_RECURSE folders CONFIGURE_DEPENDS src/CMakeLists.txt)
+list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
+foreach(folder IN LISTS folders)
+  add_subdirectory(${folder})
 endforeach()
 add_subdirectory(bench)
 add_subdirectory(tests/fuzz)

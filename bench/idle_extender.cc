@@ -5,7 +5,7 @@
 #include "base/flags.h"
 #include "base/threads.h"
 #include "http/server.h"
-#include "scheduler/protocol.h"
+#include "scheduler/extender/protocol.h"
 
 namespace gpuslice::scheduler {
 namespace {

@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <print>
 
-#include "share/exports.h"
-#include "share/nvidia.h"
+#include "limiter/freestanding/exports.h"
+#include "limiter/freestanding/nvidia.h"
 
 #define RAW(function) DriversOwn(function, #function)
 

@@ -3,15 +3,33 @@ include(GoogleTest)
 add_custom_target(programs)
 add_custom_target(unit_tests)
 
-# Lets the target, which is named as the current folder is, and its users include that folder's headers.
-function(gpuslice_own_headers name)
-  set(include_root ${CMAKE_BINARY_DIR}/include/${name})
-  file(MAKE_DIRECTORY ${include_root})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${include_root}/${name} SYMBOLIC)
-  target_include_directories(${name} PUBLIC ${include_root})
-  # Reading the standard library's headers costs more than compiling a file, in clang-tidy too, so a folder's
-  # files are compiled as one. Names in unnamed namespaces must therefore be unique within a folder.
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ${GPUSLICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+# A folder's target is named after its path in src, as in agent_devices.
+function(gpuslice_current_target variable)
+  cmake_path(RELATIVE_PATH CMAKE_CURRENT_SOURCE_DIR BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/src OUTPUT_VARIABLE folder)
+  string(REPLACE "/" "_" name ${folder})
+  set(${variable} ${name} PARENT_SCOPE)
+endfunction()
+
+# Reading the standard library's headers costs more than compiling a file, in clang-tidy too, so a target's files
+# are compiled as one. Names in unnamed namespaces must therefore be unique within a folder.
+function(gpuslice_compile_as_one target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${GPUSLICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
+# Links the target to these folders of src, and fails its build if FILES include a header of any other folder. A
+# folder that one of those uses does not count: each must be listed. ALSO names folders that are only allowed.
+function(gpuslice_uses target)
+  cmake_parse_arguments(ARG "" "" "FOLDERS;FILES;ALSO" ${ARGN})
+  string(REPLACE "/" "_" targets "${ARG_FOLDERS}")
+  target_link_libraries(${target} PUBLIC ${targets})
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/check_includes.cmake)
+  set(stamp ${CMAKE_CURRENT_BINARY_DIR}/${target}.includes)
+  add_custom_command(OUTPUT ${stamp} DEPENDS ${ARG_FILES} ${script} COMMENT "Checking the includes of ${target}" VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}/src "-DALLOWED=${ARG_FOLDERS};${ARG_ALSO}"
+            "-DFILES=${ARG_FILES}" -P ${script}
+    COMMAND ${CMAKE_COMMAND} -E touch ${stamp})
+  target_sources(${target} PRIVATE ${stamp})
 endfunction()
 
 # For code that is loaded into other people's programs. The library's assertions would call libstdc++.
@@ -20,24 +38,28 @@ function(gpuslice_needs_only_libc name)
                          -U_GLIBCXX_ASSERTIONS -D_GLIBCXX_NO_ASSERTIONS -ffunction-sections)
 endfunction()
 
-# Makes the current folder one library, named as the folder is. Its headers can be included only by
-# targets that list it under USES, so an include that breaks the layering fails to build.
+# Makes the current folder one library. USES lists the folders whose headers it includes, and TESTS_USE those that
+# only its tests include. LIBRARIES are others' libraries that its headers need, and PRIVATE those that they do not.
 # Every *_test.cc goes into the folder's test program, and every *main.cc is left to gpuslice_program.
 function(gpuslice_folder)
-  cmake_parse_arguments(ARG "" "" "USES;PRIVATE" ${ARGN})
-  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  cmake_parse_arguments(ARG "" "" "USES;TESTS_USE;LIBRARIES;PRIVATE" ${ARGN})
+  gpuslice_current_target(name)
+  file(GLOB files CONFIGURE_DEPENDS *.cc *.h)
   file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
-  list(FILTER sources EXCLUDE REGEX "(_test|main)\\.cc$")
+  list(FILTER files EXCLUDE REGEX "_test\\.cc$")
+  set(sources ${files})
+  list(FILTER sources EXCLUDE REGEX "(\\.h|main\\.cc)$")
 
   add_library(${name} STATIC ${sources})
-  gpuslice_own_headers(${name})
-  target_link_libraries(${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
+  gpuslice_compile_as_one(${name})
+  gpuslice_uses(${name} FOLDERS ${ARG_USES} FILES ${files})
+  target_link_libraries(${name} PUBLIC ${ARG_LIBRARIES} PRIVATE ${ARG_PRIVATE})
 
   if(tests)
     add_executable(${name}_test ${tests})
-    set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/unit
-                          UNITY_BUILD ${GPUSLICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+    gpuslice_compile_as_one(${name}_test)
+    gpuslice_uses(${name}_test FOLDERS ${ARG_TESTS_USE} ALSO ${ARG_USES} FILES ${tests})
+    set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/unit)
     target_compile_options(${name}_test PRIVATE -O0) # Optimising them takes longer than running them.
     target_link_libraries(${name}_test PRIVATE ${name} GTest::gmock_main)
     gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
@@ -47,7 +69,7 @@ endfunction()
 
 # Takes pairs of NAME FILE, and gives the current folder's library an "embedded.h" with each file's text.
 function(gpuslice_embed)
-  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  gpuslice_current_target(folder)
   set(header "#pragma once\n#include <string_view>\n")
   set(pairs ${ARGN})
   while(pairs)
@@ -63,7 +85,7 @@ function(gpuslice_embed)
 endfunction()
 
 function(gpuslice_program name source)
-  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  gpuslice_current_target(folder)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ${folder})
   add_dependencies(programs ${name})

@@ -26,7 +26,7 @@ lint() {
   mypy --strict --no-error-summary --cache-dir build/mypy tools/gpuslice-check-gpu bench/*.py
   biome ci --error-on-warnings --colors=off >/dev/null
   CONDA_PREFIX=${toolchain:?} tsc --noEmit --allowJs --checkJs --strict --target es2022 --module es2022 \
-    src/report/page/page.js
+    src/report/web/page/page.js
   helm lint --strict --quiet --kube-version 1.34.0 chart
   configure build
   compile build kubelet_api # Its generated headers must exist.

@@ -3,12 +3,12 @@
 #include <format>
 #include <ranges>
 
-#include "agent/program.h"
-#include "agent/readings.h"
+#include "agent/limits/readings.h"
+#include "api/card_list.h"
+#include "api/records.h"
 #include "base/files.h"
+#include "base/programs.h"
 #include "base/text.h"
-#include "dialect/card_list.h"
-#include "dialect/records.h"
 
 namespace gpuslice::agent {
 namespace {
@@ -192,7 +192,7 @@ void CardWatch::Show() {
 }
 
 void CardWatch::Post(kube::Event event) {
-  event.component = kProgram;
+  event.component = kAgentProgram;
   post_(event);
 }
 

@@ -2,10 +2,10 @@
 
 #include <atomic>
 
-#include "agent/card_state.h"
-#include "agent/node_publisher.h"
-#include "agent/node_state.h"
-#include "agent/probe.h"
+#include "agent/devices/card_state.h"
+#include "agent/devices/nvml_monitor.h"
+#include "agent/grants/node_state.h"
+#include "agent/publish/node_publisher.h"
 #include "agent/settings.h"
 #include "base/rate_limit.h"
 #include "kube/events.h"

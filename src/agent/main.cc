@@ -4,12 +4,12 @@
 #include <fstream>
 #include <iostream>
 
-#include "agent/canary_checks.h"
-#include "agent/life.h"
-#include "agent/nvml_helper.h"
-#include "agent/program.h"
-#include "agent/share_files.h"
+#include "agent/devices/nvml_helper.h"
+#include "agent/limits/canary_checks.h"
+#include "agent/limits/share_files.h"
+#include "agent/main_loop.h"
 #include "base/flags.h"
+#include "base/programs.h"
 #include "base/text.h"
 #include "base/threads.h"
 
@@ -19,7 +19,7 @@ namespace {
 int ListCards(const Settings& settings) {
   const Result<Discovery> found = DiscoverCards(settings.discovery);
   if (!found) {
-    std::cerr << kProgram << ": " << Printable(found.error()) << '\n';
+    std::cerr << kAgentProgram << ": " << Printable(found.error()) << '\n';
     return 1;
   }
   for (const Card& card : found->cards) {
@@ -49,7 +49,7 @@ int ListUsage(const std::string& folder) {
 int ReportAsCanary(const Settings& settings) {
   std::ofstream file(settings.canary_report);
   if (file && file << WriteCanaryReport(CheckOwnContainer(settings.discovery)) << std::flush) return 0;
-  std::cerr << kProgram << ": cannot write " << Printable(settings.canary_report) << '\n';
+  std::cerr << kAgentProgram << ": cannot write " << Printable(settings.canary_report) << '\n';
   return 1;
 }
 
@@ -61,7 +61,7 @@ int Main(int argc, const char* const* argv) {
   if (settings->list_usage) return ListUsage(settings->confinement.folder);
   if (!settings->canary_report.empty()) return ReportAsCanary(*settings);
   auto config = kube::LoadConfig(kube::DaemonSources(settings->kubeconfig));
-  if (!config) return RefuseSettings(kProgram, config.error());
+  if (!config) return RefuseSettings(kAgentProgram, config.error());
   BlockSignals();
   // With a heap for each of gRPC's threads, memory creeps up as each heap meets its own worst moment.
   mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): there is one thread so far.

@@ -5,13 +5,13 @@
 #include <filesystem>
 
 #include "agent/gpushare_command.h"
-#include "agent/program.h"
+#include "api/options.h"
+#include "api/pod.h"
 #include "base/files.h"
 #include "base/flags.h"
 #include "base/log.h"
+#include "base/programs.h"
 #include "base/text.h"
-#include "dialect/options.h"
-#include "dialect/pod.h"
 #include "model/quantity.h"
 #include "simgpu/spec.h"
 
@@ -184,7 +184,7 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
   Settings settings;
   Typed typed;
   Flags flags(
-      kProgram,
+      kAgentProgram,
       "Offers this node's GPUs to Kubernetes, and gives each container the card that it was booked on.");
   flags.Text("--node-name", settings.node_name, "This node's name in the cluster.", "NODE_NAME");
   flags.Text("--kubeconfig", settings.kubeconfig,
@@ -258,7 +258,7 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
   if (const auto status = flags.Parse(static_cast<int>(arguments.size()), arguments.data()))
     return std::unexpected(*status);
   if (const Result<> complete = Complete(typed, flags.Given("--simulate"), settings); !complete) {
-    return std::unexpected(RefuseSettings(kProgram, complete.error()));
+    return std::unexpected(RefuseSettings(kAgentProgram, complete.error()));
   }
   for (const std::string& warning : line.warnings) log::Warn(warning);
   return settings;

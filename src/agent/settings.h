@@ -2,10 +2,10 @@
 
 #include <expected>
 
-#include "agent/confinement.h"
-#include "agent/delivery.h"
-#include "agent/node_choices.h"
-#include "dialect/resources.h"
+#include "agent/delivery/delivery.h"
+#include "agent/devices/node_config.h"
+#include "agent/limits/container_limits.h"
+#include "api/resources.h"
 
 namespace gpuslice::agent {
 

@@ -1,4 +1,6 @@
-gpuslice_folder(USES base model dialect kube placement report simulate diagnose PRIVATE absl::time)
+gpuslice_folder(USES api api/compat api/fields base diagnose/doctor diagnose/explain diagnose/state kube model
+                     placement/fit placement/score report report/web simulate
+                PRIVATE absl::time)
 gpuslice_program(kubectl-gpuslice gpuslice_main.cc)
 gpuslice_program(kubectl-inspect-gpushare gpushare_main.cc)
 # kubectl runs a program of this name to complete a plugin's arguments.

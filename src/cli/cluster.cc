@@ -1,8 +1,8 @@
 #include "cli/cluster.h"
 
+#include "api/node.h"
+#include "api/pod.h"
 #include "base/text.h"
-#include "dialect/node.h"
-#include "dialect/pod.h"
 
 namespace gpuslice::cli {
 

@@ -2,9 +2,9 @@
 
 #include <iostream>
 
+#include "api/fields/fields.h"
 #include "base/text.h"
 #include "cli/cluster.h"
-#include "dialect/fields.h"
 
 namespace gpuslice::cli {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <format>
 
+#include "api/card_list.h"
+#include "api/node.h"
 #include "cli/note.h"
-#include "dialect/card_list.h"
-#include "dialect/node.h"
 
 namespace gpuslice::cli {
 namespace {

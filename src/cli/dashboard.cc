@@ -8,9 +8,9 @@
 #include "base/threads.h"
 #include "cli/note.h"
 #include "cli/status.h"
-#include "diagnose/own_objects.h"
-#include "report/page.h"
-#include "report/use.h"
+#include "diagnose/state/own_objects.h"
+#include "report/web/page.h"
+#include "report/web/usage_client.h"
 
 namespace gpuslice::cli {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/threads.h"
 #include "cli/note.h"
-#include "diagnose/canary.h"
+#include "diagnose/doctor/canary.h"
 
 namespace gpuslice::cli {
 namespace {

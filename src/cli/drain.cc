@@ -5,10 +5,10 @@
 #include <format>
 #include <ranges>
 
+#include "api/fields/node_rules.h"
+#include "api/pod.h"
 #include "base/threads.h"
 #include "cli/note.h"
-#include "dialect/eligibility.h"
-#include "dialect/pod.h"
 
 namespace gpuslice::cli {
 namespace {

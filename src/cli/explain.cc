@@ -5,8 +5,8 @@
 
 #include "cli/columns.h"
 #include "cli/note.h"
-#include "diagnose/forecast.h"
-#include "diagnose/waiting.h"
+#include "diagnose/explain/forecast.h"
+#include "diagnose/explain/waiting.h"
 
 namespace gpuslice::cli {
 namespace {

@@ -8,12 +8,12 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "kube/yaml.h"
+#include "base/yaml.h"
 
 namespace gpuslice::cli {
 
 void Output::Print(const Json& document) const {
-  std::cout << (format == "json" ? ToIndentedText(document) : kube::ToYaml(document)) << std::flush;
+  std::cout << (format == "json" ? ToIndentedText(document) : ToYaml(document)) << std::flush;
 }
 
 void AddOutputFlag(Flags& flags, Output& output) {

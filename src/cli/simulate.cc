@@ -6,12 +6,12 @@
 #include <fstream>
 #include <iostream>
 
+#include "api/pod.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/note.h"
 #include "cli/study_report.h"
-#include "dialect/pod.h"
-#include "placement/policies.h"
+#include "placement/score/policies.h"
 #include "simulate/inputs.h"
 #include "simulate/manifests.h"
 #include "simulate/plot.h"

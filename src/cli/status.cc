@@ -4,8 +4,8 @@
 
 #include "cli/note.h"
 #include "cli/status_tables.h"
-#include "diagnose/waiting.h"
-#include "report/use.h"
+#include "diagnose/explain/waiting.h"
+#include "report/web/usage_client.h"
 
 namespace gpuslice::cli {
 namespace {

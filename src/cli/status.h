@@ -2,7 +2,7 @@
 
 #include "cli/cluster.h"
 #include "cli/output.h"
-#include "diagnose/survey.h"
+#include "diagnose/state/cluster_state.h"
 
 namespace gpuslice::cli {
 

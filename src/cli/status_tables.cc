@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/columns.h"
 #include "cli/output.h"
-#include "placement/refusal.h"
+#include "placement/fit/refusal.h"
 
 namespace gpuslice::cli {
 namespace {

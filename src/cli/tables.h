@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "dialect/inspection.h"
+#include "api/compat/inspection.h"
 
 // The tables of `kubectl inspect gpushare`, to the character, since people's scripts read them.
 // The nodes must all be in one unit.

@@ -1,2 +1,2 @@
-gpuslice_folder(USES base OpenSSL::SSL prometheus-cpp::core PRIVATE Boost::headers)
+gpuslice_folder(USES base LIBRARIES OpenSSL::SSL prometheus-cpp::core PRIVATE Boost::headers)
 set_source_files_properties(server.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # Beast is slow to compile.

@@ -14,7 +14,7 @@
 #include <atomic>
 
 #include "base/log.h"
-#include "http/seating.h"
+#include "http/connection_limiter.h"
 #include "http/server.h"
 
 // One client's requests and replies. Only server.cc includes it.

@@ -9,7 +9,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "kube/yaml.h"
+#include "base/yaml.h"
 
 namespace gpuslice::kube {
 namespace {

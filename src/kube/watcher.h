@@ -16,6 +16,10 @@ namespace gpuslice::kube {
 using Revision = std::uint64_t;
 Revision ToRevision(std::string_view version);
 
+// How long an agent's watch lasts. That is far longer than the scheduler's, since every node has an agent. It
+// varies, so that agents that lost the API server together do not go on calling it together.
+inline std::chrono::seconds LongWatch() { return std::chrono::seconds(300 + (RandomSeed() % 300)); }
+
 // Called one at a time, from the watcher's threads. A list that fails half way is started again. An event
 // that is no newer than the last list or event is a repeat, and is not passed on.
 struct Subscriber {

@@ -1,10 +1,10 @@
 # Its files are not a folder's usual static library: they define the driver's names, and dlsym.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "_test\\.cc$")
+file(GLOB headers CONFIGURE_DEPENDS *.h)
 add_library(limiter SHARED ${sources})
-gpuslice_own_headers(limiter)
+gpuslice_compile_as_one(limiter)
+gpuslice_uses(limiter FOLDERS limiter/format limiter/freestanding FILES ${sources} ${headers})
 gpuslice_needs_only_libc(limiter)
-target_link_libraries(limiter PRIVATE share)
 # With no libdl or libpthread either, which an image with a bare glibc lacks: the program would not start.
 target_link_options(limiter PRIVATE -nostdlib++ -static-libgcc -Wl,-z,defs,-z,nodelete,-Bsymbolic,--gc-sections
                     -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,5 +1,5 @@
-#include "limiter/account.h"
 #include "limiter/blocks.h"
+#include "limiter/card_usage.h"
 #include "limiter/contexts.h"
 #include "limiter/physical.h"
 

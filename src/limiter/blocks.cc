@@ -1,6 +1,6 @@
 #include "limiter/blocks.h"
 
-#include "limiter/account.h"
+#include "limiter/card_usage.h"
 #include "limiter/contexts.h"
 #include "limiter/physical.h"
 #include "limiter/pools.h"

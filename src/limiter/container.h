@@ -1,7 +1,7 @@
 #pragma once
 
 #include "limiter/driver.h"
-#include "share/ledger.h"
+#include "limiter/format/usage_file.h"
 
 // The container's limits and ledger, as this process has opened them, and the frame of every hook.
 namespace gpuslice::limiter {

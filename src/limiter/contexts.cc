@@ -1,7 +1,7 @@
 #include "limiter/contexts.h"
 
-#include "limiter/account.h"
 #include "limiter/blocks.h"
+#include "limiter/card_usage.h"
 #include "limiter/meter.h"
 
 namespace gpuslice::limiter {

@@ -4,8 +4,8 @@
 #include <array>
 #include <atomic>
 
-#include "share/exports.h"
-#include "share/nvidia.h"
+#include "limiter/freestanding/exports.h"
+#include "limiter/freestanding/nvidia.h"
 
 // The driver's own function of this name. It answers "not supported" if the driver lacks it or is not loaded.
 #define DRIVER(function) gpuslice::limiter::DriverFunction<decltype(function), #function>::Call

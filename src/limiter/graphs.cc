@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "limiter/account.h"
 #include "limiter/captures.h"
+#include "limiter/card_usage.h"
 #include "limiter/contexts.h"
 #include "limiter/pools.h"
 

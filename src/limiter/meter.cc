@@ -5,7 +5,7 @@
 
 #include <utility>
 
-#include "limiter/account.h"
+#include "limiter/card_usage.h"
 
 namespace gpuslice::limiter {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "limiter/account.h"
+#include "limiter/card_usage.h"
 #include "limiter/contexts.h"
 
 // A handle or a range is reused as soon as the driver frees it. So its record goes before such a call, and

@@ -4,8 +4,8 @@
 
 #include <utility>
 
-#include "limiter/account.h"
 #include "limiter/captures.h"
+#include "limiter/card_usage.h"
 #include "limiter/contexts.h"
 
 namespace gpuslice::limiter {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "limiter/container.h"
-#include "share/table.h"
+#include "limiter/freestanding/table.h"
 
 // All that this process remembers, in one place so that a child of fork can drop it. The Lock guards it.
 namespace gpuslice::limiter {

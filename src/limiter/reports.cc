@@ -1,7 +1,7 @@
 // Frameworks size themselves by these figures, and nvidia-smi shows them.
 #include <utility>
 
-#include "limiter/account.h"
+#include "limiter/card_usage.h"
 #include "limiter/contexts.h"
 #include "limiter/meter.h"
 

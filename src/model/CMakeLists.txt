@@ -1,3 +1,4 @@
-gpuslice_folder(USES absl::inlined_vector absl::node_hash_map absl::flat_hash_map absl::hash PRIVATE absl::strings)
+gpuslice_folder(LIBRARIES absl::inlined_vector absl::node_hash_map absl::flat_hash_map absl::hash
+                PRIVATE absl::strings)
 # The stand-in driver links these two alone, and must not need Abseil.
 set_source_files_properties(bytes.cc quantity.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -13,8 +13,8 @@
 #include <string>
 #include <vector>
 
+#include "model/occupancy.h"
 #include "model/quota.h"
-#include "model/room.h"
 
 namespace gpuslice {
 

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "model/pod.h"
-#include "placement/refusal.h"
+#include "placement/fit/refusal.h"
 
 // Why a pod waits, in words: from our own refusals, and from what kube-scheduler says of it.
 namespace gpuslice::report {

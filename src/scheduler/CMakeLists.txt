@@ -1,2 +1,4 @@
-gpuslice_folder(USES base model placement dialect kube http webhook report)
-gpuslice_program(gpuslice-scheduler main.cc)
+add_executable(gpuslice-scheduler main.cc)
+gpuslice_uses(gpuslice-scheduler FILES ${CMAKE_CURRENT_SOURCE_DIR}/main.cc
+              FOLDERS base http report/web scheduler/extender webhook)
+add_dependencies(programs gpuslice-scheduler)

@@ -1,11 +1,11 @@
 #include <format>
 
+#include "base/programs.h"
 #include "base/threads.h"
 #include "base/version.h"
 #include "http/health.h"
-#include "report/page.h"
-#include "scheduler/extender.h"
-#include "scheduler/program.h"
+#include "report/web/page.h"
+#include "scheduler/extender/extender.h"
 #include "webhook/webhook.h"
 
 namespace gpuslice::scheduler {
@@ -35,8 +35,8 @@ Preemption PreemptionOf(const Settings& settings) {
 void RunUntilShutdown(const Settings& settings, std::optional<Extender>& extender,
                       const std::vector<std::unique_ptr<http::Server>>& servers) {
   if (extender) {
-    log::Info(
-        std::format("{} {} is listening on {}:{}", kProgram, Version(), settings.address, settings.port));
+    log::Info(std::format("{} {} is listening on {}:{}", kSchedulerProgram, Version(), settings.address,
+                          settings.port));
   }
   if (webhook::IsOn(settings.webhook)) {
     log::Info(
@@ -94,7 +94,7 @@ int Main(int argc, const char* const* argv) {
   Settings settings;
   std::string kubeconfig;
   std::string log_level = "info";
-  Flags flags(kProgram,
+  Flags flags(kSchedulerProgram,
               "Places pods on GPUs card by card, as an extender of kube-scheduler, and prepares them as an "
               "admission webhook.");
   flags.Text("--address", settings.address, "IP address to listen on. Whoever can reach it can bind pods.");
@@ -119,12 +119,12 @@ int Main(int argc, const char* const* argv) {
   webhook::AddFlags(flags, settings.webhook);
   if (const auto status = flags.Parse(argc, argv)) return *status;
   if (!PolicyNamed(settings.policy)) {
-    return RefuseSettings(kProgram,
+    return RefuseSettings(kSchedulerProgram,
                           "--policy takes adaptive, pack or spread, not \"" + settings.policy + "\"");
   }
   if (settings.webhook_only && !webhook::IsOn(settings.webhook)) {
     return RefuseSettings(
-        kProgram,
+        kSchedulerProgram,
         "--webhook-only needs a certificate; give --webhook-cert and --webhook-key, or --webhook-secret");
   }
 
@@ -132,7 +132,7 @@ int Main(int argc, const char* const* argv) {
       log::Start(log_level).and_then([&] { return webhook::Complete(settings.webhook); }).and_then([&] {
         return kube::LoadConfig(kube::DaemonSources(kubeconfig));
       });
-  if (!config) return RefuseSettings(kProgram, config.error());
+  if (!config) return RefuseSettings(kSchedulerProgram, config.error());
   BlockSignals();
   return Serve(settings, std::move(*config));
 }

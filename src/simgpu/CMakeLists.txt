@@ -7,8 +7,9 @@ set(standalone -static-libstdc++ -static-libgcc -Wl,--gc-sections)
 
 function(stand_in target name)
   add_library(${target} SHARED driver/machine.cc driver/models.cc driver/physical_count.cc ${ARGN})
-  # Of share it uses only NVIDIA's headers and the search for exports.
-  target_link_libraries(${target} PRIVATE simgpu share Threads::Threads)
+  file(GLOB files CONFIGURE_DEPENDS driver/*)
+  gpuslice_uses(${target} FOLDERS simgpu limiter/freestanding ALSO model FILES ${files})
+  target_link_libraries(${target} PRIVATE Threads::Threads)
   # It is never unloaded, because the static libstdc++ would leak its exception pool each time. Like the driver,
   # it calls its own functions directly, not through a preloaded library.
   target_link_options(${target} PRIVATE ${standalone} -Wl,-z,defs,-z,nodelete,-Bsymbolic
@@ -23,7 +24,8 @@ stand_in(simgpu_cuda cuda driver/devices.cc driver/graphs.cc driver/memory.cc dr
          driver/resolver.cc driver/state.cc driver/streams.cc)
 
 add_executable(fill fill/main.cc)
-target_link_libraries(fill PRIVATE model share simgpu_cuda ${CMAKE_DL_LIBS})
+gpuslice_uses(fill FOLDERS model limiter/freestanding FILES ${CMAKE_CURRENT_SOURCE_DIR}/fill/main.cc)
+target_link_libraries(fill PRIVATE simgpu_cuda ${CMAKE_DL_LIBS})
 target_link_options(fill PRIVATE ${standalone})
 set_target_properties(fill PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder} INSTALL_RPATH "$ORIGIN")
 add_dependencies(programs fill)

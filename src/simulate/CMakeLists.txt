@@ -1,1 +1,2 @@
-gpuslice_folder(USES base model placement dialect kube PRIVATE absl::strings ${ICONV_LIBRARY})
+gpuslice_folder(USES api api/fields base model placement/fit placement/score
+                PRIVATE absl::strings ${ICONV_LIBRARY})

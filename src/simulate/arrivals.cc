@@ -5,7 +5,7 @@
 #include <queue>
 #include <random>
 
-#include "placement/policy.h"
+#include "placement/score/policy.h"
 
 namespace gpuslice::simulate {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "placement/policies.h"
+#include "placement/score/policies.h"
 #include "simulate/fgd.h"
 
 namespace gpuslice::simulate {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "placement/policy.h"
+#include "placement/score/policy.h"
 #include "simulate/workload.h"
 
 // Others' policies, to compare with. No cluster can run them.

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "placement/card_worth.h"
-#include "placement/demand.h"
+#include "placement/score/card_worth.h"
+#include "placement/score/demand.h"
 
 namespace gpuslice::simulate {
 namespace {

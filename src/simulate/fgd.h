@@ -1,6 +1,6 @@
 #pragma once
 
-#include "placement/policy.h"
+#include "placement/score/policy.h"
 #include "simulate/workload.h"
 
 namespace gpuslice::simulate {

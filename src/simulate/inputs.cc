@@ -4,9 +4,9 @@
 
 #include <format>
 
+#include "api/resources.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "dialect/resources.h"
 #include "simulate/encoding.h"
 #include "simulate/manifests.h"
 #include "simulate/trace.h"

@@ -2,11 +2,11 @@
 
 #include <format>
 
+#include "api/admission.h"
+#include "api/fields/host.h"
+#include "api/node.h"
 #include "base/text.h"
-#include "dialect/admission.h"
-#include "dialect/host.h"
-#include "dialect/node.h"
-#include "kube/yaml.h"
+#include "base/yaml.h"
 
 namespace gpuslice::simulate {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 // Each object of the file, lists opened.
 Result<> ForEachObject(const std::string& path, const std::string& text,
                        const std::function<Result<>(const std::string& kind, const Json& object)>& read) {
-  const auto documents = kube::ParseYamlDocuments(text);
+  const auto documents = ParseYamlDocuments(text);
   if (!documents) return std::unexpected(path + ", " + documents.error() + "; mend the YAML there");
   for (const Json& document : *documents) {
     const std::string outer = TextAt(document, "kind");

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "base/text.h"
-#include "placement/judge.h"
+#include "placement/fit/node_filter.h"
 #include "simulate/baselines.h"
 
 namespace gpuslice::simulate {

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "dialect/eligibility.h"
+#include "api/fields/node_rules.h"
 #include "model/node.h"
 #include "model/pod.h"
 

@@ -1,1 +1,1 @@
-gpuslice_folder(USES base model dialect kube http PRIVATE absl::strings)
+gpuslice_folder(USES api api/compat api/fields base http kube model PRIVATE absl::strings)

@@ -2,14 +2,14 @@
 
 #include <format>
 
+#include "api/admission.h"
+#include "api/compat/gpushare.h"
+#include "api/compat/hami.h"
+#include "api/compat/volcano_vgpu.h"
+#include "api/ignored.h"
+#include "api/limiter_place.h"
+#include "api/pod.h"
 #include "base/text.h"
-#include "dialect/admission.h"
-#include "dialect/gpushare.h"
-#include "dialect/hami.h"
-#include "dialect/ignored.h"
-#include "dialect/limiter_place.h"
-#include "dialect/pod.h"
-#include "dialect/volcano_vgpu.h"
 
 namespace gpuslice::webhook {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "dialect/fields.h"
+#include "api/fields/fields.h"
 #include "webhook/card_kinds.h"
 
 // What the webhook does to a new pod. No I/O happens here, and doing it twice changes nothing more.

@@ -3,8 +3,8 @@
 
 #include <format>
 
-#include "dialect/pod.h"
-#include "dialect/resources.h"
+#include "api/pod.h"
+#include "api/resources.h"
 #include "webhook/mutation.h"
 
 namespace gpuslice::webhook::requests {

@@ -1,7 +1,7 @@
 #include "webhook/settings.h"
 
+#include "api/resources.h"
 #include "base/text.h"
-#include "dialect/resources.h"
 
 namespace gpuslice::webhook {
 

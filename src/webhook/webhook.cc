@@ -1,10 +1,10 @@
 #include "webhook/webhook.h"
 
+#include "api/node.h"
+#include "api/quota.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "base/threads.h"
-#include "dialect/node.h"
-#include "dialect/quota.h"
 #include "webhook/review.h"
 
 namespace gpuslice::webhook {

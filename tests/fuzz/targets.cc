@@ -8,16 +8,16 @@
 #include <iostream>
 #include <source_location>
 
+#include "api/card_list.h"
+#include "api/node.h"
+#include "api/pod.h"
+#include "api/records.h"
+#include "api/usage.h"
 #include "base/text.h"
-#include "dialect/card_list.h"
-#include "dialect/node.h"
-#include "dialect/pod.h"
-#include "dialect/records.h"
-#include "dialect/usage.h"
+#include "limiter/format/usage_file.h"
 #include "model/quantity.h"
-#include "placement/place.h"
-#include "placement/policies.h"
-#include "share/ledger.h"
+#include "placement/fit/place.h"
+#include "placement/score/policies.h"
 #include "simulate/encoding.h"
 #include "simulate/trace.h"
 

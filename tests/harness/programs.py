@@ -220,7 +220,7 @@ class Agent(Program):
         """Calls Allocate as the kubelet does, and returns what grpcurl printed."""
         request = {"container_requests": [{"devices_ids": [f"id-{i}" for i in range(count)]}]}
         command = ["grpcurl", "-plaintext", "-authority", "localhost", "-d", json.dumps(request)]
-        command += ["-import-path", ROOT / "src/agent/proto", "-proto", "device_plugin.proto"]
+        command += ["-import-path", ROOT / "src/agent/deviceplugin/proto", "-proto", "device_plugin.proto"]
         command += [
             "unix:///var/lib/kubelet/device-plugins/aliyungpushare.sock",
             "v1beta1.DevicePlugin/Allocate",

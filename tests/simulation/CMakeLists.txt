@@ -1,9 +1,10 @@
 find_package(Boost CONFIG REQUIRED COMPONENTS context)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(simulation ${sources})
-gpuslice_own_headers(simulation)
+gpuslice_compile_as_one(simulation)
+target_include_directories(simulation PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 set_target_properties(simulation PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/unit)
-target_link_libraries(simulation PRIVATE scheduler agent Boost::context)
+target_link_libraries(simulation PRIVATE scheduler_extender agent Boost::context)
 add_dependencies(unit_tests simulation)
 
 add_test(NAME Simulation.KeepsEveryPromise COMMAND simulation --seeds 2000)

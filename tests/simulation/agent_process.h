@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/admission.h"
+#include "agent/pod_allocator.h"
 #include "simulation/network.h"
 
 namespace gpuslice::simulation {

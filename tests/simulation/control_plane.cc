@@ -2,7 +2,7 @@
 
 #include <format>
 
-#include "placement/policies.h"
+#include "placement/score/policies.h"
 
 namespace gpuslice::simulation {
 

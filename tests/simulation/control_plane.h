@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scheduler/extender.h"
+#include "scheduler/extender/extender.h"
 #include "simulation/network.h"
 
 namespace gpuslice::simulation {

@@ -248,7 +248,7 @@ Result<std::vector<agent::ListedPod>> Kubelet::ListPods() const {
 
 }  // namespace gpuslice::simulation
 
-// In place of agent/kubelet.cc.
+// In place of agent/deviceplugin/kubelet.cc.
 namespace gpuslice::agent {
 
 Result<std::vector<ListedPod>> ListKubeletPods(const std::string& socket) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "dialect/fields.h"
+#include "api/fields/fields.h"
 
 // Pods as the models see them. The sums here are worked out apart from the product's, which they check.
 namespace gpuslice::simulation {

@@ -12,35 +12,35 @@ COPY = ROOT / "build/planted"
 # The file, the right code and the wrong.
 BUGS = {
     "the agent grants whatever was booked": (
-        "agent/granting.cc",
+        "agent/grants/granting.cc",
         "if (located && FitsAsPlaced(",
         "if (located && pod.record) return Decision{.placement = *located};\n  if (located && FitsAsPlaced(",
     ),
     "the agent takes the first of several candidates": (
-        "agent/allocator.cc",
+        "agent/deviceplugin/allocator.cc",
         "if (matches.candidates.size() > 1)",
         "if (matches.candidates.size() > 99)",
     ),
     "the agent does not record a move": (
-        "agent/allocator.cc",
+        "agent/deviceplugin/allocator.cc",
         "decision->origin != Grant::Origin::kAsBooked",
         "decision->origin == Grant::Origin::kPlaced",
     ),
     "the agent keeps the grants of pods that it did not see go": (
-        "agent/admission.cc",
+        "agent/pod_allocator.cc",
         "allocator_.Audit();",
         "",
     ),
     "a bind of unknown outcome is released": (
-        "scheduler/binder.cc",
+        "scheduler/extender/binder.cc",
         "if (!failure.sent ||",
         "if (may_land || !failure.sent ||",
     ),
-    "open bookings are never checked": ("scheduler/extender.cc", "binder_.Audit();", ""),
-    "a failed wake is not repeated": ("scheduler/waker.cc", "failed_.push_back(pod);", "failed_.clear();"),
-    "a restart forgets who waits": ("scheduler/waker.cc", "QueueInheritedPods(now);", ""),
+    "open bookings are never checked": ("scheduler/extender/extender.cc", "binder_.Audit();", ""),
+    "a failed wake is not repeated": ("scheduler/controllers/requeuer.cc", "failed_.push_back(pod);", "failed_.clear();"),
+    "a restart forgets who waits": ("scheduler/controllers/requeuer.cc", "QueueInheritedPods(now);", ""),
     "kube-scheduler may evict on every node": (
-        "scheduler/books_preempt.cc",
+        "scheduler/cache/preempt_verb.cc",
         "if (!AsksForGpu(question.pod))",
         "if (may_free_cards)",
     ),

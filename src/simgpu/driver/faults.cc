@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "share/nvidia.h"
+#include "limiter/freestanding/nvidia.h"
 
 namespace gpuslice::simgpu {
 

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "share/nvidia.h"
+#include "limiter/freestanding/nvidia.h"
 #include "simgpu/driver/faults.h"
 #include "simgpu/driver/physical_count.h"
 

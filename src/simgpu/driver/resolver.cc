@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "share/exports.h"
+#include "limiter/freestanding/exports.h"
 #include "simgpu/driver/state.h"
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name): NVIDIA's

@@ -11,7 +11,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "share/nvidia.h"
+#include "limiter/freestanding/nvidia.h"
 #include "simgpu/driver/machine.h"
 #include "simgpu/driver/physical_count.h"
 

@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "limiter/freestanding/nvidia.h"
 #include "model/quantity.h"
-#include "share/nvidia.h"
 
 // The driver's function by the chosen route, and the same for one that has a per-thread twin.
 #define CU(function) Route(function, #function)

@@ -1,0 +1,5 @@
+gpuslice_folder(USES api api/fields base limiter/format model TESTS_USE simgpu PRIVATE ${CMAKE_DL_LIBS})
+target_include_directories(agent_devices SYSTEM PUBLIC ${NVML_INCLUDE_DIR})
+target_compile_definitions(agent_devices_test PRIVATE SIMULATED_NVML="$<TARGET_FILE:simgpu_nvml>"
+                           AGENT_PROGRAM="$<TARGET_FILE:gpuslice-agent>")
+add_dependencies(agent_devices_test simgpu_nvml gpuslice-agent)

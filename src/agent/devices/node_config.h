@@ -1,0 +1,45 @@
+#pragma once
+
+#include <set>
+
+#include "agent/devices/nvml.h"
+#include "api/fields/fields.h"
+
+// What an operator chooses for one node: by the agent's flags, or by annotations on the node, which override
+// them. No I/O happens here.
+namespace gpuslice::agent {
+
+inline constexpr const char* kExcludeAnnotation = "gpuslice.io/exclude-cards";
+inline constexpr const char* kReserveAnnotation = "gpuslice.io/reserve-memory";
+inline constexpr const char* kMostPodsAnnotation = "gpuslice.io/max-pods-per-card";
+
+struct NodeChoices {
+  std::vector<std::string> excluded;  // UUIDs or indexes.
+  Bytes reserve;
+  int most_pods = 0;  // 0 for any number.
+
+  friend bool operator==(const NodeChoices&, const NodeChoices&) = default;
+};
+
+// The error names the annotation and how to write it.
+Result<NodeChoices> Overridden(NodeChoices by_flags, const TextMap& annotations);
+
+Result<std::vector<std::string>> ReadExcluded(std::string_view list);
+
+bool IsExcluded(const Card& card, const NodeChoices& choices);
+
+// As the last agent left it.
+Node RecordedNode(const TextMap& annotations);
+
+// Null unless the record has the card, or remembers that it needs a reset.
+const Card* FindRecorded(const Node& recorded, const std::string& uuid);
+
+// Sets the node's cards to those found. One that cannot be offered any more stays, out of service, so that
+// its pods stay known. Apply then decides whether it is needed.
+void TakeCards(Discovery found, const Node& recorded, Node& node);
+
+// Sets the node's cards by the choices. An excluded card whose UUID is in `busy` stays, but takes no new pod.
+// One that CUDA cannot share is left out, unless it is in `busy`. None stands for pods that are not known.
+void Apply(const NodeChoices& choices, const std::optional<std::set<std::string>>& busy, Node& node);
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "agent/devices/card_report.h"
+#include "agent/devices/nvml_library.h"
+
+// The questions that the agent asks NVML about a card. Any of them can block for good.
+namespace gpuslice::agent {
+
+// Empty if the card does not answer.
+std::string UuidOf(const Library& nvml, nvmlDevice_t device);
+
+CardReport QueryCard(const Library& nvml, nvmlDevice_t device, int index);
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,77 @@
+#include "agent/grants/granting.h"
+
+namespace gpuslice::agent {
+namespace {
+
+// Each includes the one before it.
+struct Claims {
+  Loads granted_or_booked_before;
+  Loads with_our_bookings;
+  Loads with_all_bookings;
+};
+
+Claims ClaimsOfOthers(const std::string& uid, const Node& node, const Pods& pods, const Grants& grants) {
+  const Loads none(node.cards.size());
+  Claims claims{
+      .granted_or_booked_before = none, .with_our_bookings = none, .with_all_bookings = WithheldOn(node)};
+  const auto count = [&](const Pod& other, bool came_before) {
+    const auto grant = grants.find(other.uid);
+    if (other.uid == uid || !HoldsBooking(other) || (grant != grants.end() && grant->second.refused)) return;
+    const bool granted = grant != grants.end() || other.phase == Phase::kStarted;
+    if (!granted && !Locate(other, node)) return;  // It has no card yet, and will be placed in its turn.
+    const Loads charge = ChargeOf(AsGranted(other, grants, node), node);
+    if (granted || (other.record && came_before)) AddTo(claims.granted_or_booked_before, charge);
+    if (granted || other.record) AddTo(claims.with_our_bookings, charge);
+    AddTo(claims.with_all_bookings, charge);
+  };
+  for (const auto& [other_uid, seen] : pods) count(seen.pod, SurelyCameBefore(seen, pods.at(uid)));
+  for (const auto& [other_uid, grant] : grants) {
+    if (grant.pod && !pods.contains(other_uid)) count(*grant.pod, true);
+  }
+  return claims;
+}
+
+// A cordon keeps new pods away, and does not fail one that was booked just before it.
+Node Uncordoned(Node node) {
+  for (Card& card : node.cards) card.cordoned = false;
+  return node;
+}
+
+std::unexpected<Refusal> Flawed(std::string flaw) {
+  return std::unexpected(RefusalOf(Refusal::Cause::kFlawedRequest, std::move(flaw)));
+}
+
+}  // namespace
+
+std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const Pods& pods,
+                                        const Grants& grants, const Policy& policy) {
+  if (!pod.request.flaw.empty()) return Flawed(pod.request.flaw);
+  const std::optional<Placement> located = Locate(AsGranted(pod, grants, node), node);
+  if (grants.contains(pod.uid)) {
+    if (!located) return Flawed("its cards changed while it was being admitted; create it again");
+    return Decision{.placement = *located};
+  }
+
+  const Claims claims = ClaimsOfOthers(pod.uid, node, pods, grants);
+  if (located && FitsAsPlaced(pod.record || PlacedByVolcano(pod) ? Uncordoned(node) : node,
+                              pod.record ? claims.granted_or_booked_before : claims.with_our_bookings,
+                              ChargeOf(pod, node))) {
+    return Decision{.placement = *located};
+  }
+  if (PlacedByVolcano(pod)) {
+    return located ? std::unexpected(RefusalOf(Refusal::Cause::kVolcanosCardFull))
+                   : Flawed(
+                         "Volcano's annotations do not name a card of this node for each of its containers; "
+                         "create it again");
+  }
+  Node in_units_of_booking = node;
+  if (located) in_units_of_booking.units = located->units.value_or(node.units);
+  SearchBudget budget;
+  return Place(pod.request, in_units_of_booking, claims.with_all_bookings, policy, budget)
+      .transform([&](Fit fit) {
+        return Decision{.placement = std::move(fit.placement),
+                        .origin = located ? Grant::Origin::kMoved : Grant::Origin::kPlaced};
+      });
+}
+
+}  // namespace gpuslice::agent

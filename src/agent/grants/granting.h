@@ -1,0 +1,23 @@
+#pragma once
+
+#include "agent/grants/node_pods.h"
+#include "placement/fit/place.h"
+
+namespace gpuslice::agent {
+
+struct Decision {
+  Placement placement;  // With the cards' UUIDs.
+  Grant::Origin origin = Grant::Origin::kAsBooked;
+};
+
+// The agent's last word on the pod being admitted: no card is granted past its size, whatever was booked.
+//   - A pod that has a grant keeps it.
+//   - One that is booked keeps its cards if they are healthy, and have room beside what is granted or was
+//     booked before it. Another system's annotations can be written by hand, so they give way to all ours.
+//   - One that Volcano placed is otherwise refused.
+//   - Any other is placed, or moved, on room that is neither granted nor booked.
+// `pods` has the pod.
+std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const Pods& pods,
+                                        const Grants& grants, const Policy& policy);
+
+}  // namespace gpuslice::agent

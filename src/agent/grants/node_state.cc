@@ -1,0 +1,129 @@
+#include "agent/grants/node_state.h"
+
+#include "base/log.h"
+
+namespace gpuslice::agent {
+
+kube::Subscriber NodeState::Subscriber() {
+  const auto replace = [this](std::vector<NodePod> list, kube::Revision revision, Time listed) {
+    Change([&] {
+      state_.pods = ByUid(std::move(list), state_.pods, revision_);
+      Reach(revision);
+      DropOutdatedPods();
+      DropEndedGrants(state_.grants, state_.pods, listed);
+      for (const auto& [uid, seen] : state_.pods) AdoptIfStarted(state_.grants, seen, node_, Clock::now());
+    });
+    knows_pods_ = true;
+  };
+  const auto put = [this](const NodePod& seen, kube::Revision revision) {
+    Change([&] {
+      Reach(revision);
+      if (IsOutdated(seen.pod)) return;
+      if (state_.pods.insert_or_assign(seen.pod.uid, WithFirstSight(seen, state_.pods, revision)).second) {
+        log::Debug("the watch shows " + FullName(seen.pod));
+      }
+      if (seen.pod.phase == Phase::kFinished) state_.grants.erase(seen.pod.uid);
+      AdoptIfStarted(state_.grants, seen, node_, Clock::now());
+    });
+  };
+  const auto remove = [this](const NodePod& seen, kube::Revision) {
+    Change([&] {
+      state_.pods.erase(seen.pod.uid);
+      state_.grants.erase(seen.pod.uid);
+    });
+  };
+  return kube::Subscribe<NodePod>(NodePodReader(node_), replace, put, remove);
+}
+
+Node NodeState::NodeNow() const {
+  Node now = node_;
+  const std::scoped_lock lock(mutex_);
+  now.cards = cards_now_;
+  return now;
+}
+
+CardFigures NodeState::Figures() const {
+  const std::scoped_lock lock(mutex_);
+  return figures_;
+}
+
+void NodeState::SetCardsNow(std::vector<Card> cards, CardFigures figures) {
+  const std::scoped_lock lock(mutex_);
+  cards_now_ = std::move(cards);
+  figures_ = std::move(figures);
+}
+
+NodeState::Snapshot NodeState::Take() const {
+  const std::scoped_lock lock(mutex_);
+  return state_;
+}
+
+std::uint64_t NodeState::Generation() const {
+  const std::scoped_lock lock(mutex_);
+  return generation_;
+}
+
+bool NodeState::HasStrayGrants(Time made_before) const {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(state_.grants, [&](const auto& entry) {
+    return HasEnded(entry.first, entry.second, state_.pods, made_before);
+  });
+}
+
+NodeState::Snapshot NodeState::WithList(std::vector<NodePod> list, kube::Revision revision, Time asked) {
+  Snapshot known;
+  Change([&] {
+    known.pods = ByUid(std::move(list), state_.pods, revision_);
+    for (const auto& [uid, grant] : state_.grants) {
+      if (HasEnded(uid, grant, known.pods, asked) && revision > revision_) ended_[uid] = revision;
+    }
+    DropOutdatedPods();
+    DropEndedGrants(state_.grants, known.pods, asked);
+    known.grants = state_.grants;
+  });
+  return known;
+}
+
+void NodeState::ChangeGrants(const std::function<void(Grants&)>& change) {
+  Change([&] { change(state_.grants); });
+}
+
+void NodeState::Change(const std::function<void()>& change) {
+  const std::scoped_lock lock(mutex_);
+  change();
+  ++generation_;
+}
+
+void NodeState::Reach(kube::Revision revision) {
+  revision_ = revision;
+  std::erase_if(ended_, [&](const auto& entry) { return entry.second <= revision; });
+}
+
+bool NodeState::IsOutdated(const Pod& pod) const {
+  return pod.phase != Phase::kFinished && ended_.contains(pod.uid);
+}
+
+void NodeState::DropOutdatedPods() {
+  std::erase_if(state_.pods, [&](const auto& entry) { return IsOutdated(entry.second.pod); });
+}
+
+std::set<std::string> BusyCards(const Pods& pods, const Node& node) {
+  std::set<std::string> busy;
+  for (const auto& [uid, seen] : pods) {
+    const std::optional<Placement> located = HoldsBooking(seen.pod) ? Locate(seen.pod, node) : std::nullopt;
+    for (const auto& [container, cards] : located.value_or(Placement()).cards)
+      busy.insert(cards.begin(), cards.end());
+  }
+  return busy;
+}
+
+Pods ByUid(std::vector<NodePod> list, const Pods& known, kube::Revision version) {
+  Pods pods;
+  for (NodePod& seen : list) {
+    const std::string uid = seen.pod.uid;
+    pods[uid] = WithFirstSight(std::move(seen), known, version);
+  }
+  return pods;
+}
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "agent/grants/node_pods.h"
+#include "kube/watcher.h"
+
+namespace gpuslice::agent {
+
+// By UUID, as NVML gives it, for the cards that report it.
+using UsedMemory = std::map<std::string, Bytes>;
+
+// What changes too often, or matters too briefly, to be written to the node.
+struct CardFigures {
+  UsedMemory used;
+  std::map<std::string, std::int64_t> faults;  // By UUID, how often the card has left service.
+};
+
+// The node's cards, its pods as the watch shows them, and their grants, shared between threads.
+class NodeState {
+ public:
+  struct Snapshot {
+    Pods pods;
+    Grants grants;
+  };
+
+  explicit NodeState(Node node) : node_(std::move(node)), cards_now_(node_.cards) {}
+
+  // As the agent started with it.
+  [[nodiscard]] const Node& node() const { return node_; }
+  // With its cards' present health, cordons and foreign memory.
+  [[nodiscard]] Node NodeNow() const;
+  [[nodiscard]] CardFigures Figures() const;
+  void SetCardsNow(std::vector<Card> cards, CardFigures figures);
+
+  [[nodiscard]] bool KnowsPods() const { return knows_pods_; }
+
+  // For a watcher of the node's pods, which must not outlive this.
+  kube::Subscriber Subscriber();
+
+  [[nodiscard]] Snapshot Take() const;
+  // Grows with every change.
+  [[nodiscard]] std::uint64_t Generation() const;
+
+  // Whether some grant from before that time is of a pod that the watch does not show running or waiting.
+  [[nodiscard]] bool HasStrayGrants(Time made_before) const;
+  // What is known if `list`, which was asked for at that time, is believed before the watch. It ends grants
+  // for good, and their pods with them: without its grant, one that a late watch shows waiting would look
+  // unserved.
+  Snapshot WithList(std::vector<NodePod> list, kube::Revision revision, Time asked);
+
+  void ChangeGrants(const std::function<void(Grants&)>& change);
+
+ private:
+  void Change(const std::function<void()>& change);
+  void Reach(kube::Revision revision);
+  [[nodiscard]] bool IsOutdated(const Pod& pod) const;
+  void DropOutdatedPods();
+
+  const Node node_;
+  mutable std::mutex mutex_;
+  Snapshot state_;
+  kube::Revision revision_ = 0;  // The watch has shown every pod that came by then.
+  // By UID, the pods that a list showed to have ended, until the watch has reached that list's revision.
+  std::map<std::string, kube::Revision> ended_;
+  std::vector<Card> cards_now_;
+  CardFigures figures_;
+  std::atomic<bool> knows_pods_ = false;
+  std::uint64_t generation_ = 0;
+};
+
+// The UUIDs of the cards that pods have booked.
+std::set<std::string> BusyCards(const Pods& pods, const Node& node);
+
+Pods ByUid(std::vector<NodePod> list, const Pods& known = {}, kube::Revision version = 0);
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "api/fields/fields.h"
+#include "limiter/format/limits.h"
+
+// Whether a container is held to its share, and what it is told. No I/O happens here.
+namespace gpuslice::agent {
+
+struct ConfinementOptions {
+  Enforcement mode = Enforcement::kEnforce;
+  bool allows_opt_out = false;
+  bool ignores_managed = false;
+  std::optional<Bytes> context;                      // None: it follows the card.
+  std::string folder = "/var/lib/kubelet/gpuslice";  // On the host. The agent must see it at the same path.
+  std::string
+      node;  // Agents of several test nodes can share the folder, and each removes only its own pods' files.
+  std::string library;  // The file to copy.
+};
+
+// The values of the labels on the node and on the pod's namespace, or "".
+struct ModeLabels {
+  std::string node;
+  std::string space;
+};
+
+// The namespace's choice comes before the node's, and that before the cluster's. A pod can only ask for less,
+// and only where the operator allows it.
+Enforcement ModeFor(const ContainerRequest& container, const ModeLabels& labels,
+                    const ConfinementOptions& options);
+
+struct Confinement {
+  Enforcement mode = Enforcement::kEnforce;
+  std::string limits;  // The text of its limits file.
+};
+
+// A container whose cards are all its own harms no neighbour, so it is only observed, unless the operator
+// holds some of each card back.
+Confinement ConfinementOf(const ContainerRequest& container, const Placement& located, const Node& node,
+                          Enforcement mode, bool has_reserve, const ConfinementOptions& options);
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,182 @@
+#include "agent/limits/limit_manager.h"
+
+#include <format>
+#include <fstream>
+#include <ranges>
+
+#include "api/options.h"
+#include "base/programs.h"
+#include "base/socket_file.h"
+#include "base/text.h"
+#include "kube/events.h"
+
+namespace gpuslice::agent {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string RoundedUp(std::uint64_t bytes) {
+  return ToString(MiB(UnitsToHold(Bytes(static_cast<std::int64_t>(bytes)), MemoryUnit::kMiB)));
+}
+
+// Its use is counted only to be reported.
+bool IsWholeCard(const CardUsage& card, const Node& node) {
+  const auto position = FindCard(node, card.card);
+  return !card.is_enforced && position && card.share >= node.cards[*position].size;
+}
+
+void WarnIfNoMode(const std::string& whose, const std::string& value) {
+  if (value.empty() || ParseEnforcement(value)) return;
+  log::Warn(std::format(R"(the label {}={} of {} has no effect; set it to enforce, observe or off)",
+                        kMemoryLimitKey, Shorten(value, 63), whose));
+}
+
+}  // namespace
+
+Warden::Warden(const ConfinementOptions& options, bool has_reserve, const std::shared_ptr<kube::Login>& login,
+               const NodeState& state, const NodePublisher& publisher, kube::Client& client)
+    : options_(options),
+      has_reserve_(has_reserve),
+      state_(state),
+      publisher_(publisher),
+      client_(client),
+      folder_(options.folder),
+      namespaces_(login, kube::NamespacesLabelled(kMemoryLimitKey), kube::LongWatch(),
+                  NamespaceSubscriber()) {}
+
+Result<> Warden::Admit(const Pod& pod, const ContainerRequest& container, const ContainerSpec& spec,
+                       const Placement& located, Delivery& delivery) {
+  ModeLabels labels{.node = ValueOf(publisher_.Seen().value_or(SeenNode{}).labels, kMemoryLimitKey)};
+  {
+    const std::scoped_lock lock(mutex_);
+    labels.space = ValueOf(modes_by_namespace_, pod.space);
+  }
+  WarnIfNoMode("this node", labels.node);
+  WarnIfNoMode("namespace " + pod.space, labels.space);
+  Enforcement mode = ModeFor(container, labels, options_);
+  // Its programs would otherwise all complain of a missing library.
+  if (spec.limiter.names_library) mode = std::max(mode, Enforcement::kObserve);
+  const Confinement confinement =
+      ConfinementOf(container, located, state_.node(), mode, has_reserve_, options_);
+  if (confinement.mode == Enforcement::kOff) return {};
+  if (const std::string flaw = spec.limiter.Flaw(); !flaw.empty()) {
+    return confinement.mode == Enforcement::kEnforce ? std::unexpected(AboutContainer(container.name, flaw))
+                                                     : Result<>();
+  }
+  const Result<> confined = Confine(options_, pod.uid, container.name, spec, confinement.limits, delivery);
+  folder_.CheckSoon();
+  return confined;
+}
+
+std::string Warden::WhyFolderIsUnusable() const {
+  std::string why = folder_.WhyUnusable();
+  if (why.empty()) return why;
+  ModeLabels labels{.node = ValueOf(publisher_.Seen().value_or(SeenNode{}).labels, kMemoryLimitKey)};
+  bool is_needed = ModeFor({}, labels, options_) != Enforcement::kOff;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [space, mode] : modes_by_namespace_) {
+    labels.space = mode;
+    is_needed = is_needed || ModeFor({}, labels, options_) != Enforcement::kOff;
+  }
+  return is_needed ? why : "";
+}
+
+bool Warden::KnowsNamespaces() const { return namespaces_.WhyNotLoadedIfAllowed().empty(); }
+
+kube::Subscriber Warden::NamespaceSubscriber() {
+  using Labelled = std::pair<std::string, std::string>;
+  return kube::SubscribeToAll<Labelled>(
+      [](const Json& space) {
+        return Labelled(TextAt(space, "metadata", "name"),
+                        TextAt(space, "metadata", "labels", kMemoryLimitKey));
+      },
+      [this](const std::vector<Labelled>& spaces) {
+        const std::scoped_lock lock(mutex_);
+        modes_by_namespace_ = {spaces.begin(), spaces.end()};
+      });
+}
+
+void Warden::Tick() {
+  if (Clock::now() < next_round_) return;
+  next_round_ = Clock::now() + 1s;
+  // A pod is granted before it has files, so in this order none is taken for gone that has only just come.
+  const std::vector<std::string> confined = ConfinedPods(options_.folder);
+  if (confined.empty()) return;
+  const NodeState::Snapshot known = state_.Take();
+  std::vector<BypassWatch::Suspect> suspects;
+  for (const std::string& uid : confined) {
+    const auto seen = known.pods.find(uid);
+    if (seen == known.pods.end()) {
+      // A grant that came from the kubelet's checkpoint can be of a pod that ended long ago.
+      const auto grant = known.grants.find(uid);
+      if (grant == known.grants.end() || !grant->second.pod) RemoveFilesOf(options_, uid);
+      continue;
+    }
+    const Pod& pod = seen->second.pod;
+    for (const CardUsage& card : UsageOf(options_.folder, uid)) {
+      ReportUse(pod, card);
+      if (BypassWatch::IsSuspect(pod, card) && !IsWholeCard(card, state_.node()))
+        suspects.push_back({.pod = &pod, .card = card});
+    }
+  }
+  ReportBypasses(suspects);
+}
+
+void Warden::ReportUse(const Pod& pod, const CardUsage& card) {
+  if (card.usage.refusals > 0) {
+    Report(pod, card, "GPUMemoryRefused",
+           std::format("Container {} was refused {} more of GPU memory, because its share of {} is {}; "
+                       "ask for more in its resources.limits, or make the program use less",
+                       card.container, RoundedUp(card.usage.first_refused), card.card, ToString(card.share)));
+  }
+  if (std::cmp_greater(card.usage.peak, card.share.count()) && !IsWholeCard(card, state_.node())) {
+    Report(pod, card, "GPUMemoryOverShare",
+           std::format("Container {} used {} of {}, which is over its share of {}, {}; ask for more in its "
+                       "resources.limits",
+                       card.container, RoundedUp(card.usage.peak), card.card, ToString(card.share),
+                       card.is_enforced ? "through memory that cannot be refused, such as a kernel's stack"
+                                        : "because the limit is only observed"));
+  }
+}
+
+void Warden::ReportBypasses(const std::vector<BypassWatch::Suspect>& suspects) {
+  const std::vector<Bytes> appeared =
+      bypasses_.Take(suspects, suspects.empty() ? Readings() : TakeReadings(state_, options_.folder));
+  for (const auto& [suspect, size] : std::views::zip(suspects, appeared)) {
+    if (size == Bytes()) continue;
+    const CardUsage& card = suspect.card;
+    Report(*suspect.pod, card, "GPUMemoryLimitNotLoaded",
+           std::format(
+               "Container {} seems to use {} without the memory limit: no program in it has used CUDA "
+               "through the "
+               "limiter, and {} have appeared on the card that no limiter accounts for. If it does use the "
+               "GPU, {}",
+               card.container, card.card, ToString(size),
+               card.loading == Loading::kByVariable
+                   ? "keep LD_PRELOAD in its programs' environment, or remove its mount of /etc/ld.so.preload"
+                   : "use programs that are dynamically linked against glibc, and run kubectl gpuslice "
+                     "doctor --canary"));
+  }
+}
+
+// A file beside the ledger, where the container cannot reach, keeps it to one event for each container and
+// reason.
+void Warden::Report(const Pod& pod, const CardUsage& card, const std::string& reason,
+                    const std::string& message) {
+  const std::string marker = card.folder / reason;
+  if (IdentifyFile(marker)) return;
+  const kube::Event event{.kind = "Pod",
+                          .object = kube::RefTo(pod),
+                          .reason = reason,
+                          .message = message,
+                          .component = kAgentProgram};
+  if (const Result<> posted = kube::PostEvent(client_, event); !posted) {
+    trouble_.Report(posted.error());
+    return;
+  }
+  trouble_.Clear();
+  std::ofstream(marker) << message << '\n';
+  log::Info(FullName(pod) + ": " + message);
+}
+
+}  // namespace gpuslice::agent

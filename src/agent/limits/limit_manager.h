@@ -1,0 +1,54 @@
+#pragma once
+
+#include "agent/grants/node_state.h"
+#include "agent/limits/bypass_watch.h"
+#include "agent/limits/share_files.h"
+#include "agent/limits/state_folder.h"
+#include "agent/publish/node_publisher.h"
+
+namespace gpuslice::agent {
+
+// Holds containers to their shares: gives each its files, posts an event when one is refused or goes over,
+// and removes the files of pods that are gone.
+class Warden {
+ public:
+  Warden(const ConfinementOptions& options, bool has_reserve, const std::shared_ptr<kube::Login>& login,
+         const NodeState& state, const NodePublisher& publisher, kube::Client& client);
+
+  // Adds the mounts that the container needs, if any. Safe from any thread.
+  Result<> Admit(const Pod& pod, const ContainerRequest& container, const ContainerSpec& spec,
+                 const Placement& located, Delivery& delivery);
+
+  // Whether the namespaces' labels are known, or the agent has no right to know them.
+  [[nodiscard]] bool KnowsNamespaces() const;
+
+  // Empty also if no container here would need the state folder.
+  [[nodiscard]] std::string WhyFolderIsUnusable() const;
+
+  // Call it several times a second, from one thread.
+  void TendFolder() { folder_.Tick(); }
+
+  // Call it regularly, from one thread, once the node's pods are known. It blocks on the API server.
+  void Tick();
+
+ private:
+  kube::Subscriber NamespaceSubscriber();
+  void ReportUse(const Pod& pod, const CardUsage& card);
+  void ReportBypasses(const std::vector<BypassWatch::Suspect>& suspects);
+  void Report(const Pod& pod, const CardUsage& card, const std::string& reason, const std::string& message);
+
+  const ConfinementOptions& options_;
+  const bool has_reserve_;
+  const NodeState& state_;
+  const NodePublisher& publisher_;
+  kube::Client& client_;
+  StateFolder folder_;
+  BypassWatch bypasses_;
+  Time next_round_;
+  log::RecurringProblem trouble_{"events about memory limits are posted again"};
+  mutable std::mutex mutex_;
+  TextMap modes_by_namespace_;
+  kube::Watcher namespaces_;
+};
+
+}  // namespace gpuslice::agent

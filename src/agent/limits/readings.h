@@ -1,0 +1,29 @@
+#pragma once
+
+#include "agent/grants/node_state.h"
+#include "api/usage.h"
+#include "http/metrics.h"
+
+// What is booked and used on the node at one moment.
+namespace gpuslice::agent {
+
+struct Readings {
+  Node node;
+  std::vector<Pod> pods;  // Those that hold a booking, as granted.
+  CardFigures cards;
+  std::vector<ContainerUse> containers;
+};
+
+// `folder` has the files of the memory limit.
+Readings TakeReadings(const NodeState& state, const std::string& folder);
+
+// On each card. A container whose use the memory limit has not seen counts with all that it has booked, so
+// none of a pod's memory is ever taken for another process's.
+std::vector<Bytes> UsedByPods(const Readings& readings);
+
+NodeUse UseIn(const Readings& readings);
+
+// UUID and gpu are dcgm-exporter's labels; node, namespace, pod, uid and container are kube-state-metrics'.
+void AddMetrics(const Readings& readings, http::Metrics& metrics);
+
+}  // namespace gpuslice::agent

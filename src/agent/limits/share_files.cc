@@ -1,0 +1,204 @@
+#include "agent/limits/share_files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <format>
+
+#include "base/files.h"
+#include "base/socket_file.h"
+#include "base/text.h"
+
+namespace gpuslice::agent {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kNodeFile = ".node";
+constexpr const char* kPreloadFile = "ld.so.preload";
+constexpr const char* kLoadingFile = "loading";
+constexpr const char* kTrialFile = ".trial";
+
+fs::path PodsIn(const std::string& folder) { return fs::path(folder) / "pods"; }
+
+std::vector<std::string> NamesIn(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+bool IsPlainName(const std::string& name) {
+  return !name.empty() && !name.starts_with('.') && !name.contains('/');
+}
+
+// Device plugins' mounts are not relabelled, and with SELinux enforcing no container may read the kubelet's
+// folder. Only the policy's own refusal is an error: the other failures mean that there is no SELinux.
+bool LabelForContainers(int file) {
+  constexpr std::string_view kLabel = "system_u:object_r:container_file_t:s0";
+  return fsetxattr(file, "security.selinux", kLabel.data(), kLabel.size() + 1, 0) == 0 || errno != EACCES;
+}
+
+// A write that runs out of room is short, and only the next one says why.
+bool WriteAll(int file, std::string_view content) {
+  for (ssize_t written = 0; !content.empty(); content.remove_prefix(static_cast<std::size_t>(written))) {
+    written = write(file, content.data(), content.size());
+    if (written <= 0) return false;
+  }
+  return true;
+}
+
+// The file appears whole, and is on the disk: after a power cut, an empty library would only draw a warning,
+// and the container would run with no limit.
+Result<> WriteWhole(const fs::path& path, std::string_view content, mode_t mode) {
+  const std::string draft = path.string() + ".new";
+  const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+  const bool written = file >= 0 && WriteAll(file, content) && LabelForContainers(file) &&
+                       fchmod(file, mode) == 0 && fsync(file) == 0 &&
+                       rename(draft.c_str(), path.c_str()) == 0;
+  const int cause = errno;
+  if (file >= 0) close(file);
+  if (written) return {};
+  unlink(draft.c_str());
+  return std::unexpected(std::format("cannot write {} ({})", path.string(), ErrnoText(cause)));
+}
+
+Result<> MakeFolder(const std::string& root, const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  // Ledgers are writable by any user, since a container can run as any.
+  if (!error) fs::permissions(PodsIn(root), fs::perms::owner_all, error);
+  if (error) return std::unexpected(std::format("cannot make {} ({})", folder.string(), error.message()));
+  struct statvfs mount{};
+  if (statvfs(folder.c_str(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) != 0) {
+    return std::unexpected(root + " is mounted noexec, so no container could load the library from it");
+  }
+  return {};
+}
+
+std::vector<std::string> PreloadsFor(const ContainerSpec& spec) {
+  std::vector<std::string> preloads = {spec.limiter.Library()};
+  preloads.append_range(spec.preloads);
+  return preloads;
+}
+
+Result<> WriteFiles(const ConfinementOptions& options, const fs::path& folder, const ContainerSpec& spec,
+                    const std::string& limits) {
+  return MakeFolder(options.folder, folder)
+      .and_then([&] { return WriteWhole(folder.parent_path() / kNodeFile, options.node, 0444); })
+      .and_then([&] { return ReadFile(options.library, 64); })
+      .and_then(
+          [&](const std::string& library) { return WriteWhole(folder / share::kLibraryFile, library, 0555); })
+      .and_then([&] {
+        // Written out, because on a full disk a write to a hole in a mapped file kills the program.
+        const fs::path ledger = folder / share::kLedgerFile;
+        return IdentifyFile(ledger) ? Result<>()
+                                    : WriteWhole(ledger, std::string(sizeof(share::LedgerFile), '\0'), 0666);
+      })
+      .and_then([&] { return WriteWhole(folder / share::kLimitsFile, limits, 0444); })
+      .and_then([&] { return WriteWhole(folder / kPreloadFile, Join(PreloadsFor(spec), "\n") + "\n", 0444); })
+      .and_then([&] {
+        return WriteWhole(folder / kLoadingFile, spec.limiter.needs_variable ? "variable" : "file", 0444);
+      });
+}
+
+}  // namespace
+
+Result<> Confine(const ConfinementOptions& options, const std::string& pod_uid, const std::string& container,
+                 const ContainerSpec& spec, const std::string& limits, Delivery& delivery) {
+  if (!IsPlainName(pod_uid) || !IsPlainName(container))
+    return std::unexpected("the pod's UID or the container's name cannot name a folder");
+  const fs::path folder = PodsIn(options.folder) / pod_uid / container;
+  const bool is_new_pod = !IdentifyFile(folder.parent_path());
+  if (const Result<> written = WriteFiles(options, folder, spec, limits); !written) {
+    std::error_code tried_again_later;
+    if (is_new_pod) fs::remove_all(folder.parent_path(), tried_again_later);
+    return std::unexpected(
+        written.error() +
+        "; ask the operator to check the agent's --state-dir, or to turn the memory limit off");
+  }
+  const LimiterPlace& place = spec.limiter;
+  for (const char* file : {share::kLibraryFile, share::kLimitsFile})
+    delivery.mounts[place.folder + "/" + file] = folder / file;
+  delivery.writable_mounts[place.folder + "/" + share::kLedgerFile] = folder / share::kLedgerFile;
+  if (place.needs_variable) {
+    delivery.variables[kPreloadVariable] = Join(PreloadsFor(spec), ":");
+  } else {
+    delivery.mounts[kPreloadPath] = folder / kPreloadFile;
+  }
+  return {};
+}
+
+Result<> TryFolder(const std::string& folder) {
+  constexpr off_t kRoom = 4 << 20;
+  return MakeFolder(folder, PodsIn(folder)).and_then([&]() -> Result<> {
+    const std::string path = fs::path(folder) / kTrialFile;
+    const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    const bool has_room =
+        file >= 0 && LabelForContainers(file) && (fallocate(file, 0, 0, kRoom) == 0 || errno == EOPNOTSUPP);
+    const int cause = errno;
+    struct statvfs disk{};
+    const bool is_full = file >= 0 && fstatvfs(file, &disk) == 0 && disk.f_blocks > 0 && disk.f_bfree == 0;
+    if (file >= 0) close(file);
+    unlink(path.c_str());
+    if (has_room && !is_full) return {};
+    return std::unexpected(
+        std::format("{} takes no new file ({})", folder, ErrnoText(has_room ? ENOSPC : cause)));
+  });
+}
+
+std::vector<std::string> LedgersIn(const std::string& folder) {
+  std::vector<std::string> ledgers;
+  for (const std::string& uid : ConfinedPods(folder)) {
+    for (const std::string& container : NamesIn(PodsIn(folder) / uid)) {
+      if (IsPlainName(container)) ledgers.push_back(PodsIn(folder) / uid / container / share::kLedgerFile);
+    }
+  }
+  return ledgers;
+}
+
+std::vector<std::string> ConfinedPods(const std::string& folder) { return NamesIn(PodsIn(folder)); }
+
+void RemoveFilesOf(const ConfinementOptions& options, const std::string& pod_uid) {
+  const fs::path folder = PodsIn(options.folder) / pod_uid;
+  std::error_code tried_again_later;
+  if (ReadFile(folder / kNodeFile, 1) == options.node) fs::remove_all(folder, tried_again_later);
+}
+
+std::vector<CardUsage> UsageOf(const std::string& folder, const std::string& pod_uid) {
+  std::vector<CardUsage> cards;
+  for (const std::string& container : NamesIn(PodsIn(folder) / pod_uid)) {
+    const fs::path files = PodsIn(folder) / pod_uid / container;
+    const std::string text = ReadFile(files / share::kLimitsFile, 1).value_or("");
+    share::Limits limits;
+    std::array<share::Usage, share::kMostCards> usage{};
+    if (share::ParseLimits(text, limits).what != nullptr ||
+        !share::ReadUsage((files / share::kLedgerFile).c_str(), usage))
+      continue;
+    const Result<std::string> way = ReadFile(files / kLoadingFile, 1);
+    Loading loading = way == "variable" ? Loading::kByVariable : Loading::kByFile;
+    if (!way) loading = Loading::kUnknown;
+    for (const std::string& line : Split(text, '\n')) {
+      const std::string uuid = line.substr(0, line.find(' '));
+      const std::size_t card = share::FindCard(limits, share::ReadUuid(uuid));
+      if (!uuid.starts_with("GPU-") || card == share::kMostCards) continue;
+      cards.push_back({.container = container,
+                       .folder = files,
+                       .card = uuid,
+                       .is_enforced = limits.enforces,
+                       .loading = loading,
+                       .share = Bytes(static_cast<std::int64_t>(limits.cards[card].bytes)),
+                       .usage = usage[card]});
+    }
+  }
+  return cards;
+}
+
+}  // namespace gpuslice::agent

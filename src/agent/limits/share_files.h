@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+
+#include "agent/delivery/delivery.h"
+#include "agent/limits/container_limits.h"
+#include "limiter/format/usage_file.h"
+
+// The files that hold containers to their shares: FOLDER/pods/UID/CONTAINER has a copy of the library, the
+// limits, the ledger and an ld.so.preload. The kubelet mounts them again whenever the container restarts,
+// also after a reboot or an uninstall, so they stay until the pod is gone.
+namespace gpuslice::agent {
+
+// Writes the files and adds their mounts. A ledger that is there may be in use, and is left alone. The others
+// are replaced whole, so a container that has them mounted keeps the old ones.
+Result<> Confine(const ConfinementOptions& options, const std::string& pod_uid, const std::string& container,
+                 const ContainerSpec& spec, const std::string& limits, Delivery& delivery);
+
+// Fails unless the files of a few more containers could be written now.
+Result<> TryFolder(const std::string& folder);
+
+std::vector<std::string> LedgersIn(const std::string& folder);
+
+// The UIDs of the pods that have files.
+std::vector<std::string> ConfinedPods(const std::string& folder);
+
+void RemoveFilesOf(const ConfinementOptions& options, const std::string& pod_uid);
+
+// How a container's programs get the library. It is not known for a container of an earlier release.
+enum class Loading : std::uint8_t { kUnknown, kByFile, kByVariable };
+
+struct CardUsage {
+  std::string container;
+  std::filesystem::path folder;
+  std::string card;  // Its UUID.
+  bool is_enforced = false;
+  Loading loading = Loading::kUnknown;
+  Bytes share;
+  share::Usage usage;  // The container's own word, which it can forge.
+};
+
+// One for each card of each container whose ledger can be read.
+std::vector<CardUsage> UsageOf(const std::string& folder, const std::string& pod_uid);
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,248 @@
+#include "agent/main_loop.h"
+
+#include "agent/deviceplugin/health_gate.h"
+#include "agent/metrics_server.h"
+#include "agent/runtime.h"
+#include "api/records.h"
+#include "base/files.h"
+#include "base/flags.h"
+#include "base/programs.h"
+#include "base/text.h"
+#include "base/threads.h"
+#include "base/version.h"
+
+namespace gpuslice::agent {
+namespace {
+
+using namespace std::chrono_literals;
+
+// An API server that is down must not hold registration up for long: the kubelet may need it to restart pods.
+constexpr Duration kPatienceAtStart = 2s;
+
+// Returns false if the agent is told to stop first.
+bool WaitBriefly(const std::function<bool()>& is_done) {
+  for (const Time limit = Clock::now() + kPatienceAtStart; !is_done() && Clock::now() < limit;) {
+    if (WaitForShutdown(10ms)) return false;
+  }
+  return true;
+}
+
+// How the agent finds the pod in Allocate has not been shown to work on older ones.
+Result<> CheckKubelet(const SeenNode& seen) {
+  if (seen.KubeletMinor().value_or(23) >= 23) return {};
+  return std::unexpected("this node's kubelet is " + seen.kubelet_version +
+                         ", and gpuslice needs 1.23 or later; upgrade it");
+}
+
+// Volcano's scheduler gives up a node whose handshake goes unseen for a minute, so there a silent watch must
+// be noticed sooner than a missed bookmark shows it.
+std::chrono::seconds NodeWatchLength(const Spellings& spellings) {
+  return spellings.contains(Spelling::kVolcanoVgpu) ? 30s : kube::LongWatch();
+}
+
+// They must not be forgotten while the node has no card to offer.
+std::vector<Card> CardsAwaitingReset(Node recorded) {
+  recorded.cards.append_range(recorded.left_out);
+  std::erase_if(recorded.cards, [](const Card& card) { return card.healthy || card.reset_id.empty(); });
+  return std::move(recorded.cards);
+}
+
+bool SomePodIsArriving(const NodeState& state) {
+  return std::ranges::any_of(state.Take().pods, [](const auto& entry) {
+    return HoldsBooking(entry.second.pod) && entry.second.pod.phase == Phase::kWaiting;
+  });
+}
+
+// Under the legacy hook, a cgroup update takes the cards from a container until it is started again.
+bool NeedsNewContainer(const Service& service) {
+  return service.cards().IsNvmlDown() && !Environment("KUBERNETES_SERVICE_HOST").empty();
+}
+
+void ReportMistake(const Result<NodeChoices>& choices, log::RecurringProblem& mistake) {
+  if (choices) {
+    mistake.Clear();
+  } else {
+    mistake.Report(choices.error() + "; going on as before");
+  }
+}
+
+class Life {
+ public:
+  Life(const Settings& settings, kube::Config config)
+      : settings_(settings),
+        login_(std::make_shared<kube::Login>(std::move(config))),
+        monitor_(settings),
+        publisher_(login_, settings.node_name, NodeWatchLength(settings.spellings)) {}
+
+  int Run() {
+    if (!WaitBriefly([&] { return publisher_.Seen().has_value(); })) return 0;
+    while (true) {
+      const std::optional<Setup> setup = WaitForCards();
+      if (!setup) return 0;
+      if (const std::optional<int> status = Serve(*setup)) return *status;
+      log::Info("offering the cards afresh, because they or the node's annotations have changed");
+    }
+  }
+
+ private:
+  struct Setup {
+    NodeChoices choices;
+    DiscoveryOptions discovery;
+    Node node;
+    Node recorded;             // As the last agent left it.
+    std::optional<Pods> pods;  // None if the API server does not answer.
+  };
+
+  [[nodiscard]] SeenNode Seen() const { return publisher_.Seen().value_or(SeenNode{}); }
+
+  [[nodiscard]] Node NodeWith(std::vector<Card> cards) const {
+    return {.name = settings_.node_name,
+            .cards = std::move(cards),
+            .units = settings_.units,
+            .has_agent = true,
+            .spellings = settings_.spellings,
+            .agent_version = std::string(Version()),
+            .agent_address = monitor_.Address()};
+  }
+
+  [[nodiscard]] Result<Setup> SetUp(const NodeChoices& choices) const {
+    Setup setup{.choices = choices, .discovery = settings_.discovery, .node = NodeWith({})};
+    setup.discovery.reserve = choices.reserve;
+    Result<Discovery> found = DiscoverCards(setup.discovery);
+    if (!found) return std::unexpected(found.error());
+    setup.recorded = RecordedNode(Seen().annotations);
+    TakeCards(std::move(*found), setup.recorded, setup.node);
+    setup.node.agent_is_away = setup.recorded.agent_is_away;
+    kube::Client client(login_);
+    if (auto list = kube::ListAs<NodePod>(client, kube::PodsOnNode(setup.node.name), kPatienceAtStart,
+                                          NodePodReader(setup.node)))
+      setup.pods = ByUid(std::move(*list));
+    Apply(choices, setup.pods.transform([&](const Pods& pods) { return BusyCards(pods, setup.node); }),
+          setup.node);
+    if (setup.node.cards.empty())
+      return std::unexpected("every card is excluded; exclude fewer, or take the agent off this node");
+    for (const Card& card : setup.node.cards) log::Info(Describe(card));
+    for (const Card& card : setup.node.left_out) log::Warn(DescribeLeftOut(card));
+    return setup;
+  }
+
+  // Returns none if the agent is told to stop first.
+  std::optional<Setup> WaitForCards() {
+    log::RecurringProblem trouble("the cards can be offered now");
+    while (true) {
+      Result<Setup> setup =
+          Overridden(settings_.choices, Seen().annotations).and_then([&](const NodeChoices& choices) {
+            return SetUp(choices);
+          });
+      if (setup) {
+        trouble.Clear();
+        return std::move(*setup);
+      }
+      trouble.Report("not ready, and trying again every 2 s: " + setup.error());
+      monitor_.SetWhyNotReady(setup.error());
+      Node node = NodeWith({});
+      node.fault = setup.error();
+      node.left_out = CardsAwaitingReset(RecordedNode(Seen().annotations));
+      if (publisher_.HasListed()) publisher_.Publish({.node = std::move(node)});
+      if (WaitForShutdown(2s)) return std::nullopt;
+    }
+  }
+
+  // A pod that reaches the kubelet while no plugin is registered fails, so it first stops their coming and
+  // serves those on their way. Returns false if the agent is told to stop meanwhile.
+  bool StepAway(Service& service, const NodeState& state) {
+    constexpr Duration kBindsInFlight = 250ms;
+    service.SayAway();
+    return WaitBriefly([&] { return publisher_.WhyNotPublished().empty(); }) &&
+           !WaitForShutdown(kBindsInFlight) && WaitBriefly([&] { return !SomePodIsArriving(state); });
+  }
+
+  static bool IsTimeToStartAfresh(const Setup& setup, const NodeChoices& choices, const Service& service,
+                                  const NodeState& state) {
+    if (service.cards().HasNewCard()) return state.KnowsPods() && !SomePodIsArriving(state);
+    const auto is_leaving = [&](const Card& card) { return IsExcluded(card, choices); };
+    if (!state.KnowsPods() ||
+        (choices == setup.choices && std::ranges::none_of(setup.node.cards, is_leaving)))
+      return false;
+    const std::set<std::string> busy = BusyCards(state.Take().pods, setup.node);
+    const auto can_leave = [&](const Card& card) { return is_leaving(card) && !busy.contains(card.id); };
+    return !SomePodIsArriving(state) &&
+           (choices != setup.choices || std::ranges::any_of(setup.node.cards, can_leave));
+  }
+
+  // An agent that has started without the API server may be offering cards that are broken or excluded.
+  void PublishOnceSure(Service& service, const Setup& setup) const {
+    if (service.cards().KnowsHistory() && Overridden(settings_.choices, Seen().annotations) == setup.choices)
+      service.StartPublishing();
+  }
+
+  [[nodiscard]] std::optional<FileIdentity> Kubelet() const {
+    return IdentifyFile(KubeletSocketIn(settings_.device_plugin_folder));
+  }
+
+  [[nodiscard]] Result<Offers> OffersNow(const Node& node, const std::optional<Pods>& pods,
+                                         bool ids_go_in_pods) const {
+    return Inherit(ReadCheckpoint(settings_.device_plugin_folder).value_or(Checkpoint{}), pods, node)
+        .transform([&](const Inheritance& inheritance) {
+          return OffersFor(node, settings_.sharers_per_card, inheritance, ids_go_in_pods);
+        });
+  }
+
+  // Returns the exit status, or none when the cards are to be offered afresh.
+  std::optional<int> Serve(const Setup& setup) {
+    const Node& node = setup.node;
+    HealthGate gate(login_->config(), settings_.device_plugin_folder, node, setup.recorded);
+    bool ids_go_in_pods = gate.IsOn(Kubelet(), publisher_.Seen());
+    auto offers = CheckKubelet(Seen()).and_then([&] { return OffersNow(node, setup.pods, ids_go_in_pods); });
+    if (!offers) return RefuseSettings(kAgentProgram, offers.error());
+    const auto state = std::make_shared<NodeState>(node);
+    Service service(settings_, setup.discovery, login_, publisher_, *state, std::move(*offers));
+    if (!WaitBriefly([&] { return service.cards().HasHeardOfAll(); })) return 0;
+    // Once the kubelet offers the resources, pods are placed by whatever record the node has, so ours goes
+    // first.
+    PublishOnceSure(service, setup);
+    if (!WaitBriefly([&] { return publisher_.WhyNotPublished().empty() && service.KnowsNamespaces(); }))
+      return 0;
+    monitor_.Show(state);
+    log::RecurringProblem mistake("the node's annotations can be read again");
+    while (true) {
+      const std::optional<FileIdentity> kubelet = Kubelet();
+      // In place, because a kubelet that has just started is about to admit its running pods again.
+      if (gate.IsOn(kubelet, publisher_.Seen()) != ids_go_in_pods) {
+        ids_go_in_pods = !ids_go_in_pods;
+        offers = OffersNow(node, state->KnowsPods() ? state->Take().pods : setup.pods, ids_go_in_pods);
+        if (!offers) return RefuseSettings(kAgentProgram, offers.error());
+        service.Replace(std::move(*offers));
+      }
+      const std::string trouble = service.Tend(kubelet).error_or(publisher_.WhyNotPublished());
+      // A node that is deleted takes its annotations with it, and that is no choice of the operator's.
+      const std::optional<SeenNode> seen = publisher_.Seen();
+      const Result<NodeChoices> choices =
+          seen ? Overridden(settings_.choices, seen->annotations) : setup.choices;
+      ReportMistake(choices, mistake);
+      PublishOnceSure(service, setup);
+      monitor_.SetWhyNotReady(choices.error_or(trouble));
+      if (NeedsNewContainer(service)) {
+        log::Error("NVML no longer starts in this container; exiting, so that the kubelet starts it again");
+        StepAway(service, *state);
+        return 1;
+      }
+      const bool starts_afresh = choices && IsTimeToStartAfresh(setup, *choices, service, *state);
+      if (!starts_afresh && !WaitForShutdown(100ms)) continue;
+      return StepAway(service, *state) && starts_afresh ? std::nullopt : std::optional(0);
+    }
+  }
+
+  const Settings& settings_;
+  const std::shared_ptr<kube::Login> login_;
+  Monitor monitor_;
+  NodePublisher publisher_;
+};
+
+}  // namespace
+
+int RunAgent(const Settings& settings, kube::Config config) {
+  return Life(settings, std::move(config)).Run();
+}
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "agent/deviceplugin/allocator.h"
+#include "agent/publish/pod_annotator.h"
+#include "agent/settings.h"
+
+namespace gpuslice::agent {
+
+// The part of the agent that deals with pods: it follows them, grants them their cards and keeps their
+// records. `client` must be stopped before this is destroyed.
+class Admission {
+ public:
+  Admission(const Settings& settings, const std::shared_ptr<kube::Login>& login, kube::Client& client,
+            const NodePublisher& publisher, NodeState& state, const std::vector<Offer>& offers,
+            Allocator::Deliverer deliver);
+
+  [[nodiscard]] DevicePlugin::Handlers HandlersFor(const std::string& resource);
+
+  // Empty once they are.
+  [[nodiscard]] std::string WhyPodsAreNotKnown() const {
+    return watcher_ ? watcher_->WhyNotLoaded() : "starting";
+  }
+
+ private:
+  Allocator allocator_;
+  VolcanoPeer volcano_;
+  PodKeeper keeper_;
+  std::optional<kube::Watcher> watcher_;
+  Thread keeping_;
+};
+
+}  // namespace gpuslice::agent

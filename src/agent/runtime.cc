@@ -1,0 +1,172 @@
+#include "agent/runtime.h"
+
+#include <format>
+
+#include "api/compat/gpushare.h"
+#include "base/programs.h"
+#include "base/socket_file.h"
+#include "base/text.h"
+#include "base/threads.h"
+
+namespace gpuslice::agent {
+
+using namespace std::chrono_literals;
+
+Service::Service(const Settings& settings, const DiscoveryOptions& discovery,
+                 const std::shared_ptr<kube::Login>& login, NodePublisher& publisher, NodeState& state,
+                 Offers offers)
+    : settings_(settings),
+      publisher_(publisher),
+      state_(state),
+      client_(login),
+      warden_(settings.confinement, discovery.reserve > Bytes(), login, state_, publisher, client_),
+      admission_(settings, login, client_, publisher, state, offers.listed,
+                 std::bind_front(&Service::DeliveryFor, this)),
+      cards_(settings, discovery, state, publisher, client_) {
+  Begin(std::move(offers));
+  warden_thread_ = Repeat(100ms, [this] {
+    if (state_.KnowsPods()) warden_.Tick();
+  });
+  cards_thread_ = Repeat(100ms, [this] { cards_.Tick(); });
+  folder_thread_ = Repeat(100ms, [this] { warden_.TendFolder(); });
+}
+
+Service::~Service() {
+  Withdraw();  // First, so that an Allocate in flight can still reach the API server.
+  client_.Stop();
+}
+
+void Service::Replace(Offers offers) {
+  Withdraw();
+  Begin(std::move(offers));
+  Publish();
+}
+
+void Service::Begin(Offers offers) {
+  oversized_ = std::move(offers.oversized);
+  for (Offer& offer : offers.listed) {
+    if (!offer.refusal.empty()) {
+      log::Warn(offer.refusal);
+      post_event_({.kind = "Node",
+                   .object = kube::NodeRef(state_.node().name),
+                   .reason = "GPUResourcePaused",
+                   .message = offer.refusal,
+                   .component = kAgentProgram});
+    } else if (const auto part = std::ranges::find(oversized_, offer.resource, &Oversized::resource);
+               part != oversized_.end()) {
+      log::Warn(
+          std::format("offering only {} of the node's {} of {}, which is all that the kubelet can list, "
+                      "until no pod here asks for it; drain the node to offer it all",
+                      offer.ids.size(), part->amount, offer.resource));
+    }
+    DevicePlugin::Handlers handlers = admission_.HandlersFor(offer.resource);
+    // A paused one registers first, because the kubelet is then slow over each list, and may not wait for it.
+    const auto position = offer.refusal.empty() ? plugins_.end() : plugins_.begin();
+    plugins_.emplace(position, settings_.device_plugin_folder, std::move(offer), std::move(handlers));
+  }
+}
+
+void Service::Withdraw() {
+  // Ours outlasts those that take pods: a node that offers gpushare's resource and none of ours reads as
+  // gpushare's own.
+  while (!plugins_.empty()) plugins_.pop_back();
+}
+
+Result<> Service::Tend(const std::optional<FileIdentity>& kubelet) {
+  std::string problem = WhyNoPodCanStart();
+  if (MoveOversized() || state_.NodeNow().cards != published_cards_ || problem != published_fault_) Publish();
+  if (const auto awaited = std::ranges::find(oversized_, Oversized::Step::kAwaitingKubelet, &Oversized::step);
+      awaited != oversized_.end()) {
+    problem = awaited->resource +
+              " has too many units to list as devices, and is offered again when the kubelet has forgotten "
+              "the old ones, within five minutes";
+  }
+  if (!IdentifyFile(settings_.pod_resources_socket)) {
+    problem = "there is no " + settings_.pod_resources_socket +
+              ", by which the agent finds the pod that it serves; mount the kubelet's pod-resources folder, "
+              "or set --pod-resources-socket";
+  }
+  bool is_registered = true;
+  // None waits for another, because a kubelet that has restarted admits its pods again after a second.
+  for (DevicePlugin& plugin : plugins_) plugin.Tend(kubelet);
+  for (const DevicePlugin& plugin : plugins_) {
+    if (std::string why = plugin.WhyNotInUse(); !why.empty()) {
+      problem = std::move(why);
+      is_registered = false;
+    }
+  }
+  if (is_registered && std::exchange(is_away_, false)) Publish();
+  if (!problem.empty()) {
+    trouble_.Report(problem);
+    return std::unexpected(problem);
+  }
+  trouble_.Clear();
+  problem = admission_.WhyPodsAreNotKnown();
+  if (problem.empty() && !cards_.HasHeardOfAll()) problem = "NVML has not answered for every card yet";
+  return problem.empty() ? Result<>() : std::unexpected(problem);
+}
+
+void Service::SayAway() {
+  is_away_ = true;
+  Publish();
+}
+
+void Service::StartPublishing() {
+  if (!std::exchange(may_publish_, true)) Publish();
+}
+
+std::string Service::WhyNoPodCanStart() const {
+  return FirstOf({warden_.WhyFolderIsUnusable(), WhyNoCardCanBeDelivered(settings_.delivery)});
+}
+
+void Service::Publish() {
+  if (!may_publish_) return;
+  Node now = state_.NodeNow();
+  now.fault = published_fault_ = WhyNoPodCanStart();
+  now.agent_is_away = is_away_ || !now.fault.empty();
+  published_cards_ = now.cards;
+  publisher_.Publish(PublicationOf(std::move(now), settings_.sharers_per_card, oversized_));
+}
+
+Result<Delivery> Service::DeliveryFor(const NodePod& seen, const ContainerRequest& container,
+                                      const Placement& located) {
+  const ContainerSpec& spec = seen.containers.at(container.name);
+  Delivery delivery = Deliver(container, located, state_.node(), spec, settings_.delivery);
+  if (container.spelling == Spelling::kGpushare &&
+      ValueOf(publisher_.Seen().value_or(SeenNode{}).labels, gpushare::kIsolationOffLabel) == "true") {
+    delivery.variables[gpushare::kIsolationOff] = "true";
+  }
+  return warden_.Admit(seen.pod, container, spec, located, delivery).transform([&] {
+    return std::move(delivery);
+  });
+}
+
+bool Service::MoveOversized() {
+  if (oversized_.empty() || Clock::now() < next_move_) return false;
+  next_move_ = Clock::now() + 2s;
+  for (Oversized& oversized : oversized_) {
+    auto& [resource, amount, step] = oversized;
+    if (oversized.IsListed() && !IsInUse(resource)) {
+      plugins_.remove_if([&](const DevicePlugin& plugin) { return plugin.resource() == resource; });
+      step = Oversized::Step::kAwaitingKubelet;
+    } else if (step == Oversized::Step::kAwaitingKubelet && KubeletHasForgotten(resource)) {
+      step = Oversized::Step::kInStatus;
+    }
+  }
+  return true;
+}
+
+bool Service::IsInUse(const std::string& resource) const {
+  return !state_.KnowsPods() || std::ranges::any_of(state_.Take().pods, [&](const auto& entry) {
+    return HoldsBooking(entry.second.pod) && DevicesOf(entry.second.pod.request).contains(resource);
+  });
+}
+
+bool Service::KubeletHasForgotten(const std::string& resource) const {
+  const auto checkpoint = ReadCheckpoint(settings_.device_plugin_folder);
+  // Listing its pods makes the kubelet free the devices of those that have ended.
+  return checkpoint && !checkpoint->registered.contains(resource) &&
+         ListKubeletPods(settings_.pod_resources_socket);
+}
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <list>
+
+#include "agent/card_watch.h"
+#include "agent/limits/limit_manager.h"
+#include "agent/pod_allocator.h"
+#include "kube/events.h"
+
+namespace gpuslice::agent {
+
+// Everything that the agent runs once it has cards to offer.
+class Service {
+ public:
+  Service(const Settings& settings, const DiscoveryOptions& discovery,
+          const std::shared_ptr<kube::Login>& login, NodePublisher& publisher, NodeState& state,
+          Offers offers);
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+  ~Service();
+
+  [[nodiscard]] bool KnowsNamespaces() const { return warden_.KnowsNamespaces(); }
+
+  [[nodiscard]] const CardWatch& cards() const { return cards_; }
+
+  // Nothing is published before this.
+  void StartPublishing();
+
+  // In place of the earlier offers.
+  void Replace(Offers offers);
+
+  // Keeps the plugins registered with `kubelet`. Call it often. It fails while a pod could not be served.
+  Result<> Tend(const std::optional<FileIdentity>& kubelet);
+
+  // Has the scheduler send no more pods. The next agent takes that back once it is registered, as Tend does.
+  void SayAway();
+
+ private:
+  void Begin(Offers offers);
+  void Withdraw();
+  void Publish();
+  [[nodiscard]] std::string WhyNoPodCanStart() const;
+  [[nodiscard]] Result<Delivery> DeliveryFor(const NodePod& seen, const ContainerRequest& container,
+                                             const Placement& located);
+  // Takes each oversized resource a step towards the node's status, where the kubelet allows it by now.
+  // It returns whether any may have moved.
+  bool MoveOversized();
+  [[nodiscard]] bool IsInUse(const std::string& resource) const;
+  [[nodiscard]] bool KubeletHasForgotten(const std::string& resource) const;
+
+  const Settings& settings_;
+  NodePublisher& publisher_;
+  std::vector<Oversized> oversized_;
+  Time next_move_;
+  NodeState& state_;
+  bool is_away_ = state_.node().agent_is_away;
+  bool may_publish_ = false;
+  std::string published_fault_;
+  kube::Client client_;
+  kube::EventPoster post_event_ = kube::PosterOn(client_);
+  Warden warden_;
+  Admission admission_;
+  CardWatch cards_;
+  std::vector<Card> published_cards_;
+  std::list<DevicePlugin> plugins_;
+  Thread warden_thread_;
+  Thread cards_thread_;
+  Thread folder_thread_;
+  log::RecurringProblem trouble_{"the kubelet has every resource again"};
+};
+
+}  // namespace gpuslice::agent

@@ -1,0 +1,1 @@
+gpuslice_folder(USES api/compat api/fields base model)

@@ -1,0 +1,101 @@
+#include "api/fields/fields.h"
+
+#include <format>
+#include <limits>
+
+#include "base/text.h"
+#include "model/quantity.h"
+
+namespace gpuslice {
+
+std::optional<std::int64_t> QuantityAt(const Json& resources, std::string_view name) {
+  const Json& quantity = At(resources, name);
+  if (quantity.is_null()) return std::nullopt;
+  const auto parsed =
+      quantity.is_string() ? ParseQuantity(TextOf(quantity)) : ParseQuantity(ToText(quantity));
+  return parsed.value_or(std::numeric_limits<std::int64_t>::max());
+}
+
+std::optional<std::int64_t> LimitOf(const Json& container, std::string_view resource) {
+  const auto limit = QuantityAt(At(container, "resources", "limits"), resource);
+  return limit ? limit : QuantityAt(At(container, "resources", "requests"), resource);
+}
+
+std::vector<const Json*> ContainersOf(const Json& pod) {
+  std::vector<const Json*> containers;
+  for (const char* list : {"initContainers", "containers"}) {
+    for (const Json& container : ItemsOf(At(pod, "spec", list))) containers.push_back(&container);
+  }
+  return containers;
+}
+
+std::string AboutContainer(std::string_view name, std::string_view rest) {
+  return std::format("container {} {}", Printable(Shorten(name, 63)), rest);
+}
+
+std::string ContainerPath(std::size_t slot, std::size_t init_containers) {
+  return slot < init_containers ? std::format("/spec/initContainers/{}", slot)
+                                : std::format("/spec/containers/{}", slot - init_containers);
+}
+
+std::optional<std::string_view> AnnotationOf(const Json& object, std::string_view key) {
+  const Json& value = At(object, "metadata", "annotations", key);
+  return value.is_string() ? std::optional(TextOf(value)) : std::nullopt;
+}
+
+const Json& ConditionOf(const Json& object, std::string_view type) {
+  static const Json kNone;
+  for (const Json& condition : ItemsOf(At(object, "status", "conditions"))) {
+    if (TextOf(At(condition, "type")) == type) return condition;
+  }
+  return kNone;
+}
+
+JsonObject ToJson(const TextMap& entries) {
+  JsonObject object;
+  for (const auto& [key, value] : entries) object[key] = value;
+  return object;
+}
+
+TextMap ToTextMap(const Json& object) {
+  TextMap entries;
+  for (const auto& member : MembersOf(object)) entries[member.key()] = TextOf(member.value());
+  return entries;
+}
+
+std::string ValueOf(const TextMap& map, const std::string& key) {
+  const auto found = map.find(key);
+  return found != map.end() ? found->second : "";
+}
+
+std::vector<std::size_t> ContainersIn(const Request& request, Spelling spelling) {
+  std::vector<std::size_t> positions;
+  for (std::size_t i = 0; i < request.containers.size(); ++i) {
+    if (request.containers[i].spelling == spelling) positions.push_back(i);
+  }
+  return positions;
+}
+
+std::string FlawOfMebibytes(std::string_view resource, std::int64_t amount) {
+  if (!IsSizeNotCount(amount)) return "";
+  return std::format(R"(asks for {0} of {1}, which is a plain count of MiB with no suffix; write "{1}: {2}")",
+                     amount, resource, UnitsToHold(Bytes(amount), MemoryUnit::kMiB));
+}
+
+std::string FlawOfPercentage(std::string_view resource, std::int64_t amount) {
+  if (amount <= 100) return "";
+  return std::format("asks for over 100 of {}, which is a percentage of each card; ask for 1 to 100",
+                     resource);
+}
+
+std::string FlawOfMissingCount(std::string_view count) {
+  return std::format(R"(would start with no card; add the line "{}: 1" to its resources.limits)", count);
+}
+
+std::string FirstOf(std::initializer_list<std::string> reasons) {
+  const auto* found =
+      std::ranges::find_if_not(reasons, [](const std::string& reason) { return reason.empty(); });
+  return found != reasons.end() ? *found : "";
+}
+
+}  // namespace gpuslice

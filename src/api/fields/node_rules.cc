@@ -1,0 +1,96 @@
+#include "api/fields/node_rules.h"
+
+#include "base/text.h"
+
+namespace gpuslice {
+namespace {
+
+constexpr const char* kRequired = "requiredDuringSchedulingIgnoredDuringExecution";
+
+bool Satisfies(const TextMap& labels, const Json& requirement) {
+  const std::string verb = TextAt(requirement, "operator");
+  const auto label = labels.find(TextAt(requirement, "key"));
+  if (label == labels.end()) return verb == "NotIn" || verb == "DoesNotExist";
+  const std::span<const Json> values = ItemsOf(At(requirement, "values"));
+  if (verb == "In" || verb == "NotIn")
+    return std::ranges::contains(values, label->second, TextOf) == (verb == "In");
+  if (verb != "Gt" && verb != "Lt") return verb == "Exists";
+  const auto has = ParseInteger(label->second);
+  const auto bound = values.size() == 1 ? ParseInteger(TextOf(values.front())) : std::nullopt;
+  return has && bound && (verb == "Gt" ? *has > *bound : *has < *bound);
+}
+
+bool MatchesTerm(const Json& term, const NodeTraits& node) {
+  const auto all_hold = [&](const char* list, const TextMap& labels) {
+    return std::ranges::all_of(ItemsOf(At(term, list)),
+                               [&](const Json& requirement) { return Satisfies(labels, requirement); });
+  };
+  const bool is_empty =
+      ItemsOf(At(term, "matchExpressions")).empty() && ItemsOf(At(term, "matchFields")).empty();
+  return !is_empty && all_hold("matchExpressions", node.labels) &&
+         all_hold("matchFields", {{"metadata.name", node.name}});
+}
+
+bool ToleratesTaint(const Json& toleration, const NodeTraits::Taint& taint) {
+  const auto is_blank_or = [&](const char* field, const std::string& value) {
+    return TextAt(toleration, field).empty() || TextAt(toleration, field) == value;
+  };
+  return is_blank_or("effect", taint.effect) && is_blank_or("key", taint.key) &&
+         (TextAt(toleration, "operator") == "Exists" || TextAt(toleration, "value") == taint.value);
+}
+
+}  // namespace
+
+NodeTraits ReadTraits(const Json& node) {
+  NodeTraits traits{.name = TextAt(node, "metadata", "name"),
+                    .labels = ToTextMap(At(node, "metadata", "labels")),
+                    .most_pods = QuantityAt(At(node, "status", "allocatable"), "pods")};
+  for (const Json& taint : ItemsOf(At(node, "spec", "taints"))) {
+    if (TextAt(taint, "effect") == "PreferNoSchedule") continue;
+    traits.taints.push_back(
+        {.key = TextAt(taint, "key"), .value = TextAt(taint, "value"), .effect = TextAt(taint, "effect")});
+  }
+  if (IsCordoned(node)) traits.taints.push_back({.key = kCordonTaint, .effect = "NoSchedule"});
+  return traits;
+}
+
+bool IsCordoned(const Json& node) {
+  const Json& cordoned = At(node, "spec", "unschedulable");
+  return cordoned == true || cordoned == "true";
+}
+
+bool Selects(const Json& spec, const NodeTraits& node) {
+  if (const std::string named = TextAt(spec, "nodeName"); !named.empty()) return named == node.name;
+  const auto has_label = [&](const auto& wanted) {
+    const auto label = node.labels.find(std::string(wanted.key()));
+    return label != node.labels.end() && label->second == TextOf(wanted.value());
+  };
+  const Json& affinity = At(spec, "affinity", "nodeAffinity", kRequired);
+  return std::ranges::all_of(MembersOf(At(spec, "nodeSelector")), has_label) &&
+         (affinity.is_null() ||
+          std::ranges::any_of(ItemsOf(At(affinity, "nodeSelectorTerms")),
+                              [&](const Json& term) { return MatchesTerm(term, node); }));
+}
+
+const NodeTraits::Taint* UntoleratedTaint(const Json& spec, const NodeTraits& node) {
+  if (!TextOf(At(spec, "nodeName")).empty()) return nullptr;
+  const auto found = std::ranges::find_if(node.taints, [&](const NodeTraits::Taint& taint) {
+    return std::ranges::none_of(ItemsOf(At(spec, "tolerations")),
+                                [&](const Json& toleration) { return ToleratesTaint(toleration, taint); });
+  });
+  return found != node.taints.end() ? &*found : nullptr;
+}
+
+bool SelectsLabels(const Json& selector, const TextMap& labels) {
+  return !selector.is_null() && std::ranges::includes(labels, ToTextMap(At(selector, "matchLabels"))) &&
+         std::ranges::all_of(ItemsOf(At(selector, "matchExpressions")),
+                             [&](const Json& requirement) { return Satisfies(labels, requirement); });
+}
+
+bool DependsOnOtherPods(const Json& spec) {
+  return !At(spec, "affinity", "podAffinity", kRequired).is_null() ||
+         !At(spec, "affinity", "podAntiAffinity", kRequired).is_null() ||
+         !ItemsOf(At(spec, "topologySpreadConstraints")).empty();
+}
+
+}  // namespace gpuslice

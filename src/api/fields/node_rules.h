@@ -1,0 +1,44 @@
+#pragma once
+
+#include "api/fields/fields.h"
+
+// kube-scheduler's rules on which nodes a pod may go to, for where there is no kube-scheduler to ask. Rules
+// that depend on other pods, as pod affinity and topology spread do, are not among them.
+namespace gpuslice {
+
+struct NodeTraits {
+  struct Taint {
+    std::string key;
+    std::string value;
+    std::string effect;
+  };
+
+  std::string name;
+  TextMap labels;
+  std::vector<Taint> taints;  // Those that bar pods. A cordon is one.
+  std::optional<std::int64_t> most_pods;
+};
+
+inline constexpr const char* kCordonTaint = "node.kubernetes.io/unschedulable";
+
+NodeTraits ReadTraits(const Json& node);
+
+bool IsCordoned(const Json& node);
+
+// By the spec's nodeName, nodeSelector and required node affinity.
+bool Selects(const Json& spec, const NodeTraits& node);
+
+// The first taint that keeps the pod off the node, or null. None does if the spec names its node.
+const NodeTraits::Taint* UntoleratedTaint(const Json& spec, const NodeTraits& node);
+
+inline bool MayRunOn(const Json& spec, const NodeTraits& node) {
+  return Selects(spec, node) && UntoleratedTaint(spec, node) == nullptr;
+}
+
+// By a LabelSelector. A null one selects nothing, and an empty one everything.
+bool SelectsLabels(const Json& selector, const TextMap& labels);
+
+// Whether the spec has a rule that MayRunOn does not apply.
+bool DependsOnOtherPods(const Json& spec);
+
+}  // namespace gpuslice

@@ -1,0 +1,48 @@
+#include "api/fields/scheduling.h"
+
+namespace gpuslice {
+namespace {
+
+Owner ReadOwner(const Json& pod) {
+  if (AnnotationOf(pod, "kubernetes.io/config.mirror")) return Owner::kKubelet;
+  for (const Json& owner : ItemsOf(At(pod, "metadata", "ownerReferences"))) {
+    if (At(owner, "controller") == true)
+      return TextOf(At(owner, "kind")) == "DaemonSet" ? Owner::kDaemonSet : Owner::kController;
+  }
+  return Owner::kNone;
+}
+
+Readiness ReadReadiness(const Json& pod) {
+  if (TextOf(At(pod, "status", "phase")) == "Pending") return Readiness::kPending;
+  return TextOf(At(ConditionOf(pod, "Ready"), "status")) == "True" ? Readiness::kReady : Readiness::kNotReady;
+}
+
+std::vector<std::string> ReadVolumeClaims(const Json& pod) {
+  std::vector<std::string> claims;
+  for (const Json& volume : ItemsOf(At(pod, "spec", "volumes"))) {
+    if (At(volume, "ephemeral").is_object()) {
+      claims.push_back(TextAt(pod, "metadata", "name") + "-" + TextAt(volume, "name"));
+    } else if (const Json& source = At(volume, "persistentVolumeClaim"); source.is_object()) {
+      claims.push_back(TextAt(source, "claimName"));
+    }
+  }
+  return claims;
+}
+
+}  // namespace
+
+void ReadSchedulingFacts(const Json& object, Pod& pod) {
+  pod.owner = ReadOwner(object);
+  if (!AsksForGpu(pod)) return;
+  if (pod.node.empty()) {
+    pod.volume_claims = ReadVolumeClaims(object);
+    return;
+  }
+  pod.readiness = ReadReadiness(object);
+  pod.labels = ToText(At(object, "metadata", "labels"));
+  pod.labels.shrink_to_fit();
+}
+
+TextMap LabelsOf(const Pod& pod) { return ToTextMap(ParseJson(pod.labels).value_or(nullptr)); }
+
+}  // namespace gpuslice

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "api/fields/fields.h"
+
+// What the scheduler needs to know of a pod besides its request.
+namespace gpuslice {
+
+// Fills in the owner, readiness, labels and volume claims. `pod` has its node and request already.
+void ReadSchedulingFacts(const Json& object, Pod& pod);
+
+// Pod::labels as a map.
+TextMap LabelsOf(const Pod& pod);
+
+}  // namespace gpuslice

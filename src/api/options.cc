@@ -1,0 +1,167 @@
+#include "api/options.h"
+
+#include <array>
+#include <format>
+#include <ranges>
+#include <utility>
+
+#include "api/limiter_place.h"
+#include "base/text.h"
+
+namespace gpuslice {
+namespace {
+
+using Match = Selector::Match;
+
+constexpr const char* kUseType = "nvidia.com/use-gputype";
+constexpr const char* kAvoidType = "nvidia.com/nouse-gputype";
+constexpr const char* kTotalKey = "gpuslice.io/memory-total";
+constexpr auto kModeNames = std::to_array<std::string_view>({"off", "observe", "enforce"});
+constexpr std::size_t kMostValues = 256;
+
+struct SelectorOption {
+  std::string_view annotation;
+  Match match;
+  bool avoids;
+};
+
+constexpr auto kSelectorOptions = std::to_array<SelectorOption>({
+    {.annotation = "gpuslice.io/use-models", .match = Match::kModelWords, .avoids = false},
+    {.annotation = "gpuslice.io/avoid-models", .match = Match::kModelWords, .avoids = true},
+    {.annotation = "gpuslice.io/use-cards", .match = Match::kUuid, .avoids = false},
+    {.annotation = "gpuslice.io/avoid-cards", .match = Match::kUuid, .avoids = true},
+    {.annotation = kUseType, .match = Match::kModelText, .avoids = false},
+    {.annotation = kAvoidType, .match = Match::kModelText, .avoids = true},
+    {.annotation = "nvidia.com/use-gpuuuid", .match = Match::kUuid, .avoids = false},
+    {.annotation = "nvidia.com/nouse-gpuuuid", .match = Match::kUuid, .avoids = true},
+    {.annotation = "volcano.sh/vgpu-use-gpuuuid", .match = Match::kUuid, .avoids = false},
+    {.annotation = "volcano.sh/vgpu-nouse-gpuuuid", .match = Match::kUuid, .avoids = true},
+});
+
+// The first that a pod gives wins.
+constexpr auto kPolicyOptions = std::to_array<std::pair<std::string_view, Preference Request::*>>({
+    {"gpuslice.io/card-policy", &Request::among_cards},
+    {"gpuslice.io/node-policy", &Request::among_nodes},
+    {"hami.io/gpu-scheduler-policy", &Request::among_cards},
+    {"hami.io/node-scheduler-policy", &Request::among_nodes},
+    {"volcano.sh/vgpu-podgroup-policy", &Request::among_cards},
+});
+
+// Options that are not supported, each with the one value that asks for what happens anyway.
+constexpr auto kUnsupportedOptions = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"nvidia.com/vgpu-mode", "hami-core"},
+    {"volcano.sh/vgpu-mode", "hami-core"},
+    {"nvidia.com/numa-bind", "false"},
+});
+
+std::vector<std::string> ValuesOf(const Json& pod, std::string_view annotation) {
+  return SplitList(AnnotationOf(pod, annotation).value_or(""));
+}
+
+void WarnOverridden(Request& request, std::string_view annotation, std::string_view by) {
+  AddWarning(request, std::format("{} has no effect, because {} overrides it; keep one", annotation, by));
+}
+
+void ReadSelectors(const Json& pod, Request& request) {
+  const bool use_hides_avoid = Uses(request, Spelling::kVolcanoVgpu) && !ValuesOf(pod, kUseType).empty();
+  for (const SelectorOption& option : kSelectorOptions) {
+    std::vector<std::string> values = ValuesOf(pod, option.annotation);
+    if (values.empty()) continue;
+    if (use_hides_avoid && option.annotation == kAvoidType) {
+      WarnOverridden(request, kAvoidType, kUseType);
+      continue;
+    }
+    if (values.size() > kMostValues ||
+        std::ranges::any_of(values, [](const auto& value) { return value.size() > 128; })) {
+      request.flaw =
+          std::format("{} takes up to {} entries of up to 128 characters, with commas between; shorten it",
+                      option.annotation, kMostValues);
+      continue;
+    }
+    for (std::string& value : values) {
+      // Those systems put this before the model, and users copy it from their node annotations.
+      constexpr std::string_view kVendor = "nvidia-";
+      if (option.match == Match::kModelText && Lowercase(value).starts_with(kVendor))
+        value.erase(0, kVendor.size());
+    }
+    request.selectors.push_back({.annotation = std::string(option.annotation),
+                                 .match = option.match,
+                                 .avoids = option.avoids,
+                                 .values = std::move(values)});
+  }
+}
+
+void ReadPolicy(const Json& pod, std::string_view annotation, Preference& preference, Request& request) {
+  for (const std::string& typed : ValuesOf(pod, annotation)) {
+    const std::string value = Lowercase(typed);
+    if (value == "pack" || value == "binpack" || value == "spread") {
+      const Preference wished = value == "spread" ? Preference::kSpread : Preference::kPack;
+      if (preference == Preference::kNone) preference = wished;
+      if (preference != wished)
+        WarnOverridden(request, std::format("{}: {}", annotation, value), "another policy");
+    } else if (value == "mutex" && annotation == "hami.io/gpu-scheduler-policy") {
+      for (ContainerRequest& container : request.containers) container.sharing = Sharing::kNone;
+    } else {
+      WarnUnsupported(request, annotation, typed, "binpack or spread");
+    }
+  }
+}
+
+void ReadLimitOptions(const Json& pod, Request& request) {
+  const std::string_view wish = AnnotationOf(pod, kMemoryLimitKey).value_or("enforce");
+  if (!ParseEnforcement(wish)) WarnUnsupported(request, kMemoryLimitKey, wish, "observe or off");
+  const std::string total = Lowercase(Trim(AnnotationOf(pod, kTotalKey).value_or("")));
+  const bool chooses_total = total == "share" || total == "card";
+  if (!total.empty() && !chooses_total) WarnUnsupported(request, kTotalKey, total, "share or card");
+  for (ContainerRequest& container : request.containers) {
+    container.wished_enforcement =
+        std::min(container.wished_enforcement, ParseEnforcement(wish).value_or(Enforcement::kEnforce));
+    if (chooses_total) container.sees_share_as_total = total == "share";
+  }
+}
+
+}  // namespace
+
+std::string ToString(Enforcement mode) { return std::string(kModeNames.at(std::to_underlying(mode))); }
+
+std::optional<Enforcement> ParseEnforcement(std::string_view text) {
+  const auto* found = std::ranges::find(kModeNames, Lowercase(Trim(text)));
+  if (found == kModeNames.end()) return std::nullopt;
+  return static_cast<Enforcement>(found - kModeNames.begin());
+}
+
+void ReadOptions(const Json& pod, Request& request) {
+  ReadLimitOptions(pod, request);
+  ReadSelectors(pod, request);
+  for (const auto& [annotation, preference] : kPolicyOptions)
+    ReadPolicy(pod, annotation, request.*preference, request);
+  for (const auto& [annotation, harmless] : kUnsupportedOptions) {
+    for (const std::string& value : ValuesOf(pod, annotation)) {
+      if (!EqualsIgnoreCase(value, harmless)) WarnUnsupported(request, annotation, value, harmless);
+    }
+  }
+}
+
+const std::vector<std::string_view>& OptionAnnotations() {
+  static const std::vector<std::string_view> kKeys = [] {
+    std::vector<std::string_view> keys = {kMemoryLimitKey, kTotalKey, kPreloadAnnotation};
+    for (const SelectorOption& option : kSelectorOptions) keys.push_back(option.annotation);
+    keys.append_range(std::views::keys(kPolicyOptions));
+    keys.append_range(std::views::keys(kUnsupportedOptions));
+    return keys;
+  }();
+  return kKeys;
+}
+
+void AddWarning(Request& request, std::string warning) {
+  constexpr std::size_t kMostWarnings = 16;
+  if (request.warnings.size() < kMostWarnings) request.warnings.push_back(std::move(warning));
+}
+
+void WarnUnsupported(Request& request, std::string_view key, std::string_view value,
+                     std::string_view supported) {
+  AddWarning(request, std::format("{}: {} is not supported and has no effect; use {}",
+                                  Printable(Shorten(key, 80)), Printable(Shorten(value, 40)), supported));
+}
+
+}  // namespace gpuslice

@@ -1,0 +1,216 @@
+#include "api/pod.h"
+
+#include <format>
+#include <utility>
+
+#include "api/compat/gpushare.h"
+#include "api/compat/hami.h"
+#include "api/compat/volcano.h"
+#include "api/compat/volcano_vgpu.h"
+#include "api/fields/host.h"
+#include "api/fields/scheduling.h"
+#include "api/ignored.h"
+#include "api/native.h"
+#include "api/options.h"
+#include "api/records.h"
+#include "api/resources.h"
+#include "api/zero_request.h"
+#include "base/text.h"
+#include "model/charge.h"
+
+namespace gpuslice {
+namespace {
+
+constexpr std::size_t kMostGpuContainers = 128;
+
+ContainerReading ReadOtherSpellings(const Json& container) {
+  ContainerReading found;
+  for (const auto read :
+       {gpushare::ReadContainer, volcano::ReadContainer, volcano_vgpu::ReadContainer, hami::ReadContainer}) {
+    ContainerReading reading = read(container);
+    if (!reading.request) continue;
+    if (!found.request) {
+      found = std::move(reading);
+      continue;
+    }
+    found.flaw = std::format("asks for a GPU in both the {} and the {} spelling; keep one",
+                             ToString(found.request->spelling), ToString(reading.request->spelling));
+    found.request->memory = {};
+    found.request->devices.merge(reading.request->devices);
+  }
+  return found;
+}
+
+void ReadContainer(const Json& container, Role role, std::size_t slot, Request& request) {
+  ContainerReading reading = native::ReadContainer(container, ReadOtherSpellings(container));
+  if (!reading.request) return;
+  ContainerRequest& added = request.containers.emplace_back(std::move(*reading.request));
+  added.name = TextAt(container, "name");
+  added.role = role;
+  added.slot = slot;
+  // The webhook removes such amounts. Where they are still there, the kubelet counts them, and may ask for a
+  // card.
+  if (const std::optional<ZeroRequest> zero = ZeroRequestOf(container)) {
+    reading.flaw = std::format("sets {0}: 0, which means no GPU; remove {1}, or set {0} to 1",
+                               zero->zero.name, Join(zero->void_amounts, " and "));
+  }
+  if (added.devices.empty() && reading.flaw.empty())
+    reading.flaw = FlawOfMissingCount(CountResourceOf(added.spelling));
+  if (std::cmp_greater(added.cards, Node::kMostCards) && !added.plain_nvidia && reading.flaw.empty()) {
+    reading.flaw =
+        std::format("asks for {} cards, and the limit is {}; ask for fewer", added.cards, Node::kMostCards);
+  }
+  added.sees_share_as_total = added.spelling != Spelling::kGpushare && added.spelling != Spelling::kVolcano;
+  for (const Json& variable : ItemsOf(At(container, "env"))) {
+    const std::string_view name = TextOf(At(variable, "name"));
+    added.overrides_visible_devices = added.overrides_visible_devices || name == kVisibleDevices;
+    if (name == hami::kDisableControl && EqualsIgnoreCase(TextAt(variable, "value"), "true"))
+      added.wished_enforcement = Enforcement::kOff;
+  }
+  if (request.flaw.empty() && !reading.flaw.empty()) request.flaw = AboutContainer(added.name, reading.flaw);
+}
+
+Request ReadRequest(const Json& pod) {
+  const Json& spec = At(pod, "spec");
+  Request request{.host = HostRequestOf(spec), .flaw = FlawOfResourceNames(pod)};
+  std::size_t slot = 0;
+  for (const Json& container : ItemsOf(At(spec, "initContainers"))) {
+    ReadContainer(container, IsSidecar(container) ? Role::kSidecar : Role::kInit, slot++, request);
+  }
+  for (const Json& container : ItemsOf(At(spec, "containers"))) {
+    ReadContainer(container, Role::kApp, slot++, request);
+  }
+  if (request.containers.size() > kMostGpuContainers) {
+    request.flaw = std::format("{} containers ask for a GPU, and the limit is {}; split the pod",
+                               request.containers.size(), kMostGpuContainers);
+  }
+  return request;
+}
+
+Phase ReadPhase(const Json& status) {
+  const std::string phase = TextAt(status, "phase");
+  if (phase == "Succeeded" || phase == "Failed") return Phase::kFinished;
+  // The kubelet sets the start time on admission, long before a pod that pulls images leaves Pending.
+  const bool admitted = phase == "Running" || At(status, "startTime").is_string();
+  return admitted ? Phase::kStarted : Phase::kWaiting;
+}
+
+Holdup ReadHoldup(const Json& pod) {
+  using enum Holdup::Kind;
+  if (!TextOf(At(pod, "spec", "nodeName")).empty()) return {};
+  if (!ItemsOf(At(pod, "spec", "schedulingGates")).empty()) return {.kind = kGated};
+  const Json& scheduled = ConditionOf(pod, "PodScheduled");
+  const std::string reason = TextAt(scheduled, "reason");
+  if (TextAt(scheduled, "status") != "False" || reason == "SchedulingGated") return {};
+  return {.kind = reason == "Unschedulable" ? kNoNode : kError,
+          .message = Shorten(TextOf(At(scheduled, "message")), 4096)};
+}
+
+// Whether the other systems' annotations already put the pod's containers of this spelling on these cards.
+bool AlreadyShown(const Pod& pod, Spelling spelling, const Placement& located, const Node& node) {
+  return pod.legacy && std::ranges::all_of(ContainersIn(pod.request, spelling), [&](std::size_t position) {
+           const std::string& name = pod.request.containers[position].name;
+           return !located.cards.contains(name) ||
+                  (pod.legacy->cards.contains(name) &&
+                   std::ranges::is_permutation(CardsOf(*pod.legacy, name, node),
+                                               CardsOf(located, name, node)));
+         });
+}
+
+}  // namespace
+
+Pod ReadPod(const Json& pod) {
+  Pod read{.uid = TextAt(pod, "metadata", "uid"),
+           .space = TextAt(pod, "metadata", "namespace"),
+           .name = TextAt(pod, "metadata", "name"),
+           .node = TextAt(pod, "spec", "nodeName"),
+           .phase = ReadPhase(At(pod, "status")),
+           .is_ending = !At(pod, "metadata", "deletionTimestamp").is_null(),
+           .may_preempt = TextOf(At(pod, "spec", "preemptionPolicy")) != "Never",
+           .priority = static_cast<std::int32_t>(IntegerOf(At(pod, "spec", "priority")).value_or(0)),
+           .holdup = ReadHoldup(pod),
+           .request = ReadRequest(pod)};
+  ReadSchedulingFacts(pod, read);
+  if (!AsksForGpu(read)) return read;
+  if (const auto record = AnnotationOf(pod, kPlacementAnnotation)) {
+    read.record = ReadPlacementRecord(*record, read.uid);
+    read.record_is_newer = read.record && read.record->cards.empty() && IsNewerRecord(*record);
+  }
+  ReadOptions(pod, read.request);
+  WarnOfIgnoredParts(pod, /*gets_our_cards=*/true, read.request);
+  Placement legacy;
+  for (const auto add :
+       {gpushare::ReadPlacement, volcano::ReadPlacement, volcano_vgpu::ReadPlacement, hami::ReadPlacement}) {
+    add(pod, read.request, legacy);
+  }
+  if (!legacy.cards.empty()) read.legacy = std::move(legacy);
+  return read;
+}
+
+std::optional<Pod> ReadGpuPod(const Json& pod) {
+  Pod read = ReadPod(pod);
+  return AsksForGpu(read) ? std::optional(std::move(read)) : std::nullopt;
+}
+
+TextMap PlacementAnnotations(const Pod& pod, const Placement& located, const Node& node, Stage stage) {
+  const Request& request = pod.request;
+  // What another scheduler wrote is its ledger, and stays as it is while it is true.
+  const auto needs_booking = [&](Spelling spelling) {
+    return stage == Stage::kBooked || !AlreadyShown(pod, spelling, located, node);
+  };
+  TextMap annotations = gpushare::Annotations(request, located, node, stage);
+  if (Uses(request, Spelling::kVolcano)) {
+    if (needs_booking(Spelling::kVolcano)) annotations.merge(volcano::Booking(request, located, node));
+    annotations.merge(volcano::Progress(stage));
+  }
+  if (Uses(request, Spelling::kVolcanoVgpu)) {
+    if (needs_booking(Spelling::kVolcanoVgpu))
+      annotations.merge(volcano_vgpu::Booking(request, located, node));
+    annotations.merge(volcano_vgpu::Progress(request, located, node, stage));
+  }
+  if (needs_booking(Spelling::kHami)) annotations.merge(hami::Annotations(request, located, node));
+  annotations[kPlacementAnnotation] = WritePlacementRecord(pod.uid, located);
+  return annotations;
+}
+
+TextMap FailureAnnotations(const TextMap& annotations) {
+  TextMap failure = volcano::Failure(annotations);
+  failure.merge(volcano_vgpu::Failure(annotations));
+  return failure;
+}
+
+bool RecordsPlacement(std::string_view annotation) {
+  return annotation == kPlacementAnnotation || annotation.starts_with(gpushare::kPrefix) ||
+         annotation.starts_with("volcano.sh/") || annotation.starts_with("hami.io/vgpu-");
+}
+
+void StampAnnotations(TextMap& annotations, std::int64_t unix_nanoseconds) {
+  const std::string nanoseconds = std::to_string(unix_nanoseconds);
+  const std::string seconds = std::to_string(unix_nanoseconds / 1'000'000'000);
+  if (annotations.contains(gpushare::kAssigned)) annotations[gpushare::kAssumeTime] = nanoseconds;
+  if (annotations.contains(volcano::kIndex)) annotations[volcano::kPredicateTime] = nanoseconds;
+  if (annotations.contains(volcano_vgpu::kDevices)) {
+    annotations[volcano_vgpu::kBindTime] = seconds;
+    annotations.try_emplace(volcano_vgpu::kTime, seconds);
+  }
+}
+
+TextMap ContainerVariables(const ContainerRequest& container, const Placement& located, const Node& node) {
+  const std::vector<Card> cards = CardsOf(located, container.name, node);
+  const Units units = located.units.value_or(node.units);
+  switch (container.spelling) {
+    case Spelling::kGpuslice:
+      return native::Variables(container, cards, units);
+    case Spelling::kGpushare:
+      return gpushare::Variables(container, cards.front(), units);
+    case Spelling::kVolcano:
+      return volcano::Variables(container, cards, units);
+    case Spelling::kVolcanoVgpu:
+      return volcano_vgpu::Variables(container, cards, units);
+    case Spelling::kHami:
+      return hami::Variables(container, cards, units);
+  }
+  std::unreachable();
+}
+
+}  // namespace gpuslice

@@ -1,0 +1,193 @@
+#include "api/records.h"
+
+#include <format>
+#include <ranges>
+#include <set>
+
+#include "api/compat/gpushare.h"
+#include "api/compat/volcano.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "model/quantity.h"
+
+namespace gpuslice {
+namespace {
+
+constexpr std::int64_t kVersion = 1;
+
+// What is at its default is left out of a record, here and below.
+JsonObject WriteUnits(Units units) {
+  JsonObject written = {{gpushare::kMemory, ToString(units.gpushare)}};
+  if (units.volcano_mebibytes != 1) written[volcano::kMemory] = std::format("{}MiB", units.volcano_mebibytes);
+  return written;
+}
+
+std::optional<Units> ReadUnits(const Json& record) {
+  const auto unit = ParseMemoryUnit(TextAt(record, "units", gpushare::kMemory));
+  if (!unit) return std::nullopt;
+  const Bytes factor = ParseSize(TextAt(record, "units", volcano::kMemory)).value_or(MiB(1));
+  return Units{.gpushare = *unit,
+               .volcano_mebibytes = std::max<std::int64_t>(UnitsToHold(factor, MemoryUnit::kMiB), 1)};
+}
+
+// It goes into a URL, where it must name no other host or path.
+bool IsAddressAndPort(const std::string& text) {
+  const std::size_t colon = text.rfind(':');
+  const char* allowed = text.starts_with('[') ? "[]:.0123456789abcdefABCDEF" : ":.0123456789";
+  return text.size() <= 53 && colon != std::string::npos && ParseInteger(text.substr(colon + 1)) &&
+         text.find_first_not_of(allowed) == std::string::npos;
+}
+
+std::optional<int> ReadCardNumber(const Json& value) {
+  const auto number = IntegerOf(value);
+  return number && *number >= 0 && *number < 65536 ? std::optional(static_cast<int>(*number)) : std::nullopt;
+}
+
+void WriteFault(const Card& card, JsonObject& entry) {
+  if (!card.fault.empty()) entry["fault"] = card.fault;
+  if (!card.remedy.empty()) entry["remedy"] = card.remedy;
+  if (!card.reset_id.empty()) entry["resetID"] = card.reset_id;
+}
+
+Card WithFaultIn(const Json& entry, Card card) {
+  card.fault = Printable(Shorten(TextAt(entry, "fault"), 200));
+  card.remedy = Printable(Shorten(TextAt(entry, "remedy"), 200));
+  card.reset_id = Shorten(TextAt(entry, "resetID"), 100);
+  return card;
+}
+
+std::optional<Card> ReadCard(const Json& card) {
+  const auto index = ReadCardNumber(At(card, "index"));
+  const auto minor = ReadCardNumber(At(card, "minor"));
+  const std::int64_t bytes = IntegerOf(At(card, "bytes")).value_or(0);
+  const bool* healthy = At(card, "healthy").if_bool();
+  if (!index || !minor || bytes <= 0 || healthy == nullptr || TextAt(card, "uuid").empty()) {
+    return std::nullopt;
+  }
+  return WithFaultIn(card, {.id = TextAt(card, "uuid"),
+                            .index = *index,
+                            .minor = *minor,
+                            .model = TextAt(card, "model"),
+                            .size = Bytes(bytes),
+                            .healthy = *healthy,
+                            .most_pods = ReadCardNumber(At(card, "maxPods")).value_or(Card::kAnyNumber),
+                            .foreign = Bytes(IntegerOf(At(card, "foreignBytes")).value_or(0)),
+                            .withheld = Bytes(IntegerOf(At(card, "withheldBytes")).value_or(0)),
+                            .context = Bytes(IntegerOf(At(card, "contextBytes")).value_or(0))});
+}
+
+Result<std::vector<Card>> ReadCards(const Json& record) {
+  const auto version = IntegerOf(At(record, "version"));
+  if (version > kVersion) return std::unexpected("was written by a newer gpuslice; upgrade this program");
+  const auto damaged = std::unexpected("is damaged; restart gpuslice-agent on the node");
+  if (version != kVersion || !At(record, "cards").is_array() || !ReadUnits(record)) return damaged;
+  if (std::ssize(ItemsOf(At(record, "cards"))) > Node::kMostCards) {
+    return std::unexpected(
+        std::format("lists more than the limit of {} cards; exclude some", Node::kMostCards));
+  }
+  std::vector<Card> cards;
+  std::set<std::string> ids;
+  for (const Json& entry : ItemsOf(At(record, "cards"))) {
+    std::optional<Card> card = ReadCard(entry);
+    if (!card || !ids.insert(card->id).second) return damaged;
+    cards.push_back(std::move(*card));
+  }
+  return cards;
+}
+
+}  // namespace
+
+std::string WriteCardsRecord(const Node& node) {
+  JsonArray cards;
+  for (const Card& card : node.cards) {
+    cards.push_back({{"uuid", card.id},
+                     {"index", card.index},
+                     {"minor", card.minor},
+                     {"model", card.model},
+                     {"bytes", card.size.count()},
+                     {"healthy", card.healthy}});
+    JsonObject& entry = cards.back().as_object();
+    WriteFault(card, entry);
+    if (card.context > Bytes()) entry["contextBytes"] = card.context.count();
+    if (card.most_pods != Card::kAnyNumber) entry["maxPods"] = card.most_pods;
+    if (card.foreign > Bytes()) entry["foreignBytes"] = card.foreign.count();
+    if (card.withheld > Bytes()) entry["withheldBytes"] = card.withheld.count();
+  }
+  JsonObject record = {{"version", kVersion}, {"cards", cards}, {"units", WriteUnits(node.units)}};
+  if (node.spellings != DefaultSpellings()) {
+    JsonArray& names = record["spellings"].emplace_array();
+    for (const Spelling spelling : node.spellings) names.emplace_back(ToString(spelling));
+  }
+  if (!node.status_only.empty())
+    record["statusOnly"] = JsonArray(node.status_only.begin(), node.status_only.end());
+  if (node.excluded_cards > 0) record["excludedCards"] = node.excluded_cards;
+  for (const Card& card : node.left_out) {
+    JsonObject entry = {{"uuid", card.id}, {"index", card.index}, {"model", card.model}};
+    WriteFault(card, entry);
+    record.emplace("leftOut", JsonArray()).first->value().as_array().emplace_back(std::move(entry));
+  }
+  if (!node.agent_version.empty())
+    record["agent"] = {{"version", node.agent_version}, {"address", node.agent_address}};
+  if (node.agent_is_away) record["away"] = true;
+  if (!node.fault.empty()) record["fault"] = node.fault;
+  return ToText(record);
+}
+
+void ReadCardsRecord(std::string_view text, Node& node) {
+  const Json record = ParseJson(text).value_or(nullptr);
+  node.agent_version = Shorten(TextAt(record, "agent", "version"), 63);
+  if (const std::string address = TextAt(record, "agent", "address"); IsAddressAndPort(address))
+    node.agent_address = address;
+  auto cards = ReadCards(record);
+  if (!cards) {
+    node.fault = std::format("its {} annotation {}", kCardsAnnotation, cards.error());
+    return;
+  }
+  node.cards = std::move(*cards);
+  node.agent_is_away = At(record, "away") == true;
+  node.excluded_cards = ReadCardNumber(At(record, "excludedCards")).value_or(0);
+  for (const Json& entry : ItemsOf(At(record, "leftOut")) | std::views::take(Node::kMostCards)) {
+    node.left_out.push_back(WithFaultIn(entry, {.id = Shorten(TextAt(entry, "uuid"), 100),
+                                                .index = ReadCardNumber(At(entry, "index")).value_or(0),
+                                                .model = Shorten(TextAt(entry, "model"), 100),
+                                                .healthy = false}));
+  }
+  node.units = ReadUnits(record).value_or(node.units);
+  if (At(record, "spellings").is_array()) node.spellings.clear();
+  for (const Json& name : ItemsOf(At(record, "spellings"))) {
+    if (const auto spelling = ParseSpelling(TextOf(name))) node.spellings.insert(*spelling);
+  }
+  for (const Json& resource : ItemsOf(At(record, "statusOnly"))) node.status_only.emplace(TextOf(resource));
+  node.fault = Printable(Shorten(TextAt(record, "fault"), 600));
+}
+
+std::string WritePlacementRecord(const std::string& uid, const Placement& placement) {
+  JsonObject containers;
+  for (const auto& [name, ids] : placement.cards) containers[name] = JsonArray(ids.begin(), ids.end());
+  JsonObject record = {{"version", kVersion}, {"uid", uid}, {"containers", containers}};
+  if (placement.units) record["units"] = WriteUnits(*placement.units);
+  return ToText(record);
+}
+
+std::optional<Placement> ReadPlacementRecord(std::string_view text, const std::string& uid) {
+  const Json record = ParseJson(text).value_or(nullptr);
+  if (At(record, "uid").is_string() && TextAt(record, "uid") != uid) return std::nullopt;
+  Placement placement;
+  if (IntegerOf(At(record, "version")) != kVersion || !At(record, "uid").is_string()) return placement;
+  placement.units = ReadUnits(record);
+  for (const auto& container : MembersOf(At(record, "containers"))) {
+    std::vector<std::string>& ids = placement.cards[container.key()];
+    for (const Json& id : ItemsOf(container.value())) ids.emplace_back(TextOf(id));
+  }
+  return placement;
+}
+
+bool IsNewerRecord(std::string_view text) {
+  return IntegerOf(At(ParseJson(text).value_or(nullptr), "version")) > kVersion;
+}
+
+std::string WhyAdrift(const Pod& pod) {
+  return pod.record_is_newer ? "its record was written by a newer gpuslice" : "its card is not known";
+}
+
+}  // namespace gpuslice

@@ -1,0 +1,110 @@
+#include <format>
+
+#include "api/compat/gpushare.h"
+#include "api/pod.h"
+#include "api/records.h"
+#include "base/text.h"
+#include "diagnose/doctor/checks.h"
+
+namespace gpuslice::diagnose {
+namespace {
+
+void ForEachGpuPod(const Survey& survey, const std::function<void(const Pod&, const Node&)>& visit) {
+  for (const Node* node : survey.ledger.Nodes()) {
+    for (const Pod* pod : survey.ledger.PodsOn(node->name)) {
+      if (AsksForGpu(*pod) && !node->cards.empty() && AsksForGpu(OurPartOf(*pod, *node))) visit(*pod, *node);
+    }
+  }
+}
+
+std::string DeleteCommand(const Pod& pod) {
+  return std::format("kubectl delete pod {} -n {}", ShellWord(pod.name), ShellWord(pod.space));
+}
+
+// Bookings that pass a card's size are settled at admission. Only pods that have started can run it out of
+// memory.
+void CheckOverbooked(const Clinic& clinic, const Account& account, std::size_t position, Check& check) {
+  const Node& node = account.node;
+  const Card& card = node.cards[position];
+  Bytes started;
+  const Pod* smallest = nullptr;
+  Bytes least(Bytes::kMost);
+  for (const Pod* pod : clinic.survey.ledger.PodsOn(node.name)) {
+    const Bytes share = AsksForGpu(*pod) ? ChargeOf(*pod, node)[position].memory : Bytes();
+    if (pod->phase == Phase::kStarted && Locate(*pod, node)) started += share;
+    if (share > Bytes() && share < least) std::tie(smallest, least) = std::pair(pod, share);
+  }
+  check.Add(
+      started > card.size, std::format("card {} of {}", card.index, TitleOf(node)),
+      std::format("it is overbooked: {} of its {}", ToString(account.room.booked[position].memory),
+                  ToString(card.size)),
+      smallest != nullptr ? DeleteCommand(*smallest) : "kubectl gpuslice status " + ShellWord(node.name));
+}
+
+std::string ReopenCommand(const Node& node, const Card& card) {
+  if (card.withdrawn) {
+    return std::format("kubectl edit configmap {} -n {}", ShellWord("unhealthy-gpu-" + node.name),
+                       gpushare::kWithdrawalsNamespace);
+  }
+  if (!card.healthy && !card.remedy.empty()) return card.remedy;
+  if (card.cordoned) return std::format("kubectl gpuslice uncordon {} {}", ShellWord(node.name), card.index);
+  return card.healthy ? "it is excluded, and leaves when its pods have ended"
+                      : "check it with nvidia-smi; it returns by itself once it has no fault";
+}
+
+void CheckCondition(const Node& node, const Card& card, Check& check) {
+  if (!TakesPods(card)) {
+    check.Warn(
+        std::format("card {} of {}", card.index, TitleOf(node)),
+        (card.healthy && card.cordon_reason.empty() ? "it is closed" : report::RemarksOn(card).front()) +
+            ", and takes no new pods",
+        ReopenCommand(node, card));
+  }
+  if (card.foreign > Bytes()) {
+    check.Warn(std::format("card {} of {}", card.index, TitleOf(node)), report::RemarksOn(card).back(),
+               card.withheld > Bytes() ? "find them with nvidia-smi on the node"
+                                       : "end them, or start the agent with --subtract-foreign-memory");
+  }
+}
+
+}  // namespace
+
+Check CheckCards(const Clinic& clinic) {
+  Check check{.summary = "every card is open and within its size"};
+  for (const Account* account : clinic.survey.ledger.Accounts()) {
+    const Node& node = account->node;
+    for (std::size_t i = 0; i < node.cards.size(); ++i) {
+      const Card& card = node.cards[i];
+      if (account->room.booked[i].memory > card.size) CheckOverbooked(clinic, *account, i, check);
+      CheckCondition(node, card, check);
+    }
+    for (const Card& card : node.left_out) {
+      check.Warn(std::format("card {} of {}", card.index, TitleOf(node)),
+                 "it is not offered, because " + card.fault, card.remedy);
+    }
+  }
+  ForEachGpuPod(clinic.survey, [&](const Pod& pod, const Node& node) {
+    if (pod.phase == Phase::kStarted && !Locate(pod, node)) {
+      check.Warn("pod " + FullName(pod), WhyAdrift(pod) + ", so it is booked on every card of " + node.name,
+                 pod.record_is_newer ? kRemedyForNewer : DeleteCommand(pod));
+    }
+  });
+  return check;
+}
+
+Check CheckVisibleDevices(const Clinic& clinic) {
+  Check check{.summary = "no pod overrides its card"};
+  ForEachGpuPod(clinic.survey, [&](const Pod& pod, const Node&) {
+    for (const ContainerRequest& container : pod.request.containers) {
+      if (!container.overrides_visible_devices) continue;
+      check.Warn("pod " + FullName(pod),
+                 std::format("container {} sets {}, which overrides the card that it was given",
+                             container.name, kVisibleDevices),
+                 std::format("kubectl set env WORKLOAD -n {} {}-, or remove it from the pod's manifest",
+                             ShellWord(pod.space), kVisibleDevices));
+    }
+  });
+  return check;
+}
+
+}  // namespace gpuslice::diagnose

@@ -1,0 +1,133 @@
+#include "diagnose/doctor/doctor.h"
+
+#include <array>
+#include <format>
+
+#include "base/text.h"
+#include "diagnose/doctor/checks.h"
+#include "diagnose/state/own_objects.h"
+
+namespace gpuslice::diagnose {
+
+std::string ToString(Severity severity) {
+  constexpr std::array kNames = {"ok", "skipped", "warning", "error"};
+  return kNames[std::to_underlying(severity)];
+}
+
+void Check::Add(bool breaks_pods, std::string object, std::string problem, std::string fix) {
+  findings.push_back({.severity = breaks_pods ? Severity::kError : Severity::kWarning,
+                      .object = std::move(object),
+                      .problem = std::move(problem),
+                      .fix = std::move(fix)});
+}
+
+Severity Check::Outcome() const {
+  if (findings.empty()) return was_skipped ? Severity::kSkipped : Severity::kOk;
+  return std::ranges::max_element(findings, {}, &Finding::severity)->severity;
+}
+
+std::vector<const Workload*> Clinic::Own(const std::string& component) const {
+  std::vector<const Workload*> own;
+  if (!workloads) return own;
+  for (const Workload& workload : *workloads) {
+    if (workload.component == component) own.push_back(&workload);
+  }
+  return own;
+}
+
+Finding WhyDown(const Clinic& clinic, const Workload& workload) {
+  Finding finding{.severity = Severity::kError,
+                  .object = workload.Title(),
+                  .problem = "it has no ready pod",
+                  .fix = std::format("kubectl describe {} {}", workload.kind, ArgumentsFor(workload.object))};
+  const std::vector<const Json*> pods = OwnPods(clinic.survey, workload.component);
+  if (At(workload.object, "spec", "replicas") == 0) {
+    finding.problem = "it is scaled to 0";
+    finding.fix = std::format("kubectl scale deployment {} --replicas=1", ArgumentsFor(workload.object));
+  } else if (At(workload.object, "status", "desiredNumberScheduled") == 0) {
+    finding.problem = "no node has the labels that it selects, so it runs nowhere";
+    finding.fix = "kubectl label node CONTROL_PLANE_NODE node-role.kubernetes.io/control-plane=";
+  } else if (!pods.empty()) {
+    finding.problem += ": " + FirstOf({TroubleOf(*pods.front()), "its readiness probe fails"});
+    finding.fix = std::format("kubectl logs {} --all-containers", ArgumentsFor(*pods.front()));
+  }
+  return finding;
+}
+
+bool IsInService(const Clinic& clinic, const Node& node) {
+  return !node.cordoned && !clinic.survey.nodes.at(node.name).is_down;
+}
+
+std::vector<Json> EventsWithReason(const Clinic& clinic, const std::string& reason) {
+  const kube::Collection events{.resource = "events", .field_selector = kube::FieldIs("reason", reason)};
+  return clinic.reader.ListWhole(events, "events are not checked").value_or({});
+}
+
+kube::Collection FailedPods(const Clinic& clinic) {
+  return {.resource = "pods",
+          .field_selector = "status.phase=Failed",
+          .space = clinic.survey.knows_all_pods ? "" : clinic.home};
+}
+
+std::vector<Check> RunChecks(const Clinic& clinic) {
+  const bool nodes = clinic.survey.knows_nodes;
+  const bool pods = clinic.survey.knows_all_pods;
+  const bool chart = clinic.workloads.has_value();
+  std::vector<Check> checks;
+  // One that lacks some of what it reads still reports what it finds, but cannot pass.
+  const auto run = [&](const char* name, Check (*run_check)(const Clinic&), bool sees_all) {
+    Check& check = checks.emplace_back(run_check(clinic));
+    check.name = name;
+    if (!sees_all) {
+      check = {.name = name,
+               .summary = Skipped().summary,
+               .was_skipped = true,
+               .findings = std::move(check.findings)};
+    }
+    if (!check.findings.empty()) check.summary = Counted(check.findings.size(), "finding");
+    std::ranges::stable_sort(check.findings, std::greater(), &Finding::severity);
+  };
+  run("agents", CheckAgents, nodes);
+  run("driver", CheckDrivers, nodes);
+  run("runtime-class", CheckRuntimeClass, chart);
+  run("gpu-operator", CheckGpuOperator, nodes && chart);
+  run("container-starts", CheckContainerStarts, pods);
+  run("capacity", CheckCapacity, nodes);
+  run("units", CheckUnits, nodes);
+  run("other-plugins", CheckOtherPlugins, nodes && pods);
+  run("scheduler", CheckScheduler, chart && pods);
+  run("extender-calls", CheckCalls, pods);
+  run("sampling", CheckSampling, nodes);
+  run("preemption", CheckPreemption, nodes && pods);
+  run("quotas", CheckQuotas, nodes && pods);
+  run("webhook", CheckWebhook, true);
+  run("roles", CheckRoles, true);
+  run("versions", CheckVersions, nodes && pods);
+  run("cards", CheckCards, nodes && pods);
+  run("visible-devices", CheckVisibleDevices, nodes && pods);
+  run("admissions", CheckAdmissions, pods);
+  return checks;
+}
+
+JsonObject ToJson(const std::vector<Check>& checks) {
+  JsonArray entries;
+  for (const Check& check : checks) {
+    JsonArray findings;
+    for (const Finding& finding : check.findings) {
+      findings.push_back({{"severity", ToString(finding.severity)},
+                          {"object", finding.object},
+                          {"problem", finding.problem},
+                          {"fix", finding.fix}});
+    }
+    entries.push_back({{"name", check.name},
+                       {"outcome", ToString(check.Outcome())},
+                       {"summary", check.summary},
+                       {"findings", std::move(findings)}});
+    if (!check.details.empty())
+      entries.back().as_object()["details"] = JsonArray(check.details.begin(), check.details.end());
+  }
+  return {{"healthy", !std::ranges::contains(checks, Severity::kError, &Check::Outcome)},
+          {"checks", std::move(entries)}};
+}
+
+}  // namespace gpuslice::diagnose

@@ -1,0 +1,55 @@
+#include <format>
+
+#include "base/text.h"
+#include "base/version.h"
+#include "diagnose/doctor/checks.h"
+#include "diagnose/state/own_objects.h"
+
+namespace gpuslice::diagnose {
+namespace {
+
+// "v1.34" of "v1.34.3-eks-4f2".
+std::string MinorOf(const std::string& version) {
+  return version.substr(0, version.find('.', version.find('.') + 1));
+}
+
+}  // namespace
+
+Check CheckVersions(const Clinic& clinic) {
+  const std::string own(Version());
+  Check check{.summary = "every program that tells its version has " + own};
+  std::map<std::string, std::vector<std::string>> others;  // By version.
+  for (const Node* node : clinic.survey.ledger.Nodes()) {
+    if (IsServing(*node) && !node->agent_version.empty())
+      others[node->agent_version].push_back("the agent of " + node->name);
+  }
+  for (const Json& pod : clinic.survey.own_pods) {
+    if (ComponentOf(pod) != "agent")
+      others[TextAt(pod, "metadata", "labels", "app.kubernetes.io/version")].push_back("pod " + NameOf(pod));
+  }
+  const std::vector<const Workload*> schedulers = clinic.Own("scheduler");
+  for (const auto& [version, programs] : others) {
+    if (version == own || version.empty()) continue;
+    check.Warn(FirstFew(programs, 3), std::format("version {} differs from this plugin's {}", version, own),
+               "upgrade the older one" +
+                   (schedulers.empty() ? "" : "; for the chart, " + schedulers.front()->Upgrade()));
+  }
+  const std::string server =
+      TextAt(ParseJson(clinic.reader.client().Do({.path = "/version"}).value_or("")).value_or(nullptr),
+             "gitVersion");
+  for (const Workload* scheduler : schedulers) {
+    for (const Json& container : ItemsOf(At(scheduler->PodSpec(), "containers"))) {
+      const std::string image = TextAt(container, "image");
+      const std::string tag = image.substr(image.rfind(':') + 1);
+      if (TextAt(container, "name") != "kube-scheduler" || !tag.starts_with("v1.") || server.empty() ||
+          MinorOf(tag) == MinorOf(server))
+        continue;
+      check.Warn(scheduler->Title(),
+                 std::format("its kube-scheduler is {}, and the API server {}", tag, server),
+                 scheduler->Upgrade() + " --set kubeScheduler.image.tag=");
+    }
+  }
+  return check;
+}
+
+}  // namespace gpuslice::diagnose

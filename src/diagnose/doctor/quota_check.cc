@@ -1,0 +1,27 @@
+#include <format>
+
+#include "api/quota.h"
+#include "diagnose/doctor/checks.h"
+#include "diagnose/state/own_objects.h"
+
+namespace gpuslice::diagnose {
+
+Check CheckQuotas(const Clinic& clinic) {
+  kube::Collection collection = kube::AllQuotas();
+  collection.space = clinic.survey.knows_all_pods ? "" : clinic.home;
+  const auto quotas = clinic.reader.ListWhole(collection, "quotas are not counted");
+  if (!quotas) return Skipped();
+  const bool serves_hami = std::ranges::any_of(clinic.survey.ledger.Nodes(), [](const Node* node) {
+    return node->spellings.contains(Spelling::kHami);
+  });
+  Check check{.summary = "every GPU key of a ResourceQuota is enforced"};
+  for (const Json& quota : *quotas) {
+    for (const QuotaKeyFault& fault : FaultsOfQuota(quota, serves_hami)) {
+      check.Warn("resourcequota " + NameOf(quota), std::format("the key {} {}", fault.key, fault.problem),
+                 std::format("{}: kubectl edit resourcequota {}", fault.remedy, ArgumentsFor(quota)));
+    }
+  }
+  return check;
+}
+
+}  // namespace gpuslice::diagnose

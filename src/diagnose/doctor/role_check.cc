@@ -1,0 +1,141 @@
+#include <format>
+
+#include "base/text.h"
+#include "base/yaml.h"
+#include "diagnose/doctor/checks.h"
+#include "embedded.h"
+
+namespace gpuslice::diagnose {
+namespace {
+
+struct Right {
+  std::string verb;
+  std::string group;
+  std::string resource;
+  std::string space;
+};
+
+// Those that the shipped roles give a program.
+std::vector<Right> RightsOf(const std::string& component) {
+  std::vector<Right> rights;
+  for (const Json& role : ParseYamlDocuments(std::string(kShippedRoles)).value_or({})) {
+    if (TextAt(role, "metadata", "name") != "gpuslice-" + component) continue;
+    for (const Json& rule : ItemsOf(At(role, "rules"))) {
+      for (const Json& resource : ItemsOf(At(rule, "resources"))) {
+        if (TextOf(resource) == "nodes/metrics") continue;  // Most installs neither need nor have it.
+        for (const Json& verb : ItemsOf(At(rule, "verbs"))) {
+          rights.push_back({.verb = std::string(TextOf(verb)),
+                            .group = std::string(TextOf(ItemsOf(At(rule, "apiGroups")).front())),
+                            .resource = std::string(TextOf(resource)),
+                            .space = TextAt(role, "metadata", "namespace")});
+        }
+      }
+    }
+  }
+  return rights;
+}
+
+struct Holder {
+  std::string component;
+  std::string user;
+  std::string fix;
+  bool is_running = false;  // A binding alone does not show that a program runs as its user.
+};
+
+std::vector<Holder> HoldersOfRoles(const Clinic& clinic) {
+  std::vector<Holder> holders;
+  for (const std::string component : {"agent", "scheduler"}) {
+    for (const Workload* workload : clinic.Own(component)) {
+      holders.push_back({.component = component,
+                         .user = std::format("system:serviceaccount:{}:{}",
+                                             TextAt(workload->object, "metadata", "namespace"),
+                                             TextAt(workload->PodSpec(), "serviceAccountName")),
+                         .fix = workload->Upgrade(),
+                         .is_running = true});
+    }
+  }
+  if (!holders.empty()) return holders;
+  for (const Json& binding :
+       clinic.reader
+           .ListWhole({.resource = "clusterrolebindings", .group = "rbac.authorization.k8s.io/v1"},
+                      "roles are not checked")
+           .value_or({})) {
+    const std::string role = TextAt(binding, "roleRef", "name");
+    if (role != "gpuslice-agent" && role != "gpuslice-scheduler") continue;
+    for (const Json& subject : ItemsOf(At(binding, "subjects"))) {
+      const std::string kind = TextAt(subject, "kind");
+      const std::string prefix =
+          kind == "User" ? "" : "system:serviceaccount:" + TextAt(subject, "namespace") + ":";
+      if (kind != "Group") {
+        holders.push_back({.component = role.substr(role.find('-') + 1),
+                           .user = prefix + TextAt(subject, "name"),
+                           .fix = "kubectl apply -f config/roles.yaml, and bind each role in it"});
+      }
+    }
+  }
+  return holders;
+}
+
+// None if the user may not ask.
+std::optional<bool> IsAllowed(const Clinic& clinic, const std::string& user, const Right& right) {
+  const std::size_t slash = right.resource.find('/');
+  JsonArray groups = {"system:authenticated"};
+  if (user.starts_with("system:serviceaccount:")) {
+    groups.emplace_back("system:serviceaccounts");
+    groups.emplace_back("system:serviceaccounts:" + Split(user, ':')[2]);
+  }
+  const JsonObject attributes = {
+      {"verb", right.verb},
+      {"group", right.group},
+      {"resource", right.resource.substr(0, slash)},
+      {"subresource", slash == std::string::npos ? "" : right.resource.substr(slash + 1)},
+      {"namespace", right.space}};
+  const JsonObject review = {
+      {"spec", {{"user", user}, {"groups", groups}, {"resourceAttributes", attributes}}}};
+  const kube::Reply reply =
+      clinic.reader.client().Do({.method = "POST",
+                                 .path = "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                                 .body = ToText(review)});
+  if (reply) return At(ParseJson(*reply).value_or(nullptr), "status", "allowed") == true;
+  if (reply.error().status == 403) {
+    clinic.reader.NoteMissingRight("create subjectaccessreviews", "roles are not checked");
+  } else {
+    clinic.reader.NoteGap("roles are not checked: " + reply.error().message);
+  }
+  return std::nullopt;
+}
+
+// Without the others a program only says less, or reacts later.
+bool IsVital(const Holder& holder, const Right& right) {
+  if (right.resource == "pods" && right.verb == "patch") return holder.component == "agent";
+  return right.resource == "pods" || right.resource == "pods/binding" || right.resource.starts_with("nodes");
+}
+
+}  // namespace
+
+Check CheckRoles(const Clinic& clinic) {
+  const std::vector<Holder> holders = HoldersOfRoles(clinic);
+  Check check{
+      .summary = std::format("{} with every right of the shipped roles", Counted(holders.size(), "account"))};
+  if (holders.empty())
+    return {.summary = "no account is known to run gpuslice's programs", .was_skipped = true};
+  for (const Holder& holder : holders) {
+    std::vector<std::string> missing;
+    bool is_vital = false;
+    for (const Right& right : RightsOf(holder.component)) {
+      const std::optional<bool> allowed = IsAllowed(clinic, holder.user, right);
+      if (!allowed) return Skipped();
+      if (*allowed) continue;
+      missing.push_back(right.verb + " " + right.resource +
+                        (right.space.empty() ? "" : " in " + right.space));
+      is_vital = is_vital || IsVital(holder, right);
+    }
+    if (!missing.empty()) {
+      check.Add(is_vital && holder.is_running, "user " + holder.user,
+                std::format("the {} may not {}", holder.component, Join(missing, ", ")), holder.fix);
+    }
+  }
+  return check;
+}
+
+}  // namespace gpuslice::diagnose

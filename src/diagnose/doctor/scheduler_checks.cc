@@ -1,0 +1,177 @@
+#include <format>
+
+#include "api/pod.h"
+#include "base/text.h"
+#include "diagnose/doctor/checks.h"
+#include "diagnose/explain/bound.h"
+#include "diagnose/explain/waiting.h"
+#include "diagnose/state/own_objects.h"
+
+namespace gpuslice::diagnose {
+namespace {
+
+// kube-scheduler tries every node of a cluster up to this size.
+constexpr std::size_t kNodesNeverSampled = 100;
+
+void CheckOwnScheduler(const Clinic& clinic, const Workload& scheduler, Check& check) {
+  if (scheduler.ReadyPods() == 0) check.findings.push_back(WhyDown(clinic, scheduler));
+  if (const auto configuration = ConfigurationOf(clinic.reader, scheduler);
+      configuration && ExtenderEntryIn(*configuration).is_null()) {
+    check.Fail("configmap " + NameOf(scheduler.object), "it has no entry for the extender",
+               scheduler.Upgrade());
+  }
+  if (scheduler.kind != "daemonset") return;
+  const kube::Collection old{.resource = "services",
+                             .field_selector = kube::FieldIs("metadata.name", "gpushare-schd-extender"),
+                             .space = "kube-system"};
+  for (const Json& service :
+       clinic.reader.ListWhole(old, "gpushare's NodePort Service is not looked for").value_or({})) {
+    check.Warn("service " + NameOf(service), "its NodePort can take kube-scheduler's calls from the extender",
+               "kubectl delete service " + ArgumentsFor(service));
+  }
+}
+
+// One finding for the pods that have one cause.
+class PodsByCause {
+ public:
+  void Add(const std::string& pod, const report::Cause& cause) {
+    auto& [fix, pods] = by_cause_[cause.advice.cause];
+    fix = cause.advice.remedy;
+    pods.insert(pod);
+  }
+
+  [[nodiscard]] bool Has(const report::Cause& cause) const { return by_cause_.contains(cause.advice.cause); }
+
+  void Report(bool breaks_pods, Check& check) const {
+    for (const auto& [cause, shared] : by_cause_) {
+      check.Add(breaks_pods,
+                (shared.second.size() == 1 ? "pod " : "pods ") +
+                    FirstFew({shared.second.begin(), shared.second.end()}, 3),
+                cause, shared.first);
+    }
+  }
+
+ private:
+  std::map<std::string, std::pair<std::string, std::set<std::string>>> by_cause_;
+};
+
+// "0/500 nodes are available: 60 REASON, 40 REASON." gives a reason for each node that was tried.
+bool ShowsSampling(const std::string& message) {
+  const std::string gist = report::Gist(message);
+  const std::size_t reasons = gist.find(": ");
+  const auto all = gist.starts_with("0/") ? ParseInteger(gist.substr(2, gist.find(' ') - 2)) : std::nullopt;
+  if (!all || reasons == std::string::npos) return false;
+  std::int64_t tried = 0;
+  for (const std::string& part : Split(gist.substr(reasons + 2), ',')) {
+    tried += std::clamp<std::int64_t>(ParseInteger(part.substr(0, part.find(' '))).value_or(0), 0, 1'000'000);
+  }
+  return std::cmp_greater_equal(tried, kNodesNeverSampled) && tried < *all;
+}
+
+}  // namespace
+
+Check CheckScheduler(const Clinic& clinic) {
+  Check check{.summary = "it is not the chart's, so only pods show its wiring; --canary sends one"};
+  for (const Workload* scheduler : clinic.Own("scheduler")) {
+    check.summary = std::format("{} has {}", scheduler->Title(),
+                                Counted(static_cast<std::size_t>(scheduler->ReadyPods()), "ready pod"));
+    CheckOwnScheduler(clinic, *scheduler, check);
+  }
+  PodsByCause unwired;
+  PodsByCause astray;
+  ForEachWaiting(clinic.survey, [&](const Applicant& applicant, const Explanation& explanation) {
+    const std::string& reason = explanation.cause.reason;
+    if (reason == "ExtenderNotConfigured")
+      unwired.Add(FullName(applicant.pod), WhyNotCalled(clinic.survey, applicant.scheduler));
+    if (reason == "SchedulerSkipsUs")
+      astray.Add(FullName(applicant.pod), WhyNotCalled(clinic.survey, applicant.scheduler));
+    if (reason == "SchedulerAbsent") {
+      astray.Add(FullName(applicant.pod),
+                 Because(reason, std::format("no scheduler named {} takes it", applicant.scheduler),
+                         explanation.cause.advice.remedy));
+    }
+  });
+  unwired.Report(true, check);
+  astray.Report(false, check);
+  return check;
+}
+
+Check CheckCalls(const Clinic& clinic) {
+  Check check{.summary = "no pod or event shows a call that failed"};
+  PodsByCause waiting;
+  for (const Applicant& applicant : clinic.survey.waiting) {
+    if (const auto failure = report::FailedCallIn(applicant.pod.holdup))
+      waiting.Add(FullName(applicant.pod), *failure);
+  }
+  waiting.Report(true, check);
+  PodsByCause earlier;
+  for (const Json& event : EventsWithReason(clinic, "FailedScheduling")) {
+    auto failure = report::FailedCallIn({.kind = Holdup::Kind::kError, .message = TextAt(event, "message")});
+    if (!failure || waiting.Has(*failure)) continue;
+    failure->advice = {.cause = "earlier, " + failure->advice.cause + ", but no pod waits on that now",
+                       .remedy = "kubectl gpuslice doctor --canary"};
+    earlier.Add(TextAt(event, "involvedObject", "namespace") + "/" + TextAt(event, "involvedObject", "name"),
+                *failure);
+  }
+  earlier.Report(false, check);
+  return check;
+}
+
+Check CheckSampling(const Clinic& clinic) {
+  Check check{.summary = "kube-scheduler tries every node"};
+  const std::string fix = "add the line percentageOfNodesToScore: 100 to its configuration, and restart it";
+  std::set<std::string> sampling;
+  for (const Applicant& applicant : clinic.survey.waiting) {
+    if (!ShowsSampling(applicant.pod.holdup.message) || !sampling.insert(applicant.scheduler).second)
+      continue;
+    check.Warn(
+        "scheduler " + applicant.scheduler,
+        std::format(
+            "it tried only a sample of the nodes for pod {}, which can wait while another node has room",
+            FullName(applicant.pod)),
+        fix);
+  }
+  const auto served =
+      std::ranges::count_if(clinic.survey.ledger.Nodes(), [](const Node* node) { return IsServing(*node); });
+  const auto tries_all = [&](const Workload* scheduler) {
+    const auto configuration = ConfigurationOf(clinic.reader, *scheduler);
+    return configuration && TextAt(*configuration, "percentageOfNodesToScore") == "100";
+  };
+  if (sampling.empty() && std::cmp_greater(served, kNodesNeverSampled) &&
+      std::ranges::none_of(clinic.Own("scheduler"), tries_all)) {
+    check.Warn("kube-scheduler",
+               std::format("by default it tries only a sample of these {} GPU nodes, and its configuration "
+                           "cannot be seen from here",
+                           served),
+               "unless it is there, " + fix);
+  }
+  return check;
+}
+
+Check CheckAdmissions(const Clinic& clinic) {
+  const Survey& survey = clinic.survey;
+  Check check{.summary = "no GPU pod has bypassed the extender, or been turned away by a kubelet"};
+  PodsByCause pods;
+  const Result<bool> listed = clinic.reader.List(
+      FailedPods(clinic), "failed pods are not checked", [&] { pods = {}; },
+      [&](const Json& pod) {
+        if (const auto cause = ReadGpuPod(pod) ? WhyNotAdmitted(survey, pod) : std::nullopt)
+          pods.Add(NameOf(pod), *cause);
+      });
+  if (!listed) clinic.reader.NoteGap("failed pods are not checked: " + listed.error());
+  check.was_skipped = !listed.value_or(false);
+  constexpr int kMostLookedUp = 20;
+  int looked_up = 0;
+  for (const Json& event : EventsWithReason(clinic, "GPUPlacedByAgent")) {
+    const Pod* pod = survey.ledger.FindPod(TextAt(event, "involvedObject", "uid"));
+    if (pod == nullptr || ++looked_up > kMostLookedUp) continue;
+    const kube::Reply reply =
+        clinic.reader.client().Do(kube::GetPod(kube::RefTo(*pod), std::chrono::seconds(10)));
+    if (const Result<Json> object = ParseJson(reply.value_or("")))
+      pods.Add(FullName(*pod), WhySkipped(survey, *object));
+  }
+  pods.Report(false, check);
+  return check;
+}
+
+}  // namespace gpuslice::diagnose

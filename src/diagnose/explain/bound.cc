@@ -1,0 +1,207 @@
+#include "diagnose/explain/bound.h"
+
+#include <format>
+
+#include "api/admission.h"
+#include "api/pod.h"
+#include "api/records.h"
+#include "base/text.h"
+#include "diagnose/explain/start_failure.h"
+#include "diagnose/explain/waiting.h"
+#include "diagnose/state/own_objects.h"
+#include "report/web/usage_client.h"
+
+namespace gpuslice::diagnose {
+namespace {
+
+// What the device plugin, or the kubelet's device manager, said.
+std::string InnerMessage(std::string message) {
+  for (const std::string_view start :
+       {"Pod was rejected: ", "Allocate failed due to ", "desc = ", "gpuslice: "}) {
+    if (const std::size_t at = message.find(start); at != std::string::npos)
+      message.erase(0, at + start.size());
+  }
+  return message.substr(0, message.rfind(", which is unexpected"));
+}
+
+std::vector<ContainerUse> UseOn(const Survey& survey, Reader& reader, const std::string& node) {
+  const std::string path = ValueOf(AgentPaths(survey), node);
+  if (path.empty()) return {};
+  const kube::Reply reply = reader.client().Do(report::UsageCall(path, std::chrono::seconds(3)));
+  if (!reply) reader.NoteGap("memory in use is not known: " + reply.error().message);
+  return ReadUse(reply.value_or(""), node).value_or(NodeUse()).containers;
+}
+
+std::vector<Holding> HoldingsOf(const Pod& pod, const Node& node, const Placement& located,
+                                const std::vector<ContainerUse>& uses) {
+  std::vector<Holding> holdings;
+  for (const ContainerRequest& container : pod.request.containers) {
+    if (!located.cards.contains(container.name)) continue;
+    for (const Card& card : CardsOf(located, container.name, node)) {
+      const auto use = std::ranges::find_if(
+          uses, [&](const ContainerUse& each) { return each.IsOf(pod.uid, container.name, card.id); });
+      holdings.push_back({.container = container.name,
+                          .card = card,
+                          .share = ShareOf(container, card, located, node),
+                          .compute = container.compute,
+                          .use = use != uses.end() ? std::optional(*use) : std::nullopt});
+    }
+  }
+  return holdings;
+}
+
+// Events last an hour, and the agent's counts as long as the pod.
+std::optional<report::Cause> WhyLimited(const TextMap& events, const std::vector<Holding>& holdings) {
+  const std::string said =
+      FirstOf({ValueOf(events, "GPUMemoryRefused"), ValueOf(events, "GPUMemoryOverShare")});
+  if (!said.empty()) return report::Cause{.reason = "HitLimit", .advice = AdviceIn(said)};
+  for (const Holding& holding : holdings) {
+    if (!holding.use || holding.use->refusals == 0) continue;
+    return Because(
+        "HitLimit",
+        std::format("container {} was refused GPU memory {}, because its share of {} is {}",
+                    holding.container, Counted(static_cast<std::size_t>(holding.use->refusals), "time"),
+                    holding.card.id, ToString(holding.share)),
+        "ask for more in its resources.limits, or make the program use less");
+  }
+  return std::nullopt;
+}
+
+std::string WhatItHolds(const Pod& pod, const Node* node) {
+  if (node == nullptr) return "";
+  if (!AsksForGpu(OurPartOf(pod, *node))) return " and holds no share of a GPU";
+  const Loads charge = ChargeOf(pod, *node);
+  std::vector<std::string> shares;
+  for (std::size_t i = 0; i < charge.size(); ++i) {
+    const Card& card = node->cards[i];
+    if (charge[i] != Load{}) {
+      shares.push_back(
+          std::format("{} of card {} ({})", ToString(charge[i].memory), card.index, report::ModelOf(card)));
+    }
+  }
+  return shares.empty() ? "" : " and holds " + Join(shares, ", ");
+}
+
+report::Cause WhyCardIsUnknown(const Pod& pod, const Node& node) {
+  const std::string cause =
+      std::format("it runs on {} with no known card, so its share is booked on every card there", pod.node);
+  if (pod.record_is_newer) return Because("CardUnknown", cause, WhyAdrift(pod) + "; " + kRemedyForNewer);
+  const Advice flaw = AdviceIn(FlawWithoutWebhook(pod.request, node.status_only));
+  if (flaw.remedy.empty()) return Because("CardUnknown", cause, "create the pod again");
+  return Because("CardUnknown",
+                 std::format("{}: it skipped the webhook, without which {}", cause, flaw.cause),
+                 flaw.remedy + ", then create the pod again");
+}
+
+report::Cause StateOf(const Survey& survey, const Json& object, const Pod& pod, bool card_is_unknown) {
+  const std::string trouble = TroubleOf(object);
+  const std::string phase = TextAt(object, "status", "phase");
+  if (ToText(At(object, "status")).contains("no-gpu-has-")) {
+    return Because(
+        "NoCardChosen",
+        std::format("gpushare's own plugin on {} found no card booked for it: {}", pod.node, trouble),
+        WhySkipped(survey, object).advice.remedy);
+  }
+  if (phase == "Succeeded")
+    return Because("Finished", std::format("it has finished on {}, and holds nothing", pod.node));
+  if (phase == "Failed") {
+    return Because("Failed",
+                   std::format("it has failed on {}, and holds nothing: {}", pod.node,
+                               FirstOf({TextAt(object, "status", "message"), trouble, "no reason is given"})),
+                   "see kubectl logs " + ArgumentsFor(object));
+  }
+  if (card_is_unknown && pod.phase == Phase::kStarted)
+    return WhyCardIsUnknown(pod, *survey.ledger.FindNode(pod.node));
+  const std::string holds = card_is_unknown ? "" : WhatItHolds(pod, survey.ledger.FindNode(pod.node));
+  if (phase == "Running" && trouble.empty())
+    return Because("Running", std::format("it runs on {}{}", pod.node, holds));
+  return Because("NotStarted",
+                 std::format("it is bound to {}{}, but {}", pod.node, holds,
+                             trouble.empty() ? "that node's kubelet has not started it" : trouble),
+                 "see kubectl describe pod " + ArgumentsFor(object));
+}
+
+}  // namespace
+
+bool WasWrittenDirectly(const Json& pod, const std::vector<std::string>& path) {
+  // A Binding leaves no entry in managedFields.
+  return std::ranges::any_of(ItemsOf(At(pod, "metadata", "managedFields")), [&](const Json& entry) {
+    const Json* fields = &At(entry, "fieldsV1");
+    for (const std::string& member : path) fields = &At(*fields, "f:" + member);
+    return !fields->is_null();
+  });
+}
+
+report::Cause WhySkipped(const Survey& survey, const Json& pod) {
+  if (!WasWrittenDirectly(pod, {"spec", "nodeName"}))
+    return WhyNotCalled(survey, TextAt(pod, "spec", "schedulerName"));
+  return Because("SchedulerSkipped", "it sets nodeName, so no scheduler chose a card for it",
+                 "create the pod again with a nodeSelector on kubernetes.io/hostname in place of nodeName");
+}
+
+std::optional<report::Cause> WhyNotAdmitted(const Survey& survey, const Json& pod) {
+  const std::string reason = TextAt(pod, "status", "reason");
+  if (reason != "UnexpectedAdmissionError" && !reason.starts_with("OutOf")) return std::nullopt;
+  const std::string said = InnerMessage(TextAt(pod, "status", "message"));
+  const std::string failed = std::format("it failed admission on {}", TextAt(pod, "spec", "nodeName"));
+  const Pod read = ReadPod(pod);
+  const bool had_no_card = AsksForGpu(read) && !read.record && !read.legacy;
+  const bool is_dead = TextAt(pod, "status", "message").contains("code = Unavailable") ||
+                       said.contains("no healthy devices") || said.contains("unregistered");
+  if (is_dead) {
+    return Because(
+        "PluginDown",
+        std::format("{}, where the device plugin was down or died in the call ({}){}", failed, said,
+                    had_no_card ? ". It came with no card chosen, which crashes Volcano's own plugin" : ""),
+        "make sure that gpuslice-agent, and no other GPU plugin, runs on the node, then create the pod "
+        "again");
+  }
+  const Advice advice = AdviceIn(said);
+  if (had_no_card && reason != "OutOfcpu" && reason != "OutOfmemory" && reason != "OutOfpods") {
+    report::Cause cause = WhySkipped(survey, pod);
+    cause.advice.cause = std::format("{} ({}), because {}", failed, advice.cause, cause.advice.cause);
+    if (said.contains("does not fit") || said.contains("equested") || said.contains("failed to find gpu id"))
+      return cause;
+  }
+  return Because("AdmissionFailed", std::format("{}: {}", failed, advice.cause),
+                 FirstOf({advice.remedy, "create the pod again"}));
+}
+
+Explanation ExplainBound(const Survey& survey, Reader& reader, const Json& pod) {
+  const Pod read = ReadPod(pod);
+  Explanation explanation{
+      .space = read.space, .name = read.name, .state = TextAt(pod, "status", "phase"), .node = read.node};
+  if (auto refused = WhyNotAdmitted(survey, pod)) {
+    explanation.cause = std::move(*refused);
+    return explanation;
+  }
+  const Node* node = AsksForGpu(read) ? survey.ledger.FindNode(read.node) : nullptr;
+  const std::optional<Placement> located = node != nullptr ? Locate(read, *node) : std::nullopt;
+  if (located) explanation.holdings = HoldingsOf(read, *node, *located, UseOn(survey, reader, read.node));
+  const TextMap events = AsksForGpu(read) ? EventsOf(reader, read) : TextMap();
+  explanation.cause = StateOf(survey, pod, read, node != nullptr && !located && !node->cards.empty());
+  if (auto failure = WhyCannotStart(survey, pod, ValueOf(events, kSandboxEvent)))
+    explanation.cause = {.reason = "CannotStart", .advice = std::move(failure->advice)};
+  if (auto limited = WhyLimited(events, explanation.holdings))
+    explanation.notes.push_back(std::exchange(explanation.cause, std::move(*limited)).advice.cause);
+  if (!AsksForGpu(read)) explanation.notes = AdmitEverySpelling(pod, {}).request.warnings;
+  if (events.contains("GPUPlacedByAgent")) {
+    explanation.notes.push_back("the node's agent had to choose its card: " +
+                                report::Sentence(WhySkipped(survey, pod).advice));
+  }
+  for (const char* reason : {"GPUPreempted", "GPUMoved", "GPUAssignmentOverridden", "GPUOptionIgnored"}) {
+    if (events.contains(reason)) explanation.notes.push_back(events.at(reason));
+  }
+  if (const std::string problem = node != nullptr ? report::ProblemOf(*node) : ""; !problem.empty())
+    explanation.notes.push_back(std::format("{} takes no new GPU pods: {}", read.node, problem));
+  for (const Holding& holding : explanation.holdings) {
+    if (!TakesPods(holding.card)) {
+      explanation.notes.push_back(std::format(
+          "card {}: {}", holding.card.index,
+          holding.card.healthy ? "it is closed to new pods" : report::RemarksOn(holding.card).front()));
+    }
+  }
+  return explanation;
+}
+
+}  // namespace gpuslice::diagnose

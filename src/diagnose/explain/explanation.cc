@@ -1,0 +1,82 @@
+#include "diagnose/explain/explanation.h"
+
+#include "diagnose/explain/bound.h"
+#include "diagnose/explain/waiting.h"
+
+namespace gpuslice::diagnose {
+namespace {
+
+Json HoldingJson(const Holding& holding) {
+  const std::optional<ContainerUse>& use = holding.use;
+  return {{"container", holding.container},
+          {"index", holding.card.index},
+          {"uuid", holding.card.id},
+          {"model", report::ModelOf(holding.card)},
+          {"shareBytes", holding.share.count()},
+          {"computePercent", holding.compute},
+          {"usedBytes", use ? Json(use->used.count()) : Json()},
+          {"peakBytes", use ? Json(use->peak.count()) : Json()},
+          {"refusals", use ? Json(use->refusals) : Json()}};
+}
+
+}  // namespace
+
+TextMap EventsOf(Reader& reader, const Pod& pod) {
+  const kube::Collection events{.resource = "events",
+                                .field_selector = kube::FieldIs("involvedObject.uid", pod.uid),
+                                .space = pod.space};
+  TextMap messages;
+  for (const Json& event :
+       reader.ListWhole(events, "the pod's events are not taken into account").value_or({}))
+    messages[TextAt(event, "reason")] = TextAt(event, "message");
+  return messages;
+}
+
+Explanation ExplainPod(const Survey& survey, Reader& reader, const Json& pod) {
+  const Applicant applicant = ReadApplicant(pod);
+  if (!applicant.pod.node.empty() || applicant.pod.phase == Phase::kFinished)
+    return ExplainBound(survey, reader, pod);
+  Explanation explanation = ExplainWaiting(survey, applicant, SweepNodes(survey, applicant));
+  if (applicant.pod.priority != 0 || survey.ledger.HasPodBelow(0)) {
+    const TextMap events = EventsOf(reader, applicant.pod);
+    for (const char* reason : {"GPUPreempting", "GPUWouldPreempt", "GPUPreemptionBlocked"}) {
+      if (events.contains(reason)) explanation.notes.push_back(events.at(reason));
+    }
+  }
+  // The scheduler sees the nodes and pods that this user may not.
+  if (explanation.cause.reason == "Unschedulable") {
+    const std::string said = ValueOf(EventsOf(reader, applicant.pod), report::kUnavailableEvent);
+    if (!said.empty()) explanation.notes.push_back(said.substr(0, said.find(". For each node")));
+  }
+  return explanation;
+}
+
+JsonObject ToJson(const Explanation& explanation) {
+  JsonArray groups;
+  for (const auto& [cause, nodes] : explanation.groups) {
+    groups.push_back({{"reason", cause.reason},
+                      {"cause", cause.advice.cause},
+                      {"remedy", cause.advice.remedy},
+                      {"nodes", JsonArray(nodes.begin(), nodes.end())}});
+  }
+  JsonArray holdings;
+  for (const Holding& holding : explanation.holdings) holdings.push_back(HoldingJson(holding));
+  JsonObject json = {{"kind", explanation.kind},
+                     {"namespace", explanation.space},
+                     {"name", explanation.name},
+                     {"state", explanation.state},
+                     {"reason", explanation.cause.reason},
+                     {"cause", explanation.cause.advice.cause},
+                     {"remedy", explanation.cause.advice.remedy},
+                     {"node", explanation.node},
+                     {"nodeGroups", std::move(groups)},
+                     {"holdings", std::move(holdings)},
+                     {"notes", JsonArray(explanation.notes.begin(), explanation.notes.end())}};
+  if (explanation.copies > 0) {
+    json["pods"] = explanation.copies;
+    json["podsFitting"] = explanation.copies_fitting;
+  }
+  return json;
+}
+
+}  // namespace gpuslice::diagnose

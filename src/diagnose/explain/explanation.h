@@ -1,0 +1,42 @@
+#pragma once
+
+#include "api/usage.h"
+#include "diagnose/explain/node_verdicts.h"
+
+namespace gpuslice::diagnose {
+
+// What one container holds on one card.
+struct Holding {
+  std::string container;
+  Card card;
+  Bytes share;
+  std::int64_t compute = 0;
+  std::optional<ContainerUse> use;
+};
+
+struct Explanation {
+  std::string kind = "Pod";
+  std::string space;
+  std::string name;
+  std::string state;  // The pod's phase, or Fits or DoesNotFit for a manifest.
+  std::string node;
+  report::Cause cause;
+  std::vector<NodeGroup> groups;
+  std::vector<Holding> holdings;
+  std::vector<std::string> notes;
+  std::int64_t copies = 0;  // These two are a manifest's.
+  std::int64_t copies_fitting = 0;
+};
+
+using report::Because;
+
+// The latest message of each reason.
+TextMap EventsOf(Reader& reader, const Pod& pod);
+
+// Any pod, as the API server shows it. For a bound one it reads the events and asks the agent too.
+Explanation ExplainPod(const Survey& survey, Reader& reader, const Json& pod);
+
+// docs/status.md has the format.
+JsonObject ToJson(const Explanation& explanation);
+
+}  // namespace gpuslice::diagnose

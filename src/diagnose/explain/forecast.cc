@@ -1,0 +1,126 @@
+#include "diagnose/explain/forecast.h"
+
+#include <format>
+
+#include "api/admission.h"
+#include "api/pod.h"
+#include "base/text.h"
+#include "diagnose/explain/waiting.h"
+#include "diagnose/state/install.h"
+#include "simulate/inputs.h"
+#include "simulate/manifests.h"
+
+namespace gpuslice::diagnose {
+namespace {
+
+std::vector<std::string> RemarksOn(const Survey& survey, const Applicant& applicant) {
+  std::vector<std::string> notes = applicant.pod.request.warnings;
+  if (DependsOnOtherPods(applicant.rules))
+    notes.emplace_back("pod affinity and topology spread are not taken into account");
+  if (applicant.scheduler != "default-scheduler" && applicant.scheduler != OwnSchedulerName(survey)) {
+    notes.push_back(std::format(
+        "it names the scheduler {}, which must be running and call gpuslice-scheduler", applicant.scheduler));
+  }
+  if (std::ranges::contains(applicant.pod.request.containers, true,
+                            &ContainerRequest::overrides_visible_devices)) {
+    notes.push_back(
+        std::format("it sets {}, which would override its card; remove that from its env", kVisibleDevices));
+  }
+  return notes;
+}
+
+Applicant AsAdmitted(const Json& pod, const std::set<std::string>& status_only) {
+  Admitted admitted = AdmitEverySpelling(pod, status_only);
+  Applicant applicant = ReadApplicant(admitted.pod);
+  applicant.pod.request = std::move(admitted.request);
+  return applicant;
+}
+
+bool Skips(const Json& configuration, const std::string& space) {
+  return std::ranges::any_of(ItemsOf(At(configuration, "hook", "namespaceSelector", "matchExpressions")),
+                             [&](const Json& requirement) {
+                               return TextAt(requirement, "key") == "kubernetes.io/metadata.name" &&
+                                      TextAt(requirement, "operator") == "NotIn" &&
+                                      std::ranges::contains(ItemsOf(At(requirement, "values")), space,
+                                                            TextOf);
+                             });
+}
+
+Explanation ForecastOne(Survey& survey, const simulate::Template& made, Applicant applicant,
+                        const std::string& space) {
+  applicant.pod.space = space;
+  applicant.pod.uid = "";  // Its copies are different pods.
+  Explanation explanation{.kind = made.kind,
+                          .space = space,
+                          .name = made.name,
+                          .notes = RemarksOn(survey, applicant),
+                          .copies = std::max<std::int64_t>(made.copies, 1)};
+  const Sweep first = SweepNodes(survey, applicant);
+  explanation.copies_fitting = BookCopies(survey, applicant, explanation.copies);
+  const std::string of_all = Counted(static_cast<std::size_t>(explanation.copies), "pod");
+  if (explanation.copies_fitting == explanation.copies) {
+    explanation.state = "Fits";
+    explanation.cause =
+        Because("Fits", explanation.copies == 1 ? "there is room for it now"
+                                                : std::format("there is room for all {} now", of_all));
+    explanation.groups = {{.cause = Because("Fits", "has room for it"), .nodes = first.fitting}};
+    explanation.groups.append_range(first.refusing);
+    return explanation;
+  }
+  const Sweep next = SweepNodes(survey, applicant);
+  explanation.state = "DoesNotFit";
+  explanation.cause = WhyNoNode(applicant, next);
+  if (applicant.pod.request.flaw.empty()) explanation.groups = next.refusing;
+  if (std::string& cause = explanation.cause.advice.cause; explanation.copies_fitting > 0) {
+    cause = std::format("only {} of its {} would start. For the next: {}", explanation.copies_fitting, of_all,
+                        cause);
+  }
+  return explanation;
+}
+
+}  // namespace
+
+Result<std::vector<Explanation>> Forecast(Survey& survey, Reader& reader,
+                                          const std::vector<std::string>& paths, const std::string& home) {
+  if (!survey.knows_nodes) return std::unexpected(Join(reader.Gaps(), "; "));
+  std::set<std::string> status_only;
+  for (const Node* node : survey.ledger.Nodes()) status_only.insert_range(node->status_only);
+  const auto hooks = ReadWebhooks(reader, "the webhook is taken to be installed");
+  std::vector<Explanation> explanations;
+  const auto add = [&](const simulate::Template& made) -> Result<> {
+    if (made.pod == nullptr) {
+      reader.NoteGap(
+          std::format("{} {} is passed over, since its pods cannot be foreseen", made.kind, made.name));
+      return {};
+    }
+    if (std::cmp_greater(made.copies, simulate::kMostPods)) {
+      return std::unexpected(
+          std::format("that is past the limit of {} pods; ask for fewer", simulate::kMostPods));
+    }
+    const std::string space = FirstOf({made.space, home});
+    const bool is_skipped = hooks && !hooks->empty() && Skips(hooks->front(), space);
+    const bool is_prepared = !is_skipped && !(hooks && hooks->empty());
+    Explanation& explanation = explanations.emplace_back(ForecastOne(
+        survey, made, is_prepared ? AsAdmitted(*made.pod, status_only) : ReadApplicant(*made.pod), space));
+    if (is_skipped && ReadGpuPod(*made.pod)) {
+      explanation.notes.push_back(
+          std::format("the webhook skips namespace {}, so the pod must give its own card count and, where "
+                      "the chart sets them "
+                      "for other pods, its schedulerName and runtimeClassName",
+                      space));
+    }
+    return {};
+  };
+  for (const std::string& path : paths) {
+    const Result<> read = simulate::ReadText(path).and_then(
+        [&](const std::string& text) { return simulate::ForEachTemplate(path, text, add); });
+    if (!read) return std::unexpected(read.error());
+  }
+  if (explanations.empty()) {
+    return std::unexpected(Join(paths, " and ") +
+                           " has no Pod, Deployment, StatefulSet, Job or CronJob; add one");
+  }
+  return explanations;
+}
+
+}  // namespace gpuslice::diagnose

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "diagnose/explain/explanation.h"
+
+namespace gpuslice::diagnose {
+
+// What would become of the pods of these files' workloads, each beside those before it. It books them in
+// the survey. `home` is the namespace of a manifest that names none.
+Result<std::vector<Explanation>> Forecast(Survey& survey, Reader& reader,
+                                          const std::vector<std::string>& paths, const std::string& home);
+
+}  // namespace gpuslice::diagnose

@@ -1,0 +1,202 @@
+#include "diagnose/state/cluster_state.h"
+
+#include <array>
+#include <format>
+#include <future>
+
+#include "api/compat/gpushare.h"
+#include "api/node.h"
+#include "api/pod.h"
+#include "api/quota.h"
+#include "base/text.h"
+#include "diagnose/state/own_objects.h"
+#include "model/high_water.h"
+
+namespace gpuslice::diagnose {
+namespace {
+
+Counts ExtendedIn(const Json& resources) {
+  Counts amounts;
+  for (const auto& entry : MembersOf(resources)) {
+    // Small enough that sums over any cluster cannot overflow.
+    if (entry.key().contains('/'))
+      amounts[entry.key()] = std::min(QuantityAt(resources, entry.key()).value_or(0), std::int64_t{1} << 46);
+  }
+  return amounts;
+}
+
+Counts ExtendedRequestOf(const Json& spec) {
+  std::map<std::string, HighWater<std::int64_t>> peaks;
+  for (const char* list : {"initContainers", "containers"}) {
+    for (const Json& container : ItemsOf(At(spec, list))) {
+      for (const auto& [name, amount] : ExtendedIn(At(container, "resources", "limits"))) {
+        peaks[name].Add(amount, std::string_view(list) == "containers" || IsSidecar(container));
+      }
+    }
+  }
+  return MarksOf(peaks);
+}
+
+// Our own image can run under gpushare's names, so only the image tells.
+bool IsOtherPlugin(const Json& spec) {
+  constexpr std::array kImages = {"k8s-device-plugin",  "gpushare-plugin",  "volcano-device-plugin",
+                                  "vgpu-device-plugin", "projecthami/hami", "nvidia-gpu-device-plugin"};
+  return std::ranges::any_of(ItemsOf(At(spec, "containers")), [&](const Json& container) {
+    const std::string_view image = TextOf(At(container, "image"));
+    const bool is_plugin = std::ranges::any_of(ItemsOf(At(container, "volumeMounts")), [](const Json& mount) {
+      return TextOf(At(mount, "mountPath")).contains("device-plugin");
+    });
+    return is_plugin && std::ranges::any_of(kImages, [&](const char* name) { return image.contains(name); });
+  });
+}
+
+void AddContainerStates(const Json& object, const Pod& pod, Survey& survey) {
+  if (!AsksForGpu(pod) && ComponentOf(object) != "agent") return;
+  if (TextAt(object, "status", "phase") == "Pending" || !TroubleOf(object).empty()) {
+    survey.troubled.push_back(Detached(object));
+  } else if (AsksForGpu(pod)) {
+    std::string& last = survey.last_gpu_start[pod.node];
+    last = std::max(last, LastStartOf(object));
+  }
+}
+
+void AddPod(const Json& object, Survey& survey) {
+  Pod pod = ReadPod(object);
+  const Json& spec = At(object, "spec");
+  if (!ComponentOf(object).empty()) survey.own_pods.push_back(Detached(object));
+  if (pod.node.empty()) {
+    if (AsksForGpu(pod)) survey.waiting.push_back(ReadApplicant(object));
+  } else {
+    for (const auto& [name, amount] : ExtendedRequestOf(spec))
+      survey.extended_taken[pod.node][name] += amount;
+    AddContainerStates(object, pod, survey);
+    if (IsOtherPlugin(spec)) survey.other_plugins.push_back({.node = pod.node, .pod = FullName(pod)});
+  }
+  survey.ledger.PutPod(std::move(pod), 0);
+}
+
+Result<bool> ReadPods(Reader& reader, const std::string& space, const std::string& loss, Survey& survey) {
+  kube::Collection pods = kube::UnfinishedPods();
+  pods.space = space;
+  return reader.List(pods, loss, [&] { survey = {}; }, [&](const Json& pod) { AddPod(pod, survey); });
+}
+
+void ReadWithdrawals(Reader& reader, Ledger& ledger) {
+  Ledger::Withdrawals withdrawals;
+  for (const Json& map : reader
+                             .ListWhole(kube::ConfigMapsIn(gpushare::kWithdrawalsNamespace),
+                                        "cards that an unhealthy-gpu ConfigMap closes are shown as open")
+                             .value_or({})) {
+    if (auto read = gpushare::ReadWithdrawal(map)) withdrawals[read->node] = std::move(read->cards);
+  }
+  ledger.Withdraw(std::move(withdrawals));
+}
+
+void ReadQuotas(Reader& reader, const std::string& space, Ledger& ledger) {
+  kube::Collection collection = kube::AllQuotas();
+  collection.space = space;
+  std::vector<Quota> all;
+  for (const Json& object : reader.ListWhole(collection, "quotas are not counted").value_or({})) {
+    if (auto quota = ReadQuota(object)) all.push_back(std::move(*quota));
+  }
+  ledger.SetQuotas(TightestOf(all));
+}
+
+}  // namespace
+
+Applicant ReadApplicant(const Json& pod) {
+  const Json& spec = At(pod, "spec");
+  JsonObject rules;
+  for (const char* member :
+       {"nodeName", "nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"}) {
+    if (!At(spec, member).is_null()) rules[member] = At(spec, member);
+  }
+  return {.pod = ReadPod(pod),
+          .rules = std::move(rules),
+          .extended = ExtendedRequestOf(spec),
+          .scheduler = FirstOf({TextAt(spec, "schedulerName"), "default-scheduler"}),
+          .age = AgeOf(TextAt(pod, "metadata", "creationTimestamp"))};
+}
+
+Result<Survey> TakeSurvey(Reader& reader, const std::string& home) {
+  std::vector<std::pair<Node, NodeFacts>> nodes;
+  auto nodes_listed = std::async(std::launch::async, [&] {
+    return reader.List(
+        kube::AllNodes(), "nodes and their cards are not known", [&] { nodes.clear(); },
+        [&](const Json& node) {
+          const std::string ready = TextAt(ConditionOf(node, "Ready"), "status");
+          nodes.emplace_back(ReadNode(node),
+                             NodeFacts{.traits = ReadTraits(node),
+                                       .allocatable = ExtendedIn(At(node, "status", "allocatable")),
+                                       .is_down = !ready.empty() && ready != "True"});
+        });
+  });
+  Survey survey;
+  Result<bool> pods_listed = ReadPods(
+      reader, "", "other namespaces' pods are not counted, and cards may be fuller than shown", survey);
+  const bool knows_all_pods = pods_listed.value_or(false);
+  if (pods_listed && !knows_all_pods) pods_listed = ReadPods(reader, home, "no pod is counted", survey);
+  const Result<bool> knows_nodes = nodes_listed.get();
+  if (!knows_nodes || !pods_listed) return std::unexpected(knows_nodes.error_or(pods_listed.error_or("")));
+  survey.knows_some_pods = *pods_listed;
+  survey.knows_all_pods = knows_all_pods;
+  survey.knows_nodes = *knows_nodes;
+  for (auto& [node, facts] : nodes) {
+    survey.nodes[node.name] = std::move(facts);
+    survey.ledger.PutNode(std::move(node));
+  }
+  if (!survey.knows_nodes) return survey;
+  ReadWithdrawals(reader, survey.ledger);
+  ReadQuotas(reader, knows_all_pods ? "" : home, survey.ledger);
+  return survey;
+}
+
+std::vector<const Json*> OwnPods(const Survey& survey, const std::string& component) {
+  std::vector<const Json*> pods;
+  for (const Json& pod : survey.own_pods) {
+    if (ComponentOf(pod) == component) pods.push_back(&pod);
+  }
+  std::ranges::stable_partition(pods, [](const Json* pod) { return IsReady(*pod); });
+  return pods;
+}
+
+const Json* AgentPodOn(const Survey& survey, const std::string& node) {
+  const auto found = std::ranges::find_if(survey.own_pods, [&](const Json& pod) {
+    return TextOf(At(pod, "spec", "nodeName")) == node && ComponentOf(pod) == "agent";
+  });
+  return found != survey.own_pods.end() ? &*found : nullptr;
+}
+
+std::string OwnSchedulerName(const Survey& survey) {
+  const auto webhook = std::ranges::find(survey.own_pods, "webhook", ComponentOf);
+  const std::string name = webhook != survey.own_pods.end() ? FlagIn(At(*webhook, "spec"), "--route-to") : "";
+  return name == "default-scheduler" ? "" : name;
+}
+
+TextMap AgentPaths(const Survey& survey) {
+  TextMap paths;
+  const auto port_on = [&](const std::string& name) {
+    const Node* node = survey.ledger.FindNode(name);
+    return node == nullptr || node->agent_address.empty()
+               ? ""
+               : node->agent_address.substr(node->agent_address.rfind(':'));
+  };
+  for (const Node* node : survey.ledger.Nodes()) {
+    // One that was started by hand is out of reach unless it listens at its node's address.
+    if (!port_on(node->name).empty() &&
+        report::UsageAddressOf(*node) == HostInUrl(node->address) + port_on(node->name)) {
+      paths[node->name] =
+          std::format("/api/v1/nodes/http:{}{}/proxy", UrlEncode(node->name), port_on(node->name));
+    }
+  }
+  for (const Json* pod : OwnPods(survey, "agent")) {
+    const std::string node = TextAt(*pod, "spec", "nodeName");
+    if (!IsReady(*pod) || port_on(node).empty()) continue;
+    const kube::Ref ref{.space = TextAt(*pod, "metadata", "namespace"),
+                        .name = TextAt(*pod, "metadata", "name")};
+    paths[node] = kube::PodPath(ref) + port_on(node) + "/proxy";
+  }
+  return paths;
+}
+
+}  // namespace gpuslice::diagnose

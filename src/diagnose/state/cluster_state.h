@@ -1,0 +1,62 @@
+#pragma once
+
+#include "api/fields/node_rules.h"
+#include "diagnose/state/reader.h"
+#include "model/ledger.h"
+#include "report/status.h"
+
+// One look at the cluster through the API server alone, so it works while our own programs are down.
+namespace gpuslice::diagnose {
+
+// A pod that needs a node.
+struct Applicant {
+  Pod pod;
+  Json rules;       // The members of its spec that choose nodes.
+  Counts extended;  // What kube-scheduler sets aside for it of each extended resource.
+  std::string scheduler;
+  Duration age{};
+};
+
+Applicant ReadApplicant(const Json& pod);
+
+struct NodeFacts {
+  NodeTraits traits;
+  Counts allocatable;  // Its extended resources.
+  bool is_down = false;
+};
+
+struct OtherPlugin {
+  std::string node;
+  std::string pod;  // NAMESPACE/NAME.
+};
+
+struct Survey {
+  Ledger ledger;
+  std::map<std::string, NodeFacts> nodes;
+  std::map<std::string, Counts> extended_taken;  // By node.
+  std::vector<Applicant> waiting;                // GPU pods.
+  std::vector<Json> own_pods;
+  std::vector<Json> troubled;  // Bound GPU pods and agents with a container that does not run.
+  TextMap last_gpu_start;      // By node, of the GPU pods that run.
+  std::vector<OtherPlugin> other_plugins;
+  bool knows_nodes = false;
+  bool knows_some_pods = false;
+  bool knows_all_pods = false;  // Else at most those of one namespace are booked.
+};
+
+// A user who may not list all pods gets those of `home`. It fails if the API server does.
+Result<Survey> TakeSurvey(Reader& reader, const std::string& home);
+
+// The chart's pods of a component, ready ones first.
+std::vector<const Json*> OwnPods(const Survey& survey, const std::string& component);
+
+// The chart's agent on the node, or null.
+const Json* AgentPodOn(const Survey& survey, const std::string& node);
+
+// The schedulerName that the chart's webhook gives GPU pods, if that is a scheduler of the chart's. Else "".
+std::string OwnSchedulerName(const Survey& survey);
+
+// The paths by which the API server passes calls on to the nodes' agents, by node.
+TextMap AgentPaths(const Survey& survey);
+
+}  // namespace gpuslice::diagnose

@@ -1,0 +1,217 @@
+#include "limiter/card_usage.h"
+
+#include <sched.h>
+
+#include <ctime>
+#include <utility>
+
+#include "limiter/graphs.h"
+#include "limiter/meter.h"
+#include "limiter/pools.h"
+
+namespace gpuslice::limiter {
+namespace {
+
+constexpr std::uint64_t kMillisecond = 1'000'000;
+// A query holds the driver's locks, and is slower the more the card's processes have allocated. So measuring
+// takes a hundredth of the time at most. An allocation that reaches a new height may borrow some of that
+// ahead, and one that is far above the last measurement is always measured.
+constexpr std::uint64_t kPausePerMeasurement = 100;
+constexpr std::uint64_t kUnmeasuredGrowth = 16 * share::kMiB;
+constexpr std::uint64_t kBorrowedAhead = 2000 * kMillisecond;
+constexpr std::uint64_t kLargeGrowth = 240 * share::kMiB;
+constexpr std::uint64_t kPauseAfterWaiting = 100 * kMillisecond;
+
+std::uint64_t Now() {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (static_cast<std::uint64_t>(time.tv_sec) * 1000 * kMillisecond) +
+         static_cast<std::uint64_t>(time.tv_nsec);
+}
+
+void Publish(Card card) {
+  TheLedger().Hold(card, records.accounts[card].known + records.accounts[card].hidden);
+}
+
+std::uint64_t InUse(Card card) { return TheLedger().Sum(card) + records.accounts[card].others_hidden; }
+
+std::uint64_t Left(Card card) { return Less(share::ShareOf(TheLimits(), card), InUse(card)); }
+
+// Only memory that came without a reservation can take an enforced share over its size.
+void NotePeak(Card card, bool was_reserved) {
+  TheLedger().NotePeak(card,
+                       TheLimits().enforces && was_reserved ? share::ShareOf(TheLimits(), card) : UINT64_MAX);
+}
+
+// Two processes that race for the last bytes can both lose, but never both win.
+bool Add(Card card, std::uint64_t bytes) {
+  const bool enforces = TheLimits().enforces;
+  if (enforces && bytes > Left(card)) return false;
+  Charge(card, bytes);
+  if (!enforces || InUse(card) <= share::ShareOf(TheLimits(), card)) return true;
+  Credit(card, bytes);
+  return false;
+}
+
+void Refuse(Card card, std::uint64_t bytes, const char* purpose) {
+  TheLedger().NoteRefusal(card, bytes);
+  if (std::exchange(records.has_refused, true) && *purpose == '\0') return;
+  if (card == share::kMostCards) {
+    Say("refused GPU memory on a card that this container was not given; do not set NVIDIA_VISIBLE_DEVICES "
+        "or CUDA_VISIBLE_DEVICES to others");
+    return;
+  }
+  Say("refused %lu MiB of GPU memory%s: this container's share is %lu MiB, of which %lu are in use; ask for "
+      "more in the pod's resources.limits",
+      RoundUp(bytes, share::kMiB) / share::kMiB, purpose, share::ShareOf(TheLimits(), card) / share::kMiB,
+      InUse(card) / share::kMiB);
+}
+
+void MeasureWithinBudget(Card card, std::uint64_t now) {
+  Measure(card);
+  const std::uint64_t ended = Now();
+  records.measuring_paid_at =
+      std::max(records.measuring_paid_at, ended) + (kPausePerMeasurement * (ended - now));
+}
+
+// NVML counts a program's nvmlShutdown against our nvmlInit too.
+Reading ReadAfterRefreshing(Card card, bool& is_exact) {
+  for (bool may_restart = true;; may_restart = false) {
+    is_exact = RefreshPools(card);
+    RefreshGraphs(card);
+    const Reading reading = ReadMeter(card);
+    if (!reading.was_shut_down || !may_restart) return reading;
+    RestartMeter();
+  }
+}
+
+}  // namespace
+
+bool TryReserve(Card card, std::uint64_t bytes) {
+  if (card == kNoCard || bytes == 0) return true;
+  Account& account = records.accounts[card];
+  const std::uint64_t growth = Less(account.known + bytes, account.measured_up_to);
+  const std::uint64_t now = Now();
+  const std::uint64_t debt = Less(records.measuring_paid_at, now);
+  if (growth >= kLargeGrowth || (growth > 0 && debt < kBorrowedAhead) ||
+      (debt == 0 && now >= account.measure_at)) {
+    MeasureWithinBudget(card, now);
+    account.measured_up_to += bytes;
+  }
+  return Add(card, bytes);
+}
+
+void Reclaim(Card card, std::uint64_t bytes) {
+  TrimPools(card);
+  TrimGraphs(card);
+  const std::uint64_t room = Room(card);
+  if (room >= bytes || room + IdleInPools(card) < bytes) return;
+  ReleasePendingFrees(card);
+  Room(card);
+}
+
+bool ReserveOrRefuse(Card card, std::uint64_t bytes, const char* purpose) {
+  for (int tries = 0; tries < 4; ++tries) {
+    if (bytes == 0 || Add(card, bytes)) return true;
+    sched_yield();
+  }
+  Refuse(card, bytes, purpose);
+  return false;
+}
+
+bool Reserve(Card card, std::uint64_t bytes, const char* purpose) {
+  if (TryReserve(card, bytes)) return true;
+  Reclaim(card, bytes);
+  return ReserveOrRefuse(card, bytes, purpose);
+}
+
+bool TryReserveAfterwards(Card card, std::uint64_t bytes) {
+  if (bytes == 0) return true;
+  TheLedger().Sweep(card);
+  return Add(card, bytes);
+}
+
+bool ReserveAfterwards(Card card, std::uint64_t bytes) {
+  return TryReserveAfterwards(card, bytes) || ReserveOrRefuse(card, bytes);
+}
+
+void Settle(Card card, std::uint64_t reserved, std::uint64_t taken) {
+  if (card == kNoCard) return;
+  if (taken != reserved) {
+    records.accounts[card].known += taken - reserved;
+    Publish(card);
+  }
+  if (taken > 0) NotePeak(card, taken <= reserved);
+}
+
+void Charge(Card card, std::uint64_t bytes) {
+  records.accounts[card].known += bytes;
+  Publish(card);
+}
+
+std::uint64_t ContextCharge(Card card) {
+  if (card == kNoCard) return 0;
+  return TheLimits().context_bytes.value_or(share::ContextBytesFor(records.accounts[card].threads));
+}
+
+void ContextMade(Card card) {
+  if (card == kNoCard) return;
+  Account& account = records.accounts[card];
+  account.known -= ContextCharge(card);
+  account.hidden += ContextCharge(card);
+  ++account.contexts;
+  account.overhead.reset();
+  Measure(card);
+}
+
+void ContextEnded(Card card) {
+  if (card == kNoCard) return;
+  Account& account = records.accounts[card];
+  account.hidden = Less(account.hidden, ContextCharge(card));
+  --account.contexts;
+  account.overhead.reset();
+  Measure(card);
+}
+
+void Measure(Card card) {
+  Account& account = records.accounts[card];
+  bool pools_are_exact = false;
+  const Reading reading = ReadAfterRefreshing(card, pools_are_exact);
+  const std::uint64_t hidden_before = account.hidden;
+  if (account.contexts > 0) TheLedger().NoteEstimate(reading.own == Reading::kNotListed);
+  if (reading.own == Reading::kNotListed) {
+    account.hidden = account.contexts * ContextCharge(card);
+  } else if (reading.own != Reading::kFailed) {
+    // `known` is never too low, so the difference is never too high. It replaces a higher figure only when
+    // exact.
+    const std::uint64_t difference = Less(reading.own, account.known);
+    account.hidden =
+        account.uncertain == 0 && pools_are_exact ? difference : std::max(account.hidden, difference);
+  }
+  account.others_hidden = reading.others_hidden;
+  Publish(card);
+  NotePeak(card, account.hidden <= hidden_before);
+  account.measured_up_to = account.known + kUnmeasuredGrowth;
+  account.measure_at = Now() + kMillisecond;
+}
+
+void MeasureNowAndThen() {
+  const std::uint64_t now = Now();
+  if (now < std::max(records.measure_all_at, records.measuring_paid_at)) return;
+  records.measure_all_at = now + kPauseAfterWaiting;
+  for (Card card = 0; card < records.accounts.size(); ++card) {
+    if (records.accounts[card].contexts > 0) MeasureWithinBudget(card, Now());
+  }
+}
+
+std::uint64_t Room(Card card) {
+  TheLedger().Sweep(card);
+  if (TheLedger().HasSlot()) {
+    Measure(card);
+  } else {
+    records.accounts[card].others_hidden = ReadMeter(card).others_hidden;
+  }
+  return Left(card);
+}
+
+}  // namespace gpuslice::limiter

@@ -1,1 +1,0 @@
-gpuslice_folder(USES model PRIVATE absl::strings)

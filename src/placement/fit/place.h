@@ -1,0 +1,51 @@
+#pragma once
+
+#include <expected>
+#include <optional>
+
+#include "placement/fit/refusal.h"
+#include "placement/fit/search.h"
+#include "placement/score/policies.h"
+
+// Does a pod fit a node, on which cards, and why not. Nothing here books.
+namespace gpuslice {
+
+struct Fit {
+  Placement placement;
+  Loads charge;
+};
+
+// One request on the nodes of one make. It judges the cards alone. Memory is never pooled, so a node with
+// enough in total may refuse. Ties go to the first card. It must not outlive its arguments.
+class Placer {
+ public:
+  Placer(const Request& request, const Node& make, const Policy& policy);
+
+  [[nodiscard]] std::optional<Refusal> WhyNot(const Room& room, SearchBudget& budget) const;
+
+  // The policy's cost, to compare with the same pod's on other nodes. None if it does not fit.
+  [[nodiscard]] std::optional<double> Cost(const Room& room, SearchBudget& budget) const;
+
+  // `node` is of this make, and names the cards.
+  [[nodiscard]] std::expected<Fit, Refusal> Place(const Node& node, const Room& room,
+                                                  SearchBudget& budget) const;
+
+ private:
+  [[nodiscard]] std::expected<Arrangement, Refusal> Choose(const Room& room, SearchBudget& budget) const;
+  [[nodiscard]] Loads ChargeFor(const Arrangement& arrangement) const;
+  [[nodiscard]] Refusal NamingSelectors(Refusal refusal) const;
+
+  Puzzle puzzle_;
+  std::optional<Refusal> hopeless_;  // Whatever the room.
+  std::vector<Loads> loads_;         // Each group's on each card.
+  std::unique_ptr<Appraiser> appraiser_;
+};
+
+// The same for one node, whose CPU and memory are not known.
+std::expected<Fit, Refusal> Place(const Request& request, const Node& node, const Loads& booked,
+                                  const Policy& policy, SearchBudget& budget);
+
+// Whether every card that `charge` uses is healthy and has room for it.
+bool FitsAsPlaced(const Node& node, const Loads& booked, const Loads& charge);
+
+}  // namespace gpuslice

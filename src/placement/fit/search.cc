@@ -1,0 +1,160 @@
+#include "placement/fit/search.h"
+
+#include <iterator>
+#include <ranges>
+#include <tuple>
+#include <utility>
+
+namespace gpuslice {
+namespace {
+
+constexpr int kFreeRetreats = 64;
+
+class Search {
+ public:
+  Search(const Puzzle& puzzle, const std::vector<Group>& groups, const Room& room, const Appraiser& appraiser,
+         SearchBudget& budget)
+      : request_(puzzle.request),
+        node_(puzzle.node),
+        cards_(puzzle.cards),
+        groups_(groups),
+        room_(room),
+        appraiser_(appraiser),
+        budget_(budget),
+        occupants_(node_.cards.size()) {}
+
+  std::expected<Arrangement, SearchFailure> Run() && {
+    if (PlaceFrom(0)) return std::move(occupants_);
+    return std::unexpected(gave_up_ ? SearchFailure::kTooLong : SearchFailure::kNoArrangement);
+  }
+
+ private:
+  struct Option {
+    std::size_t card = 0;
+    std::vector<std::size_t> occupants;  // With the group added.
+    Bytes growth;                        // Of the pod's peak on the card.
+    double cost = 0;
+  };
+
+  [[nodiscard]] Load Peak(std::size_t card, const std::vector<std::size_t>& containers) const {
+    return PeakLoad(request_, containers, node_.cards[card].size, node_.units);
+  }
+
+  // The cards that can take the group, best first. Growth comes before cost so that an init container
+  // reuses the room that its pod books anyway.
+  [[nodiscard]] std::vector<Option> OptionsFor(const Group& group) const {
+    std::vector<Option> options;
+    for (const std::size_t card : cards_) {
+      Option option{.card = card};
+      std::ranges::merge(occupants_[card], group.containers, std::back_inserter(option.occupants));
+      const Load after = Peak(card, option.occupants);
+      if (!Admits(node_.cards[card], room_.booked[card], group, after)) continue;
+      option.growth = after.memory - Peak(card, occupants_[card]).memory;
+      option.cost = appraiser_.CardCost(room_, card, after);
+      options.push_back(std::move(option));
+    }
+    std::ranges::stable_sort(options, {}, [](const Option& o) { return std::pair(o.growth, o.cost); });
+    return options;
+  }
+
+  // Whether whatever fits on one of the two cards would fit on the other.
+  [[nodiscard]] bool Interchangeable(std::size_t a, std::size_t b) const {
+    if (node_.cards[a].size != node_.cards[b].size) return false;
+    if (only_sums_matter_)
+      return room_.booked[a] + Peak(a, occupants_[a]) == room_.booked[b] + Peak(b, occupants_[b]);
+    return room_.booked[a] == room_.booked[b] && occupants_[a] == occupants_[b];
+  }
+
+  // NOLINTBEGIN(misc-no-recursion): the depth is the number of cards that the pod's containers ask for.
+  bool PlaceFrom(std::size_t group) {
+    if (group == groups_.size()) return true;
+    std::vector<Option> options = OptionsFor(groups_[group]);
+    return Choose(group, options, 0, groups_[group].cards);
+  }
+
+  bool Choose(std::size_t group, std::vector<Option>& options, std::size_t first, std::size_t wanted) {
+    if (wanted == 0) return PlaceFrom(group + 1);
+    for (std::size_t i = first; i + wanted <= options.size(); ++i) {
+      Option& option = options[i];
+      if (i > first && Interchangeable(options[i - 1].card, option.card)) continue;
+
+      std::swap(occupants_[option.card], option.occupants);
+      if (Choose(group, options, i + 1, wanted - 1)) return true;
+      std::swap(occupants_[option.card], option.occupants);
+      gave_up_ = gave_up_ || (++retreats_ > kFreeRetreats && --budget_.retreats < 0);
+      if (gave_up_) return false;
+    }
+    return false;
+  }
+  // NOLINTEND(misc-no-recursion)
+
+  const Request& request_;
+  const Node& node_;
+  const CardList& cards_;
+  const std::vector<Group>& groups_;
+  const Room& room_;
+  const Appraiser& appraiser_;
+  SearchBudget& budget_;
+  // Unless an init container's room is reused, a container minds what other pods have booked, or pods are
+  // capped.
+  const bool only_sums_matter_ =
+      std::ranges::all_of(request_.containers,
+                          [](const ContainerRequest& container) {
+                            return container.role != Role::kInit && container.sharing == Sharing::kAny;
+                          }) &&
+      std::ranges::all_of(node_.cards, [](const Card& card) { return card.most_pods == Card::kAnyNumber; });
+  Arrangement occupants_;
+  int retreats_ = 0;
+  bool gave_up_ = false;
+};
+
+}  // namespace
+
+std::expected<Arrangement, SearchFailure> Arrange(const Puzzle& puzzle, const Room& room,
+                                                  const Appraiser& appraiser, SearchBudget& budget) {
+  Bytes largest_card;
+  for (const std::size_t card : puzzle.cards)
+    largest_card = std::max(largest_card, puzzle.node.cards[card].size);
+  std::vector<Group> groups = puzzle.groups;
+  std::ranges::stable_sort(groups, std::greater(), [&](const Group& group) {
+    return std::pair(PeakLoad(puzzle.request, group.containers, largest_card, puzzle.node.units),
+                     group.cards);
+  });
+  return Search(puzzle, groups, room, appraiser, budget).Run();
+}
+
+bool HasCardsFor(const Puzzle& puzzle, const Loads& loads, const Room& room) {
+  const Group& group = puzzle.groups.front();
+  std::size_t found = 0;
+  return std::ranges::any_of(puzzle.cards, [&](std::size_t card) {
+    return Admits(puzzle.node.cards[card], room.booked[card], group, loads[card]) && ++found == group.cards;
+  });
+}
+
+CardList BestCardsFor(const Puzzle& puzzle, const Loads& loads, const Room& room,
+                      const Appraiser& appraiser) {
+  const Group& group = puzzle.groups.front();
+  CardList cards;
+  for (const std::size_t card : puzzle.cards) {
+    const bool repeats_the_last = group.cards == 1 && puzzle.cards_are_alike && !cards.empty() &&
+                                  room.booked[card] == room.booked[cards.back()];
+    if (!repeats_the_last && Admits(puzzle.node.cards[card], room.booked[card], group, loads[card])) {
+      cards.push_back(card);
+    }
+  }
+  if (cards.size() < group.cards) cards.clear();
+  if (cards.size() <= group.cards) return cards;
+
+  const auto rank = [&](std::size_t card) {
+    return std::tuple(loads[card].memory, appraiser.CardCost(room, card, loads[card]), card);
+  };
+  if (group.cards == 1) return {std::get<2>(std::ranges::min(cards | std::views::transform(rank)))};
+  absl::InlinedVector<decltype(rank(0)), 8> ranks;
+  for (const std::size_t card : cards) ranks.push_back(rank(card));
+  std::ranges::sort(ranks);
+  cards.resize(group.cards);
+  for (std::size_t i = 0; i < group.cards; ++i) cards[i] = std::get<2>(ranks[i]);
+  return cards;
+}
+
+}  // namespace gpuslice

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <expected>
+
+#include "model/container_group.h"
+#include "placement/score/policy.h"
+
+namespace gpuslice {
+
+enum class SearchFailure : std::uint8_t { kNoArrangement, kTooLong };
+
+// How often searches may still back up. Each may do so 64 times for free, which is plenty for ordinary pods.
+// Searches for one pod on many nodes share a budget, so that an intricate pod cannot stall the others.
+struct SearchBudget {
+  int retreats = 20'000;
+};
+
+// Positions in Node::cards.
+using CardList = absl::InlinedVector<std::size_t, 8>;
+// For each of a node's cards, the ascending positions in the request of the containers on it.
+using Arrangement = std::vector<std::vector<std::size_t>>;
+
+// A request, and the cards of a node that it may use.
+struct Puzzle {
+  const Request& request;
+  const Node& node;
+  std::vector<Group> groups;
+  CardList cards;
+  bool cards_are_alike = false;  // In size and model.
+};
+
+// Finds healthy cards for every group at once. It takes the appraiser's choice for each group in turn,
+// largest group first, and backs up when a later one finds no room, so it fails only if nothing fits or the
+// budget is spent.
+std::expected<Arrangement, SearchFailure> Arrange(const Puzzle& puzzle, const Room& room,
+                                                  const Appraiser& appraiser, SearchBudget& budget);
+
+// These two are what Arrange comes to for a puzzle of one group, as most are, with no search and no
+// allocation. `loads` has the group's on each card. The second gives none if too few admit it.
+bool HasCardsFor(const Puzzle& puzzle, const Loads& loads, const Room& room);
+CardList BestCardsFor(const Puzzle& puzzle, const Loads& loads, const Room& room, const Appraiser& appraiser);
+
+}  // namespace gpuslice

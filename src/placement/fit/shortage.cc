@@ -1,0 +1,92 @@
+#include "placement/fit/shortage.h"
+
+#include <functional>
+
+namespace gpuslice {
+namespace {
+
+using Cause = Refusal::Cause;
+using Figures = absl::InlinedVector<std::int64_t, 8>;
+
+// The largest figure that `count` of the cards reach.
+std::int64_t NthLargest(Figures& figures, std::size_t count) {
+  if (figures.size() < count) return 0;
+  std::ranges::sort(figures, std::greater());
+  return figures[count - 1];
+}
+
+Refusal::Reason Asked(const Puzzle& puzzle, const Group& group, Load load) {
+  const Amount amount = puzzle.request.containers[group.containers.front()].memory;
+  Refusal::Reason reason{.cards = group.cards, .compute = load.compute};
+  if (!IsFraction(amount)) reason.memory = load.memory;
+  if (amount.kind == Amount::Kind::kPercent) reason.percent = amount.value;
+  if (amount.kind == Amount::Kind::kThousandths) reason.percent = (amount.value + 9) / 10;
+  if (amount.kind == Amount::Kind::kGpushareUnits) reason.counted_in = puzzle.node.units.gpushare;
+  return reason;
+}
+
+}  // namespace
+
+std::optional<Refusal> RefuseAlone(const Puzzle& puzzle, const Group& group, const Loads& loads,
+                                   const Loads& booked) {
+  Figures sizes;
+  Figures free_memory;
+  Figures free_compute;
+  std::size_t large = 0;
+  std::size_t healthy = 0;
+  std::size_t roomy = 0;
+  std::size_t uncapped = 0;
+  std::size_t fitting = 0;
+  for (const std::size_t i : puzzle.cards) {
+    const Card& card = puzzle.node.cards[i];
+    sizes.push_back(card.size.count());
+    if (TakesPods(card)) free_memory.push_back((card.size - booked[i].memory).count());
+    if (loads[i].memory > card.size) continue;
+    ++large;
+    if (!TakesPods(card)) continue;
+    ++healthy;
+    if (booked[i].memory + loads[i].memory > card.size) continue;
+    free_compute.push_back(std::max<std::int64_t>(100 - booked[i].compute, 0));
+    roomy += booked[i].compute + loads[i].compute <= 100 ? 1 : 0;
+    uncapped += Holds(card, booked[i] + loads[i]) ? 1 : 0;
+    fitting += Admits(card, booked[i], group, loads[i]) ? 1 : 0;
+  }
+  if (fitting >= group.cards) return std::nullopt;
+
+  const auto refuse = [&](Cause cause, std::int64_t most) {
+    Refusal refusal{.reason = Asked(puzzle, group, loads.front()), .most = most};
+    refusal.reason.cause = cause;
+    return refusal;
+  };
+  if (sizes.size() < group.cards) return refuse(Cause::kTooFewCards, std::ssize(sizes));
+  if (large < group.cards) return refuse(Cause::kCardsTooSmall, NthLargest(sizes, group.cards));
+  if (healthy < group.cards) return refuse(Cause::kCardsUnhealthy, 0);
+  if (free_compute.size() < group.cards) {
+    return refuse(Cause::kMemoryTaken, NthLargest(free_memory, group.cards));
+  }
+  if (roomy < group.cards) return refuse(Cause::kComputeTaken, NthLargest(free_compute, group.cards));
+  if (uncapped < group.cards) {
+    return refuse(Cause::kPodsCapped,
+                  std::ranges::max_element(puzzle.node.cards, {}, &Card::most_pods)->most_pods);
+  }
+  return refuse(group.sharing == Sharing::kNone ? Cause::kNoIdleCard : Cause::kNoComputeLeft, 0);
+}
+
+Totals CompareTotals(const Puzzle& puzzle, const Loads& booked) {
+  Bytes smallest_card(Bytes::kMost);
+  Bytes most_free;
+  Bytes all_free;
+  for (const std::size_t i : puzzle.cards) {
+    const Card& card = puzzle.node.cards[i];
+    const Bytes free = TakesPods(card) ? card.size - booked[i].memory : Bytes();
+    smallest_card = std::min(smallest_card, card.size);
+    most_free = std::max(most_free, free);
+    all_free += free;
+  }
+  const Bytes needed = TotalMemory(puzzle.request, smallest_card, puzzle.node.units);
+  return {
+      .refusal = {.reason = {.cause = Cause::kNoArrangement, .memory = needed}, .most = most_free.count()},
+      .too_little = needed > all_free};
+}
+
+}  // namespace gpuslice

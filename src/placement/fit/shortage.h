@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "placement/fit/refusal.h"
+#include "placement/fit/search.h"
+
+// What a node lacks for a request, with the figures.
+namespace gpuslice {
+
+// Why this group, with `loads` on each card, does not fit even with the rest of its pod left out. The first
+// test that too few cards pass is the cause, so one that waiting cannot cure is named before one that it can.
+std::optional<Refusal> RefuseAlone(const Puzzle& puzzle, const Group& group, const Loads& loads,
+                                   const Loads& booked);
+
+// For groups that each fit alone: what to say if they do not fit together, and whether the totals already
+// show that.
+struct Totals {
+  Refusal refusal;
+  bool too_little = false;
+};
+Totals CompareTotals(const Puzzle& puzzle, const Loads& booked);
+
+}  // namespace gpuslice

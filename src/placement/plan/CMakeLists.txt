@@ -1,0 +1,1 @@
+gpuslice_folder(USES placement/fit TESTS_USE model)

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+
+#include "model/ledger.h"
+#include "placement/score/card_worth.h"
+#include "placement/score/demand.h"
+#include "placement/score/stranding.h"
+
+namespace gpuslice {
+
+// One bit for each of Lessons::kinds.
+using KindSet = std::uint32_t;
+
+// What the demand means for the cards that the cluster has. Its size is bounded, whatever the two are.
+struct Lessons {
+  // The cards of one model and size.
+  struct Kind {
+    Card card;
+    Units units;
+    std::shared_ptr<const CardWorth> worth;
+    Stranding stranding;
+    double wanting_compute = 0;  // The part of the demand for it that asks for compute too.
+  };
+  // Pods that need several untouched cards on one node.
+  struct Gang {
+    std::size_t cards = 0;
+    Host host;
+    KindSet kinds = 0;
+    double weight = 0;  // Its part of the demand.
+  };
+
+  std::vector<Kind> kinds;  // Those with the most memory in all. Empty only if the cluster has no cards.
+  std::vector<Gang> gangs;
+  std::map<KindSet, double> choosy;  // The part of the demand that only these kinds can take.
+};
+
+Lessons LessonsFrom(const Demand& demand, const Ledger& ledger);
+
+// The position of the card's kind or, for a rare one, of the nearest in size. `kinds` is not empty.
+std::size_t KindOf(const Card& card, const std::vector<Lessons::Kind>& kinds);
+
+}  // namespace gpuslice

@@ -1,0 +1,2 @@
+gpuslice_folder(USES api base http kube report)
+gpuslice_embed(kPageHtml page/index.html kPageStyle page/page.css kPageScript page/page.js)

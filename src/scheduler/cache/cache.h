@@ -1,0 +1,225 @@
+#pragma once
+
+#include <functional>
+#include <random>
+
+#include "api/fields/fields.h"
+#include "base/result.h"
+#include "base/threads.h"
+#include "kube/api.h"
+#include "placement/plan/vacancies.h"
+#include "report/cause.h"
+#include "scheduler/cache/backlog.h"
+#include "scheduler/cache/fair_mutex.h"
+#include "scheduler/cache/holds.h"
+#include "scheduler/cache/reservations.h"
+
+namespace gpuslice::scheduler {
+
+// What filter and prioritize are asked.
+struct Question {
+  Pod pod;
+  std::vector<std::string_view> nodes;
+  Ledger::Revision revision = 0;  // The pod's.
+};
+
+struct Verdict {
+  std::vector<std::size_t> passed;  // Positions among the nodes offered, here and in the next two.
+  std::vector<Rejection> rejections;
+  std::optional<std::size_t> nominated;  // kube-scheduler has evicted pods there for this one.
+};
+
+struct Booked {
+  Ledger::BookingId id = 0;  // 0, which is never open, where there is nothing to book.
+  TextMap annotations;
+};
+
+// A node on which kube-scheduler would evict, so that a pod passes its own filters there.
+struct Candidate {
+  std::string node;
+  std::vector<std::string> victims;  // Their UIDs.
+  std::int64_t budget_violations = 0;
+};
+
+// What preempt is asked.
+struct PreemptQuestion {
+  Pod pod;
+  std::vector<Candidate> candidates;
+  Ledger::Revision revision = 0;  // The pod's.
+};
+
+// Every decision of the scheduler, made from memory under one lock. Longer work takes the lock for one node
+// or one pod at a time. It does no I/O and is told the time.
+class Books {
+ public:
+  explicit Books(std::unique_ptr<Policy> policy) : policy_(std::move(policy)) {}
+
+  void WithLedger(const std::function<void(Ledger&)>& use);
+
+  // Nodes that are refused for the same reason get the same message, with the best figure among them, because
+  // kube-scheduler counts nodes by identical text. A node that passes alone is held.
+  Verdict Filter(const Question& question, Time now);
+
+  // A score for each node, as ScoresFor gives them. The best is held.
+  std::vector<int> Prioritize(const Question& question, Time now);
+
+  // Checks the fit and books it in one step. It needs no earlier filter, and ends the pod's hold.
+  Result<Booked> Book(const Pod& pod, const std::string& node, Time now);
+
+  struct Blame {
+    report::Cause cause;
+    bool was_told = false;  // It is in what kube-scheduler says of the pod.
+  };
+  // Why no card takes a pod for which kube-scheduler found no node. None if one would.
+  std::optional<Blame> WhyNoNode(const std::string& uid);
+
+  // The pods with volume claims that passed filter since the last call.
+  std::vector<std::string> TakePodsWithVolumes();
+  // Such a pod, while kube-scheduler has yet to bind it and its node is not known for sure.
+  std::optional<Pod> AwaitingVolume(const std::string& uid);
+  // Its node is this one. A card there is kept for it, if it still fits.
+  void KeepForVolume(const std::string& uid, const std::string& node, Time now);
+
+  // requeueing.cc
+
+  // The refused pods for which room has appeared, each returned once: the most important ones that may use
+  // it, and no more than it holds. kube-scheduler could otherwise leave them for up to five minutes.
+  std::vector<kube::Ref> TakePodsToRequeue(Time now);
+
+  // Call it after each list of pods. The first counts.
+  void NoteWhoWaitsAtStart();
+
+  struct Inherited {
+    kube::Ref pod;
+    bool has_no_node = false;  // kube-scheduler has noted that it found none.
+  };
+  // The GPU pods that this instance has not refused, but another may have: those for which kube-scheduler
+  // found no node, and all that waited at the start, since kube-scheduler's note of a refusal can be lost.
+  // The most important come first.
+  std::vector<Inherited> PodsRefusedElsewhere();
+
+  // Whether the pod was refused on every node, and has not been requeued or passed since.
+  bool IsRefused(const std::string& uid);
+
+  // preempt_verb.cc
+
+  // The positions of the candidates on which kube-scheduler may evict. Where the pod needs a card of ours
+  // that is one at most, and the card is reserved. With `may_free_cards` off, the pod must fit the cards even
+  // if the victims stay.
+  std::vector<std::size_t> Preempt(const PreemptQuestion& question, bool may_free_cards, Time now);
+
+  // eviction_planning.cc
+
+  struct Claims {
+    // The refused pods that have a node on which an eviction has not been ruled out, the most important
+    // first.
+    std::vector<std::string> uids;
+    bool some_are_blocked = false;
+  };
+  Claims OpenClaims(Time now);
+
+  struct Plan {
+    Pod pod;                           // As the watch shows it: filter is unauthenticated.
+    std::optional<Eviction> eviction;  // The mildest over its nodes.
+    std::set<Protection> blockers;     // Where there is none because of these.
+  };
+  using Protections = absl::FunctionRef<const Protection*(const Pod&)>;
+  Plan PlanEviction(const std::string& uid, Protections protections, Time now);
+
+  // kube-scheduler's offer of a node may be old, and the node tainted or filled since. For such an offer this
+  // has the pod requeued, and returns true.
+  bool RequeueIfOfferIsOld(const Eviction& eviction, Time now);
+
+  // Reserves the room, unless the pod has found other room meanwhile. Evict only if it returns true.
+  bool BeginEviction(const Eviction& eviction, Time now);
+  // An eviction of the set has failed. The room stays reserved while the rest is planned again.
+  void InterruptEviction(const std::string& uid);
+
+  void SetAside(const std::string& uid, Time until);
+  void NoteBlocked(
+      const std::string& uid);  // It is no open claim again until a node or a protection changes.
+  void ProtectionsLoosened();
+
+ private:
+  using Requeues = Reservations::Requeues;
+  // Which promises to other pods are taken out of the room that a pod is judged on.
+  struct View {
+    Holds::Counted holds;
+    Requeues requeues;
+  };
+  static constexpr View kFiltering{.holds = Holds::Counted::kOfKnownPods,
+                                   .requeues = Requeues::kLessImportant};
+  static constexpr View kRanking{.holds = Holds::Counted::kOfLikelyPods,
+                                 .requeues = Requeues::kLessImportant};
+  static constexpr View kRequeuing{.holds = Holds::Counted::kOfKnownPods,
+                                   .requeues = Requeues::kNoMoreImportant};
+  static constexpr View kEvicting{.holds = Holds::Counted::kNone, .requeues = Requeues::kNoMoreImportant};
+  static constexpr View kFirm{.holds = Holds::Counted::kNone, .requeues = Requeues::kNobody};
+
+  // Ends the holds that have run out, and lets the policy learn.
+  void CatchUp(Time now);
+  // The room that the pod has: beside others' promises, and not beside itself.
+  [[nodiscard]] Room RoomFor(const Pod& pod, const Account& account, View view) const;
+  // The same once the pods that are ending have gone, and these too.
+  [[nodiscard]] Room RoomOnceGone(const Pod& pod, const Account& account, View view,
+                                  const std::vector<std::string>& gone) const;
+  [[nodiscard]] Room WithPromises(Room room, const Pod& pod, const Account& account, View view) const;
+  void BriefOnAllNodes(Judge& judge, const Pod& pod, View view) const;
+  [[nodiscard]] Judge JudgeOf(const Pod& pod, View view) const {
+    return {pod, *policy_, reservations_.AllowanceFor(pod, ledger_, view.requeues)};
+  }
+  // The pod with the cards that it would get in this room, if it fits.
+  [[nodiscard]] std::optional<Pod> PlaceIn(Room room, const Pod& pod, const Account& account,
+                                           View view) const;
+  void Hold(Judge& judge, const Question& question, std::size_t node, Time now);
+  void ReserveForVolume(const std::string& uid, const std::string& node, Time now);
+  // Null unless the watch shows the pod, and it is neither bound, booked nor ending.
+  [[nodiscard]] const Pod* FindWaiting(const std::string& uid) const;
+
+  // requeueing.cc
+  RefusedPod& NoteRefusal(const Pod& asked, const QuotaUse& least_use, Time now);
+  void HandOutRoom(Time now);  // It takes the lock.
+  void CollectImprovements();
+  bool HandOutOneNode(Time now);
+  void Scan(RefusedPod& refused, Time now);
+  bool TryToRequeue(RefusedPod& refused, const Pod& pod, Judge& judge, const Account& account, Time now);
+  void Requeue(RefusedPod& refused, const Pod& pod);
+  bool NoteIfOverQuota(RefusedPod& refused, const Pod& pod);
+  void Review(Reservation& reservation, Time now);
+
+  // preempt_verb.cc
+  RefusedPod& NoteCandidates(const Pod& pod, const Judge& judge, NodeSet candidates, Time now);
+  void ReserveForEviction(Reservation reservation, Time now);
+  [[nodiscard]] bool AwaitsEndingPod(const Reservation& reservation) const;
+  [[nodiscard]] bool AwaitsVictim(const Reservation& reservation) const;
+
+  // eviction_planning.cc
+  struct Prospect;
+  [[nodiscard]] const Pod* ClaimantOf(RefusedPod* refused);
+  bool IsWorthPlanning(const RefusedPod& refused, const Pod& pod, Time now);
+  std::vector<Prospect> ProspectsOf(RefusedPod& refused);
+  std::expected<Eviction, std::set<Protection>> PlanOn(std::size_t node, const Pod& pod,
+                                                       Protections protections,
+                                                       std::optional<Vacancies>& vacancies);
+  [[nodiscard]] bool WouldStart(const Eviction& eviction, RefusedPod& refused) const;
+  std::set<Protection> BlockersOf(const Pod& pod, Protections protections,
+                                  std::optional<Vacancies>& vacancies);
+
+  const std::unique_ptr<Policy> policy_;
+  FairMutex mutex_;
+  Ledger ledger_;
+  Holds holds_;
+  Reservations reservations_;
+  Backlog backlog_;
+  std::set<std::string> improved_nodes_;  // Their room has not been handed out yet.
+  std::vector<std::string> due_for_scan_;
+  std::vector<kube::Ref> to_requeue_;
+  std::vector<std::string> offers_awaited_;  // The pods that were requeued for a new offer.
+  std::vector<std::string> with_volumes_;
+  std::map<std::string, Time> passed_with_volumes_;  // By UID, until its next filter, or its node is known.
+  Time next_sweep_;
+  std::minstd_rand sampler_{RandomSeed()};  // Only for the thread that plans evictions.
+  std::optional<std::set<std::string>> waiting_at_start_;
+};
+
+}  // namespace gpuslice::scheduler

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "kube/watcher.h"
+#include "scheduler/cache/cache.h"
+
+namespace gpuslice::scheduler {
+
+// Keeps the books in step with the cluster's nodes, pods and quotas, and with the ConfigMaps that close
+// cards.
+class Follower {
+ public:
+  Follower(const std::shared_ptr<kube::Login>& login, Books& books);
+
+  // Empty once the lists are loaded. Before that, any answer could overbook a card.
+  [[nodiscard]] std::string WhyNotReady() const;
+
+  // Whether nodes and pods are loaded, and their watches are alive.
+  [[nodiscard]] bool IsCurrent() const;
+
+  // Of the watches on nodes and on pods.
+  [[nodiscard]] std::map<std::string, Clock::duration> Ages() const {
+    return {{"nodes", nodes_.Age()}, {"pods", pods_.Age()}};
+  }
+
+ private:
+  kube::Watcher nodes_;
+  kube::Watcher pods_;
+  kube::Watcher withdrawals_;
+  kube::Watcher quotas_;
+};
+
+}  // namespace gpuslice::scheduler

@@ -1,0 +1,145 @@
+#include "scheduler/controllers/preemptor.h"
+
+#include <format>
+
+#include "base/programs.h"
+#include "base/text.h"
+#include "scheduler/controllers/evictor.h"
+
+namespace gpuslice::scheduler {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kLongestTick = 200ms;
+constexpr int kMostPursuedPerTick = 20;  // Of those that cost API calls or events.
+constexpr auto kRetryInterval = 2s;
+constexpr auto kBudgetsAgeForEvicting = 1s;
+constexpr auto kBudgetsAgeForBlocked = 5s;
+
+std::string VictimList(const Eviction& eviction) {
+  std::vector<std::string> names(std::from_range, eviction.victims | std::views::transform(FullName));
+  std::ranges::sort(names);
+  return std::format("{} from {}", FirstFew(names, 8), eviction.placed.node);
+}
+
+std::string DescribeBlockers(const std::set<Protection>& blockers) {
+  std::vector<std::string> budgets;
+  std::vector<std::string> rules;
+  for (const Protection& blocker : blockers) (blocker.is_budget ? budgets : rules).push_back(blocker.name);
+  return "Less important pods could make room for this pod, but " +
+         (budgets.empty() ? "an admission rule forbids evicting them: " + FirstFew(rules, 1)
+                          : "a PodDisruptionBudget forbids evicting them: " + FirstFew(budgets, 3));
+}
+
+}  // namespace
+
+void Preemptor::Tick() {
+  if (mode_ == Preemption::kOff) return;
+  const Time started = Clock::now();
+  const Books::Claims claims = books_.OpenClaims(started);
+  if (claims.some_are_blocked && started >= next_poll_) {
+    next_poll_ = started + kBudgetsAgeForBlocked;
+    if (const auto refreshed = RefreshBudgets(kBudgetsAgeForEvicting); !refreshed)
+      trouble_.Report("cannot preempt: " + refreshed.error());
+  }
+  int pursued = 0;
+  for (auto uid = claims.uids.begin(); uid != claims.uids.end();) {
+    if (pursued == kMostPursuedPerTick || Clock::now() - started > kLongestTick) return;
+    const Books::Plan plan = books_.PlanEviction(
+        *uid, [this](const Pod& pod) { return budgets_.ProtectionOf(pod); }, Clock::now());
+    const bool has_work = plan.eviction || !plan.blockers.empty();
+    pursued += has_work ? 1 : 0;
+    const Result<bool> needs_new_plan = has_work ? Pursue(plan) : false;
+    if (!needs_new_plan) {
+      trouble_.Report("cannot preempt: " + needs_new_plan.error());
+      books_.SetAside(*uid, Clock::now() + kRetryInterval);
+    }
+    if (needs_new_plan != true) ++uid;
+  }
+}
+
+Result<bool> Preemptor::Pursue(const Books::Plan& plan) {
+  const Pod& pod = plan.pod;
+  if (!plan.eviction || !plan.eviction->victims.empty()) {
+    if (Result<bool> changed = RefreshBudgets(kBudgetsAgeForEvicting); changed != false) return changed;
+  }
+  if (!plan.eviction) {
+    Post(pod, "GPUPreemptionBlocked", DescribeBlockers(plan.blockers));
+    books_.NoteBlocked(pod.uid);
+    return false;
+  }
+  const Eviction& eviction = *plan.eviction;
+  if (mode_ == Preemption::kOn && books_.RequeueIfOfferIsOld(eviction, Clock::now())) return false;
+  if (Result<bool> found = FindProtectedVictim(eviction); found != false) return found;
+  trouble_.Clear();
+  if (mode_ == Preemption::kReport) {
+    books_.SetAside(pod.uid, eviction.victims.empty() ? Clock::now() + kRetryInterval : Time::max());
+    if (!eviction.victims.empty()) {
+      Post(pod, "GPUWouldPreempt",
+           std::format("Evicting {} would make room for this pod, but preemption is set only to report",
+                       VictimList(eviction)));
+    }
+    return false;
+  }
+  if (!StillWaits(client_, pod) || !books_.BeginEviction(eviction, Clock::now())) {
+    books_.SetAside(pod.uid, Clock::now() + 1s);  // Our watch needs a moment to show why.
+    return false;
+  }
+  return Carry(eviction).transform([] { return false; });
+}
+
+Result<bool> Preemptor::FindProtectedVictim(const Eviction& eviction) {
+  for (const Pod& victim : eviction.victims) {
+    const auto tried = WhyNotEvictable(client_, victim);
+    if (!tried) return std::unexpected(tried.error());
+    const std::optional<Protection>& protection = *tried;
+    if (!protection) continue;
+    // A budget that is newer than our list is better known by its name, and for all its pods.
+    if (Result<bool> changed = protection->is_budget ? RefreshBudgets(0s) : false; changed != false)
+      return changed;
+    budgets_.NoteRefused(victim, *protection);
+    return true;
+  }
+  return false;
+}
+
+Result<bool> Preemptor::RefreshBudgets(Duration age) {
+  return budgets_.Refresh(client_, age).transform([&](Budgets::Change change) {
+    if (change == Budgets::Change::kLooser) books_.ProtectionsLoosened();
+    return change != Budgets::Change::kNone;
+  });
+}
+
+Result<> Preemptor::Carry(const Eviction& eviction) {
+  const Pod& pod = eviction.placed;
+  for (const Pod& victim : eviction.victims) {
+    const kube::Reply evicted = client_.Do(kube::EvictPod(kube::RefTo(victim), false));
+    if (!evicted && evicted.error().status != 404) {
+      books_.InterruptEviction(pod.uid);
+      return std::unexpected(evicted.error().message);
+    }
+    if (!evicted) continue;
+    budgets_.NoteEvicted(victim);
+    Post(victim, "GPUPreempted",
+         std::format(
+             "Evicted to make room on a card of {} for {}, whose priority of {} is above this pod's {}",
+             pod.node, FullName(pod), pod.priority, victim.priority));
+  }
+  if (!eviction.victims.empty()) {
+    Post(pod, "GPUPreempting",
+         std::format("Evicted {}; the room is kept for this pod", VictimList(eviction)));
+  }
+  return {};
+}
+
+void Preemptor::Post(const Pod& pod, const std::string& reason, const std::string& message) {
+  log::Info(FullName(pod) + ": " + message);
+  post_({.kind = "Pod",
+         .object = kube::RefTo(pod),
+         .reason = reason,
+         .message = message,
+         .component = kSchedulerProgram});
+}
+
+}  // namespace gpuslice::scheduler

@@ -1,0 +1,142 @@
+#include "scheduler/extender/binder.h"
+
+#include <format>
+
+#include "api/pod.h"
+#include "base/log.h"
+
+namespace gpuslice::scheduler {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kWriteTimeout = 10s;
+constexpr Duration kReadTimeout = 3s;
+constexpr Duration kAuditInterval = 5s;
+// The API server gives up on a write after 34 s, whether or not anyone still waits for it.
+constexpr Duration kLongestWrite = 35s;
+
+// Whether the API server may still be carrying out a write that was reported as failed.
+bool MayStillLand(const kube::Failure& failure) {
+  if (failure.status == 0) return failure.sent;
+  if (failure.status == 502 || failure.status == 504) return true;
+  // Its own storage timing out is a 500, as are refusals that are final.
+  return failure.status >= 500 && (failure.message.contains("etcd") || failure.message.contains("rpc error"));
+}
+
+}  // namespace
+
+void Binder::Bind(const BindOrder& order, const Done& done) {
+  std::optional<Pod> watched;
+  books_.WithLedger([&](const Ledger& ledger) {
+    const Pod* pod = ledger.FindPod(order.pod.uid);
+    if (pod != nullptr && pod->space == order.pod.space && pod->name == order.pod.name) watched = *pod;
+  });
+  if (watched) {
+    BookAndWrite(*watched, order.node, done);
+    return;
+  }
+  client_.Send(kube::GetPod(order.pod, kReadTimeout), [this, order, done](const kube::Reply& reply) {
+    const Pod pod = ReadPod(ParseJson(reply.value_or("")).value_or(nullptr));
+    if (!reply) {
+      done(std::unexpected("cannot read the pod: " + reply.error().message));
+    } else if (!order.pod.uid.empty() && pod.uid != order.pod.uid) {
+      done(std::unexpected(
+          "the pod with that UID is gone, and another has its name; the new one is scheduled on its own"));
+    } else {
+      BookAndWrite(pod, order.node, done);
+    }
+  });
+}
+
+void Binder::BookAndWrite(const Pod& pod, const std::string& node, const Done& done) {
+  if (!pod.node.empty()) {
+    done(pod.node == node ? Result<>() : std::unexpected("the pod is already bound to " + pod.node));
+    return;
+  }
+  Result<Booked> booked = books_.Book(pod, node, Clock::now());
+  if (!booked) {
+    done(std::unexpected(std::format("the pod does not fit {}: {}", node, booked.error())));
+    return;
+  }
+  for (const std::string& warning : pod.request.warnings) log::Warn(FullName(pod) + ": " + warning);
+  StampAnnotations(booked->annotations, UnixNanoseconds());
+  const BindOrder order{.pod = kube::RefTo(pod), .node = node};
+  client_.Send(kube::BindPod(order.pod, node, ToJson(booked->annotations), kWriteTimeout),
+               [this, order, booking = booked->id, done](const kube::Reply& reply) {
+                 OnWritten(booking, order, reply, done);
+               });
+}
+
+void Binder::OnWritten(Ledger::BookingId booking, const BindOrder& order, const kube::Reply& reply,
+                       const Done& done) {
+  const Time now = Clock::now();
+  const bool may_land = reply || MayStillLand(reply.error());
+  const Write write{.order = order,
+                    .may_land_until = may_land ? now + kLongestWrite : now,
+                    .next_check = now + kAuditInterval};
+  {
+    const std::scoped_lock lock(mutex_);
+    unconfirmed_.emplace(booking, write);
+  }
+  if (reply) {
+    done({});
+    return;
+  }
+  const kube::Failure& failure = reply.error();
+  const auto failed =
+      std::unexpected((may_land ? "the binding's outcome is not known yet: " : "the binding was refused: ") +
+                      failure.message);
+  // libcurl repeats a write whose connection died before any reply, so a 409 may answer our own first try.
+  if (!failure.sent || (failure.status / 100 == 4 && failure.status != 409)) {
+    books_.WithLedger([&](Ledger& ledger) { ledger.Release(booking); });
+    done(failed);
+    return;
+  }
+  Check(booking, write,
+        [done, failed](Finding finding) { done(finding == Finding::kLanded ? Result<>() : failed); });
+}
+
+void Binder::Check(Ledger::BookingId booking, const Write& write, std::function<void(Finding)> then) {
+  const bool too_late_to_land = Clock::now() >= write.may_land_until;
+  client_.Send(
+      kube::GetPod(write.order.pod, kReadTimeout), [this, booking, order = write.order, too_late_to_land,
+                                                    then = std::move(then)](const kube::Reply& reply) {
+        Finding finding = !reply && reply.error().status == 404 ? Finding::kNeverWill : Finding::kUnknown;
+        if (const auto document = ParseJson(reply.value_or(""))) {
+          const Pod pod = ReadPod(*document);
+          const bool over = pod.uid != order.pod.uid || pod.phase == Phase::kFinished;
+          if (over || !pod.node.empty() || too_late_to_land) finding = Finding::kNeverWill;
+          if (!over && pod.node == order.node) finding = Finding::kLanded;
+        }
+        if (finding == Finding::kNeverWill) {
+          books_.WithLedger([&](Ledger& ledger) { ledger.Release(booking); });
+        }
+        then(finding);
+      });
+}
+
+void Binder::Audit() {
+  std::vector<std::pair<Ledger::BookingId, Write>> due;
+  {
+    const std::scoped_lock lock(mutex_);
+    books_.WithLedger([&](const Ledger& ledger) {
+      std::erase_if(unconfirmed_, [&](const auto& entry) { return !ledger.IsOpen(entry.first); });
+    });
+    const Time now = Clock::now();
+    for (auto& [booking, write] : unconfirmed_) {
+      if (write.next_check > now) continue;
+      write.next_check = now + kAuditInterval;
+      due.emplace_back(booking, write);
+    }
+  }
+  for (const auto& [booking, write] : due) {
+    Check(booking, write, [order = write.order](Finding finding) {
+      if (finding != Finding::kNeverWill) return;
+      log::Info(std::format("released the booking of {}/{} on {}: the pod is not there", order.pod.space,
+                            order.pod.name, order.node));
+    });
+  }
+}
+
+}  // namespace gpuslice::scheduler

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "kube/client.h"
+#include "scheduler/extender/protocol.h"
+
+namespace gpuslice::scheduler {
+
+// Books a pod and binds it with one API write, the Binding. A waiting bind costs no thread.
+// `client` must be stopped before the binder is destroyed.
+class Binder {
+ public:
+  using Done = std::function<void(Result<>)>;
+
+  Binder(Books& books, kube::Client& client) : books_(books), client_(client) {}
+
+  void Bind(const BindOrder& order, const Done& done);
+
+  // Asks the API server about each booking that the watch has been slow to close, and releases those that
+  // came to nothing. Call it regularly.
+  void Audit();
+
+ private:
+  // A Binding that was sent, and whose booking is kept until the pod's real state is known.
+  struct Write {
+    BindOrder order;
+    Time may_land_until;
+    Time next_check;
+  };
+  enum class Finding : std::uint8_t { kLanded, kNeverWill, kUnknown };
+
+  void BookAndWrite(const Pod& pod, const std::string& node, const Done& done);
+  void OnWritten(Ledger::BookingId booking, const BindOrder& order, const kube::Reply& reply,
+                 const Done& done);
+  void Check(Ledger::BookingId booking, const Write& write, std::function<void(Finding)> then);
+
+  Books& books_;
+  kube::Client& client_;
+  std::mutex mutex_;
+  std::map<Ledger::BookingId, Write> unconfirmed_;
+};
+
+}  // namespace gpuslice::scheduler

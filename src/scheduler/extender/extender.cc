@@ -1,0 +1,61 @@
+#include "scheduler/extender/extender.h"
+
+#include "base/threads.h"
+#include "report/web/page.h"
+#include "report/web/usage_client.h"
+
+namespace gpuslice::scheduler {
+
+Extender::Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy,
+                   Preemption preemption)
+    : books_(std::move(policy)),
+      follower_(login, books_),
+      client_(login),
+      agents_(std::make_shared<kube::Login>(kube::Config{.server = "http://", .is_direct = true})),
+      routes_(books_, binder_, follower_, telemetry_, preemption == Preemption::kOn),
+      preemptor_(books_, client_, preemption),
+      preempting_(Repeat(std::chrono::milliseconds(100), [this] {
+        if (follower_.IsCurrent()) preemptor_.Tick();
+      })) {}
+
+Extender::~Extender() {
+  client_.Stop();
+  agents_.Stop();
+}
+
+Result<std::unique_ptr<http::Server>> Extender::Listen(const std::string& address, int port) {
+  // A filter call with 5,000 whole nodes is about 100 MiB, and each bind in flight has a connection.
+  return http::Server::Start({.address = address,
+                              .port = port,
+                              .threads = 2,
+                              .body_limit = std::size_t{256} << 20,
+                              .most_connections = 4096},
+                             std::bind_front(&Extender::Handle, this));
+}
+
+Result<std::unique_ptr<http::Server>> Extender::ServePage(const std::string& address, int port) {
+  return report::ServePage(address, port, std::bind_front(&Extender::Report, this));
+}
+
+void Extender::Tick() {
+  if (!WhyNotReady().empty()) return;
+  waker_.Tick();
+  volumes_.Tick();
+  binder_.Audit();
+  waitlist_.Tick(Clock::now());
+}
+
+void Extender::Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done) {
+  if (const std::string why = WhyNotReady(); !why.empty()) {
+    done(std::unexpected("gpuslice-scheduler is not ready: " + why));
+    return;
+  }
+  std::vector<report::Waiter> waiters = waitlist_.Waiters();
+  report::Status status;
+  books_.WithLedger(
+      [&](const Ledger& ledger) { status = report::StatusOf(ledger, std::move(waiters), selection); });
+  report::AddUse(agents_, std::move(status), &report::NodeView::usage_address, std::chrono::seconds(2),
+                 std::move(done));
+}
+
+}  // namespace gpuslice::scheduler

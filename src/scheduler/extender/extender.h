@@ -1,0 +1,51 @@
+#pragma once
+
+#include "scheduler/controllers/preemptor.h"
+#include "scheduler/controllers/requeuer.h"
+#include "scheduler/controllers/volume_reserver.h"
+#include "scheduler/extender/routes.h"
+
+namespace gpuslice::scheduler {
+
+// Everything that kube-scheduler's calls need, and what is shown of it.
+class Extender {
+ public:
+  Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy, Preemption preemption);
+  Extender(const Extender&) = delete;
+  Extender& operator=(const Extender&) = delete;
+  ~Extender();
+
+  // Stop these servers before this is destroyed, and destroy them afterwards.
+  Result<std::unique_ptr<http::Server>> Listen(const std::string& address, int port);
+  Result<std::unique_ptr<http::Server>> ServePage(const std::string& address, int port);
+
+  // What the first of those serves.
+  void Handle(const http::Request& request, const http::Respond& respond) const {
+    routes_.Handle(request, respond);
+  }
+
+  // Call it regularly.
+  void Tick();
+
+  [[nodiscard]] Books& books() { return books_; }
+  [[nodiscard]] std::string WhyNotReady() const { return follower_.WhyNotReady(); }
+  [[nodiscard]] http::Response Scrape() const { return telemetry_.Scrape(); }
+
+ private:
+  void Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done);
+
+  Books books_;
+  const Follower follower_;
+  kube::Client client_;
+  kube::Client agents_;  // It has no credentials, and its paths start with the agent's address.
+  Binder binder_{books_, client_};
+  Waker waker_{books_, client_};
+  VolumeFollower volumes_{books_, client_};
+  Waitlist waitlist_{books_, kube::PosterOn(client_)};
+  Telemetry telemetry_{books_, follower_, waitlist_};
+  const Routes routes_;
+  Preemptor preemptor_;
+  Thread preempting_;
+};
+
+}  // namespace gpuslice::scheduler

@@ -1,0 +1,140 @@
+#include "scheduler/extender/routes.h"
+
+#include <format>
+
+#include "api/compat/inspection.h"
+#include "base/log.h"
+#include "base/version.h"
+#include "http/health.h"
+
+namespace gpuslice::scheduler {
+namespace {
+
+constexpr std::string_view kFilter = "/gpushare-scheduler/filter";
+constexpr std::string_view kPrioritize = "/gpushare-scheduler/prioritize";
+constexpr std::string_view kPreempt = "/gpushare-scheduler/preempt";
+constexpr std::string_view kBind = "/gpushare-scheduler/bind";
+constexpr std::string_view kInspect = "/gpushare-scheduler/inspect";
+constexpr std::string_view kInspectNode = "/gpushare-scheduler/inspect/";
+
+http::Response JsonReply(std::string body) {
+  return {.content_type = "application/json", .body = std::move(body)};
+}
+
+}  // namespace
+
+void Routes::Handle(const http::Request& request, const http::Respond& respond) const {
+  const Time started = Clock::now();
+  const std::string& path = request.path;
+  const auto answer = [&](Telemetry::Verb verb) {
+    return [this, verb, started, respond](http::Response response) {
+      telemetry_.CountCall(verb, started);
+      respond(std::move(response));
+    };
+  };
+  const bool is_verb = path == kFilter || path == kPrioritize || path == kPreempt || path == kBind;
+  if (is_verb ? request.method != "POST" : request.method != "GET" && request.method != "HEAD") {
+    respond({.status = 405,
+             .body = is_verb ? "use POST\n" : "use GET, or POST to filter, prioritize, preempt or bind\n"});
+  } else if (path == kFilter) {
+    answer(Telemetry::Verb::kFilter)(JsonReply(Filter(request)));
+  } else if (path == kPrioritize) {
+    answer(Telemetry::Verb::kPrioritize)(JsonReply(Prioritize(request)));
+  } else if (path == kPreempt) {
+    answer(Telemetry::Verb::kPreempt)(JsonReply(Preempt(request)));
+  } else if (path == kBind) {
+    Bind(request, answer(Telemetry::Verb::kBind));
+  } else {
+    respond(Get(path));
+  }
+}
+
+Result<Json> Routes::Accept(const http::Request& request) const {
+  if (const std::string why = follower_.WhyNotReady(); !why.empty()) {
+    return std::unexpected("gpuslice-scheduler is not ready, and the pod will be tried again: " + why);
+  }
+  return request.body.and_then(ParseRequestJson).transform_error([](const std::string& error) {
+    return "the request's body is " + error + "; send what kube-scheduler sends";
+  });
+}
+
+std::string Routes::Filter(const http::Request& request) const {
+  const Result<Json> document = Accept(request);
+  const auto question = document.and_then(ReadNodeQuestion);
+  if (!question) return WriteFilterError(question.error());
+  const Verdict verdict = books_.Filter(*question, Clock::now());
+  log::Debug(std::format("{} fits {} of {} nodes", FullName(question->pod), verdict.passed.size(),
+                         question->nodes.size()));
+  return WriteVerdict(*question, verdict);
+}
+
+std::string Routes::Prioritize(const http::Request& request) const {
+  const Result<Json> document = Accept(request);
+  const auto question = document.and_then(ReadNodeQuestion);
+  if (!question) {
+    log::Warn("cannot prioritize: " + question.error());  // The reply has no place for a reason.
+    return WriteScores({}, {});
+  }
+  return WriteScores(question->nodes, books_.Prioritize(*question, Clock::now()));
+}
+
+std::string Routes::Preempt(const http::Request& request) const {
+  const auto question = Accept(request).and_then(ReadPreemptQuestion);
+  if (!question) {
+    log::Warn("cannot judge a preemption, so nobody is evicted: " + question.error());
+    return WriteCandidates({}, {}, question.error());
+  }
+  const std::vector<std::size_t> kept = books_.Preempt(*question, may_free_cards_, Clock::now());
+  log::Debug(std::format("kube-scheduler may evict for {} on {} of {} nodes", FullName(question->pod),
+                         kept.size(), question->candidates.size()));
+  return WriteCandidates(question->candidates, kept, "");
+}
+
+void Routes::Bind(const http::Request& request, const http::Respond& respond) const {
+  const auto order = Accept(request).and_then(ReadBindOrder);
+  if (!order) {
+    telemetry_.CountBind(false);
+    respond(JsonReply(WriteBindOutcome(std::unexpected(order.error()))));
+    return;
+  }
+  binder_.Bind(*order, [this, respond,
+                        what = std::format("{}/{} to {}", order->pod.space, order->pod.name, order->node)](
+                           const Result<>& outcome) {
+    log::Info(outcome ? "bound " + what : "did not bind " + what + ": " + outcome.error());
+    telemetry_.CountBind(outcome.has_value());
+    respond(JsonReply(WriteBindOutcome(outcome)));
+  });
+}
+
+std::string Routes::Inspect(const std::string& only_node) const {
+  std::string error = follower_.WhyNotReady();
+  std::vector<InspectedNode> inspected;
+  books_.WithLedger([&](const Ledger& ledger) {
+    for (const Node* node : error.empty() ? ledger.Nodes() : std::vector<const Node*>()) {
+      if (only_node.empty() ? node->cards.empty() : node->name != only_node) continue;
+      inspected.push_back(gpuslice::Inspect(ledger, *node, node->units.gpushare));
+    }
+  });
+  if (error.empty() && !only_node.empty() && inspected.empty()) {
+    error = "there is no such node; leave its name out to list them";
+  }
+  JsonArray nodes;
+  for (const InspectedNode& node : inspected) nodes.push_back(ToInspectJson(node));
+  JsonObject reply;
+  reply["nodes"] = std::move(nodes);
+  if (!error.empty()) reply["error"] = error;
+  return ToText(std::move(reply));
+}
+
+http::Response Routes::Get(const std::string& path) const {
+  if (path == kInspect) return JsonReply(Inspect(""));
+  if (path.starts_with(kInspectNode)) return JsonReply(Inspect(path.substr(kInspectNode.size())));
+  if (path == http::kMetricsRoute) return telemetry_.Scrape();
+  if (path == "/version") return {.body = std::string(Version())};
+  if (auto probed = http::AnswerProbe(path, [this] { return follower_.WhyNotReady(); }))
+    return std::move(*probed);
+  return {.status = 404,
+          .body = "no such route; kube-scheduler's urlPrefix must end in /gpushare-scheduler\n"};
+}
+
+}  // namespace gpuslice::scheduler

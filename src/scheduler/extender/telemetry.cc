@@ -1,0 +1,75 @@
+#include "scheduler/extender/telemetry.h"
+
+namespace gpuslice::scheduler {
+namespace {
+
+double Seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+prometheus::Histogram NewDurations() {
+  return prometheus::Histogram(
+      {0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10});
+}
+
+void AddTotals(const std::string& model, const report::Totals& totals, http::Metrics& metrics) {
+  const auto add = [&](const std::string& name, const std::string& help, auto value) {
+    metrics.Gauge("gpuslice_cluster_" + name, help, {{"model", model}}, static_cast<double>(value));
+  };
+  add("cards", "Cards of this model.", totals.cards);
+  add("closed_cards", "Cards that take no new pod.", totals.closed);
+  add("overbooked_cards", "Cards that are booked past their size.", totals.overbooked);
+  add("size_bytes", "Memory of all cards.", totals.size.count());
+  add("booked_bytes", "Memory that pods have booked.", totals.booked.count());
+  add("free_bytes", "Memory that is not booked, on cards that take pods.", totals.free.count());
+  add("scattered_bytes",
+      "Free memory in pieces too small for the pods that wait or, if none do, for the median pod.",
+      totals.scattered.count());
+  add("largest_fit_bytes", "The largest request for one card that would fit now.",
+      totals.largest_fit.count());
+}
+
+void AddWaiters(const std::vector<report::Waiter>& waiters, http::Metrics& metrics) {
+  std::map<std::string, int> by_reason = {{"NotTried", 0}};  // So that the metric is there while none waits.
+  for (const report::Waiter& waiter : waiters) ++by_reason[waiter.reason];
+  for (const auto& [reason, count] : by_reason)
+    metrics.Gauge("gpuslice_waiting_pods", "GPU pods that are not bound yet.", {{"reason", reason}}, count);
+}
+
+}  // namespace
+
+Telemetry::Telemetry(Books& books, const Follower& follower, const Waitlist& waitlist)
+    : books_(books),
+      follower_(follower),
+      waitlist_(waitlist),
+      durations_{NewDurations(), NewDurations(), NewDurations(), NewDurations()} {}
+
+void Telemetry::CountCall(Verb verb, Time started) {
+  durations_[std::to_underlying(verb)].Observe(Seconds(Clock::now() - started));
+}
+
+http::Response Telemetry::Scrape() const {
+  const bool is_ready = follower_.WhyNotReady().empty();
+  http::Metrics metrics("scheduler", is_ready);
+  for (const auto& [verb, durations] :
+       std::views::zip(std::array{"filter", "prioritize", "bind", "preempt"}, durations_)) {
+    metrics.Histogram("gpuslice_scheduler_request_duration_seconds", "Time to answer kube-scheduler.",
+                      {{"verb", verb}}, durations);
+  }
+  for (const auto& [result, count] :
+       {std::pair("bound", binds_.load()), std::pair("failed", failed_binds_.load())}) {
+    metrics.Counter("gpuslice_scheduler_binds_total", "Bind calls.", {{"result", result}},
+                    static_cast<double>(count));
+  }
+  for (const auto& [resource, age] : follower_.Ages()) {
+    metrics.Gauge("gpuslice_scheduler_watch_age_seconds",
+                  "Time since the API server last showed the watch to be alive.", {{"resource", resource}},
+                  Seconds(age));
+  }
+  if (!is_ready) return metrics.Reply();  // Half a list would give wrong figures.
+  report::Capacity capacity;
+  books_.WithLedger([&](const Ledger& ledger) { capacity = report::CapacityOf(ledger, ledger.Accounts()); });
+  for (const auto& [model, totals] : capacity.by_model) AddTotals(model, totals, metrics);
+  AddWaiters(waitlist_.Waiters(), metrics);
+  return metrics.Reply();
+}
+
+}  // namespace gpuslice::scheduler

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "http/metrics.h"
+#include "scheduler/controllers/informers.h"
+#include "scheduler/controllers/pending_reasons.h"
+
+namespace gpuslice::scheduler {
+
+// The scheduler's metrics. Single cards are left to the agents, so a scrape stays small in any cluster. Safe
+// from any thread.
+class Telemetry {
+ public:
+  enum class Verb : std::uint8_t { kFilter, kPrioritize, kBind, kPreempt };
+
+  Telemetry(Books& books, const Follower& follower, const Waitlist& waitlist);
+
+  void CountCall(Verb verb, Time started);
+  void CountBind(bool succeeded) { ++(succeeded ? binds_ : failed_binds_); }
+
+  [[nodiscard]] http::Response Scrape() const;
+
+ private:
+  Books& books_;
+  const Follower& follower_;
+  const Waitlist& waitlist_;
+  std::array<prometheus::Histogram, 4> durations_;  // By verb.
+  std::atomic<std::int64_t> binds_ = 0;
+  std::atomic<std::int64_t> failed_binds_ = 0;
+};
+
+}  // namespace gpuslice::scheduler
