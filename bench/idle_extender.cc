@@ -17,14 +17,14 @@ void Answer(kube::Client& client, const http::Request& request, const http::Resp
     respond({.content_type = "application/json", .body = std::move(body)});
   };
   const Result<Json> document = request.body.and_then(ParseJson);
-  if (const auto question = document.and_then(ReadNodeQuestion)) {
+  if (const auto args = document.and_then(ReadExtenderArgs)) {
     if (request.path.ends_with("/prioritize")) {
-      reply(WriteScores(question->nodes, std::vector<int>(question->nodes.size())));
+      reply(WriteScores(args->nodes, std::vector<int>(args->nodes.size())));
       return;
     }
-    Verdict verdict{.passed = std::vector<std::size_t>(question->nodes.size())};
-    std::ranges::iota(verdict.passed, std::size_t{0});
-    reply(WriteVerdict(*question, verdict));
+    FilterResult result{.passed = std::vector<std::size_t>(args->nodes.size())};
+    std::ranges::iota(result.passed, std::size_t{0});
+    reply(WriteFilterResult(*args, result));
   } else if (const auto order = document.and_then(ReadBindOrder)) {
     client.Send(kube::BindPod(order->pod, order->node, {}, 10s), [reply](const kube::Reply& bound) {
       reply(WriteBindOutcome(bound ? Result<>() : std::unexpected(bound.error().message)));

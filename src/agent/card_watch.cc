@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 
 std::string Title(const Card& card) { return std::format("Card {} ({})", card.index, card.id); }
 
-std::vector<Card> CardsToProbe(const Node& node) {
+std::vector<Card> CardsToMonitor(const Node& node) {
   std::vector<Card> cards = node.cards;
   cards.append_range(node.left_out);
   return cards;
@@ -33,8 +33,8 @@ CardWatch::CardWatch(const Settings& settings, DiscoveryOptions discovery, NodeS
       publisher_(publisher),
       post_(kube::PosterOn(client)),
       boot_id_(Trim(ReadFile("/proc/sys/kernel/random/boot_id", 1).value_or(""))),
-      probe_(discovery_, CardsToProbe(state.node()), state.node().excluded_cards > 0,
-             std::chrono::seconds(std::min(settings.recovery_seconds, 10))) {
+      nvml_(discovery_, CardsToMonitor(state.node()), state.node().excluded_cards > 0,
+            std::chrono::seconds(std::min(settings.recovery_seconds, 10))) {
   for (const Card& card : state.node().cards) {
     cards_.push_back({.card = card, .health = CardHealth(std::chrono::seconds(settings.recovery_seconds))});
     cards_.back().health.TakeOver(card, boot_id_, Clock::now());
@@ -44,9 +44,9 @@ CardWatch::CardWatch(const Settings& settings, DiscoveryOptions discovery, NodeS
 
 void CardWatch::Tick() {
   const std::vector<bool> released = CardsToRelease();
-  const Probe::News news = probe_.Poll(released);
-  for (const Probe::Xid& xid : news.xids) TakeXid(cards_.at(xid.card), xid.number);
-  for (const Probe::Sample& sample : news.samples) {
+  const NvmlMonitor::News news = nvml_.Poll(released);
+  for (const NvmlMonitor::Xid& xid : news.xids) TakeXid(cards_.at(xid.card), xid.number);
+  for (const NvmlMonitor::Sample& sample : news.samples) {
     if (sample.card < cards_.size()) {
       TakeSample(cards_[sample.card], sample, released[sample.card]);
     } else if (CardFrom(sample.report, discovery_).healthy) {
@@ -103,7 +103,7 @@ void CardWatch::TakeXid(Watched& watched, std::uint64_t xid) {
   }
 }
 
-void CardWatch::TakeSample(Watched& watched, const Probe::Sample& sample, bool is_released) {
+void CardWatch::TakeSample(Watched& watched, const NvmlMonitor::Sample& sample, bool is_released) {
   watched.latest = sample;
   if (const auto fault = WhyUnusable(sample.report)) Fail(watched, *fault);
   if (const auto fault = watched.health.Hear(sample.report)) Fail(watched, *fault);
@@ -125,7 +125,7 @@ void CardWatch::Fail(Watched& watched, const Fault& fault) {
                  : "It does not return by itself: " + fault.remedy;
   PostOnNode(true, "GPUUnhealthy", message);
   const std::size_t card = FindCard(state_.node(), watched.card.id).value_or(0);
-  for (const Pod& pod : TakeReadings(state_, settings_.confinement.folder).pods) {
+  for (const Pod& pod : TakeReadings(state_, settings_.limits.folder).pods) {
     if (ChargeOf(pod, state_.node())[card] == Load{}) continue;
     Post({.kind = "Pod",
           .object = kube::RefTo(pod),
@@ -145,8 +145,8 @@ void CardWatch::NoteUse() {
   if (!state_.KnowsPods()) return;
   const bool is_idle =
       std::ranges::all_of(used, [](const auto& entry) { return entry.second < ForeignMemory::kStep; });
-  const std::vector<Bytes> by_pods = is_idle ? std::vector<Bytes>(cards_.size())
-                                             : UsedByPods(TakeReadings(state_, settings_.confinement.folder));
+  const std::vector<Bytes> by_pods =
+      is_idle ? std::vector<Bytes>(cards_.size()) : UsedByPods(TakeReadings(state_, settings_.limits.folder));
   for (auto [watched, by_its_pods] : std::views::zip(cards_, by_pods)) {
     if (const auto found = used.find(watched.card.id); found != used.end())
       NoteForeign(watched.card, watched.foreign.Take(found->second, by_its_pods));
@@ -170,7 +170,7 @@ void CardWatch::Show() {
   const TextMap annotations = publisher_.Seen().value_or(SeenNode{}).annotations;
   if (has_listed && !knows_history_) TakeOverHistory(annotations);
   const std::vector<std::string> cleared = SplitWords(ValueOf(annotations, kClearedFaultsAnnotation));
-  const NodeChoices choices = Overridden(settings_.choices, annotations).value_or(NodeChoices());
+  const NodeConfig choices = Overridden(settings_.choices, annotations).value_or(NodeConfig());
   Node now;
   for (Watched& watched : cards_) {
     if (watched.health.Overrule(cleared)) {

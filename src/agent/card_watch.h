@@ -37,14 +37,14 @@ class CardWatch {
     Card card;
     CardHealth health;
     ForeignMemory foreign;
-    std::optional<Probe::Sample> latest;
+    std::optional<NvmlMonitor::Sample> latest;
     RateLimit xid_events{5, std::chrono::minutes(1)};
   };
 
   void TakeOverHistory(const TextMap& annotations);
   [[nodiscard]] std::vector<bool> CardsToRelease() const;
   void TakeXid(Watched& watched, std::uint64_t xid);
-  void TakeSample(Watched& watched, const Probe::Sample& sample, bool is_released);
+  void TakeSample(Watched& watched, const NvmlMonitor::Sample& sample, bool is_released);
   void Fail(Watched& watched, const Fault& fault);
   void NoteUse();
   void NoteForeign(Card& card, Bytes foreign);
@@ -58,7 +58,7 @@ class CardWatch {
   const NodePublisher& publisher_;
   const kube::EventPoster post_;
   const std::string boot_id_;
-  Probe probe_;  // Its cards are those of `cards_`, and then those that are left out.
+  NvmlMonitor nvml_;  // Its cards are those of `cards_`, and then those that are left out.
   std::vector<Watched> cards_;
   CardFigures figures_;
   Time next_use_;

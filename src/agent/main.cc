@@ -58,7 +58,7 @@ int Main(int argc, const char* const* argv) {
   const auto settings = ReadSettings(argc, argv);
   if (!settings) return settings.error();
   if (settings->list_cards) return ListCards(*settings);
-  if (settings->list_usage) return ListUsage(settings->confinement.folder);
+  if (settings->list_usage) return ListUsage(settings->limits.folder);
   if (!settings->canary_report.empty()) return ReportAsCanary(*settings);
   auto config = kube::LoadConfig(kube::DaemonSources(settings->kubeconfig));
   if (!config) return RefuseSettings(kAgentProgram, config.error());

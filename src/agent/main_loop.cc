@@ -54,11 +54,11 @@ bool SomePodIsArriving(const NodeState& state) {
 }
 
 // Under the legacy hook, a cgroup update takes the cards from a container until it is started again.
-bool NeedsNewContainer(const Service& service) {
-  return service.cards().IsNvmlDown() && !Environment("KUBERNETES_SERVICE_HOST").empty();
+bool NeedsNewContainer(const AgentRuntime& runtime) {
+  return runtime.cards().IsNvmlDown() && !Environment("KUBERNETES_SERVICE_HOST").empty();
 }
 
-void ReportMistake(const Result<NodeChoices>& choices, log::RecurringProblem& mistake) {
+void ReportMistake(const Result<NodeConfig>& choices, log::RecurringProblem& mistake) {
   if (choices) {
     mistake.Clear();
   } else {
@@ -66,12 +66,12 @@ void ReportMistake(const Result<NodeChoices>& choices, log::RecurringProblem& mi
   }
 }
 
-class Life {
+class MainLoop {
  public:
-  Life(const Settings& settings, kube::Config config)
+  MainLoop(const Settings& settings, kube::Config config)
       : settings_(settings),
         login_(std::make_shared<kube::Login>(std::move(config))),
-        monitor_(settings),
+        metrics_server_(settings),
         publisher_(login_, settings.node_name, NodeWatchLength(settings.spellings)) {}
 
   int Run() {
@@ -86,7 +86,7 @@ class Life {
 
  private:
   struct Setup {
-    NodeChoices choices;
+    NodeConfig choices;
     DiscoveryOptions discovery;
     Node node;
     Node recorded;             // As the last agent left it.
@@ -102,10 +102,10 @@ class Life {
             .has_agent = true,
             .spellings = settings_.spellings,
             .agent_version = std::string(Version()),
-            .agent_address = monitor_.Address()};
+            .agent_address = metrics_server_.Address()};
   }
 
-  [[nodiscard]] Result<Setup> SetUp(const NodeChoices& choices) const {
+  [[nodiscard]] Result<Setup> SetUp(const NodeConfig& choices) const {
     Setup setup{.choices = choices, .discovery = settings_.discovery, .node = NodeWith({})};
     setup.discovery.reserve = choices.reserve;
     Result<Discovery> found = DiscoverCards(setup.discovery);
@@ -131,7 +131,7 @@ class Life {
     log::RecurringProblem trouble("the cards can be offered now");
     while (true) {
       Result<Setup> setup =
-          Overridden(settings_.choices, Seen().annotations).and_then([&](const NodeChoices& choices) {
+          Overridden(settings_.choices, Seen().annotations).and_then([&](const NodeConfig& choices) {
             return SetUp(choices);
           });
       if (setup) {
@@ -139,7 +139,7 @@ class Life {
         return std::move(*setup);
       }
       trouble.Report("not ready, and trying again every 2 s: " + setup.error());
-      monitor_.SetWhyNotReady(setup.error());
+      metrics_server_.SetWhyNotReady(setup.error());
       Node node = NodeWith({});
       node.fault = setup.error();
       node.left_out = CardsAwaitingReset(RecordedNode(Seen().annotations));
@@ -150,16 +150,16 @@ class Life {
 
   // A pod that reaches the kubelet while no plugin is registered fails, so it first stops their coming and
   // serves those on their way. Returns false if the agent is told to stop meanwhile.
-  bool StepAway(Service& service, const NodeState& state) {
+  bool StepAway(AgentRuntime& runtime, const NodeState& state) {
     constexpr Duration kBindsInFlight = 250ms;
-    service.SayAway();
+    runtime.SayAway();
     return WaitBriefly([&] { return publisher_.WhyNotPublished().empty(); }) &&
            !WaitForShutdown(kBindsInFlight) && WaitBriefly([&] { return !SomePodIsArriving(state); });
   }
 
-  static bool IsTimeToStartAfresh(const Setup& setup, const NodeChoices& choices, const Service& service,
+  static bool IsTimeToStartAfresh(const Setup& setup, const NodeConfig& choices, const AgentRuntime& runtime,
                                   const NodeState& state) {
-    if (service.cards().HasNewCard()) return state.KnowsPods() && !SomePodIsArriving(state);
+    if (runtime.cards().HasNewCard()) return state.KnowsPods() && !SomePodIsArriving(state);
     const auto is_leaving = [&](const Card& card) { return IsExcluded(card, choices); };
     if (!state.KnowsPods() ||
         (choices == setup.choices && std::ranges::none_of(setup.node.cards, is_leaving)))
@@ -171,9 +171,9 @@ class Life {
   }
 
   // An agent that has started without the API server may be offering cards that are broken or excluded.
-  void PublishOnceSure(Service& service, const Setup& setup) const {
-    if (service.cards().KnowsHistory() && Overridden(settings_.choices, Seen().annotations) == setup.choices)
-      service.StartPublishing();
+  void PublishOnceSure(AgentRuntime& runtime, const Setup& setup) const {
+    if (runtime.cards().KnowsHistory() && Overridden(settings_.choices, Seen().annotations) == setup.choices)
+      runtime.StartPublishing();
   }
 
   [[nodiscard]] std::optional<FileIdentity> Kubelet() const {
@@ -182,9 +182,9 @@ class Life {
 
   [[nodiscard]] Result<Offers> OffersNow(const Node& node, const std::optional<Pods>& pods,
                                          bool ids_go_in_pods) const {
-    return Inherit(ReadCheckpoint(settings_.device_plugin_folder).value_or(Checkpoint{}), pods, node)
-        .transform([&](const Inheritance& inheritance) {
-          return OffersFor(node, settings_.sharers_per_card, inheritance, ids_go_in_pods);
+    return Recover(ReadCheckpoint(settings_.device_plugin_folder).value_or(Checkpoint{}), pods, node)
+        .transform([&](const Recovery& recovery) {
+          return OffersFor(node, settings_.sharers_per_card, recovery, ids_go_in_pods);
         });
   }
 
@@ -196,14 +196,14 @@ class Life {
     auto offers = CheckKubelet(Seen()).and_then([&] { return OffersNow(node, setup.pods, ids_go_in_pods); });
     if (!offers) return RefuseSettings(kAgentProgram, offers.error());
     const auto state = std::make_shared<NodeState>(node);
-    Service service(settings_, setup.discovery, login_, publisher_, *state, std::move(*offers));
-    if (!WaitBriefly([&] { return service.cards().HasHeardOfAll(); })) return 0;
+    AgentRuntime runtime(settings_, setup.discovery, login_, publisher_, *state, std::move(*offers));
+    if (!WaitBriefly([&] { return runtime.cards().HasHeardOfAll(); })) return 0;
     // Once the kubelet offers the resources, pods are placed by whatever record the node has, so ours goes
     // first.
-    PublishOnceSure(service, setup);
-    if (!WaitBriefly([&] { return publisher_.WhyNotPublished().empty() && service.KnowsNamespaces(); }))
+    PublishOnceSure(runtime, setup);
+    if (!WaitBriefly([&] { return publisher_.WhyNotPublished().empty() && runtime.KnowsNamespaces(); }))
       return 0;
-    monitor_.Show(state);
+    metrics_server_.Show(state);
     log::RecurringProblem mistake("the node's annotations can be read again");
     while (true) {
       const std::optional<FileIdentity> kubelet = Kubelet();
@@ -212,37 +212,37 @@ class Life {
         ids_go_in_pods = !ids_go_in_pods;
         offers = OffersNow(node, state->KnowsPods() ? state->Take().pods : setup.pods, ids_go_in_pods);
         if (!offers) return RefuseSettings(kAgentProgram, offers.error());
-        service.Replace(std::move(*offers));
+        runtime.Replace(std::move(*offers));
       }
-      const std::string trouble = service.Tend(kubelet).error_or(publisher_.WhyNotPublished());
+      const std::string trouble = runtime.Tend(kubelet).error_or(publisher_.WhyNotPublished());
       // A node that is deleted takes its annotations with it, and that is no choice of the operator's.
       const std::optional<SeenNode> seen = publisher_.Seen();
-      const Result<NodeChoices> choices =
+      const Result<NodeConfig> choices =
           seen ? Overridden(settings_.choices, seen->annotations) : setup.choices;
       ReportMistake(choices, mistake);
-      PublishOnceSure(service, setup);
-      monitor_.SetWhyNotReady(choices.error_or(trouble));
-      if (NeedsNewContainer(service)) {
+      PublishOnceSure(runtime, setup);
+      metrics_server_.SetWhyNotReady(choices.error_or(trouble));
+      if (NeedsNewContainer(runtime)) {
         log::Error("NVML no longer starts in this container; exiting, so that the kubelet starts it again");
-        StepAway(service, *state);
+        StepAway(runtime, *state);
         return 1;
       }
-      const bool starts_afresh = choices && IsTimeToStartAfresh(setup, *choices, service, *state);
+      const bool starts_afresh = choices && IsTimeToStartAfresh(setup, *choices, runtime, *state);
       if (!starts_afresh && !WaitForShutdown(100ms)) continue;
-      return StepAway(service, *state) && starts_afresh ? std::nullopt : std::optional(0);
+      return StepAway(runtime, *state) && starts_afresh ? std::nullopt : std::optional(0);
     }
   }
 
   const Settings& settings_;
   const std::shared_ptr<kube::Login> login_;
-  Monitor monitor_;
+  MetricsServer metrics_server_;
   NodePublisher publisher_;
 };
 
 }  // namespace
 
 int RunAgent(const Settings& settings, kube::Config config) {
-  return Life(settings, std::move(config)).Run();
+  return MainLoop(settings, std::move(config)).Run();
 }
 
 }  // namespace gpuslice::agent

@@ -8,8 +8,8 @@
 
 namespace gpuslice::agent {
 
-Monitor::Monitor(const Settings& settings) : settings_(settings) {
-  const http::Handler queue = std::bind_front(&Monitor::Queue, this);
+MetricsServer::MetricsServer(const Settings& settings) : settings_(settings) {
+  const http::Handler queue = std::bind_front(&MetricsServer::Queue, this);
   const auto why_not_ready = [this] {
     const std::scoped_lock lock(mutex_);
     return why_not_ready_;
@@ -23,26 +23,26 @@ Monitor::Monitor(const Settings& settings) : settings_(settings) {
   }
 }
 
-Monitor::~Monitor() {
+MetricsServer::~MetricsServer() {
   if (server_) server_->Stop();
 }
 
-std::string Monitor::Address() const {
+std::string MetricsServer::Address() const {
   const std::string host = settings_.health_address == "localhost" ? "127.0.0.1" : settings_.health_address;
   return server_ ? std::format("{}:{}", HostInUrl(host), server_->Port()) : "";
 }
 
-void Monitor::SetWhyNotReady(std::string why) {
+void MetricsServer::SetWhyNotReady(std::string why) {
   const std::scoped_lock lock(mutex_);
   why_not_ready_ = std::move(why);
 }
 
-void Monitor::Show(std::shared_ptr<const NodeState> state) {
+void MetricsServer::Show(std::shared_ptr<const NodeState> state) {
   const std::scoped_lock lock(mutex_);
   state_ = std::move(state);
 }
 
-void Monitor::Queue(const http::Request& request, const http::Respond& respond) {
+void MetricsServer::Queue(const http::Request& request, const http::Respond& respond) {
   constexpr std::size_t kMostQuestions = 64;
   const std::scoped_lock lock(mutex_);
   if (questions_.size() >= kMostQuestions) {
@@ -53,14 +53,14 @@ void Monitor::Queue(const http::Request& request, const http::Respond& respond) 
   asked_.notify_one();
 }
 
-void Monitor::Run(const std::stop_token& stop) {
+void MetricsServer::Run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (asked_.wait(lock, stop, [this] { return !questions_.empty(); })) {
     const std::vector<Question> questions = std::exchange(questions_, {});
     const std::shared_ptr<const NodeState> state = state_;
     http::Metrics metrics("agent", why_not_ready_.empty());
     lock.unlock();
-    const Readings readings = state ? TakeReadings(*state, settings_.confinement.folder)
+    const Readings readings = state ? TakeReadings(*state, settings_.limits.folder)
                                     : Readings{.node = {.name = settings_.node_name}};
     AddMetrics(readings, metrics);
     for (const Question& question : questions) {

@@ -10,12 +10,12 @@ namespace gpuslice::agent {
 
 // Serves the probes, /metrics and /usage. The agent works without them, so a port that is taken only draws a
 // warning. Containers' files are never read on the thread that answers probes.
-class Monitor {
+class MetricsServer {
  public:
-  explicit Monitor(const Settings& settings);
-  Monitor(const Monitor&) = delete;
-  Monitor& operator=(const Monitor&) = delete;
-  ~Monitor();
+  explicit MetricsServer(const Settings& settings);
+  MetricsServer(const MetricsServer&) = delete;
+  MetricsServer& operator=(const MetricsServer&) = delete;
+  ~MetricsServer();
 
   // As IP:PORT, or "" if it does not listen.
   [[nodiscard]] std::string Address() const;

@@ -2,26 +2,26 @@
 
 namespace gpuslice::agent {
 
-Admission::Admission(const Settings& settings, const std::shared_ptr<kube::Login>& login,
-                     kube::Client& client, const NodePublisher& publisher, NodeState& state,
-                     const std::vector<Offer>& offers, Allocator::Deliverer deliver)
+PodAllocator::PodAllocator(const Settings& settings, const std::shared_ptr<kube::Login>& login,
+                           kube::Client& client, const NodePublisher& publisher, NodeState& state,
+                           const std::vector<Offer>& offers, Allocator::Deliverer deliver)
     : allocator_({.device_plugin_folder = settings.device_plugin_folder,
                   .pod_resources_socket = settings.pod_resources_socket,
                   .timeout = std::chrono::seconds(settings.allocate_seconds)},
                  state, client, std::move(deliver)),
       volcano_(state.node(), publisher, client),
-      keeper_(state, publisher, client, volcano_, settings.confinement.allows_opt_out) {
+      annotator_(state, publisher, client, volcano_, settings.limits.allows_opt_out) {
   // Before the watch starts, or the keeper would take running pods' annotations at their word.
   for (const Offer& offer : offers) allocator_.Recover(offer.resource);
   watcher_.emplace(login, kube::PodsOnNode(state.node().name), kube::LongWatch(), state.Subscriber());
-  keeping_ = Repeat(std::chrono::milliseconds(100), [this] {
+  annotating_ = Repeat(std::chrono::milliseconds(100), [this] {
     allocator_.Audit();
-    keeper_.Tick();
+    annotator_.Tick();
     volcano_.Tick();
   });
 }
 
-DevicePlugin::Handlers Admission::HandlersFor(const std::string& resource) {
+DevicePlugin::Handlers PodAllocator::HandlersFor(const std::string& resource) {
   return {.allocate = std::bind_front(&Allocator::Allocate, &allocator_),
           .before_registering = [this, resource] { allocator_.Recover(resource); }};
 }

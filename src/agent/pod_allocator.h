@@ -8,11 +8,11 @@ namespace gpuslice::agent {
 
 // The part of the agent that deals with pods: it follows them, grants them their cards and keeps their
 // records. `client` must be stopped before this is destroyed.
-class Admission {
+class PodAllocator {
  public:
-  Admission(const Settings& settings, const std::shared_ptr<kube::Login>& login, kube::Client& client,
-            const NodePublisher& publisher, NodeState& state, const std::vector<Offer>& offers,
-            Allocator::Deliverer deliver);
+  PodAllocator(const Settings& settings, const std::shared_ptr<kube::Login>& login, kube::Client& client,
+               const NodePublisher& publisher, NodeState& state, const std::vector<Offer>& offers,
+               Allocator::Deliverer deliver);
 
   [[nodiscard]] DevicePlugin::Handlers HandlersFor(const std::string& resource);
 
@@ -24,9 +24,9 @@ class Admission {
  private:
   Allocator allocator_;
   VolcanoPeer volcano_;
-  PodKeeper keeper_;
+  PodAnnotator annotator_;
   std::optional<kube::Watcher> watcher_;
-  Thread keeping_;
+  Thread annotating_;
 };
 
 }  // namespace gpuslice::agent

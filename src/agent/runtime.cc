@@ -12,37 +12,37 @@ namespace gpuslice::agent {
 
 using namespace std::chrono_literals;
 
-Service::Service(const Settings& settings, const DiscoveryOptions& discovery,
-                 const std::shared_ptr<kube::Login>& login, NodePublisher& publisher, NodeState& state,
-                 Offers offers)
+AgentRuntime::AgentRuntime(const Settings& settings, const DiscoveryOptions& discovery,
+                           const std::shared_ptr<kube::Login>& login, NodePublisher& publisher,
+                           NodeState& state, Offers offers)
     : settings_(settings),
       publisher_(publisher),
       state_(state),
       client_(login),
-      warden_(settings.confinement, discovery.reserve > Bytes(), login, state_, publisher, client_),
-      admission_(settings, login, client_, publisher, state, offers.listed,
-                 std::bind_front(&Service::DeliveryFor, this)),
+      limits_(settings.limits, discovery.reserve > Bytes(), login, state_, publisher, client_),
+      pod_allocator_(settings, login, client_, publisher, state, offers.listed,
+                     std::bind_front(&AgentRuntime::DeliveryFor, this)),
       cards_(settings, discovery, state, publisher, client_) {
   Begin(std::move(offers));
-  warden_thread_ = Repeat(100ms, [this] {
-    if (state_.KnowsPods()) warden_.Tick();
+  limits_thread_ = Repeat(100ms, [this] {
+    if (state_.KnowsPods()) limits_.Tick();
   });
   cards_thread_ = Repeat(100ms, [this] { cards_.Tick(); });
-  folder_thread_ = Repeat(100ms, [this] { warden_.TendFolder(); });
+  folder_thread_ = Repeat(100ms, [this] { limits_.TendFolder(); });
 }
 
-Service::~Service() {
+AgentRuntime::~AgentRuntime() {
   Withdraw();  // First, so that an Allocate in flight can still reach the API server.
   client_.Stop();
 }
 
-void Service::Replace(Offers offers) {
+void AgentRuntime::Replace(Offers offers) {
   Withdraw();
   Begin(std::move(offers));
   Publish();
 }
 
-void Service::Begin(Offers offers) {
+void AgentRuntime::Begin(Offers offers) {
   oversized_ = std::move(offers.oversized);
   for (Offer& offer : offers.listed) {
     if (!offer.refusal.empty()) {
@@ -59,20 +59,20 @@ void Service::Begin(Offers offers) {
                       "until no pod here asks for it; drain the node to offer it all",
                       offer.ids.size(), part->amount, offer.resource));
     }
-    DevicePlugin::Handlers handlers = admission_.HandlersFor(offer.resource);
+    DevicePlugin::Handlers handlers = pod_allocator_.HandlersFor(offer.resource);
     // A paused one registers first, because the kubelet is then slow over each list, and may not wait for it.
     const auto position = offer.refusal.empty() ? plugins_.end() : plugins_.begin();
     plugins_.emplace(position, settings_.device_plugin_folder, std::move(offer), std::move(handlers));
   }
 }
 
-void Service::Withdraw() {
+void AgentRuntime::Withdraw() {
   // Ours outlasts those that take pods: a node that offers gpushare's resource and none of ours reads as
   // gpushare's own.
   while (!plugins_.empty()) plugins_.pop_back();
 }
 
-Result<> Service::Tend(const std::optional<FileIdentity>& kubelet) {
+Result<> AgentRuntime::Tend(const std::optional<FileIdentity>& kubelet) {
   std::string problem = WhyNoPodCanStart();
   if (MoveOversized() || state_.NodeNow().cards != published_cards_ || problem != published_fault_) Publish();
   if (const auto awaited = std::ranges::find(oversized_, Oversized::Step::kAwaitingKubelet, &Oversized::step);
@@ -101,25 +101,25 @@ Result<> Service::Tend(const std::optional<FileIdentity>& kubelet) {
     return std::unexpected(problem);
   }
   trouble_.Clear();
-  problem = admission_.WhyPodsAreNotKnown();
+  problem = pod_allocator_.WhyPodsAreNotKnown();
   if (problem.empty() && !cards_.HasHeardOfAll()) problem = "NVML has not answered for every card yet";
   return problem.empty() ? Result<>() : std::unexpected(problem);
 }
 
-void Service::SayAway() {
+void AgentRuntime::SayAway() {
   is_away_ = true;
   Publish();
 }
 
-void Service::StartPublishing() {
+void AgentRuntime::StartPublishing() {
   if (!std::exchange(may_publish_, true)) Publish();
 }
 
-std::string Service::WhyNoPodCanStart() const {
-  return FirstOf({warden_.WhyFolderIsUnusable(), WhyNoCardCanBeDelivered(settings_.delivery)});
+std::string AgentRuntime::WhyNoPodCanStart() const {
+  return FirstOf({limits_.WhyFolderIsUnusable(), WhyNoCardCanBeDelivered(settings_.delivery)});
 }
 
-void Service::Publish() {
+void AgentRuntime::Publish() {
   if (!may_publish_) return;
   Node now = state_.NodeNow();
   now.fault = published_fault_ = WhyNoPodCanStart();
@@ -128,20 +128,20 @@ void Service::Publish() {
   publisher_.Publish(PublicationOf(std::move(now), settings_.sharers_per_card, oversized_));
 }
 
-Result<Delivery> Service::DeliveryFor(const NodePod& seen, const ContainerRequest& container,
-                                      const Placement& located) {
+Result<Delivery> AgentRuntime::DeliveryFor(const NodePod& seen, const ContainerRequest& container,
+                                           const Placement& located) {
   const ContainerSpec& spec = seen.containers.at(container.name);
   Delivery delivery = Deliver(container, located, state_.node(), spec, settings_.delivery);
   if (container.spelling == Spelling::kGpushare &&
       ValueOf(publisher_.Seen().value_or(SeenNode{}).labels, gpushare::kIsolationOffLabel) == "true") {
     delivery.variables[gpushare::kIsolationOff] = "true";
   }
-  return warden_.Admit(seen.pod, container, spec, located, delivery).transform([&] {
+  return limits_.Admit(seen.pod, container, spec, located, delivery).transform([&] {
     return std::move(delivery);
   });
 }
 
-bool Service::MoveOversized() {
+bool AgentRuntime::MoveOversized() {
   if (oversized_.empty() || Clock::now() < next_move_) return false;
   next_move_ = Clock::now() + 2s;
   for (Oversized& oversized : oversized_) {
@@ -156,13 +156,13 @@ bool Service::MoveOversized() {
   return true;
 }
 
-bool Service::IsInUse(const std::string& resource) const {
+bool AgentRuntime::IsInUse(const std::string& resource) const {
   return !state_.KnowsPods() || std::ranges::any_of(state_.Take().pods, [&](const auto& entry) {
     return HoldsBooking(entry.second.pod) && DevicesOf(entry.second.pod.request).contains(resource);
   });
 }
 
-bool Service::KubeletHasForgotten(const std::string& resource) const {
+bool AgentRuntime::KubeletHasForgotten(const std::string& resource) const {
   const auto checkpoint = ReadCheckpoint(settings_.device_plugin_folder);
   // Listing its pods makes the kubelet free the devices of those that have ended.
   return checkpoint && !checkpoint->registered.contains(resource) &&

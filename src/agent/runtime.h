@@ -10,16 +10,16 @@
 namespace gpuslice::agent {
 
 // Everything that the agent runs once it has cards to offer.
-class Service {
+class AgentRuntime {
  public:
-  Service(const Settings& settings, const DiscoveryOptions& discovery,
-          const std::shared_ptr<kube::Login>& login, NodePublisher& publisher, NodeState& state,
-          Offers offers);
-  Service(const Service&) = delete;
-  Service& operator=(const Service&) = delete;
-  ~Service();
+  AgentRuntime(const Settings& settings, const DiscoveryOptions& discovery,
+               const std::shared_ptr<kube::Login>& login, NodePublisher& publisher, NodeState& state,
+               Offers offers);
+  AgentRuntime(const AgentRuntime&) = delete;
+  AgentRuntime& operator=(const AgentRuntime&) = delete;
+  ~AgentRuntime();
 
-  [[nodiscard]] bool KnowsNamespaces() const { return warden_.KnowsNamespaces(); }
+  [[nodiscard]] bool KnowsNamespaces() const { return limits_.KnowsNamespaces(); }
 
   [[nodiscard]] const CardWatch& cards() const { return cards_; }
 
@@ -58,12 +58,12 @@ class Service {
   std::string published_fault_;
   kube::Client client_;
   kube::EventPoster post_event_ = kube::PosterOn(client_);
-  Warden warden_;
-  Admission admission_;
+  LimitManager limits_;
+  PodAllocator pod_allocator_;
   CardWatch cards_;
   std::vector<Card> published_cards_;
   std::list<DevicePlugin> plugins_;
-  Thread warden_thread_;
+  Thread limits_thread_;
   Thread cards_thread_;
   Thread folder_thread_;
   log::RecurringProblem trouble_{"the kubelet has every resource again"};

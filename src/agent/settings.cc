@@ -112,23 +112,22 @@ Result<> CompleteRuntime(const Typed& typed, RuntimeOptions& runtime) {
   });
 }
 
-Result<> CompleteConfinement(const Typed& typed, ConfinementOptions& confinement) {
+Result<> CompleteLimitOptions(const Typed& typed, LimitOptions& limits) {
   const auto mode = ParseEnforcement(typed.memory_limit);
   if (!mode)
     return std::unexpected("--memory-limit is enforce, observe or off, not \"" + typed.memory_limit + "\"");
-  confinement.mode = *mode;
-  confinement.library = InLibFolder(share::kLibraryFile);
-  if (!confinement.folder.starts_with('/')) {
-    return std::unexpected("--state-dir takes a path on the host that starts with /, not \"" +
-                           confinement.folder + "\"");
+  limits.mode = *mode;
+  limits.library = InLibFolder(share::kLibraryFile);
+  if (!limits.folder.starts_with('/')) {
+    return std::unexpected("--state-dir takes a path on the host that starts with /, not \"" + limits.folder +
+                           "\"");
   }
   if (EqualsIgnoreCase(Trim(typed.context), "auto")) return {};
-  return ReadSize("--context-memory", typed.context, confinement.context.emplace())
-      .and_then([&]() -> Result<> {
-        if (confinement.context <= GiB(64)) return {};
-        return std::unexpected(
-            "--context-memory is what one CUDA context takes, which is under 1Gi; give at most 64Gi");
-      });
+  return ReadSize("--context-memory", typed.context, limits.context.emplace()).and_then([&]() -> Result<> {
+    if (limits.context <= GiB(64)) return {};
+    return std::unexpected(
+        "--context-memory is what one CUDA context takes, which is under 1Gi; give at most 64Gi");
+  });
 }
 
 Result<> CompleteCards(const Typed& typed, Settings& settings) {
@@ -157,7 +156,7 @@ Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
   if (!spellings) return std::unexpected(spellings.error());
   settings.spellings = std::move(*spellings);
   settings.node_name = Trim(settings.node_name);
-  settings.confinement.node = settings.node_name;
+  settings.limits.node = settings.node_name;
   return log::Start(typed.log_level)
       .and_then([&] { return ReadSize("--reserve-memory", typed.reserve, settings.discovery.reserve); })
       .and_then([&] {
@@ -166,8 +165,8 @@ Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
       .and_then([&] { return CompleteCards(typed, settings); })
       .and_then([&] { return CompleteDelivery(typed, settings); })
       .and_then([&] { return CompleteRuntime(typed, settings.delivery.runtime); })
-      .and_then([&] { return CompleteConfinement(typed, settings.confinement); })
-      .transform([&] { settings.discovery.context = settings.confinement.context; })
+      .and_then([&] { return CompleteLimitOptions(typed, settings.limits); })
+      .transform([&] { settings.discovery.context = settings.limits.context; })
       .and_then([&] { return simulated ? Simulate(typed, settings.discovery) : Result<>(); })
       .and_then([&]() -> Result<> {
         if (!settings.node_name.empty() || settings.list_cards || settings.list_usage ||
@@ -211,13 +210,13 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
              "usable leaves out the driver's own reserve; total offers it too, as gpushare does.");
   flags.Text("--memory-limit", typed.memory_limit,
              "enforce holds containers to their shares, observe only counts, and off does neither.");
-  flags.Switch("--allow-opt-out", settings.confinement.allows_opt_out, "Let a pod ask for observe or off.");
+  flags.Switch("--allow-opt-out", settings.limits.allows_opt_out, "Let a pod ask for observe or off.");
   flags.Text(
       "--context-memory", typed.context,
       "What a CUDA context is charged until NVML gives the process's real use. auto follows the card.");
-  flags.Switch("--ignore-managed-memory", settings.confinement.ignores_managed,
+  flags.Switch("--ignore-managed-memory", settings.limits.ignores_managed,
                "Neither charge nor refuse managed memory, which programs use to go beyond a card's size.");
-  flags.Text("--state-dir", settings.confinement.folder,
+  flags.Text("--state-dir", settings.limits.folder,
              "Host folder for the files that hold containers to their shares.");
   flags.Switch("--list-usage", settings.list_usage,
                "Print each container's use, peak and refusals, and exit. Needs no cluster.");

@@ -15,13 +15,13 @@ struct Settings {
   Spellings spellings;
   Units units;
   int sharers_per_card = kDefaultSharers;
-  NodeChoices choices;
+  NodeConfig choices;
   int recovery_seconds = 60;
   std::set<std::uint64_t> ignored_xids;
   bool subtracts_foreign = false;
   DiscoveryOptions discovery;
   DeliveryOptions delivery;
-  ConfinementOptions confinement;
+  LimitOptions limits;
   std::string device_plugin_folder = "/var/lib/kubelet/device-plugins";
   std::string pod_resources_socket = "/var/lib/kubelet/pod-resources/kubelet.sock";
   int allocate_seconds = 55;

@@ -95,8 +95,8 @@ Phase ReadPhase(const Json& status) {
   return admitted ? Phase::kStarted : Phase::kWaiting;
 }
 
-Holdup ReadHoldup(const Json& pod) {
-  using enum Holdup::Kind;
+SchedulingCondition ReadSchedulingCondition(const Json& pod) {
+  using enum SchedulingCondition::Kind;
   if (!TextOf(At(pod, "spec", "nodeName")).empty()) return {};
   if (!ItemsOf(At(pod, "spec", "schedulingGates")).empty()) return {.kind = kGated};
   const Json& scheduled = ConditionOf(pod, "PodScheduled");
@@ -121,14 +121,14 @@ bool AlreadyShown(const Pod& pod, Spelling spelling, const Placement& located, c
 
 Pod ReadPod(const Json& pod) {
   Pod read{.uid = TextAt(pod, "metadata", "uid"),
-           .space = TextAt(pod, "metadata", "namespace"),
+           .ns = TextAt(pod, "metadata", "namespace"),
            .name = TextAt(pod, "metadata", "name"),
            .node = TextAt(pod, "spec", "nodeName"),
            .phase = ReadPhase(At(pod, "status")),
            .is_ending = !At(pod, "metadata", "deletionTimestamp").is_null(),
            .may_preempt = TextOf(At(pod, "spec", "preemptionPolicy")) != "Never",
            .priority = static_cast<std::int32_t>(IntegerOf(At(pod, "spec", "priority")).value_or(0)),
-           .holdup = ReadHoldup(pod),
+           .condition = ReadSchedulingCondition(pod),
            .request = ReadRequest(pod)};
   ReadSchedulingFacts(pod, read);
   if (!AsksForGpu(read)) return read;

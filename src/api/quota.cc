@@ -103,7 +103,7 @@ std::optional<QuotaKeyFault> FaultOfKey(const QuotaKey& key, bool serves_hami) {
 }  // namespace
 
 std::optional<Quota> ReadQuota(const Json& object) {
-  Quota quota{.space = TextAt(object, "metadata", "namespace"), .name = TextAt(object, "metadata", "name")};
+  Quota quota{.ns = TextAt(object, "metadata", "namespace"), .name = TextAt(object, "metadata", "name")};
   for (const auto& entry : MembersOf(At(object, "spec", "hard"))) {
     const QuotaKey key(object, entry.key());
     if (!key.IsEnforced()) continue;

@@ -14,8 +14,8 @@ void AddClusterFlags(Flags& flags, ClusterChoice& choice) {
 }
 
 void AddNamespaceFlags(Flags& flags, ClusterChoice& choice) {
-  flags.Text("-n,--namespace", choice.space, "The namespace. Default: the context's, but status shows all.");
-  flags.Switch("-A,--all-namespaces", choice.all_spaces, "Look in every namespace.");
+  flags.Text("-n,--namespace", choice.ns, "The namespace. Default: the context's, but status shows all.");
+  flags.Switch("-A,--all-namespaces", choice.all_namespaces, "Look in every namespace.");
 }
 
 Result<Connection> Connect(const ClusterChoice& choice) {
@@ -24,7 +24,7 @@ Result<Connection> Connect(const ClusterChoice& choice) {
         if (!choice.as_user.empty())
           config.impersonation = {"Impersonate-User: " + Printable(choice.as_user)};
         return Connection{.client = std::make_unique<kube::Client>(std::make_shared<kube::Login>(config)),
-                          .home = FirstOf({choice.space, config.space}),
+                          .home = FirstOf({choice.ns, config.ns}),
                           .all_contexts = config.all_contexts};
       });
 }

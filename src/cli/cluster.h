@@ -12,8 +12,8 @@ struct ClusterChoice {
   std::string kubeconfig;
   std::string context;
   std::string as_user;
-  std::string space;
-  bool all_spaces = false;
+  std::string ns;
+  bool all_namespaces = false;
 };
 
 void AddClusterFlags(Flags& flags, ClusterChoice& choice);

@@ -18,11 +18,11 @@ std::vector<std::string> NamesFor(const Flags::Completion& completion) {
   const auto connection = Connect({.kubeconfig = given("--kubeconfig"),
                                    .context = given("--context"),
                                    .as_user = given("--as"),
-                                   .space = given("--namespace")});
+                                   .ns = given("--namespace")});
   if (!connection) return {};
   if (resource.empty()) return connection->all_contexts;
   const kube::Collection collection{
-      .resource = resource, .space = resource == "pods" ? connection->home : "", .page_size = 500};
+      .resource = resource, .ns = resource == "pods" ? connection->home : "", .page_size = 500};
   const auto name = [](const Json& object) { return TextAt(object, "metadata", "name"); };
   return kube::ListAs<std::string>(*connection->client, collection, std::chrono::seconds(5), name)
       .value_or({});

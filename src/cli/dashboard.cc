@@ -50,10 +50,10 @@ std::string Forward(const ClusterChoice& cluster, kube::Client& client, int port
   if (!pods) return pods.error().message;
   if (pods->empty()) return "no scheduler pod of the chart's is ready";
   const Json& pod = pods->front();
-  const std::string space = TextAt(pod, "metadata", "namespace");
+  const std::string ns = TextAt(pod, "metadata", "namespace");
   const std::string remote = diagnose::FlagIn(At(pod, "spec"), "--status-port");
   if (remote.empty() || remote == "0") return "the scheduler's page is turned off";
-  if (!MayForward(client, pod)) return "you lack the right to create pods/portforward in namespace " + space;
+  if (!MayForward(client, pod)) return "you lack the right to create pods/portforward in namespace " + ns;
   // kubectl would choose a free port too, but not tell us which.
   const auto probe =
       http::Server::Start({.address = "127.0.0.1", .port = port}, {}).transform([](const auto& server) {
@@ -64,7 +64,7 @@ std::string Forward(const ClusterChoice& cluster, kube::Client& client, int port
   std::vector<std::string> words = {"kubectl",
                                     "port-forward",
                                     "--address=127.0.0.1",
-                                    "--namespace=" + space,
+                                    "--namespace=" + ns,
                                     "pod/" + TextAt(pod, "metadata", "name"),
                                     std::format("{}:{}", *probe, remote)};
   for (const auto& [flag, value] :
@@ -85,12 +85,13 @@ class LocalSource {
 
   Result<> Refresh() {
     diagnose::Reader reader(*connection_.client);
-    const auto view = diagnose::TakeSurvey(reader, connection_.home).transform([&](diagnose::Survey survey) {
-      return std::make_shared<const View>(View{.waiters = WaitersIn(survey),
-                                               .agent_paths = diagnose::AgentPaths(survey),
-                                               .gaps = reader.Gaps(),
-                                               .ledger = std::move(survey.ledger)});
-    });
+    const auto view =
+        diagnose::ReadClusterState(reader, connection_.home).transform([&](diagnose::ClusterState cluster) {
+          return std::make_shared<const View>(View{.waiters = WaitersIn(cluster),
+                                                   .agent_paths = diagnose::AgentPaths(cluster),
+                                                   .gaps = reader.Gaps(),
+                                                   .ledger = std::move(cluster.ledger)});
+        });
     const std::scoped_lock lock(mutex_);
     view_ = view;
     is_wanted_ = false;

@@ -49,18 +49,18 @@ int RunDoctor(const ClusterChoice& cluster, const DoctorOptions& options) {
   const Result<Connection> connection = Connect(cluster);
   if (!connection) return Fail("doctor", connection.error());
   diagnose::Reader reader(*connection->client);
-  const Result<diagnose::Survey> survey = diagnose::TakeSurvey(reader, connection->home);
-  if (!survey) return Fail("doctor", survey.error());
-  if (!survey->knows_nodes && !survey->knows_some_pods) return Fail("doctor", Join(reader.Gaps(), "; "));
-  const diagnose::Clinic clinic{.survey = *survey,
-                                .reader = reader,
-                                .home = connection->home,
-                                .workloads = diagnose::ReadWorkloads(reader),
-                                .gpu_operator = diagnose::ReadGpuOperator(*survey, reader)};
-  std::vector<Check> checks = diagnose::RunChecks(clinic);
+  const Result<diagnose::ClusterState> cluster = diagnose::ReadClusterState(reader, connection->home);
+  if (!cluster) return Fail("doctor", cluster.error());
+  if (!cluster->knows_nodes && !cluster->knows_some_pods) return Fail("doctor", Join(reader.Gaps(), "; "));
+  const diagnose::DoctorContext context{.cluster = *cluster,
+                                        .reader = reader,
+                                        .home = connection->home,
+                                        .workloads = diagnose::ReadWorkloads(reader),
+                                        .gpu_operator = diagnose::ReadGpuOperator(*cluster, reader)};
+  std::vector<Check> checks = diagnose::RunChecks(context);
   if (options.canary) {
     checks.push_back(diagnose::SendCanary(
-        clinic, {.image = options.canary_image, .runtime_class = options.canary_runtime_class},
+        context, {.image = options.canary_image, .runtime_class = options.canary_runtime_class},
         std::chrono::seconds(options.canary_seconds)));
   }
 

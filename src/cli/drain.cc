@@ -43,7 +43,7 @@ class Drain {
     if (reply) {
       std::cout << Printable(std::format(
                        "pod {} evicted{}", FullName(pod),
-                       pod.owner == Owner::kNone ? "; it has no controller to create it again" : ""))
+                       pod.owner == Controller::kNone ? "; it has no controller to create it again" : ""))
                 << '\n'
                 << std::flush;
       return {};

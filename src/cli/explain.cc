@@ -21,7 +21,7 @@ Result<Json> FetchPod(kube::Client& client, const kube::Ref& pod) {
   return std::unexpected(std::format(
       "namespace {} has no pod \"{}\"; give its namespace with -n, or -A to look in all. A workload "
       "that has no pods may have been refused by the webhook, which kubectl gpuslice doctor tries",
-      pod.space, pod.name));
+      pod.ns, pod.name));
 }
 
 // A pod that was created a moment ago is given the time that a scheduler needs, so as not to blame that.
@@ -30,26 +30,26 @@ Result<Json> FetchOnceTried(kube::Client& client, const kube::Ref& ref) {
   while (true) {
     Result<Json> pod = FetchPod(client, ref);
     if (!pod) return pod;
-    const diagnose::Applicant applicant = diagnose::ReadApplicant(*pod);
+    const diagnose::PendingPod pending = diagnose::ReadPendingPod(*pod);
     const bool is_untried =
-        applicant.pod.node.empty() && applicant.pod.holdup.kind == Holdup::Kind::kNotTried;
-    if (!is_untried || applicant.age >= diagnose::kTimeToBeTried || Clock::now() >= deadline) return pod;
+        pending.pod.node.empty() && pending.pod.condition.kind == SchedulingCondition::Kind::kNotTried;
+    if (!is_untried || pending.age >= diagnose::kTimeToBeTried || Clock::now() >= deadline) return pod;
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
   }
 }
 
 Result<std::vector<kube::Ref>> FindPods(const ClusterChoice& cluster, const Connection& connection,
                                         std::string name) {
-  std::string space = connection.home;
+  std::string ns = connection.home;
   if (const std::size_t slash = name.find('/'); slash != std::string::npos) {
     const std::string prefix = name.substr(0, slash);
-    if (prefix != "pod" && prefix != "pods" && prefix != "po") space = prefix;  // As status prints it.
+    if (prefix != "pod" && prefix != "pods" && prefix != "po") ns = prefix;  // As status prints it.
     name.erase(0, slash + 1);
   }
   if (name.empty()) return std::unexpected("the pod's name is missing after the slash; add it");
-  if (!cluster.all_spaces) return std::vector{kube::Ref{.space = space, .name = name}};
+  if (!cluster.all_namespaces) return std::vector{kube::Ref{.ns = ns, .name = name}};
   const auto read = [](const Json& pod) {
-    return kube::Ref{.space = TextAt(pod, "metadata", "namespace"), .name = TextAt(pod, "metadata", "name")};
+    return kube::Ref{.ns = TextAt(pod, "metadata", "namespace"), .name = TextAt(pod, "metadata", "name")};
   };
   auto found = kube::ListAs<kube::Ref>(
       *connection.client, {.resource = "pods", .field_selector = kube::FieldIs("metadata.name", name)},
@@ -71,16 +71,16 @@ Result<Explanations> Answer(const ClusterChoice& cluster, const ExplainOptions& 
     if (!pod) return std::unexpected(pod.error());
     pods.push_back(std::move(*pod));
   }
-  Result<diagnose::Survey> survey =
-      diagnose::TakeSurvey(reader, refs->empty() ? connection.home : refs->front().space);
-  if (!survey) return std::unexpected(survey.error());
-  if (!options.files.empty()) return diagnose::Forecast(*survey, reader, options.files, connection.home);
+  Result<diagnose::ClusterState> cluster =
+      diagnose::ReadClusterState(reader, refs->empty() ? connection.home : refs->front().ns);
+  if (!cluster) return std::unexpected(cluster.error());
+  if (!options.files.empty()) return diagnose::Forecast(*cluster, reader, options.files, connection.home);
   Explanations explanations;
-  for (const Json& pod : pods) explanations.push_back(diagnose::ExplainPod(*survey, reader, pod));
+  for (const Json& pod : pods) explanations.push_back(diagnose::ExplainPod(*cluster, reader, pod));
   if (!pods.empty()) return explanations;
-  if (!survey->knows_some_pods) return std::unexpected(Join(reader.Gaps(), "; "));
-  diagnose::ForEachWaiting(*survey, [&](const diagnose::Applicant& applicant, Explanation explanation) {
-    if (cluster.all_spaces || applicant.pod.space == connection.home)
+  if (!cluster->knows_some_pods) return std::unexpected(Join(reader.Gaps(), "; "));
+  diagnose::ForEachWaiting(*cluster, [&](const diagnose::PendingPod& pending, Explanation explanation) {
+    if (cluster.all_namespaces || pending.pod.ns == connection.home)
       explanations.push_back(std::move(explanation));
   });
   return explanations;
@@ -95,7 +95,7 @@ std::string Headline(const Explanation& explanation) {
   const std::string& cause = explanation.cause.advice.cause;
   const bool is_fine = reason == "Running" || reason == "Finished" || reason == "Fits";
   return Paint(is_fine ? Colour::kGreen : Colour::kRed,
-               std::format("{} {}/{} {}:", explanation.kind, explanation.space, explanation.name, verb)) +
+               std::format("{} {}/{} {}:", explanation.kind, explanation.ns, explanation.name, verb)) +
          Printable(std::format(" {}{}.", cause.starts_with("needs") || cause.starts_with("asks") ? "it " : "",
                                cause));
 }
@@ -159,7 +159,7 @@ int RunExplain(const ClusterChoice& cluster, const ExplainOptions& options) {
   }
   if (explanations->empty()) {
     std::cout << "No GPU pod is waiting"
-              << (cluster.all_spaces ? "" : " in namespace " + Printable(connection->home)) << ".\n";
+              << (cluster.all_namespaces ? "" : " in namespace " + Printable(connection->home)) << ".\n";
   }
   std::cout << std::flush;
   for (const std::string& gap : gaps) Note(gap);

@@ -10,8 +10,8 @@
 namespace gpuslice::cli {
 namespace {
 
-report::Status WithUse(const diagnose::Survey& survey, kube::Client& client, report::Status status) {
-  const TextMap paths = diagnose::AgentPaths(survey);
+report::Status WithUse(const diagnose::ClusterState& cluster, kube::Client& client, report::Status status) {
+  const TextMap paths = diagnose::AgentPaths(cluster);
   const auto done = std::make_shared<std::promise<report::Status>>();
   std::future<report::Status> result = done->get_future();
   report::AddUse(
@@ -27,12 +27,12 @@ void AddStatusFlags(Flags& flags, StatusOptions& options) {
   AddOutputFlag(flags, options.output);
 }
 
-std::vector<report::Waiter> WaitersIn(const diagnose::Survey& survey) {
+std::vector<report::Waiter> WaitersIn(const diagnose::ClusterState& cluster) {
   std::vector<report::Waiter> waiters;
   diagnose::ForEachWaiting(
-      survey, [&](const diagnose::Applicant& applicant, const diagnose::Explanation& explanation) {
-        waiters.push_back({.space = applicant.pod.space,
-                           .name = applicant.pod.name,
+      cluster, [&](const diagnose::PendingPod& pending, const diagnose::Explanation& explanation) {
+        waiters.push_back({.ns = pending.pod.ns,
+                           .name = pending.pod.name,
                            .reason = explanation.cause.reason,
                            .message = report::Sentence(explanation.cause.advice)});
       });
@@ -43,27 +43,27 @@ int RunStatus(const ClusterChoice& cluster, const StatusOptions& options) {
   const Result<Connection> connection = Connect(cluster);
   if (!connection) return Fail("status", connection.error());
   diagnose::Reader reader(*connection->client);
-  const Result<diagnose::Survey> survey = diagnose::TakeSurvey(reader, connection->home);
-  if (!survey) return Fail("status", survey.error());
-  if (!survey->knows_nodes && !survey->knows_some_pods) return Fail("status", Join(reader.Gaps(), "; "));
+  const Result<diagnose::ClusterState> cluster = diagnose::ReadClusterState(reader, connection->home);
+  if (!cluster) return Fail("status", cluster.error());
+  if (!cluster->knows_nodes && !cluster->knows_some_pods) return Fail("status", Join(reader.Gaps(), "; "));
   const std::string node =
       Lowercase(options.node.starts_with("node/") ? options.node.substr(5) : options.node);
-  if (!node.empty() && survey->knows_nodes && !survey->nodes.contains(node))
+  if (!node.empty() && cluster->knows_nodes && !cluster->nodes.contains(node))
     return Fail("status", NoSuchNode(node));
 
   report::Status status =
-      report::StatusOf(survey->ledger, WaitersIn(*survey), {.node = node, .is_exact = !node.empty()});
-  report::KeepNamespace(status, cluster.all_spaces ? "" : cluster.space);
+      report::StatusOf(cluster->ledger, WaitersIn(*cluster), {.node = node, .is_exact = !node.empty()});
+  report::KeepNamespace(status, cluster.all_namespaces ? "" : cluster.ns);
   status.notes = reader.Gaps();
   const Detail detail = options.output.IsWide() || options.output.IsDocument() || !node.empty()
                             ? Detail::kPods
                             : DetailFor(status);
-  if (detail != Detail::kModels) status = WithUse(*survey, *connection->client, std::move(status));
+  if (detail != Detail::kModels) status = WithUse(*cluster, *connection->client, std::move(status));
   if (options.output.IsDocument()) {
     options.output.Print(report::ToJson(status));
     return 0;
   }
-  if (survey->knows_nodes) std::cout << CardTables(status, detail);
+  if (cluster->knows_nodes) std::cout << CardTables(status, detail);
   std::cout << WaitingTable(status, options.output.IsWide()) << std::flush;
   for (const std::string& note : status.notes) Note(note);
   return 0;

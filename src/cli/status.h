@@ -19,6 +19,6 @@ void AddStatusFlags(Flags& flags, StatusOptions& options);
 int RunStatus(const ClusterChoice& cluster, const StatusOptions& options);
 
 // With the reasons that `explain` gives.
-std::vector<report::Waiter> WaitersIn(const diagnose::Survey& survey);
+std::vector<report::Waiter> WaitersIn(const diagnose::ClusterState& cluster);
 
 }  // namespace gpuslice::cli

@@ -39,8 +39,8 @@ std::string Bar(Bytes booked, Bytes size) {
                      Gibibytes(booked), Gibibytes(size));
 }
 
-std::string SliceName(const report::Slice& slice) {
-  return std::format("{}/{}{}", slice.space, slice.name, slice.card_is_known ? "" : " (card unknown)");
+std::string SliceName(const report::PodSlice& slice) {
+  return std::format("{}/{}{}", slice.ns, slice.name, slice.card_is_known ? "" : " (card unknown)");
 }
 
 // The first row is the heading.
@@ -71,12 +71,12 @@ std::string CardLines(const Status& status, Detail detail) {
       if (detail == Detail::kCards) {
         std::vector<std::string> pods;
         pods.reserve(view.slices.size());
-        for (const report::Slice& slice : view.slices) pods.push_back(SliceName(slice));
+        for (const report::PodSlice& slice : view.slices) pods.push_back(SliceName(slice));
         rows.back().push_back(FirstFew(pods, 3));
         continue;
       }
       rows.back().append_range(Row{std::format("{}%", view.booked.compute), card.id});
-      for (const report::Slice& slice : view.slices) {
+      for (const report::PodSlice& slice : view.slices) {
         rows.push_back({"", "", "", "", std::string(19, ' ') + ToString(slice.booked.memory),
                         UsedCell(slice.used), std::format("{}%", slice.booked.compute), SliceName(slice)});
       }
@@ -162,7 +162,7 @@ std::string WaitingTable(const Status& status, bool is_wide) {
     if (rows.size() > shown) {
       ++others[waiter.reason];
     } else {
-      rows.push_back({waiter.space + "/" + waiter.name, waiter.reason,
+      rows.push_back({waiter.ns + "/" + waiter.name, waiter.reason,
                       is_wide ? waiter.message : Shorten(AdviceIn(waiter.message).cause, 160)});
     }
   }

@@ -38,7 +38,7 @@ std::string Rule(std::size_t length) { return std::string(length, '-') + "\n"; }
 std::vector<Row> PodRows(const InspectedNode& node) {
   std::vector<Row> rows;
   for (const InspectedPod& pod : node.pods) {
-    Row& row = rows.emplace_back(Row{pod.name, pod.space});
+    Row& row = rows.emplace_back(Row{pod.name, pod.ns});
     for (const std::int64_t used : pod.used) row.push_back(std::to_string(used));
     if (node.pending > 0) row.push_back(std::to_string(pod.pending));
     row.emplace_back();

@@ -9,7 +9,7 @@ InspectedNode Sample() {
   return {.name = "n1",
           .address = "10.0.0.7",
           .cards = {{.minor = 0, .used = 6, .total = 15}, {.minor = 1, .total = 15}},
-          .pods = {{.space = "default", .name = "web-0", .used = {6, 0}}},
+          .pods = {{.ns = "default", .name = "web-0", .used = {6, 0}}},
           .used = 6,
           .total = 30};
 }

@@ -59,7 +59,7 @@ struct GrowingBody {
 struct Shared {
   Handler handler;
   std::size_t body_limit = 0;
-  Seating seating;
+  ConnectionLimiter limiter;
   std::atomic<int> unanswered = 0;
 };
 
@@ -78,8 +78,8 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
 
  private:
   void Start() {
-    seat_ = std::make_unique<Seating::Seat>(
-        shared_.seating, [weak = this->weak_from_this(), executor = stream_.get_executor()] {
+    slot_ = std::make_unique<ConnectionLimiter::Slot>(
+        shared_.limiter, [weak = this->weak_from_this(), executor = stream_.get_executor()] {
           asio::post(executor, [weak] {
             if (const auto self = weak.lock()) self->Evict();
           });
@@ -116,7 +116,7 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
   void ReadHeader() {
     is_answering_ = false;
     buffer_.shrink_to_fit();
-    seat_->WaitForClient();
+    slot_->WaitForClient();
     parser_ = std::make_unique<Parser>();
     parser_->body_limit(shared_.body_limit);
     parser_->header_limit(64 << 10);
@@ -135,11 +135,11 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
     if (!error && std::distance(fields.begin(), fields.end()) > kMostHeaderFields)
       error = beast::http::error::header_limit;
     if (!error && !parser_->is_header_done()) {
-      seat_->Hold(buffer_.capacity() + kReadSize);
+      slot_->Hold(buffer_.capacity() + kReadSize);
       beast::http::async_read_some(stream_, buffer_, *parser_, Then(&Connection::OnHeader));
       return;
     }
-    seat_->WaitForClient();
+    slot_->WaitForClient();
     Socket().expires_after(kTransferLimit);
     if (error) {
       OnRequest(error);
@@ -157,7 +157,7 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
       return;
     }
     buffer_.reserve(kReadSize);  // Beast reads only as much at a time as the buffer already has room for.
-    seat_->Hold(buffer_.capacity() + parser_->get().body().size());
+    slot_->Hold(buffer_.capacity() + parser_->get().body().size());
     beast::http::async_read_some(stream_, buffer_, *parser_, Then(&Connection::ReadBody));
   }
 
@@ -166,8 +166,8 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
     if (error == beast::http::error::end_of_stream || (error && !is_http_error)) return;
     ++shared_.unanswered;
     is_answering_ = true;
-    seat_->WaitForServer();
-    seat_->Hold(0);
+    slot_->WaitForServer();
+    slot_->Hold(0);
     auto& message = parser_->get();
     keep_alive_ = !error && message.keep_alive();
     if (error && error != beast::http::error::body_limit) {
@@ -206,8 +206,8 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
     response_.keep_alive(keep_alive_);
     response_.content_length(response.body.size());
     if (parser_->get().method() != beast::http::verb::head) response_.body() = std::move(response.body);
-    seat_->WaitForClient();
-    seat_->Hold(response_.body().size());
+    slot_->WaitForClient();
+    slot_->Hold(response_.body().size());
     Socket().expires_after(kTransferLimit);
     beast::http::async_write(stream_, response_, Then(&Connection::OnWritten));
   }
@@ -215,7 +215,7 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
   void OnWritten(ErrorCode error) {
     --shared_.unanswered;
     std::string().swap(response_.body());  // Assigning an empty one would keep the memory.
-    seat_->Hold(0);
+    slot_->Hold(0);
     if (error) return;
     if (keep_alive_) {
       ReadHeader();
@@ -236,7 +236,7 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
   beast::flat_buffer buffer_;
   std::unique_ptr<Parser> parser_;
   beast::http::response<beast::http::string_body> response_;
-  std::unique_ptr<Seating::Seat> seat_;
+  std::unique_ptr<ConnectionLimiter::Slot> slot_;
   bool keep_alive_ = false;
   bool is_answering_ = false;
 };

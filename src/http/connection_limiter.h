@@ -11,7 +11,7 @@ namespace gpuslice::http {
 // Keeps a server's connections, and the bytes that they hold, within their limits. Past one, whoever has kept
 // the server waiting longest goes, so slow and idle clients never keep a prompt one out. Safe from any
 // thread.
-class Seating {
+class ConnectionLimiter {
   struct Guest {
     std::function<void()> evict;
     std::size_t bytes = 0;
@@ -19,17 +19,17 @@ class Seating {
   };
 
  public:
-  Seating(std::size_t most_connections, std::size_t most_bytes)
+  ConnectionLimiter(std::size_t most_connections, std::size_t most_bytes)
       : most_connections_(most_connections), most_bytes_(most_bytes) {}
 
   // One connection's place, for as long as this lives.
-  class Seat {
+  class Slot {
    public:
     // `evict` is called once at most, from any thread, maybe at once. It must only queue the closing.
-    Seat(Seating& seating, std::function<void()> evict);
-    Seat(const Seat&) = delete;
-    Seat& operator=(const Seat&) = delete;
-    ~Seat();
+    Slot(ConnectionLimiter& limiter, std::function<void()> evict);
+    Slot(const Slot&) = delete;
+    Slot& operator=(const Slot&) = delete;
+    ~Slot();
 
     // The server begins to wait for the client: for a header, for a body, or to take a reply.
     void WaitForClient();
@@ -38,7 +38,7 @@ class Seating {
     void Hold(std::size_t bytes);
 
    private:
-    Seating& seating_;
+    ConnectionLimiter& limiter_;
     std::list<Guest>::iterator guest_;
   };
 

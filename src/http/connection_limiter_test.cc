@@ -10,20 +10,20 @@ namespace {
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-class SeatingTest : public testing::Test {
+class ConnectionLimiterTest : public testing::Test {
  protected:
-  Seating::Seat& Connect(const std::string& name) {
-    return seats.try_emplace(name, seating, [this, name] { evicted.push_back(name); }).first->second;
+  ConnectionLimiter::Slot& Connect(const std::string& name) {
+    return seats.try_emplace(name, limiter, [this, name] { evicted.push_back(name); }).first->second;
   }
 
-  Seating seating{3, 100};
+  ConnectionLimiter limiter{3, 100};
   std::vector<std::string> evicted;
-  std::map<std::string, Seating::Seat> seats;
+  std::map<std::string, ConnectionLimiter::Slot> seats;
 };
 
-TEST_F(SeatingTest, WhoeverHasKeptUsWaitingLongestMakesRoom) {
+TEST_F(ConnectionLimiterTest, WhoeverHasKeptUsWaitingLongestMakesRoom) {
   Connect("binding").WaitForServer();
-  Seating::Seat& busy = Connect("busy");
+  ConnectionLimiter::Slot& busy = Connect("busy");
   Connect("idle");
   busy.WaitForClient();
   Connect("new");
@@ -34,19 +34,19 @@ TEST_F(SeatingTest, WhoeverHasKeptUsWaitingLongestMakesRoom) {
   EXPECT_THAT(evicted, ElementsAre("idle"));
 }
 
-TEST_F(SeatingTest, ANewcomerIsRefusedWhileAllAreBeingServed) {
+TEST_F(ConnectionLimiterTest, ANewcomerIsRefusedWhileAllAreBeingServed) {
   for (const char* name : {"a", "b", "c"}) Connect(name).WaitForServer();
   Connect("new").WaitForServer();
   Connect("next");
   EXPECT_THAT(evicted, ElementsAre("new", "next"));
 }
 
-TEST_F(SeatingTest, OldBytesGiveWayToNew) {
+TEST_F(ConnectionLimiterTest, OldBytesGiveWayToNew) {
   Connect("idle");
-  Seating::Seat& slow = Connect("slow");
+  ConnectionLimiter::Slot& slow = Connect("slow");
   slow.Hold(150);
   EXPECT_THAT(evicted, IsEmpty());
-  Seating::Seat& prompt = Connect("prompt");
+  ConnectionLimiter::Slot& prompt = Connect("prompt");
   prompt.Hold(10);
   slow.Hold(200);
   prompt.Hold(100);

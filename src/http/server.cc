@@ -51,7 +51,7 @@ class BeastServer final : public Server {
   BeastServer(const Options& options, Handler handler)
       : shared_{.handler = std::move(handler),
                 .body_limit = options.body_limit,
-                .seating = {std::min(options.most_connections, ConnectionsThatFit()),
+                .limiter = {std::min(options.most_connections, ConnectionsThatFit()),
                             options.body_limit + (std::size_t{64} << 20)}},
         tls_(options.tls),
         acceptor_(asio::make_strand(context_)) {

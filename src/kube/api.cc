@@ -7,7 +7,7 @@
 namespace gpuslice::kube {
 namespace {
 
-std::string NamespacePath(const std::string& space) { return "/api/v1/namespaces/" + UrlEncode(space) + "/"; }
+std::string NamespacePath(const std::string& ns) { return "/api/v1/namespaces/" + UrlEncode(ns) + "/"; }
 
 std::expected<std::string, Failure> ListPages(Client& client, const std::string& path, Duration timeout,
                                               const std::function<void(const Json&)>& on_item) {
@@ -31,7 +31,7 @@ std::expected<std::string, Failure> ListPages(Client& client, const std::string&
 std::expected<std::string, Failure> PresentVersion(Client& client, const std::string& resource,
                                                    Duration timeout) {
   const Collection one_name{
-      .resource = resource, .field_selector = FieldIs("metadata.name", "none"), .space = "default"};
+      .resource = resource, .field_selector = FieldIs("metadata.name", "none"), .ns = "default"};
   return ListPages(client, PathOf(one_name), timeout, [](const Json&) {});
 }
 
@@ -51,7 +51,7 @@ Collection PodsOnNode(const std::string& name) {
   return {.resource = "pods", .field_selector = FieldIs("spec.nodeName", name), .prefers_cache = true};
 }
 
-Collection ConfigMapsIn(const std::string& space) { return {.resource = "configmaps", .space = space}; }
+Collection ConfigMapsIn(const std::string& ns) { return {.resource = "configmaps", .ns = ns}; }
 
 Collection AllQuotas() { return {.resource = "resourcequotas"}; }
 
@@ -65,8 +65,8 @@ std::string FieldIs(const std::string& field, const std::string& value) {
 
 std::string PathOf(const Collection& collection) {
   return (collection.group.empty() ? "/api/v1/" : "/apis/" + collection.group + "/") +
-         (collection.space.empty() ? "" : "namespaces/" + UrlEncode(collection.space) + "/") +
-         collection.resource + "?fieldSelector=" + UrlEncode(collection.field_selector) +
+         (collection.ns.empty() ? "" : "namespaces/" + UrlEncode(collection.ns) + "/") + collection.resource +
+         "?fieldSelector=" + UrlEncode(collection.field_selector) +
          (collection.label_selector.empty() ? "" : "&labelSelector=" + UrlEncode(collection.label_selector));
 }
 
@@ -99,21 +99,21 @@ Result<Json> DocumentIn(const Reply& reply) {
   return reply ? ParseJson(*reply) : std::unexpected(reply.error().message);
 }
 
-std::string SecretPath(const std::string& space, const std::string& name) {
-  return NamespacePath(space) + "secrets/" + UrlEncode(name);
+std::string SecretPath(const std::string& ns, const std::string& name) {
+  return NamespacePath(ns) + "secrets/" + UrlEncode(name);
 }
 
 std::string MutatingWebhooksPath(const std::string& name) {
   return "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/" + UrlEncode(name);
 }
 
-std::string EventsPath(const std::string& space) { return NamespacePath(space) + "events"; }
+std::string EventsPath(const std::string& ns) { return NamespacePath(ns) + "events"; }
 
-std::string PodPath(const Ref& pod) { return NamespacePath(pod.space) + "pods/" + UrlEncode(pod.name); }
+std::string PodPath(const Ref& pod) { return NamespacePath(pod.ns) + "pods/" + UrlEncode(pod.name); }
 
-Call CreatePod(const std::string& space, const Json& pod, bool is_dry_run) {
+Call CreatePod(const std::string& ns, const Json& pod, bool is_dry_run) {
   return {.method = "POST",
-          .path = NamespacePath(space) + (is_dry_run ? "pods?dryRun=All" : "pods"),
+          .path = NamespacePath(ns) + (is_dry_run ? "pods?dryRun=All" : "pods"),
           .body = ToText(pod)};
 }
 
@@ -121,7 +121,7 @@ Call EvictPod(const Ref& pod, bool is_dry_run) {
   const JsonObject eviction = {
       {"apiVersion", "policy/v1"},
       {"kind", "Eviction"},
-      {"metadata", {{"namespace", pod.space}, {"name", pod.name}}},
+      {"metadata", {{"namespace", pod.ns}, {"name", pod.name}}},
       {"deleteOptions", JsonObject{{"preconditions", JsonObject{{"uid", pod.uid}}}}}};
   return {.method = "POST",
           .path = PodPath(pod) + (is_dry_run ? "/eviction?dryRun=All" : "/eviction"),
@@ -142,7 +142,7 @@ Call BindPod(const Ref& pod, const std::string& node, const JsonObject& annotati
       {"apiVersion", "v1"},
       {"kind", "Binding"},
       {"metadata",
-       {{"namespace", pod.space}, {"name", pod.name}, {"uid", pod.uid}, {"annotations", annotations}}},
+       {{"namespace", pod.ns}, {"name", pod.name}, {"uid", pod.uid}, {"annotations", annotations}}},
       {"target", {{"kind", "Node"}, {"name", node}}}};
   return {.method = "POST", .path = PodPath(pod) + "/binding", .body = ToText(binding), .timeout = timeout};
 }

@@ -12,7 +12,7 @@ namespace gpuslice::kube {
 struct Collection {
   std::string resource;  // Such as "pods".
   std::string field_selector;
-  std::string space;  // Empty for all namespaces.
+  std::string ns;  // Empty for all namespaces.
   std::string label_selector;
   std::string group;    // With its version, such as "apps/v1". Empty for the core group.
   int page_size = 100;  // A page is held whole, so a daemon keeps it small.
@@ -24,7 +24,7 @@ Collection AllNodes();
 Collection OneNode(const std::string& name);
 Collection UnfinishedPods();
 Collection PodsOnNode(const std::string& name);
-Collection ConfigMapsIn(const std::string& space);
+Collection ConfigMapsIn(const std::string& ns);
 Collection AllQuotas();
 Collection NamespacesLabelled(const std::string& key);
 
@@ -62,7 +62,7 @@ std::expected<std::vector<T>, Failure> ListAs(Client& client, const Collection& 
 
 // An object by name and UID. A write to it fails if another object has taken the name.
 struct Ref {
-  std::string space;  // Empty for a node.
+  std::string ns;  // Empty for a node.
   std::string name;
   std::string uid;
 };
@@ -73,18 +73,18 @@ inline Ref NodeRef(const std::string& name) { return {.name = name, .uid = name}
 
 template <class Object>
 Ref RefTo(const Object& object) {
-  return {.space = object.space, .name = object.name, .uid = object.uid};
+  return {.ns = object.ns, .name = object.name, .uid = object.uid};
 }
 
 // The reply as a document, for a caller to which one failure is as another.
 Result<Json> DocumentIn(const Reply& reply);
 
-std::string SecretPath(const std::string& space, const std::string& name);
+std::string SecretPath(const std::string& ns, const std::string& name);
 std::string MutatingWebhooksPath(const std::string& name);
-std::string EventsPath(const std::string& space);
+std::string EventsPath(const std::string& ns);
 std::string PodPath(const Ref& pod);
 
-Call CreatePod(const std::string& space, const Json& pod, bool is_dry_run);
+Call CreatePod(const std::string& ns, const Json& pod, bool is_dry_run);
 Call EvictPod(const Ref& pod, bool is_dry_run);
 Call DeletePod(const Ref& pod);
 Call GetPod(const Ref& pod, Duration timeout);

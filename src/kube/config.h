@@ -43,7 +43,7 @@ struct Config {
   std::optional<ExecPlugin> exec;
   std::vector<std::string> impersonation;  // Header lines.
 
-  std::string space = "default";  // The context's namespace.
+  std::string ns = "default";  // The context's namespace.
   std::vector<std::string> all_contexts;
 };
 

@@ -19,7 +19,7 @@ Call CreateEvent(const Event& event) {
                            {"involvedObject",
                             {{"apiVersion", "v1"},
                              {"kind", event.kind},
-                             {"namespace", object.space},
+                             {"namespace", object.ns},
                              {"name", object.name},
                              {"uid", object.uid}}},
                            {"type", event.warning ? "Warning" : "Normal"},
@@ -30,7 +30,7 @@ Call CreateEvent(const Event& event) {
                            {"lastTimestamp", now},
                            {"count", 1}};
   return {.method = "POST",
-          .path = EventsPath(object.space.empty() ? "default" : object.space),
+          .path = EventsPath(object.ns.empty() ? "default" : object.ns),
           .body = ToText(body),
           .timeout = std::chrono::seconds(10)};
 }

@@ -184,7 +184,7 @@ Result<Config> ReadKubeconfigs(const std::vector<std::string>& files, const std:
 
   Config config;
   for (const auto& [each, entry] : merged.contexts) config.all_contexts.push_back(each);
-  if (const std::string space = Text(chosen->fields, "namespace"); !space.empty()) config.space = space;
+  if (const std::string ns = Text(chosen->fields, "namespace"); !ns.empty()) config.ns = ns;
   auto read =
       Find(merged.clusters, "cluster", Text(chosen->fields, "cluster")).and_then([&](const Entry& cluster) {
         return ReadCluster(cluster, config);

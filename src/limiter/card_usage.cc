@@ -29,11 +29,9 @@ std::uint64_t Now() {
          static_cast<std::uint64_t>(time.tv_nsec);
 }
 
-void Publish(Card card) {
-  TheLedger().Hold(card, records.accounts[card].known + records.accounts[card].hidden);
-}
+void Publish(Card card) { TheLedger().Hold(card, records.usages[card].known + records.usages[card].hidden); }
 
-std::uint64_t InUse(Card card) { return TheLedger().Sum(card) + records.accounts[card].others_hidden; }
+std::uint64_t InUse(Card card) { return TheLedger().Sum(card) + records.usages[card].others_hidden; }
 
 std::uint64_t Left(Card card) { return Less(share::ShareOf(TheLimits(), card), InUse(card)); }
 
@@ -89,14 +87,14 @@ Reading ReadAfterRefreshing(Card card, bool& is_exact) {
 
 bool TryReserve(Card card, std::uint64_t bytes) {
   if (card == kNoCard || bytes == 0) return true;
-  Account& account = records.accounts[card];
-  const std::uint64_t growth = Less(account.known + bytes, account.measured_up_to);
+  CardUsage& usage = records.usages[card];
+  const std::uint64_t growth = Less(usage.known + bytes, usage.measured_up_to);
   const std::uint64_t now = Now();
   const std::uint64_t debt = Less(records.measuring_paid_at, now);
   if (growth >= kLargeGrowth || (growth > 0 && debt < kBorrowedAhead) ||
-      (debt == 0 && now >= account.measure_at)) {
+      (debt == 0 && now >= usage.measure_at)) {
     MeasureWithinBudget(card, now);
-    account.measured_up_to += bytes;
+    usage.measured_up_to += bytes;
   }
   return Add(card, bytes);
 }
@@ -104,10 +102,10 @@ bool TryReserve(Card card, std::uint64_t bytes) {
 void Reclaim(Card card, std::uint64_t bytes) {
   TrimPools(card);
   TrimGraphs(card);
-  const std::uint64_t room = Room(card);
+  const std::uint64_t room = Occupancy(card);
   if (room >= bytes || room + IdleInPools(card) < bytes) return;
   ReleasePendingFrees(card);
-  Room(card);
+  Occupancy(card);
 }
 
 bool ReserveOrRefuse(Card card, std::uint64_t bytes, const char* purpose) {
@@ -138,78 +136,77 @@ bool ReserveAfterwards(Card card, std::uint64_t bytes) {
 void Settle(Card card, std::uint64_t reserved, std::uint64_t taken) {
   if (card == kNoCard) return;
   if (taken != reserved) {
-    records.accounts[card].known += taken - reserved;
+    records.usages[card].known += taken - reserved;
     Publish(card);
   }
   if (taken > 0) NotePeak(card, taken <= reserved);
 }
 
 void Charge(Card card, std::uint64_t bytes) {
-  records.accounts[card].known += bytes;
+  records.usages[card].known += bytes;
   Publish(card);
 }
 
 std::uint64_t ContextCharge(Card card) {
   if (card == kNoCard) return 0;
-  return TheLimits().context_bytes.value_or(share::ContextBytesFor(records.accounts[card].threads));
+  return TheLimits().context_bytes.value_or(share::ContextBytesFor(records.usages[card].threads));
 }
 
 void ContextMade(Card card) {
   if (card == kNoCard) return;
-  Account& account = records.accounts[card];
-  account.known -= ContextCharge(card);
-  account.hidden += ContextCharge(card);
-  ++account.contexts;
-  account.overhead.reset();
+  CardUsage& usage = records.usages[card];
+  usage.known -= ContextCharge(card);
+  usage.hidden += ContextCharge(card);
+  ++usage.contexts;
+  usage.overhead.reset();
   Measure(card);
 }
 
 void ContextEnded(Card card) {
   if (card == kNoCard) return;
-  Account& account = records.accounts[card];
-  account.hidden = Less(account.hidden, ContextCharge(card));
-  --account.contexts;
-  account.overhead.reset();
+  CardUsage& usage = records.usages[card];
+  usage.hidden = Less(usage.hidden, ContextCharge(card));
+  --usage.contexts;
+  usage.overhead.reset();
   Measure(card);
 }
 
 void Measure(Card card) {
-  Account& account = records.accounts[card];
+  CardUsage& usage = records.usages[card];
   bool pools_are_exact = false;
   const Reading reading = ReadAfterRefreshing(card, pools_are_exact);
-  const std::uint64_t hidden_before = account.hidden;
-  if (account.contexts > 0) TheLedger().NoteEstimate(reading.own == Reading::kNotListed);
+  const std::uint64_t hidden_before = usage.hidden;
+  if (usage.contexts > 0) TheLedger().NoteEstimate(reading.own == Reading::kNotListed);
   if (reading.own == Reading::kNotListed) {
-    account.hidden = account.contexts * ContextCharge(card);
+    usage.hidden = usage.contexts * ContextCharge(card);
   } else if (reading.own != Reading::kFailed) {
     // `known` is never too low, so the difference is never too high. It replaces a higher figure only when
     // exact.
-    const std::uint64_t difference = Less(reading.own, account.known);
-    account.hidden =
-        account.uncertain == 0 && pools_are_exact ? difference : std::max(account.hidden, difference);
+    const std::uint64_t difference = Less(reading.own, usage.known);
+    usage.hidden = usage.uncertain == 0 && pools_are_exact ? difference : std::max(usage.hidden, difference);
   }
-  account.others_hidden = reading.others_hidden;
+  usage.others_hidden = reading.others_hidden;
   Publish(card);
-  NotePeak(card, account.hidden <= hidden_before);
-  account.measured_up_to = account.known + kUnmeasuredGrowth;
-  account.measure_at = Now() + kMillisecond;
+  NotePeak(card, usage.hidden <= hidden_before);
+  usage.measured_up_to = usage.known + kUnmeasuredGrowth;
+  usage.measure_at = Now() + kMillisecond;
 }
 
 void MeasureNowAndThen() {
   const std::uint64_t now = Now();
   if (now < std::max(records.measure_all_at, records.measuring_paid_at)) return;
   records.measure_all_at = now + kPauseAfterWaiting;
-  for (Card card = 0; card < records.accounts.size(); ++card) {
-    if (records.accounts[card].contexts > 0) MeasureWithinBudget(card, Now());
+  for (Card card = 0; card < records.usages.size(); ++card) {
+    if (records.usages[card].contexts > 0) MeasureWithinBudget(card, Now());
   }
 }
 
-std::uint64_t Room(Card card) {
+std::uint64_t Occupancy(Card card) {
   TheLedger().Sweep(card);
   if (TheLedger().HasSlot()) {
     Measure(card);
   } else {
-    records.accounts[card].others_hidden = ReadMeter(card).others_hidden;
+    records.usages[card].others_hidden = ReadMeter(card).others_hidden;
   }
   return Left(card);
 }

@@ -45,10 +45,10 @@ inline void Credit(Card card, std::uint64_t bytes) { Settle(card, bytes, 0); }
 
 // While a call runs outside the Lock, NVML's figure may lack what is charged for it.
 inline void BeginCall(Card card) {
-  if (card != kNoCard) ++records.accounts[card].uncertain;
+  if (card != kNoCard) ++records.usages[card].uncertain;
 }
 inline void EndCall(Card card) {
-  if (card != kNoCard) --records.accounts[card].uncertain;
+  if (card != kNoCard) --records.usages[card].uncertain;
 }
 
 // What a context is charged until NVML gives its real size.
@@ -65,6 +65,6 @@ void Measure(Card card);
 void MeasureNowAndThen();
 
 // What is left of the share, with all that is known brought up to date.
-std::uint64_t Room(Card card);
+std::uint64_t Occupancy(Card card);
 
 }  // namespace gpuslice::limiter

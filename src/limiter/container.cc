@@ -35,7 +35,7 @@ constinit bool has_complained = false;
 // Other threads read it only once it is complete, and until then see kNoLimits.
 constinit share::Limits limits;
 constexpr share::Limits kNoLimits;
-constinit share::Ledger ledger;
+constinit share::UsageFile ledger;
 constinit Path ledger_path{};
 
 void PathBesideLibrary(const char* file, Path& path) {
@@ -137,7 +137,7 @@ bool OpenContainer(Need need) {
 const share::Limits& TheLimits() {
   return opened.load(std::memory_order_acquire) >= Opened::kLimits ? limits : kNoLimits;
 }
-share::Ledger& TheLedger() { return ledger; }
+share::UsageFile& TheLedger() { return ledger; }
 
 Card CardOf(CUdevice device) {
   // Ordinals differ from process to process, by CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER.
@@ -148,9 +148,9 @@ Card CardOf(CUdevice device) {
       DRIVER(cuDeviceGetUuid)(&uuid, device) != CUDA_SUCCESS)
     return kNoCard;
   const Card card = share::FindCard(limits, std::bit_cast<share::Uuid>(uuid));
-  records.accounts[card].device = device;
-  records.accounts[card].threads = ThreadsOn(device);
-  records.accounts[card].uuid = std::bit_cast<share::Uuid>(uuid);
+  records.usages[card].device = device;
+  records.usages[card].threads = ThreadsOn(device);
+  records.usages[card].uuid = std::bit_cast<share::Uuid>(uuid);
   return records.cards_by_device.Put(key) = card;
 }
 

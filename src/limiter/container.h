@@ -9,7 +9,7 @@ namespace gpuslice::limiter {
 // A position in the limits, or share::kMostCards for any card that the container was not given.
 using Card = std::size_t;
 // For host memory, and for a call that the driver is about to refuse. Nothing is charged to it.
-inline constexpr Card kNoCard = share::LedgerFile::kColumns;
+inline constexpr Card kNoCard = share::UsageLayout::kColumns;
 
 // Guards all the limiter's records. It is held only across those calls to the driver that ask a question. Any
 // other call may wait for the GPU, whose work may depend on a thread that needs this lock.
@@ -37,7 +37,7 @@ bool OpenContainer(Need need);
 
 // Valid after OpenContainer. Limits that could not be read enforce, and give no card.
 const share::Limits& TheLimits();
-share::Ledger& TheLedger();
+share::UsageFile& TheLedger();
 
 // Needs the lock.
 Card CardOf(CUdevice device);

@@ -136,12 +136,12 @@ CUresult EndGreen(const Call& forward, CUgreenCtx handle) {
 // What one byte of the limit takes. Every thread that can be resident has a stack.
 std::uint64_t CostPerByte(CUlimit limit, Card card) {
   if (limit == CU_LIMIT_MALLOC_HEAP_SIZE || limit == CU_LIMIT_PRINTF_FIFO_SIZE) return 1;
-  return limit == CU_LIMIT_STACK_SIZE ? records.accounts[card].threads : 0;
+  return limit == CU_LIMIT_STACK_SIZE ? records.usages[card].threads : 0;
 }
 
 // The record of the context that has this serial, and not of a green view of it.
 Context* OwnerOf(const Context& current) {
-  CUcontext primary = records.primaries.Put(KeyOf(records.accounts[current.card].device)).context;
+  CUcontext primary = records.primaries.Put(KeyOf(records.usages[current.card].device)).context;
   if (Context* found = records.contexts.Find(KeyOf(primary));
       found != nullptr && found->serial == current.serial)
     return found;

@@ -73,8 +73,7 @@ void RememberGraph(CUgraphExec graph, const BytesByCard& needs) {
 
 std::uint64_t GraphBytes(Card card, CUgraphMem_attribute attribute, std::uint64_t otherwise) {
   cuuint64_t bytes = 0;
-  return DRIVER(cuDeviceGetGraphMemAttribute)(records.accounts[card].device, attribute, &bytes) ==
-                 CUDA_SUCCESS
+  return DRIVER(cuDeviceGetGraphMemAttribute)(records.usages[card].device, attribute, &bytes) == CUDA_SUCCESS
              ? bytes
              : otherwise;
 }
@@ -169,7 +168,7 @@ void TrimGraphs(Card card) {
   if (memory.charged == 0 || memory.promised > 0) return;
   ++memory.trims;
   CallOutsideCaptures(
-      [device = records.accounts[card].device] { return DRIVER(cuDeviceGraphMemTrim)(device); });
+      [device = records.usages[card].device] { return DRIVER(cuDeviceGraphMemTrim)(device); });
   --memory.trims;
   RefreshGraphs(card);
 }

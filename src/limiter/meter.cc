@@ -10,18 +10,17 @@
 namespace gpuslice::limiter {
 namespace {
 
-using CountedSlots = std::array<bool, share::LedgerFile::kSlots>;
+using CountedSlots = std::array<bool, share::UsageLayout::kSlots>;
 
-nvmlReturn_t FindMeter(Account& account) {
+nvmlReturn_t FindMeter(CardUsage& usage) {
   unsigned count = 0;
   if (const nvmlReturn_t result = DRIVER(nvmlDeviceGetCount_v2)(&count); result != NVML_SUCCESS)
     return result;
   for (unsigned index = 0; index < count; ++index) {
     nvmlDevice_t device = nullptr;
-    if (DRIVER(nvmlDeviceGetHandleByIndex_v2)(index, &device) != NVML_SUCCESS ||
-        UuidOf(device) != account.uuid)
+    if (DRIVER(nvmlDeviceGetHandleByIndex_v2)(index, &device) != NVML_SUCCESS || UuidOf(device) != usage.uuid)
       continue;
-    account.meter = device;
+    usage.meter = device;
     return NVML_SUCCESS;
   }
   return NVML_ERROR_NOT_FOUND;
@@ -33,7 +32,7 @@ void AddProcess(Card card, const nvmlProcessInfo_t& process, CountedSlots& count
   std::uint64_t charged = 0;
   for (std::size_t slot = 0; slot < TheLedger().Slots(); ++slot) {
     if (!TheLedger().IsKnownAs(slot, process.pid)) continue;
-    const share::Ledger::Holder holder = TheLedger().HolderAt(slot, card);
+    const share::UsageFile::Holder holder = TheLedger().HolderAt(slot, card);
     if (holder.is_this_process) {
       reading.own = process.usedGpuMemory;
       return;
@@ -79,17 +78,17 @@ void RestartMeter() {
     has_nvml = LoadNvml() && DRIVER(nvmlInit_v2)() == NVML_SUCCESS;
   }
   records.has_nvml = has_nvml;
-  for (Account& account : records.accounts) account.meter = nullptr;
+  for (CardUsage& usage : records.usages) usage.meter = nullptr;
 }
 
 Reading ReadMeter(Card card) {
-  static constinit std::array<nvmlProcessInfo_t, share::LedgerFile::kSlots> processes{};
-  Account& account = records.accounts[card];
-  if (account.meter == nullptr && !records.has_nvml) return {};
+  static constinit std::array<nvmlProcessInfo_t, share::UsageLayout::kSlots> processes{};
+  CardUsage& usage = records.usages[card];
+  if (usage.meter == nullptr && !records.has_nvml) return {};
   unsigned count = processes.size();
-  nvmlReturn_t result = account.meter != nullptr ? NVML_SUCCESS : FindMeter(account);
+  nvmlReturn_t result = usage.meter != nullptr ? NVML_SUCCESS : FindMeter(usage);
   if (result == NVML_SUCCESS)
-    result = DRIVER(nvmlDeviceGetComputeRunningProcesses_v3)(account.meter, &count, processes.data());
+    result = DRIVER(nvmlDeviceGetComputeRunningProcesses_v3)(usage.meter, &count, processes.data());
   if (result == NVML_ERROR_UNINITIALIZED) return {.own = Reading::kFailed, .was_shut_down = true};
   if (result == NVML_ERROR_UNKNOWN || result == NVML_ERROR_TIMEOUT) return {.own = Reading::kFailed};
   if (result != NVML_SUCCESS) return {};

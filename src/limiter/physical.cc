@@ -144,7 +144,7 @@ Mapping Binding(CUmemGenericAllocationHandle object, CUdevice device, std::uint6
 
 void Bind(CUmemGenericAllocationHandle object, std::uint64_t offset, std::uint64_t size, Physical* physical) {
   if (physical == nullptr || physical->card == kNoCard) return;
-  Mapping binding = Binding(object, records.accounts[physical->card].device, offset, size);
+  Mapping binding = Binding(object, records.usages[physical->card].device, offset, size);
   binding.physical = physical;
   AddMapping(binding);
 }

@@ -119,7 +119,7 @@ CUresult AllocateFromPool(const Call& forward, const CUdeviceptr* address, std::
   const Lock lock;
   if (handle == nullptr) {
     const Card card = CardOfStream(stream);
-    if (card == kNoCard || DRIVER(cuDeviceGetMemPool)(&handle, records.accounts[card].device) != CUDA_SUCCESS)
+    if (card == kNoCard || DRIVER(cuDeviceGetMemPool)(&handle, records.usages[card].device) != CUDA_SUCCESS)
       return WithoutLock(forward);
     Meet(handle, card);
   }

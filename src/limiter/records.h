@@ -11,7 +11,7 @@ using share::Make;
 using share::Table;
 
 // This process's charge on one card is `known` plus `hidden`.
-struct Account {
+struct CardUsage {
   CUdevice device = 0;
   share::Uuid uuid{};
   std::uint64_t threads = 0;  // That the card can hold at once.
@@ -89,10 +89,10 @@ struct Physical {
   std::uint64_t mappings = 0;
 };
 
-using BytesByCard = std::array<std::uint64_t, share::LedgerFile::kColumns>;
+using BytesByCard = std::array<std::uint64_t, share::UsageLayout::kColumns>;
 
 struct Records {
-  std::array<Account, share::LedgerFile::kColumns> accounts{};
+  std::array<CardUsage, share::UsageLayout::kColumns> usages{};
   Table<Card> cards_by_device;
   Table<Context> contexts;
   Table<Primary> primaries;  // By device.
@@ -106,7 +106,7 @@ struct Records {
   Table<bool> captures;  // By stream.
   std::uint64_t calls_outside_captures = 0;
   Table<BytesByCard*> graphs;  // Those that allocate.
-  std::array<GraphMemory, share::LedgerFile::kColumns> graph_memory{};
+  std::array<GraphMemory, share::UsageLayout::kColumns> graph_memory{};
   Table<Physical*> physicals;
   void* mappings = nullptr;  // A tree of <search.h>.
   std::uint64_t measure_all_at = 0;

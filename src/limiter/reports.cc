@@ -22,7 +22,7 @@ void CapTotal(Card card, Size* total) {
 template <class Size>
 void CapFigures(Card card, Size* free, Size* total) {
   if (card == kNoCard) return;
-  const std::uint64_t room = Room(card);
+  const std::uint64_t room = Occupancy(card);
   if (free != nullptr && TheLimits().enforces)
     *free = static_cast<Size>(std::min<std::uint64_t>(*free, room));
   CapTotal(card, total);
@@ -36,9 +36,9 @@ void ReportToCuda(Size* free, Size* total) {
   const Card card = CurrentContext().card;
   CapFigures(card, free, total);
   if (total == nullptr || !ReportsShare(card)) return;
-  Account& account = records.accounts[card];
-  const std::uint64_t overhead = std::min(account.overhead.value_or(account.hidden), account.hidden);
-  account.overhead = overhead;
+  CardUsage& usage = records.usages[card];
+  const std::uint64_t overhead = std::min(usage.overhead.value_or(usage.hidden), usage.hidden);
+  usage.overhead = overhead;
   const std::uint64_t rest = std::max(Less(share::ShareOf(TheLimits(), card), overhead), kPage);
   *total = static_cast<Size>(std::min<std::uint64_t>(*total, rest));
 }
@@ -55,10 +55,10 @@ nvmlReturn_t ReportToNvml(nvmlReturn_t (*function)(nvmlDevice_t, Memory*), nvmlD
     const Lock lock;
     const Card card = share::FindCard(TheLimits(), UuidOf(device));
     // The program may shut its own NVML down, so its handle is used for this one reading.
-    nvmlDevice_t own_meter = std::exchange(records.accounts[card].meter, device);
+    nvmlDevice_t own_meter = std::exchange(records.usages[card].meter, device);
     const unsigned long long whole = memory->total;
     CapFigures(card, &memory->free, &memory->total);
-    if (records.accounts[card].meter == device) records.accounts[card].meter = own_meter;
+    if (records.usages[card].meter == device) records.usages[card].meter = own_meter;
     memory->used = memory->total - memory->free;
     if constexpr (requires { memory->reserved; }) {
       if (memory->total < whole) memory->reserved = 0;

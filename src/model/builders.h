@@ -31,7 +31,7 @@ inline ContainerRequest Asking(const std::string& name, int gibibytes, Role role
 
 // Its one container is "main", and its UID is its name.
 inline Pod PodOf(const std::string& name, int gibibytes) {
-  return {.uid = name, .space = "ns", .name = name, .request = {.containers = {Asking("main", gibibytes)}}};
+  return {.uid = name, .ns = "ns", .name = name, .request = {.containers = {Asking("main", gibibytes)}}};
 }
 
 inline Placement OnCard(int card) { return {.cards = {{"main", {std::to_string(card)}}}, .units = Units{}}; }

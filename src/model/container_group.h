@@ -7,20 +7,20 @@
 namespace gpuslice {
 
 // Containers that get the same cards: one container, or all of a pod's that must stay together.
-struct Group {
+struct ContainerGroup {
   std::vector<std::size_t> containers;  // Ascending positions in the request.
   std::size_t cards = 1;
   Sharing sharing = Sharing::kAny;  // The strictest of theirs.
 };
 
-std::vector<Group> GroupsOf(const Request& request);
+std::vector<ContainerGroup> GroupsOf(const Request& request);
 
 // Whether the card takes the group, with which its pod would book `load` there beside other pods' `booked`.
-inline bool Admits(const Card& card, Load booked, const Group& group, Load load) {
+inline bool Admits(const Card& card, Load booked, const ContainerGroup& group, Load load) {
   return TakesPods(card) && Holds(card, booked + load) && Tolerates(group.sharing, booked);
 }
 
-// A quick test that allocates nothing. If it fails, the request does not fit; if it passes, ask a Judge.
-bool MayFit(const Request& request, const Node& make, const Loads& booked);
+// A quick test that allocates nothing. If it fails, the request does not fit; if it passes, ask a NodeFilter.
+bool MayFit(const Request& request, const Node& node_class, const Loads& booked);
 
 }  // namespace gpuslice

@@ -20,18 +20,18 @@ bool BecameEasierToEvict(const Pod& was, const Pod& now) {
           (was.readiness == Readiness::kReady && now.readiness != Readiness::kReady));
 }
 
-void LowerPriority(Account& account, const Pod& pod) {
+void LowerPriority(NodeInfo& info, const Pod& pod) {
   if (!AsksForGpu(pod)) return;
-  account.lowest_priority = pod.is_ending ? std::numeric_limits<std::int32_t>::min()
-                                          : std::min(account.lowest_priority, pod.priority);
+  info.lowest_priority =
+      pod.is_ending ? std::numeric_limits<std::int32_t>::min() : std::min(info.lowest_priority, pod.priority);
 }
 
 }  // namespace
 
 void Ledger::EndNodeList() {
   std::vector<std::string> missing;
-  for (const auto& [name, account] : accounts_) {
-    if (account.list != node_list_) missing.push_back(name);
+  for (const auto& [name, info] : infos_) {
+    if (info.list != node_list_) missing.push_back(name);
   }
   for (const std::string& name : missing) RemoveNode(name);
 }
@@ -43,17 +43,17 @@ void Ledger::ReplaceNodes(std::vector<Node> nodes) {
 }
 
 void Ledger::PutNode(Node node) {
-  const auto [entry, is_new] = accounts_.try_emplace(node.name);
-  Account& account = entry->second;
-  account.list = node_list_;
+  const auto [entry, is_new] = infos_.try_emplace(node.name);
+  NodeInfo& info = entry->second;
+  info.list = node_list_;
   if (is_new) {
     if (free_numbers_.empty()) {
       free_numbers_.push_back(numbered_.size());
       numbered_.push_back(nullptr);
     }
-    account.number = free_numbers_.back();
+    info.number = free_numbers_.back();
     free_numbers_.pop_back();
-    numbered_[account.number] = &account;
+    numbered_[info.number] = &info;
   }
   Update(std::move(node));
 }
@@ -65,21 +65,21 @@ void Ledger::Update(Node node) {
       if (const auto card = FindCard(node, id)) node.cards[*card].withdrawn = true;
     }
   }
-  Account& account = accounts_[node.name];
-  if (account.make != nullptr && account.node == node) return;
+  NodeInfo& info = infos_[node.name];
+  if (info.node_class != nullptr && info.node == node) return;
   improved_.insert(node.name);
-  auto& [make, nodes] = *makes_.try_emplace(MakeOf(node)).first;
-  if (++nodes == 1) ++make_changes_;
-  DropMake(std::exchange(account.make, &make));
-  account.node = std::move(node);
-  Count(account);
-  ChargeQuotasAfresh(account.node.name);
+  auto& [node_class, nodes] = *node_classes_.try_emplace(NodeClassOf(node)).first;
+  if (++nodes == 1) ++node_class_changes_;
+  DropNodeClass(std::exchange(info.node_class, &node_class));
+  info.node = std::move(node);
+  Count(info);
+  ChargeQuotasAfresh(info.node.name);
 }
 
 void Ledger::RemoveNode(const std::string& name) {
-  const auto removed = accounts_.extract(name);
+  const auto removed = infos_.extract(name);
   if (!removed) return;
-  DropMake(removed.mapped().make);
+  DropNodeClass(removed.mapped().node_class);
   numbered_[removed.mapped().number] = nullptr;
   free_numbers_.push_back(removed.mapped().number);
   ChargeQuotasAfresh(name);
@@ -97,31 +97,31 @@ void Ledger::SetQuotas(Quotas quotas) {
   // The API server rewrites a quota's status whenever a pod comes or goes.
   if (quotas == quotas_) return;
   const Quotas before = std::exchange(quotas_, std::move(quotas));
-  for (const auto& [space, quota] : before) improved_spaces_.insert(space);
+  for (const auto& [ns, quota] : before) improved_namespaces_.insert(ns);
   if (std::ranges::equal(std::views::keys(before), std::views::keys(quotas_))) return;
   quota_use_by_pod_.clear();
-  quota_use_by_space_.clear();
-  for (const auto& [node, tenants] : tenants_) {
-    for (const Pod* pod : tenants) ChargeQuota(*pod);
+  quota_use_by_namespace_.clear();
+  for (const auto& [node, pods] : pods_on_) {
+    for (const Pod* pod : pods) ChargeQuota(*pod);
   }
 }
 
-std::optional<Allowance> Ledger::AllowanceIn(const std::string& space) const {
-  const auto quota = quotas_.find(space);
+std::optional<Allowance> Ledger::AllowanceIn(const std::string& ns) const {
+  const auto quota = quotas_.find(ns);
   if (quota == quotas_.end()) return std::nullopt;
-  const auto used = quota_use_by_space_.find(space);
+  const auto used = quota_use_by_namespace_.find(ns);
   return Allowance{.limits = quota->second.limits,
-                   .used = used != quota_use_by_space_.end() ? used->second : QuotaUse()};
+                   .used = used != quota_use_by_namespace_.end() ? used->second : QuotaUse()};
 }
 
 std::optional<Allowance> Ledger::AllowanceFor(const Pod& pod) const {
-  std::optional<Allowance> allowance = AllowanceIn(pod.space);
+  std::optional<Allowance> allowance = AllowanceIn(pod.ns);
   if (!allowance || pod.uid.empty()) return allowance;
   const std::vector<std::string> nodes = NodesOf(pod.uid);
   for (const std::string& node : NodeNames(nodes.begin(), nodes.end())) {
     for (const Pod* own : PodsOn(node)) {
       const auto use = quota_use_by_pod_.find(own);
-      if (own->uid == pod.uid && own->space == pod.space && use != quota_use_by_pod_.end())
+      if (own->uid == pod.uid && own->ns == pod.ns && use != quota_use_by_pod_.end())
         allowance->used -= use->second;
     }
   }
@@ -181,20 +181,20 @@ void Ledger::Release(BookingId id) {
   Recount(touched);
 }
 
-const Account* Ledger::FindAccount(std::string_view node) const {
-  const auto found = accounts_.find(node);
-  return found != accounts_.end() ? &found->second : nullptr;
+const NodeInfo* Ledger::FindNodeInfo(std::string_view node) const {
+  const auto found = infos_.find(node);
+  return found != infos_.end() ? &found->second : nullptr;
 }
 
-void Ledger::ForEachAccount(std::span<const std::string_view> nodes,
-                            absl::FunctionRef<void(std::size_t, const Account*)> visit) const {
+void Ledger::ForEachNodeInfo(std::span<const std::string_view> nodes,
+                             absl::FunctionRef<void(std::size_t, const NodeInfo*)> visit) const {
   constexpr std::size_t kCacheLine = 64;
-  std::array<const Account*, 32> batch{};
+  std::array<const NodeInfo*, 32> batch{};
   for (std::size_t first = 0; first < nodes.size(); first += batch.size()) {
     const std::size_t count = std::min(batch.size(), nodes.size() - first);
     for (std::size_t i = 0; i < count; ++i) {
-      batch[i] = FindAccount(nodes[first + i]);
-      for (std::size_t offset = 0; batch[i] != nullptr && offset < sizeof(Room) + kCacheLine;
+      batch[i] = FindNodeInfo(nodes[first + i]);
+      for (std::size_t offset = 0; batch[i] != nullptr && offset < sizeof(Occupancy) + kCacheLine;
            offset += kCacheLine) {
         __builtin_prefetch(reinterpret_cast<const char*>(batch[i]) + offset);
       }
@@ -203,13 +203,13 @@ void Ledger::ForEachAccount(std::span<const std::string_view> nodes,
   }
 }
 
-void Ledger::ForEachAccount(absl::FunctionRef<void(const Account&)> visit) const {
-  for (const auto& [name, account] : accounts_) visit(account);
+void Ledger::ForEachNodeInfo(absl::FunctionRef<void(const NodeInfo&)> visit) const {
+  for (const auto& [name, info] : infos_) visit(info);
 }
 
 const Node* Ledger::FindNode(std::string_view name) const {
-  const Account* account = FindAccount(name);
-  return account != nullptr ? &account->node : nullptr;
+  const NodeInfo* info = FindNodeInfo(name);
+  return info != nullptr ? &info->node : nullptr;
 }
 
 const Pod* Ledger::FindPod(const std::string& uid) const {
@@ -217,25 +217,24 @@ const Pod* Ledger::FindPod(const std::string& uid) const {
   return found != pods_.end() ? &found->second.pod : nullptr;
 }
 
-std::vector<const Account*> Ledger::Accounts() const {
-  std::vector<const Account*> accounts;
-  accounts.reserve(accounts_.size());
-  for (const auto& [name, account] : accounts_) accounts.push_back(&account);
-  std::ranges::sort(accounts, {},
-                    [](const Account* account) { return std::string_view(account->node.name); });
-  return accounts;
+std::vector<const NodeInfo*> Ledger::NodeInfos() const {
+  std::vector<const NodeInfo*> infos;
+  infos.reserve(infos_.size());
+  for (const auto& [name, info] : infos_) infos.push_back(&info);
+  std::ranges::sort(infos, {}, [](const NodeInfo* info) { return std::string_view(info->node.name); });
+  return infos;
 }
 
 std::vector<const Node*> Ledger::Nodes() const {
   std::vector<const Node*> nodes;
-  nodes.reserve(accounts_.size());
-  for (const Account* account : Accounts()) nodes.push_back(&account->node);
+  nodes.reserve(infos_.size());
+  for (const NodeInfo* info : NodeInfos()) nodes.push_back(&info->node);
   return nodes;
 }
 
 std::span<const Pod* const> Ledger::PodsOn(std::string_view node) const {
-  const auto tenants = tenants_.find(node);
-  return tenants != tenants_.end() ? tenants->second : std::span<const Pod* const>();
+  const auto pods = pods_on_.find(node);
+  return pods != pods_on_.end() ? pods->second : std::span<const Pod* const>();
 }
 
 std::vector<const Pod*> Ledger::Waiting() const {
@@ -254,17 +253,17 @@ std::vector<std::string> Ledger::NodesOf(const std::string& uid) const {
   return nodes;
 }
 
-Room Ledger::RoomWithout(const std::string& uid, const Node& node) const {
-  Room room = EmptyRoom(node);
+Occupancy Ledger::OccupancyWithout(const std::string& uid, const Node& node) const {
+  Occupancy occupancy = EmptyOccupancy(node);
   for (const Pod* pod : PodsOn(node.name)) {
-    if (uid.empty() || pod->uid != uid) Occupy(room, *pod, node);
+    if (uid.empty() || pod->uid != uid) Occupy(occupancy, *pod, node);
   }
-  return room;
+  return occupancy;
 }
 
 std::set<std::string> Ledger::TakeImprovedNodes() { return std::exchange(improved_, {}); }
 
-std::set<std::string> Ledger::TakeImprovedNamespaces() { return std::exchange(improved_spaces_, {}); }
+std::set<std::string> Ledger::TakeImprovedNamespaces() { return std::exchange(improved_namespaces_, {}); }
 
 Ledger::Turnover Ledger::TakeTurnover() {
   if (is_listing_pods_) return {};
@@ -314,22 +313,22 @@ void Ledger::Close(BookingId id, NodeNames& touched) {
 void Ledger::MoveIn(const Pod& pod, const NodeNames& touched) {
   if (pod.node.empty() && AsksForGpu(pod)) unbound_.insert(&pod);
   if (pod.node.empty()) return;
-  tenants_[pod.node].push_back(&pod);
+  pods_on_[pod.node].push_back(&pod);
   if (AsksForGpu(pod)) ++placed_by_priority_[pod.priority];
   ChargeQuota(pod);
-  const auto entry = accounts_.find(pod.node);
-  if (entry == accounts_.end() || touched.contains(pod.node)) return;
-  Occupy(entry->second.room, pod, entry->second.node);
-  entry->second.digest = DigestOf(entry->second.room);
+  const auto entry = infos_.find(pod.node);
+  if (entry == infos_.end() || touched.contains(pod.node)) return;
+  Occupy(entry->second.occupancy, pod, entry->second.node);
+  entry->second.digest = DigestOf(entry->second.occupancy);
   LowerPriority(entry->second, pod);
 }
 
 void Ledger::MoveOut(const Pod& pod, NodeNames& touched) {
   unbound_.erase(&pod);
   if (pod.node.empty()) return;
-  std::vector<const Pod*>& tenants = tenants_[pod.node];
-  std::erase(tenants, &pod);
-  if (tenants.empty()) tenants_.erase(pod.node);
+  std::vector<const Pod*>& pods = pods_on_[pod.node];
+  std::erase(pods, &pod);
+  if (pods.empty()) pods_on_.erase(pod.node);
   touched.insert(pod.node);
   if (!AsksForGpu(pod)) return;
   RefundQuota(pod);
@@ -337,18 +336,18 @@ void Ledger::MoveOut(const Pod& pod, NodeNames& touched) {
 }
 
 void Ledger::ChargeQuota(const Pod& placed) {
-  const Node* node = AsksForGpu(placed) && quotas_.contains(placed.space) ? FindNode(placed.node) : nullptr;
+  const Node* node = AsksForGpu(placed) && quotas_.contains(placed.ns) ? FindNode(placed.node) : nullptr;
   if (node == nullptr) return;
   const QuotaUse use = QuotaUseOf(placed, *node);
   quota_use_by_pod_[&placed] = use;
-  quota_use_by_space_[placed.space] += use;
+  quota_use_by_namespace_[placed.ns] += use;
 }
 
 void Ledger::RefundQuota(const Pod& placed) {
   const auto charged = quota_use_by_pod_.extract(&placed);
   if (!charged) return;
-  quota_use_by_space_[placed.space] -= charged.mapped();
-  improved_spaces_.insert(placed.space);
+  quota_use_by_namespace_[placed.ns] -= charged.mapped();
+  improved_namespaces_.insert(placed.ns);
 }
 
 void Ledger::ChargeQuotasAfresh(const std::string& node) {
@@ -358,33 +357,34 @@ void Ledger::ChargeQuotasAfresh(const std::string& node) {
   }
 }
 
-void Ledger::DropMake(const Node* make) {
-  if (make == nullptr) return;
-  const auto found = makes_.find(*make);
+void Ledger::DropNodeClass(const Node* node_class) {
+  if (node_class == nullptr) return;
+  const auto found = node_classes_.find(*node_class);
   if (--found->second > 0) return;
-  makes_.erase(found);
-  ++make_changes_;
+  node_classes_.erase(found);
+  ++node_class_changes_;
 }
 
-void Ledger::Count(Account& account) const {
-  account.room = RoomWithout("", account.node);
-  account.digest = DigestOf(account.room);
-  account.lowest_priority = std::numeric_limits<std::int32_t>::max();
-  for (const Pod* pod : PodsOn(account.node.name)) LowerPriority(account, *pod);
+void Ledger::Count(NodeInfo& info) const {
+  info.occupancy = OccupancyWithout("", info.node);
+  info.digest = DigestOf(info.occupancy);
+  info.lowest_priority = std::numeric_limits<std::int32_t>::max();
+  for (const Pod* pod : PodsOn(info.node.name)) LowerPriority(info, *pod);
 }
 
 void Ledger::Recount(const NodeNames& touched) {
   for (const std::string& name : touched) {
-    const auto entry = accounts_.find(name);
-    if (entry == accounts_.end()) continue;
-    const Room before = entry->second.room;
+    const auto entry = infos_.find(name);
+    if (entry == infos_.end()) continue;
+    const Occupancy before = entry->second.occupancy;
     Count(entry->second);
-    const Room& room = entry->second.room;
+    const Occupancy& occupancy = entry->second.occupancy;
     const auto no_lighter = [](Load was, Load is) {
       return is.memory >= was.memory && is.compute >= was.compute;
     };
-    const bool gained_host = !room.booked.empty() && !Covers(before.free, room.free);
-    if (gained_host || !std::ranges::equal(before.booked, room.booked, no_lighter)) improved_.insert(name);
+    const bool gained_host = !occupancy.booked.empty() && !Covers(before.free, occupancy.free);
+    if (gained_host || !std::ranges::equal(before.booked, occupancy.booked, no_lighter))
+      improved_.insert(name);
   }
 }
 

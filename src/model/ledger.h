@@ -19,10 +19,10 @@
 namespace gpuslice {
 
 // A node as the ledger has it.
-struct Account {
-  const Node* make = nullptr;  // One object for all the nodes of a make.
-  std::size_t digest = 0;      // Of `room`.
-  Room room;
+struct NodeInfo {
+  const Node* node_class = nullptr;  // One object for all the nodes of a make.
+  std::size_t digest = 0;            // Of `occupancy`.
+  Occupancy occupancy;
   Node node;
   std::uint64_t list = 0;  // The last that it was seen in or after.
   std::size_t number = 0;  // Small, and its own while the node is known.
@@ -65,7 +65,7 @@ class Ledger {
   // A namespace with a quota has a running total, so its allowance costs the same however many pods it has.
   void SetQuotas(Quotas quotas);
   // None if the namespace has no quota.
-  [[nodiscard]] std::optional<Allowance> AllowanceIn(const std::string& space) const;
+  [[nodiscard]] std::optional<Allowance> AllowanceIn(const std::string& ns) const;
   // The same, with the pod's own bookings not counted against it.
   [[nodiscard]] std::optional<Allowance> AllowanceFor(const Pod& pod) const;
 
@@ -86,25 +86,25 @@ class Ledger {
   void Release(BookingId id);  // Safe to repeat.
   [[nodiscard]] bool IsOpen(BookingId id) const { return bookings_.contains(id); }
 
-  [[nodiscard]] const Account* FindAccount(std::string_view node) const;
-  [[nodiscard]] const Account* AccountNumbered(std::size_t number) const {
+  [[nodiscard]] const NodeInfo* FindNodeInfo(std::string_view node) const;
+  [[nodiscard]] const NodeInfo* NodeInfoNumbered(std::size_t number) const {
     return number < numbered_.size() ? numbered_[number] : nullptr;
   }
   [[nodiscard]] std::size_t NumbersInUse() const { return numbered_.size(); }  // Every number is below it.
   // Calls `visit` with each node's position and its account or null, in order. Thousands of accounts do not
   // fit the processor's cache, so it fetches them ahead.
-  void ForEachAccount(std::span<const std::string_view> nodes,
-                      absl::FunctionRef<void(std::size_t, const Account*)> visit) const;
-  void ForEachAccount(absl::FunctionRef<void(const Account&)> visit) const;  // In no order.
+  void ForEachNodeInfo(std::span<const std::string_view> nodes,
+                       absl::FunctionRef<void(std::size_t, const NodeInfo*)> visit) const;
+  void ForEachNodeInfo(absl::FunctionRef<void(const NodeInfo&)> visit) const;  // In no order.
   [[nodiscard]] const Node* FindNode(std::string_view name) const;
   // Pods that have finished are not kept.
   [[nodiscard]] const Pod* FindPod(const std::string& uid) const;
-  [[nodiscard]] std::vector<const Account*> Accounts() const;  // By name,
-  [[nodiscard]] std::vector<const Node*> Nodes() const;        // as these are.
-  [[nodiscard]] std::size_t NodeCount() const { return accounts_.size(); }
+  [[nodiscard]] std::vector<const NodeInfo*> NodeInfos() const;  // By name,
+  [[nodiscard]] std::vector<const Node*> Nodes() const;          // as these are.
+  [[nodiscard]] std::size_t NodeCount() const { return infos_.size(); }
   // Each make with how many nodes are of it. The count of changes goes up when one comes or goes.
-  [[nodiscard]] const std::map<Node, int>& Makes() const { return makes_; }
-  [[nodiscard]] std::uint64_t MakeChanges() const { return make_changes_; }
+  [[nodiscard]] const std::map<Node, int>& NodeClasses() const { return node_classes_; }
+  [[nodiscard]] std::uint64_t NodeClassChanges() const { return node_class_changes_; }
   // Bound pods and open bookings, in no order.
   [[nodiscard]] std::span<const Pod* const> PodsOn(std::string_view node) const;
   // The GPU pods that are neither bound nor booked, in no order.
@@ -116,7 +116,7 @@ class Ledger {
   // The nodes that count this pod, as bound or booked.
   [[nodiscard]] std::vector<std::string> NodesOf(const std::string& uid) const;
   // The node's room with the pod left out, so that it never competes with itself.
-  [[nodiscard]] Room RoomWithout(const std::string& uid, const Node& node) const;
+  [[nodiscard]] Occupancy OccupancyWithout(const std::string& uid, const Node& node) const;
 
   // The nodes that changed, gained room, or have a GPU pod that became easier to evict, since the last call.
   std::set<std::string> TakeImprovedNodes();
@@ -147,28 +147,28 @@ class Ledger {
   void ChargeQuota(const Pod& placed);
   void RefundQuota(const Pod& placed);
   void ChargeQuotasAfresh(const std::string& node);
-  void DropMake(const Node* make);
-  void Count(Account& account) const;
+  void DropNodeClass(const Node* node_class);
+  void Count(NodeInfo& info) const;
   void Recount(const NodeNames& touched);
 
-  absl::node_hash_map<std::string, Account> accounts_;
-  std::vector<const Account*> numbered_;  // Null at the free numbers.
+  absl::node_hash_map<std::string, NodeInfo> infos_;
+  std::vector<const NodeInfo*> numbered_;  // Null at the free numbers.
   std::vector<std::size_t> free_numbers_;
-  std::map<Node, int> makes_;
+  std::map<Node, int> node_classes_;
   absl::node_hash_map<std::string, KeptPod> pods_;
   // By node name, also for nodes that are not known. They point into pods_ and bookings_.
-  absl::flat_hash_map<std::string, std::vector<const Pod*>> tenants_;
+  absl::flat_hash_map<std::string, std::vector<const Pod*>> pods_on_;
   absl::flat_hash_set<const Pod*> unbound_;         // Those that ask for a GPU.
   std::map<std::int32_t, int> placed_by_priority_;  // GPU pods that are bound or booked.
   Quotas quotas_;
   // What each pod of a namespace with a quota has added to that namespace's total, and is taken off it again.
   absl::flat_hash_map<const Pod*, QuotaUse> quota_use_by_pod_;
-  absl::flat_hash_map<std::string, QuotaUse> quota_use_by_space_;
+  absl::flat_hash_map<std::string, QuotaUse> quota_use_by_namespace_;
   std::map<BookingId, Pod> bookings_;
   std::set<std::pair<std::string, BookingId>> bookings_by_uid_;
   Withdrawals withdrawals_;
   NodeNames improved_;
-  std::set<std::string> improved_spaces_;
+  std::set<std::string> improved_namespaces_;
   std::vector<std::string> arrived_;
   std::size_t left_ = 0;
   Revision revision_ = 0;
@@ -176,7 +176,7 @@ class Ledger {
   std::uint64_t pod_list_ = 0;
   bool is_listing_pods_ = false;
   BookingId last_booking_ = 0;
-  std::uint64_t make_changes_ = 0;
+  std::uint64_t node_class_changes_ = 0;
 };
 
 }  // namespace gpuslice

@@ -16,15 +16,15 @@ TEST(Ledger, CountsTheCpuOfEveryPodOnANode) {
   Node node = NodeOf("n", {16});
   node.allocatable.millicores = 8000;
   ledger.PutNode(node);
-  const Room& room = ledger.FindAccount("n")->room;
-  EXPECT_EQ(room.free.millicores, 5000);
+  const Occupancy& occupancy = ledger.FindNodeInfo("n")->occupancy;
+  EXPECT_EQ(occupancy.free.millicores, 5000);
   ledger.Book(gpu);
-  EXPECT_EQ(room.free.millicores, 4500);
+  EXPECT_EQ(occupancy.free.millicores, 4500);
   ledger.PutPod(gpu, 0);
-  EXPECT_EQ(room.free.millicores, 4500);
+  EXPECT_EQ(occupancy.free.millicores, 4500);
   plain.phase = Phase::kFinished;
   ledger.PutPod(plain, 0);
-  EXPECT_EQ(room.free.millicores, 7500);
+  EXPECT_EQ(occupancy.free.millicores, 7500);
 }
 
 TEST(Ledger, KeepsAQuotasTotalThroughEveryKindOfChange) {
@@ -33,7 +33,7 @@ TEST(Ledger, KeepsAQuotasTotalThroughEveryKindOfChange) {
   Pod whole = PlacedOn(PodOf("whole", 1), "n", OnCard(0));
   whole.request.containers.front().memory = {};
   ledger.ReplacePods({whole}, 0);
-  ledger.SetQuotas({{"ns", {.space = "ns", .name = "q", .limits = {{.hard = GiB(99).count()}}}}});
+  ledger.SetQuotas({{"ns", {.ns = "ns", .name = "q", .limits = {{.hard = GiB(99).count()}}}}});
   EXPECT_EQ(used(), GiB(0));
   ledger.PutNode(NodeOf("n", {16, 16}));
   EXPECT_EQ(used(), GiB(16));
@@ -73,18 +73,18 @@ TEST(Ledger, ReportsEachGpuPodsComingAndGoingOnce) {
   EXPECT_THAT(ledger.TakeTurnover(), testing::FieldsAre(testing::ElementsAre(named("c")), 1));
 }
 
-TEST(Ledger, NodesShareAMakeUntilTheirCardsDiffer) {
+TEST(Ledger, NodesShareAClassUntilTheirCardsDiffer) {
   Ledger ledger;
   Node other = NodeOf("b", {16});
   other.cards[0].id = "another";
   other.allocatable.millicores = 1;
   ledger.ReplaceNodes({NodeOf("a", {16}), other});
-  EXPECT_EQ(ledger.FindAccount("a")->make, ledger.FindAccount("b")->make);
+  EXPECT_EQ(ledger.FindNodeInfo("a")->node_class, ledger.FindNodeInfo("b")->node_class);
   ledger.Withdraw({{"b", {"another"}}});
-  EXPECT_EQ(ledger.Makes().size(), 2);
+  EXPECT_EQ(ledger.NodeClasses().size(), 2);
   ledger.ReplaceNodes({other});
-  ASSERT_EQ(ledger.Makes().size(), 1);
-  EXPECT_TRUE(ledger.FindAccount("b")->make->cards[0].withdrawn);
+  ASSERT_EQ(ledger.NodeClasses().size(), 1);
+  EXPECT_TRUE(ledger.FindNodeInfo("b")->node_class->cards[0].withdrawn);
 }
 
 }  // namespace

@@ -13,27 +13,28 @@ DeviceCounts DevicesOn(const Node& node, const Request& request) {
   return devices;
 }
 
-Room EmptyRoom(const Node& node) {
-  Room room{.booked = WithheldOn(node), .allocatable = node.allocatable, .free = node.allocatable};
-  for (const auto& [resource, count] : node.offered) room.devices_left.push_back(count);
-  return room;
+Occupancy EmptyOccupancy(const Node& node) {
+  Occupancy occupancy{.booked = WithheldOn(node), .allocatable = node.allocatable, .free = node.allocatable};
+  for (const auto& [resource, count] : node.offered) occupancy.devices_left.push_back(count);
+  return occupancy;
 }
 
-void Occupy(Room& room, const Pod& pod, const Node& node) {
-  room.free = room.free - pod.request.host;
+void Occupy(Occupancy& occupancy, const Pod& pod, const Node& node) {
+  occupancy.free = occupancy.free - pod.request.host;
   if (!AsksForGpu(pod)) return;
-  AddTo(room.booked, ChargeOf(pod, node));
+  AddTo(occupancy.booked, ChargeOf(pod, node));
   const DeviceCounts devices = DevicesOn(node, pod.request);
-  for (const auto& [left, taken] : std::views::zip(room.devices_left, devices)) left -= taken;
+  for (const auto& [left, taken] : std::views::zip(occupancy.devices_left, devices)) left -= taken;
 }
 
-std::size_t DigestOf(const Room& room) {
-  std::size_t digest = absl::HashOf(room.free.millicores, room.free.memory.count(), room.devices_left);
-  for (const Load load : room.booked) digest = absl::HashOf(digest, load.memory.count(), load.compute);
+std::size_t DigestOf(const Occupancy& occupancy) {
+  std::size_t digest =
+      absl::HashOf(occupancy.free.millicores, occupancy.free.memory.count(), occupancy.devices_left);
+  for (const Load load : occupancy.booked) digest = absl::HashOf(digest, load.memory.count(), load.compute);
   return digest;
 }
 
-Node MakeOf(Node node) {
+Node NodeClassOf(Node node) {
   node.name = node.address = node.agent_version = node.agent_address = "";
   node.cordoned = false;
   node.excluded_cards = 0;

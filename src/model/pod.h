@@ -24,7 +24,7 @@ enum class Phase : std::uint8_t {
 };
 
 // What its scheduler last said of a pod that is not bound.
-struct Holdup {
+struct SchedulingCondition {
   enum class Kind : std::uint8_t { kNotTried, kGated, kNoNode, kError };
 
   Kind kind = Kind::kNotTried;
@@ -32,7 +32,7 @@ struct Holdup {
 };
 
 // Who creates a pod again after it has been evicted.
-enum class Owner : std::uint8_t {
+enum class Controller : std::uint8_t {
   kNone,
   kController,
   kDaemonSet,  // On the same node.
@@ -44,19 +44,19 @@ enum class Readiness : std::uint8_t { kPending, kNotReady, kReady };
 
 struct Pod {
   std::string uid;
-  std::string space;  // Its namespace.
+  std::string ns;  // Its namespace.
   std::string name;
   std::string node;  // Empty until it is bound.
   Phase phase = Phase::kWaiting;
   bool is_ending = false;  // It has been asked to terminate.
   bool may_preempt = true;
   std::int32_t priority = 0;
-  Owner owner = Owner::kNone;
+  Controller owner = Controller::kNone;
   // These two are read only for a GPU pod that is bound.
   Readiness readiness = Readiness::kPending;
   std::string labels;                      // As JSON text, which takes a fraction of a map's memory.
   std::vector<std::string> volume_claims;  // Only for a GPU pod that is not bound.
-  Holdup holdup;
+  SchedulingCondition condition;
   Request request;
   std::optional<Placement> record;  // Ours. One that cannot be read is here with no cards.
   bool record_is_newer = false;     // Its format is a later release's.
@@ -65,7 +65,7 @@ struct Pod {
   std::optional<Placement> legacy;  // What other systems' annotations say.
 };
 
-inline std::string FullName(const Pod& pod) { return pod.space + "/" + pod.name; }
+inline std::string FullName(const Pod& pod) { return pod.ns + "/" + pod.name; }
 
 inline bool AsksForGpu(const Pod& pod) { return !pod.request.containers.empty(); }
 

@@ -96,7 +96,7 @@ Quotas TightestOf(const std::vector<Quota>& all) {
   Quotas quotas;
   for (const Quota& quota : all) {
     std::vector<QuotaLimit>& kept =
-        quotas.try_emplace(quota.space, Quota{.space = quota.space, .name = quota.name}).first->second.limits;
+        quotas.try_emplace(quota.ns, Quota{.ns = quota.ns, .name = quota.name}).first->second.limits;
     for (const QuotaLimit& limit : quota.limits) {
       const auto same = std::ranges::find(kept, limit.resource, &QuotaLimit::resource);
       if (same == kept.end()) {

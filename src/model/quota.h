@@ -55,7 +55,7 @@ struct QuotaLimit {
 
 // The limits of one ResourceQuota, or of all those of a namespace under the name of the first.
 struct Quota {
-  std::string space;
+  std::string ns;
   std::string name;
   std::vector<QuotaLimit> limits;
 

@@ -7,9 +7,9 @@ bool IsOpen(const Node& node, const Card& card) {
   return IsServing(node) && !node.cordoned && TakesPods(card);
 }
 
-Bytes FreeOn(const Account& account, std::size_t position) {
-  const Card& card = account.node.cards[position];
-  return IsOpen(account.node, card) ? card.size - account.room.booked[position].memory : Bytes();
+Bytes FreeOn(const NodeInfo& info, std::size_t position) {
+  const Card& card = info.node.cards[position];
+  return IsOpen(info.node, card) ? card.size - info.occupancy.booked[position].memory : Bytes();
 }
 
 // The most that one of its containers asks of a card like this one.
@@ -20,15 +20,15 @@ Bytes PieceFor(const Pod& pod, const Node& node, const Card& card) {
   return piece;
 }
 
-std::optional<Bytes> SmallestPieceWanted(const Ledger& ledger, std::span<const Account* const> accounts) {
+std::optional<Bytes> SmallestPieceWanted(const Ledger& ledger, std::span<const NodeInfo* const> infos) {
   const Node* node = nullptr;
   const Card* largest_card = nullptr;
   Bytes largest_fit;
-  for (const Account* account : accounts) {
-    largest_fit = std::max(largest_fit, LargestFitOn(*account));
-    for (const Card& card : account->node.cards) {
+  for (const NodeInfo* info : infos) {
+    largest_fit = std::max(largest_fit, LargestFitOn(*info));
+    for (const Card& card : info->node.cards) {
       if (largest_card != nullptr && card.size <= largest_card->size) continue;
-      node = &account->node;
+      node = &info->node;
       largest_card = &card;
     }
   }
@@ -42,10 +42,10 @@ std::optional<Bytes> SmallestPieceWanted(const Ledger& ledger, std::span<const A
   return smallest;
 }
 
-Bytes MedianPiece(const Ledger& ledger, std::span<const Account* const> accounts) {
+Bytes MedianPiece(const Ledger& ledger, std::span<const NodeInfo* const> infos) {
   std::vector<Bytes> pieces;
-  for (const Account* account : accounts) {
-    const Node& node = account->node;
+  for (const NodeInfo* info : infos) {
+    const Node& node = info->node;
     for (const Pod* pod : ledger.PodsOn(node.name)) {
       if (AsksForGpu(*pod) && !node.cards.empty()) pieces.push_back(PieceFor(*pod, node, node.cards.front()));
     }
@@ -56,12 +56,12 @@ Bytes MedianPiece(const Ledger& ledger, std::span<const Account* const> accounts
   return *middle;
 }
 
-void AddCard(Totals& totals, const Account& account, std::size_t position, Bytes yardstick) {
-  const Card& card = account.node.cards[position];
-  const Bytes booked = account.room.booked[position].memory;
-  const Bytes free = FreeOn(account, position);
+void AddCard(Totals& totals, const NodeInfo& info, std::size_t position, Bytes yardstick) {
+  const Card& card = info.node.cards[position];
+  const Bytes booked = info.occupancy.booked[position].memory;
+  const Bytes free = FreeOn(info, position);
   ++totals.cards;
-  totals.closed += IsOpen(account.node, card) ? 0 : 1;
+  totals.closed += IsOpen(info.node, card) ? 0 : 1;
   totals.overbooked += booked > card.size ? 1 : 0;
   totals.size += card.size;
   totals.booked += booked;
@@ -69,29 +69,29 @@ void AddCard(Totals& totals, const Account& account, std::size_t position, Bytes
   if (booked > Bytes() && free < yardstick) totals.scattered += free;
   if (free > totals.largest_fit) {
     totals.largest_fit = free;
-    totals.largest_fit_node = account.node.name;
+    totals.largest_fit_node = info.node.name;
   }
 }
 
 }  // namespace
 
-Bytes LargestFitOn(const Account& account) {
+Bytes LargestFitOn(const NodeInfo& info) {
   Bytes largest;
-  for (std::size_t card = 0; card < account.node.cards.size(); ++card)
-    largest = std::max(largest, FreeOn(account, card));
+  for (std::size_t card = 0; card < info.node.cards.size(); ++card)
+    largest = std::max(largest, FreeOn(info, card));
   return largest;
 }
 
-Capacity CapacityOf(const Ledger& ledger, std::span<const Account* const> accounts) {
-  const std::optional<Bytes> wanted = SmallestPieceWanted(ledger, accounts);
-  Capacity capacity{.yardstick = wanted ? *wanted : MedianPiece(ledger, accounts),
+Capacity CapacityOf(const Ledger& ledger, std::span<const NodeInfo* const> infos) {
+  const std::optional<Bytes> wanted = SmallestPieceWanted(ledger, infos);
+  Capacity capacity{.yardstick = wanted ? *wanted : MedianPiece(ledger, infos),
                     .yardstick_waits = wanted.has_value()};
-  for (const Account* account : accounts) {
-    const std::vector<Card>& cards = account->node.cards;
+  for (const NodeInfo* info : infos) {
+    const std::vector<Card>& cards = info->node.cards;
     capacity.nodes += cards.empty() ? 0 : 1;
     for (std::size_t card = 0; card < cards.size(); ++card) {
-      AddCard(capacity.all, *account, card, capacity.yardstick);
-      AddCard(capacity.by_model[ModelOf(cards[card])], *account, card, capacity.yardstick);
+      AddCard(capacity.all, *info, card, capacity.yardstick);
+      AddCard(capacity.by_model[ModelOf(cards[card])], *info, card, capacity.yardstick);
     }
   }
   return capacity;

@@ -30,10 +30,10 @@ struct Capacity {
 };
 
 // Of these accounts of the ledger.
-Capacity CapacityOf(const Ledger& ledger, std::span<const Account* const> accounts);
+Capacity CapacityOf(const Ledger& ledger, std::span<const NodeInfo* const> infos);
 
 // The largest request for one card that the node would take now.
-Bytes LargestFitOn(const Account& account);
+Bytes LargestFitOn(const NodeInfo& info);
 
 // gpushare's plugin does not publish it.
 inline std::string ModelOf(const Card& card) { return card.model.empty() ? "unknown" : card.model; }

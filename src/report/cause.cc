@@ -61,9 +61,9 @@ std::string Gist(const std::string& message) {
   return gist;
 }
 
-std::optional<Cause> FailedCallIn(const Holdup& holdup) {
-  const std::string& message = holdup.message;
-  if (holdup.kind != Holdup::Kind::kError) return std::nullopt;
+std::optional<Cause> FailedCallIn(const SchedulingCondition& condition) {
+  const std::string& message = condition.message;
+  if (condition.kind != SchedulingCondition::Kind::kError) return std::nullopt;
   if (message.contains("gpuslice-scheduler is not ready")) {
     return Because("ExtenderNotReady", message,
                    "give gpuslice-scheduler what it lacks; kubectl gpuslice doctor checks its rights");
@@ -88,20 +88,20 @@ std::optional<Cause> FailedCallIn(const Holdup& holdup) {
       "so with mode=drop-in");
 }
 
-Cause CauseOf(const Holdup& holdup) {
-  switch (holdup.kind) {
-    case Holdup::Kind::kNotTried:
+Cause CauseOf(const SchedulingCondition& condition) {
+  switch (condition.kind) {
+    case SchedulingCondition::Kind::kNotTried:
       return Because("NotTried", "no scheduler has tried the pod yet",
                      "if that lasts, check its schedulerName");
-    case Holdup::Kind::kGated:
+    case SchedulingCondition::Kind::kGated:
       return Because(
           "Gated", "the pod has scheduling gates, so no scheduler tries it yet",
           "wait for the controller that set spec.schedulingGates, such as a queue, to remove them");
-    case Holdup::Kind::kNoNode:
-      return Because("OtherRule", "its scheduler says: " + Gist(holdup.message), "");
-    case Holdup::Kind::kError:
-      return FailedCallIn(holdup).value_or(
-          Because("SchedulerError", "its scheduler's last try failed: " + holdup.message, ""));
+    case SchedulingCondition::Kind::kNoNode:
+      return Because("OtherRule", "its scheduler says: " + Gist(condition.message), "");
+    case SchedulingCondition::Kind::kError:
+      return FailedCallIn(condition).value_or(
+          Because("SchedulerError", "its scheduler's last try failed: " + condition.message, ""));
   }
   std::unreachable();
 }

@@ -34,9 +34,9 @@ std::string Sentence(const Advice& advice);
 std::string Gist(const std::string& message);
 
 // The cause as far as the holdup alone tells it.
-Cause CauseOf(const Holdup& holdup);
+Cause CauseOf(const SchedulingCondition& condition);
 
 // A failed call to an extender, ours or one at its address. None for any other holdup.
-std::optional<Cause> FailedCallIn(const Holdup& holdup);
+std::optional<Cause> FailedCallIn(const SchedulingCondition& condition);
 
 }  // namespace gpuslice::report

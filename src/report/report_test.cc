@@ -18,7 +18,7 @@ class CapacityTest : public testing::Test {
   void Runs(const std::string& name, int size, int card) {
     ledger.PutPod(PlacedOn(PodOf(name, size), "a", OnCard(card)), 0);
   }
-  [[nodiscard]] Totals All() const { return CapacityOf(ledger, ledger.Accounts()).all; }
+  [[nodiscard]] Totals All() const { return CapacityOf(ledger, ledger.NodeInfos()).all; }
 
   Ledger ledger;
 };
@@ -64,7 +64,7 @@ TEST(UsageAddress, OfAnAgentThatListensEverywhereIsItsNodes) {
 }
 
 std::string FailureIn(const std::string& message) {
-  const auto cause = FailedCallIn({.kind = Holdup::Kind::kError, .message = message});
+  const auto cause = FailedCallIn({.kind = SchedulingCondition::Kind::kError, .message = message});
   return cause ? cause->reason + ": " + cause->advice.cause : "none";
 }
 

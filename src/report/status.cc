@@ -15,24 +15,24 @@ std::string HealthOf(const Node& node, const Card& card, Load booked) {
   return node.cordoned ? "cordoned" : "healthy";
 }
 
-NodeView ViewOf(const Ledger& ledger, const Account& account) {
-  const Node& node = account.node;
+NodeView ViewOf(const Ledger& ledger, const NodeInfo& info) {
+  const Node& node = info.node;
   NodeView view{.name = node.name,
                 .problem = ProblemOf(node),
                 .usage_address = UsageAddressOf(node),
-                .largest_fit = LargestFitOn(account),
+                .largest_fit = LargestFitOn(info),
                 .left_out = node.left_out};
-  for (const auto& [card, booked] : std::views::zip(node.cards, account.room.booked))
+  for (const auto& [card, booked] : std::views::zip(node.cards, info.occupancy.booked))
     view.cards.push_back({.card = card, .health = HealthOf(node, card, booked), .booked = booked});
   std::vector<const Pod*> pods(std::from_range, ledger.PodsOn(node.name));
   std::erase_if(pods, [](const Pod* pod) { return !AsksForGpu(*pod); });
-  std::ranges::sort(pods, {}, [](const Pod* pod) { return std::tie(pod->space, pod->name); });
+  std::ranges::sort(pods, {}, [](const Pod* pod) { return std::tie(pod->ns, pod->name); });
   for (const Pod* pod : pods) {
     const bool is_located = Locate(*pod, node).has_value();
     const Loads charge = ChargeOf(*pod, node);
     for (std::size_t card = 0; card < charge.size(); ++card) {
       if (charge[card] == Load{}) continue;
-      view.cards[card].slices.push_back({.space = pod->space,
+      view.cards[card].slices.push_back({.ns = pod->ns,
                                          .name = pod->name,
                                          .uid = pod->uid,
                                          .booked = charge[card],
@@ -44,16 +44,16 @@ NodeView ViewOf(const Ledger& ledger, const Account& account) {
 
 bool IsSelected(const Ledger& ledger, const Node& node, const Selection& selection) {
   const auto is_of_model = [&](const Card& card) { return EqualsIgnoreCase(ModelOf(card), selection.model); };
-  const auto is_of_space = [&](const Pod* pod) { return AsksForGpu(*pod) && pod->space == selection.space; };
+  const auto is_of_namespace = [&](const Pod* pod) { return AsksForGpu(*pod) && pod->ns == selection.ns; };
   return (selection.is_exact ? node.name == selection.node : node.name.contains(selection.node)) &&
          (selection.model.empty() || std::ranges::any_of(node.cards, is_of_model)) &&
-         (selection.space.empty() || std::ranges::any_of(ledger.PodsOn(node.name), is_of_space));
+         (selection.ns.empty() || std::ranges::any_of(ledger.PodsOn(node.name), is_of_namespace));
 }
 
 void AddChoices(Status& status, const Ledger& ledger, const Node& node) {
   for (const Card& card : node.cards) status.all_models.insert(ModelOf(card));
   for (const Pod* pod : ledger.PodsOn(node.name)) {
-    if (AsksForGpu(*pod)) status.all_spaces.insert(pod->space);
+    if (AsksForGpu(*pod)) status.all_namespaces.insert(pod->ns);
   }
 }
 
@@ -88,14 +88,14 @@ std::string UsageAddressOf(const Node& node) {
 Status StatusOf(const Ledger& ledger, std::vector<Waiter> waiters, const Selection& selection) {
   Selection lowered = selection;
   lowered.node = Lowercase(Trim(selection.node));
-  lowered.space = Lowercase(Trim(selection.space));
+  lowered.ns = Lowercase(Trim(selection.ns));
   Status status;
-  std::vector<const Account*> selected;
-  for (const Account* account : ledger.Accounts()) {
-    const Node& node = account->node;
+  std::vector<const NodeInfo*> selected;
+  for (const NodeInfo* info : ledger.NodeInfos()) {
+    const Node& node = info->node;
     if (node.cards.empty() && node.fault.empty()) continue;
     AddChoices(status, ledger, node);
-    if (IsSelected(ledger, node, lowered)) selected.push_back(account);
+    if (IsSelected(ledger, node, lowered)) selected.push_back(info);
   }
   status.capacity = CapacityOf(ledger, selected);
   status.nodes_selected = selected.size();
@@ -104,16 +104,16 @@ Status StatusOf(const Ledger& ledger, std::vector<Waiter> waiters, const Selecti
        ++i)
     status.nodes.push_back(ViewOf(ledger, *selected[i]));
 
-  for (const Waiter& waiter : waiters) status.all_spaces.insert(waiter.space);
-  std::ranges::sort(waiters, {}, [](const Waiter& waiter) { return std::tie(waiter.space, waiter.name); });
+  for (const Waiter& waiter : waiters) status.all_namespaces.insert(waiter.ns);
+  std::ranges::sort(waiters, {}, [](const Waiter& waiter) { return std::tie(waiter.ns, waiter.name); });
   status.waiters = std::move(waiters);
-  KeepNamespace(status, lowered.space);
+  KeepNamespace(status, lowered.ns);
   status.waiters.resize(std::min(status.waiters.size(), selection.most_shown));
   return status;
 }
 
-void KeepNamespace(Status& status, const std::string& space) {
-  const auto is_of_another = [&](const auto& pod) { return !space.empty() && pod.space != space; };
+void KeepNamespace(Status& status, const std::string& ns) {
+  const auto is_of_another = [&](const auto& pod) { return !ns.empty() && pod.ns != ns; };
   for (NodeView& node : status.nodes) {
     for (CardView& card : node.cards) std::erase_if(card.slices, is_of_another);
   }

@@ -9,8 +9,8 @@
 namespace gpuslice::report {
 
 // A pod's part of one card.
-struct Slice {
-  std::string space;
+struct PodSlice {
+  std::string ns;
   std::string name;
   std::string uid;
   Load booked;
@@ -23,7 +23,7 @@ struct CardView {
   std::string health;  // One word: healthy, unhealthy, closed, overbooked, cordoned or offline.
   Load booked;
   std::optional<Bytes> used;
-  std::vector<Slice> slices;  // By namespace and name.
+  std::vector<PodSlice> slices;  // By namespace and name.
 };
 
 struct NodeView {
@@ -36,7 +36,7 @@ struct NodeView {
 };
 
 struct Waiter {
-  std::string space;
+  std::string ns;
   std::string name;
   std::string reason;  // One word.
   std::string message;
@@ -44,7 +44,7 @@ struct Waiter {
 
 // What is empty leaves nothing out. Letter case does not matter.
 struct Selection {
-  std::string space;      // Only nodes with a pod of this namespace, and only those pods.
+  std::string ns;         // Only nodes with a pod of this namespace, and only those pods.
   std::string node;       // Part of a name,
   bool is_exact = false;  // or all of it.
   std::string model;
@@ -59,7 +59,7 @@ struct Status {
   std::vector<NodeView> nodes;  // By name.
   std::size_t waiters_selected = 0;
   std::vector<Waiter> waiters;  // By namespace and name.
-  std::set<std::string> all_spaces;
+  std::set<std::string> all_namespaces;
   std::set<std::string> all_models;
   std::vector<std::string> notes;  // What could not be read.
 };
@@ -76,7 +76,7 @@ std::vector<std::string> RemarksOn(const Card& card);
 std::string UsageAddressOf(const Node& node);
 
 // Drops the slices and waiters of other namespaces. The cards' figures stay whole.
-void KeepNamespace(Status& status, const std::string& space);
+void KeepNamespace(Status& status, const std::string& ns);
 
 // docs/status.md has the format.
 Json ToJson(const Status& status);

@@ -19,8 +19,8 @@ JsonObject TotalsJson(const Totals& totals) {
 
 Json CardJson(const CardView& view) {
   JsonArray pods;
-  for (const Slice& slice : view.slices) {
-    pods.push_back({{"namespace", slice.space},
+  for (const PodSlice& slice : view.slices) {
+    pods.push_back({{"namespace", slice.ns},
                     {"name", slice.name},
                     {"bookedBytes", slice.booked.memory.count()},
                     {"computePercent", slice.booked.compute},
@@ -73,7 +73,7 @@ Json ToJson(const Status& status) {
   }
   JsonArray waiting;
   for (const Waiter& waiter : status.waiters) {
-    waiting.push_back({{"namespace", waiter.space},
+    waiting.push_back({{"namespace", waiter.ns},
                        {"name", waiter.name},
                        {"reason", waiter.reason},
                        {"message", waiter.message}});

@@ -9,23 +9,23 @@ namespace gpuslice::simulate {
 namespace {
 
 // The parts of the node's CPU and of its memory that would be free.
-std::pair<double, double> FreeParts(const Room& room, Host asked) {
-  const Host left = room.free - asked;
+std::pair<double, double> FreeParts(const Occupancy& occupancy, Host asked) {
+  const Host left = occupancy.free - asked;
   const auto part = [](std::int64_t some, std::int64_t all) {
     return all > 0 ? static_cast<double>(some) / static_cast<double>(all) : 0;
   };
-  return {part(left.millicores, room.allocatable.millicores),
-          part(left.memory.count(), room.allocatable.memory.count())};
+  return {part(left.millicores, occupancy.allocatable.millicores),
+          part(left.memory.count(), occupancy.allocatable.memory.count())};
 }
 
 // It chooses the node, and then takes the tightest card.
-class NodeFirst : public Appraiser {
+class NodeFirst : public Scorer {
  public:
   NodeFirst(const Request& request, const Node& node)
       : host_(request.host), node_(node), tightest_(TightestFit().For(request, node)) {}
 
-  [[nodiscard]] double CardCost(const Room& room, std::size_t card, Load added) const final {
-    return tightest_->CardCost(room, card, added);
+  [[nodiscard]] double CardCost(const Occupancy& occupancy, std::size_t card, Load added) const final {
+    return tightest_->CardCost(occupancy, card, added);
   }
 
  protected:
@@ -35,7 +35,7 @@ class NodeFirst : public Appraiser {
  private:
   Host host_;
   const Node& node_;
-  std::unique_ptr<Appraiser> tightest_;
+  std::unique_ptr<Scorer> tightest_;
 };
 
 // The paper's: the least CPU and GPU left, against 128 cores and 8 cards, in 100 steps.
@@ -43,12 +43,12 @@ class BestFit final : public NodeFirst {
  public:
   using NodeFirst::NodeFirst;
 
-  [[nodiscard]] double NodeCost(const Room& room, const Loads& charge) const override {
+  [[nodiscard]] double NodeCost(const Occupancy& occupancy, const Loads& charge) const override {
     double cards = 0;
     for (std::size_t card = 0; card < charge.size(); ++card) {
-      cards += FreePart(node().cards[card], room.booked[card] + charge[card]);
+      cards += FreePart(node().cards[card], occupancy.booked[card] + charge[card]);
     }
-    const auto millicores = static_cast<double>((room.free - host()).millicores);
+    const auto millicores = static_cast<double>((occupancy.free - host()).millicores);
     return -std::floor(100 * (1 - (((millicores / 128'000) + (cards / 8)) / 2)));
   }
 };
@@ -58,8 +58,8 @@ class Gpushare final : public NodeFirst {
  public:
   using NodeFirst::NodeFirst;
 
-  [[nodiscard]] double NodeCost(const Room& room, const Loads& /*charge*/) const override {
-    const auto [cpu, memory] = FreeParts(room, host());
+  [[nodiscard]] double NodeCost(const Occupancy& occupancy, const Loads& /*charge*/) const override {
+    const auto [cpu, memory] = FreeParts(occupancy, host());
     return -(cpu + memory);
   }
 };
@@ -73,8 +73,8 @@ std::unique_ptr<Policy> BaselineNamed(std::string_view name, const std::vector<J
   return nullptr;
 }
 
-double StockCost(const Room& room, Host asked) {
-  const auto [cpu, memory] = FreeParts(room, asked);
+double StockCost(const Occupancy& occupancy, Host asked) {
+  const auto [cpu, memory] = FreeParts(occupancy, asked);
   return -std::floor(50 * (cpu + memory)) - std::floor(100 - (50 * std::abs(cpu - memory)));
 }
 

@@ -10,6 +10,6 @@ namespace gpuslice::simulate {
 std::unique_ptr<Policy> BaselineNamed(std::string_view name, const std::vector<Job>& jobs);
 
 // How kube-scheduler on its own ranks a node for a pod: least allocated, and best balanced. Lower is better.
-double StockCost(const Room& room, Host asked);
+double StockCost(const Occupancy& occupancy, Host asked);
 
 }  // namespace gpuslice::simulate

@@ -42,22 +42,23 @@ struct Typical {
   double weight = 0;
 };
 
-class Descent final : public Appraiser {
+class Descent final : public Scorer {
  public:
   // `typicals` go by rising steps.
   Descent(const Request& request, const Node& node, const std::vector<Typical>& typicals)
       : host_(request.host), node_(node), typicals_(typicals) {}
 
-  [[nodiscard]] double CardCost(const Room& room, std::size_t card, Load added) const override {
-    Loads after = room.booked;
+  [[nodiscard]] double CardCost(const Occupancy& occupancy, std::size_t card, Load added) const override {
+    Loads after = occupancy.booked;
     after[card] = after[card] + added;
-    return Fragments(after, room.free - host_);
+    return Fragments(after, occupancy.free - host_);
   }
 
-  [[nodiscard]] double NodeCost(const Room& room, const Loads& charge) const override {
-    Loads after = room.booked;
+  [[nodiscard]] double NodeCost(const Occupancy& occupancy, const Loads& charge) const override {
+    Loads after = occupancy.booked;
     AddTo(after, charge);
-    const double gain = Fragments(room.booked, room.free) - Fragments(after, room.free - host_);
+    const double gain =
+        Fragments(occupancy.booked, occupancy.free) - Fragments(after, occupancy.free - host_);
     return -std::floor(100 / (1 + std::exp(-gain / kSteps)));
   }
 
@@ -93,8 +94,8 @@ class Fgd final : public Policy {
  public:
   explicit Fgd(const std::vector<Job>& jobs) : shapes_(TypicalShapes(jobs)) {}
 
-  [[nodiscard]] std::unique_ptr<Appraiser> For(const Request& request, const Node& node) const override {
-    const auto [entry, is_new] = by_make_.try_emplace(&node);
+  [[nodiscard]] std::unique_ptr<Scorer> For(const Request& request, const Node& node) const override {
+    const auto [entry, is_new] = by_class_.try_emplace(&node);
     if (is_new) entry->second = TypicalsOn(node);
     return std::make_unique<Descent>(request, node, entry->second);
   }
@@ -116,7 +117,7 @@ class Fgd final : public Policy {
   }
 
   std::vector<CountedShape> shapes_;
-  mutable std::map<const Node*, std::vector<Typical>> by_make_;
+  mutable std::map<const Node*, std::vector<Typical>> by_class_;
 };
 
 }  // namespace

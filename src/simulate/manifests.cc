@@ -117,7 +117,7 @@ Result<> ForEachTemplate(const std::string& path, const std::string& text,
       made.name = Shorten(FirstOf({TextAt(object, "metadata", "name"),
                                    TextAt(object, "metadata", "generateName"), "unnamed"}),
                           253);
-      made.space = Shorten(TextAt(object, "metadata", "namespace"), 63);
+      made.ns = Shorten(TextAt(object, "metadata", "namespace"), 63);
       if (made.pod != nullptr) return CheckPod(*made.pod).and_then([&] { return use(made); });
       return ToText(object).contains(R"("containers":)") ? use(made) : Result<>();
     });

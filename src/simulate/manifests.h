@@ -14,7 +14,7 @@ Result<> AddNodeManifests(const std::string& path, const std::string& text, Work
 struct Template {
   std::string kind;
   std::string name;
-  std::string space;
+  std::string ns;
   const Json* pod = nullptr;  // Null for a kind that has containers, but whose pods cannot be foreseen.
   std::int64_t copies = 1;
 };

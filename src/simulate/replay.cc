@@ -20,13 +20,13 @@ class Arena {
     for (const Machine& machine : workload.machines) ledger_.PutNode(machine.node);
     ledger_.ReplacePods(workload.running, 0);
     for (const Machine& machine : workload.machines) {
-      const Account* account = ledger_.FindAccount(machine.node.name);
+      const NodeInfo* info = ledger_.FindNodeInfo(machine.node.name);
       sites_.push_back(
-          {.account = account,
+          {.info = info,
            .traits = &machine.traits,
            .pods_left = machine.traits.most_pods.value_or(std::numeric_limits<std::int64_t>::max()) -
                         std::ssize(ledger_.PodsOn(machine.node.name))});
-      for (const Load load : account->room.booked) allocated_ += load.memory;
+      for (const Load load : info->occupancy.booked) allocated_ += load.memory;
     }
     // The first among equals wins: for us by name, and for the baselines, as in the paper, in one shuffled
     // order.
@@ -47,15 +47,15 @@ class Arena {
     ledger_.PutPod(pod, 0);
     policy_->Learn(ledger_.TakeTurnover(), ledger_);
     MarkEligible(job.spec.get());
-    Judge judge(pod, *policy_);
-    stay.site = BestSite(pod, judge);
+    NodeFilter filter(pod, *policy_);
+    stay.site = BestSite(pod, filter);
     if (stay.site == nullptr) {
-      if (run.refused.empty()) run.first_refusal = Explain(pod, judge);
+      if (run.refused.empty()) run.first_refusal = Explain(pod, filter);
       run.refused.push_back(std::move(name));
       return;
     }
-    const Node& node = stay.site->account->node;
-    Fit fit = judge.Place(*stay.site->account).value();
+    const Node& node = stay.site->info->node;
+    Fit fit = filter.Place(*stay.site->info).value();
     Run::Placed& placed = run.placed.emplace_back(Run::Placed{.pod = std::move(name), .node = node.name});
     for (std::size_t card = 0; card < fit.charge.size(); ++card) {
       if (fit.charge[card] != Load{}) placed.cards.push_back(node.cards[card].index);
@@ -74,7 +74,7 @@ class Arena {
 
  private:
   struct Site {
-    const Account* account = nullptr;
+    const NodeInfo* info = nullptr;
     const NodeTraits* traits = nullptr;
     std::int64_t pods_left = 0;
     bool is_eligible = true;  // For the pod at hand.
@@ -97,17 +97,17 @@ class Arena {
   static const char* WhyNotOffered(const Site& site, const Pod& pod) {
     if (!site.is_eligible) return "ruled out by a cordon, a taint, or the pod's choice of nodes";
     if (site.pods_left <= 0) return "at the limit of pods";
-    return Covers(site.account->room.free, pod.request.host) ? nullptr : "too little CPU or memory free";
+    return Covers(site.info->occupancy.free, pod.request.host) ? nullptr : "too little CPU or memory free";
   }
 
-  Site* BestSite(const Pod& pod, Judge& judge) {
+  Site* BestSite(const Pod& pod, NodeFilter& filter) {
     const bool is_steered = rules_.steers_other_pods || AsksForGpu(pod);
     Site* best = nullptr;
     double least = 0;
     for (Site& site : sites_) {
       if (WhyNotOffered(site, pod) != nullptr) continue;
       const std::optional<double> cost =
-          is_steered ? judge.Cost(*site.account) : StockCost(site.account->room, pod.request.host);
+          is_steered ? filter.Cost(*site.info) : StockCost(site.info->occupancy, pod.request.host);
       if (!cost || (best != nullptr && *cost >= least)) continue;
       best = &site;
       least = *cost;
@@ -115,13 +115,13 @@ class Arena {
     return best;
   }
 
-  std::string Explain(const Pod& pod, Judge& judge) const {
+  std::string Explain(const Pod& pod, NodeFilter& filter) const {
     std::map<std::string, std::size_t> nodes_by_reason;
     Refusals refusals;
     for (std::size_t i = 0; i < sites_.size(); ++i) {
       if (const char* why = WhyNotOffered(sites_[i], pod)) {
         ++nodes_by_reason[why];
-      } else if (const auto refusal = judge.WhyNot(*sites_[i].account)) {
+      } else if (const auto refusal = filter.WhyNot(*sites_[i].info)) {
         refusals.Add(i, *refusal);
       }
     }

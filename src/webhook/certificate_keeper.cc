@@ -33,7 +33,7 @@ Result<std::optional<KeyPair>> CertificateKeeper::Tick() {
   const std::string configuration_path = kube::MutatingWebhooksPath(name_);
   const Result<Json> configuration = Read(configuration_path);
   if (!configuration) return std::unexpected(configuration.error());
-  const std::string secret_path = kube::SecretPath(space_, name_);
+  const std::string secret_path = kube::SecretPath(ns_, name_);
   const Result<Json> secret = Read(secret_path);
   if (!secret) return std::unexpected(secret.error());
   const std::span<const Json> hooks = ItemsOf(At(*configuration, "webhooks"));

@@ -13,8 +13,8 @@ namespace gpuslice::webhook {
 // served only once the bundle has been seen to have it.
 class CertificateKeeper {
  public:
-  CertificateKeeper(kube::Client& client, std::string space, std::string name, std::chrono::seconds lifetime)
-      : client_(client), space_(std::move(space)), name_(std::move(name)), lifetime_(lifetime) {}
+  CertificateKeeper(kube::Client& client, std::string ns, std::string name, std::chrono::seconds lifetime)
+      : client_(client), ns_(std::move(ns)), name_(std::move(name)), lifetime_(lifetime) {}
 
   // Takes one step, and returns the pair to serve, or none if that step has only just changed something.
   // Call it regularly. It blocks on the API server.
@@ -26,7 +26,7 @@ class CertificateKeeper {
   Result<std::optional<KeyPair>> Change(const std::string& path, const Json& object, JsonObject patch);
 
   kube::Client& client_;
-  const std::string space_;
+  const std::string ns_;
   const std::string name_;
   const std::chrono::seconds lifetime_;
 };

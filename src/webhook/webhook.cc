@@ -72,10 +72,10 @@ std::set<std::string> Webhook::StatusOnlyAnywhere() const {
   return resources;
 }
 
-std::string Webhook::QuotaOf(const std::string& space) const {
+std::string Webhook::QuotaOf(const std::string& ns) const {
   const std::scoped_lock lock(mutex_);
-  const auto quota = quotas_by_space_.find(space);
-  return quota != quotas_by_space_.end() ? quota->second.name : "";
+  const auto quota = quotas_by_namespace_.find(ns);
+  return quota != quotas_by_namespace_.end() ? quota->second.name : "";
 }
 
 std::string Webhook::WhyNotLoaded() const {
@@ -85,7 +85,7 @@ std::string Webhook::WhyNotLoaded() const {
 kube::Subscriber Webhook::QuotaSubscriber() {
   return kube::SubscribeToAll<Quota>(ReadQuota, [this](const std::vector<Quota>& all) {
     const std::scoped_lock lock(mutex_);
-    quotas_by_space_ = TightestOf(all);
+    quotas_by_namespace_ = TightestOf(all);
   });
 }
 

@@ -26,7 +26,7 @@ class Webhook {
  private:
   [[nodiscard]] http::Response Answer(const http::Request& request) const;
   [[nodiscard]] std::set<std::string> StatusOnlyAnywhere() const;
-  [[nodiscard]] std::string QuotaOf(const std::string& space) const;
+  [[nodiscard]] std::string QuotaOf(const std::string& ns) const;
   [[nodiscard]] std::string WhyNotLoaded() const;
   kube::Subscriber NodeSubscriber();
   kube::Subscriber QuotaSubscriber();
@@ -37,7 +37,7 @@ class Webhook {
   mutable std::mutex mutex_;
   std::map<std::string, std::set<std::string>> nodes_by_status_only_resource_;
   CardKinds card_kinds_;
-  Quotas quotas_by_space_;
+  Quotas quotas_by_namespace_;
   std::string why_no_certificate_ = "the webhook has no certificate yet";
   http::TlsIdentity identity_;
   KeyPair served_;

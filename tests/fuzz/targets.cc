@@ -138,12 +138,12 @@ void LimitsFile(std::string_view text) {
 }
 
 // A process of the container overwrites the ledger's start, which the limiter has mapped and the agent reads.
-void LedgerFile(std::string_view text) {
+void UsageLayout(std::string_view text) {
   static std::string path = std::filesystem::temp_directory_path() / "ledger-XXXXXX";
   static const int kFile = mkstemp(path.data());
-  static share::Ledger ledger;
+  static share::UsageFile ledger;
   if (!ledger.IsOpen()) {
-    Require(ftruncate(kFile, sizeof(share::LedgerFile)) == 0 && ledger.Open(path.c_str()) == nullptr &&
+    Require(ftruncate(kFile, sizeof(share::UsageLayout)) == 0 && ledger.Open(path.c_str()) == nullptr &&
             ledger.Claim(1) == nullptr);
   }
   std::string start(text);
@@ -152,7 +152,7 @@ void LedgerFile(std::string_view text) {
   ledger.Hold(0, share::kMiB);
   ledger.Sweep(0);
   ledger.NotePeak(0);
-  Require(ledger.Slots() <= share::LedgerFile::kSlots &&
+  Require(ledger.Slots() <= share::UsageLayout::kSlots &&
           (ledger.Slots() == 0 || ledger.Sum(0) >= share::kMiB));
   std::array<share::Usage, share::kMostCards> usage{};
   if (!share::ReadUsage(path.c_str(), usage)) return;
@@ -179,7 +179,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
       {"quantities", Quantities},    {"gpuslice", PodAnnotations},     {"gpushare", PodAnnotations},
       {"volcano", PodAnnotations},   {"volcano-vgpu", PodAnnotations}, {"hami", PodAnnotations},
       {"cards-record", CardsRecord}, {"usage", UsageReport},           {"checkpoint", Checkpoint},
-      {"limits-file", LimitsFile},   {"ledger-file", LedgerFile},      {"csv", Tables}};
+      {"limits-file", LimitsFile},   {"ledger-file", UsageLayout},     {"csv", Tables}};
   static const char* const kName = std::getenv("FUZZ_TARGET");  // NOLINT(concurrency-mt-unsafe)
   kTargets.at(kName != nullptr ? kName : "")({data, size});
   return 0;

@@ -36,7 +36,7 @@ AgentProcess::~AgentProcess() { client_.Stop(); }
 void AgentProcess::Run(const std::function<void()>& offer_to_kubelet) {
   publisher_.Publish(agent::PublicationOf(state_.node(), kDefaultSharers, {}));
   Task::Pause(World().Between(20ms, 300ms));
-  admission_.emplace(
+  pod_allocator_.emplace(
       settings_, login_, client_, publisher_, state_, offers_.listed,
       [this](const agent::NodePod&, const ContainerRequest& container, const Placement& located) {
         return agent::Deliver(container, located, state_.node(), {}, {});
@@ -46,13 +46,13 @@ void AgentProcess::Run(const std::function<void()>& offer_to_kubelet) {
 
 void AgentProcess::BeforeRegistering() {
   for (const agent::Offer& offer : offers_.listed)
-    admission_.value().HandlersFor(offer.resource).before_registering();
+    pod_allocator_.value().HandlersFor(offer.resource).before_registering();
 }
 
 void AgentProcess::Allocate(const agent::AllocateCall& call, const Done& done) {
   is_allocating_ = true;
   allocating_.emplace([this, call, done] {
-    Result<agent::Delivery> delivery = admission_.value().HandlersFor(call.resource).allocate(call);
+    Result<agent::Delivery> delivery = pod_allocator_.value().HandlersFor(call.resource).allocate(call);
     is_allocating_ = false;
     done(std::move(delivery));
   });

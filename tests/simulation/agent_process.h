@@ -32,7 +32,7 @@ class AgentProcess {
   const agent::Offers offers_;
   agent::NodePublisher publisher_;
   kube::Client client_;
-  std::optional<agent::Admission> admission_;
+  std::optional<agent::PodAllocator> pod_allocator_;
   bool is_allocating_ = false;
   std::optional<Task> allocating_;
   Task main_;

@@ -76,17 +76,16 @@ void ControlPlane::Try(Queued& queued) {
     if (queued.pod->shape.cores == 0 || CoresFor(queued, name) > 0) all.emplace_back(name);
   }
   queued.lacks_cpu = all.size() < store_.nodes().size();
-  const Json verdict = all.empty() ? JsonObject{{"NodeNames", all}} : ask("filter", all);
-  const Json& passed = At(verdict, "NodeNames");
+  const Json result = all.empty() ? JsonObject{{"NodeNames", all}} : ask("filter", all);
+  const Json& passed = At(result, "NodeNames");
   if (ItemsOf(passed).empty()) {
     // Preemption runs after any refusal, and ends a nomination if it finds no candidate.
-    const bool is_given_up = !At(verdict, "FailedAndUnresolvableNodes", queued.nominated).is_null();
-    if (passed.is_array() && (queued.lacks_cpu || is_given_up) && !Preempt(queued, verdict)) {
+    const bool is_given_up = !At(result, "FailedAndUnresolvableNodes", queued.nominated).is_null();
+    if (passed.is_array() && (queued.lacks_cpu || is_given_up) && !Preempt(queued, result)) {
       BackOff(queued, "preempt failed", false);
       return;
     }
-    BackOff(queued, FirstOf({TextAt(verdict, "Error"), ToText(At(verdict, "FailedNodes"))}),
-            passed.is_array());
+    BackOff(queued, FirstOf({TextAt(result, "Error"), ToText(At(result, "FailedNodes"))}), passed.is_array());
     return;
   }
   std::span<const Json> nodes = ItemsOf(passed);
@@ -115,8 +114,8 @@ int ControlPlane::CoresFor(const Queued& queued, const std::string& node) const 
   return cores;
 }
 
-bool ControlPlane::Preempt(Queued& queued, const Json& verdict) {
-  const bool awaits_victims = At(verdict, "FailedAndUnresolvableNodes", queued.nominated).is_null();
+bool ControlPlane::Preempt(Queued& queued, const Json& result) {
+  const bool awaits_victims = At(result, "FailedAndUnresolvableNodes", queued.nominated).is_null();
   JsonObject candidates;
   for (const auto& [name, node] : store_.nodes()) {
     std::vector<PodVersion> lower;

@@ -14,7 +14,7 @@ class ControlPlane {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   // Null while it is down.
-  [[nodiscard]] scheduler::Books* books() { return extender_ ? &extender_->books() : nullptr; }
+  [[nodiscard]] scheduler::SchedulerCache* cache() { return extender_ ? &extender_->cache() : nullptr; }
 
   void Lead();
   void StandBy();
@@ -39,7 +39,7 @@ class ControlPlane {
   void Requeue(Queued& queued, Duration wait);
   void Try(Queued& queued);
   [[nodiscard]] int CoresFor(const Queued& queued, const std::string& node) const;
-  bool Preempt(Queued& queued, const Json& verdict);  // False if a call fails.
+  bool Preempt(Queued& queued, const Json& result);  // False if a call fails.
   void RequeueThoseWhoLackCpu();
   void Bind(Queued& queued, const std::string& node);
   void BackOff(Queued& queued, const std::string& why, bool is_refused);

@@ -131,8 +131,8 @@ void Promises::FindWhoFits() {
 
 void Promises::CheckBookings() {
   for (ControlPlane& plane : planes_) {
-    if (plane.books() == nullptr) continue;
-    plane.books()->WithLedger([&](const Ledger& ledger) {
+    if (plane.cache() == nullptr) continue;
+    plane.cache()->WithLedger([&](const Ledger& ledger) {
       for (const Kubelet& kubelet : kubelets_) {
         for (const Pod* pod : ledger.PodsOn(kubelet.node())) {
           CheckBooking(pod->uid, plane.name());

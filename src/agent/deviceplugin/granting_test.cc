@@ -19,7 +19,7 @@ class Granting : public testing::Test {
  protected:
   // A pod that the API server shows on the node, and that the kubelet lists with no devices.
   Pod& Arrive(const std::string& name, int gibibytes, std::optional<Placement> record = std::nullopt) {
-    listed.push_back({.space = "ns", .name = name, .containers = {{"main", {}}}});
+    listed.push_back({.ns = "ns", .name = name, .containers = {{"main", {}}}});
     Pod& pod = pods[name].pod = builders::PodOf(name, gibibytes);
     pod.node = "n";
     pod.record = std::move(record);
@@ -64,7 +64,7 @@ TEST_F(Granting, OldKubeletsAlsoListPodsThatHaveEndedOrBeenRejected) {
 
 TEST_F(Granting, ABoundPodThatTheKubeletDoesNotListYetIsNoCandidate) {
   Arrive("later", 4);
-  listed = {{.space = "ns", .name = "unknown"}};
+  listed = {{.ns = "ns", .name = "unknown"}};
   EXPECT_THAT(Candidates(), IsEmpty());
   EXPECT_THAT(MatchAllocate(kDevice, 1, listed, pods, grants).strangers, ElementsAre("ns/unknown"));
 }

@@ -33,7 +33,7 @@ Result<std::vector<ListedPod>> ListKubeletPods(const std::string& socket) {
   }
   std::vector<ListedPod> pods;
   for (const v1::PodResources& pod : response.pod_resources()) {
-    ListedPod& listed = pods.emplace_back(ListedPod{.space = pod.space(), .name = pod.name()});
+    ListedPod& listed = pods.emplace_back(ListedPod{.ns = pod.ns(), .name = pod.name()});
     for (const v1::ContainerResources& container : pod.containers()) {
       std::set<std::string>& resources = listed.containers[container.name()];
       for (const v1::ContainerDevices& devices : container.devices()) {

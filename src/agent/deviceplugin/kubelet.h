@@ -12,7 +12,7 @@ namespace gpuslice::agent {
 
 // A pod that the kubelet has admitted or is admitting now. It has no UID.
 struct ListedPod {
-  std::string space;
+  std::string ns;
   std::string name;
   // By container, the resources that it has devices of. Plain init containers are never here, nor sidecars in
   // older kubelets.

@@ -31,7 +31,7 @@ const ContainerRequest* NextToServe(const Pod& pod, const std::string& resource,
   return next;
 }
 
-std::string FullName(const ListedPod& pod) { return pod.space + "/" + pod.name; }
+std::string FullName(const ListedPod& pod) { return pod.ns + "/" + pod.name; }
 
 }  // namespace
 

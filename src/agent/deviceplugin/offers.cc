@@ -54,7 +54,7 @@ const std::set<std::string>& IdsOf(const IdsByResource& ids, const std::string& 
 // A kubelet that restarts admits a running container again unchecked, but fails the pod of an init container
 // whose IDs are not listed. No others are listed, because with IDs in pods' status the kubelet then goes
 // through every held ID for each listed one, while it admits nothing. Past some minutes of that, none are.
-DeviceList IdsForReadmission(const std::string& resource, const Inheritance& inheritance) {
+DeviceList IdsForReadmission(const std::string& resource, const Recovery& recovery) {
   constexpr std::size_t kMostSteps = 1'000'000'000;
   const auto count = [](const IdsByResource& ids) {
     std::size_t all = 0;
@@ -62,8 +62,8 @@ DeviceList IdsForReadmission(const std::string& resource, const Inheritance& inh
     return all;
   };
   DeviceList ids;
-  if (count(inheritance.held_for_init) * count(inheritance.held) > kMostSteps) return ids;
-  for (const std::string& id : IdsOf(inheritance.held_for_init, resource)) ids.Add(id);
+  if (count(recovery.held_for_init) * count(recovery.held) > kMostSteps) return ids;
+  for (const std::string& id : IdsOf(recovery.held_for_init, resource)) ids.Add(id);
   return ids;
 }
 
@@ -96,13 +96,12 @@ std::set<std::string> TooManyForPodStatus(const Node& node) {
   return names;
 }
 
-Offers OffersFor(const Node& node, int sharers_per_card, const Inheritance& inheritance,
-                 bool ids_go_in_pods) {
+Offers OffersFor(const Node& node, int sharers_per_card, const Recovery& recovery, bool ids_go_in_pods) {
   using enum Oversized::Step;
   Offers offers;
   const std::set<std::string> barred = ids_go_in_pods ? TooManyForPodStatus(node) : std::set<std::string>();
   for (const DeviceResource& resource : DeviceResourcesOf(node, sharers_per_card)) {
-    const std::set<std::string>& held = IdsOf(inheritance.held, resource.name);
+    const std::set<std::string>& held = IdsOf(recovery.held, resource.name);
     const std::int64_t amount = resource.CountOn(node);
     const bool is_barred = barred.contains(resource.name);
     Offer offer{
@@ -110,11 +109,11 @@ Offers OffersFor(const Node& node, int sharers_per_card, const Inheritance& inhe
         .socket = resource.socket,
         .gives_cards = resource.gives_cards,
         .refusal = is_barred ? WhyPaused(resource.name) : "",
-        .ids = is_barred ? IdsForReadmission(resource.name, inheritance) : IdsForAll(resource, node, held)};
+        .ids = is_barred ? IdsForReadmission(resource.name, recovery) : IdsForAll(resource, node, held)};
     if (is_barred || std::ssize(offer.ids) < amount) {
       Oversized& oversized =
           offers.oversized.emplace_back(Oversized{.resource = resource.name, .amount = amount});
-      if (inheritance.registered.contains(resource.name)) oversized.step = kAwaitingKubelet;
+      if (recovery.registered.contains(resource.name)) oversized.step = kAwaitingKubelet;
       if (held.empty()) continue;
       oversized.step = is_barred ? kPaused : kListedInPart;
     }

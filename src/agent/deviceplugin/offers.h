@@ -50,7 +50,7 @@ std::set<std::string> TooManyForPodStatus(const Node& node);
 
 // IDs are spelled as the resource's own plugin spells them where that fits, and are short where not.
 // `ids_go_in_pods` is whether the kubelet copies them into the status of pods.
-Offers OffersFor(const Node& node, int sharers_per_card, const Inheritance& inheritance, bool ids_go_in_pods);
+Offers OffersFor(const Node& node, int sharers_per_card, const Recovery& recovery, bool ids_go_in_pods);
 
 Publication PublicationOf(Node node, int sharers_per_card, const std::vector<Oversized>& oversized);
 

@@ -34,7 +34,7 @@ TEST(Offers, UseGpusharesIdsWhereTheyFitAndShortOnesWhereNot) {
   EXPECT_EQ(IdsIn(coarse.listed.at(1)).at(81), "GPU-00000000-0000-0000-0000-000000000001-_-1");
 
   const std::string from_before(200, 'x');
-  const Inheritance held{.held = {{gpushare::kMemory, {from_before, "7"}}}};
+  const Recovery held{.held = {{gpushare::kMemory, {from_before, "7"}}}};
   const Offers fine = OffersFor(LargeNode({80, 80, 80}, MemoryUnit::kMiB), kDefaultSharers, held, false);
   const std::set ids(std::from_range, IdsIn(fine.listed.at(1)));
   EXPECT_EQ(fine.listed.at(1).ids.size(), 3 * 80 * 1024);
@@ -45,8 +45,8 @@ TEST(Offers, UseGpusharesIdsWhereTheyFitAndShortOnesWhereNot) {
 
 TEST(Offers, WhatIsTooLargeToListGoesInTheStatusOnceTheKubeletAllows) {
   const Node node = LargeNode({140, 140}, MemoryUnit::kMiB);
-  const auto publish = [&](const Inheritance& inheritance) {
-    const Offers offers = OffersFor(node, kDefaultSharers, inheritance, false);
+  const auto publish = [&](const Recovery& recovery) {
+    const Offers offers = OffersFor(node, kDefaultSharers, recovery, false);
     const Publication shown = PublicationOf(node, kDefaultSharers, offers.oversized);
     return std::tuple(offers.listed.size(), shown.node.status_only.size(),
                       CountOf(shown.unlisted, gpushare::kMemory));
@@ -95,12 +95,12 @@ TEST(Offers, WhereIdsGoInPodsOnlyAmountsThatKeepThemSmallAreDevices) {
 
 TEST(Offers, APausedResourceListsOnlyWhatTheKubeletNeedsToAdmitItsPodsAgain) {
   const auto offer_with = [](int in_init, int in_all) {
-    Inheritance inheritance;
+    Recovery recovery;
     for (int id = 0; id < in_all; ++id) {
-      inheritance.held[gpushare::kMemory].insert(std::to_string(id));
-      if (id < in_init) inheritance.held_for_init[gpushare::kMemory].insert(std::to_string(id));
+      recovery.held[gpushare::kMemory].insert(std::to_string(id));
+      if (id < in_init) recovery.held_for_init[gpushare::kMemory].insert(std::to_string(id));
     }
-    return OffersFor(LargeNode({80}, MemoryUnit::kMiB), kDefaultSharers, inheritance, true).listed.at(1);
+    return OffersFor(LargeNode({80}, MemoryUnit::kMiB), kDefaultSharers, recovery, true).listed.at(1);
   };
   EXPECT_THAT(offer_with(0, 10).refusal, testing::HasSubstr("no new pods"));
   EXPECT_EQ(offer_with(0, 10).ids.size(), 0);
@@ -108,7 +108,7 @@ TEST(Offers, APausedResourceListsOnlyWhatTheKubeletNeedsToAdmitItsPodsAgain) {
   EXPECT_EQ(offer_with(50'000, 50'000).ids.size(), 0) << "the kubelet would stall for minutes";
 }
 
-TEST(Inherit, RefusesALargerUnitByTheCheckpointWhenTheApiServerIsDown) {
+TEST(Recover, RefusesALargerUnitByTheCheckpointWhenTheApiServerIsDown) {
   const Checkpoint checkpoint{
       .replies = {{.pod_uid = "u",
                    .container = "main",
@@ -116,19 +116,19 @@ TEST(Inherit, RefusesALargerUnitByTheCheckpointWhenTheApiServerIsDown) {
                    .variables = {{"NVIDIA_VISIBLE_DEVICES", "0"}, {gpushare::kCardSize, "16384"}},
                    .device_ids = {"a"}}}};
   const Node node = builders::NodeOf("n", {16});
-  EXPECT_THAT(Inherit(checkpoint, std::nullopt, node).error_or(""),
+  EXPECT_THAT(Recover(checkpoint, std::nullopt, node).error_or(""),
               testing::HasSubstr("keep --memory-unit MiB"));
-  EXPECT_TRUE(Inherit(checkpoint, Pods(), node).value().held.empty()) << "that pod is gone";
+  EXPECT_TRUE(Recover(checkpoint, Pods(), node).value().held.empty()) << "that pod is gone";
 }
 
-TEST(Inherit, RefusesALargerVolcanoFactor) {
+TEST(Recover, RefusesALargerVolcanoFactor) {
   Node node = builders::NodeOf("n", {16});
   node.units.volcano_mebibytes = 10;
   Pods pods;
   Pod& pod = pods["p"].pod = PlacedOn(builders::PodOf("p", 1), "n", builders::OnCard(0));
-  EXPECT_TRUE(Inherit({}, pods, node)) << "it counts in bytes";
+  EXPECT_TRUE(Recover({}, pods, node)) << "it counts in bytes";
   pod.request.containers[0].memory.kind = Amount::Kind::kVolcanoUnits;
-  EXPECT_THAT(Inherit({}, pods, node).error_or(""),
+  EXPECT_THAT(Recover({}, pods, node).error_or(""),
               testing::HasSubstr("keep --gpu-memory-factor 1, or first end ns/p"));
 }
 

@@ -59,19 +59,19 @@ Result<> CheckUnits(const Checkpoint& checkpoint, const std::optional<Pods>& pod
 
 }  // namespace
 
-Result<Inheritance> Inherit(const Checkpoint& checkpoint, const std::optional<Pods>& pods, const Node& node) {
-  Inheritance inheritance{.registered = checkpoint.registered};
+Result<Recovery> Recover(const Checkpoint& checkpoint, const std::optional<Pods>& pods, const Node& node) {
+  Recovery recovery{.registered = checkpoint.registered};
   for (const StoredReply& reply : checkpoint.replies) {
     if (pods && (!pods->contains(reply.pod_uid) || pods->at(reply.pod_uid).pod.phase == Phase::kFinished))
       continue;
-    inheritance.held[reply.resource].insert(reply.device_ids.begin(), reply.device_ids.end());
+    recovery.held[reply.resource].insert(reply.device_ids.begin(), reply.device_ids.end());
     const auto is_that_init_container = [&](const ContainerRequest& container) {
       return container.name == reply.container && container.role == Role::kInit;
     };
     if (pods && std::ranges::any_of(pods->at(reply.pod_uid).pod.request.containers, is_that_init_container))
-      inheritance.held_for_init[reply.resource].insert_range(reply.device_ids);
+      recovery.held_for_init[reply.resource].insert_range(reply.device_ids);
   }
-  return CheckUnits(checkpoint, pods, node).transform([&] { return std::move(inheritance); });
+  return CheckUnits(checkpoint, pods, node).transform([&] { return std::move(recovery); });
 }
 
 void RecoverGrants(Grants& grants, const std::vector<StoredReply>& replies, const std::string& resource,

@@ -8,7 +8,7 @@ namespace gpuslice::agent {
 
 using IdsByResource = std::map<std::string, std::set<std::string>>;
 
-struct Inheritance {
+struct Recovery {
   IdsByResource held;                // The device IDs that pods hold.
   IdsByResource held_for_init;       // Those of them that were given to init containers.
   std::set<std::string> registered;  // The resources that the kubelet takes for devices.
@@ -17,7 +17,7 @@ struct Inheritance {
 // `pods` is none when the API server did not answer. Every pod in the checkpoint then counts as running.
 // Fails if a pod counts in a finer unit than the node's: the kubelet compares bare counts, so the pod's would
 // be more than the node has.
-Result<Inheritance> Inherit(const Checkpoint& checkpoint, const std::optional<Pods>& pods, const Node& node);
+Result<Recovery> Recover(const Checkpoint& checkpoint, const std::optional<Pods>& pods, const Node& node);
 
 // Takes the kubelet's word for who has been served `resource`, and with which cards.
 void RecoverGrants(Grants& grants, const std::vector<StoredReply>& replies, const std::string& resource,

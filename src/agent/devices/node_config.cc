@@ -21,7 +21,7 @@ Result<std::vector<std::string>> ReadExcluded(std::string_view list) {
   return entries;
 }
 
-Result<NodeChoices> Overridden(NodeChoices by_flags, const TextMap& annotations) {
+Result<NodeConfig> Overridden(NodeConfig by_flags, const TextMap& annotations) {
   const auto mistake = [&](const char* annotation, const std::string& what) {
     return std::unexpected(std::format("the node's annotation {} {}", annotation, what));
   };
@@ -44,7 +44,7 @@ Result<NodeChoices> Overridden(NodeChoices by_flags, const TextMap& annotations)
   return by_flags;
 }
 
-bool IsExcluded(const Card& card, const NodeChoices& choices) {
+bool IsExcluded(const Card& card, const NodeConfig& choices) {
   return std::ranges::any_of(choices.excluded,
                              [&](const std::string& entry) { return NamesCard(entry, card); });
 }
@@ -83,7 +83,7 @@ void TakeCards(Discovery found, const Node& recorded, Node& node) {
   std::ranges::sort(node.cards, {}, &Card::index);
 }
 
-void Apply(const NodeChoices& choices, const std::optional<std::set<std::string>>& busy, Node& node) {
+void Apply(const NodeConfig& choices, const std::optional<std::set<std::string>>& busy, Node& node) {
   const auto is_busy = [&](const Card& card) { return busy && busy->contains(card.id); };
   // TakeCards has put these in both lists.
   std::erase_if(node.left_out,

@@ -13,20 +13,20 @@ inline constexpr const char* kExcludeAnnotation = "gpuslice.io/exclude-cards";
 inline constexpr const char* kReserveAnnotation = "gpuslice.io/reserve-memory";
 inline constexpr const char* kMostPodsAnnotation = "gpuslice.io/max-pods-per-card";
 
-struct NodeChoices {
+struct NodeConfig {
   std::vector<std::string> excluded;  // UUIDs or indexes.
   Bytes reserve;
   int most_pods = 0;  // 0 for any number.
 
-  friend bool operator==(const NodeChoices&, const NodeChoices&) = default;
+  friend bool operator==(const NodeConfig&, const NodeConfig&) = default;
 };
 
 // The error names the annotation and how to write it.
-Result<NodeChoices> Overridden(NodeChoices by_flags, const TextMap& annotations);
+Result<NodeConfig> Overridden(NodeConfig by_flags, const TextMap& annotations);
 
 Result<std::vector<std::string>> ReadExcluded(std::string_view list);
 
-bool IsExcluded(const Card& card, const NodeChoices& choices);
+bool IsExcluded(const Card& card, const NodeConfig& choices);
 
 // As the last agent left it.
 Node RecordedNode(const TextMap& annotations);
@@ -40,6 +40,6 @@ void TakeCards(Discovery found, const Node& recorded, Node& node);
 
 // Sets the node's cards by the choices. An excluded card whose UUID is in `busy` stays, but takes no new pod.
 // One that CUDA cannot share is left out, unless it is in `busy`. None stands for pods that are not known.
-void Apply(const NodeChoices& choices, const std::optional<std::set<std::string>>& busy, Node& node);
+void Apply(const NodeConfig& choices, const std::optional<std::set<std::string>>& busy, Node& node);
 
 }  // namespace gpuslice::agent

@@ -27,12 +27,13 @@ bool HasEveryCardOpen(const NvmlProcess& process) {
 
 }  // namespace
 
-Probe::Probe(DiscoveryOptions options, const std::vector<Card>& cards, bool has_other_cards, Duration pause)
+NvmlMonitor::NvmlMonitor(DiscoveryOptions options, const std::vector<Card>& cards, bool has_other_cards,
+                         Duration pause)
     : options_(std::move(options)), has_other_cards_(has_other_cards), pause_(pause) {
   for (const Card& card : cards) targets_.push_back({.name = {.index = card.index, .uuid = card.id}});
 }
 
-Probe::News Probe::Poll(const std::vector<bool>& released) {
+NvmlMonitor::News NvmlMonitor::Poll(const std::vector<bool>& released) {
   News news;
   if (replaced_) ReadShared(*replaced_, news);
   if (shared_) ReadShared(*shared_, news);
@@ -46,13 +47,13 @@ Probe::News Probe::Poll(const std::vector<bool>& released) {
   return news;
 }
 
-std::size_t Probe::PositionOf(int index) const {
+std::size_t NvmlMonitor::PositionOf(int index) const {
   const auto found =
       std::ranges::find(targets_, index, [](const Target& target) { return target.name.index; });
   return static_cast<std::size_t>(found - targets_.begin());
 }
 
-void Probe::ReadShared(NvmlProcess& process, News& news) {
+void NvmlMonitor::ReadShared(NvmlProcess& process, News& news) {
   NvmlProcess::News read = process.Read();
   for (const auto& [index, number] : read.xids)
     news.xids.push_back({.card = PositionOf(index), .number = number});
@@ -71,7 +72,7 @@ void Probe::ReadShared(NvmlProcess& process, News& news) {
   }
 }
 
-void Probe::SuspectLateCards() {
+void NvmlMonitor::SuspectLateCards() {
   if (!shared_) return;
   for (const CardName& card : shared_->cards()) {
     Target& target = targets_[PositionOf(card.index)];
@@ -81,7 +82,7 @@ void Probe::SuspectLateCards() {
   }
 }
 
-void Probe::Share(std::vector<CardName> cards) {
+void NvmlMonitor::Share(std::vector<CardName> cards) {
   if (cards.empty()) shared_.reset();
   if (!shared_ || HasEveryCardOpen(*shared_)) replaced_.reset();
   const bool is_right =
@@ -95,7 +96,7 @@ void Probe::Share(std::vector<CardName> cards) {
       NvmlOrder{.options = options_, .attaches_all = attaches_all, .cards = std::move(cards)});
 }
 
-void Probe::Look(std::size_t card, bool is_wanted, News& news) {
+void NvmlMonitor::Look(std::size_t card, bool is_wanted, News& news) {
   Target& target = targets_[card];
   if (!target.look) {
     if (is_wanted && Clock::now() >= target.next_look)

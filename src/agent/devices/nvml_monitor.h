@@ -9,7 +9,7 @@ namespace gpuslice::agent {
 // Keeps reports on the cards coming, whichever of them hang or are lost. The cards that answer share one
 // helper process, which keeps them open and hears their Xids. Each other card is opened briefly now and then,
 // in a process of its own. Use it from one thread.
-class Probe {
+class NvmlMonitor {
  public:
   struct Sample {
     std::size_t card = 0;
@@ -28,7 +28,7 @@ class Probe {
 
   // `has_other_cards` says that NVML shows more than these, which must not be opened. `pause` lies between
   // two brief looks.
-  Probe(DiscoveryOptions options, const std::vector<Card>& cards, bool has_other_cards, Duration pause);
+  NvmlMonitor(DiscoveryOptions options, const std::vector<Card>& cards, bool has_other_cards, Duration pause);
 
   // It does not block; call it several times a second. The cards in `released` are not kept open, so that
   // they can be reset.

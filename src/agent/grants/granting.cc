@@ -4,15 +4,15 @@ namespace gpuslice::agent {
 namespace {
 
 // Each includes the one before it.
-struct Claims {
+struct OtherLoads {
   Loads granted_or_booked_before;
   Loads with_our_bookings;
   Loads with_all_bookings;
 };
 
-Claims ClaimsOfOthers(const std::string& uid, const Node& node, const Pods& pods, const Grants& grants) {
+OtherLoads LoadsOfOthers(const std::string& uid, const Node& node, const Pods& pods, const Grants& grants) {
   const Loads none(node.cards.size());
-  Claims claims{
+  OtherLoads others{
       .granted_or_booked_before = none, .with_our_bookings = none, .with_all_bookings = WithheldOn(node)};
   const auto count = [&](const Pod& other, bool came_before) {
     const auto grant = grants.find(other.uid);
@@ -20,15 +20,15 @@ Claims ClaimsOfOthers(const std::string& uid, const Node& node, const Pods& pods
     const bool granted = grant != grants.end() || other.phase == Phase::kStarted;
     if (!granted && !Locate(other, node)) return;  // It has no card yet, and will be placed in its turn.
     const Loads charge = ChargeOf(AsGranted(other, grants, node), node);
-    if (granted || (other.record && came_before)) AddTo(claims.granted_or_booked_before, charge);
-    if (granted || other.record) AddTo(claims.with_our_bookings, charge);
-    AddTo(claims.with_all_bookings, charge);
+    if (granted || (other.record && came_before)) AddTo(others.granted_or_booked_before, charge);
+    if (granted || other.record) AddTo(others.with_our_bookings, charge);
+    AddTo(others.with_all_bookings, charge);
   };
   for (const auto& [other_uid, seen] : pods) count(seen.pod, SurelyCameBefore(seen, pods.at(uid)));
   for (const auto& [other_uid, grant] : grants) {
     if (grant.pod && !pods.contains(other_uid)) count(*grant.pod, true);
   }
-  return claims;
+  return others;
 }
 
 // A cordon keeps new pods away, and does not fail one that was booked just before it.
@@ -52,9 +52,9 @@ std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const 
     return Decision{.placement = *located};
   }
 
-  const Claims claims = ClaimsOfOthers(pod.uid, node, pods, grants);
+  const OtherLoads others = LoadsOfOthers(pod.uid, node, pods, grants);
   if (located && FitsAsPlaced(pod.record || PlacedByVolcano(pod) ? Uncordoned(node) : node,
-                              pod.record ? claims.granted_or_booked_before : claims.with_our_bookings,
+                              pod.record ? others.granted_or_booked_before : others.with_our_bookings,
                               ChargeOf(pod, node))) {
     return Decision{.placement = *located};
   }
@@ -67,7 +67,7 @@ std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const 
   Node in_units_of_booking = node;
   if (located) in_units_of_booking.units = located->units.value_or(node.units);
   SearchBudget budget;
-  return Place(pod.request, in_units_of_booking, claims.with_all_bookings, policy, budget)
+  return Place(pod.request, in_units_of_booking, others.with_all_bookings, policy, budget)
       .transform([&](Fit fit) {
         return Decision{.placement = std::move(fit.placement),
                         .origin = located ? Grant::Origin::kMoved : Grant::Origin::kPlaced};

@@ -8,14 +8,14 @@
 namespace gpuslice::agent {
 
 Enforcement ModeFor(const ContainerRequest& container, const ModeLabels& labels,
-                    const ConfinementOptions& options) {
+                    const LimitOptions& options) {
   const Enforcement operators =
-      ParseEnforcement(labels.space).value_or(ParseEnforcement(labels.node).value_or(options.mode));
+      ParseEnforcement(labels.ns).value_or(ParseEnforcement(labels.node).value_or(options.mode));
   return options.allows_opt_out ? std::min(operators, container.wished_enforcement) : operators;
 }
 
-Confinement ConfinementOf(const ContainerRequest& container, const Placement& located, const Node& node,
-                          Enforcement mode, bool has_reserve, const ConfinementOptions& options) {
+ContainerLimits LimitsOf(const ContainerRequest& container, const Placement& located, const Node& node,
+                         Enforcement mode, bool has_reserve, const LimitOptions& options) {
   std::string shares;
   bool has_whole_cards = true;
   for (const Card& card : CardsOf(located, container.name, node)) {

@@ -6,7 +6,7 @@
 // Whether a container is held to its share, and what it is told. No I/O happens here.
 namespace gpuslice::agent {
 
-struct ConfinementOptions {
+struct LimitOptions {
   Enforcement mode = Enforcement::kEnforce;
   bool allows_opt_out = false;
   bool ignores_managed = false;
@@ -20,22 +20,21 @@ struct ConfinementOptions {
 // The values of the labels on the node and on the pod's namespace, or "".
 struct ModeLabels {
   std::string node;
-  std::string space;
+  std::string ns;
 };
 
 // The namespace's choice comes before the node's, and that before the cluster's. A pod can only ask for less,
 // and only where the operator allows it.
-Enforcement ModeFor(const ContainerRequest& container, const ModeLabels& labels,
-                    const ConfinementOptions& options);
+Enforcement ModeFor(const ContainerRequest& container, const ModeLabels& labels, const LimitOptions& options);
 
-struct Confinement {
+struct ContainerLimits {
   Enforcement mode = Enforcement::kEnforce;
   std::string limits;  // The text of its limits file.
 };
 
 // A container whose cards are all its own harms no neighbour, so it is only observed, unless the operator
 // holds some of each card back.
-Confinement ConfinementOf(const ContainerRequest& container, const Placement& located, const Node& node,
-                          Enforcement mode, bool has_reserve, const ConfinementOptions& options);
+ContainerLimits LimitsOf(const ContainerRequest& container, const Placement& located, const Node& node,
+                         Enforcement mode, bool has_reserve, const LimitOptions& options);
 
 }  // namespace gpuslice::agent

@@ -33,8 +33,9 @@ void WarnIfNoMode(const std::string& whose, const std::string& value) {
 
 }  // namespace
 
-Warden::Warden(const ConfinementOptions& options, bool has_reserve, const std::shared_ptr<kube::Login>& login,
-               const NodeState& state, const NodePublisher& publisher, kube::Client& client)
+LimitManager::LimitManager(const LimitOptions& options, bool has_reserve,
+                           const std::shared_ptr<kube::Login>& login, const NodeState& state,
+                           const NodePublisher& publisher, kube::Client& client)
     : options_(options),
       has_reserve_(has_reserve),
       state_(state),
@@ -44,59 +45,57 @@ Warden::Warden(const ConfinementOptions& options, bool has_reserve, const std::s
       namespaces_(login, kube::NamespacesLabelled(kMemoryLimitKey), kube::LongWatch(),
                   NamespaceSubscriber()) {}
 
-Result<> Warden::Admit(const Pod& pod, const ContainerRequest& container, const ContainerSpec& spec,
-                       const Placement& located, Delivery& delivery) {
+Result<> LimitManager::Admit(const Pod& pod, const ContainerRequest& container, const ContainerSpec& spec,
+                             const Placement& located, Delivery& delivery) {
   ModeLabels labels{.node = ValueOf(publisher_.Seen().value_or(SeenNode{}).labels, kMemoryLimitKey)};
   {
     const std::scoped_lock lock(mutex_);
-    labels.space = ValueOf(modes_by_namespace_, pod.space);
+    labels.ns = ValueOf(modes_by_namespace_, pod.ns);
   }
   WarnIfNoMode("this node", labels.node);
-  WarnIfNoMode("namespace " + pod.space, labels.space);
+  WarnIfNoMode("namespace " + pod.ns, labels.ns);
   Enforcement mode = ModeFor(container, labels, options_);
   // Its programs would otherwise all complain of a missing library.
   if (spec.limiter.names_library) mode = std::max(mode, Enforcement::kObserve);
-  const Confinement confinement =
-      ConfinementOf(container, located, state_.node(), mode, has_reserve_, options_);
-  if (confinement.mode == Enforcement::kOff) return {};
+  const ContainerLimits limits = LimitsOf(container, located, state_.node(), mode, has_reserve_, options_);
+  if (limits.mode == Enforcement::kOff) return {};
   if (const std::string flaw = spec.limiter.Flaw(); !flaw.empty()) {
-    return confinement.mode == Enforcement::kEnforce ? std::unexpected(AboutContainer(container.name, flaw))
-                                                     : Result<>();
+    return limits.mode == Enforcement::kEnforce ? std::unexpected(AboutContainer(container.name, flaw))
+                                                : Result<>();
   }
-  const Result<> confined = Confine(options_, pod.uid, container.name, spec, confinement.limits, delivery);
+  const Result<> confined = Confine(options_, pod.uid, container.name, spec, limits.limits, delivery);
   folder_.CheckSoon();
   return confined;
 }
 
-std::string Warden::WhyFolderIsUnusable() const {
+std::string LimitManager::WhyFolderIsUnusable() const {
   std::string why = folder_.WhyUnusable();
   if (why.empty()) return why;
   ModeLabels labels{.node = ValueOf(publisher_.Seen().value_or(SeenNode{}).labels, kMemoryLimitKey)};
   bool is_needed = ModeFor({}, labels, options_) != Enforcement::kOff;
   const std::scoped_lock lock(mutex_);
-  for (const auto& [space, mode] : modes_by_namespace_) {
-    labels.space = mode;
+  for (const auto& [ns, mode] : modes_by_namespace_) {
+    labels.ns = mode;
     is_needed = is_needed || ModeFor({}, labels, options_) != Enforcement::kOff;
   }
   return is_needed ? why : "";
 }
 
-bool Warden::KnowsNamespaces() const { return namespaces_.WhyNotLoadedIfAllowed().empty(); }
+bool LimitManager::KnowsNamespaces() const { return namespaces_.WhyNotLoadedIfAllowed().empty(); }
 
-kube::Subscriber Warden::NamespaceSubscriber() {
+kube::Subscriber LimitManager::NamespaceSubscriber() {
   using Labelled = std::pair<std::string, std::string>;
   return kube::SubscribeToAll<Labelled>(
-      [](const Json& space) {
-        return Labelled(TextAt(space, "metadata", "name"),
-                        TextAt(space, "metadata", "labels", kMemoryLimitKey));
+      [](const Json& ns) {
+        return Labelled(TextAt(ns, "metadata", "name"), TextAt(ns, "metadata", "labels", kMemoryLimitKey));
       },
-      [this](const std::vector<Labelled>& spaces) {
+      [this](const std::vector<Labelled>& namespaces) {
         const std::scoped_lock lock(mutex_);
-        modes_by_namespace_ = {spaces.begin(), spaces.end()};
+        modes_by_namespace_ = {namespaces.begin(), namespaces.end()};
       });
 }
 
-void Warden::Tick() {
+void LimitManager::Tick() {
   if (Clock::now() < next_round_) return;
   next_round_ = Clock::now() + 1s;
   // A pod is granted before it has files, so in this order none is taken for gone that has only just come.
@@ -122,7 +121,7 @@ void Warden::Tick() {
   ReportBypasses(suspects);
 }
 
-void Warden::ReportUse(const Pod& pod, const CardUsage& card) {
+void LimitManager::ReportUse(const Pod& pod, const CardUsage& card) {
   if (card.usage.refusals > 0) {
     Report(pod, card, "GPUMemoryRefused",
            std::format("Container {} was refused {} more of GPU memory, because its share of {} is {}; "
@@ -139,7 +138,7 @@ void Warden::ReportUse(const Pod& pod, const CardUsage& card) {
   }
 }
 
-void Warden::ReportBypasses(const std::vector<BypassWatch::Suspect>& suspects) {
+void LimitManager::ReportBypasses(const std::vector<BypassWatch::Suspect>& suspects) {
   const std::vector<Bytes> appeared =
       bypasses_.Take(suspects, suspects.empty() ? Readings() : TakeReadings(state_, options_.folder));
   for (const auto& [suspect, size] : std::views::zip(suspects, appeared)) {
@@ -161,8 +160,8 @@ void Warden::ReportBypasses(const std::vector<BypassWatch::Suspect>& suspects) {
 
 // A file beside the ledger, where the container cannot reach, keeps it to one event for each container and
 // reason.
-void Warden::Report(const Pod& pod, const CardUsage& card, const std::string& reason,
-                    const std::string& message) {
+void LimitManager::Report(const Pod& pod, const CardUsage& card, const std::string& reason,
+                          const std::string& message) {
   const std::string marker = card.folder / reason;
   if (IdentifyFile(marker)) return;
   const kube::Event event{.kind = "Pod",

@@ -10,10 +10,10 @@ namespace gpuslice::agent {
 
 // Holds containers to their shares: gives each its files, posts an event when one is refused or goes over,
 // and removes the files of pods that are gone.
-class Warden {
+class LimitManager {
  public:
-  Warden(const ConfinementOptions& options, bool has_reserve, const std::shared_ptr<kube::Login>& login,
-         const NodeState& state, const NodePublisher& publisher, kube::Client& client);
+  LimitManager(const LimitOptions& options, bool has_reserve, const std::shared_ptr<kube::Login>& login,
+               const NodeState& state, const NodePublisher& publisher, kube::Client& client);
 
   // Adds the mounts that the container needs, if any. Safe from any thread.
   Result<> Admit(const Pod& pod, const ContainerRequest& container, const ContainerSpec& spec,
@@ -37,7 +37,7 @@ class Warden {
   void ReportBypasses(const std::vector<BypassWatch::Suspect>& suspects);
   void Report(const Pod& pod, const CardUsage& card, const std::string& reason, const std::string& message);
 
-  const ConfinementOptions& options_;
+  const LimitOptions& options_;
   const bool has_reserve_;
   const NodeState& state_;
   const NodePublisher& publisher_;

@@ -58,7 +58,7 @@ void AddPodMetrics(const Pod& pod, const Readings& readings, http::Metrics& metr
       http::Labels labels = LabelsOf(node, card);
       labels.insert(
           labels.end(),
-          {{"namespace", pod.space}, {"pod", pod.name}, {"uid", pod.uid}, {"container", container.name}});
+          {{"namespace", pod.ns}, {"pod", pod.name}, {"uid", pod.uid}, {"container", container.name}});
       metrics.Gauge("gpuslice_container_share_bytes", "The container's share of the card.", labels,
                     Sample(ShareOf(container, card, *located, node)));
       const auto use = std::ranges::find_if(readings.containers, [&](const ContainerUse& each) {

@@ -89,7 +89,7 @@ std::vector<std::string> PreloadsFor(const ContainerSpec& spec) {
   return preloads;
 }
 
-Result<> WriteFiles(const ConfinementOptions& options, const fs::path& folder, const ContainerSpec& spec,
+Result<> WriteFiles(const LimitOptions& options, const fs::path& folder, const ContainerSpec& spec,
                     const std::string& limits) {
   return MakeFolder(options.folder, folder)
       .and_then([&] { return WriteWhole(folder.parent_path() / kNodeFile, options.node, 0444); })
@@ -100,7 +100,7 @@ Result<> WriteFiles(const ConfinementOptions& options, const fs::path& folder, c
         // Written out, because on a full disk a write to a hole in a mapped file kills the program.
         const fs::path ledger = folder / share::kLedgerFile;
         return IdentifyFile(ledger) ? Result<>()
-                                    : WriteWhole(ledger, std::string(sizeof(share::LedgerFile), '\0'), 0666);
+                                    : WriteWhole(ledger, std::string(sizeof(share::UsageLayout), '\0'), 0666);
       })
       .and_then([&] { return WriteWhole(folder / share::kLimitsFile, limits, 0444); })
       .and_then([&] { return WriteWhole(folder / kPreloadFile, Join(PreloadsFor(spec), "\n") + "\n", 0444); })
@@ -111,7 +111,7 @@ Result<> WriteFiles(const ConfinementOptions& options, const fs::path& folder, c
 
 }  // namespace
 
-Result<> Confine(const ConfinementOptions& options, const std::string& pod_uid, const std::string& container,
+Result<> Confine(const LimitOptions& options, const std::string& pod_uid, const std::string& container,
                  const ContainerSpec& spec, const std::string& limits, Delivery& delivery) {
   if (!IsPlainName(pod_uid) || !IsPlainName(container))
     return std::unexpected("the pod's UID or the container's name cannot name a folder");
@@ -166,7 +166,7 @@ std::vector<std::string> LedgersIn(const std::string& folder) {
 
 std::vector<std::string> ConfinedPods(const std::string& folder) { return NamesIn(PodsIn(folder)); }
 
-void RemoveFilesOf(const ConfinementOptions& options, const std::string& pod_uid) {
+void RemoveFilesOf(const LimitOptions& options, const std::string& pod_uid) {
   const fs::path folder = PodsIn(options.folder) / pod_uid;
   std::error_code tried_again_later;
   if (ReadFile(folder / kNodeFile, 1) == options.node) fs::remove_all(folder, tried_again_later);

@@ -13,7 +13,7 @@ namespace gpuslice::agent {
 
 // Writes the files and adds their mounts. A ledger that is there may be in use, and is left alone. The others
 // are replaced whole, so a container that has them mounted keeps the old ones.
-Result<> Confine(const ConfinementOptions& options, const std::string& pod_uid, const std::string& container,
+Result<> Confine(const LimitOptions& options, const std::string& pod_uid, const std::string& container,
                  const ContainerSpec& spec, const std::string& limits, Delivery& delivery);
 
 // Fails unless the files of a few more containers could be written now.
@@ -24,7 +24,7 @@ std::vector<std::string> LedgersIn(const std::string& folder);
 // The UIDs of the pods that have files.
 std::vector<std::string> ConfinedPods(const std::string& folder);
 
-void RemoveFilesOf(const ConfinementOptions& options, const std::string& pod_uid);
+void RemoveFilesOf(const LimitOptions& options, const std::string& pod_uid);
 
 // How a container's programs get the library. It is not known for a container of an earlier release.
 enum class Loading : std::uint8_t { kUnknown, kByFile, kByVariable };

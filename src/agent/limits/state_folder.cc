@@ -10,7 +10,7 @@
 namespace gpuslice::agent {
 namespace {
 
-constexpr off_t kLedgerSize = sizeof(share::LedgerFile);
+constexpr off_t kLedgerSize = sizeof(share::UsageLayout);
 
 // An earlier release left ledgers sparse, and on a full disk a write to a hole kills the program.
 void FillHoles(const std::string& ledger) {

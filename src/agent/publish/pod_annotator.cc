@@ -92,7 +92,7 @@ std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
 
 }  // namespace
 
-void PodKeeper::Tick() {
+void PodAnnotator::Tick() {
   const std::uint64_t generation = state_.Generation();
   if (generation == kept_generation_ || Clock::now() < next_try_) return;
   const NodeState::Snapshot known = state_.Take();
@@ -112,7 +112,7 @@ void PodKeeper::Tick() {
   }
 }
 
-Result<> PodKeeper::Keep(const NodePod& seen, const Grants& grants, Written& written) {
+Result<> PodAnnotator::Keep(const NodePod& seen, const Grants& grants, Written& written) {
   const Pod& pod = seen.pod;
   if (pod.phase == Phase::kFinished) {
     const auto is_ours = [&](Spelling spelling) { return state_.node().spellings.contains(spelling); };
@@ -139,7 +139,7 @@ Result<> PodKeeper::Keep(const NodePod& seen, const Grants& grants, Written& wri
   return {};
 }
 
-Result<> PodKeeper::Annotate(const NodePod& seen, TextMap wanted, Written& written) {
+Result<> PodAnnotator::Annotate(const NodePod& seen, TextMap wanted, Written& written) {
   if (written.patched_version == seen.version || std::ranges::includes(seen.annotations, wanted)) return {};
   StampAnnotations(wanted, UnixNanoseconds());
   const kube::Reply reply = client_.Do(kube::AnnotatePod(kube::RefTo(seen.pod), ToJson(wanted), kTimeout));

@@ -8,10 +8,10 @@ namespace gpuslice::agent {
 // Tells the API server what pods were granted, after Allocate has returned: it marks them served or failed in
 // the other systems' annotations, records pods that those started, restores annotations that were edited, and
 // posts events. While nothing changes it writes nothing.
-class PodKeeper {
+class PodAnnotator {
  public:
-  PodKeeper(const NodeState& state, const NodePublisher& publisher, kube::Client& client,
-            VolcanoPeer& volcano, bool allows_opt_out)
+  PodAnnotator(const NodeState& state, const NodePublisher& publisher, kube::Client& client,
+               VolcanoPeer& volcano, bool allows_opt_out)
       : state_(state),
         publisher_(publisher),
         client_(client),

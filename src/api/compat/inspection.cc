@@ -12,7 +12,7 @@ std::int64_t UsedOf(Bytes used, Bytes size, MemoryUnit unit) {
 }
 
 Json PodJson(const InspectedPod& pod, std::int64_t used) {
-  return JsonObject{{"name", pod.name}, {"namespace", pod.space}, {"usedGPU", used}};
+  return JsonObject{{"name", pod.name}, {"namespace", pod.ns}, {"usedGPU", used}};
 }
 
 }  // namespace
@@ -22,14 +22,14 @@ InspectedNode Inspect(const Ledger& ledger, const Node& node, MemoryUnit unit) {
   std::ranges::iota(by_minor, std::size_t{0});
   std::ranges::stable_sort(by_minor, {}, [&](std::size_t card) { return node.cards[card].minor; });
   std::vector<const Pod*> pods(std::from_range, ledger.PodsOn(node.name));
-  std::ranges::sort(pods, {}, [](const Pod* pod) { return std::tie(pod->space, pod->name); });
+  std::ranges::sort(pods, {}, [](const Pod* pod) { return std::tie(pod->ns, pod->name); });
   const Bytes largest = node.cards.empty() ? Bytes() : std::ranges::max(node.cards, {}, &Card::size).size;
 
   InspectedNode inspected{.name = node.name, .address = node.address, .unit = unit};
   Loads booked(node.cards.size());
   for (const Pod* pod : pods) {
     if (!AsksForGpu(OurPartOf(*pod, node))) continue;
-    InspectedPod& row = inspected.pods.emplace_back(InspectedPod{.space = pod->space, .name = pod->name});
+    InspectedPod& row = inspected.pods.emplace_back(InspectedPod{.ns = pod->ns, .name = pod->name});
     Loads charge(node.cards.size());
     if (Locate(*pod, node)) {
       charge = ChargeOf(*pod, node);

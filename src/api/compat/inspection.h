@@ -17,7 +17,7 @@ struct InspectedCard {
 };
 
 struct InspectedPod {
-  std::string space;
+  std::string ns;
   std::string name;
   std::vector<std::int64_t> used;  // On each of InspectedNode::cards.
   std::int64_t pending = 0;        // Its whole amount, when its card is not known.

@@ -3,13 +3,13 @@
 namespace gpuslice {
 namespace {
 
-Owner ReadOwner(const Json& pod) {
-  if (AnnotationOf(pod, "kubernetes.io/config.mirror")) return Owner::kKubelet;
+Controller ReadOwner(const Json& pod) {
+  if (AnnotationOf(pod, "kubernetes.io/config.mirror")) return Controller::kKubelet;
   for (const Json& owner : ItemsOf(At(pod, "metadata", "ownerReferences"))) {
     if (At(owner, "controller") == true)
-      return TextOf(At(owner, "kind")) == "DaemonSet" ? Owner::kDaemonSet : Owner::kController;
+      return TextOf(At(owner, "kind")) == "DaemonSet" ? Controller::kDaemonSet : Controller::kController;
   }
-  return Owner::kNone;
+  return Controller::kNone;
 }
 
 Readiness ReadReadiness(const Json& pod) {

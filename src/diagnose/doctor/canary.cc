@@ -18,10 +18,10 @@ namespace {
 using namespace std::chrono_literals;
 
 // gpushare's entry sends the extender only its own resource, and gpushare's nodes offer no other.
-JsonObject LeastRequest(const Survey& survey) {
+JsonObject LeastRequest(const ClusterState& cluster) {
   JsonObject least = {{native::kGpus, "1"}, {native::kMemory, "1Mi"}};
-  if (!OwnSchedulerName(survey).empty()) return least;
-  for (const Node* node : survey.ledger.Nodes()) {
+  if (!OwnSchedulerName(cluster).empty()) return least;
+  for (const Node* node : cluster.ledger.Nodes()) {
     if (!node->offered.contains(gpushare::kMemory)) continue;
     if (!node->status_only.contains(gpushare::kMemory)) return {{gpushare::kMemory, "1"}};
     least = {{native::kGpus, "1"}, {gpushare::kMemory, "1"}};
@@ -30,10 +30,10 @@ JsonObject LeastRequest(const Survey& survey) {
 }
 
 // The GPU nodes' own taints, but not those by which Kubernetes marks one as out of service.
-JsonArray TolerationsFor(const Survey& survey) {
+JsonArray TolerationsFor(const ClusterState& cluster) {
   std::set<std::string> keys;
-  for (const Node* node : survey.ledger.Nodes()) {
-    for (const NodeTraits::Taint& taint : survey.nodes.at(node->name).traits.taints) {
+  for (const Node* node : cluster.ledger.Nodes()) {
+    for (const NodeTraits::Taint& taint : cluster.nodes.at(node->name).traits.taints) {
       if (IsServing(*node) && !taint.key.starts_with("node.kubernetes.io/")) keys.insert(taint.key);
     }
   }
@@ -43,10 +43,10 @@ JsonArray TolerationsFor(const Survey& survey) {
 }
 
 // With no webhook to route it, a pod must name the chart's scheduler itself.
-std::string SchedulerFor(const Clinic& clinic) {
-  for (const Workload* scheduler : clinic.Own("scheduler")) {
-    if (!clinic.Own("webhook").empty()) break;
-    const Json configuration = ConfigurationOf(clinic.reader, *scheduler).value_or(nullptr);
+std::string SchedulerFor(const DoctorContext& context) {
+  for (const Workload* scheduler : context.Own("scheduler")) {
+    if (!context.Own("webhook").empty()) break;
+    const Json configuration = ConfigurationOf(context.reader, *scheduler).value_or(nullptr);
     const std::span<const Json> profiles = ItemsOf(At(configuration, "profiles"));
     if (!profiles.empty()) return TextAt(profiles.front(), "schedulerName");
   }
@@ -60,7 +60,7 @@ bool IsOwnImage(const std::string& image) {
 }
 
 // `agent` is the pod spec of the chart's agents, or null.
-JsonObject CanaryContainer(const Survey& survey, const Json& agent, const std::string& chosen_image) {
+JsonObject CanaryContainer(const ClusterState& cluster, const Json& agent, const std::string& chosen_image) {
   // The agent's image is on every GPU node already.
   const std::span<const Json> own = ItemsOf(At(agent, "containers"));
   const std::string agents_image = own.empty() ? "" : TextAt(own.front(), "image");
@@ -74,7 +74,7 @@ JsonObject CanaryContainer(const Survey& survey, const Json& agent, const std::s
         command.emplace_back(std::format("{}={}", flag, value));
     }
   }
-  JsonObject limits = LeastRequest(survey);
+  JsonObject limits = LeastRequest(cluster);
   limits["cpu"] = "100m";  // A namespace with a quota refuses a pod that lacks these.
   limits["memory"] = has_agent ? "512Mi" : "64Mi";  // CUDA's library needs room to start.
   const JsonObject security = {{"runAsNonRoot", true},
@@ -95,18 +95,18 @@ bool HasRun(const Json& pod) {
   return TextAt(pod, "status", "phase") == "Succeeded" || At(TerminationOf(pod), "exitCode") == 2;
 }
 
-bool IsSettled(const Survey& survey, const Json& object) {
-  const Applicant canary = ReadApplicant(object);
-  const Holdup::Kind holdup = canary.pod.holdup.kind;
+bool IsSettled(const ClusterState& cluster, const Json& object) {
+  const PendingPod canary = ReadPendingPod(object);
+  const SchedulingCondition::Kind condition = canary.pod.condition.kind;
   // A scheduler that has not heard of a new node yet will try again.
-  if (holdup == Holdup::Kind::kNoNode) return SweepNodes(survey, canary).fitting.empty();
+  if (condition == SchedulingCondition::Kind::kNoNode) return FilterNodes(cluster, canary).fitting.empty();
   const std::string trouble = TroubleOf(object);
-  return canary.pod.phase == Phase::kFinished || holdup == Holdup::Kind::kError ||
+  return canary.pod.phase == Phase::kFinished || condition == SchedulingCondition::Kind::kError ||
          trouble.contains("BackOff") || trouble.contains("Err");
 }
 
-void JudgeCanary(const Clinic& clinic, const Json& pod, Check& check) {
-  const Explanation explanation = ExplainPod(clinic.survey, clinic.reader, pod);
+void JudgeCanary(const DoctorContext& context, const Json& pod, Check& check) {
+  const Explanation explanation = ExplainPod(context.cluster, context.reader, pod);
   const report::Cause& cause = explanation.cause;
   const std::string title = "pod " + NameOf(pod);
   if (!HasRun(pod)) {
@@ -119,31 +119,31 @@ void JudgeCanary(const Clinic& clinic, const Json& pod, Check& check) {
               lacks_image ? "kubectl gpuslice doctor --canary --canary-image IMAGE_THAT_HAS_TRUE"
                           : cause.advice.remedy);
   } else if (WasWrittenDirectly(pod, {"metadata", "annotations", kPlacementAnnotation})) {
-    const Advice skipped = WhySkipped(clinic.survey, pod).advice;
+    const Advice skipped = WhySkipped(context.cluster, pod).advice;
     check.Fail(title, "it ran, but " + skipped.cause, skipped.remedy);
   } else if (explanation.holdings.empty()) {
     check.Fail(title, "it ran with no card", "kubectl gpuslice status " + ShellWord(explanation.node));
   } else {
     check.summary = std::format("a pod was placed on card {} of {}, ran and was removed",
                                 explanation.holdings.front().card.index, explanation.node);
-    JudgeCanaryReport(clinic, pod, explanation.holdings.front(), check);
+    JudgeCanaryReport(context, pod, explanation.holdings.front(), check);
   }
 }
 
 }  // namespace
 
-Json CanaryPod(const Clinic& clinic, const CanaryOptions& options) {
-  const std::vector<const Workload*> agents = clinic.Own("agent");
+Json CanaryPod(const DoctorContext& context, const CanaryOptions& options) {
+  const std::vector<const Workload*> agents = context.Own("agent");
   const Json agent = agents.empty() ? Json() : agents.front()->PodSpec();
   JsonObject spec = {{"restartPolicy", "Never"},
                      {"automountServiceAccountToken", false},
                      {"terminationGracePeriodSeconds", 0},
-                     {"schedulerName", SchedulerFor(clinic)},
-                     {"tolerations", TolerationsFor(clinic.survey)}};
-  spec["containers"].emplace_array().emplace_back(CanaryContainer(clinic.survey, agent, options.image));
+                     {"schedulerName", SchedulerFor(context)},
+                     {"tolerations", TolerationsFor(context.cluster)}};
+  spec["containers"].emplace_array().emplace_back(CanaryContainer(context.cluster, agent, options.image));
   // Where there is a webhook, the canary also shows whether it sets the class.
   const std::string runtime_class = FirstOf(
-      {options.runtime_class, clinic.Own("webhook").empty() ? TextAt(agent, "runtimeClassName") : ""});
+      {options.runtime_class, context.Own("webhook").empty() ? TextAt(agent, "runtimeClassName") : ""});
   if (!runtime_class.empty()) spec["runtimeClassName"] = runtime_class;
   return {{"apiVersion", "v1"},
           {"kind", "Pod"},
@@ -151,13 +151,13 @@ Json CanaryPod(const Clinic& clinic, const CanaryOptions& options) {
           {"spec", spec}};
 }
 
-Check SendCanary(const Clinic& clinic, const CanaryOptions& options, Duration patience) {
+Check SendCanary(const DoctorContext& context, const CanaryOptions& options, Duration patience) {
   Check check{.name = "canary", .summary = "a pod was sent through"};
-  kube::Client& client = clinic.reader.client();
-  const kube::Reply created = client.Do(kube::CreatePod(clinic.home, CanaryPod(clinic, options), false));
+  kube::Client& client = context.reader.client();
+  const kube::Reply created = client.Do(kube::CreatePod(context.home, CanaryPod(context, options), false));
   if (!created) {
     const int status = created.error().status;
-    check.Add(status != 403 && status != 404, "namespace " + clinic.home,
+    check.Add(status != 403 && status != 404, "namespace " + context.home,
               "the canary cannot be created: " + created.error().message,
               "mend that, or give another namespace with kubectl gpuslice doctor --canary -n NAMESPACE");
     return check;
@@ -166,22 +166,22 @@ Check SendCanary(const Clinic& clinic, const CanaryOptions& options, Duration pa
   const kube::Ref ref = kube::RefTo(ReadPod(pod.value_or(nullptr)));
   bool is_interrupted = false;
   for (const Time deadline = Clock::now() + patience;
-       pod && !IsSettled(clinic.survey, *pod) && Clock::now() < deadline && !is_interrupted;) {
+       pod && !IsSettled(context.cluster, *pod) && Clock::now() < deadline && !is_interrupted;) {
     is_interrupted = WaitForShutdown(200ms);
     pod = kube::DocumentIn(client.Do(kube::GetPod(ref, 10s)));
   }
-  const std::string title = std::format("pod {}/{}", ref.space, ref.name);
+  const std::string title = std::format("pod {}/{}", ref.ns, ref.name);
   if (is_interrupted) {
     check = {.name = "canary", .summary = "it was interrupted", .was_skipped = true};
   } else if (pod) {
-    JudgeCanary(clinic, *pod, check);
+    JudgeCanary(context, *pod, check);
   } else {
     check.Warn(title, "it could not be followed: " + pod.error(), "kubectl gpuslice doctor --canary");
   }
   if (const kube::Reply removed = client.Do(kube::DeletePod(ref));
       !removed && removed.error().status != 404) {
     check.Warn(title, "it could not be removed: " + removed.error().message,
-               std::format("kubectl delete pod {} -n {}", ref.name, ref.space));
+               std::format("kubectl delete pod {} -n {}", ref.name, ref.ns));
   }
   return check;
 }

@@ -11,10 +11,10 @@ struct CanaryOptions {
 
 // A pod that asks for the least of a GPU and ends at once. From gpuslice's own image, it first checks its
 // cards and its memory limit.
-Json CanaryPod(const Clinic& clinic, const CanaryOptions& options = {});
+Json CanaryPod(const DoctorContext& context, const CanaryOptions& options = {});
 
 // Creates that pod, follows it to its end and removes it, also when SIGINT or SIGTERM comes. Those signals
 // must be blocked.
-Check SendCanary(const Clinic& clinic, const CanaryOptions& options, Duration patience);
+Check SendCanary(const DoctorContext& context, const CanaryOptions& options, Duration patience);
 
 }  // namespace gpuslice::diagnose

@@ -10,25 +10,25 @@
 namespace gpuslice::diagnose {
 namespace {
 
-constexpr const char* kRuntimeClaim = "it started under the runtime that GPU pods use";
-constexpr const char* kCardClaim = "it sees its card and no other";
-constexpr const char* kLimitClaim = "the limiter refused an allocation past its share";
+constexpr const char* kRuntimeAssertion = "it started under the runtime that GPU pods use";
+constexpr const char* kCardAssertion = "it sees its card and no other";
+constexpr const char* kLimitAssertion = "the limiter refused an allocation past its share";
 
 class CanaryJudge {
  public:
-  CanaryJudge(const Clinic& clinic, const Json& pod, const Holding& holding, Check& check)
-      : clinic_(clinic),
+  CanaryJudge(const DoctorContext& context, const Json& pod, const Holding& holding, Check& check)
+      : context_(context),
         pod_(pod),
         holding_(holding),
         check_(check),
-        agent_(AgentPodOn(clinic.survey, node_)) {}
+        agent_(AgentPodOn(context.cluster, node_)) {}
 
   void Run() {
     JudgeRuntime();
     const auto report = ReadCanaryReport(TextAt(TerminationOf(pod_), "message"));
-    const Node* node = clinic_.survey.ledger.FindNode(node_);
+    const Node* node = context_.cluster.ledger.FindNode(node_);
     if (report && node->has_agent) {
-      IsSimulated() ? NotChecked(kCardClaim, "the cards are simulated") : JudgeCards(*report);
+      IsSimulated() ? NotChecked(kCardAssertion, "the cards are simulated") : JudgeCards(*report);
       JudgeLimit(*report);
       return;
     }
@@ -36,8 +36,8 @@ class CanaryJudge {
                           ? "its image has no gpuslice-agent that can check; give gpuslice's current "
                             "image with --canary-image"
                           : "gpushare's own plugin serves the node";
-    NotChecked(kCardClaim, why);
-    NotChecked(kLimitClaim, why);
+    NotChecked(kCardAssertion, why);
+    NotChecked(kLimitAssertion, why);
   }
 
  private:
@@ -57,13 +57,13 @@ class CanaryJudge {
     const std::string own = TextAt(pod_, "spec", "runtimeClassName");
     const std::string used = own.empty() ? "the node's default runtime" : "the RuntimeClass " + own;
     if (agent_ == nullptr && own.empty()) {
-      NotChecked(kRuntimeClaim, "it used " + used +
-                                    "; if GPU pods name a RuntimeClass, give it with "
-                                    "--canary-runtime-class");
+      NotChecked(kRuntimeAssertion, "it used " + used +
+                                        "; if GPU pods name a RuntimeClass, give it with "
+                                        "--canary-runtime-class");
     } else if (agent_ != nullptr && TextAt(*agent_, "spec", "runtimeClassName") != own) {
-      NotChecked(kRuntimeClaim, "it used " + used + ", and the agent uses another");
+      NotChecked(kRuntimeAssertion, "it used " + used + ", and the agent uses another");
     } else {
-      Checked(kRuntimeClaim, used);
+      Checked(kRuntimeAssertion, used);
     }
   }
 
@@ -72,7 +72,7 @@ class CanaryJudge {
     const std::string strategy =
         agent_ != nullptr ? FlagIn(At(*agent_, "spec"), "--device-list-strategy") : "";
     const auto change_to = [&](const std::string& other) {
-      return ChangeAgent(clinic_.survey, node_, "agent.deviceListStrategy=" + other,
+      return ChangeAgent(context_.cluster, node_, "agent.deviceListStrategy=" + other,
                          "--device-list-strategy=" + other);
     };
     if (strategy == "device-nodes")
@@ -103,7 +103,7 @@ class CanaryJudge {
            "look for an admission webhook, an OCI hook or a base runtime spec that sets "
            "NVIDIA_VISIBLE_DEVICES or adds devices to containers");
     } else {
-      Checked(kCardClaim, card.id);
+      Checked(kCardAssertion, card.id);
     }
   }
 
@@ -112,19 +112,19 @@ class CanaryJudge {
     const std::string share = ToString(holding_.share);
     switch (report.limit) {
       case kRefused:
-        Checked(kLimitClaim, share + (IsSimulated() ? ", on the simulated driver" : ""));
+        Checked(kLimitAssertion, share + (IsSimulated() ? ", on the simulated driver" : ""));
         break;
       case kNotGiven:
-        NotChecked(kLimitClaim, "the memory limit is off for it");
+        NotChecked(kLimitAssertion, "the memory limit is off for it");
         break;
       case kObserved:
-        NotChecked(kLimitClaim, "the memory limit is only observed for it");
+        NotChecked(kLimitAssertion, "the memory limit is only observed for it");
         break;
       case kUntried:
-        NotChecked(kLimitClaim, "the limiter is loaded, but CUDA is not usable: " + report.limit_error);
+        NotChecked(kLimitAssertion, "the limiter is loaded, but CUDA is not usable: " + report.limit_error);
         break;
       case kCudaFailed:
-        NotChecked(kLimitClaim, "CUDA failed first");
+        NotChecked(kLimitAssertion, "CUDA failed first");
         check_.Warn("pod " + NameOf(pod_),
                     std::format("CUDA does not work in it on {}: {}", node_, report.limit_error),
                     "run a CUDA program on the node itself, and mend the driver if that fails too");
@@ -143,7 +143,7 @@ class CanaryJudge {
     }
   }
 
-  const Clinic& clinic_;
+  const DoctorContext& context_;
   const Json& pod_;
   const Holding& holding_;
   Check& check_;
@@ -153,8 +153,8 @@ class CanaryJudge {
 
 }  // namespace
 
-void JudgeCanaryReport(const Clinic& clinic, const Json& pod, const Holding& holding, Check& check) {
-  CanaryJudge(clinic, pod, holding, check).Run();
+void JudgeCanaryReport(const DoctorContext& context, const Json& pod, const Holding& holding, Check& check) {
+  CanaryJudge(context, pod, holding, check).Run();
 }
 
 }  // namespace gpuslice::diagnose

@@ -7,6 +7,6 @@ namespace gpuslice::diagnose {
 
 // Judges what a canary that has run on `holding`'s card says of its runtime, its cards and its memory limit.
 // Each of the three ends as a finding, or as a detail that says whether it was checked.
-void JudgeCanaryReport(const Clinic& clinic, const Json& pod, const Holding& holding, Check& check);
+void JudgeCanaryReport(const DoctorContext& context, const Json& pod, const Holding& holding, Check& check);
 
 }  // namespace gpuslice::diagnose

@@ -9,34 +9,34 @@
 namespace gpuslice::diagnose {
 namespace {
 
-void ForEachGpuPod(const Survey& survey, const std::function<void(const Pod&, const Node&)>& visit) {
-  for (const Node* node : survey.ledger.Nodes()) {
-    for (const Pod* pod : survey.ledger.PodsOn(node->name)) {
+void ForEachGpuPod(const ClusterState& cluster, const std::function<void(const Pod&, const Node&)>& visit) {
+  for (const Node* node : cluster.ledger.Nodes()) {
+    for (const Pod* pod : cluster.ledger.PodsOn(node->name)) {
       if (AsksForGpu(*pod) && !node->cards.empty() && AsksForGpu(OurPartOf(*pod, *node))) visit(*pod, *node);
     }
   }
 }
 
 std::string DeleteCommand(const Pod& pod) {
-  return std::format("kubectl delete pod {} -n {}", ShellWord(pod.name), ShellWord(pod.space));
+  return std::format("kubectl delete pod {} -n {}", ShellWord(pod.name), ShellWord(pod.ns));
 }
 
 // Bookings that pass a card's size are settled at admission. Only pods that have started can run it out of
 // memory.
-void CheckOverbooked(const Clinic& clinic, const Account& account, std::size_t position, Check& check) {
-  const Node& node = account.node;
+void CheckOverbooked(const DoctorContext& context, const NodeInfo& info, std::size_t position, Check& check) {
+  const Node& node = info.node;
   const Card& card = node.cards[position];
   Bytes started;
   const Pod* smallest = nullptr;
   Bytes least(Bytes::kMost);
-  for (const Pod* pod : clinic.survey.ledger.PodsOn(node.name)) {
+  for (const Pod* pod : context.cluster.ledger.PodsOn(node.name)) {
     const Bytes share = AsksForGpu(*pod) ? ChargeOf(*pod, node)[position].memory : Bytes();
     if (pod->phase == Phase::kStarted && Locate(*pod, node)) started += share;
     if (share > Bytes() && share < least) std::tie(smallest, least) = std::pair(pod, share);
   }
   check.Add(
       started > card.size, std::format("card {} of {}", card.index, TitleOf(node)),
-      std::format("it is overbooked: {} of its {}", ToString(account.room.booked[position].memory),
+      std::format("it is overbooked: {} of its {}", ToString(info.occupancy.booked[position].memory),
                   ToString(card.size)),
       smallest != nullptr ? DeleteCommand(*smallest) : "kubectl gpuslice status " + ShellWord(node.name));
 }
@@ -69,13 +69,13 @@ void CheckCondition(const Node& node, const Card& card, Check& check) {
 
 }  // namespace
 
-Check CheckCards(const Clinic& clinic) {
+Check CheckCards(const DoctorContext& context) {
   Check check{.summary = "every card is open and within its size"};
-  for (const Account* account : clinic.survey.ledger.Accounts()) {
-    const Node& node = account->node;
+  for (const NodeInfo* info : context.cluster.ledger.NodeInfos()) {
+    const Node& node = info->node;
     for (std::size_t i = 0; i < node.cards.size(); ++i) {
       const Card& card = node.cards[i];
-      if (account->room.booked[i].memory > card.size) CheckOverbooked(clinic, *account, i, check);
+      if (info->occupancy.booked[i].memory > card.size) CheckOverbooked(context, *info, i, check);
       CheckCondition(node, card, check);
     }
     for (const Card& card : node.left_out) {
@@ -83,7 +83,7 @@ Check CheckCards(const Clinic& clinic) {
                  "it is not offered, because " + card.fault, card.remedy);
     }
   }
-  ForEachGpuPod(clinic.survey, [&](const Pod& pod, const Node& node) {
+  ForEachGpuPod(context.cluster, [&](const Pod& pod, const Node& node) {
     if (pod.phase == Phase::kStarted && !Locate(pod, node)) {
       check.Warn("pod " + FullName(pod), WhyAdrift(pod) + ", so it is booked on every card of " + node.name,
                  pod.record_is_newer ? kRemedyForNewer : DeleteCommand(pod));
@@ -92,16 +92,16 @@ Check CheckCards(const Clinic& clinic) {
   return check;
 }
 
-Check CheckVisibleDevices(const Clinic& clinic) {
+Check CheckVisibleDevices(const DoctorContext& context) {
   Check check{.summary = "no pod overrides its card"};
-  ForEachGpuPod(clinic.survey, [&](const Pod& pod, const Node&) {
+  ForEachGpuPod(context.cluster, [&](const Pod& pod, const Node&) {
     for (const ContainerRequest& container : pod.request.containers) {
       if (!container.overrides_visible_devices) continue;
       check.Warn("pod " + FullName(pod),
                  std::format("container {} sets {}, which overrides the card that it was given",
                              container.name, kVisibleDevices),
                  std::format("kubectl set env WORKLOAD -n {} {}-, or remove it from the pod's manifest",
-                             ShellWord(pod.space), kVisibleDevices));
+                             ShellWord(pod.ns), kVisibleDevices));
     }
   });
   return check;

@@ -6,47 +6,47 @@
 namespace gpuslice::diagnose {
 
 // node_checks.cc
-Check CheckAgents(const Clinic& clinic);
-Check CheckDrivers(const Clinic& clinic);
-Check CheckCapacity(const Clinic& clinic);
-Check CheckUnits(const Clinic& clinic);
-Check CheckOtherPlugins(const Clinic& clinic);
+Check CheckAgents(const DoctorContext& context);
+Check CheckDrivers(const DoctorContext& context);
+Check CheckCapacity(const DoctorContext& context);
+Check CheckUnits(const DoctorContext& context);
+Check CheckOtherPlugins(const DoctorContext& context);
 
 // card_checks.cc
-Check CheckCards(const Clinic& clinic);
-Check CheckVisibleDevices(const Clinic& clinic);
+Check CheckCards(const DoctorContext& context);
+Check CheckVisibleDevices(const DoctorContext& context);
 
 // scheduler_checks.cc
-Check CheckScheduler(const Clinic& clinic);
-Check CheckCalls(const Clinic& clinic);
-Check CheckSampling(const Clinic& clinic);
-Check CheckAdmissions(const Clinic& clinic);
+Check CheckScheduler(const DoctorContext& context);
+Check CheckCalls(const DoctorContext& context);
+Check CheckSampling(const DoctorContext& context);
+Check CheckAdmissions(const DoctorContext& context);
 
 // runtime_checks.cc
-Check CheckRuntimeClass(const Clinic& clinic);
-Check CheckGpuOperator(const Clinic& clinic);
+Check CheckRuntimeClass(const DoctorContext& context);
+Check CheckGpuOperator(const DoctorContext& context);
 
 // install_checks.cc
-Check CheckVersions(const Clinic& clinic);
+Check CheckVersions(const DoctorContext& context);
 
 // These have a file each.
-Check CheckContainerStarts(const Clinic& clinic);
-Check CheckPreemption(const Clinic& clinic);
-Check CheckQuotas(const Clinic& clinic);
-Check CheckWebhook(const Clinic& clinic);
-Check CheckRoles(const Clinic& clinic);
+Check CheckContainerStarts(const DoctorContext& context);
+Check CheckPreemption(const DoctorContext& context);
+Check CheckQuotas(const DoctorContext& context);
+Check CheckWebhook(const DoctorContext& context);
+Check CheckRoles(const DoctorContext& context);
 
 inline std::string TitleOf(const Node& node) { return "node " + node.name; }
 
 // No pod is sent to a node that is down or cordoned, so nothing on it breaks one.
-bool IsInService(const Clinic& clinic, const Node& node);
+bool IsInService(const DoctorContext& context, const Node& node);
 
-std::vector<Json> EventsWithReason(const Clinic& clinic, const std::string& reason);
+std::vector<Json> EventsWithReason(const DoctorContext& context, const std::string& reason);
 
 // Those that the user may list. The survey has only unfinished pods.
-kube::Collection FailedPods(const Clinic& clinic);
+kube::Collection FailedPods(const DoctorContext& context);
 
 // Why none of the workload's pods is ready, and the command that shows more.
-Finding WhyDown(const Clinic& clinic, const Workload& workload);
+Finding WhyDown(const DoctorContext& context, const Workload& workload);
 
 }  // namespace gpuslice::diagnose

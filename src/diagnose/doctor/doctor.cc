@@ -26,7 +26,7 @@ Severity Check::Outcome() const {
   return std::ranges::max_element(findings, {}, &Finding::severity)->severity;
 }
 
-std::vector<const Workload*> Clinic::Own(const std::string& component) const {
+std::vector<const Workload*> DoctorContext::Own(const std::string& component) const {
   std::vector<const Workload*> own;
   if (!workloads) return own;
   for (const Workload& workload : *workloads) {
@@ -35,12 +35,12 @@ std::vector<const Workload*> Clinic::Own(const std::string& component) const {
   return own;
 }
 
-Finding WhyDown(const Clinic& clinic, const Workload& workload) {
+Finding WhyDown(const DoctorContext& context, const Workload& workload) {
   Finding finding{.severity = Severity::kError,
                   .object = workload.Title(),
                   .problem = "it has no ready pod",
                   .fix = std::format("kubectl describe {} {}", workload.kind, ArgumentsFor(workload.object))};
-  const std::vector<const Json*> pods = OwnPods(clinic.survey, workload.component);
+  const std::vector<const Json*> pods = OwnPods(context.cluster, workload.component);
   if (At(workload.object, "spec", "replicas") == 0) {
     finding.problem = "it is scaled to 0";
     finding.fix = std::format("kubectl scale deployment {} --replicas=1", ArgumentsFor(workload.object));
@@ -54,29 +54,29 @@ Finding WhyDown(const Clinic& clinic, const Workload& workload) {
   return finding;
 }
 
-bool IsInService(const Clinic& clinic, const Node& node) {
-  return !node.cordoned && !clinic.survey.nodes.at(node.name).is_down;
+bool IsInService(const DoctorContext& context, const Node& node) {
+  return !node.cordoned && !context.cluster.nodes.at(node.name).is_down;
 }
 
-std::vector<Json> EventsWithReason(const Clinic& clinic, const std::string& reason) {
+std::vector<Json> EventsWithReason(const DoctorContext& context, const std::string& reason) {
   const kube::Collection events{.resource = "events", .field_selector = kube::FieldIs("reason", reason)};
-  return clinic.reader.ListWhole(events, "events are not checked").value_or({});
+  return context.reader.ListWhole(events, "events are not checked").value_or({});
 }
 
-kube::Collection FailedPods(const Clinic& clinic) {
+kube::Collection FailedPods(const DoctorContext& context) {
   return {.resource = "pods",
           .field_selector = "status.phase=Failed",
-          .space = clinic.survey.knows_all_pods ? "" : clinic.home};
+          .ns = context.cluster.knows_all_pods ? "" : context.home};
 }
 
-std::vector<Check> RunChecks(const Clinic& clinic) {
-  const bool nodes = clinic.survey.knows_nodes;
-  const bool pods = clinic.survey.knows_all_pods;
-  const bool chart = clinic.workloads.has_value();
+std::vector<Check> RunChecks(const DoctorContext& context) {
+  const bool nodes = context.cluster.knows_nodes;
+  const bool pods = context.cluster.knows_all_pods;
+  const bool chart = context.workloads.has_value();
   std::vector<Check> checks;
   // One that lacks some of what it reads still reports what it finds, but cannot pass.
-  const auto run = [&](const char* name, Check (*run_check)(const Clinic&), bool sees_all) {
-    Check& check = checks.emplace_back(run_check(clinic));
+  const auto run = [&](const char* name, Check (*run_check)(const DoctorContext&), bool sees_all) {
+    Check& check = checks.emplace_back(run_check(context));
     check.name = name;
     if (!sees_all) {
       check = {.name = name,

@@ -41,8 +41,8 @@ inline Check Skipped() {
 }
 
 // What the checks share.
-struct Clinic {
-  const Survey& survey;
+struct DoctorContext {
+  const ClusterState& cluster;
   Reader& reader;
   std::string home;  // The namespace for trial pods.
   std::optional<std::vector<Workload>> workloads;
@@ -51,7 +51,7 @@ struct Clinic {
   [[nodiscard]] std::vector<const Workload*> Own(const std::string& component) const;
 };
 
-std::vector<Check> RunChecks(const Clinic& clinic);
+std::vector<Check> RunChecks(const DoctorContext& context);
 
 // docs/status.md has the format.
 JsonObject ToJson(const std::vector<Check>& checks);

@@ -15,19 +15,19 @@ std::string MinorOf(const std::string& version) {
 
 }  // namespace
 
-Check CheckVersions(const Clinic& clinic) {
+Check CheckVersions(const DoctorContext& context) {
   const std::string own(Version());
   Check check{.summary = "every program that tells its version has " + own};
   std::map<std::string, std::vector<std::string>> others;  // By version.
-  for (const Node* node : clinic.survey.ledger.Nodes()) {
+  for (const Node* node : context.cluster.ledger.Nodes()) {
     if (IsServing(*node) && !node->agent_version.empty())
       others[node->agent_version].push_back("the agent of " + node->name);
   }
-  for (const Json& pod : clinic.survey.own_pods) {
+  for (const Json& pod : context.cluster.own_pods) {
     if (ComponentOf(pod) != "agent")
       others[TextAt(pod, "metadata", "labels", "app.kubernetes.io/version")].push_back("pod " + NameOf(pod));
   }
-  const std::vector<const Workload*> schedulers = clinic.Own("scheduler");
+  const std::vector<const Workload*> schedulers = context.Own("scheduler");
   for (const auto& [version, programs] : others) {
     if (version == own || version.empty()) continue;
     check.Warn(FirstFew(programs, 3), std::format("version {} differs from this plugin's {}", version, own),
@@ -35,7 +35,7 @@ Check CheckVersions(const Clinic& clinic) {
                    (schedulers.empty() ? "" : "; for the chart, " + schedulers.front()->Upgrade()));
   }
   const std::string server =
-      TextAt(ParseJson(clinic.reader.client().Do({.path = "/version"}).value_or("")).value_or(nullptr),
+      TextAt(ParseJson(context.reader.client().Do({.path = "/version"}).value_or("")).value_or(nullptr),
              "gitVersion");
   for (const Workload* scheduler : schedulers) {
     for (const Json& container : ItemsOf(At(scheduler->PodSpec(), "containers"))) {

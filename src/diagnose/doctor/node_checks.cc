@@ -13,20 +13,20 @@
 namespace gpuslice::diagnose {
 namespace {
 
-const Workload* AgentSetFor(const Clinic& clinic, const NodeTraits& node) {
-  const std::vector<const Workload*> sets = clinic.Own("agent");
+const Workload* AgentSetFor(const DoctorContext& context, const NodeTraits& node) {
+  const std::vector<const Workload*> sets = context.Own("agent");
   const auto found =
       std::ranges::find_if(sets, [&](const Workload* set) { return Selects(set->PodSpec(), node); });
   return found != sets.end() ? *found : nullptr;
 }
 
-std::string RestartAgent(const Clinic& clinic, const Node& node) {
-  const Json* pod = AgentPodOn(clinic.survey, node.name);
+std::string RestartAgent(const DoctorContext& context, const Node& node) {
+  const Json* pod = AgentPodOn(context.cluster, node.name);
   return pod != nullptr ? "kubectl delete pod " + ArgumentsFor(*pod) : "on the node, restart gpuslice-agent";
 }
 
-std::string StartAgent(const Clinic& clinic, const Node& node) {
-  const std::vector<const Workload*> sets = clinic.Own("agent");
+std::string StartAgent(const DoctorContext& context, const Node& node) {
+  const std::vector<const Workload*> sets = context.Own("agent");
   if (sets.empty()) {
     return std::format("on the node, run NODE_NAME={} gpuslice-agent, or install the chart",
                        ShellWord(node.name));
@@ -38,12 +38,12 @@ std::string StartAgent(const Clinic& clinic, const Node& node) {
   return command;
 }
 
-void CheckIdleNode(const Clinic& clinic, const Node& node, Check& check) {
-  const NodeTraits& traits = clinic.survey.nodes.at(node.name).traits;
-  const bool breaks_pods = IsInService(clinic, node);
+void CheckIdleNode(const DoctorContext& context, const Node& node, Check& check) {
+  const NodeTraits& traits = context.cluster.nodes.at(node.name).traits;
+  const bool breaks_pods = IsInService(context, node);
   const std::string label = ValueOf(traits.labels, "gpushare") == "true" ? "gpushare" : "gpuslice.io/enabled";
-  if (const Workload* set = AgentSetFor(clinic, traits)) {
-    const Json* pod = AgentPodOn(clinic.survey, node.name);
+  if (const Workload* set = AgentSetFor(context, traits)) {
+    const Json* pod = AgentPodOn(context.cluster, node.name);
     const std::string trouble = pod != nullptr
                                     ? FirstOf({TroubleOf(*pod), "its pod runs, but offers no card"})
                                     : "its pod has not been made";
@@ -53,10 +53,11 @@ void CheckIdleNode(const Clinic& clinic, const Node& node, Check& check) {
                              : "kubectl describe daemonset " + ArgumentsFor(set->object));
   } else if (ValueOf(traits.labels, label) == "true") {
     check.Add(breaks_pods, TitleOf(node),
-              std::format("it is labelled {}=true, but no agent serves it", label), StartAgent(clinic, node));
-  } else if (!node.cards.empty() && clinic.Own("agent").empty()) {
+              std::format("it is labelled {}=true, but no agent serves it", label),
+              StartAgent(context, node));
+  } else if (!node.cards.empty() && context.Own("agent").empty()) {
     check.Add(breaks_pods, TitleOf(node), "it has published cards, but no agent serves it now",
-              StartAgent(clinic, node));
+              StartAgent(context, node));
   } else if (node.has_agent) {
     check.Warn(TitleOf(node),
                "it keeps a record of cards, but is outside the chart's selector, so no agent serves it",
@@ -75,23 +76,23 @@ Counts ExpectedOn(const Node& node) {
 
 }  // namespace
 
-Check CheckAgents(const Clinic& clinic) {
+Check CheckAgents(const DoctorContext& context) {
   Check check;
   std::size_t served = 0;
   std::size_t by_gpushare = 0;
   bool has_fault = false;
-  for (const Node* node : clinic.survey.ledger.Nodes()) {
+  for (const Node* node : context.cluster.ledger.Nodes()) {
     has_fault = has_fault || !node->fault.empty();
     if (IsServing(*node)) {
       ++(node->has_agent ? served : by_gpushare);
     } else if (node->fault.empty()) {
-      CheckIdleNode(clinic, *node, check);
+      CheckIdleNode(context, *node, check);
     }
   }
-  if (clinic.survey.knows_nodes && served + by_gpushare == 0 && !has_fault &&
+  if (context.cluster.knows_nodes && served + by_gpushare == 0 && !has_fault &&
       check.Outcome() != Severity::kError) {
     check.Fail("the cluster", "no node has an agent, so no GPU is shared",
-               StartAgent(clinic, {.name = "NODE"}));
+               StartAgent(context, {.name = "NODE"}));
   }
   check.summary =
       std::format("{} served{}", Counted(served, "node"),
@@ -99,14 +100,14 @@ Check CheckAgents(const Clinic& clinic) {
   return check;
 }
 
-Check CheckDrivers(const Clinic& clinic) {
+Check CheckDrivers(const DoctorContext& context) {
   Check check;
   std::size_t cards = 0;
-  for (const Node* node : clinic.survey.ledger.Nodes()) {
+  for (const Node* node : context.cluster.ledger.Nodes()) {
     cards += node->has_agent ? node->cards.size() : 0;
     if (node->fault.empty()) continue;
     const Advice advice = AdviceIn(node->fault);
-    const Workload* set = AgentSetFor(clinic, clinic.survey.nodes.at(node->name).traits);
+    const Workload* set = AgentSetFor(context, context.cluster.nodes.at(node->name).traits);
     std::string fix = advice.remedy;
     if (set != nullptr && node->fault.contains("cannot load NVML") &&
         TextAt(set->PodSpec(), "runtimeClassName").empty()) {
@@ -115,36 +116,36 @@ Check CheckDrivers(const Clinic& clinic) {
           "and container toolkit",
           set->Upgrade());
     }
-    check.Add(IsInService(clinic, *node), TitleOf(*node), advice.cause, fix);
+    check.Add(IsInService(context, *node), TitleOf(*node), advice.cause, fix);
   }
   check.summary = "NVML shows " + Counted(cards, "card");
   return check;
 }
 
-Check CheckCapacity(const Clinic& clinic) {
+Check CheckCapacity(const DoctorContext& context) {
   Check check{.summary = "the kubelets offer what the published cards make"};
-  for (const Node* node : clinic.survey.ledger.Nodes()) {
+  for (const Node* node : context.cluster.ledger.Nodes()) {
     if (!node->has_agent || !IsServing(*node)) continue;
-    const Counts& allocatable = clinic.survey.nodes.at(node->name).allocatable;
+    const Counts& allocatable = context.cluster.nodes.at(node->name).allocatable;
     for (const auto& [resource, expected] : ExpectedOn(*node)) {
       const std::int64_t shown = CountOf(allocatable, resource);
       if (expected == 0 ? shown > 0 : shown == expected) continue;
       // The kubelet passes over an amount that the node does not list at all.
       const bool breaks_pods =
           shown == 0 && (allocatable.contains(resource) || !StatusResourcesOf(*node).contains(resource));
-      check.Add(breaks_pods && IsInService(clinic, *node), TitleOf(*node),
+      check.Add(breaks_pods && IsInService(context, *node), TitleOf(*node),
                 std::format("it offers {} of {}, but its cards make {}", shown, resource,
                             expected == 0 ? "more" : std::to_string(expected)),
-                RestartAgent(clinic, *node));
+                RestartAgent(context, *node));
     }
   }
   return check;
 }
 
-Check CheckUnits(const Clinic& clinic) {
+Check CheckUnits(const DoctorContext& context) {
   Check check{.summary = "no node counts in a unit of another system's"};
   std::map<std::string, std::map<std::string, std::vector<std::string>>> nodes;  // By resource and unit.
-  for (const Node* node : clinic.survey.ledger.Nodes()) {
+  for (const Node* node : context.cluster.ledger.Nodes()) {
     for (const std::string& resource : node->status_only) {
       if (!IsServing(*node) || node->offered.contains(resource)) continue;
       check.Warn(
@@ -178,7 +179,7 @@ Check CheckUnits(const Clinic& clinic) {
   return check;
 }
 
-Check CheckOtherPlugins(const Clinic& clinic) {
+Check CheckOtherPlugins(const DoctorContext& context) {
   Check check{.summary = "the agents have their cards to themselves"};
   const auto stop = [](const std::string& resource, const Node& node) {
     return resource == hami::kCards
@@ -189,12 +190,12 @@ Check CheckOtherPlugins(const Clinic& clinic) {
                : "take the node out of that plugin's DaemonSet";
   };
   std::set<std::string> reported;
-  for (const Node* node : clinic.survey.ledger.Nodes()) {
+  for (const Node* node : context.cluster.ledger.Nodes()) {
     if (!node->has_agent || !IsServing(*node)) continue;
     for (const std::string resource :
          {hami::kCards, gpushare::kMemory, volcano::kMemory, volcano_vgpu::kNumber}) {
       if (node->offered.contains(resource) || node->status_only.contains(resource) ||
-          CountOf(clinic.survey.nodes.at(node->name).allocatable, resource) <=
+          CountOf(context.cluster.nodes.at(node->name).allocatable, resource) <=
               (resource == hami::kCards ? node->excluded_cards : 0))
         continue;
       check.Warn(TitleOf(*node),
@@ -203,8 +204,8 @@ Check CheckOtherPlugins(const Clinic& clinic) {
       reported.insert(node->name);
     }
   }
-  for (const OtherPlugin& plugin : clinic.survey.other_plugins) {
-    const Node* node = clinic.survey.ledger.FindNode(plugin.node);
+  for (const OtherPlugin& plugin : context.cluster.other_plugins) {
+    const Node* node = context.cluster.ledger.FindNode(plugin.node);
     if (node == nullptr || !node->has_agent || node->excluded_cards > 0 || reported.contains(plugin.node))
       continue;
     check.Warn(

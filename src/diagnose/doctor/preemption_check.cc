@@ -27,11 +27,11 @@ const Pod* FindPreemptor(const Ledger& ledger) {
 
 }  // namespace
 
-Check CheckPreemption(const Clinic& clinic) {
+Check CheckPreemption(const DoctorContext& context) {
   Check check{.summary = "kube-scheduler asks the extender before it evicts for a GPU pod"};
   bool is_seen = false;
-  for (const Workload* scheduler : clinic.Own("scheduler")) {
-    const auto configuration = ConfigurationOf(clinic.reader, *scheduler);
+  for (const Workload* scheduler : context.Own("scheduler")) {
+    const auto configuration = ConfigurationOf(context.reader, *scheduler);
     if (!configuration) continue;
     is_seen = true;
     const Json& entry = ExtenderEntryIn(*configuration);
@@ -43,7 +43,7 @@ Check CheckPreemption(const Clinic& clinic) {
   }
   if (is_seen) return check;
   check.summary = "no GPU pod outranks another pod; before one does, the extender's entry needs preemptVerb";
-  if (const Pod* preemptor = FindPreemptor(clinic.survey.ledger)) {
+  if (const Pod* preemptor = FindPreemptor(context.cluster.ledger)) {
     check.Warn(
         "kube-scheduler",
         std::format("pod {} outranks other pods, and the extender's entry cannot be seen from here; if "

@@ -6,12 +6,12 @@
 
 namespace gpuslice::diagnose {
 
-Check CheckQuotas(const Clinic& clinic) {
+Check CheckQuotas(const DoctorContext& context) {
   kube::Collection collection = kube::AllQuotas();
-  collection.space = clinic.survey.knows_all_pods ? "" : clinic.home;
-  const auto quotas = clinic.reader.ListWhole(collection, "quotas are not counted");
+  collection.ns = context.cluster.knows_all_pods ? "" : context.home;
+  const auto quotas = context.reader.ListWhole(collection, "quotas are not counted");
   if (!quotas) return Skipped();
-  const bool serves_hami = std::ranges::any_of(clinic.survey.ledger.Nodes(), [](const Node* node) {
+  const bool serves_hami = std::ranges::any_of(context.cluster.ledger.Nodes(), [](const Node* node) {
     return node->spellings.contains(Spelling::kHami);
   });
   Check check{.summary = "every GPU key of a ResourceQuota is enforced"};

@@ -12,7 +12,7 @@ struct Right {
   std::string verb;
   std::string group;
   std::string resource;
-  std::string space;
+  std::string ns;
 };
 
 // Those that the shipped roles give a program.
@@ -27,7 +27,7 @@ std::vector<Right> RightsOf(const std::string& component) {
           rights.push_back({.verb = std::string(TextOf(verb)),
                             .group = std::string(TextOf(ItemsOf(At(rule, "apiGroups")).front())),
                             .resource = std::string(TextOf(resource)),
-                            .space = TextAt(role, "metadata", "namespace")});
+                            .ns = TextAt(role, "metadata", "namespace")});
         }
       }
     }
@@ -42,10 +42,10 @@ struct Holder {
   bool is_running = false;  // A binding alone does not show that a program runs as its user.
 };
 
-std::vector<Holder> HoldersOfRoles(const Clinic& clinic) {
+std::vector<Holder> HoldersOfRoles(const DoctorContext& context) {
   std::vector<Holder> holders;
   for (const std::string component : {"agent", "scheduler"}) {
-    for (const Workload* workload : clinic.Own(component)) {
+    for (const Workload* workload : context.Own(component)) {
       holders.push_back({.component = component,
                          .user = std::format("system:serviceaccount:{}:{}",
                                              TextAt(workload->object, "metadata", "namespace"),
@@ -56,7 +56,7 @@ std::vector<Holder> HoldersOfRoles(const Clinic& clinic) {
   }
   if (!holders.empty()) return holders;
   for (const Json& binding :
-       clinic.reader
+       context.reader
            .ListWhole({.resource = "clusterrolebindings", .group = "rbac.authorization.k8s.io/v1"},
                       "roles are not checked")
            .value_or({})) {
@@ -77,7 +77,7 @@ std::vector<Holder> HoldersOfRoles(const Clinic& clinic) {
 }
 
 // None if the user may not ask.
-std::optional<bool> IsAllowed(const Clinic& clinic, const std::string& user, const Right& right) {
+std::optional<bool> IsAllowed(const DoctorContext& context, const std::string& user, const Right& right) {
   const std::size_t slash = right.resource.find('/');
   JsonArray groups = {"system:authenticated"};
   if (user.starts_with("system:serviceaccount:")) {
@@ -89,18 +89,18 @@ std::optional<bool> IsAllowed(const Clinic& clinic, const std::string& user, con
       {"group", right.group},
       {"resource", right.resource.substr(0, slash)},
       {"subresource", slash == std::string::npos ? "" : right.resource.substr(slash + 1)},
-      {"namespace", right.space}};
+      {"namespace", right.ns}};
   const JsonObject review = {
       {"spec", {{"user", user}, {"groups", groups}, {"resourceAttributes", attributes}}}};
   const kube::Reply reply =
-      clinic.reader.client().Do({.method = "POST",
-                                 .path = "/apis/authorization.k8s.io/v1/subjectaccessreviews",
-                                 .body = ToText(review)});
+      context.reader.client().Do({.method = "POST",
+                                  .path = "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                                  .body = ToText(review)});
   if (reply) return At(ParseJson(*reply).value_or(nullptr), "status", "allowed") == true;
   if (reply.error().status == 403) {
-    clinic.reader.NoteMissingRight("create subjectaccessreviews", "roles are not checked");
+    context.reader.NoteMissingRight("create subjectaccessreviews", "roles are not checked");
   } else {
-    clinic.reader.NoteGap("roles are not checked: " + reply.error().message);
+    context.reader.NoteGap("roles are not checked: " + reply.error().message);
   }
   return std::nullopt;
 }
@@ -113,8 +113,8 @@ bool IsVital(const Holder& holder, const Right& right) {
 
 }  // namespace
 
-Check CheckRoles(const Clinic& clinic) {
-  const std::vector<Holder> holders = HoldersOfRoles(clinic);
+Check CheckRoles(const DoctorContext& context) {
+  const std::vector<Holder> holders = HoldersOfRoles(context);
   Check check{
       .summary = std::format("{} with every right of the shipped roles", Counted(holders.size(), "account"))};
   if (holders.empty())
@@ -123,11 +123,10 @@ Check CheckRoles(const Clinic& clinic) {
     std::vector<std::string> missing;
     bool is_vital = false;
     for (const Right& right : RightsOf(holder.component)) {
-      const std::optional<bool> allowed = IsAllowed(clinic, holder.user, right);
+      const std::optional<bool> allowed = IsAllowed(context, holder.user, right);
       if (!allowed) return Skipped();
       if (*allowed) continue;
-      missing.push_back(right.verb + " " + right.resource +
-                        (right.space.empty() ? "" : " in " + right.space));
+      missing.push_back(right.verb + " " + right.resource + (right.ns.empty() ? "" : " in " + right.ns));
       is_vital = is_vital || IsVital(holder, right);
     }
     if (!missing.empty()) {

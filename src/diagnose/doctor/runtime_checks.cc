@@ -15,8 +15,8 @@ std::string SetInOperator(const std::string& value) {
          value;
 }
 
-const GpuOperator* OperatorOf(const Clinic& clinic) {
-  return clinic.gpu_operator && *clinic.gpu_operator ? &**clinic.gpu_operator : nullptr;
+const GpuOperator* OperatorOf(const DoctorContext& context) {
+  return context.gpu_operator && *context.gpu_operator ? &**context.gpu_operator : nullptr;
 }
 
 // The operator makes and deletes these. With no class, pods need NVIDIA's runtime to be the default.
@@ -32,8 +32,8 @@ bool CanUseCdiMode(const Json& agent) {
                            (FlagIn(agent, "--host-root") == "/host" || !FlagIn(agent, "--simulate").empty()));
 }
 
-void CheckOperatorsRuntime(const Clinic& clinic, const GpuOperator& gpu_operator, Check& check) {
-  const std::vector<const Workload*> agents = clinic.Own("agent");
+void CheckOperatorsRuntime(const DoctorContext& context, const GpuOperator& gpu_operator, Check& check) {
+  const std::vector<const Workload*> agents = context.Own("agent");
   const Json spec = agents.empty() ? Json() : agents.front()->PodSpec();
   const std::string strategy = FlagIn(spec, "--device-list-strategy");
   const std::string runtime_class = TextAt(spec, "runtimeClassName");
@@ -55,12 +55,12 @@ void CheckOperatorsRuntime(const Clinic& clinic, const GpuOperator& gpu_operator
   }
 }
 
-void CheckOperatorsUpgrades(const Clinic& clinic, const GpuOperator& gpu_operator, Check& check) {
+void CheckOperatorsUpgrades(const DoctorContext& context, const GpuOperator& gpu_operator, Check& check) {
   std::vector<std::string> unvalidated;
   bool has_upgraded_node = false;
-  for (const Node* node : clinic.survey.ledger.Nodes()) {
+  for (const Node* node : context.cluster.ledger.Nodes()) {
     if (!node->has_agent) continue;
-    const NodeFacts& facts = clinic.survey.nodes.at(node->name);
+    const NodeFacts& facts = context.cluster.nodes.at(node->name);
     const auto runs = [&](const std::string& operand) {
       return ValueOf(facts.traits.labels, "nvidia.com/gpu.deploy." + operand) == "true";
     };
@@ -93,21 +93,21 @@ void CheckOperatorsUpgrades(const Clinic& clinic, const GpuOperator& gpu_operato
 
 }  // namespace
 
-Check CheckRuntimeClass(const Clinic& clinic) {
-  const auto classes = clinic.reader.ListWhole({.resource = "runtimeclasses", .group = "node.k8s.io/v1"},
-                                               "the RuntimeClass is not checked");
+Check CheckRuntimeClass(const DoctorContext& context) {
+  const auto classes = context.reader.ListWhole({.resource = "runtimeclasses", .group = "node.k8s.io/v1"},
+                                                "the RuntimeClass is not checked");
   if (!classes) return Skipped();
   const auto exists = [&](const std::string& name) {
     return std::ranges::contains(*classes, name,
                                  [](const Json& each) { return TextAt(each, "metadata", "name"); });
   };
   Check check{.summary = "none is set, so NVIDIA's runtime must be the nodes' default, or pods must name it"};
-  for (const Workload* agent : clinic.Own("agent")) {
+  for (const Workload* agent : context.Own("agent")) {
     const std::string name = TextAt(agent->PodSpec(), "runtimeClassName");
     if (name.empty()) continue;
     check.summary = "the agent and GPU pods get " + name;
     if (exists(name)) continue;
-    const GpuOperator* gpu_operator = OperatorOf(clinic);
+    const GpuOperator* gpu_operator = OperatorOf(context);
     const bool is_deleted = gpu_operator != nullptr && gpu_operator->uses_nri && IsOperatorsRuntime(name);
     const JsonObject manifest = {{"apiVersion", "node.k8s.io/v1"},
                                  {"kind", "RuntimeClass"},
@@ -120,13 +120,13 @@ Check CheckRuntimeClass(const Clinic& clinic) {
   return check;
 }
 
-Check CheckGpuOperator(const Clinic& clinic) {
-  if (!clinic.gpu_operator) return Skipped();
-  const GpuOperator* gpu_operator = OperatorOf(clinic);
+Check CheckGpuOperator(const DoctorContext& context) {
+  if (!context.gpu_operator) return Skipped();
+  const GpuOperator* gpu_operator = OperatorOf(context);
   if (gpu_operator == nullptr) return {.summary = "NVIDIA's GPU Operator is not installed"};
   Check check{.summary = "its settings suit gpuslice"};
-  CheckOperatorsRuntime(clinic, *gpu_operator, check);
-  CheckOperatorsUpgrades(clinic, *gpu_operator, check);
+  CheckOperatorsRuntime(context, *gpu_operator, check);
+  CheckOperatorsUpgrades(context, *gpu_operator, check);
   return check;
 }
 

@@ -13,9 +13,9 @@ namespace {
 // kube-scheduler tries every node of a cluster up to this size.
 constexpr std::size_t kNodesNeverSampled = 100;
 
-void CheckOwnScheduler(const Clinic& clinic, const Workload& scheduler, Check& check) {
-  if (scheduler.ReadyPods() == 0) check.findings.push_back(WhyDown(clinic, scheduler));
-  if (const auto configuration = ConfigurationOf(clinic.reader, scheduler);
+void CheckOwnScheduler(const DoctorContext& context, const Workload& scheduler, Check& check) {
+  if (scheduler.ReadyPods() == 0) check.findings.push_back(WhyDown(context, scheduler));
+  if (const auto configuration = ConfigurationOf(context.reader, scheduler);
       configuration && ExtenderEntryIn(*configuration).is_null()) {
     check.Fail("configmap " + NameOf(scheduler.object), "it has no entry for the extender",
                scheduler.Upgrade());
@@ -23,9 +23,9 @@ void CheckOwnScheduler(const Clinic& clinic, const Workload& scheduler, Check& c
   if (scheduler.kind != "daemonset") return;
   const kube::Collection old{.resource = "services",
                              .field_selector = kube::FieldIs("metadata.name", "gpushare-schd-extender"),
-                             .space = "kube-system"};
+                             .ns = "kube-system"};
   for (const Json& service :
-       clinic.reader.ListWhole(old, "gpushare's NodePort Service is not looked for").value_or({})) {
+       context.reader.ListWhole(old, "gpushare's NodePort Service is not looked for").value_or({})) {
     check.Warn("service " + NameOf(service), "its NodePort can take kube-scheduler's calls from the extender",
                "kubectl delete service " + ArgumentsFor(service));
   }
@@ -70,24 +70,24 @@ bool ShowsSampling(const std::string& message) {
 
 }  // namespace
 
-Check CheckScheduler(const Clinic& clinic) {
+Check CheckScheduler(const DoctorContext& context) {
   Check check{.summary = "it is not the chart's, so only pods show its wiring; --canary sends one"};
-  for (const Workload* scheduler : clinic.Own("scheduler")) {
+  for (const Workload* scheduler : context.Own("scheduler")) {
     check.summary = std::format("{} has {}", scheduler->Title(),
                                 Counted(static_cast<std::size_t>(scheduler->ReadyPods()), "ready pod"));
-    CheckOwnScheduler(clinic, *scheduler, check);
+    CheckOwnScheduler(context, *scheduler, check);
   }
   PodsByCause unwired;
   PodsByCause astray;
-  ForEachWaiting(clinic.survey, [&](const Applicant& applicant, const Explanation& explanation) {
+  ForEachWaiting(context.cluster, [&](const PendingPod& pending, const Explanation& explanation) {
     const std::string& reason = explanation.cause.reason;
     if (reason == "ExtenderNotConfigured")
-      unwired.Add(FullName(applicant.pod), WhyNotCalled(clinic.survey, applicant.scheduler));
+      unwired.Add(FullName(pending.pod), WhyNotCalled(context.cluster, pending.scheduler));
     if (reason == "SchedulerSkipsUs")
-      astray.Add(FullName(applicant.pod), WhyNotCalled(clinic.survey, applicant.scheduler));
+      astray.Add(FullName(pending.pod), WhyNotCalled(context.cluster, pending.scheduler));
     if (reason == "SchedulerAbsent") {
-      astray.Add(FullName(applicant.pod),
-                 Because(reason, std::format("no scheduler named {} takes it", applicant.scheduler),
+      astray.Add(FullName(pending.pod),
+                 Because(reason, std::format("no scheduler named {} takes it", pending.scheduler),
                          explanation.cause.advice.remedy));
     }
   });
@@ -96,17 +96,18 @@ Check CheckScheduler(const Clinic& clinic) {
   return check;
 }
 
-Check CheckCalls(const Clinic& clinic) {
+Check CheckCalls(const DoctorContext& context) {
   Check check{.summary = "no pod or event shows a call that failed"};
   PodsByCause waiting;
-  for (const Applicant& applicant : clinic.survey.waiting) {
-    if (const auto failure = report::FailedCallIn(applicant.pod.holdup))
-      waiting.Add(FullName(applicant.pod), *failure);
+  for (const PendingPod& pending : context.cluster.waiting) {
+    if (const auto failure = report::FailedCallIn(pending.pod.condition))
+      waiting.Add(FullName(pending.pod), *failure);
   }
   waiting.Report(true, check);
   PodsByCause earlier;
-  for (const Json& event : EventsWithReason(clinic, "FailedScheduling")) {
-    auto failure = report::FailedCallIn({.kind = Holdup::Kind::kError, .message = TextAt(event, "message")});
+  for (const Json& event : EventsWithReason(context, "FailedScheduling")) {
+    auto failure = report::FailedCallIn(
+        {.kind = SchedulingCondition::Kind::kError, .message = TextAt(event, "message")});
     if (!failure || waiting.Has(*failure)) continue;
     failure->advice = {.cause = "earlier, " + failure->advice.cause + ", but no pod waits on that now",
                        .remedy = "kubectl gpuslice doctor --canary"};
@@ -117,28 +118,27 @@ Check CheckCalls(const Clinic& clinic) {
   return check;
 }
 
-Check CheckSampling(const Clinic& clinic) {
+Check CheckSampling(const DoctorContext& context) {
   Check check{.summary = "kube-scheduler tries every node"};
   const std::string fix = "add the line percentageOfNodesToScore: 100 to its configuration, and restart it";
   std::set<std::string> sampling;
-  for (const Applicant& applicant : clinic.survey.waiting) {
-    if (!ShowsSampling(applicant.pod.holdup.message) || !sampling.insert(applicant.scheduler).second)
-      continue;
+  for (const PendingPod& pending : context.cluster.waiting) {
+    if (!ShowsSampling(pending.pod.condition.message) || !sampling.insert(pending.scheduler).second) continue;
     check.Warn(
-        "scheduler " + applicant.scheduler,
+        "scheduler " + pending.scheduler,
         std::format(
             "it tried only a sample of the nodes for pod {}, which can wait while another node has room",
-            FullName(applicant.pod)),
+            FullName(pending.pod)),
         fix);
   }
-  const auto served =
-      std::ranges::count_if(clinic.survey.ledger.Nodes(), [](const Node* node) { return IsServing(*node); });
+  const auto served = std::ranges::count_if(context.cluster.ledger.Nodes(),
+                                            [](const Node* node) { return IsServing(*node); });
   const auto tries_all = [&](const Workload* scheduler) {
-    const auto configuration = ConfigurationOf(clinic.reader, *scheduler);
+    const auto configuration = ConfigurationOf(context.reader, *scheduler);
     return configuration && TextAt(*configuration, "percentageOfNodesToScore") == "100";
   };
   if (sampling.empty() && std::cmp_greater(served, kNodesNeverSampled) &&
-      std::ranges::none_of(clinic.Own("scheduler"), tries_all)) {
+      std::ranges::none_of(context.Own("scheduler"), tries_all)) {
     check.Warn("kube-scheduler",
                std::format("by default it tries only a sample of these {} GPU nodes, and its configuration "
                            "cannot be seen from here",
@@ -148,27 +148,27 @@ Check CheckSampling(const Clinic& clinic) {
   return check;
 }
 
-Check CheckAdmissions(const Clinic& clinic) {
-  const Survey& survey = clinic.survey;
+Check CheckAdmissions(const DoctorContext& context) {
+  const ClusterState& cluster = context.cluster;
   Check check{.summary = "no GPU pod has bypassed the extender, or been turned away by a kubelet"};
   PodsByCause pods;
-  const Result<bool> listed = clinic.reader.List(
-      FailedPods(clinic), "failed pods are not checked", [&] { pods = {}; },
+  const Result<bool> listed = context.reader.List(
+      FailedPods(context), "failed pods are not checked", [&] { pods = {}; },
       [&](const Json& pod) {
-        if (const auto cause = ReadGpuPod(pod) ? WhyNotAdmitted(survey, pod) : std::nullopt)
+        if (const auto cause = ReadGpuPod(pod) ? WhyNotAdmitted(cluster, pod) : std::nullopt)
           pods.Add(NameOf(pod), *cause);
       });
-  if (!listed) clinic.reader.NoteGap("failed pods are not checked: " + listed.error());
+  if (!listed) context.reader.NoteGap("failed pods are not checked: " + listed.error());
   check.was_skipped = !listed.value_or(false);
   constexpr int kMostLookedUp = 20;
   int looked_up = 0;
-  for (const Json& event : EventsWithReason(clinic, "GPUPlacedByAgent")) {
-    const Pod* pod = survey.ledger.FindPod(TextAt(event, "involvedObject", "uid"));
+  for (const Json& event : EventsWithReason(context, "GPUPlacedByAgent")) {
+    const Pod* pod = cluster.ledger.FindPod(TextAt(event, "involvedObject", "uid"));
     if (pod == nullptr || ++looked_up > kMostLookedUp) continue;
     const kube::Reply reply =
-        clinic.reader.client().Do(kube::GetPod(kube::RefTo(*pod), std::chrono::seconds(10)));
+        context.reader.client().Do(kube::GetPod(kube::RefTo(*pod), std::chrono::seconds(10)));
     if (const Result<Json> object = ParseJson(reply.value_or("")))
-      pods.Add(FullName(*pod), WhySkipped(survey, *object));
+      pods.Add(FullName(*pod), WhySkipped(cluster, *object));
   }
   pods.Report(false, check);
   return check;

@@ -60,22 +60,23 @@ void CheckCertificate(const Json& configuration, Check& check) {
 
 // Only the API server knows whether it can reach and trust the webhook, so it is given a pod to try and not
 // to keep.
-void TryWebhook(const Clinic& clinic, const Json& configuration, Check& check) {
-  const kube::Reply reply = clinic.reader.client().Do(kube::CreatePod(clinic.home, CanaryPod(clinic), true));
+void TryWebhook(const DoctorContext& context, const Json& configuration, Check& check) {
+  const kube::Reply reply =
+      context.reader.client().Do(kube::CreatePod(context.home, CanaryPod(context), true));
   const std::string error = reply ? "" : reply.error().message;
   if (error.contains("failed calling webhook \"gpu-pods.gpuslice.io\"")) {
     const bool is_distrusted = error.contains("x509") || error.contains("tls:");
     const std::string otherwise =
-        clinic.Own("webhook").empty()
+        context.Own("webhook").empty()
             ? "start the webhook, or kubectl delete mutatingwebhookconfiguration " +
                   ShellWord(TextAt(configuration, "metadata", "name"))
             : "once its pods are ready, let the control plane reach their port, or " +
-                  clinic.Own("webhook").front()->Upgrade() +
+                  context.Own("webhook").front()->Upgrade() +
                   " --set webhook.hostNetwork=true,webhook.port=9443";
     check.Fail(ConfigurationTitle(configuration), "GPU pods cannot be created: " + error,
                is_distrusted ? RenewCommand(configuration) : otherwise);
   } else if (error.contains("cannot create resource")) {
-    clinic.reader.NoteMissingRight("create pods in namespace " + clinic.home, "the webhook is not tried");
+    context.reader.NoteMissingRight("create pods in namespace " + context.home, "the webhook is not tried");
   } else if (reply &&
              !At(ParseJson(*reply).value_or(nullptr), "metadata", "labels", kGpuPodLabel).is_null()) {
     check.summary = "it prepares a trial pod";
@@ -84,22 +85,22 @@ void TryWebhook(const Clinic& clinic, const Json& configuration, Check& check) {
 
 }  // namespace
 
-Check CheckWebhook(const Clinic& clinic) {
-  const auto configurations = ReadWebhooks(clinic.reader, "the webhook is not checked");
+Check CheckWebhook(const DoctorContext& context) {
+  const auto configurations = ReadWebhooks(context.reader, "the webhook is not checked");
   if (!configurations) return Skipped();
   Check check{.summary = configurations->empty()
                              ? "there is none, so GPU pods must give their own card count and scheduler"
                              : "it is configured"};
-  for (const Workload* webhook : clinic.Own("webhook")) {
+  for (const Workload* webhook : context.Own("webhook")) {
     if (configurations->empty()) {
       check.Fail(webhook->Title(),
                  "its MutatingWebhookConfiguration is gone, so GPU pods are not prepared or routed",
                  webhook->Upgrade());
     } else if (webhook->ReadyPods() == 0) {
-      check.findings.push_back(WhyDown(clinic, *webhook));
+      check.findings.push_back(WhyDown(context, *webhook));
     }
   }
-  if (!configurations->empty()) TryWebhook(clinic, configurations->front(), check);
+  if (!configurations->empty()) TryWebhook(context, configurations->front(), check);
   for (const Json& configuration : *configurations) CheckCertificate(configuration, check);
   return check;
 }

@@ -24,8 +24,8 @@ std::string InnerMessage(std::string message) {
   return message.substr(0, message.rfind(", which is unexpected"));
 }
 
-std::vector<ContainerUse> UseOn(const Survey& survey, Reader& reader, const std::string& node) {
-  const std::string path = ValueOf(AgentPaths(survey), node);
+std::vector<ContainerUse> UseOn(const ClusterState& cluster, Reader& reader, const std::string& node) {
+  const std::string path = ValueOf(AgentPaths(cluster), node);
   if (path.empty()) return {};
   const kube::Reply reply = reader.client().Do(report::UsageCall(path, std::chrono::seconds(3)));
   if (!reply) reader.NoteGap("memory in use is not known: " + reply.error().message);
@@ -93,14 +93,14 @@ report::Cause WhyCardIsUnknown(const Pod& pod, const Node& node) {
                  flaw.remedy + ", then create the pod again");
 }
 
-report::Cause StateOf(const Survey& survey, const Json& object, const Pod& pod, bool card_is_unknown) {
+report::Cause StateOf(const ClusterState& cluster, const Json& object, const Pod& pod, bool card_is_unknown) {
   const std::string trouble = TroubleOf(object);
   const std::string phase = TextAt(object, "status", "phase");
   if (ToText(At(object, "status")).contains("no-gpu-has-")) {
     return Because(
         "NoCardChosen",
         std::format("gpushare's own plugin on {} found no card booked for it: {}", pod.node, trouble),
-        WhySkipped(survey, object).advice.remedy);
+        WhySkipped(cluster, object).advice.remedy);
   }
   if (phase == "Succeeded")
     return Because("Finished", std::format("it has finished on {}, and holds nothing", pod.node));
@@ -111,8 +111,8 @@ report::Cause StateOf(const Survey& survey, const Json& object, const Pod& pod, 
                    "see kubectl logs " + ArgumentsFor(object));
   }
   if (card_is_unknown && pod.phase == Phase::kStarted)
-    return WhyCardIsUnknown(pod, *survey.ledger.FindNode(pod.node));
-  const std::string holds = card_is_unknown ? "" : WhatItHolds(pod, survey.ledger.FindNode(pod.node));
+    return WhyCardIsUnknown(pod, *cluster.ledger.FindNode(pod.node));
+  const std::string holds = card_is_unknown ? "" : WhatItHolds(pod, cluster.ledger.FindNode(pod.node));
   if (phase == "Running" && trouble.empty())
     return Because("Running", std::format("it runs on {}{}", pod.node, holds));
   return Because("NotStarted",
@@ -132,14 +132,14 @@ bool WasWrittenDirectly(const Json& pod, const std::vector<std::string>& path) {
   });
 }
 
-report::Cause WhySkipped(const Survey& survey, const Json& pod) {
+report::Cause WhySkipped(const ClusterState& cluster, const Json& pod) {
   if (!WasWrittenDirectly(pod, {"spec", "nodeName"}))
-    return WhyNotCalled(survey, TextAt(pod, "spec", "schedulerName"));
+    return WhyNotCalled(cluster, TextAt(pod, "spec", "schedulerName"));
   return Because("SchedulerSkipped", "it sets nodeName, so no scheduler chose a card for it",
                  "create the pod again with a nodeSelector on kubernetes.io/hostname in place of nodeName");
 }
 
-std::optional<report::Cause> WhyNotAdmitted(const Survey& survey, const Json& pod) {
+std::optional<report::Cause> WhyNotAdmitted(const ClusterState& cluster, const Json& pod) {
   const std::string reason = TextAt(pod, "status", "reason");
   if (reason != "UnexpectedAdmissionError" && !reason.starts_with("OutOf")) return std::nullopt;
   const std::string said = InnerMessage(TextAt(pod, "status", "message"));
@@ -158,7 +158,7 @@ std::optional<report::Cause> WhyNotAdmitted(const Survey& survey, const Json& po
   }
   const Advice advice = AdviceIn(said);
   if (had_no_card && reason != "OutOfcpu" && reason != "OutOfmemory" && reason != "OutOfpods") {
-    report::Cause cause = WhySkipped(survey, pod);
+    report::Cause cause = WhySkipped(cluster, pod);
     cause.advice.cause = std::format("{} ({}), because {}", failed, advice.cause, cause.advice.cause);
     if (said.contains("does not fit") || said.contains("equested") || said.contains("failed to find gpu id"))
       return cause;
@@ -167,27 +167,27 @@ std::optional<report::Cause> WhyNotAdmitted(const Survey& survey, const Json& po
                  FirstOf({advice.remedy, "create the pod again"}));
 }
 
-Explanation ExplainBound(const Survey& survey, Reader& reader, const Json& pod) {
+Explanation ExplainBound(const ClusterState& cluster, Reader& reader, const Json& pod) {
   const Pod read = ReadPod(pod);
   Explanation explanation{
-      .space = read.space, .name = read.name, .state = TextAt(pod, "status", "phase"), .node = read.node};
-  if (auto refused = WhyNotAdmitted(survey, pod)) {
+      .ns = read.ns, .name = read.name, .state = TextAt(pod, "status", "phase"), .node = read.node};
+  if (auto refused = WhyNotAdmitted(cluster, pod)) {
     explanation.cause = std::move(*refused);
     return explanation;
   }
-  const Node* node = AsksForGpu(read) ? survey.ledger.FindNode(read.node) : nullptr;
+  const Node* node = AsksForGpu(read) ? cluster.ledger.FindNode(read.node) : nullptr;
   const std::optional<Placement> located = node != nullptr ? Locate(read, *node) : std::nullopt;
-  if (located) explanation.holdings = HoldingsOf(read, *node, *located, UseOn(survey, reader, read.node));
+  if (located) explanation.holdings = HoldingsOf(read, *node, *located, UseOn(cluster, reader, read.node));
   const TextMap events = AsksForGpu(read) ? EventsOf(reader, read) : TextMap();
-  explanation.cause = StateOf(survey, pod, read, node != nullptr && !located && !node->cards.empty());
-  if (auto failure = WhyCannotStart(survey, pod, ValueOf(events, kSandboxEvent)))
+  explanation.cause = StateOf(cluster, pod, read, node != nullptr && !located && !node->cards.empty());
+  if (auto failure = WhyCannotStart(cluster, pod, ValueOf(events, kSandboxEvent)))
     explanation.cause = {.reason = "CannotStart", .advice = std::move(failure->advice)};
   if (auto limited = WhyLimited(events, explanation.holdings))
     explanation.notes.push_back(std::exchange(explanation.cause, std::move(*limited)).advice.cause);
   if (!AsksForGpu(read)) explanation.notes = AdmitEverySpelling(pod, {}).request.warnings;
   if (events.contains("GPUPlacedByAgent")) {
     explanation.notes.push_back("the node's agent had to choose its card: " +
-                                report::Sentence(WhySkipped(survey, pod).advice));
+                                report::Sentence(WhySkipped(cluster, pod).advice));
   }
   for (const char* reason : {"GPUPreempted", "GPUMoved", "GPUAssignmentOverridden", "GPUOptionIgnored"}) {
     if (events.contains(reason)) explanation.notes.push_back(events.at(reason));

@@ -22,9 +22,8 @@ Json HoldingJson(const Holding& holding) {
 }  // namespace
 
 TextMap EventsOf(Reader& reader, const Pod& pod) {
-  const kube::Collection events{.resource = "events",
-                                .field_selector = kube::FieldIs("involvedObject.uid", pod.uid),
-                                .space = pod.space};
+  const kube::Collection events{
+      .resource = "events", .field_selector = kube::FieldIs("involvedObject.uid", pod.uid), .ns = pod.ns};
   TextMap messages;
   for (const Json& event :
        reader.ListWhole(events, "the pod's events are not taken into account").value_or({}))
@@ -32,20 +31,20 @@ TextMap EventsOf(Reader& reader, const Pod& pod) {
   return messages;
 }
 
-Explanation ExplainPod(const Survey& survey, Reader& reader, const Json& pod) {
-  const Applicant applicant = ReadApplicant(pod);
-  if (!applicant.pod.node.empty() || applicant.pod.phase == Phase::kFinished)
-    return ExplainBound(survey, reader, pod);
-  Explanation explanation = ExplainWaiting(survey, applicant, SweepNodes(survey, applicant));
-  if (applicant.pod.priority != 0 || survey.ledger.HasPodBelow(0)) {
-    const TextMap events = EventsOf(reader, applicant.pod);
+Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& pod) {
+  const PendingPod pending = ReadPendingPod(pod);
+  if (!pending.pod.node.empty() || pending.pod.phase == Phase::kFinished)
+    return ExplainBound(cluster, reader, pod);
+  Explanation explanation = ExplainWaiting(cluster, pending, FilterNodes(cluster, pending));
+  if (pending.pod.priority != 0 || cluster.ledger.HasPodBelow(0)) {
+    const TextMap events = EventsOf(reader, pending.pod);
     for (const char* reason : {"GPUPreempting", "GPUWouldPreempt", "GPUPreemptionBlocked"}) {
       if (events.contains(reason)) explanation.notes.push_back(events.at(reason));
     }
   }
   // The scheduler sees the nodes and pods that this user may not.
   if (explanation.cause.reason == "Unschedulable") {
-    const std::string said = ValueOf(EventsOf(reader, applicant.pod), report::kUnavailableEvent);
+    const std::string said = ValueOf(EventsOf(reader, pending.pod), report::kUnavailableEvent);
     if (!said.empty()) explanation.notes.push_back(said.substr(0, said.find(". For each node")));
   }
   return explanation;
@@ -62,7 +61,7 @@ JsonObject ToJson(const Explanation& explanation) {
   JsonArray holdings;
   for (const Holding& holding : explanation.holdings) holdings.push_back(HoldingJson(holding));
   JsonObject json = {{"kind", explanation.kind},
-                     {"namespace", explanation.space},
+                     {"namespace", explanation.ns},
                      {"name", explanation.name},
                      {"state", explanation.state},
                      {"reason", explanation.cause.reason},

@@ -16,7 +16,7 @@ struct Holding {
 
 struct Explanation {
   std::string kind = "Pod";
-  std::string space;
+  std::string ns;
   std::string name;
   std::string state;  // The pod's phase, or Fits or DoesNotFit for a manifest.
   std::string node;
@@ -34,7 +34,7 @@ using report::Because;
 TextMap EventsOf(Reader& reader, const Pod& pod);
 
 // Any pod, as the API server shows it. For a bound one it reads the events and asks the agent too.
-Explanation ExplainPod(const Survey& survey, Reader& reader, const Json& pod);
+Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& pod);
 
 // docs/status.md has the format.
 JsonObject ToJson(const Explanation& explanation);

@@ -13,15 +13,15 @@
 namespace gpuslice::diagnose {
 namespace {
 
-std::vector<std::string> RemarksOn(const Survey& survey, const Applicant& applicant) {
-  std::vector<std::string> notes = applicant.pod.request.warnings;
-  if (DependsOnOtherPods(applicant.rules))
+std::vector<std::string> RemarksOn(const ClusterState& cluster, const PendingPod& pending) {
+  std::vector<std::string> notes = pending.pod.request.warnings;
+  if (DependsOnOtherPods(pending.rules))
     notes.emplace_back("pod affinity and topology spread are not taken into account");
-  if (applicant.scheduler != "default-scheduler" && applicant.scheduler != OwnSchedulerName(survey)) {
+  if (pending.scheduler != "default-scheduler" && pending.scheduler != OwnSchedulerName(cluster)) {
     notes.push_back(std::format(
-        "it names the scheduler {}, which must be running and call gpuslice-scheduler", applicant.scheduler));
+        "it names the scheduler {}, which must be running and call gpuslice-scheduler", pending.scheduler));
   }
-  if (std::ranges::contains(applicant.pod.request.containers, true,
+  if (std::ranges::contains(pending.pod.request.containers, true,
                             &ContainerRequest::overrides_visible_devices)) {
     notes.push_back(
         std::format("it sets {}, which would override its card; remove that from its env", kVisibleDevices));
@@ -29,34 +29,33 @@ std::vector<std::string> RemarksOn(const Survey& survey, const Applicant& applic
   return notes;
 }
 
-Applicant AsAdmitted(const Json& pod, const std::set<std::string>& status_only) {
+PendingPod AsAdmitted(const Json& pod, const std::set<std::string>& status_only) {
   Admitted admitted = AdmitEverySpelling(pod, status_only);
-  Applicant applicant = ReadApplicant(admitted.pod);
-  applicant.pod.request = std::move(admitted.request);
-  return applicant;
+  PendingPod pending = ReadPendingPod(admitted.pod);
+  pending.pod.request = std::move(admitted.request);
+  return pending;
 }
 
-bool Skips(const Json& configuration, const std::string& space) {
+bool Skips(const Json& configuration, const std::string& ns) {
   return std::ranges::any_of(ItemsOf(At(configuration, "hook", "namespaceSelector", "matchExpressions")),
                              [&](const Json& requirement) {
                                return TextAt(requirement, "key") == "kubernetes.io/metadata.name" &&
                                       TextAt(requirement, "operator") == "NotIn" &&
-                                      std::ranges::contains(ItemsOf(At(requirement, "values")), space,
-                                                            TextOf);
+                                      std::ranges::contains(ItemsOf(At(requirement, "values")), ns, TextOf);
                              });
 }
 
-Explanation ForecastOne(Survey& survey, const simulate::Template& made, Applicant applicant,
-                        const std::string& space) {
-  applicant.pod.space = space;
-  applicant.pod.uid = "";  // Its copies are different pods.
+Explanation ForecastOne(ClusterState& cluster, const simulate::Template& made, PendingPod pending,
+                        const std::string& ns) {
+  pending.pod.ns = ns;
+  pending.pod.uid = "";  // Its copies are different pods.
   Explanation explanation{.kind = made.kind,
-                          .space = space,
+                          .ns = ns,
                           .name = made.name,
-                          .notes = RemarksOn(survey, applicant),
+                          .notes = RemarksOn(cluster, pending),
                           .copies = std::max<std::int64_t>(made.copies, 1)};
-  const Sweep first = SweepNodes(survey, applicant);
-  explanation.copies_fitting = BookCopies(survey, applicant, explanation.copies);
+  const NodeVerdicts first = FilterNodes(cluster, pending);
+  explanation.copies_fitting = BookCopies(cluster, pending, explanation.copies);
   const std::string of_all = Counted(static_cast<std::size_t>(explanation.copies), "pod");
   if (explanation.copies_fitting == explanation.copies) {
     explanation.state = "Fits";
@@ -67,10 +66,10 @@ Explanation ForecastOne(Survey& survey, const simulate::Template& made, Applican
     explanation.groups.append_range(first.refusing);
     return explanation;
   }
-  const Sweep next = SweepNodes(survey, applicant);
+  const NodeVerdicts next = FilterNodes(cluster, pending);
   explanation.state = "DoesNotFit";
-  explanation.cause = WhyNoNode(applicant, next);
-  if (applicant.pod.request.flaw.empty()) explanation.groups = next.refusing;
+  explanation.cause = WhyNoNode(pending, next);
+  if (pending.pod.request.flaw.empty()) explanation.groups = next.refusing;
   if (std::string& cause = explanation.cause.advice.cause; explanation.copies_fitting > 0) {
     cause = std::format("only {} of its {} would start. For the next: {}", explanation.copies_fitting, of_all,
                         cause);
@@ -80,11 +79,11 @@ Explanation ForecastOne(Survey& survey, const simulate::Template& made, Applican
 
 }  // namespace
 
-Result<std::vector<Explanation>> Forecast(Survey& survey, Reader& reader,
+Result<std::vector<Explanation>> Forecast(ClusterState& cluster, Reader& reader,
                                           const std::vector<std::string>& paths, const std::string& home) {
-  if (!survey.knows_nodes) return std::unexpected(Join(reader.Gaps(), "; "));
+  if (!cluster.knows_nodes) return std::unexpected(Join(reader.Gaps(), "; "));
   std::set<std::string> status_only;
-  for (const Node* node : survey.ledger.Nodes()) status_only.insert_range(node->status_only);
+  for (const Node* node : cluster.ledger.Nodes()) status_only.insert_range(node->status_only);
   const auto hooks = ReadWebhooks(reader, "the webhook is taken to be installed");
   std::vector<Explanation> explanations;
   const auto add = [&](const simulate::Template& made) -> Result<> {
@@ -97,17 +96,17 @@ Result<std::vector<Explanation>> Forecast(Survey& survey, Reader& reader,
       return std::unexpected(
           std::format("that is past the limit of {} pods; ask for fewer", simulate::kMostPods));
     }
-    const std::string space = FirstOf({made.space, home});
-    const bool is_skipped = hooks && !hooks->empty() && Skips(hooks->front(), space);
+    const std::string ns = FirstOf({made.ns, home});
+    const bool is_skipped = hooks && !hooks->empty() && Skips(hooks->front(), ns);
     const bool is_prepared = !is_skipped && !(hooks && hooks->empty());
     Explanation& explanation = explanations.emplace_back(ForecastOne(
-        survey, made, is_prepared ? AsAdmitted(*made.pod, status_only) : ReadApplicant(*made.pod), space));
+        cluster, made, is_prepared ? AsAdmitted(*made.pod, status_only) : ReadPendingPod(*made.pod), ns));
     if (is_skipped && ReadGpuPod(*made.pod)) {
       explanation.notes.push_back(
           std::format("the webhook skips namespace {}, so the pod must give its own card count and, where "
                       "the chart sets them "
                       "for other pods, its schedulerName and runtimeClassName",
-                      space));
+                      ns));
     }
     return {};
   };

@@ -25,8 +25,9 @@ struct Shortage {
   bool is_lasting = false;  // The node would lack it even with no pods.
 };
 
-std::optional<Shortage> ShortageOn(const Survey& survey, const Account& account, const Applicant& applicant) {
-  const NodeFacts& facts = survey.nodes.at(account.node.name);
+std::optional<Shortage> ShortageOn(const ClusterState& cluster, const NodeInfo& info,
+                                   const PendingPod& pending) {
+  const NodeFacts& facts = cluster.nodes.at(info.node.name);
   std::optional<Shortage> found;
   const auto check = [&](const std::string& resource, std::int64_t needs, std::int64_t has,
                          std::int64_t left) {
@@ -36,18 +37,18 @@ std::optional<Shortage> ShortageOn(const Survey& survey, const Account& account,
              .left = std::max<std::int64_t>(left, 0),
              .is_lasting = needs > has};
   };
-  const Host& host = applicant.pod.request.host;
-  check("cpu", host.millicores, account.room.allocatable.millicores, account.room.free.millicores);
-  check("memory", host.memory.count(), account.room.allocatable.memory.count(),
-        account.room.free.memory.count());
+  const Host& host = pending.pod.request.host;
+  check("cpu", host.millicores, info.occupancy.allocatable.millicores, info.occupancy.free.millicores);
+  check("memory", host.memory.count(), info.occupancy.allocatable.memory.count(),
+        info.occupancy.free.memory.count());
   if (const auto most = facts.traits.most_pods)
-    check("pods", 1, *most, *most - std::ssize(survey.ledger.PodsOn(account.node.name)));
-  const auto taken = survey.extended_taken.find(account.node.name);
-  for (const auto& [resource, needs] : applicant.extended) {
-    if (IsAmount(resource) || account.node.offered.contains(resource)) continue;  // The judge's business.
+    check("pods", 1, *most, *most - std::ssize(cluster.ledger.PodsOn(info.node.name)));
+  const auto taken = cluster.extended_taken.find(info.node.name);
+  for (const auto& [resource, needs] : pending.extended) {
+    if (IsAmount(resource) || info.node.offered.contains(resource)) continue;  // The judge's business.
     const std::int64_t has = CountOf(facts.allocatable, resource);
     check(resource, needs, has,
-          has - (taken != survey.extended_taken.end() ? CountOf(taken->second, resource) : 0));
+          has - (taken != cluster.extended_taken.end() ? CountOf(taken->second, resource) : 0));
   }
   return found;
 }
@@ -95,20 +96,20 @@ report::Cause CauseOfSelection() {
 }
 
 // An agent that is down, or a spelling that is off, is not the cause where the cards could never do.
-Refusal WhyNever(const Pod& pod, const Account& account, Refusal refusal) {
+Refusal WhyNever(const Pod& pod, const NodeInfo& info, Refusal refusal) {
   if (NearnessOf(refusal) != Nearness::kNotServed) return refusal;
   SearchBudget budget;
-  const auto fit = Place(pod.request, account.node, Loads(account.node.cards.size()), TightestFit(), budget);
+  const auto fit = Place(pod.request, info.node, Loads(info.node.cards.size()), TightestFit(), budget);
   return !fit && NearnessOf(fit.error()) < Nearness::kNotServed ? fit.error() : refusal;
 }
 
-std::string WhatIsOnOffer(const Rejection& rejection, const std::vector<const Account*>& accounts,
+std::string WhatIsOnOffer(const Rejection& rejection, const std::vector<const NodeInfo*>& infos,
                           const Pod& pod) {
   std::vector<std::string> named;
   for (const Selector& selector : pod.request.selectors) named.append_range(selector.values);
   std::set<std::string> models;
   for (const std::size_t node : rejection.nodes) {
-    for (const Card& card : accounts[node]->node.cards) models.insert(report::ModelOf(card));
+    for (const Card& card : infos[node]->node.cards) models.insert(report::ModelOf(card));
   }
   return std::format(" (the pod names {}, and the cards are {})", FirstFew(named, 4),
                      FirstFew({models.begin(), models.end()}, 4));
@@ -116,20 +117,20 @@ std::string WhatIsOnOffer(const Rejection& rejection, const std::vector<const Ac
 
 // Adds what only all the nodes together show. Memory is never pooled, which surprises those who see enough
 // free.
-report::Cause CauseAmong(const Rejection& rejection, const std::vector<const Account*>& accounts,
+report::Cause CauseAmong(const Rejection& rejection, const std::vector<const NodeInfo*>& infos,
                          const Pod& pod) {
   report::Cause cause = report::CauseOf(rejection.refusal);
   const Refusal::Reason& reason = rejection.refusal.reason;
   if (reason.cause == Refusal::Cause::kNoCardSelected)
-    cause.advice.cause += WhatIsOnOffer(rejection, accounts, pod);
+    cause.advice.cause += WhatIsOnOffer(rejection, infos, pod);
   if (reason.cause != Refusal::Cause::kMemoryTaken || !reason.memory) return cause;
   Bytes free;
   for (const std::size_t node : rejection.nodes) {
-    const Account& account = *accounts[node];
-    for (std::size_t i = 0; i < account.node.cards.size(); ++i) {
-      const Card& card = account.node.cards[i];
+    const NodeInfo& info = *infos[node];
+    for (std::size_t i = 0; i < info.node.cards.size(); ++i) {
+      const Card& card = info.node.cards[i];
       if (TakesPods(card) && Allow(pod.request.selectors, card))
-        free += card.size - account.room.booked[i].memory;
+        free += card.size - info.occupancy.booked[i].memory;
     }
   }
   if (free >= *reason.memory * static_cast<std::int64_t>(reason.cards)) {
@@ -193,14 +194,14 @@ bool AddIfBarred(const Json& rules, const NodeTraits& node, bool cards_would_do,
   return taint != nullptr;
 }
 
-const Account* CheapestFor(const Survey& survey, const Applicant& applicant,
-                           const std::vector<const Account*>& accounts, Judge& judge) {
-  const Account* best = nullptr;
+const NodeInfo* CheapestFor(const ClusterState& cluster, const PendingPod& pending,
+                            const std::vector<const NodeInfo*>& infos, NodeFilter& filter) {
+  const NodeInfo* best = nullptr;
   double least = 0;
-  for (const Account* account : accounts) {
-    const std::optional<double> cost = judge.Cost(*account);
-    if (!cost || (best != nullptr && *cost >= least) || ShortageOn(survey, *account, applicant)) continue;
-    best = account;
+  for (const NodeInfo* info : infos) {
+    const std::optional<double> cost = filter.Cost(*info);
+    if (!cost || (best != nullptr && *cost >= least) || ShortageOn(cluster, *info, pending)) continue;
+    best = info;
     least = *cost;
   }
   return best;
@@ -208,51 +209,50 @@ const Account* CheapestFor(const Survey& survey, const Applicant& applicant,
 
 }  // namespace
 
-Sweep SweepNodes(const Survey& survey, const Applicant& applicant) {
-  const std::vector<const Account*> accounts = survey.ledger.Accounts();
-  Judge judge(applicant.pod, TightestFit(), survey.ledger.AllowanceFor(applicant.pod));
-  Sweep sweep;
+NodeVerdicts FilterNodes(const ClusterState& cluster, const PendingPod& pending) {
+  const std::vector<const NodeInfo*> infos = cluster.ledger.NodeInfos();
+  NodeFilter filter(pending.pod, TightestFit(), cluster.ledger.AllowanceFor(pending.pod));
+  NodeVerdicts verdicts;
   Tally tally;
   Refusals refusals;
-  for (std::size_t i = 0; i < accounts.size(); ++i) {
-    const Account& account = *accounts[i];
-    const std::string& name = account.node.name;
-    const std::optional<Refusal> refusal = judge.WhyNot(account);
+  for (std::size_t i = 0; i < infos.size(); ++i) {
+    const NodeInfo& info = *infos[i];
+    const std::string& name = info.node.name;
+    const std::optional<Refusal> refusal = filter.WhyNot(info);
     const bool has_no_cards = refusal && NearnessOf(*refusal) == Nearness::kNoCards;
-    if (!has_no_cards && AddIfBarred(applicant.rules, survey.nodes.at(name).traits, !refusal, tally))
-      continue;
-    const std::optional<Shortage> shortage = ShortageOn(survey, account, applicant);
+    if (!has_no_cards && AddIfBarred(pending.rules, cluster.nodes.at(name).traits, !refusal, tally)) continue;
+    const std::optional<Shortage> shortage = ShortageOn(cluster, info, pending);
     if (shortage && (!refusal || (shortage->is_lasting && RoomWouldHelp(*refusal)))) {
       tally.Add(*shortage, name);
     } else if (refusal) {
-      refusals.Add(i, WhyNever(applicant.pod, account, *refusal));
+      refusals.Add(i, WhyNever(pending.pod, info, *refusal));
     } else {
-      sweep.fitting.push_back(name);
+      verdicts.fitting.push_back(name);
     }
   }
   for (const Rejection& rejection : std::move(refusals).Summarize()) {
-    const report::Cause cause = CauseAmong(rejection, accounts, applicant.pod);
+    const report::Cause cause = CauseAmong(rejection, infos, pending.pod);
     for (const std::size_t node : rejection.nodes)
-      tally.Add({NearnessOf(rejection.refusal), 0}, cause, accounts[node]->node.name);
+      tally.Add({NearnessOf(rejection.refusal), 0}, cause, infos[node]->node.name);
   }
-  sweep.refusing = std::move(tally).Groups();
-  return sweep;
+  verdicts.refusing = std::move(tally).Groups();
+  return verdicts;
 }
 
-std::int64_t BookCopies(Survey& survey, const Applicant& applicant, std::int64_t copies) {
-  std::vector<const Account*> accounts = survey.ledger.Accounts();
-  std::erase_if(accounts, [&](const Account* account) {
-    return !MayRunOn(applicant.rules, survey.nodes.at(account->node.name).traits);
+std::int64_t BookCopies(ClusterState& cluster, const PendingPod& pending, std::int64_t copies) {
+  std::vector<const NodeInfo*> infos = cluster.ledger.NodeInfos();
+  std::erase_if(infos, [&](const NodeInfo* info) {
+    return !MayRunOn(pending.rules, cluster.nodes.at(info->node.name).traits);
   });
   for (std::int64_t copy = 0; copy < copies; ++copy) {
-    Judge judge(applicant.pod, TightestFit(), survey.ledger.AllowanceFor(applicant.pod));
-    const Account* best = CheapestFor(survey, applicant, accounts, judge);
+    NodeFilter filter(pending.pod, TightestFit(), cluster.ledger.AllowanceFor(pending.pod));
+    const NodeInfo* best = CheapestFor(cluster, pending, infos, filter);
     if (best == nullptr) return copy;
-    auto fit = judge.Place(*best);
+    auto fit = filter.Place(*best);
     if (!fit) return copy;
-    for (const auto& [resource, amount] : applicant.extended)
-      survey.extended_taken[best->node.name][resource] += amount;
-    survey.ledger.Book(PlacedOn(applicant.pod, best->node.name, std::move(fit->placement)));
+    for (const auto& [resource, amount] : pending.extended)
+      cluster.extended_taken[best->node.name][resource] += amount;
+    cluster.ledger.Book(PlacedOn(pending.pod, best->node.name, std::move(fit->placement)));
   }
   return copies;
 }

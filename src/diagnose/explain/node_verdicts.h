@@ -12,14 +12,14 @@ struct NodeGroup {
   std::vector<std::string> nodes;  // By name.
 };
 
-struct Sweep {
+struct NodeVerdicts {
   std::vector<NodeGroup> refusing;  // The one that best tells why the pod waits comes first.
   std::vector<std::string> fitting;
 };
 
-Sweep SweepNodes(const Survey& survey, const Applicant& applicant);
+NodeVerdicts FilterNodes(const ClusterState& cluster, const PendingPod& pending);
 
 // Books up to `copies` of the pod as tightly as they go, and returns how many found room.
-std::int64_t BookCopies(Survey& survey, const Applicant& applicant, std::int64_t copies);
+std::int64_t BookCopies(ClusterState& cluster, const PendingPod& pending, std::int64_t copies);
 
 }  // namespace gpuslice::diagnose

@@ -48,19 +48,19 @@ std::string RuntimesOwnWords(const std::string& message) {
 }
 
 struct Symptom {
-  const Survey& survey;
+  const ClusterState& cluster;
   const std::string& node;
   const std::string& message;
 
   [[nodiscard]] bool Has(std::string_view words) const { return message.contains(words); }
 
   [[nodiscard]] std::string SetMode(const std::string& mode) const {
-    return ChangeAgent(survey, node, "agent.nvidiaRuntimeMode=" + mode, "--nvidia-runtime-mode=" + mode);
+    return ChangeAgent(cluster, node, "agent.nvidiaRuntimeMode=" + mode, "--nvidia-runtime-mode=" + mode);
   }
 };
 
 Advice AdviceOnCdiDevice(const Symptom& it) {
-  const Json* agent = AgentPodOn(it.survey, it.node);
+  const Json* agent = AgentPodOn(it.cluster, it.node);
   const bool asks_engine =
       agent != nullptr && FlagIn(At(*agent, "spec"), "--device-list-strategy").starts_with("cdi-");
   if (asks_engine || it.Has("CDI device injection failed")) {
@@ -68,7 +68,7 @@ Advice AdviceOnCdiDevice(const Symptom& it) {
             .remedy =
                 "on the node, run nvidia-ctk cdi generate --device-name-strategy=uuid "
                 "--output=/etc/cdi/nvidia.yaml, or else " +
-                ChangeAgent(it.survey, it.node, "agent.deviceListStrategy=envvar",
+                ChangeAgent(it.cluster, it.node, "agent.deviceListStrategy=envvar",
                             "--device-list-strategy=envvar")};
   }
   if (it.Has("/gpu=all")) {
@@ -125,7 +125,7 @@ std::optional<Advice> AdviceOnPod(const Symptom& it, const Json& pod, const std:
     return Advice{.cause = "it sets NVIDIA_VISIBLE_DEVICES itself",
                   .remedy = "remove that variable from its env"};
   }
-  const Json* agent = AgentPodOn(it.survey, it.node);
+  const Json* agent = AgentPodOn(it.cluster, it.node);
   const std::string agents = agent != nullptr ? TextAt(*agent, "spec", "runtimeClassName") : "";
   if (agents.empty() || agents == TextAt(pod, "spec", "runtimeClassName")) return std::nullopt;
   return Advice{.cause = "the pod does not use the RuntimeClass that gpuslice is set up for",
@@ -134,7 +134,7 @@ std::optional<Advice> AdviceOnPod(const Symptom& it, const Json& pod, const std:
 
 }  // namespace
 
-std::optional<StartFailure> WhyCannotStart(const Survey& survey, const Json& pod,
+std::optional<StartFailure> WhyCannotStart(const ClusterState& cluster, const Json& pod,
                                            const std::string& sandbox_message) {
   const std::optional<RuntimeError> error = RuntimeErrorOf(pod, sandbox_message);
   // With that text, gpushare's own plugin says that it found no card booked.
@@ -142,7 +142,7 @@ std::optional<StartFailure> WhyCannotStart(const Survey& survey, const Json& pod
   const bool is_agent = ComponentOf(pod) == "agent";
   if (!is_agent && !AsksForGpu(ReadPod(pod))) return std::nullopt;
   const std::string node = TextAt(pod, "spec", "nodeName");
-  const Symptom symptom{.survey = survey, .node = node, .message = error->message};
+  const Symptom symptom{.cluster = cluster, .node = node, .message = error->message};
   const std::optional<Advice> on_runtime = AdviceOnRuntime(symptom);
   if (!on_runtime) return std::nullopt;
   const std::optional<Advice> on_pod = is_agent ? std::nullopt : AdviceOnPod(symptom, pod, error->container);
@@ -153,7 +153,7 @@ std::optional<StartFailure> WhyCannotStart(const Survey& survey, const Json& pod
   // The kubelet keeps the agent's reply for as long as the pod lives.
   if (!on_pod && !is_agent) {
     advice.remedy =
-        PredatesAgent(survey, pod)
+        PredatesAgent(cluster, pod)
             ? "create the pod again, because it got its card from an earlier agent; if that fails "
               "too, " +
                   advice.remedy
@@ -162,14 +162,14 @@ std::optional<StartFailure> WhyCannotStart(const Survey& survey, const Json& pod
   return StartFailure{.advice = std::move(advice), .is_pods_own = on_pod.has_value()};
 }
 
-bool PredatesAgent(const Survey& survey, const Json& pod) {
-  const Json* agent = AgentPodOn(survey, TextAt(pod, "spec", "nodeName"));
+bool PredatesAgent(const ClusterState& cluster, const Json& pod) {
+  const Json* agent = AgentPodOn(cluster, TextAt(pod, "spec", "nodeName"));
   return agent != nullptr && TextAt(pod, "status", "startTime") < LastStartOf(*agent);
 }
 
-std::string ChangeAgent(const Survey& survey, const std::string& node, const std::string& value,
+std::string ChangeAgent(const ClusterState& cluster, const std::string& node, const std::string& value,
                         const std::string& flag) {
-  const Json* agent = AgentPodOn(survey, node);
+  const Json* agent = AgentPodOn(cluster, node);
   return agent != nullptr
              ? std::format("{} --set {}", Workload{.object = *agent}.Upgrade(), value)
              : std::format("restart the node's gpuslice-agent with {} (in the chart, {})", flag, value);

@@ -15,15 +15,15 @@ struct StartFailure {
 
 // `sandbox_message` is that of the pod's kSandboxEvent, or "". None if the pod's containers start, or fail
 // for a reason that has nothing to do with GPUs.
-std::optional<StartFailure> WhyCannotStart(const Survey& survey, const Json& pod,
+std::optional<StartFailure> WhyCannotStart(const ClusterState& cluster, const Json& pod,
                                            const std::string& sandbox_message);
 
 // Whether the node's present agent started after the kubelet had admitted the pod, perhaps with other
 // settings.
-bool PredatesAgent(const Survey& survey, const Json& pod);
+bool PredatesAgent(const ClusterState& cluster, const Json& pod);
 
 // The remedy that gives the node's agent a setting: by the chart's VALUE=..., or by the --flag=... for it.
-std::string ChangeAgent(const Survey& survey, const std::string& node, const std::string& value,
+std::string ChangeAgent(const ClusterState& cluster, const std::string& node, const std::string& value,
                         const std::string& flag);
 
 }  // namespace gpuslice::diagnose

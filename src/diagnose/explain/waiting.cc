@@ -11,34 +11,34 @@
 namespace gpuslice::diagnose {
 namespace {
 
-bool OwnSchedulerIsDown(const Survey& survey, const std::string& scheduler) {
-  if (scheduler != OwnSchedulerName(survey)) return false;
-  const std::vector<const Json*> pods = OwnPods(survey, "scheduler");
+bool OwnSchedulerIsDown(const ClusterState& cluster, const std::string& scheduler) {
+  if (scheduler != OwnSchedulerName(cluster)) return false;
+  const std::vector<const Json*> pods = OwnPods(cluster, "scheduler");
   return pods.empty() || !IsReady(*pods.front());
 }
 
-report::Cause WhyNotTried(const Survey& survey, const Applicant& applicant) {
-  const std::string own = OwnSchedulerName(survey);
-  if (OwnSchedulerIsDown(survey, applicant.scheduler)) {
+report::Cause WhyNotTried(const ClusterState& cluster, const PendingPod& pending) {
+  const std::string own = OwnSchedulerName(cluster);
+  if (OwnSchedulerIsDown(cluster, pending.scheduler)) {
     return Because("SchedulerAbsent", std::format("its scheduler, {}, has no ready pod", own),
                    "run kubectl gpuslice doctor, which says why");
   }
-  if (applicant.age < kTimeToBeTried) return report::CauseOf(applicant.pod.holdup);
+  if (pending.age < kTimeToBeTried) return report::CauseOf(pending.pod.condition);
   return Because(
       "SchedulerAbsent",
       std::format("no scheduler named {} has tried the pod in the {} s since it was created",
-                  applicant.scheduler, std::chrono::floor<std::chrono::seconds>(applicant.age).count()),
-      applicant.scheduler == own || applicant.scheduler == "default-scheduler"
+                  pending.scheduler, std::chrono::floor<std::chrono::seconds>(pending.age).count()),
+      pending.scheduler == own || pending.scheduler == "default-scheduler"
           ? "check that that kube-scheduler runs, leads and has no long queue"
           : "start that scheduler, or create the pod again " +
                 (own.empty() ? "without its schedulerName" : "with schedulerName: " + own));
 }
 
 // Our entry has kube-scheduler leave amounts to us. gpushare's does not, so its one amount proves nothing.
-bool CountsAmountsItself(const Applicant& applicant) {
-  return std::ranges::any_of(applicant.extended, [&](const auto& entry) {
+bool CountsAmountsItself(const PendingPod& pending) {
+  return std::ranges::any_of(pending.extended, [&](const auto& entry) {
     return IsAmount(entry.first) && entry.first != gpushare::kMemory &&
-           applicant.pod.holdup.message.contains("Insufficient " + entry.first);
+           pending.pod.condition.message.contains("Insufficient " + entry.first);
   });
 }
 
@@ -49,52 +49,55 @@ bool NamesRuleThatIsNotSwept(const std::string& message) {
   return std::ranges::any_of(kRules, [&](const char* rule) { return gist.contains(rule); });
 }
 
-report::Cause WhyNotTaken(const Survey& survey, const Applicant& applicant, const Sweep& sweep) {
-  const Holdup& holdup = applicant.pod.holdup;
-  const std::string room = std::format(
-      "{} room for it now", sweep.fitting.size() == 1 ? sweep.fitting.front() + " has"
-                                                      : Counted(sweep.fitting.size(), "node") + " have");
-  const std::string said = report::Gist(holdup.message);
-  if (NamesRuleThatIsNotSwept(holdup.message)) {
-    return Because("OtherRule", std::format("{}, but its scheduler says: {}", room, said),
+report::Cause WhyNotTaken(const ClusterState& cluster, const PendingPod& pending,
+                          const NodeVerdicts& verdicts) {
+  const SchedulingCondition& condition = pending.pod.condition;
+  const std::string occupancy =
+      std::format("{} room for it now", verdicts.fitting.size() == 1
+                                            ? verdicts.fitting.front() + " has"
+                                            : Counted(verdicts.fitting.size(), "node") + " have");
+  const std::string said = report::Gist(condition.message);
+  if (NamesRuleThatIsNotSwept(condition.message)) {
+    return Because("OtherRule", std::format("{}, but its scheduler says: {}", occupancy, said),
                    "mend that rule in the pod's spec; gpuslice has no part in this");
   }
-  if (CountsAmountsItself(applicant)) {
-    report::Cause cause = WhyNotCalled(survey, applicant.scheduler);
-    cause.advice.cause = std::format("{}, but {} ({})", room, cause.advice.cause, said);
+  if (CountsAmountsItself(pending)) {
+    report::Cause cause = WhyNotCalled(cluster, pending.scheduler);
+    cause.advice.cause = std::format("{}, but {} ({})", occupancy, cause.advice.cause, said);
     return cause;
   }
-  if (OwnSchedulerIsDown(survey, applicant.scheduler)) return WhyNotTried(survey, applicant);
+  if (OwnSchedulerIsDown(cluster, pending.scheduler)) return WhyNotTried(cluster, pending);
   return Because(
-      "FitsNow", std::format("{}, though at its last try its scheduler said: {}", room, said),
+      "FitsNow", std::format("{}, though at its last try its scheduler said: {}", occupancy, said),
       "it should start at the next try, within five minutes; if it does not, run kubectl gpuslice doctor");
 }
 
-report::Cause WhyWaiting(const Survey& survey, const Applicant& applicant, const Sweep& sweep) {
-  const Holdup& holdup = applicant.pod.holdup;
-  if (!applicant.pod.request.flaw.empty()) return WhyNoNode(applicant, sweep);
-  if (holdup.kind == Holdup::Kind::kNotTried) return WhyNotTried(survey, applicant);
+report::Cause WhyWaiting(const ClusterState& cluster, const PendingPod& pending,
+                         const NodeVerdicts& verdicts) {
+  const SchedulingCondition& condition = pending.pod.condition;
+  if (!pending.pod.request.flaw.empty()) return WhyNoNode(pending, verdicts);
+  if (condition.kind == SchedulingCondition::Kind::kNotTried) return WhyNotTried(cluster, pending);
   // With some pods unseen, a node that refuses still does, but one that seems to fit may not.
-  if (holdup.kind != Holdup::Kind::kNoNode || !survey.knows_nodes ||
-      (!survey.knows_all_pods && !sweep.fitting.empty())) {
-    report::Cause cause = report::CauseOf(holdup);
-    if (holdup.kind == Holdup::Kind::kNoNode) cause.reason = "Unschedulable";
+  if (condition.kind != SchedulingCondition::Kind::kNoNode || !cluster.knows_nodes ||
+      (!cluster.knows_all_pods && !verdicts.fitting.empty())) {
+    report::Cause cause = report::CauseOf(condition);
+    if (condition.kind == SchedulingCondition::Kind::kNoNode) cause.reason = "Unschedulable";
     return cause;
   }
-  return sweep.fitting.empty() ? WhyNoNode(applicant, sweep) : WhyNotTaken(survey, applicant, sweep);
+  return verdicts.fitting.empty() ? WhyNoNode(pending, verdicts) : WhyNotTaken(cluster, pending, verdicts);
 }
 
 }  // namespace
 
-report::Cause WhyNoNode(const Applicant& applicant, const Sweep& sweep) {
-  if (const std::string& flaw = applicant.pod.request.flaw; !flaw.empty())
+report::Cause WhyNoNode(const PendingPod& pending, const NodeVerdicts& verdicts) {
+  if (const std::string& flaw = pending.pod.request.flaw; !flaw.empty())
     return report::CauseOf(RefusalOf(Refusal::Cause::kFlawedRequest, flaw));
-  if (sweep.refusing.empty()) return report::AsOverallCause({}, {});
-  return report::AsOverallCause(sweep.refusing.front().cause, sweep.refusing.front().nodes);
+  if (verdicts.refusing.empty()) return report::AsOverallCause({}, {});
+  return report::AsOverallCause(verdicts.refusing.front().cause, verdicts.refusing.front().nodes);
 }
 
-report::Cause WhyNotCalled(const Survey& survey, const std::string& scheduler) {
-  const std::string own = OwnSchedulerName(survey);
+report::Cause WhyNotCalled(const ClusterState& cluster, const std::string& scheduler) {
+  const std::string own = OwnSchedulerName(cluster);
   const std::string cause =
       std::format("its scheduler, {}, does not call gpuslice-scheduler for it", scheduler);
   if (scheduler == "volcano") {
@@ -118,41 +121,42 @@ report::Cause WhyNotCalled(const Survey& survey, const std::string& scheduler) {
       "which brings its own scheduler");
 }
 
-Explanation ExplainWaiting(const Survey& survey, const Applicant& applicant, const Sweep& sweep) {
-  const Pod& pod = applicant.pod;
-  Explanation explanation{.space = pod.space,
+Explanation ExplainWaiting(const ClusterState& cluster, const PendingPod& pending,
+                           const NodeVerdicts& verdicts) {
+  const Pod& pod = pending.pod;
+  Explanation explanation{.ns = pod.ns,
                           .name = pod.name,
                           .state = "Pending",
-                          .cause = WhyWaiting(survey, applicant, sweep),
+                          .cause = WhyWaiting(cluster, pending, verdicts),
                           .notes = pod.request.warnings};
   if (!pod.request.flaw.empty()) return explanation;
-  if (!sweep.fitting.empty() && survey.knows_all_pods)
-    explanation.groups.push_back({.cause = Because("Fits", "has room for it"), .nodes = sweep.fitting});
-  explanation.groups.append_range(sweep.refusing);
-  if (pod.holdup.message.contains("Insufficient GPU Memory in one device") ||
-      pod.holdup.message.contains("is not for GPU share")) {
+  if (!verdicts.fitting.empty() && cluster.knows_all_pods)
+    explanation.groups.push_back({.cause = Because("Fits", "has room for it"), .nodes = verdicts.fitting});
+  explanation.groups.append_range(verdicts.refusing);
+  if (pod.condition.message.contains("Insufficient GPU Memory in one device") ||
+      pod.condition.message.contains("is not for GPU share")) {
     explanation.notes.emplace_back(
         "gpushare's own extender answers kube-scheduler; stop it, and run gpuslice-scheduler at its address");
   }
   return explanation;
 }
 
-void ForEachWaiting(const Survey& survey, const std::function<void(const Applicant&, Explanation)>& use) {
-  std::vector<const Applicant*> order;
-  order.reserve(survey.waiting.size());
-  for (const Applicant& applicant : survey.waiting) order.push_back(&applicant);
-  std::ranges::sort(order, {}, [](const Applicant* it) { return std::tie(it->pod.space, it->pod.name); });
+void ForEachWaiting(const ClusterState& cluster,
+                    const std::function<void(const PendingPod&, Explanation)>& use) {
+  std::vector<const PendingPod*> order;
+  order.reserve(cluster.waiting.size());
+  for (const PendingPod& pending : cluster.waiting) order.push_back(&pending);
+  std::ranges::sort(order, {}, [](const PendingPod* it) { return std::tie(it->pod.ns, it->pod.name); });
   // Replicas are named alike, so they follow each other.
-  const Applicant* swept = nullptr;
-  Sweep sweep;
-  for (const Applicant* applicant : order) {
-    if (swept == nullptr || swept->pod.space != applicant->pod.space ||
-        swept->pod.request != applicant->pod.request || swept->rules != applicant->rules ||
-        swept->extended != applicant->extended) {
-      sweep = SweepNodes(survey, *applicant);
-      swept = applicant;
+  const PendingPod* swept = nullptr;
+  NodeVerdicts verdicts;
+  for (const PendingPod* pending : order) {
+    if (swept == nullptr || swept->pod.ns != pending->pod.ns || swept->pod.request != pending->pod.request ||
+        swept->rules != pending->rules || swept->extended != pending->extended) {
+      verdicts = FilterNodes(cluster, *pending);
+      swept = pending;
     }
-    use(*applicant, ExplainWaiting(survey, *applicant, sweep));
+    use(*pending, ExplainWaiting(cluster, *pending, verdicts));
   }
 }
 

@@ -9,14 +9,16 @@ namespace gpuslice::diagnose {
 inline constexpr std::chrono::seconds kTimeToBeTried(3);
 
 // For a sweep in which no node fits.
-report::Cause WhyNoNode(const Applicant& applicant, const Sweep& sweep);
+report::Cause WhyNoNode(const PendingPod& pending, const NodeVerdicts& verdicts);
 
-Explanation ExplainWaiting(const Survey& survey, const Applicant& applicant, const Sweep& sweep);
+Explanation ExplainWaiting(const ClusterState& cluster, const PendingPod& pending,
+                           const NodeVerdicts& verdicts);
 
 // Every waiting GPU pod of the survey, by namespace and name. Pods that ask alike share one sweep.
-void ForEachWaiting(const Survey& survey, const std::function<void(const Applicant&, Explanation)>& use);
+void ForEachWaiting(const ClusterState& cluster,
+                    const std::function<void(const PendingPod&, Explanation)>& use);
 
 // What a pod is told whose scheduler does not call the extender.
-report::Cause WhyNotCalled(const Survey& survey, const std::string& scheduler);
+report::Cause WhyNotCalled(const ClusterState& cluster, const std::string& scheduler);
 
 }  // namespace gpuslice::diagnose

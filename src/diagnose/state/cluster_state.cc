@@ -50,35 +50,35 @@ bool IsOtherPlugin(const Json& spec) {
   });
 }
 
-void AddContainerStates(const Json& object, const Pod& pod, Survey& survey) {
+void AddContainerStates(const Json& object, const Pod& pod, ClusterState& cluster) {
   if (!AsksForGpu(pod) && ComponentOf(object) != "agent") return;
   if (TextAt(object, "status", "phase") == "Pending" || !TroubleOf(object).empty()) {
-    survey.troubled.push_back(Detached(object));
+    cluster.troubled.push_back(Detached(object));
   } else if (AsksForGpu(pod)) {
-    std::string& last = survey.last_gpu_start[pod.node];
+    std::string& last = cluster.last_gpu_start[pod.node];
     last = std::max(last, LastStartOf(object));
   }
 }
 
-void AddPod(const Json& object, Survey& survey) {
+void AddPod(const Json& object, ClusterState& cluster) {
   Pod pod = ReadPod(object);
   const Json& spec = At(object, "spec");
-  if (!ComponentOf(object).empty()) survey.own_pods.push_back(Detached(object));
+  if (!ComponentOf(object).empty()) cluster.own_pods.push_back(Detached(object));
   if (pod.node.empty()) {
-    if (AsksForGpu(pod)) survey.waiting.push_back(ReadApplicant(object));
+    if (AsksForGpu(pod)) cluster.waiting.push_back(ReadPendingPod(object));
   } else {
     for (const auto& [name, amount] : ExtendedRequestOf(spec))
-      survey.extended_taken[pod.node][name] += amount;
-    AddContainerStates(object, pod, survey);
-    if (IsOtherPlugin(spec)) survey.other_plugins.push_back({.node = pod.node, .pod = FullName(pod)});
+      cluster.extended_taken[pod.node][name] += amount;
+    AddContainerStates(object, pod, cluster);
+    if (IsOtherPlugin(spec)) cluster.other_plugins.push_back({.node = pod.node, .pod = FullName(pod)});
   }
-  survey.ledger.PutPod(std::move(pod), 0);
+  cluster.ledger.PutPod(std::move(pod), 0);
 }
 
-Result<bool> ReadPods(Reader& reader, const std::string& space, const std::string& loss, Survey& survey) {
+Result<bool> ReadPods(Reader& reader, const std::string& ns, const std::string& loss, ClusterState& cluster) {
   kube::Collection pods = kube::UnfinishedPods();
-  pods.space = space;
-  return reader.List(pods, loss, [&] { survey = {}; }, [&](const Json& pod) { AddPod(pod, survey); });
+  pods.ns = ns;
+  return reader.List(pods, loss, [&] { cluster = {}; }, [&](const Json& pod) { AddPod(pod, cluster); });
 }
 
 void ReadWithdrawals(Reader& reader, Ledger& ledger) {
@@ -92,9 +92,9 @@ void ReadWithdrawals(Reader& reader, Ledger& ledger) {
   ledger.Withdraw(std::move(withdrawals));
 }
 
-void ReadQuotas(Reader& reader, const std::string& space, Ledger& ledger) {
+void ReadQuotas(Reader& reader, const std::string& ns, Ledger& ledger) {
   kube::Collection collection = kube::AllQuotas();
-  collection.space = space;
+  collection.ns = ns;
   std::vector<Quota> all;
   for (const Json& object : reader.ListWhole(collection, "quotas are not counted").value_or({})) {
     if (auto quota = ReadQuota(object)) all.push_back(std::move(*quota));
@@ -104,7 +104,7 @@ void ReadQuotas(Reader& reader, const std::string& space, Ledger& ledger) {
 
 }  // namespace
 
-Applicant ReadApplicant(const Json& pod) {
+PendingPod ReadPendingPod(const Json& pod) {
   const Json& spec = At(pod, "spec");
   JsonObject rules;
   for (const char* member :
@@ -118,7 +118,7 @@ Applicant ReadApplicant(const Json& pod) {
           .age = AgeOf(TextAt(pod, "metadata", "creationTimestamp"))};
 }
 
-Result<Survey> TakeSurvey(Reader& reader, const std::string& home) {
+Result<ClusterState> ReadClusterState(Reader& reader, const std::string& home) {
   std::vector<std::pair<Node, NodeFacts>> nodes;
   auto nodes_listed = std::async(std::launch::async, [&] {
     return reader.List(
@@ -131,57 +131,58 @@ Result<Survey> TakeSurvey(Reader& reader, const std::string& home) {
                                        .is_down = !ready.empty() && ready != "True"});
         });
   });
-  Survey survey;
+  ClusterState cluster;
   Result<bool> pods_listed = ReadPods(
-      reader, "", "other namespaces' pods are not counted, and cards may be fuller than shown", survey);
+      reader, "", "other namespaces' pods are not counted, and cards may be fuller than shown", cluster);
   const bool knows_all_pods = pods_listed.value_or(false);
-  if (pods_listed && !knows_all_pods) pods_listed = ReadPods(reader, home, "no pod is counted", survey);
+  if (pods_listed && !knows_all_pods) pods_listed = ReadPods(reader, home, "no pod is counted", cluster);
   const Result<bool> knows_nodes = nodes_listed.get();
   if (!knows_nodes || !pods_listed) return std::unexpected(knows_nodes.error_or(pods_listed.error_or("")));
-  survey.knows_some_pods = *pods_listed;
-  survey.knows_all_pods = knows_all_pods;
-  survey.knows_nodes = *knows_nodes;
+  cluster.knows_some_pods = *pods_listed;
+  cluster.knows_all_pods = knows_all_pods;
+  cluster.knows_nodes = *knows_nodes;
   for (auto& [node, facts] : nodes) {
-    survey.nodes[node.name] = std::move(facts);
-    survey.ledger.PutNode(std::move(node));
+    cluster.nodes[node.name] = std::move(facts);
+    cluster.ledger.PutNode(std::move(node));
   }
-  if (!survey.knows_nodes) return survey;
-  ReadWithdrawals(reader, survey.ledger);
-  ReadQuotas(reader, knows_all_pods ? "" : home, survey.ledger);
-  return survey;
+  if (!cluster.knows_nodes) return cluster;
+  ReadWithdrawals(reader, cluster.ledger);
+  ReadQuotas(reader, knows_all_pods ? "" : home, cluster.ledger);
+  return cluster;
 }
 
-std::vector<const Json*> OwnPods(const Survey& survey, const std::string& component) {
+std::vector<const Json*> OwnPods(const ClusterState& cluster, const std::string& component) {
   std::vector<const Json*> pods;
-  for (const Json& pod : survey.own_pods) {
+  for (const Json& pod : cluster.own_pods) {
     if (ComponentOf(pod) == component) pods.push_back(&pod);
   }
   std::ranges::stable_partition(pods, [](const Json* pod) { return IsReady(*pod); });
   return pods;
 }
 
-const Json* AgentPodOn(const Survey& survey, const std::string& node) {
-  const auto found = std::ranges::find_if(survey.own_pods, [&](const Json& pod) {
+const Json* AgentPodOn(const ClusterState& cluster, const std::string& node) {
+  const auto found = std::ranges::find_if(cluster.own_pods, [&](const Json& pod) {
     return TextOf(At(pod, "spec", "nodeName")) == node && ComponentOf(pod) == "agent";
   });
-  return found != survey.own_pods.end() ? &*found : nullptr;
+  return found != cluster.own_pods.end() ? &*found : nullptr;
 }
 
-std::string OwnSchedulerName(const Survey& survey) {
-  const auto webhook = std::ranges::find(survey.own_pods, "webhook", ComponentOf);
-  const std::string name = webhook != survey.own_pods.end() ? FlagIn(At(*webhook, "spec"), "--route-to") : "";
+std::string OwnSchedulerName(const ClusterState& cluster) {
+  const auto webhook = std::ranges::find(cluster.own_pods, "webhook", ComponentOf);
+  const std::string name =
+      webhook != cluster.own_pods.end() ? FlagIn(At(*webhook, "spec"), "--route-to") : "";
   return name == "default-scheduler" ? "" : name;
 }
 
-TextMap AgentPaths(const Survey& survey) {
+TextMap AgentPaths(const ClusterState& cluster) {
   TextMap paths;
   const auto port_on = [&](const std::string& name) {
-    const Node* node = survey.ledger.FindNode(name);
+    const Node* node = cluster.ledger.FindNode(name);
     return node == nullptr || node->agent_address.empty()
                ? ""
                : node->agent_address.substr(node->agent_address.rfind(':'));
   };
-  for (const Node* node : survey.ledger.Nodes()) {
+  for (const Node* node : cluster.ledger.Nodes()) {
     // One that was started by hand is out of reach unless it listens at its node's address.
     if (!port_on(node->name).empty() &&
         report::UsageAddressOf(*node) == HostInUrl(node->address) + port_on(node->name)) {
@@ -189,10 +190,10 @@ TextMap AgentPaths(const Survey& survey) {
           std::format("/api/v1/nodes/http:{}{}/proxy", UrlEncode(node->name), port_on(node->name));
     }
   }
-  for (const Json* pod : OwnPods(survey, "agent")) {
+  for (const Json* pod : OwnPods(cluster, "agent")) {
     const std::string node = TextAt(*pod, "spec", "nodeName");
     if (!IsReady(*pod) || port_on(node).empty()) continue;
-    const kube::Ref ref{.space = TextAt(*pod, "metadata", "namespace"),
+    const kube::Ref ref{.ns = TextAt(*pod, "metadata", "namespace"),
                         .name = TextAt(*pod, "metadata", "name")};
     paths[node] = kube::PodPath(ref) + port_on(node) + "/proxy";
   }

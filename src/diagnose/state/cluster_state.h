@@ -9,7 +9,7 @@
 namespace gpuslice::diagnose {
 
 // A pod that needs a node.
-struct Applicant {
+struct PendingPod {
   Pod pod;
   Json rules;       // The members of its spec that choose nodes.
   Counts extended;  // What kube-scheduler sets aside for it of each extended resource.
@@ -17,7 +17,7 @@ struct Applicant {
   Duration age{};
 };
 
-Applicant ReadApplicant(const Json& pod);
+PendingPod ReadPendingPod(const Json& pod);
 
 struct NodeFacts {
   NodeTraits traits;
@@ -30,11 +30,11 @@ struct OtherPlugin {
   std::string pod;  // NAMESPACE/NAME.
 };
 
-struct Survey {
+struct ClusterState {
   Ledger ledger;
   std::map<std::string, NodeFacts> nodes;
   std::map<std::string, Counts> extended_taken;  // By node.
-  std::vector<Applicant> waiting;                // GPU pods.
+  std::vector<PendingPod> waiting;               // GPU pods.
   std::vector<Json> own_pods;
   std::vector<Json> troubled;  // Bound GPU pods and agents with a container that does not run.
   TextMap last_gpu_start;      // By node, of the GPU pods that run.
@@ -45,18 +45,18 @@ struct Survey {
 };
 
 // A user who may not list all pods gets those of `home`. It fails if the API server does.
-Result<Survey> TakeSurvey(Reader& reader, const std::string& home);
+Result<ClusterState> ReadClusterState(Reader& reader, const std::string& home);
 
 // The chart's pods of a component, ready ones first.
-std::vector<const Json*> OwnPods(const Survey& survey, const std::string& component);
+std::vector<const Json*> OwnPods(const ClusterState& cluster, const std::string& component);
 
 // The chart's agent on the node, or null.
-const Json* AgentPodOn(const Survey& survey, const std::string& node);
+const Json* AgentPodOn(const ClusterState& cluster, const std::string& node);
 
 // The schedulerName that the chart's webhook gives GPU pods, if that is a scheduler of the chart's. Else "".
-std::string OwnSchedulerName(const Survey& survey);
+std::string OwnSchedulerName(const ClusterState& cluster);
 
 // The paths by which the API server passes calls on to the nodes' agents, by node.
-TextMap AgentPaths(const Survey& survey);
+TextMap AgentPaths(const ClusterState& cluster);
 
 }  // namespace gpuslice::diagnose

@@ -28,7 +28,7 @@ GpuOperator ReadPolicy(const Json& policy) {
 
 }  // namespace
 
-Result<std::optional<GpuOperator>> ReadGpuOperator(const Survey& survey, Reader& reader) {
+Result<std::optional<GpuOperator>> ReadGpuOperator(const ClusterState& cluster, Reader& reader) {
   std::optional<GpuOperator> found;
   const auto listed = kube::List(
       reader.client(), {.resource = "clusterpolicies", .group = "nvidia.com/v1"}, std::chrono::seconds(30),
@@ -37,7 +37,7 @@ Result<std::optional<GpuOperator>> ReadGpuOperator(const Survey& survey, Reader&
         if (TextAt(policy, "status", "state") != "ignored") found = ReadPolicy(policy);
       });
   // The API server refuses a user without the right before it looks whether the resource exists.
-  const bool has_labels = std::ranges::any_of(survey.nodes, [](const auto& node) {
+  const bool has_labels = std::ranges::any_of(cluster.nodes, [](const auto& node) {
     return node.second.traits.labels.contains("nvidia.com/gpu.present");
   });
   if (listed || listed.error().status == 404 || !has_labels) return found;

@@ -16,6 +16,6 @@ struct GpuOperator {
 
 // None if it is not installed. The error is for a ClusterPolicy that cannot be read on a cluster whose nodes
 // have the operator's labels.
-Result<std::optional<GpuOperator>> ReadGpuOperator(const Survey& survey, Reader& reader);
+Result<std::optional<GpuOperator>> ReadGpuOperator(const ClusterState& cluster, Reader& reader);
 
 }  // namespace gpuslice::diagnose

@@ -52,7 +52,7 @@ std::optional<Json> ConfigurationOf(Reader& reader, const Workload& scheduler) {
   const auto maps = reader.ListWhole(
       {.resource = "configmaps",
        .field_selector = kube::FieldIs("metadata.name", TextAt(scheduler.object, "metadata", "name")),
-       .space = TextAt(scheduler.object, "metadata", "namespace")},
+       .ns = TextAt(scheduler.object, "metadata", "namespace")},
       "the scheduler's configuration is not checked");
   if (!maps) return std::nullopt;
   return maps->empty() ? Json() : ParseYaml(TextAt(maps->front(), "data", "config.yaml")).value_or(nullptr);

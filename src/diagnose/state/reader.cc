@@ -16,10 +16,9 @@ Result<bool> Reader::List(kube::Collection collection, const std::string& loss,
   if (listed) return true;
   if (listed.error().status != 403) return std::unexpected(listed.error().message);
   on_start();
-  NoteMissingRight(
-      std::format("list {} {}", collection.resource,
-                  collection.space.empty() ? "cluster-wide" : "in namespace " + collection.space),
-      loss);
+  NoteMissingRight(std::format("list {} {}", collection.resource,
+                               collection.ns.empty() ? "cluster-wide" : "in namespace " + collection.ns),
+                   loss);
   return false;
 }
 

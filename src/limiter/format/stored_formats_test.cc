@@ -34,7 +34,7 @@ TEST(StoredLedger, Version1) {
         .seekp(offset)
         .write(reinterpret_cast<const char*>(&word), sizeof word);
   };
-  Ledger owner;  // Only a living process's slot counts.
+  UsageFile owner;  // Only a living process's slot counts.
   ASSERT_EQ(owner.Open(path.c_str()), nullptr);
   ASSERT_EQ(owner.Claim(7), nullptr);
   put(0, 1);       // The version.

@@ -53,31 +53,31 @@ class Descriptor {
   int number_;
 };
 
-void Raise(LedgerFile::Word& word, std::uint64_t value) {
+void Raise(UsageLayout::Word& word, std::uint64_t value) {
   std::uint64_t seen = word;
   while (seen < value && !word.compare_exchange_weak(seen, value)) {
   }
 }
 
 std::size_t SlotsIn(std::uint64_t slots_ever_used) {
-  return std::min<std::uint64_t>(slots_ever_used, LedgerFile::kSlots);
+  return std::min<std::uint64_t>(slots_ever_used, UsageLayout::kSlots);
 }
 
 }  // namespace
 
-const char* Ledger::Open(const char* path) {
+const char* UsageFile::Open(const char* path) {
   const Descriptor file(path, O_RDWR);
   if (file.number() < 0) return "cannot be opened for writing";
   const off_t size = lseek(file.number(), 0, SEEK_END);
-  if (size != 0 && size < off_t{sizeof(LedgerFile)}) return "is cut short";
+  if (size != 0 && size < off_t{sizeof(UsageLayout)}) return "is cut short";
   // On a full disk, a write to a hole in a mapped file would kill the program.
-  if (size == 0 && posix_fallocate(file.number(), 0, sizeof(LedgerFile)) != 0)
+  if (size == 0 && posix_fallocate(file.number(), 0, sizeof(UsageLayout)) != 0)
     return "has no room on its disk";
-  void* mapped = mmap(nullptr, sizeof(LedgerFile), PROT_READ | PROT_WRITE, MAP_SHARED, file.number(), 0);
+  void* mapped = mmap(nullptr, sizeof(UsageLayout), PROT_READ | PROT_WRITE, MAP_SHARED, file.number(), 0);
   if (mapped == MAP_FAILED) return "cannot be mapped";
-  auto* ledger = static_cast<LedgerFile*>(mapped);
+  auto* ledger = static_cast<UsageLayout*>(mapped);
   if (std::uint64_t seen = 0; !ledger->version.compare_exchange_strong(seen, kVersion) && seen != kVersion) {
-    munmap(mapped, sizeof(LedgerFile));
+    munmap(mapped, sizeof(UsageLayout));
     return "is damaged, or of another version";
   }
   path_ = path;
@@ -85,76 +85,76 @@ const char* Ledger::Open(const char* path) {
   return nullptr;
 }
 
-const char* Ledger::Claim(std::uint64_t pid) {
+const char* UsageFile::Claim(std::uint64_t pid) {
   const Descriptor file(path_, O_RDWR);
   if (file.number() < 0) return "cannot be opened for writing";
   std::size_t slot = 0;
-  while (slot < LedgerFile::kSlots && !file.Lock(slot)) ++slot;
-  if (slot == LedgerFile::kSlots)
+  while (slot < UsageLayout::kSlots && !file.Lock(slot)) ++slot;
+  if (slot == UsageLayout::kSlots)
     return "has no free slot: 1024 processes use the GPU, or its file system has no locks";
   // A mapping keeps the lock when the program closes every descriptor, and ends at death or exec.
   if (mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file.number(), 0) == MAP_FAILED) return "cannot be mapped";
 
   slot_ = &file_->slots[slot];
   owner_bits_ = ((slot_->held[0] >> kOwnerShift) + 1) << kOwnerShift;
-  for (LedgerFile::Word& held : slot_->held) held = owner_bits_;
-  for (LedgerFile::Word& thread : slot_->threads) thread = 0;
+  for (UsageLayout::Word& held : slot_->held) held = owner_bits_;
+  for (UsageLayout::Word& thread : slot_->threads) thread = 0;
   slot_->is_estimated = 0;
   slot_->pid = pid;
   Raise(file_->slots_ever_used, slot + 1);
   return nullptr;
 }
 
-void Ledger::Hold(std::size_t card, std::uint64_t bytes) {
+void UsageFile::Hold(std::size_t card, std::uint64_t bytes) {
   slot_->held[card] = owner_bits_ | std::min(bytes, kBytesMask);
 }
 
-std::size_t Ledger::Slots() const { return SlotsIn(file_->slots_ever_used); }
+std::size_t UsageFile::Slots() const { return SlotsIn(file_->slots_ever_used); }
 
-Ledger::Holder Ledger::HolderAt(std::size_t slot, std::size_t card) const {
-  const LedgerFile::Slot& at = file_->slots[slot];
+UsageFile::Holder UsageFile::HolderAt(std::size_t slot, std::size_t card) const {
+  const UsageLayout::Slot& at = file_->slots[slot];
   return {.bytes = at.held[card] & kBytesMask, .is_this_process = &at == slot_};
 }
 
-bool Ledger::IsKnownAs(std::size_t slot, std::uint64_t id) const {
-  const LedgerFile::Slot& at = file_->slots[slot];
+bool UsageFile::IsKnownAs(std::size_t slot, std::uint64_t id) const {
+  const UsageLayout::Slot& at = file_->slots[slot];
   return id != 0 &&
          (at.pid == id || std::ranges::any_of(at.threads, [&](const auto& each) { return each == id; }));
 }
 
-void Ledger::NoteThread(std::uint64_t id) {
-  for (LedgerFile::Word& thread : slot_->threads) {
+void UsageFile::NoteThread(std::uint64_t id) {
+  for (UsageLayout::Word& thread : slot_->threads) {
     if (thread == 0) thread = id;
     if (thread == id) return;
   }
 }
 
-std::uint64_t Ledger::Sum(std::size_t card) const {
+std::uint64_t UsageFile::Sum(std::size_t card) const {
   std::uint64_t sum = 0;
   for (std::size_t slot = 0, slots = Slots(); slot < slots; ++slot)
     sum += file_->slots[slot].held[card] & kBytesMask;
   return sum;
 }
 
-void Ledger::Sweep(std::size_t card) {
+void UsageFile::Sweep(std::size_t card) {
   if (Sum(card) == (slot_ != nullptr ? slot_->held[card] & kBytesMask : 0)) return;
   const Descriptor file(path_, O_RDONLY);
   for (std::size_t slot = 0, slots = Slots(); slot < slots; ++slot) {
-    LedgerFile::Word& held = file_->slots[slot].held[card];
+    UsageLayout::Word& held = file_->slots[slot].held[card];
     std::uint64_t seen = held;
     if ((seen & kBytesMask) != 0 && !file.IsLocked(slot))
       held.compare_exchange_strong(seen, seen & ~kBytesMask);
   }
 }
 
-void Ledger::NotePeak(std::size_t card, std::uint64_t ceiling) {
+void UsageFile::NotePeak(std::size_t card, std::uint64_t ceiling) {
   if (std::min(Sum(card), ceiling) <= Peak(card)) return;
   Sweep(card);
   // A sum is not read at one instant, so it can have both a block and the one that replaced it.
   Raise(file_->columns[card].peak, std::min({Sum(card), Sum(card), Sum(card), ceiling}));
 }
 
-void Ledger::NoteRefusal(std::size_t card, std::uint64_t bytes) {
+void UsageFile::NoteRefusal(std::size_t card, std::uint64_t bytes) {
   std::uint64_t none = 0;
   file_->columns[card].first_refused.compare_exchange_strong(none, bytes);
   ++file_->columns[card].refusals;
@@ -165,7 +165,7 @@ void NoteLoaded(const char* path) {
   if (file < 0) return;
   std::uint64_t word = 0;
   const std::uint64_t yes = 1;
-  constexpr off_t kOffset = offsetof(LedgerFile, was_loaded);
+  constexpr off_t kOffset = offsetof(UsageLayout, was_loaded);
   if (syscall(SYS_pread64, file, &word, sizeof word, kOffset) == sizeof word && word == 0)
     syscall(SYS_pwrite64, file, &yes, sizeof yes, kOffset);
   syscall(SYS_close, file);
@@ -176,24 +176,24 @@ bool ReadUsage(const char* path, std::array<Usage, kMostCards>& usage) {
   std::uint64_t version = 0;
   std::uint64_t slots_ever_used = 0;
   std::uint64_t was_loaded = 0;
-  decltype(LedgerFile::columns) columns;
-  if (!file.ReadAt(offsetof(LedgerFile, version), version) || version > kVersion ||
-      !file.ReadAt(offsetof(LedgerFile, slots_ever_used), slots_ever_used) ||
-      !file.ReadAt(offsetof(LedgerFile, was_loaded), was_loaded) ||
-      !file.ReadAt(offsetof(LedgerFile, columns), columns)) {
+  decltype(UsageLayout::columns) columns;
+  if (!file.ReadAt(offsetof(UsageLayout, version), version) || version > kVersion ||
+      !file.ReadAt(offsetof(UsageLayout, slots_ever_used), slots_ever_used) ||
+      !file.ReadAt(offsetof(UsageLayout, was_loaded), was_loaded) ||
+      !file.ReadAt(offsetof(UsageLayout, columns), columns)) {
     return false;
   }
   for (std::size_t card = 0; card < usage.size(); ++card) {
-    const LedgerFile::Column& column = columns[card];
+    const UsageLayout::Column& column = columns[card];
     usage[card] = {.peak = std::min(column.peak.load(), kBytesMask),
                    .refusals = std::min(column.refusals.load(), kBytesMask),
                    .first_refused = std::min(column.first_refused.load(), std::uint64_t{1} << 60),
                    .was_loaded = was_loaded != 0};
   }
   for (std::size_t position = 0; position < SlotsIn(slots_ever_used); ++position) {
-    LedgerFile::Slot slot;
+    UsageLayout::Slot slot;
     if (!file.IsLocked(position)) continue;
-    if (!file.ReadAt(offsetof(LedgerFile, slots) + (position * sizeof slot), slot)) return false;
+    if (!file.ReadAt(offsetof(UsageLayout, slots) + (position * sizeof slot), slot)) return false;
     for (std::size_t card = 0; card < usage.size(); ++card) {
       const std::uint64_t held = slot.held[card] & kBytesMask;
       usage[card].used += held;

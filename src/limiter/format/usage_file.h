@@ -16,7 +16,7 @@ namespace gpuslice::share {
 // frees a process's memory only when the last of those is closed.
 //
 // `was_loaded`, `is_estimated` and `threads` lie in what was padding, so they are 0 under an older library.
-struct LedgerFile {
+struct UsageLayout {
   using Word = std::atomic<std::uint64_t>;
   static constexpr std::size_t kSlots = 1024;
   static constexpr std::size_t kColumns = kMostCards + 1;  // The last is for cards that were not given.
@@ -42,10 +42,10 @@ struct LedgerFile {
   Word was_loaded;  // Some process of the container has loaded the library.
   std::array<Slot, kSlots> slots;
 };
-static_assert(sizeof(LedgerFile) == 591'424, "version 1 has this size");
+static_assert(sizeof(UsageLayout) == 591'424, "version 1 has this size");
 
 // One process's view of a ledger file. Its caller keeps threads apart.
-class Ledger {
+class UsageFile {
  public:
   // These return what is wrong, or null. `path` must outlive this.
   const char* Open(const char* path);
@@ -81,8 +81,8 @@ class Ledger {
 
  private:
   const char* path_ = nullptr;
-  LedgerFile* file_ = nullptr;
-  LedgerFile::Slot* slot_ = nullptr;
+  UsageLayout* file_ = nullptr;
+  UsageLayout::Slot* slot_ = nullptr;
   std::uint64_t owner_bits_ = 0;
 };
 

@@ -81,8 +81,8 @@ class World {
 
   [[nodiscard]] Usage Believed() const {
     Usage usage;
-    for (const Account* account : ledger_.Accounts())
-      usage[account->node.name] = Gibibytes(account->room.booked);
+    for (const NodeInfo* info : ledger_.NodeInfos())
+      usage[info->node.name] = Gibibytes(info->occupancy.booked);
     return usage;
   }
 
@@ -131,7 +131,7 @@ class World {
     const Node& node = *ledger_.FindNode(Pick(2) == 0 ? "a" : "b");
     SearchBudget budget;
     const auto fit =
-        Place(pod.request, node, ledger_.RoomWithout(pod.uid, node).booked, TightestFit(), budget);
+        Place(pod.request, node, ledger_.OccupancyWithout(pod.uid, node).booked, TightestFit(), budget);
     refusals += fit ? 0 : 1;
     if (!fit) return;
     const Pod placed = PlacedOn(pod, node.name, fit->placement);

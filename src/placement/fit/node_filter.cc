@@ -25,10 +25,10 @@ std::optional<Refusal> WhyNotServed(const Request& request, const Node& node) {
 }  // namespace
 
 // The pod on one make.
-struct Judge::Case {
+struct NodeFilter::Case {
   Case(const Pod& pod, const Node& node, const Policy& policy, bool has_other_driver,
        const std::optional<Allowance>& allowance)
-      : make(node),
+      : node_class(node),
         our_part(has_other_driver ? std::optional(OurPartOf(pod, node).request) : std::nullopt),
         request(our_part ? *our_part : pod.request),
         unserved(WhyNotServed(request, node)),
@@ -44,20 +44,21 @@ struct Judge::Case {
   [[nodiscard]] bool NeedsNoCard() const { return request.containers.empty(); }
 
   // kube-scheduler is told to ignore amounts, and the kubelet would fail a pod that it has no devices for.
-  [[nodiscard]] std::optional<std::size_t> ShortDevice(const Room& room) const {
+  [[nodiscard]] std::optional<std::size_t> ShortDevice(const Occupancy& occupancy) const {
     for (std::size_t i = 0; i < devices.size(); ++i) {
-      if (devices[i] > std::max<std::int64_t>(room.devices_left[i], 0)) return i;
+      if (devices[i] > std::max<std::int64_t>(occupancy.devices_left[i], 0)) return i;
     }
     return std::nullopt;
   }
 
-  [[nodiscard]] Refusal LackOf(std::size_t device, const Room& room) const {
-    const std::string& resource = std::next(make.offered.begin(), static_cast<std::ptrdiff_t>(device))->first;
+  [[nodiscard]] Refusal LackOf(std::size_t device, const Occupancy& occupancy) const {
+    const std::string& resource =
+        std::next(node_class.offered.begin(), static_cast<std::ptrdiff_t>(device))->first;
     return RefusalOf(Refusal::Cause::kDevicesTaken, resource,
-                     std::max<std::int64_t>(room.devices_left[device], 0));
+                     std::max<std::int64_t>(occupancy.devices_left[device], 0));
   }
 
-  const Node& make;
+  const Node& node_class;
   const std::optional<Request> our_part;
   const Request& request;
   const std::optional<Refusal> unserved;
@@ -68,87 +69,92 @@ struct Judge::Case {
   bool may_exceed_quota = false;      // By the cards that it gets.
 };
 
-Judge::Judge(const Pod& pod, const Policy& policy, std::optional<Allowance> allowance)
+NodeFilter::NodeFilter(const Pod& pod, const Policy& policy, std::optional<Allowance> allowance)
     : pod_(pod),
       policy_(policy),
       allowance_(std::move(allowance)),
       names_cards_(std::ranges::any_of(pod.request.selectors, NamesCards)) {}
 
-Judge::~Judge() = default;
+NodeFilter::~NodeFilter() = default;
 
-void Judge::Suppose(const Account& account, Room room) { supposed_[&account] = std::move(room); }
+void NodeFilter::Suppose(const NodeInfo& info, Occupancy occupancy) {
+  supposed_[&info] = std::move(occupancy);
+}
 
-std::optional<Refusal> Judge::WhyNot(const Account& account) {
-  const Case& it = CaseOf(account);
+std::optional<Refusal> NodeFilter::WhyNot(const NodeInfo& info) {
+  const Case& it = CaseOf(info);
   if (it.NeedsNoCard()) return std::nullopt;
   if (it.unserved) return it.unserved;
-  const Room& room = RoomOf(account);
-  std::optional<Refusal> refusal = it.placer.WhyNot(room, budget_);
-  if (const auto device = refusal ? std::nullopt : it.ShortDevice(room)) refusal = it.LackOf(*device, room);
+  const Occupancy& occupancy = OccupancyOf(info);
+  std::optional<Refusal> refusal = it.placer.WhyNot(occupancy, budget_);
+  if (const auto device = refusal ? std::nullopt : it.ShortDevice(occupancy))
+    refusal = it.LackOf(*device, occupancy);
   if (!it.may_exceed_quota || (refusal && !RoomWouldHelp(*refusal))) return refusal;
   // The quota comes before a lack of room, so that nobody is evicted for a pod that could not start.
   if (it.over_quota) return it.over_quota;
   if (refusal) return refusal;
-  const auto fit = Place(account);
+  const auto fit = Place(info);
   return fit ? std::nullopt : std::optional(fit.error());
 }
 
-std::optional<double> Judge::Cost(const Account& account) {
-  const Case& it = CaseOf(account);
+std::optional<double> NodeFilter::Cost(const NodeInfo& info) {
+  const Case& it = CaseOf(info);
   if (it.NeedsNoCard() && AsksForGpu(pod_)) return 0;
-  if (it.NeedsNoCard() && account.make->cards.empty()) return kHarmless;
+  if (it.NeedsNoCard() && info.node_class->cards.empty()) return kHarmless;
   if (it.unserved) return std::nullopt;
-  const Room& room = RoomOf(account);
-  KnownCost& known = known_costs_[account.digest % known_costs_.size()];
-  const bool is_its_own = &room == &account.room;
-  if (is_its_own && known.of == &it && known.account->digest == account.digest &&
-      known.account->room == room) {
+  const Occupancy& occupancy = OccupancyOf(info);
+  KnownCost& known = known_costs_[info.digest % known_costs_.size()];
+  const bool is_its_own = &occupancy == &info.occupancy;
+  if (is_its_own && known.of == &it && known.info->digest == info.digest &&
+      known.info->occupancy == occupancy) {
     return known.cost;
   }
-  std::optional<double> cost = it.placer.Cost(room, budget_);
-  if (cost && it.ShortDevice(room)) cost.reset();
-  if (is_its_own) known = {.of = &it, .account = &account, .cost = cost};
+  std::optional<double> cost = it.placer.Cost(occupancy, budget_);
+  if (cost && it.ShortDevice(occupancy)) cost.reset();
+  if (is_its_own) known = {.of = &it, .info = &info, .cost = cost};
   return cost;
 }
 
-std::expected<Fit, Refusal> Judge::Place(const Account& account) {
-  const Case& it = CaseOf(account);
+std::expected<Fit, Refusal> NodeFilter::Place(const NodeInfo& info) {
+  const Case& it = CaseOf(info);
   if (it.NeedsNoCard()) return {};
   if (it.unserved) return std::unexpected(*it.unserved);
   // A pod that was found to fit must be placed, however much of the budget the other nodes have spent.
   SearchBudget budget;
-  const Room& room = RoomOf(account);
-  auto fit = it.placer.Place(account.node, room, budget);
-  if (const auto device = it.ShortDevice(room); device && fit)
-    return std::unexpected(it.LackOf(*device, room));
+  const Occupancy& occupancy = OccupancyOf(info);
+  auto fit = it.placer.Place(info.node, occupancy, budget);
+  if (const auto device = it.ShortDevice(occupancy); device && fit)
+    return std::unexpected(it.LackOf(*device, occupancy));
   if (!fit || !allowance_) return fit;
-  if (auto over = WhyOverQuota(*allowance_, QuotaUseOf(it.request, fit->charge, account.node)))
+  if (auto over = WhyOverQuota(*allowance_, QuotaUseOf(it.request, fit->charge, info.node)))
     return std::unexpected(std::move(*over));
   return fit;
 }
 
-QuotaUse Judge::LeastUse() const {
+QuotaUse NodeFilter::LeastUse() const {
   std::optional<QuotaUse> least;
-  for (const auto& [make, it] : cases_) {
+  for (const auto& [node_class, it] : cases_) {
     if (it->least_use) least = Smaller(least.value_or(*it->least_use), *it->least_use);
   }
   return least.value_or(QuotaUse());
 }
 
-const Judge::Case& Judge::CaseOf(const Account& account) {
+const NodeFilter::Case& NodeFilter::CaseOf(const NodeInfo& info) {
   // A make has no UUIDs.
-  const Node* make = names_cards_ ? &account.node : account.make;
-  std::unique_ptr<Case>& found = cases_[make];
+  const Node* node_class = names_cards_ ? &info.node : info.node_class;
+  std::unique_ptr<Case>& found = cases_[node_class];
   if (!found) {
-    const bool may_have_dra = trusts_kube_scheduler_ && !make->has_agent && !make->has_hami_plugin;
-    found = std::make_unique<Case>(pod_, *make, policy_, make->has_nvidia_plugin || may_have_dra, allowance_);
+    const bool may_have_dra =
+        trusts_kube_scheduler_ && !node_class->has_agent && !node_class->has_hami_plugin;
+    found = std::make_unique<Case>(pod_, *node_class, policy_, node_class->has_nvidia_plugin || may_have_dra,
+                                   allowance_);
   }
   return *found;
 }
 
-const Room& Judge::RoomOf(const Account& account) const {
-  const auto supposed = supposed_.find(&account);
-  return supposed != supposed_.end() ? supposed->second : account.room;
+const Occupancy& NodeFilter::OccupancyOf(const NodeInfo& info) const {
+  const auto supposed = supposed_.find(&info);
+  return supposed != supposed_.end() ? supposed->second : info.occupancy;
 }
 
 }  // namespace gpuslice

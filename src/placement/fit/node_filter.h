@@ -18,24 +18,24 @@ inline constexpr double kHarmless = -std::numeric_limits<double>::infinity();
 // With an allowance, it also refuses a node on which the pod would book more than is left.
 //
 // The accounts that it is shown must not change while it lives.
-class Judge {
+class NodeFilter {
  public:
-  Judge(const Pod& pod, const Policy& policy, std::optional<Allowance> allowance = std::nullopt);
-  Judge(const Judge&) = delete;
-  Judge& operator=(const Judge&) = delete;
-  ~Judge();
+  NodeFilter(const Pod& pod, const Policy& policy, std::optional<Allowance> allowance = std::nullopt);
+  NodeFilter(const NodeFilter&) = delete;
+  NodeFilter& operator=(const NodeFilter&) = delete;
+  ~NodeFilter();
 
   // For nodes that kube-scheduler has passed; call it first. A plain nvidia.com/gpu request then fits on
   // those that are not ours too: a DRA driver serves that name with no sign of it on the Node.
   void TrustKubeScheduler() { trusts_kube_scheduler_ = true; }
 
   // From now on the node has this room in place of its account's.
-  void Suppose(const Account& account, Room room);
+  void Suppose(const NodeInfo& info, Occupancy occupancy);
 
   // As Placer's.
-  std::optional<Refusal> WhyNot(const Account& account);
-  std::optional<double> Cost(const Account& account);
-  std::expected<Fit, Refusal> Place(const Account& account);
+  std::optional<Refusal> WhyNot(const NodeInfo& info);
+  std::optional<double> Cost(const NodeInfo& info);
+  std::expected<Fit, Refusal> Place(const NodeInfo& info);
 
   // The least that the pod would count as in a quota, on any node that has been judged.
   [[nodiscard]] QuotaUse LeastUse() const;
@@ -44,12 +44,12 @@ class Judge {
   struct Case;
   struct KnownCost {
     const Case* of = nullptr;
-    const Account* account = nullptr;
+    const NodeInfo* info = nullptr;
     std::optional<double> cost;
   };
 
-  const Case& CaseOf(const Account& account);
-  [[nodiscard]] const Room& RoomOf(const Account& account) const;
+  const Case& CaseOf(const NodeInfo& info);
+  [[nodiscard]] const Occupancy& OccupancyOf(const NodeInfo& info) const;
 
   const Pod& pod_;
   const Policy& policy_;
@@ -58,7 +58,7 @@ class Judge {
   bool trusts_kube_scheduler_ = false;
   SearchBudget budget_;
   absl::flat_hash_map<const Node*, std::unique_ptr<Case>> cases_;  // By make.
-  absl::flat_hash_map<const Account*, Room> supposed_;
+  absl::flat_hash_map<const NodeInfo*, Occupancy> supposed_;
   std::array<KnownCost, 128> known_costs_;  // By digest, since many nodes are filled alike.
 };
 

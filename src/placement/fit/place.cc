@@ -13,79 +13,80 @@ std::string AnnotationsOf(const std::vector<Selector>& selectors) {
   return annotations;
 }
 
-std::optional<Refusal> WhyHopeless(const Puzzle& puzzle) {
+std::optional<Refusal> WhyHopeless(const SearchInput& input) {
   using enum Refusal::Cause;
-  if (!puzzle.request.flaw.empty()) return RefusalOf(kFlawedRequest, puzzle.request.flaw);
-  if (!puzzle.node.fault.empty()) return RefusalOf(kNodeFault, puzzle.node.fault);
-  if (puzzle.node.cards.empty()) return RefusalOf(kNoAgent);
-  if (puzzle.cards.empty()) return RefusalOf(kNoCardSelected, AnnotationsOf(puzzle.request.selectors));
+  if (!input.request.flaw.empty()) return RefusalOf(kFlawedRequest, input.request.flaw);
+  if (!input.node.fault.empty()) return RefusalOf(kNodeFault, input.node.fault);
+  if (input.node.cards.empty()) return RefusalOf(kNoAgent);
+  if (input.cards.empty()) return RefusalOf(kNoCardSelected, AnnotationsOf(input.request.selectors));
   return std::nullopt;
 }
 
 }  // namespace
 
-Placer::Placer(const Request& request, const Node& make, const Policy& policy)
-    : puzzle_{.request = request, .node = make, .groups = GroupsOf(request)} {
-  for (std::size_t card = 0; card < make.cards.size(); ++card) {
-    if (Allow(request.selectors, make.cards[card])) puzzle_.cards.push_back(card);
+Placer::Placer(const Request& request, const Node& node_class, const Policy& policy)
+    : input_{.request = request, .node = node_class, .groups = GroupsOf(request)} {
+  for (std::size_t card = 0; card < node_class.cards.size(); ++card) {
+    if (Allow(request.selectors, node_class.cards[card])) input_.cards.push_back(card);
   }
-  hopeless_ = WhyHopeless(puzzle_);
+  hopeless_ = WhyHopeless(input_);
   if (hopeless_) return;
-  puzzle_.cards_are_alike = std::ranges::all_of(make.cards, [&](const Card& card) {
-    return card.size == make.cards.front().size && card.model == make.cards.front().model;
+  input_.cards_are_alike = std::ranges::all_of(node_class.cards, [&](const Card& card) {
+    return card.size == node_class.cards.front().size && card.model == node_class.cards.front().model;
   });
-  for (const Group& group : puzzle_.groups) {
+  for (const ContainerGroup& group : input_.groups) {
     Loads& loads = loads_.emplace_back();
-    for (const Card& card : make.cards)
-      loads.push_back(PeakLoad(request, group.containers, card.size, make.units));
+    for (const Card& card : node_class.cards)
+      loads.push_back(PeakLoad(request, group.containers, card.size, node_class.units));
   }
-  appraiser_ = AppraiserFor(request, make, policy);
+  scorer_ = ScorerFor(request, node_class, policy);
 }
 
-std::optional<Refusal> Placer::WhyNot(const Room& room, SearchBudget& budget) const {
+std::optional<Refusal> Placer::WhyNot(const Occupancy& occupancy, SearchBudget& budget) const {
   if (hopeless_) return hopeless_;
-  if (loads_.size() == 1 && HasCardsFor(puzzle_, loads_.front(), room)) return std::nullopt;
-  auto arrangement = Choose(room, budget);
+  if (loads_.size() == 1 && HasCardsFor(input_, loads_.front(), occupancy)) return std::nullopt;
+  auto arrangement = Choose(occupancy, budget);
   return arrangement ? std::nullopt : std::optional(std::move(arrangement.error()));
 }
 
-std::optional<double> Placer::Cost(const Room& room, SearchBudget& budget) const {
+std::optional<double> Placer::Cost(const Occupancy& occupancy, SearchBudget& budget) const {
   if (hopeless_) return std::nullopt;
   if (loads_.size() > 1) {
-    const auto arrangement = Choose(room, budget);
+    const auto arrangement = Choose(occupancy, budget);
     if (!arrangement) return std::nullopt;
-    return appraiser_->NodeCost(room, ChargeFor(*arrangement));
+    return scorer_->NodeCost(occupancy, ChargeFor(*arrangement));
   }
   const CardList cards =
-      loads_.empty() ? CardList() : BestCardsFor(puzzle_, loads_.front(), room, *appraiser_);
+      loads_.empty() ? CardList() : BestCardsFor(input_, loads_.front(), occupancy, *scorer_);
   if (cards.empty() && !loads_.empty()) return std::nullopt;
-  Loads charge(room.booked.size());
+  Loads charge(occupancy.booked.size());
   for (const std::size_t card : cards) charge[card] = loads_.front()[card];
-  return appraiser_->NodeCost(room, charge);
+  return scorer_->NodeCost(occupancy, charge);
 }
 
-std::expected<Fit, Refusal> Placer::Place(const Node& node, const Room& room, SearchBudget& budget) const {
+std::expected<Fit, Refusal> Placer::Place(const Node& node, const Occupancy& occupancy,
+                                          SearchBudget& budget) const {
   if (hopeless_) return std::unexpected(*hopeless_);
-  return Choose(room, budget).transform([&](const Arrangement& arrangement) {
+  return Choose(occupancy, budget).transform([&](const Arrangement& arrangement) {
     Fit fit{.placement = {.units = node.units}, .charge = ChargeFor(arrangement)};
     for (std::size_t card = 0; card < node.cards.size(); ++card) {
       for (const std::size_t position : arrangement[card]) {
-        fit.placement.cards[puzzle_.request.containers[position].name].push_back(node.cards[card].id);
+        fit.placement.cards[input_.request.containers[position].name].push_back(node.cards[card].id);
       }
     }
     return fit;
   });
 }
 
-std::expected<Arrangement, Refusal> Placer::Choose(const Room& room, SearchBudget& budget) const {
+std::expected<Arrangement, Refusal> Placer::Choose(const Occupancy& occupancy, SearchBudget& budget) const {
   for (std::size_t group = 0; group < loads_.size(); ++group) {
-    if (auto refusal = RefuseAlone(puzzle_, puzzle_.groups[group], loads_[group], room.booked)) {
+    if (auto refusal = RefuseAlone(input_, input_.groups[group], loads_[group], occupancy.booked)) {
       return std::unexpected(NamingSelectors(std::move(*refusal)));
     }
   }
-  const Totals totals = CompareTotals(puzzle_, room.booked);
+  const Totals totals = CompareTotals(input_, occupancy.booked);
   if (totals.too_little) return std::unexpected(NamingSelectors(totals.refusal));
-  return Arrange(puzzle_, room, *appraiser_, budget).transform_error([&](SearchFailure failure) {
+  return Arrange(input_, occupancy, *scorer_, budget).transform_error([&](SearchFailure failure) {
     return NamingSelectors(failure == SearchFailure::kTooLong ? RefusalOf(Refusal::Cause::kSearchTooLong)
                                                               : totals.refusal);
   });
@@ -95,14 +96,14 @@ Loads Placer::ChargeFor(const Arrangement& arrangement) const {
   Loads charge;
   for (std::size_t card = 0; card < arrangement.size(); ++card) {
     charge.push_back(
-        PeakLoad(puzzle_.request, arrangement[card], puzzle_.node.cards[card].size, puzzle_.node.units));
+        PeakLoad(input_.request, arrangement[card], input_.node.cards[card].size, input_.node.units));
   }
   return charge;
 }
 
 Refusal Placer::NamingSelectors(Refusal refusal) const {
-  if (puzzle_.cards.size() < puzzle_.node.cards.size()) {
-    refusal.reason.selectors = AnnotationsOf(puzzle_.request.selectors);
+  if (input_.cards.size() < input_.node.cards.size()) {
+    refusal.reason.selectors = AnnotationsOf(input_.request.selectors);
   }
   return refusal;
 }

@@ -19,26 +19,27 @@ struct Fit {
 // enough in total may refuse. Ties go to the first card. It must not outlive its arguments.
 class Placer {
  public:
-  Placer(const Request& request, const Node& make, const Policy& policy);
+  Placer(const Request& request, const Node& node_class, const Policy& policy);
 
-  [[nodiscard]] std::optional<Refusal> WhyNot(const Room& room, SearchBudget& budget) const;
+  [[nodiscard]] std::optional<Refusal> WhyNot(const Occupancy& occupancy, SearchBudget& budget) const;
 
   // The policy's cost, to compare with the same pod's on other nodes. None if it does not fit.
-  [[nodiscard]] std::optional<double> Cost(const Room& room, SearchBudget& budget) const;
+  [[nodiscard]] std::optional<double> Cost(const Occupancy& occupancy, SearchBudget& budget) const;
 
   // `node` is of this make, and names the cards.
-  [[nodiscard]] std::expected<Fit, Refusal> Place(const Node& node, const Room& room,
+  [[nodiscard]] std::expected<Fit, Refusal> Place(const Node& node, const Occupancy& occupancy,
                                                   SearchBudget& budget) const;
 
  private:
-  [[nodiscard]] std::expected<Arrangement, Refusal> Choose(const Room& room, SearchBudget& budget) const;
+  [[nodiscard]] std::expected<Arrangement, Refusal> Choose(const Occupancy& occupancy,
+                                                           SearchBudget& budget) const;
   [[nodiscard]] Loads ChargeFor(const Arrangement& arrangement) const;
   [[nodiscard]] Refusal NamingSelectors(Refusal refusal) const;
 
-  Puzzle puzzle_;
+  SearchInput input_;
   std::optional<Refusal> hopeless_;  // Whatever the room.
   std::vector<Loads> loads_;         // Each group's on each card.
-  std::unique_ptr<Appraiser> appraiser_;
+  std::unique_ptr<Scorer> scorer_;
 };
 
 // The same for one node, whose CPU and memory are not known.

@@ -30,13 +30,13 @@ std::vector<int> ChargeFor(const Request& request, const std::vector<int>& sizes
 std::string WhyNot(const Request& request, const Node& node, const Loads& booked) {
   Ledger ledger;
   ledger.PutNode(node);
-  const Account& account = *ledger.FindAccount(node.name);
-  Room room = account.room;
-  room.booked = booked;
+  const NodeInfo& info = *ledger.FindNodeInfo(node.name);
+  Occupancy occupancy = info.occupancy;
+  occupancy.booked = booked;
   const Pod pod{.request = request};
-  Judge judge(pod, TightestFit());
-  judge.Suppose(account, room);
-  return judge.WhyNot(account).transform(Describe).value_or("it fits");
+  NodeFilter filter(pod, TightestFit());
+  filter.Suppose(info, occupancy);
+  return filter.WhyNot(info).transform(Describe).value_or("it fits");
 }
 
 TEST(Place, TakesTheTightestCardAndTheFirstAmongEquals) {

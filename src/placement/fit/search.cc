@@ -12,14 +12,14 @@ constexpr int kFreeRetreats = 64;
 
 class Search {
  public:
-  Search(const Puzzle& puzzle, const std::vector<Group>& groups, const Room& room, const Appraiser& appraiser,
-         SearchBudget& budget)
-      : request_(puzzle.request),
-        node_(puzzle.node),
-        cards_(puzzle.cards),
+  Search(const SearchInput& input, const std::vector<ContainerGroup>& groups, const Occupancy& occupancy,
+         const Scorer& scorer, SearchBudget& budget)
+      : request_(input.request),
+        node_(input.node),
+        cards_(input.cards),
         groups_(groups),
-        room_(room),
-        appraiser_(appraiser),
+        occupancy_(occupancy),
+        scorer_(scorer),
         budget_(budget),
         occupants_(node_.cards.size()) {}
 
@@ -42,15 +42,15 @@ class Search {
 
   // The cards that can take the group, best first. Growth comes before cost so that an init container
   // reuses the room that its pod books anyway.
-  [[nodiscard]] std::vector<Option> OptionsFor(const Group& group) const {
+  [[nodiscard]] std::vector<Option> OptionsFor(const ContainerGroup& group) const {
     std::vector<Option> options;
     for (const std::size_t card : cards_) {
       Option option{.card = card};
       std::ranges::merge(occupants_[card], group.containers, std::back_inserter(option.occupants));
       const Load after = Peak(card, option.occupants);
-      if (!Admits(node_.cards[card], room_.booked[card], group, after)) continue;
+      if (!Admits(node_.cards[card], occupancy_.booked[card], group, after)) continue;
       option.growth = after.memory - Peak(card, occupants_[card]).memory;
-      option.cost = appraiser_.CardCost(room_, card, after);
+      option.cost = scorer_.CardCost(occupancy_, card, after);
       options.push_back(std::move(option));
     }
     std::ranges::stable_sort(options, {}, [](const Option& o) { return std::pair(o.growth, o.cost); });
@@ -61,8 +61,8 @@ class Search {
   [[nodiscard]] bool Interchangeable(std::size_t a, std::size_t b) const {
     if (node_.cards[a].size != node_.cards[b].size) return false;
     if (only_sums_matter_)
-      return room_.booked[a] + Peak(a, occupants_[a]) == room_.booked[b] + Peak(b, occupants_[b]);
-    return room_.booked[a] == room_.booked[b] && occupants_[a] == occupants_[b];
+      return occupancy_.booked[a] + Peak(a, occupants_[a]) == occupancy_.booked[b] + Peak(b, occupants_[b]);
+    return occupancy_.booked[a] == occupancy_.booked[b] && occupants_[a] == occupants_[b];
   }
 
   // NOLINTBEGIN(misc-no-recursion): the depth is the number of cards that the pod's containers ask for.
@@ -91,9 +91,9 @@ class Search {
   const Request& request_;
   const Node& node_;
   const CardList& cards_;
-  const std::vector<Group>& groups_;
-  const Room& room_;
-  const Appraiser& appraiser_;
+  const std::vector<ContainerGroup>& groups_;
+  const Occupancy& occupancy_;
+  const Scorer& scorer_;
   SearchBudget& budget_;
   // Unless an init container's room is reused, a container minds what other pods have booked, or pods are
   // capped.
@@ -110,35 +110,35 @@ class Search {
 
 }  // namespace
 
-std::expected<Arrangement, SearchFailure> Arrange(const Puzzle& puzzle, const Room& room,
-                                                  const Appraiser& appraiser, SearchBudget& budget) {
+std::expected<Arrangement, SearchFailure> Arrange(const SearchInput& input, const Occupancy& occupancy,
+                                                  const Scorer& scorer, SearchBudget& budget) {
   Bytes largest_card;
-  for (const std::size_t card : puzzle.cards)
-    largest_card = std::max(largest_card, puzzle.node.cards[card].size);
-  std::vector<Group> groups = puzzle.groups;
-  std::ranges::stable_sort(groups, std::greater(), [&](const Group& group) {
-    return std::pair(PeakLoad(puzzle.request, group.containers, largest_card, puzzle.node.units),
-                     group.cards);
+  for (const std::size_t card : input.cards)
+    largest_card = std::max(largest_card, input.node.cards[card].size);
+  std::vector<ContainerGroup> groups = input.groups;
+  std::ranges::stable_sort(groups, std::greater(), [&](const ContainerGroup& group) {
+    return std::pair(PeakLoad(input.request, group.containers, largest_card, input.node.units), group.cards);
   });
-  return Search(puzzle, groups, room, appraiser, budget).Run();
+  return Search(input, groups, occupancy, scorer, budget).Run();
 }
 
-bool HasCardsFor(const Puzzle& puzzle, const Loads& loads, const Room& room) {
-  const Group& group = puzzle.groups.front();
+bool HasCardsFor(const SearchInput& input, const Loads& loads, const Occupancy& occupancy) {
+  const ContainerGroup& group = input.groups.front();
   std::size_t found = 0;
-  return std::ranges::any_of(puzzle.cards, [&](std::size_t card) {
-    return Admits(puzzle.node.cards[card], room.booked[card], group, loads[card]) && ++found == group.cards;
+  return std::ranges::any_of(input.cards, [&](std::size_t card) {
+    return Admits(input.node.cards[card], occupancy.booked[card], group, loads[card]) &&
+           ++found == group.cards;
   });
 }
 
-CardList BestCardsFor(const Puzzle& puzzle, const Loads& loads, const Room& room,
-                      const Appraiser& appraiser) {
-  const Group& group = puzzle.groups.front();
+CardList BestCardsFor(const SearchInput& input, const Loads& loads, const Occupancy& occupancy,
+                      const Scorer& scorer) {
+  const ContainerGroup& group = input.groups.front();
   CardList cards;
-  for (const std::size_t card : puzzle.cards) {
-    const bool repeats_the_last = group.cards == 1 && puzzle.cards_are_alike && !cards.empty() &&
-                                  room.booked[card] == room.booked[cards.back()];
-    if (!repeats_the_last && Admits(puzzle.node.cards[card], room.booked[card], group, loads[card])) {
+  for (const std::size_t card : input.cards) {
+    const bool repeats_the_last = group.cards == 1 && input.cards_are_alike && !cards.empty() &&
+                                  occupancy.booked[card] == occupancy.booked[cards.back()];
+    if (!repeats_the_last && Admits(input.node.cards[card], occupancy.booked[card], group, loads[card])) {
       cards.push_back(card);
     }
   }
@@ -146,7 +146,7 @@ CardList BestCardsFor(const Puzzle& puzzle, const Loads& loads, const Room& room
   if (cards.size() <= group.cards) return cards;
 
   const auto rank = [&](std::size_t card) {
-    return std::tuple(loads[card].memory, appraiser.CardCost(room, card, loads[card]), card);
+    return std::tuple(loads[card].memory, scorer.CardCost(occupancy, card, loads[card]), card);
   };
   if (group.cards == 1) return {std::get<2>(std::ranges::min(cards | std::views::transform(rank)))};
   absl::InlinedVector<decltype(rank(0)), 8> ranks;

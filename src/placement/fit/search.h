@@ -21,10 +21,10 @@ using CardList = absl::InlinedVector<std::size_t, 8>;
 using Arrangement = std::vector<std::vector<std::size_t>>;
 
 // A request, and the cards of a node that it may use.
-struct Puzzle {
+struct SearchInput {
   const Request& request;
   const Node& node;
-  std::vector<Group> groups;
+  std::vector<ContainerGroup> groups;
   CardList cards;
   bool cards_are_alike = false;  // In size and model.
 };
@@ -32,12 +32,13 @@ struct Puzzle {
 // Finds healthy cards for every group at once. It takes the appraiser's choice for each group in turn,
 // largest group first, and backs up when a later one finds no room, so it fails only if nothing fits or the
 // budget is spent.
-std::expected<Arrangement, SearchFailure> Arrange(const Puzzle& puzzle, const Room& room,
-                                                  const Appraiser& appraiser, SearchBudget& budget);
+std::expected<Arrangement, SearchFailure> Arrange(const SearchInput& input, const Occupancy& occupancy,
+                                                  const Scorer& scorer, SearchBudget& budget);
 
 // These two are what Arrange comes to for a puzzle of one group, as most are, with no search and no
 // allocation. `loads` has the group's on each card. The second gives none if too few admit it.
-bool HasCardsFor(const Puzzle& puzzle, const Loads& loads, const Room& room);
-CardList BestCardsFor(const Puzzle& puzzle, const Loads& loads, const Room& room, const Appraiser& appraiser);
+bool HasCardsFor(const SearchInput& input, const Loads& loads, const Occupancy& occupancy);
+CardList BestCardsFor(const SearchInput& input, const Loads& loads, const Occupancy& occupancy,
+                      const Scorer& scorer);
 
 }  // namespace gpuslice

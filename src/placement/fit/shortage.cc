@@ -15,19 +15,19 @@ std::int64_t NthLargest(Figures& figures, std::size_t count) {
   return figures[count - 1];
 }
 
-Refusal::Reason Asked(const Puzzle& puzzle, const Group& group, Load load) {
-  const Amount amount = puzzle.request.containers[group.containers.front()].memory;
+Refusal::Reason Asked(const SearchInput& input, const ContainerGroup& group, Load load) {
+  const Amount amount = input.request.containers[group.containers.front()].memory;
   Refusal::Reason reason{.cards = group.cards, .compute = load.compute};
   if (!IsFraction(amount)) reason.memory = load.memory;
   if (amount.kind == Amount::Kind::kPercent) reason.percent = amount.value;
   if (amount.kind == Amount::Kind::kThousandths) reason.percent = (amount.value + 9) / 10;
-  if (amount.kind == Amount::Kind::kGpushareUnits) reason.counted_in = puzzle.node.units.gpushare;
+  if (amount.kind == Amount::Kind::kGpushareUnits) reason.counted_in = input.node.units.gpushare;
   return reason;
 }
 
 }  // namespace
 
-std::optional<Refusal> RefuseAlone(const Puzzle& puzzle, const Group& group, const Loads& loads,
+std::optional<Refusal> RefuseAlone(const SearchInput& input, const ContainerGroup& group, const Loads& loads,
                                    const Loads& booked) {
   Figures sizes;
   Figures free_memory;
@@ -37,8 +37,8 @@ std::optional<Refusal> RefuseAlone(const Puzzle& puzzle, const Group& group, con
   std::size_t roomy = 0;
   std::size_t uncapped = 0;
   std::size_t fitting = 0;
-  for (const std::size_t i : puzzle.cards) {
-    const Card& card = puzzle.node.cards[i];
+  for (const std::size_t i : input.cards) {
+    const Card& card = input.node.cards[i];
     sizes.push_back(card.size.count());
     if (TakesPods(card)) free_memory.push_back((card.size - booked[i].memory).count());
     if (loads[i].memory > card.size) continue;
@@ -54,7 +54,7 @@ std::optional<Refusal> RefuseAlone(const Puzzle& puzzle, const Group& group, con
   if (fitting >= group.cards) return std::nullopt;
 
   const auto refuse = [&](Cause cause, std::int64_t most) {
-    Refusal refusal{.reason = Asked(puzzle, group, loads.front()), .most = most};
+    Refusal refusal{.reason = Asked(input, group, loads.front()), .most = most};
     refusal.reason.cause = cause;
     return refusal;
   };
@@ -67,23 +67,23 @@ std::optional<Refusal> RefuseAlone(const Puzzle& puzzle, const Group& group, con
   if (roomy < group.cards) return refuse(Cause::kComputeTaken, NthLargest(free_compute, group.cards));
   if (uncapped < group.cards) {
     return refuse(Cause::kPodsCapped,
-                  std::ranges::max_element(puzzle.node.cards, {}, &Card::most_pods)->most_pods);
+                  std::ranges::max_element(input.node.cards, {}, &Card::most_pods)->most_pods);
   }
   return refuse(group.sharing == Sharing::kNone ? Cause::kNoIdleCard : Cause::kNoComputeLeft, 0);
 }
 
-Totals CompareTotals(const Puzzle& puzzle, const Loads& booked) {
+Totals CompareTotals(const SearchInput& input, const Loads& booked) {
   Bytes smallest_card(Bytes::kMost);
   Bytes most_free;
   Bytes all_free;
-  for (const std::size_t i : puzzle.cards) {
-    const Card& card = puzzle.node.cards[i];
+  for (const std::size_t i : input.cards) {
+    const Card& card = input.node.cards[i];
     const Bytes free = TakesPods(card) ? card.size - booked[i].memory : Bytes();
     smallest_card = std::min(smallest_card, card.size);
     most_free = std::max(most_free, free);
     all_free += free;
   }
-  const Bytes needed = TotalMemory(puzzle.request, smallest_card, puzzle.node.units);
+  const Bytes needed = TotalMemory(input.request, smallest_card, input.node.units);
   return {
       .refusal = {.reason = {.cause = Cause::kNoArrangement, .memory = needed}, .most = most_free.count()},
       .too_little = needed > all_free};

@@ -10,7 +10,7 @@ namespace gpuslice {
 
 // Why this group, with `loads` on each card, does not fit even with the rest of its pod left out. The first
 // test that too few cards pass is the cause, so one that waiting cannot cure is named before one that it can.
-std::optional<Refusal> RefuseAlone(const Puzzle& puzzle, const Group& group, const Loads& loads,
+std::optional<Refusal> RefuseAlone(const SearchInput& input, const ContainerGroup& group, const Loads& loads,
                                    const Loads& booked);
 
 // For groups that each fit alone: what to say if they do not fit together, and whether the totals already
@@ -19,6 +19,6 @@ struct Totals {
   Refusal refusal;
   bool too_little = false;
 };
-Totals CompareTotals(const Puzzle& puzzle, const Loads& booked);
+Totals CompareTotals(const SearchInput& input, const Loads& booked);
 
 }  // namespace gpuslice

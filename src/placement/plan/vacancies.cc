@@ -5,12 +5,12 @@
 namespace gpuslice {
 namespace {
 
-constexpr std::size_t kVacanciesOfOneMake = 4;
+constexpr std::size_t kVacanciesOfOneClass = 4;
 constexpr std::size_t kMostVacancies = 32;
 
-Bytes MostFreeOnOneCard(const Account& account) {
+Bytes MostFreeOnOneCard(const NodeInfo& info) {
   Bytes most;
-  for (const auto& [card, load] : std::views::zip(account.make->cards, account.room.booked)) {
+  for (const auto& [card, load] : std::views::zip(info.node_class->cards, info.occupancy.booked)) {
     if (TakesPods(card)) most = std::max(most, card.size - load.memory);
   }
   return most;
@@ -20,37 +20,38 @@ Bytes MostFreeOnOneCard(const Account& account) {
 
 Vacancies::Vacancies(const Ledger& ledger) {
   std::vector<std::pair<Bytes, std::size_t>> by_free;
-  ledger.ForEachAccount([&](const Account& account) {
-    const Bytes free = MostFreeOnOneCard(account);
-    if (free > Bytes() && !account.node.cordoned) by_free.emplace_back(free, account.number);
+  ledger.ForEachNodeInfo([&](const NodeInfo& info) {
+    const Bytes free = MostFreeOnOneCard(info);
+    if (free > Bytes() && !info.node.cordoned) by_free.emplace_back(free, info.number);
   });
   std::ranges::sort(by_free, std::greater());
   absl::flat_hash_map<const Node*, std::size_t> taken;
   for (const std::size_t number : by_free | std::views::values) {
     if (nodes_.size() == kMostVacancies) break;
-    if (++taken[ledger.AccountNumbered(number)->make] <= kVacanciesOfOneMake) nodes_.push_back(number);
+    if (++taken[ledger.NodeInfoNumbered(number)->node_class] <= kVacanciesOfOneClass)
+      nodes_.push_back(number);
   }
 }
 
 Loss Vacancies::LossOf(const Ledger& ledger, const Pod& victim) const {
-  if (victim.owner == Owner::kNone) return Loss::kNotRecreated;
-  std::optional<Judge> judge;
+  if (victim.owner == Controller::kNone) return Loss::kNotRecreated;
+  std::optional<NodeFilter> filter;
   const auto has_room = [&](std::size_t number) {
-    const Account* account = ledger.AccountNumbered(number);
-    if (account == nullptr || !MayFit(victim.request, *account->make, account->room.booked)) return false;
-    if (!judge) judge.emplace(victim, TightestFit());
-    if (account->node.name != victim.node) {
-      return victim.owner != Owner::kDaemonSet && Covers(account->room.free, victim.request.host) &&
-             !judge->WhyNot(*account);
+    const NodeInfo* info = ledger.NodeInfoNumbered(number);
+    if (info == nullptr || !MayFit(victim.request, *info->node_class, info->occupancy.booked)) return false;
+    if (!filter) filter.emplace(victim, TightestFit());
+    if (info->node.name != victim.node) {
+      return victim.owner != Controller::kDaemonSet && Covers(info->occupancy.free, victim.request.host) &&
+             !filter->WhyNot(*info);
     }
     // Its own cards go to the pod that it makes room for.
-    Room room = account->room;
-    const Loads charge = ChargeOf(victim, account->node);
+    Occupancy occupancy = info->occupancy;
+    const Loads charge = ChargeOf(victim, info->node);
     for (std::size_t card = 0; card < charge.size(); ++card) {
-      if (charge[card] != Load{}) room.booked[card].memory = account->node.cards[card].size;
+      if (charge[card] != Load{}) occupancy.booked[card].memory = info->node.cards[card].size;
     }
-    judge->Suppose(*account, std::move(room));
-    return !judge->WhyNot(*account);
+    filter->Suppose(*info, std::move(occupancy));
+    return !filter->WhyNot(*info);
   };
   return std::ranges::any_of(nodes_, has_room) ? Loss::kRestartsElsewhere : Loss::kWaitsForRoom;
 }

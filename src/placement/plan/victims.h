@@ -53,7 +53,7 @@ struct Eviction {
 // caller's business.
 //
 // The error has the protections that stand in the way. It is empty if no eviction would help.
-std::expected<Eviction, std::set<Protection>> PlanEviction(const Ledger& ledger, const Account& account,
+std::expected<Eviction, std::set<Protection>> PlanEviction(const Ledger& ledger, const NodeInfo& info,
                                                            const Pod& pod,
                                                            const std::vector<const Pod*>& reserved,
                                                            const VictimFacts& facts);

@@ -33,7 +33,7 @@ class Victims : public testing::Test {
     const auto loss = [&](const Pod& victim) {
       return losses.contains(victim.name) ? losses.at(victim.name) : Loss::kNotRecreated;
     };
-    return PlanEviction(ledger, *ledger.FindAccount("n"), pod, {}, {.protection = protection, .loss = loss});
+    return PlanEviction(ledger, *ledger.FindNodeInfo("n"), pod, {}, {.protection = protection, .loss = loss});
   }
 
   static std::string Names(const std::expected<Eviction, std::set<Protection>>& eviction) {
@@ -90,7 +90,7 @@ TEST_F(Victims, AreNeverStaticPods) {
   Runs("a", 16, 0, 3);
   Runs("b", 16, 1, 3);
   Pod mirror = PlacedOn(PodOf("mirror", 16), "n", OnCard(2));
-  mirror.owner = Owner::kKubelet;
+  mirror.owner = Controller::kKubelet;
   ledger.PutPod(mirror, 0);
   EXPECT_EQ(Names(For(4)), "impossible");
 }
@@ -100,17 +100,17 @@ TEST_F(Victims, LoseLeastIfTheirReplacementHasACard) {
   Runs("b", 4, 1, 0);
   Runs("c", 11, 2, 0);
   ledger.PutNode(NodeOf("spare", {8}));
-  const auto loss_of = [&](const std::string& name, Owner owner) {
+  const auto loss_of = [&](const std::string& name, Controller owner) {
     Pod pod = *ledger.FindPod(name);
     pod.owner = owner;
     return Vacancies(ledger).LossOf(ledger, pod);
   };
-  EXPECT_EQ(loss_of("b", Owner::kNone), Loss::kNotRecreated);
-  EXPECT_EQ(loss_of("a", Owner::kController), Loss::kWaitsForRoom);
-  EXPECT_EQ(loss_of("c", Owner::kController), Loss::kRestartsElsewhere) << "on the second card";
+  EXPECT_EQ(loss_of("b", Controller::kNone), Loss::kNotRecreated);
+  EXPECT_EQ(loss_of("a", Controller::kController), Loss::kWaitsForRoom);
+  EXPECT_EQ(loss_of("c", Controller::kController), Loss::kRestartsElsewhere) << "on the second card";
   Runs("c", 16, 2, 0);
-  EXPECT_EQ(loss_of("b", Owner::kController), Loss::kRestartsElsewhere) << "on the spare node";
-  EXPECT_EQ(loss_of("b", Owner::kDaemonSet), Loss::kWaitsForRoom) << "its own card does not count";
+  EXPECT_EQ(loss_of("b", Controller::kController), Loss::kRestartsElsewhere) << "on the spare node";
+  EXPECT_EQ(loss_of("b", Controller::kDaemonSet), Loss::kWaitsForRoom) << "its own card does not count";
 }
 
 class RandomVictims : public Victims {

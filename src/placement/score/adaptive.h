@@ -9,17 +9,17 @@ namespace gpuslice {
 class Adaptive final : public Policy {
  public:
   void Learn(const Ledger::Turnover& turnover, const Ledger& ledger) override;
-  [[nodiscard]] std::unique_ptr<Appraiser> For(const Request& request, const Node& node) const override;
+  [[nodiscard]] std::unique_ptr<Scorer> For(const Request& request, const Node& node) const override;
 
  private:
   Demand demand_;
-  Lessons lessons_;
+  DemandModel model_;
   Prices prices_;
   double leaving_ = 0;  // Departures for each arrival, lately.
   // Working the tables out takes milliseconds, so each waits for a number of changes.
-  std::size_t arrivals_since_lessons_ = 0;
+  std::size_t arrivals_since_model_ = 0;
   std::size_t changes_since_prices_ = 0;
-  std::uint64_t make_changes_ = 0;
+  std::uint64_t node_class_changes_ = 0;
   std::size_t nodes_ = 0;
 };
 

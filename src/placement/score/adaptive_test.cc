@@ -45,10 +45,10 @@ class AdaptiveTest : public testing::Test {
   // "NODE/CARD", or the node alone for a pod that asks for no GPU.
   std::string Choice(const Pod& pod) {
     policy.Learn(ledger.TakeTurnover(), ledger);
-    Judge judge(pod, policy);
-    const Account* best = std::ranges::min(
-        ledger.Accounts(), {}, [&](const Account* account) { return judge.Cost(*account).value_or(1e30); });
-    Placement placement = judge.Place(*best).value().placement;
+    NodeFilter filter(pod, policy);
+    const NodeInfo* best = std::ranges::min(
+        ledger.NodeInfos(), {}, [&](const NodeInfo* info) { return filter.Cost(*info).value_or(1e30); });
+    Placement placement = filter.Place(*best).value().placement;
     return best->node.name + (AsksForGpu(pod) ? "/" + placement.cards["main"].front() : "");
   }
 
@@ -138,9 +138,9 @@ TEST_F(AdaptiveTest, ItsTablesStayBoundedUnderEverNewShapesAndCards) {
   }
   EXPECT_EQ(demand.size(), Demand::kRemembered);
   EXPECT_LE(demand.Shapes().size(), Demand::kMostShapes);
-  const Lessons lessons = LessonsFrom(demand, ledger);
-  EXPECT_EQ(lessons.kinds.size(), 32);
-  EXPECT_THAT(lessons.gangs.size(), testing::AllOf(testing::Gt(1), testing::Le(17)));
+  const DemandModel model = ModelDemand(demand, ledger);
+  EXPECT_EQ(model.kinds.size(), 32);
+  EXPECT_THAT(model.multi_card_shapes.size(), testing::AllOf(testing::Gt(1), testing::Le(17)));
 }
 
 // Cost takes short cuts: one make for many nodes, one answer for equal rooms, and no search for one group.
@@ -157,19 +157,19 @@ TEST_F(AdaptiveTest, CostAgreesWithPlacingThePodOnEachNodeAlone) {
     if (pick(4) == 0) pod.request.containers.push_back(Asking("second", 1 + pick(8)));
     if (pick(8) == 0) pod.request.selectors = {{.avoids = true, .values = {"0"}}};
     policy.Learn(ledger.TakeTurnover(), ledger);
-    Judge judge(pod, policy);
+    NodeFilter filter(pod, policy);
     std::vector<Pod> placed;
-    for (const Account* account : ledger.Accounts()) {
+    for (const NodeInfo* info : ledger.NodeInfos()) {
       SearchBudget budget;
-      const auto fit = Placer(pod.request, account->node, policy).Place(account->node, account->room, budget);
-      ASSERT_EQ(judge.WhyNot(*account).has_value(), !fit) << "step " << step;
+      const auto fit = Placer(pod.request, info->node, policy).Place(info->node, info->occupancy, budget);
+      ASSERT_EQ(filter.WhyNot(*info).has_value(), !fit) << "step " << step;
       ASSERT_EQ(
-          judge.Cost(*account),
-          fit ? std::optional(policy.For(pod.request, account->node)->NodeCost(account->room, fit->charge))
+          filter.Cost(*info),
+          fit ? std::optional(policy.For(pod.request, info->node)->NodeCost(info->occupancy, fit->charge))
               : std::nullopt)
           << "step " << step;
       ++(fit ? fitting : refused);
-      if (fit) placed.push_back(PlacedOn(pod, account->node.name, fit->placement));
+      if (fit) placed.push_back(PlacedOn(pod, info->node.name, fit->placement));
     }
     if (!placed.empty()) ledger.PutPod(placed[random() % placed.size()], 0);
   }
@@ -197,7 +197,7 @@ TEST(CardWorth, ItRisesFromNothingToOneUnderAnyDemand) {
   }
 }
 
-TEST(Thin, KeepsTheHeaviestAndTheTotal) {
+TEST(Downsample, KeepsTheHeaviestAndTheTotal) {
   struct Item {
     int id;
     double weight;
@@ -205,7 +205,7 @@ TEST(Thin, KeepsTheHeaviestAndTheTotal) {
   std::vector<Item> items;
   for (const double weight : {1, 1, 50, 1, 1, 1, 1, 20})
     items.push_back({.id = static_cast<int>(items.size()), .weight = weight});
-  const auto kept = Thin(items, 4);
+  const auto kept = Downsample(items, 4);
   EXPECT_THAT(kept, testing::ElementsAre(testing::FieldsAre(1, 3), testing::FieldsAre(2, 50),
                                          testing::FieldsAre(5, 3), testing::FieldsAre(7, 20)));
 }

@@ -37,7 +37,7 @@ std::vector<Piece> PiecesOf(const std::map<std::size_t, double>& demand) {
     pieces.back().weight += weight;
     total += weight;
   }
-  pieces = Thin(std::move(pieces), kMostSizes);
+  pieces = Downsample(std::move(pieces), kMostSizes);
   for (Piece& piece : pieces) {
     piece.weight /= total;
     piece.odds = piece.weight * std::exp(static_cast<double>(piece.steps) / kSteps / kSoftness);

@@ -20,7 +20,7 @@ std::vector<Selector> ModelSelectorsOf(const Request& request) {
   return models;
 }
 
-Shape ShapeOf(const Request& request, const Group& group) {
+Shape ShapeOf(const Request& request, const ContainerGroup& group) {
   Shape shape{.cards = group.cards, .memory = request.containers[group.containers.front()].memory};
   shape.memory.value = 0;
   for (const std::size_t position : group.containers) {
@@ -40,12 +40,12 @@ Shape ShapeOf(const Request& request, const Group& group) {
 
 void Demand::Observe(const Request& request) {
   if (!request.flaw.empty()) return;
-  std::vector<Group> groups = GroupsOf(request);
-  const auto only_starts = [&](const Group& group) {
+  std::vector<ContainerGroup> groups = GroupsOf(request);
+  const auto only_starts = [&](const ContainerGroup& group) {
     return request.containers[group.containers.back()].role == Role::kInit;
   };
   if (!std::ranges::all_of(groups, only_starts)) std::erase_if(groups, only_starts);
-  for (const Group& group : groups) {
+  for (const ContainerGroup& group : groups) {
     Shape shape = ShapeOf(request, group);
     shape.models = ModelSelectorsOf(request);
     shape.host = {.millicores = request.host.millicores / std::ssize(groups),
@@ -65,7 +65,7 @@ std::vector<CountedShape> Demand::Shapes() const {
     if (shape.cards > kMostCards) continue;
     shapes.push_back({.shape = shape, .weight = static_cast<double>(count * shape.cards)});
   }
-  return Thin(std::move(shapes), kMostShapes);
+  return Downsample(std::move(shapes), kMostShapes);
 }
 
 }  // namespace gpuslice

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t kMostKinds = 32;
 constexpr std::size_t kMostWorths = 8;
-constexpr std::size_t kMostGangs = 16;
+constexpr std::size_t kMostMultiCardShapes = 16;
 // What it assumes before it has seen any pod counts as this many pods.
 constexpr double kAssumedPods = 10;
 // The part of the demand that it always expects to need a whole node, since one that is broken into cannot be
@@ -25,16 +25,17 @@ struct Want {
   KindSet kinds = 0;
 };
 
-std::vector<Lessons::Kind> KindsIn(const Ledger& ledger) {
+std::vector<DemandModel::Kind> KindsIn(const Ledger& ledger) {
   std::map<std::tuple<Bytes, std::string, Units>, double> amounts;
-  for (const auto& [make, nodes] : ledger.Makes()) {
-    for (const Card& card : make.cards) {
-      if (card.size > Bytes()) amounts[{card.size, card.model, make.units}] += nodes * Mebibytes(card.size);
+  for (const auto& [node_class, nodes] : ledger.NodeClasses()) {
+    for (const Card& card : node_class.cards) {
+      if (card.size > Bytes())
+        amounts[{card.size, card.model, node_class.units}] += nodes * Mebibytes(card.size);
     }
   }
   auto by_amount = std::vector<std::pair<decltype(amounts)::key_type, double>>(std::from_range, amounts);
   std::ranges::stable_sort(by_amount, std::greater(), [](const auto& entry) { return entry.second; });
-  std::vector<Lessons::Kind> kinds;
+  std::vector<DemandModel::Kind> kinds;
   for (const auto& [size, model, units] : by_amount | std::views::keys | std::views::take(kMostKinds)) {
     kinds.push_back({.card = {.model = model, .size = size}, .units = units});
   }
@@ -62,25 +63,25 @@ std::vector<CountedShape> AssumedShapes(const Ledger& ledger) {
 // How many cards the nodes have that hold most of the cluster's.
 std::size_t UsualNodeSize(const Ledger& ledger) {
   std::map<std::size_t, std::size_t> cards_by_size;
-  for (const auto& [make, nodes] : ledger.Makes()) {
-    cards_by_size[make.cards.size()] += make.cards.size() * static_cast<std::size_t>(nodes);
+  for (const auto& [node_class, nodes] : ledger.NodeClasses()) {
+    cards_by_size[node_class.cards.size()] += node_class.cards.size() * static_cast<std::size_t>(nodes);
   }
   return std::ranges::max_element(cards_by_size, {},
                                   [](const auto& entry) { return std::pair(entry.second, entry.first); })
       ->first;
 }
 
-Bytes MemoryOn(const Lessons::Kind& kind, const Shape& shape) {
+Bytes MemoryOn(const DemandModel::Kind& kind, const Shape& shape) {
   return Resolve(shape.memory, kind.card.size, kind.units);
 }
 
 // Of the card's memory or of its compute, whichever it takes more of.
-std::size_t StepsOn(const Lessons::Kind& kind, const Shape& shape) {
+std::size_t StepsOn(const DemandModel::Kind& kind, const Shape& shape) {
   return std::max(StepsIn(Mebibytes(MemoryOn(kind, shape)) / Mebibytes(kind.card.size)),
                   StepsIn(static_cast<double>(shape.compute) / 100));
 }
 
-Want WantOf(const CountedShape& counted, const std::vector<Lessons::Kind>& kinds) {
+Want WantOf(const CountedShape& counted, const std::vector<DemandModel::Kind>& kinds) {
   Want want{.shape = counted.shape, .cards = counted.weight};
   for (std::size_t i = 0; i < kinds.size(); ++i) {
     const Bytes memory = MemoryOn(kinds[i], want.shape);
@@ -93,7 +94,7 @@ Want WantOf(const CountedShape& counted, const std::vector<Lessons::Kind>& kinds
 }
 
 // Cards of one size share it, whatever their model. With few pods seen it leans to the tightest fit.
-std::shared_ptr<const CardWorth> WorthFor(const Lessons::Kind& kind, const std::vector<Want>& wants,
+std::shared_ptr<const CardWorth> WorthFor(const DemandModel::Kind& kind, const std::vector<Want>& wants,
                                           std::size_t seen) {
   std::map<std::size_t, double> sizes;
   for (const Want& want : wants) {
@@ -108,10 +109,11 @@ std::shared_ptr<const CardWorth> WorthFor(const Lessons::Kind& kind, const std::
   return std::make_shared<CardWorth>(worth);
 }
 
-void LearnWorths(std::vector<Lessons::Kind>& kinds, const std::vector<Want>& wants, std::size_t seen) {
-  std::vector<Lessons::Kind> worked_out;
-  for (Lessons::Kind& kind : kinds) {
-    const Lessons::Kind* nearest = worked_out.empty() ? nullptr : &worked_out[KindOf(kind.card, worked_out)];
+void LearnWorths(std::vector<DemandModel::Kind>& kinds, const std::vector<Want>& wants, std::size_t seen) {
+  std::vector<DemandModel::Kind> worked_out;
+  for (DemandModel::Kind& kind : kinds) {
+    const DemandModel::Kind* nearest =
+        worked_out.empty() ? nullptr : &worked_out[KindOf(kind.card, worked_out)];
     if (nearest != nullptr && (nearest->card.size == kind.card.size || worked_out.size() == kMostWorths)) {
       kind.worth = nearest->worth;
     } else {
@@ -121,7 +123,7 @@ void LearnWorths(std::vector<Lessons::Kind>& kinds, const std::vector<Want>& wan
   }
 }
 
-void LearnAppetites(Lessons::Kind& kind, KindSet bit, const std::vector<Want>& wants) {
+void LearnAppetites(DemandModel::Kind& kind, KindSet bit, const std::vector<Want>& wants) {
   std::vector<Stranding::Appetite> appetites;
   double total = 0;
   for (const Want& want : wants) {
@@ -140,40 +142,39 @@ void LearnAppetites(Lessons::Kind& kind, KindSet bit, const std::vector<Want>& w
 
 }  // namespace
 
-Lessons LessonsFrom(const Demand& demand, const Ledger& ledger) {
-  Lessons lessons{.kinds = KindsIn(ledger)};
-  if (lessons.kinds.empty()) return lessons;
+DemandModel ModelDemand(const Demand& demand, const Ledger& ledger) {
+  DemandModel model{.kinds = KindsIn(ledger)};
+  if (model.kinds.empty()) return model;
   std::vector<CountedShape> shapes = demand.Shapes();
   shapes.append_range(AssumedShapes(ledger));
   std::vector<Want> wants;
   double total = 0;
   for (const CountedShape& shape : shapes) {
-    if (Want want = WantOf(shape, lessons.kinds); want.kinds != 0) {
+    if (Want want = WantOf(shape, model.kinds); want.kinds != 0) {
       total += want.mebibytes;
       wants.push_back(std::move(want));
     }
   }
 
-  LearnWorths(lessons.kinds, wants, demand.size());
-  for (std::size_t i = 0; i < lessons.kinds.size(); ++i)
-    LearnAppetites(lessons.kinds[i], KindSet{1} << i, wants);
-  const KindSet all_kinds = ~KindSet{0} >> (kMostKinds - lessons.kinds.size());
+  LearnWorths(model.kinds, wants, demand.size());
+  for (std::size_t i = 0; i < model.kinds.size(); ++i) LearnAppetites(model.kinds[i], KindSet{1} << i, wants);
+  const KindSet all_kinds = ~KindSet{0} >> (kMostKinds - model.kinds.size());
   for (const auto& [shape, cards, mebibytes, kinds] : wants) {
-    if (kinds != all_kinds) lessons.choosy[kinds] += mebibytes / total;
-    const Lessons::Kind& usual = lessons.kinds[static_cast<std::size_t>(std::countr_zero(kinds))];
+    if (kinds != all_kinds) model.choosy[kinds] += mebibytes / total;
+    const DemandModel::Kind& usual = model.kinds[static_cast<std::size_t>(std::countr_zero(kinds))];
     if (shape.cards == 1 || StepsOn(usual, shape) <= kSteps / 2) continue;
-    lessons.gangs.push_back(
+    model.multi_card_shapes.push_back(
         {.cards = shape.cards, .host = shape.host, .kinds = kinds, .weight = mebibytes / total});
   }
-  lessons.gangs = Thin(std::move(lessons.gangs), kMostGangs);
+  model.multi_card_shapes = Downsample(std::move(model.multi_card_shapes), kMostMultiCardShapes);
   if (const std::size_t cards = UsualNodeSize(ledger); cards > 1) {
-    lessons.gangs.push_back({.cards = cards, .kinds = all_kinds, .weight = kAssumedWholeNodes});
+    model.multi_card_shapes.push_back({.cards = cards, .kinds = all_kinds, .weight = kAssumedWholeNodes});
   }
-  return lessons;
+  return model;
 }
 
-std::size_t KindOf(const Card& card, const std::vector<Lessons::Kind>& kinds) {
-  const auto distance = [&](const Lessons::Kind& kind) {
+std::size_t KindOf(const Card& card, const std::vector<DemandModel::Kind>& kinds) {
+  const auto distance = [&](const DemandModel::Kind& kind) {
     return std::pair(std::abs(kind.card.size.count() - card.size.count()), kind.card.model != card.model);
   };
   return static_cast<std::size_t>(std::ranges::min_element(kinds, {}, distance) - kinds.begin());

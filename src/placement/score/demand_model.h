@@ -9,11 +9,11 @@
 
 namespace gpuslice {
 
-// One bit for each of Lessons::kinds.
+// One bit for each of DemandModel::kinds.
 using KindSet = std::uint32_t;
 
 // What the demand means for the cards that the cluster has. Its size is bounded, whatever the two are.
-struct Lessons {
+struct DemandModel {
   // The cards of one model and size.
   struct Kind {
     Card card;
@@ -23,7 +23,7 @@ struct Lessons {
     double wanting_compute = 0;  // The part of the demand for it that asks for compute too.
   };
   // Pods that need several untouched cards on one node.
-  struct Gang {
+  struct MultiCardShape {
     std::size_t cards = 0;
     Host host;
     KindSet kinds = 0;
@@ -31,13 +31,13 @@ struct Lessons {
   };
 
   std::vector<Kind> kinds;  // Those with the most memory in all. Empty only if the cluster has no cards.
-  std::vector<Gang> gangs;
+  std::vector<MultiCardShape> multi_card_shapes;
   std::map<KindSet, double> choosy;  // The part of the demand that only these kinds can take.
 };
 
-Lessons LessonsFrom(const Demand& demand, const Ledger& ledger);
+DemandModel ModelDemand(const Demand& demand, const Ledger& ledger);
 
 // The position of the card's kind or, for a rare one, of the nearest in size. `kinds` is not empty.
-std::size_t KindOf(const Card& card, const std::vector<Lessons::Kind>& kinds);
+std::size_t KindOf(const Card& card, const std::vector<DemandModel::Kind>& kinds);
 
 }  // namespace gpuslice

@@ -12,7 +12,7 @@ namespace gpuslice {
 // places as they are. Of the others, each run of neighbours is stood for by its middle one, so pass them
 // sorted with like beside like.
 template <class Item>
-std::vector<Item> Thin(std::vector<Item> items, std::size_t most) {
+std::vector<Item> Downsample(std::vector<Item> items, std::size_t most) {
   if (items.size() <= most) return items;
   std::vector<std::size_t> by_weight(items.size());
   std::ranges::iota(by_weight, std::size_t{0});

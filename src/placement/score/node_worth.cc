@@ -7,9 +7,9 @@ namespace gpuslice {
 namespace {
 
 constexpr double kScarceKind = 0.3;
-constexpr double kReadyGang = 0.05;
-constexpr double kGangInReach = 0.3;
-constexpr double kMostGangScarcity = 4;
+constexpr double kMultiCardReady = 0.05;
+constexpr double kMultiCardInReach = 0.3;
+constexpr double kMostMultiCardScarcity = 4;
 // Stranding costs the first always, the second as far as pods stay, and the third as far as the cluster's
 // free memory is stranded already. Avoiding it spreads pods out, which stops nodes from emptying when they
 // leave.
@@ -18,77 +18,78 @@ constexpr double kStrandingForGood = 1.7;
 constexpr double kStrandingWhenRife = 5;
 
 // How many of the gang fit at once.
-std::size_t RoomFor(const Lessons::Gang& gang, std::size_t untouched, Host free) {
+std::size_t OccupancyFor(const DemandModel::MultiCardShape& shape, std::size_t untouched, Host free) {
   std::size_t count = 0;
-  for (; untouched >= gang.cards && Covers(free, gang.host); untouched -= gang.cards) {
-    free = free - gang.host;
+  for (; untouched >= shape.cards && Covers(free, shape.host); untouched -= shape.cards) {
+    free = free - shape.host;
     ++count;
   }
   return count;
 }
 
-NodeWorth::Supply SupplyIn(const Ledger& ledger, const Lessons& lessons) {
-  const Prices flat{.kinds = std::vector<double>(lessons.kinds.size(), 1)};
-  NodeWorth::Supply supply{.untouched_by_kind = std::vector<double>(lessons.kinds.size()),
-                           .room_by_gang = std::vector<double>(lessons.gangs.size())};
-  std::map<const Node*, NodeWorth> by_make;
-  for (const Account* account : ledger.Accounts()) {
-    if (account->make->cards.empty()) continue;
-    by_make.try_emplace(account->make, *account->make, lessons, flat)
-        .first->second.AddSupply(account->room, supply);
+NodeWorth::Supply SupplyIn(const Ledger& ledger, const DemandModel& model) {
+  const Prices flat{.kinds = std::vector<double>(model.kinds.size(), 1)};
+  NodeWorth::Supply supply{.untouched_by_kind = std::vector<double>(model.kinds.size()),
+                           .room_by_shape = std::vector<double>(model.multi_card_shapes.size())};
+  std::map<const Node*, NodeWorth> by_class;
+  for (const NodeInfo* info : ledger.NodeInfos()) {
+    if (info->node_class->cards.empty()) continue;
+    by_class.try_emplace(info->node_class, *info->node_class, model, flat)
+        .first->second.AddSupply(info->occupancy, supply);
   }
   return supply;
 }
 
 }  // namespace
 
-NodeWorth::NodeWorth(const Node& make, const Lessons& lessons, const Prices& prices)
-    : lessons_(lessons), prices_(prices) {
+NodeWorth::NodeWorth(const Node& node_class, const DemandModel& model, const Prices& prices)
+    : model_(model), prices_(prices) {
   const Card* last = nullptr;
   std::size_t kind = 0;
   std::size_t main_kind = 0;
   std::size_t open = 0;
-  for (const Card& card : make.cards) {
+  for (const Card& card : node_class.cards) {
     if (last == nullptr || last->size != card.size || last->model != card.model)
-      kind = KindOf(card, lessons.kinds);
+      kind = KindOf(card, model.kinds);
     last = &card;
-    const Seat& seat =
-        seats_.emplace_back(Seat{.mebibytes = TakesPods(card) ? Mebibytes(card.size) : 0,
-                                 .part_per_byte = 1 / std::max(static_cast<double>(card.size.count()), 1.0),
-                                 .price = prices.kinds[kind],
-                                 .kind = kind,
-                                 .worth = lessons.kinds[kind].worth.get(),
-                                 .wanting_compute = lessons.kinds[kind].wanting_compute});
+    const CardTerms& terms = cards_.emplace_back(
+        CardTerms{.mebibytes = TakesPods(card) ? Mebibytes(card.size) : 0,
+                  .part_per_byte = 1 / std::max(static_cast<double>(card.size.count()), 1.0),
+                  .price = prices.kinds[kind],
+                  .kind = kind,
+                  .worth = model.kinds[kind].worth.get(),
+                  .wanting_compute = model.kinds[kind].wanting_compute});
     open += TakesPods(card) ? 1 : 0;
-    if (seat.mebibytes <= card_mebibytes_) continue;
-    card_mebibytes_ = seat.mebibytes;
+    if (terms.mebibytes <= card_mebibytes_) continue;
+    card_mebibytes_ = terms.mebibytes;
     main_kind = kind;
   }
-  stranding_ = &lessons.kinds[main_kind].stranding;
-  for (std::size_t i = 0; i < lessons.gangs.size(); ++i) {
-    if (lessons.gangs[i].cards <= open && ((lessons.gangs[i].kinds >> main_kind) & 1U) != 0)
-      gangs_.push_back(i);
+  stranding_ = &model.kinds[main_kind].stranding;
+  for (std::size_t i = 0; i < model.multi_card_shapes.size(); ++i) {
+    if (model.multi_card_shapes[i].cards <= open &&
+        ((model.multi_card_shapes[i].kinds >> main_kind) & 1U) != 0)
+      multi_card_shapes_.push_back(i);
   }
 }
 
-inline double NodeWorth::Usable(const Seat& seat, Load load) {
-  double taken = static_cast<double>(load.memory.count()) * seat.part_per_byte;
+inline double NodeWorth::Usable(const CardTerms& terms, Load load) {
+  double taken = static_cast<double>(load.memory.count()) * terms.part_per_byte;
   if (load.compute > 0) {
-    taken += seat.wanting_compute * std::max((static_cast<double>(load.compute) / 100) - taken, 0.0);
+    taken += terms.wanting_compute * std::max((static_cast<double>(load.compute) / 100) - taken, 0.0);
   }
-  return seat.mebibytes * (*seat.worth)[StepsIn(1 - taken)];
+  return terms.mebibytes * (*terms.worth)[StepsIn(1 - taken)];
 }
 
-inline void NodeWorth::Count(const Seat& seat, Load load, Tally& tally) {
-  const bool untouched = load == Load{} && seat.mebibytes > 0;
-  const double usable = untouched ? seat.mebibytes : Usable(seat, load);
+inline void NodeWorth::Count(const CardTerms& terms, Load load, Tally& tally) {
+  const bool untouched = load == Load{} && terms.mebibytes > 0;
+  const double usable = untouched ? terms.mebibytes : Usable(terms, load);
   tally.usable += usable;
-  tally.priced += usable * seat.price;
+  tally.priced += usable * terms.price;
   tally.untouched += untouched ? 1 : 0;
 }
 
 double NodeWorth::OfCard(std::size_t card, Load load) const {
-  return Usable(seats_[card], load) * seats_[card].price;
+  return Usable(cards_[card], load) * cards_[card].price;
 }
 
 double NodeWorth::Of(const Tally& tally, Host free, Host allocatable) const {
@@ -97,57 +98,61 @@ double NodeWorth::Of(const Tally& tally, Host free, Host allocatable) const {
   const double worth = tally.priced - (prices_.stranding * stranded * stranded / (tally.usable + 1));
   if (tally.untouched == 0) return worth;
   double cards = 0;
-  for (const std::size_t i : gangs_) {
-    const Lessons::Gang& gang = lessons_.gangs[i];
-    if (!Covers(allocatable, gang.host)) continue;
-    const auto size = static_cast<double>(gang.cards);
-    const auto had = static_cast<double>(std::min(tally.untouched, gang.cards));
-    cards += (prices_.gangs[i].ready * size * static_cast<double>(RoomFor(gang, tally.untouched, free))) +
-             (prices_.gangs[i].in_reach * had * had / size);
+  for (const std::size_t i : multi_card_shapes_) {
+    const DemandModel::MultiCardShape& shape = model_.multi_card_shapes[i];
+    if (!Covers(allocatable, shape.host)) continue;
+    const auto size = static_cast<double>(shape.cards);
+    const auto had = static_cast<double>(std::min(tally.untouched, shape.cards));
+    cards += (prices_.multi_card_shapes[i].ready * size *
+              static_cast<double>(OccupancyFor(shape, tally.untouched, free))) +
+             (prices_.multi_card_shapes[i].in_reach * had * had / size);
   }
   return worth + (cards * card_mebibytes_);
 }
 
-double NodeWorth::Loss(const Room& room, const Loads& charge, Host host) const {
+double NodeWorth::Loss(const Occupancy& occupancy, const Loads& charge, Host host) const {
   Tally before;
-  for (std::size_t card = 0; card < seats_.size(); ++card) {
-    if (charge[card] == Load{}) Count(seats_[card], room.booked[card], before);
+  for (std::size_t card = 0; card < cards_.size(); ++card) {
+    if (charge[card] == Load{}) Count(cards_[card], occupancy.booked[card], before);
   }
   Tally after = before;
-  for (std::size_t card = 0; card < seats_.size(); ++card) {
+  for (std::size_t card = 0; card < cards_.size(); ++card) {
     if (charge[card] == Load{}) continue;
-    Count(seats_[card], room.booked[card], before);
-    Count(seats_[card], room.booked[card] + charge[card], after);
+    Count(cards_[card], occupancy.booked[card], before);
+    Count(cards_[card], occupancy.booked[card] + charge[card], after);
   }
-  return Of(before, room.free, room.allocatable) - Of(after, room.free - host, room.allocatable);
+  return Of(before, occupancy.free, occupancy.allocatable) -
+         Of(after, occupancy.free - host, occupancy.allocatable);
 }
 
-void NodeWorth::AddSupply(const Room& room, Supply& supply) const {
+void NodeWorth::AddSupply(const Occupancy& occupancy, Supply& supply) const {
   Tally tally;
-  for (std::size_t card = 0; card < seats_.size(); ++card) {
-    Count(seats_[card], room.booked[card], tally);
-    if (room.booked[card] == Load{}) supply.untouched_by_kind[seats_[card].kind] += seats_[card].mebibytes;
+  for (std::size_t card = 0; card < cards_.size(); ++card) {
+    Count(cards_[card], occupancy.booked[card], tally);
+    if (occupancy.booked[card] == Load{})
+      supply.untouched_by_kind[cards_[card].kind] += cards_[card].mebibytes;
   }
   supply.usable += tally.usable;
-  supply.stranded += stranding_->Of(tally.usable, room.free);
-  for (const std::size_t i : gangs_) {
-    const Lessons::Gang& gang = lessons_.gangs[i];
-    supply.room_by_gang[i] +=
-        card_mebibytes_ * static_cast<double>(gang.cards * RoomFor(gang, tally.untouched, room.free));
+  supply.stranded += stranding_->Of(tally.usable, occupancy.free);
+  for (const std::size_t i : multi_card_shapes_) {
+    const DemandModel::MultiCardShape& shape = model_.multi_card_shapes[i];
+    supply.room_by_shape[i] +=
+        card_mebibytes_ *
+        static_cast<double>(shape.cards * OccupancyFor(shape, tally.untouched, occupancy.free));
   }
 }
 
 // A want's scarcity is its part of the demand over its part of the untouched cards.
-Prices PricesIn(const Ledger& ledger, const Lessons& lessons, double leaving) {
-  if (lessons.kinds.empty()) return {};
-  const NodeWorth::Supply supply = SupplyIn(ledger, lessons);
+Prices PricesIn(const Ledger& ledger, const DemandModel& model, double leaving) {
+  if (model.kinds.empty()) return {};
+  const NodeWorth::Supply supply = SupplyIn(ledger, model);
   const double untouched = std::ranges::fold_left(supply.untouched_by_kind, 0.0, std::plus());
-  const double one_card = Mebibytes(lessons.kinds.front().card.size);
-  Prices prices{.kinds = std::vector<double>(lessons.kinds.size()),
+  const double one_card = Mebibytes(model.kinds.front().card.size);
+  Prices prices{.kinds = std::vector<double>(model.kinds.size()),
                 .stranding = kStranding + (kStrandingForGood * (1 - leaving)) +
                              (kStrandingWhenRife * supply.stranded / (supply.usable + one_card))};
 
-  for (const auto& [kinds, weight] : lessons.choosy) {
+  for (const auto& [kinds, weight] : model.choosy) {
     double theirs = one_card;
     for (KindSet rest = kinds; rest != 0; rest &= rest - 1) {
       theirs += supply.untouched_by_kind[static_cast<std::size_t>(std::countr_zero(rest))];
@@ -159,15 +164,16 @@ Prices PricesIn(const Ledger& ledger, const Lessons& lessons, double leaving) {
   for (double& price : prices.kinds) price = 1 + (kScarceKind * std::min(price, 1.0));
 
   std::vector<double> scarcities;
-  scarcities.reserve(lessons.gangs.size());
-  for (std::size_t i = 0; i < lessons.gangs.size(); ++i) {
-    scarcities.push_back(lessons.gangs[i].weight * untouched / (supply.room_by_gang[i] + one_card));
+  scarcities.reserve(model.multi_card_shapes.size());
+  for (std::size_t i = 0; i < model.multi_card_shapes.size(); ++i) {
+    scarcities.push_back(model.multi_card_shapes[i].weight * untouched /
+                         (supply.room_by_shape[i] + one_card));
   }
   const double excess =
-      std::max(std::ranges::fold_left(scarcities, 0.0, std::plus()) / kMostGangScarcity, 1.0);
+      std::max(std::ranges::fold_left(scarcities, 0.0, std::plus()) / kMostMultiCardScarcity, 1.0);
   for (const double scarcity : scarcities) {
-    prices.gangs.push_back(
-        {.ready = kReadyGang * scarcity / excess, .in_reach = kGangInReach * leaving * scarcity / excess});
+    prices.multi_card_shapes.push_back({.ready = kMultiCardReady * scarcity / excess,
+                                        .in_reach = kMultiCardInReach * leaving * scarcity / excess});
   }
   return prices;
 }

@@ -7,19 +7,19 @@
 namespace gpuslice {
 namespace {
 
-class Tightest final : public Appraiser {
+class Tightest final : public Scorer {
  public:
   Tightest(const Request& /*request*/, const Node& node) : node_(node) {}
 
-  [[nodiscard]] double CardCost(const Room& room, std::size_t card, Load added) const override {
-    return Mebibytes(node_.cards[card].size - room.booked[card].memory - added.memory);
+  [[nodiscard]] double CardCost(const Occupancy& occupancy, std::size_t card, Load added) const override {
+    return Mebibytes(node_.cards[card].size - occupancy.booked[card].memory - added.memory);
   }
 
-  [[nodiscard]] double NodeCost(const Room& room, const Loads& charge) const override {
+  [[nodiscard]] double NodeCost(const Occupancy& occupancy, const Loads& charge) const override {
     double on_its_cards = 0;
     double on_all_cards = 0;
     for (std::size_t card = 0; card < node_.cards.size(); ++card) {
-      const double spare = CardCost(room, card, charge[card]);
+      const double spare = CardCost(occupancy, card, charge[card]);
       on_all_cards += spare;
       if (charge[card] != Load{}) on_its_cards += spare;
     }
@@ -34,19 +34,19 @@ class Tightest final : public Appraiser {
 double Fullness(Bytes used, Bytes size) { return size > Bytes() ? Mebibytes(used) / Mebibytes(size) : 1; }
 
 // Its costs are how full the card, or the node, would be.
-class Emptiest final : public Appraiser {
+class Emptiest final : public Scorer {
  public:
   Emptiest(const Request& /*request*/, const Node& node) : node_(node) {}
 
-  [[nodiscard]] double CardCost(const Room& room, std::size_t card, Load added) const override {
-    return Fullness(room.booked[card].memory + added.memory, node_.cards[card].size);
+  [[nodiscard]] double CardCost(const Occupancy& occupancy, std::size_t card, Load added) const override {
+    return Fullness(occupancy.booked[card].memory + added.memory, node_.cards[card].size);
   }
 
-  [[nodiscard]] double NodeCost(const Room& room, const Loads& charge) const override {
+  [[nodiscard]] double NodeCost(const Occupancy& occupancy, const Loads& charge) const override {
     Bytes used;
     Bytes size;
     for (std::size_t card = 0; card < node_.cards.size(); ++card) {
-      used += room.booked[card].memory + charge[card].memory;
+      used += occupancy.booked[card].memory + charge[card].memory;
       size += node_.cards[card].size;
     }
     return Fullness(used, size);
@@ -56,23 +56,23 @@ class Emptiest final : public Appraiser {
   const Node& node_;
 };
 
-class PodsChoice final : public Appraiser {
+class PodsChoice final : public Scorer {
  public:
-  PodsChoice(const Request& request, const Node& node, std::unique_ptr<Appraiser> otherwise)
+  PodsChoice(const Request& request, const Node& node, std::unique_ptr<Scorer> otherwise)
       : request_(request),
         tightest_(request, node),
         emptiest_(request, node),
         otherwise_(std::move(otherwise)) {}
 
-  [[nodiscard]] double CardCost(const Room& room, std::size_t card, Load added) const override {
-    if (request_.among_cards == Preference::kNone) return otherwise_->CardCost(room, card, added);
-    if (request_.among_cards == Preference::kPack) return tightest_.CardCost(room, card, added);
-    return emptiest_.CardCost(room, card, added);
+  [[nodiscard]] double CardCost(const Occupancy& occupancy, std::size_t card, Load added) const override {
+    if (request_.among_cards == Preference::kNone) return otherwise_->CardCost(occupancy, card, added);
+    if (request_.among_cards == Preference::kPack) return tightest_.CardCost(occupancy, card, added);
+    return emptiest_.CardCost(occupancy, card, added);
   }
 
-  [[nodiscard]] double NodeCost(const Room& room, const Loads& charge) const override {
-    if (request_.among_nodes == Preference::kNone) return otherwise_->NodeCost(room, charge);
-    const double fullness = emptiest_.NodeCost(room, charge);
+  [[nodiscard]] double NodeCost(const Occupancy& occupancy, const Loads& charge) const override {
+    if (request_.among_nodes == Preference::kNone) return otherwise_->NodeCost(occupancy, charge);
+    const double fullness = emptiest_.NodeCost(occupancy, charge);
     return request_.among_nodes == Preference::kSpread ? fullness : -fullness;
   }
 
@@ -80,7 +80,7 @@ class PodsChoice final : public Appraiser {
   const Request& request_;
   Tightest tightest_;
   Emptiest emptiest_;
-  std::unique_ptr<Appraiser> otherwise_;
+  std::unique_ptr<Scorer> otherwise_;
 };
 
 }  // namespace
@@ -98,8 +98,8 @@ const Policy& TightestFit() {
   return kPolicy;
 }
 
-std::unique_ptr<Appraiser> AppraiserFor(const Request& request, const Node& node, const Policy& policy) {
-  std::unique_ptr<Appraiser> clusters = policy.For(request, node);
+std::unique_ptr<Scorer> ScorerFor(const Request& request, const Node& node, const Policy& policy) {
+  std::unique_ptr<Scorer> clusters = policy.For(request, node);
   if (request.among_cards == Preference::kNone && request.among_nodes == Preference::kNone) return clusters;
   return std::make_unique<PodsChoice>(request, node, std::move(clusters));
 }

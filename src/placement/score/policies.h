@@ -17,6 +17,6 @@ std::unique_ptr<Policy> PolicyNamed(std::string_view typed);
 const Policy& TightestFit();
 
 // The cluster's policy, except where the pod asks to pack or to spread.
-std::unique_ptr<Appraiser> AppraiserFor(const Request& request, const Node& node, const Policy& policy);
+std::unique_ptr<Scorer> ScorerFor(const Request& request, const Node& node, const Policy& policy);
 
 }  // namespace gpuslice

@@ -7,17 +7,17 @@
 namespace gpuslice {
 
 // A policy's costs for one request on the nodes of one make. A lower cost is better.
-class Appraiser {
+class Scorer {
  public:
-  Appraiser() = default;
-  Appraiser(const Appraiser&) = delete;
-  Appraiser& operator=(const Appraiser&) = delete;
-  virtual ~Appraiser() = default;
+  Scorer() = default;
+  Scorer(const Scorer&) = delete;
+  Scorer& operator=(const Scorer&) = delete;
+  virtual ~Scorer() = default;
 
   // Of adding `added` to one card, to compare with the node's other cards.
-  [[nodiscard]] virtual double CardCost(const Room& room, std::size_t card, Load added) const = 0;
+  [[nodiscard]] virtual double CardCost(const Occupancy& occupancy, std::size_t card, Load added) const = 0;
   // Of adding the whole pod with this charge, to compare with other nodes of any make.
-  [[nodiscard]] virtual double NodeCost(const Room& room, const Loads& charge) const = 0;
+  [[nodiscard]] virtual double NodeCost(const Occupancy& occupancy, const Loads& charge) const = 0;
 };
 
 // Which of the places that fit is best. A policy never decides whether a pod fits.
@@ -32,15 +32,15 @@ class Policy {
   virtual void Learn(const Ledger::Turnover& /*turnover*/, const Ledger& /*ledger*/) {}
 
   // `node` has cards. The appraiser must not outlive the arguments, or the next Learn.
-  [[nodiscard]] virtual std::unique_ptr<Appraiser> For(const Request& request, const Node& node) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Scorer> For(const Request& request, const Node& node) const = 0;
 };
 
 // The policy of an appraiser that learns nothing, and is made from the request and the node.
-template <class FixedAppraiser>
+template <class FixedScorer>
 class FixedPolicy final : public Policy {
  public:
-  [[nodiscard]] std::unique_ptr<Appraiser> For(const Request& request, const Node& node) const override {
-    return std::make_unique<FixedAppraiser>(request, node);
+  [[nodiscard]] std::unique_ptr<Scorer> For(const Request& request, const Node& node) const override {
+    return std::make_unique<FixedScorer>(request, node);
   }
 };
 

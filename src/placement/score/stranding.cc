@@ -42,7 +42,7 @@ Stranding::Stranding(std::span<const Appetite> appetites) {
                      .gpu_per_byte = sum.gpu_per_byte / sum.weight,
                      .weight = sum.weight / total});
   }
-  lanes = Thin(std::move(lanes), kLanes);
+  lanes = Downsample(std::move(lanes), kLanes);
   for (std::size_t i = 0; i < lanes.size(); ++i) {
     gpu_per_millicore_.at(i) = static_cast<float>(lanes[i].gpu_per_millicore);
     gpu_per_byte_.at(i) = static_cast<float>(lanes[i].gpu_per_byte);

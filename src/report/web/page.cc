@@ -29,7 +29,7 @@ http::Response Served(std::string_view type, std::string_view body, int status =
 
 Selection SelectionIn(const std::string& query) {
   const std::int64_t first = ParseInteger(QueryValue(query, "from")).value_or(0);
-  return {.space = QueryValue(query, "namespace"),
+  return {.ns = QueryValue(query, "namespace"),
           .node = QueryValue(query, "node"),
           .model = QueryValue(query, "model"),
           .first_node = static_cast<std::size_t>(std::max<std::int64_t>(first, 0)),
@@ -42,7 +42,7 @@ http::Response StatusReply(const Result<Status>& status) {
   reply.as_object()["page"] = {
       {"from", status->first_node},
       {"size", kNodesOnPage},
-      {"namespaces", JsonArray(status->all_spaces.begin(), status->all_spaces.end())},
+      {"namespaces", JsonArray(status->all_namespaces.begin(), status->all_namespaces.end())},
       {"models", JsonArray(status->all_models.begin(), status->all_models.end())}};
   return Served("application/json", ToText(reply));
 }

@@ -11,7 +11,7 @@ void Apply(const NodeUse& use, NodeView& node) {
   for (CardView& view : node.cards) {
     if (const auto card = use.cards.find(view.card.id); card != use.cards.end()) view.used = card->second;
     for (const ContainerUse& container : use.containers) {
-      const auto slice = std::ranges::find(view.slices, container.pod_uid, &Slice::uid);
+      const auto slice = std::ranges::find(view.slices, container.pod_uid, &PodSlice::uid);
       if (container.card == view.card.id && slice != view.slices.end())
         slice->used = slice->used.value_or(Bytes()) + container.used;
     }

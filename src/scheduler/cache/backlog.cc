@@ -14,7 +14,7 @@ RefusedPod& Backlog::Put(const Pod& pod) {
   Remove(pod.uid);
   const Rank rank(-std::int64_t{pod.priority}, ++arrivals_);
   ranks_[pod.uid] = rank;
-  return by_rank_[rank] = {.uid = pod.uid, .space = pod.space, .shape = std::move(shape)};
+  return by_rank_[rank] = {.uid = pod.uid, .ns = pod.ns, .shape = std::move(shape)};
 }
 
 void Backlog::Remove(const std::string& uid) {

@@ -23,7 +23,7 @@ struct PodShape {
 // A pod that we refused on every node.
 struct RefusedPod {
   std::string uid;
-  std::string space;
+  std::string ns;
   std::shared_ptr<PodShape> shape;
   Time since;  // The last refusal.
   Refusal nearest;
@@ -44,8 +44,8 @@ struct RefusedPod {
   std::uint64_t settled_at = 0;  // The shape's count of changes when no node was left to plan on.
   Time set_aside_until;          // No eviction is planned for it before then.
 
-  [[nodiscard]] bool MayUse(const Account& account) const {
-    return has_unknown_node || offered.Has(account.number) || candidates.Has(account.number);
+  [[nodiscard]] bool MayUse(const NodeInfo& info) const {
+    return has_unknown_node || offered.Has(info.number) || candidates.Has(info.number);
   }
 };
 

@@ -15,18 +15,18 @@ const Refusal kUnknownNode{.reason = {.cause = Refusal::Cause::kUnknownNode}};
 
 }  // namespace
 
-void Books::WithLedger(const std::function<void(Ledger&)>& use) {
+void SchedulerCache::WithLedger(const std::function<void(Ledger&)>& use) {
   const std::scoped_lock lock(mutex_);
   use(ledger_);
 }
 
-Verdict Books::Filter(const Question& question, Time now) {
-  const Pod& pod = question.pod;
-  Verdict verdict;
+FilterResult SchedulerCache::Filter(const FilterArgs& args, Time now) {
+  const Pod& pod = args.pod;
+  FilterResult result;
   if (!AsksForGpu(pod)) {
-    verdict.passed.resize(question.nodes.size());
-    std::ranges::iota(verdict.passed, std::size_t{0});
-    return verdict;
+    result.passed.resize(args.nodes.size());
+    std::ranges::iota(result.passed, std::size_t{0});
+    return result;
   }
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
@@ -39,106 +39,106 @@ Verdict Books::Filter(const Question& question, Time now) {
     CollectImprovements();
     for (int node = 0; node < kMostNodesHandedOutByFilter; ++node) HandOutOneNode(now);
   }
-  Judge judge = JudgeOf(pod, kFiltering);
-  judge.TrustKubeScheduler();
-  BriefOnAllNodes(judge, pod, kFiltering);
+  NodeFilter filter = FilterFor(pod, kFiltering);
+  filter.TrustKubeScheduler();
+  BriefOnAllNodes(filter, pod, kFiltering);
   const Reservation* own = reservations_.Find(pod.uid);
-  const Account* nominated =
-      own != nullptr && own->is_nominated ? ledger_.FindAccount(own->pod.node) : nullptr;
+  const NodeInfo* nominated =
+      own != nullptr && own->is_nominated ? ledger_.FindNodeInfo(own->pod.node) : nullptr;
   Refusals refusals;
   NodeSet offered;
   bool has_unknown_node = false;
-  verdict.passed.reserve(question.nodes.size());
-  ledger_.ForEachAccount(question.nodes, [&](std::size_t node, const Account* account) {
-    if (account == nullptr) {
+  result.passed.reserve(args.nodes.size());
+  ledger_.ForEachNodeInfo(args.nodes, [&](std::size_t node, const NodeInfo* info) {
+    if (info == nullptr) {
       refusals.Add(node, kUnknownNode);
       has_unknown_node = true;
-    } else if (const auto refusal = judge.WhyNot(*account)) {
+    } else if (const auto refusal = filter.WhyNot(*info)) {
       refusals.Add(node, *refusal);
-      offered.Add(account->number);
-      if (account == nominated) verdict.nominated = node;
+      offered.Add(info->number);
+      if (info == nominated) result.nominated = node;
     } else {
-      verdict.passed.push_back(node);
+      result.passed.push_back(node);
     }
   });
-  verdict.rejections = std::move(refusals).Summarize();
-  if (!verdict.passed.empty()) {
+  result.rejections = std::move(refusals).Summarize();
+  if (!result.passed.empty()) {
     backlog_.Remove(pod.uid);
     if (!pod.volume_claims.empty() && passed_with_volumes_.emplace(pod.uid, now).second)
       with_volumes_.push_back(pod.uid);
-    if (verdict.passed.size() == 1) Hold(judge, question, verdict.passed.front(), now);
-    return verdict;
+    if (result.passed.size() == 1) Hold(filter, args, result.passed.front(), now);
+    return result;
   }
-  RefusedPod& refused = NoteRefusal(pod, judge.LeastUse(), now);
-  const Rejection* nearest = NearestOf(verdict.rejections);
+  RefusedPod& refused = NoteRefusal(pod, filter.LeastUse(), now);
+  const Rejection* nearest = NearestOf(result.rejections);
   refused.nearest = nearest != nullptr ? nearest->refusal : kUnknownNode;
   refused.has_met_quota = refused.has_met_quota || refused.nearest.reason.cause == Refusal::Cause::kOverQuota;
   refused.offered = std::move(offered);
   refused.candidates = {};
   refused.has_unknown_node = has_unknown_node;
-  return verdict;
+  return result;
 }
 
-std::vector<int> Books::Prioritize(const Question& question, Time now) {
+std::vector<int> SchedulerCache::Prioritize(const FilterArgs& args, Time now) {
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
-  Judge judge = JudgeOf(question.pod, kRanking);
-  judge.TrustKubeScheduler();
-  BriefOnAllNodes(judge, question.pod, kRanking);
-  std::vector<std::optional<double>> costs(question.nodes.size());
-  ledger_.ForEachAccount(question.nodes, [&](std::size_t node, const Account* account) {
-    if (account != nullptr) costs[node] = judge.Cost(*account);
+  NodeFilter filter = FilterFor(args.pod, kRanking);
+  filter.TrustKubeScheduler();
+  BriefOnAllNodes(filter, args.pod, kRanking);
+  std::vector<std::optional<double>> costs(args.nodes.size());
+  ledger_.ForEachNodeInfo(args.nodes, [&](std::size_t node, const NodeInfo* info) {
+    if (info != nullptr) costs[node] = filter.Cost(*info);
   });
-  Scores scores = ScoresFor(question.nodes, costs);
-  if (scores.best) Hold(judge, question, *scores.best, now);
+  Scores scores = ScoresFor(args.nodes, costs);
+  if (scores.best) Hold(filter, args, *scores.best, now);
   return std::move(scores.of_nodes);
 }
 
-Result<Booked> Books::Book(const Pod& pod, const std::string& node, Time now) {
+Result<Booked> SchedulerCache::Book(const Pod& pod, const std::string& node, Time now) {
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
   holds_.Drop(pod.uid);
   reservations_.Drop(pod.uid, Reservation::Kind::kVolume);
   reservations_.Drop(pod.uid, Reservation::Kind::kRequeue);
   passed_with_volumes_.erase(pod.uid);
-  const Account* account = ledger_.FindAccount(node);
-  if (account == nullptr) return AsksForGpu(pod) ? std::unexpected(Describe(kUnknownNode)) : Result<Booked>();
+  const NodeInfo* info = ledger_.FindNodeInfo(node);
+  if (info == nullptr) return AsksForGpu(pod) ? std::unexpected(Describe(kUnknownNode)) : Result<Booked>();
   const auto place = [&](View view) {
-    Judge judge = JudgeOf(pod, view);
-    judge.TrustKubeScheduler();
-    judge.Suppose(*account, RoomFor(pod, *account, view));
-    return judge.Place(*account);
+    NodeFilter filter = FilterFor(pod, view);
+    filter.TrustKubeScheduler();
+    filter.Suppose(*info, OccupancyFor(pod, *info, view));
+    return filter.Place(*info);
   };
   // A hold or a requeue is a guess and a bind is a fact, so those give way when nothing else is free.
   auto fit = place(kRanking).or_else([&](const Refusal&) { return place(kFirm); });
   if (!fit) return std::unexpected(Describe(fit.error()));
   Booked booked;
   if (!fit->placement.cards.empty()) {
-    booked.annotations = PlacementAnnotations(pod, fit->placement, account->node, Stage::kBooked);
+    booked.annotations = PlacementAnnotations(pod, fit->placement, info->node, Stage::kBooked);
   }
   booked.id = ledger_.Book(PlacedOn(pod, node, std::move(fit->placement)));
   return booked;
 }
 
-std::optional<Books::Blame> Books::WhyNoNode(const std::string& uid) {
+std::optional<SchedulerCache::Blame> SchedulerCache::WhyNoNode(const std::string& uid) {
   const std::scoped_lock lock(mutex_);
   const Pod* pod = ledger_.FindPod(uid);
   if (pod == nullptr) return std::nullopt;
   const auto was_told = [&](const Refusal& refusal) {
-    return pod->holdup.message.contains(Describe(refusal));
+    return pod->condition.message.contains(Describe(refusal));
   };
   // Filter was offered only the nodes that the pod may run on, so its answer is better while it stands.
   if (const RefusedPod* refused = backlog_.Find(uid);
       refused != nullptr && !refused->is_requeued && was_told(refused->nearest))
     return Blame{.cause = report::CauseOf(refused->nearest), .was_told = true};
-  Judge judge(*pod, *policy_, ledger_.AllowanceFor(*pod));
+  NodeFilter filter(*pod, *policy_, ledger_.AllowanceFor(*pod));
   Refusals refusals;
   std::vector<const Node*> nodes;
   bool fits = false;
-  ledger_.ForEachAccount([&](const Account& account) {
-    const std::optional<Refusal> refusal = fits ? std::nullopt : judge.WhyNot(account);
+  ledger_.ForEachNodeInfo([&](const NodeInfo& info) {
+    const std::optional<Refusal> refusal = fits ? std::nullopt : filter.WhyNot(info);
     if (refusal) refusals.Add(nodes.size(), *refusal);
-    nodes.push_back(&account.node);
+    nodes.push_back(&info.node);
     fits = !refusal;
   });
   const std::vector<Rejection> rejections = std::move(refusals).Summarize();
@@ -153,32 +153,32 @@ std::optional<Books::Blame> Books::WhyNoNode(const std::string& uid) {
                .was_told = was_told(nearest->refusal)};
 }
 
-std::vector<std::string> Books::TakePodsWithVolumes() {
+std::vector<std::string> SchedulerCache::TakePodsWithVolumes() {
   const std::scoped_lock lock(mutex_);
   return std::exchange(with_volumes_, {});
 }
 
-std::optional<Pod> Books::AwaitingVolume(const std::string& uid) {
+std::optional<Pod> SchedulerCache::AwaitingVolume(const std::string& uid) {
   const std::scoped_lock lock(mutex_);
   const Pod* pod = passed_with_volumes_.contains(uid) ? FindWaiting(uid) : nullptr;
   return pod != nullptr ? std::optional(*pod) : std::nullopt;
 }
 
-void Books::KeepForVolume(const std::string& uid, const std::string& node, Time now) {
+void SchedulerCache::KeepForVolume(const std::string& uid, const std::string& node, Time now) {
   const std::scoped_lock lock(mutex_);
   if (passed_with_volumes_.erase(uid) == 0) return;
   holds_.Drop(uid);
   ReserveForVolume(uid, node, now);
 }
 
-void Books::ReserveForVolume(const std::string& uid, const std::string& node, Time now) {
+void SchedulerCache::ReserveForVolume(const std::string& uid, const std::string& node, Time now) {
   const Pod* pod = FindWaiting(uid);
-  const Account* account = ledger_.FindAccount(node);
-  if (pod == nullptr || account == nullptr) return;
+  const NodeInfo* info = ledger_.FindNodeInfo(node);
+  if (pod == nullptr || info == nullptr) return;
   reservations_.Drop(uid);
   std::optional<Pod> placed =
-      PlaceIn(RoomFor(*pod, *account, kFiltering), *pod, *account, kFiltering).or_else([&] {
-        return PlaceIn(RoomFor(*pod, *account, kFirm), *pod, *account, kFirm);
+      PlaceIn(OccupancyFor(*pod, *info, kFiltering), *pod, *info, kFiltering).or_else([&] {
+        return PlaceIn(OccupancyFor(*pod, *info, kFirm), *pod, *info, kFirm);
       });
   if (placed) {
     reservations_.Put({.kind = Reservation::Kind::kVolume,
@@ -187,65 +187,67 @@ void Books::ReserveForVolume(const std::string& uid, const std::string& node, Ti
   }
 }
 
-const Pod* Books::FindWaiting(const std::string& uid) const {
+const Pod* SchedulerCache::FindWaiting(const std::string& uid) const {
   const Pod* pod = ledger_.FindPod(uid);
   return pod != nullptr && !pod->is_ending && ledger_.NodesOf(uid).empty() ? pod : nullptr;
 }
 
-void Books::CatchUp(Time now) {
+void SchedulerCache::CatchUp(Time now) {
   for (const Pod& held : holds_.TakeExpired(now)) {
     if (passed_with_volumes_.contains(held.uid)) ReserveForVolume(held.uid, held.node, now);
   }
   policy_->Learn(ledger_.TakeTurnover(), ledger_);
 }
 
-Room Books::RoomFor(const Pod& pod, const Account& account, View view) const {
-  const bool counts_it = std::ranges::contains(ledger_.NodesOf(pod.uid), account.node.name);
-  return WithPromises(counts_it ? ledger_.RoomWithout(pod.uid, account.node) : account.room, pod, account,
+Occupancy SchedulerCache::OccupancyFor(const Pod& pod, const NodeInfo& info, View view) const {
+  const bool counts_it = std::ranges::contains(ledger_.NodesOf(pod.uid), info.node.name);
+  return WithPromises(counts_it ? ledger_.OccupancyWithout(pod.uid, info.node) : info.occupancy, pod, info,
                       view);
 }
 
-Room Books::RoomOnceGone(const Pod& pod, const Account& account, View view,
-                         const std::vector<std::string>& gone) const {
-  Room room = EmptyRoom(account.node);
-  for (const Pod* other : ledger_.PodsOn(account.node.name)) {
+Occupancy SchedulerCache::OccupancyOnceGone(const Pod& pod, const NodeInfo& info, View view,
+                                            const std::vector<std::string>& gone) const {
+  Occupancy occupancy = EmptyOccupancy(info.node);
+  for (const Pod* other : ledger_.PodsOn(info.node.name)) {
     const bool goes = other->is_ending || other->uid == pod.uid ||
                       (MayEvict(pod, *other) && std::ranges::contains(gone, other->uid));
-    if (!goes) Occupy(room, *other, account.node);
+    if (!goes) Occupy(occupancy, *other, info.node);
   }
-  return WithPromises(std::move(room), pod, account, view);
+  return WithPromises(std::move(occupancy), pod, info, view);
 }
 
-Room Books::WithPromises(Room room, const Pod& pod, const Account& account, View view) const {
-  holds_.Charge(ledger_, account.node, pod.uid, view.holds, room);
-  for (const Pod* owner : reservations_.Against(pod, account.node.name, ledger_, view.requeues))
-    Occupy(room, *owner, account.node);
-  return room;
+Occupancy SchedulerCache::WithPromises(Occupancy occupancy, const Pod& pod, const NodeInfo& info,
+                                       View view) const {
+  holds_.Charge(ledger_, info.node, pod.uid, view.holds, occupancy);
+  for (const Pod* owner : reservations_.Against(pod, info.node.name, ledger_, view.requeues))
+    Occupy(occupancy, *owner, info.node);
+  return occupancy;
 }
 
-void Books::BriefOnAllNodes(Judge& judge, const Pod& pod, View view) const {
+void SchedulerCache::BriefOnAllNodes(NodeFilter& filter, const Pod& pod, View view) const {
   std::vector<std::string> nodes = ledger_.NodesOf(pod.uid);
   nodes.append_range(holds_.Nodes());
   nodes.append_range(reservations_.Nodes());
   for (const std::string& node : nodes) {
-    if (const Account* account = ledger_.FindAccount(node))
-      judge.Suppose(*account, RoomFor(pod, *account, view));
+    if (const NodeInfo* info = ledger_.FindNodeInfo(node))
+      filter.Suppose(*info, OccupancyFor(pod, *info, view));
   }
 }
 
-std::optional<Pod> Books::PlaceIn(Room room, const Pod& pod, const Account& account, View view) const {
-  Judge judge = JudgeOf(pod, view);
-  judge.Suppose(account, std::move(room));
-  auto fit = judge.Place(account);
+std::optional<Pod> SchedulerCache::PlaceIn(Occupancy occupancy, const Pod& pod, const NodeInfo& info,
+                                           View view) const {
+  NodeFilter filter = FilterFor(pod, view);
+  filter.Suppose(info, std::move(occupancy));
+  auto fit = filter.Place(info);
   if (!fit) return std::nullopt;
-  return PlacedOn(pod, account.node.name, std::move(fit->placement));
+  return PlacedOn(pod, info.node.name, std::move(fit->placement));
 }
 
-void Books::Hold(Judge& judge, const Question& question, std::size_t node, Time now) {
-  const Account& account = *ledger_.FindAccount(question.nodes[node]);
-  if (auto fit = judge.Place(account)) {
-    reservations_.Drop(question.pod.uid, Reservation::Kind::kRequeue);
-    holds_.Put(PlacedOn(question.pod, account.node.name, std::move(fit->placement)), question.revision, now);
+void SchedulerCache::Hold(NodeFilter& filter, const FilterArgs& args, std::size_t node, Time now) {
+  const NodeInfo& info = *ledger_.FindNodeInfo(args.nodes[node]);
+  if (auto fit = filter.Place(info)) {
+    reservations_.Drop(args.pod.uid, Reservation::Kind::kRequeue);
+    holds_.Put(PlacedOn(args.pod, info.node.name, std::move(fit->placement)), args.revision, now);
   }
 }
 

@@ -17,13 +17,13 @@
 namespace gpuslice::scheduler {
 
 // What filter and prioritize are asked.
-struct Question {
+struct FilterArgs {
   Pod pod;
   std::vector<std::string_view> nodes;
   Ledger::Revision revision = 0;  // The pod's.
 };
 
-struct Verdict {
+struct FilterResult {
   std::vector<std::size_t> passed;  // Positions among the nodes offered, here and in the next two.
   std::vector<Rejection> rejections;
   std::optional<std::size_t> nominated;  // kube-scheduler has evicted pods there for this one.
@@ -42,7 +42,7 @@ struct Candidate {
 };
 
 // What preempt is asked.
-struct PreemptQuestion {
+struct PreemptArgs {
   Pod pod;
   std::vector<Candidate> candidates;
   Ledger::Revision revision = 0;  // The pod's.
@@ -50,18 +50,18 @@ struct PreemptQuestion {
 
 // Every decision of the scheduler, made from memory under one lock. Longer work takes the lock for one node
 // or one pod at a time. It does no I/O and is told the time.
-class Books {
+class SchedulerCache {
  public:
-  explicit Books(std::unique_ptr<Policy> policy) : policy_(std::move(policy)) {}
+  explicit SchedulerCache(std::unique_ptr<Policy> policy) : policy_(std::move(policy)) {}
 
   void WithLedger(const std::function<void(Ledger&)>& use);
 
   // Nodes that are refused for the same reason get the same message, with the best figure among them, because
   // kube-scheduler counts nodes by identical text. A node that passes alone is held.
-  Verdict Filter(const Question& question, Time now);
+  FilterResult Filter(const FilterArgs& args, Time now);
 
   // A score for each node, as ScoresFor gives them. The best is held.
-  std::vector<int> Prioritize(const Question& question, Time now);
+  std::vector<int> Prioritize(const FilterArgs& args, Time now);
 
   // Checks the fit and books it in one step. It needs no earlier filter, and ends the pod's hold.
   Result<Booked> Book(const Pod& pod, const std::string& node, Time now);
@@ -106,17 +106,17 @@ class Books {
   // The positions of the candidates on which kube-scheduler may evict. Where the pod needs a card of ours
   // that is one at most, and the card is reserved. With `may_free_cards` off, the pod must fit the cards even
   // if the victims stay.
-  std::vector<std::size_t> Preempt(const PreemptQuestion& question, bool may_free_cards, Time now);
+  std::vector<std::size_t> Preempt(const PreemptArgs& args, bool may_free_cards, Time now);
 
   // eviction_planning.cc
 
-  struct Claims {
+  struct PodsToPlan {
     // The refused pods that have a node on which an eviction has not been ruled out, the most important
     // first.
     std::vector<std::string> uids;
     bool some_are_blocked = false;
   };
-  Claims OpenClaims(Time now);
+  PodsToPlan PodsToPlanFor(Time now);
 
   struct Plan {
     Pod pod;                           // As the watch shows it: filter is unauthenticated.
@@ -159,19 +159,20 @@ class Books {
   // Ends the holds that have run out, and lets the policy learn.
   void CatchUp(Time now);
   // The room that the pod has: beside others' promises, and not beside itself.
-  [[nodiscard]] Room RoomFor(const Pod& pod, const Account& account, View view) const;
+  [[nodiscard]] Occupancy OccupancyFor(const Pod& pod, const NodeInfo& info, View view) const;
   // The same once the pods that are ending have gone, and these too.
-  [[nodiscard]] Room RoomOnceGone(const Pod& pod, const Account& account, View view,
-                                  const std::vector<std::string>& gone) const;
-  [[nodiscard]] Room WithPromises(Room room, const Pod& pod, const Account& account, View view) const;
-  void BriefOnAllNodes(Judge& judge, const Pod& pod, View view) const;
-  [[nodiscard]] Judge JudgeOf(const Pod& pod, View view) const {
+  [[nodiscard]] Occupancy OccupancyOnceGone(const Pod& pod, const NodeInfo& info, View view,
+                                            const std::vector<std::string>& gone) const;
+  [[nodiscard]] Occupancy WithPromises(Occupancy occupancy, const Pod& pod, const NodeInfo& info,
+                                       View view) const;
+  void BriefOnAllNodes(NodeFilter& filter, const Pod& pod, View view) const;
+  [[nodiscard]] NodeFilter FilterFor(const Pod& pod, View view) const {
     return {pod, *policy_, reservations_.AllowanceFor(pod, ledger_, view.requeues)};
   }
   // The pod with the cards that it would get in this room, if it fits.
-  [[nodiscard]] std::optional<Pod> PlaceIn(Room room, const Pod& pod, const Account& account,
+  [[nodiscard]] std::optional<Pod> PlaceIn(Occupancy occupancy, const Pod& pod, const NodeInfo& info,
                                            View view) const;
-  void Hold(Judge& judge, const Question& question, std::size_t node, Time now);
+  void Hold(NodeFilter& filter, const FilterArgs& args, std::size_t node, Time now);
   void ReserveForVolume(const std::string& uid, const std::string& node, Time now);
   // Null unless the watch shows the pod, and it is neither bound, booked nor ending.
   [[nodiscard]] const Pod* FindWaiting(const std::string& uid) const;
@@ -182,20 +183,20 @@ class Books {
   void CollectImprovements();
   bool HandOutOneNode(Time now);
   void Scan(RefusedPod& refused, Time now);
-  bool TryToRequeue(RefusedPod& refused, const Pod& pod, Judge& judge, const Account& account, Time now);
+  bool TryToRequeue(RefusedPod& refused, const Pod& pod, NodeFilter& filter, const NodeInfo& info, Time now);
   void Requeue(RefusedPod& refused, const Pod& pod);
   bool NoteIfOverQuota(RefusedPod& refused, const Pod& pod);
   void Review(Reservation& reservation, Time now);
 
   // preempt_verb.cc
-  RefusedPod& NoteCandidates(const Pod& pod, const Judge& judge, NodeSet candidates, Time now);
+  RefusedPod& NoteCandidates(const Pod& pod, const NodeFilter& filter, NodeSet candidates, Time now);
   void ReserveForEviction(Reservation reservation, Time now);
   [[nodiscard]] bool AwaitsEndingPod(const Reservation& reservation) const;
   [[nodiscard]] bool AwaitsVictim(const Reservation& reservation) const;
 
   // eviction_planning.cc
   struct Prospect;
-  [[nodiscard]] const Pod* ClaimantOf(RefusedPod* refused);
+  [[nodiscard]] const Pod* PreemptorOf(RefusedPod* refused);
   bool IsWorthPlanning(const RefusedPod& refused, const Pod& pod, Time now);
   std::vector<Prospect> ProspectsOf(RefusedPod& refused);
   std::expected<Eviction, std::set<Protection>> PlanOn(std::size_t node, const Pod& pod,

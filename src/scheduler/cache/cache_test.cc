@@ -13,37 +13,37 @@ using builders::PodOf;
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-class BooksTest : public testing::Test {
+class SchedulerCacheTest : public testing::Test {
  protected:
   void SetUp() override {
-    books.WithLedger([](Ledger& ledger) { ledger.ReplaceNodes({NodeOf("a", {16}), NodeOf("b", {16})}); });
+    cache.WithLedger([](Ledger& ledger) { ledger.ReplaceNodes({NodeOf("a", {16}), NodeOf("b", {16})}); });
   }
 
   Pod Watched(const Pod& pod) {
-    books.WithLedger([&](Ledger& ledger) { ledger.PutPod(pod, 0); });
+    cache.WithLedger([&](Ledger& ledger) { ledger.PutPod(pod, 0); });
     return pod;
   }
 
   void Removed(const std::string& uid) {
-    books.WithLedger([&](Ledger& ledger) { ledger.RemovePod(uid, 0); });
+    cache.WithLedger([&](Ledger& ledger) { ledger.RemovePod(uid, 0); });
   }
 
   bool Passes(const Pod& pod, const std::string& node) {
-    return !books.Filter({.pod = pod, .nodes = {node}}, now).passed.empty();
+    return !cache.Filter({.pod = pod, .nodes = {node}}, now).passed.empty();
   }
 
   std::vector<std::string> Woken() {
     std::vector<std::string> names;
-    for (const kube::Ref& pod : books.TakePodsToRequeue(now)) names.push_back(pod.name);
+    for (const kube::Ref& pod : cache.TakePodsToRequeue(now)) names.push_back(pod.name);
     return names;
   }
 
-  Books books{PolicyNamed("pack")};
+  SchedulerCache cache{PolicyNamed("pack")};
   Time now;
   std::vector<std::string_view> both = {"a", "b"};
 };
 
-TEST_F(BooksTest, ANodeThatPassesAloneIsHeldForAMomentAndTheWaiterIsWokenAfter) {
+TEST_F(SchedulerCacheTest, ANodeThatPassesAloneIsHeldForAMomentAndTheWaiterIsWokenAfter) {
   const Pod first = Watched(PodOf("first", 10));
   const Pod second = Watched(PodOf("second", 10));
   EXPECT_THAT(Woken(), IsEmpty());
@@ -56,31 +56,31 @@ TEST_F(BooksTest, ANodeThatPassesAloneIsHeldForAMomentAndTheWaiterIsWokenAfter) 
   EXPECT_THAT(Woken(), IsEmpty());
 }
 
-TEST_F(BooksTest, TheBestNodeIsSingledOutAndHeldAndBindMovesTheHold) {
+TEST_F(SchedulerCacheTest, TheBestNodeIsSingledOutAndHeldAndBindMovesTheHold) {
   const Pod first = Watched(PodOf("first", 10));
-  EXPECT_THAT(books.Prioritize({first, both}, now), ElementsAre(10, 5));
-  EXPECT_THAT(books.Filter({PodOf("second", 10), both}, now).passed, ElementsAre(1));
-  EXPECT_TRUE(books.Book(first, "b", now));
-  EXPECT_THAT(books.Filter({PodOf("second", 10), both}, now).passed, ElementsAre(0));
+  EXPECT_THAT(cache.Prioritize({first, both}, now), ElementsAre(10, 5));
+  EXPECT_THAT(cache.Filter({PodOf("second", 10), both}, now).passed, ElementsAre(1));
+  EXPECT_TRUE(cache.Book(first, "b", now));
+  EXPECT_THAT(cache.Filter({PodOf("second", 10), both}, now).passed, ElementsAre(0));
 }
 
-TEST_F(BooksTest, APodThatDoesNotExistHoldsNothing) {
+TEST_F(SchedulerCacheTest, APodThatDoesNotExistHoldsNothing) {
   EXPECT_TRUE(Passes(PodOf("made-up", 16), "a"));
   EXPECT_TRUE(Passes(Watched(PodOf("real", 16)), "a"));
 }
 
-TEST_F(BooksTest, APodThatTheWatchHasYetToShowSteersOthersButRefusesNone) {
-  EXPECT_THAT(books.Prioritize({PodOf("early", 10), both, 7}, now), ElementsAre(10, 5));
-  EXPECT_THAT(books.Prioritize({PodOf("next", 10), both}, now), ElementsAre(0, 10));
+TEST_F(SchedulerCacheTest, APodThatTheWatchHasYetToShowSteersOthersButRefusesNone) {
+  EXPECT_THAT(cache.Prioritize({PodOf("early", 10), both, 7}, now), ElementsAre(10, 5));
+  EXPECT_THAT(cache.Prioritize({PodOf("next", 10), both}, now), ElementsAre(0, 10));
   EXPECT_TRUE(Passes(PodOf("next", 10), "a"));
-  books.WithLedger([](Ledger& ledger) { ledger.ReplacePods({}, 7); });
-  EXPECT_THAT(books.Prioritize({PodOf("next", 10), both}, now), ElementsAre(10, 5)) << "it never existed";
+  cache.WithLedger([](Ledger& ledger) { ledger.ReplacePods({}, 7); });
+  EXPECT_THAT(cache.Prioritize({PodOf("next", 10), both}, now), ElementsAre(10, 5)) << "it never existed";
 }
 
-TEST_F(BooksTest, APodWithNoGpuIsSentToNodesWithNone) {
-  books.WithLedger(
+TEST_F(SchedulerCacheTest, APodWithNoGpuIsSentToNodesWithNone) {
+  cache.WithLedger(
       [](Ledger& ledger) { ledger.ReplaceNodes({NodeOf("a", {16}), NodeOf("b", {}), NodeOf("c", {})}); });
-  EXPECT_THAT(books.Prioritize({{.uid = "plain"}, {"a", "b", "c", "unknown"}}, now),
+  EXPECT_THAT(cache.Prioritize({{.uid = "plain"}, {"a", "b", "c", "unknown"}}, now),
               ElementsAre(5, 10, 10, 0));
 }
 
@@ -92,15 +92,15 @@ TEST(Scores, GoByRankSoThatAnOutlierFlattensNothing) {
               ElementsAre(10, 5, 4, 3, 2, 1, 1));
 }
 
-TEST_F(BooksTest, AHoldGivesWayToABindButABookingDoesNot) {
+TEST_F(SchedulerCacheTest, AHoldGivesWayToABindButABookingDoesNot) {
   const Pod held = Watched(PodOf("held", 10));
   EXPECT_TRUE(Passes(held, "a"));
-  EXPECT_TRUE(books.Book(PodOf("bound", 10), "a", now));
-  EXPECT_THAT(books.Book(held, "a", now).error_or(""),
+  EXPECT_TRUE(cache.Book(PodOf("bound", 10), "a", now));
+  EXPECT_THAT(cache.Book(held, "a", now).error_or(""),
               testing::HasSubstr("the most free on one card is 6 GiB"));
 }
 
-TEST_F(BooksTest, RoomThatHasJustAppearedIsNotTakenByALessImportantPod) {
+TEST_F(SchedulerCacheTest, RoomThatHasJustAppearedIsNotTakenByALessImportantPod) {
   Watched(PlacedOn(PodOf("holder", 16), "a", builders::OnCard(0)));
   Pod important = PodOf("important", 16);
   important.priority = 1;
@@ -112,23 +112,24 @@ TEST_F(BooksTest, RoomThatHasJustAppearedIsNotTakenByALessImportantPod) {
   EXPECT_THAT(Woken(), ElementsAre("lucky")) << "the important pod has not come";
 }
 
-TEST_F(BooksTest, APodThatKubeSchedulerHasSinceRefusedItselfKeepsNoRoomFromTheNext) {
+TEST_F(SchedulerCacheTest, APodThatKubeSchedulerHasSinceRefusedItselfKeepsNoRoomFromTheNext) {
   Watched(PlacedOn(PodOf("holder", 16), "a", builders::OnCard(0)));
   Pod barred = Watched(PodOf("barred", 16));
   EXPECT_FALSE(Passes(barred, "a"));
   EXPECT_FALSE(Passes(Watched(PodOf("tolerant", 16)), "a"));
   EXPECT_FALSE(Passes(Watched(PodOf("third", 16)), "a"));
-  barred.holdup = {.kind = Holdup::Kind::kNoNode, .message = "1 node(s) had untolerated taint"};
+  barred.condition = {.kind = SchedulingCondition::Kind::kNoNode,
+                      .message = "1 node(s) had untolerated taint"};
   Watched(barred);
   now += std::chrono::minutes(1);
   Removed("holder");
   EXPECT_THAT(Woken(), ElementsAre("barred", "tolerant"));
 }
 
-TEST_F(BooksTest, MoreQuotaRequeuesOnlyAsManyPodsAsItHolds) {
+TEST_F(SchedulerCacheTest, MoreQuotaRequeuesOnlyAsManyPodsAsItHolds) {
   const auto set_quota = [&](int size) {
-    books.WithLedger([&](Ledger& ledger) {
-      ledger.SetQuotas({{"ns", {.space = "ns", .name = "q", .limits = {{.hard = GiB(size).count()}}}}});
+    cache.WithLedger([&](Ledger& ledger) {
+      ledger.SetQuotas({{"ns", {.ns = "ns", .name = "q", .limits = {{.hard = GiB(size).count()}}}}});
     });
   };
   set_quota(1);
@@ -141,13 +142,13 @@ TEST_F(BooksTest, MoreQuotaRequeuesOnlyAsManyPodsAsItHolds) {
   EXPECT_THAT(Woken(), ElementsAre("third"));
 }
 
-TEST_F(BooksTest, APodWithAVolumeKeepsItsCardUntilTheCap) {
+TEST_F(SchedulerCacheTest, APodWithAVolumeKeepsItsCardUntilTheCap) {
   Pod notebook = PodOf("notebook", 16);
   notebook.volume_claims = {"home"};
   EXPECT_TRUE(Passes(Watched(notebook), "a"));
   now += Holds::kLength;
   const Pod later = Watched(PodOf("later", 16));
-  EXPECT_FALSE(books.Book(later, "a", now));
+  EXPECT_FALSE(cache.Book(later, "a", now));
   now += Reservation::kVolumeLife - std::chrono::seconds(1);
   EXPECT_FALSE(Passes(later, "a"));
   EXPECT_THAT(Woken(), IsEmpty());
@@ -155,53 +156,53 @@ TEST_F(BooksTest, APodWithAVolumeKeepsItsCardUntilTheCap) {
   EXPECT_THAT(Woken(), ElementsAre("later"));
 }
 
-TEST_F(BooksTest, APodWhoseCardIsClearedWaitsForASampleWithItsNode) {
-  PreemptQuestion question{.pod = PodOf("urgent", 16)};
-  question.pod.priority = 1;
-  Watched(question.pod);
+TEST_F(SchedulerCacheTest, APodWhoseCardIsClearedWaitsForASampleWithItsNode) {
+  PreemptArgs args{.pod = PodOf("urgent", 16)};
+  args.pod.priority = 1;
+  Watched(args.pod);
   for (int i = 0; i <= 100; ++i) {
     const std::string node = "n" + std::to_string(i);
-    books.WithLedger([&](Ledger& ledger) { ledger.PutNode(NodeOf(node, {16})); });
+    cache.WithLedger([&](Ledger& ledger) { ledger.PutNode(NodeOf(node, {16})); });
     Watched(PlacedOn(PodOf("on-" + node, 16), node, builders::OnCard(0)));
-    question.candidates.push_back({.node = node, .victims = {"cpu-" + node}});
+    args.candidates.push_back({.node = node, .victims = {"cpu-" + node}});
   }
-  EXPECT_THAT(books.Preempt(question, true, now), IsEmpty());
+  EXPECT_THAT(cache.Preempt(args, true, now), IsEmpty());
   const auto unprotected = [](const Pod&) -> const Protection* { return nullptr; };
-  const Eviction eviction = books.PlanEviction("urgent", unprotected, now).eviction.value_or(Eviction());
-  ASSERT_TRUE(books.BeginEviction(eviction, now));
+  const Eviction eviction = cache.PlanEviction("urgent", unprotected, now).eviction.value_or(Eviction());
+  ASSERT_TRUE(cache.BeginEviction(eviction, now));
   Removed(eviction.victims.at(0).uid);
   EXPECT_THAT(Woken(), ElementsAre("urgent"));
 
-  PreemptQuestion missing = question;
+  PreemptArgs missing = args;
   std::erase_if(missing.candidates, [&](const Candidate& it) { return it.node == eviction.placed.node; });
-  EXPECT_THAT(books.Preempt(missing, true, now), IsEmpty());
-  EXPECT_FALSE(books.PlanEviction("urgent", unprotected, now).eviction) << "no second card is cleared";
+  EXPECT_THAT(cache.Preempt(missing, true, now), IsEmpty());
+  EXPECT_FALSE(cache.PlanEviction("urgent", unprotected, now).eviction) << "no second card is cleared";
   EXPECT_THAT(Woken(), ElementsAre("urgent"));
-  EXPECT_EQ(question.candidates.at(books.Preempt(question, true, now).at(0)).node, eviction.placed.node);
+  EXPECT_EQ(args.candidates.at(cache.Preempt(args, true, now).at(0)).node, eviction.placed.node);
 }
 
-TEST_F(BooksTest, ACardIsNotKeptForAPodWhoseCpuAMoreImportantOneHasTaken) {
+TEST_F(SchedulerCacheTest, ACardIsNotKeptForAPodWhoseCpuAMoreImportantOneHasTaken) {
   Node node = NodeOf("a", {16});
   node.allocatable = {.millicores = 1000};
-  books.WithLedger([&](Ledger& ledger) { ledger.PutNode(node); });
+  cache.WithLedger([&](Ledger& ledger) { ledger.PutNode(node); });
   Pod urgent = PodOf("urgent", 16);
   urgent.priority = 1;
   urgent.request.host = node.allocatable;
-  ASSERT_THAT(books.Preempt({.pod = Watched(urgent), .candidates = {{.node = "a"}}}, true, now),
+  ASSERT_THAT(cache.Preempt({.pod = Watched(urgent), .candidates = {{.node = "a"}}}, true, now),
               ElementsAre(0));
   EXPECT_FALSE(Passes(Watched(PodOf("small", 4)), "a"));
   Watched({.uid = "cpu", .node = "a", .priority = 2, .request = {.host = node.allocatable}});
-  urgent.holdup = {.kind = Holdup::Kind::kNoNode, .message = "1 Insufficient cpu"};
+  urgent.condition = {.kind = SchedulingCondition::Kind::kNoNode, .message = "1 Insufficient cpu"};
   Watched(urgent);
   EXPECT_THAT(Woken(), testing::Contains("urgent")) << "so that kube-scheduler ends its nomination";
   EXPECT_TRUE(Passes(PodOf("small", 4), "a"));
 }
 
-TEST_F(BooksTest, RoomThatAppearsBeforeTheWatchShowsTheWaiterStillWakesIt) {
-  const auto booked = books.Book(PodOf("holder", 16), "a", now).value();
+TEST_F(SchedulerCacheTest, RoomThatAppearsBeforeTheWatchShowsTheWaiterStillWakesIt) {
+  const auto booked = cache.Book(PodOf("holder", 16), "a", now).value();
   EXPECT_THAT(Woken(), IsEmpty());
   EXPECT_FALSE(Passes(PodOf("waiter", 16), "a"));
-  books.WithLedger([&](Ledger& ledger) { ledger.Release(booked.id); });
+  cache.WithLedger([&](Ledger& ledger) { ledger.Release(booked.id); });
   EXPECT_THAT(Woken(), IsEmpty());
   Watched(PodOf("waiter", 16));
   EXPECT_THAT(Woken(), ElementsAre("waiter"));

@@ -1,4 +1,4 @@
-// The part of Books that plans our own evictions, for the pods of the backlog.
+// The part of SchedulerCache that plans our own evictions, for the pods of the backlog.
 #include "scheduler/cache/cache.h"
 
 namespace gpuslice::scheduler {
@@ -21,32 +21,32 @@ NodeSet BlockedNodesToName(const RefusedPod& refused) {
 }  // namespace
 
 // A node that is worth a plan. The members give the order in which they are tried.
-struct Books::Prospect {
+struct SchedulerCache::Prospect {
   bool is_candidate = false;  // kube-scheduler would have to evict there too.
   std::int32_t lowest_priority = 0;
   std::size_t node = 0;
 };
 
-Books::Claims Books::OpenClaims(Time now) {
+SchedulerCache::PodsToPlan SchedulerCache::PodsToPlanFor(Time now) {
   HandOutRoom(now);
   const std::scoped_lock lock(mutex_);
-  Claims claims{.some_are_blocked = backlog_.IsSomeNodeBlocked()};
+  PodsToPlan to_plan{.some_are_blocked = backlog_.IsSomeNodeBlocked()};
   for (const RefusedPod& refused : backlog_.Pods()) {
     if (!ledger_.HasPodBelow(refused.shape->priority)) break;
     if (!refused.is_requeued && !refused.is_over_quota && refused.set_aside_until <= now &&
         refused.settled_at != refused.shape->changes)
-      claims.uids.push_back(refused.uid);
+      to_plan.uids.push_back(refused.uid);
   }
-  return claims;
+  return to_plan;
 }
 
-Books::Plan Books::PlanEviction(const std::string& uid, Protections protections, Time now) {
+SchedulerCache::Plan SchedulerCache::PlanEviction(const std::string& uid, Protections protections, Time now) {
   Plan plan;
   std::vector<Prospect> prospects;
   {
     const std::scoped_lock lock(mutex_);
     RefusedPod* refused = backlog_.Find(uid);
-    const Pod* pod = ClaimantOf(refused);
+    const Pod* pod = PreemptorOf(refused);
     if (pod == nullptr || !IsWorthPlanning(*refused, *pod, now)) return plan;
     prospects = ProspectsOf(*refused);
     if (prospects.empty() && BlockedNodesToName(*refused).IsEmpty()) {
@@ -85,10 +85,10 @@ Books::Plan Books::PlanEviction(const std::string& uid, Protections protections,
   return plan;
 }
 
-bool Books::RequeueIfOfferIsOld(const Eviction& eviction, Time now) {
+bool SchedulerCache::RequeueIfOfferIsOld(const Eviction& eviction, Time now) {
   const std::scoped_lock lock(mutex_);
   RefusedPod* refused = backlog_.Find(eviction.placed.uid);
-  if (ClaimantOf(refused) == nullptr || now - refused->since <= kOfferLife) return false;
+  if (PreemptorOf(refused) == nullptr || now - refused->since <= kOfferLife) return false;
   Requeue(*refused, eviction.placed);
   // The next pod must not be requeued for the same victims.
   reservations_.Put({.kind = Reservation::Kind::kRequeue,
@@ -98,42 +98,42 @@ bool Books::RequeueIfOfferIsOld(const Eviction& eviction, Time now) {
   return true;
 }
 
-bool Books::BeginEviction(const Eviction& eviction, Time now) {
+bool SchedulerCache::BeginEviction(const Eviction& eviction, Time now) {
   HandOutRoom(now);
   const std::scoped_lock lock(mutex_);
   RefusedPod* refused = backlog_.Find(eviction.placed.uid);
-  const Pod* pod = ClaimantOf(refused);
-  const Account* account = ledger_.FindAccount(eviction.placed.node);
-  if (pod == nullptr || account == nullptr || !refused->MayUse(*account)) return false;
+  const Pod* pod = PreemptorOf(refused);
+  const NodeInfo* info = ledger_.FindNodeInfo(eviction.placed.node);
+  if (pod == nullptr || info == nullptr || !refused->MayUse(*info)) return false;
   std::vector<std::string> victims(std::from_range, eviction.victims | std::views::transform(&Pod::uid));
   // The plan was made before its dry runs.
-  auto placed = PlaceIn(RoomOnceGone(*pod, *account, kEvicting, victims), *pod, *account, kEvicting);
+  auto placed = PlaceIn(OccupancyOnceGone(*pod, *info, kEvicting, victims), *pod, *info, kEvicting);
   if (placed) ReserveForEviction({.pod = std::move(*placed), .awaited = std::move(victims)}, now);
   return placed.has_value();
 }
 
-void Books::InterruptEviction(const std::string& uid) {
+void SchedulerCache::InterruptEviction(const std::string& uid) {
   const std::scoped_lock lock(mutex_);
   if (Reservation* reservation = reservations_.Find(uid)) reservation->is_interrupted = true;
 }
 
-void Books::SetAside(const std::string& uid, Time until) {
+void SchedulerCache::SetAside(const std::string& uid, Time until) {
   const std::scoped_lock lock(mutex_);
   if (RefusedPod* refused = backlog_.Find(uid)) refused->set_aside_until = until;
 }
 
-void Books::NoteBlocked(const std::string& uid) {
+void SchedulerCache::NoteBlocked(const std::string& uid) {
   const std::scoped_lock lock(mutex_);
   if (RefusedPod* refused = backlog_.Find(uid)) refused->is_known_blocked = true;
 }
 
-void Books::ProtectionsLoosened() {
+void SchedulerCache::ProtectionsLoosened() {
   const std::scoped_lock lock(mutex_);
   backlog_.ForgetWhatIsBlocked();
 }
 
 // Null unless others may be evicted for the pod now.
-const Pod* Books::ClaimantOf(RefusedPod* refused) {
+const Pod* SchedulerCache::PreemptorOf(RefusedPod* refused) {
   const Pod* pod = refused != nullptr && !refused->is_requeued ? FindWaiting(refused->uid) : nullptr;
   if (pod == nullptr) return nullptr;
   if (!pod->may_preempt) refused->set_aside_until = Time::max();
@@ -143,7 +143,7 @@ const Pod* Books::ClaimantOf(RefusedPod* refused) {
   return pod;
 }
 
-bool Books::IsWorthPlanning(const RefusedPod& refused, const Pod& pod, Time now) {
+bool SchedulerCache::IsWorthPlanning(const RefusedPod& refused, const Pod& pod, Time now) {
   std::erase_if(offers_awaited_, [&](const std::string& uid) {
     const Reservation* reservation = reservations_.Find(uid);
     return reservation == nullptr || reservation->kind != Reservation::Kind::kRequeue;
@@ -156,25 +156,25 @@ bool Books::IsWorthPlanning(const RefusedPod& refused, const Pod& pod, Time now)
     return false;
   // A hold never causes an eviction, on its own node or on another.
   return std::ranges::none_of(holds_.Nodes(), [&](const std::string& held) {
-    const Account* account = ledger_.FindAccount(held);
-    return account != nullptr && refused.offered.Has(account->number) &&
-           MayFit(pod.request, *account->make, account->room.booked) &&
-           PlaceIn(RoomFor(pod, *account, kEvicting), pod, *account, kEvicting);
+    const NodeInfo* info = ledger_.FindNodeInfo(held);
+    return info != nullptr && refused.offered.Has(info->number) &&
+           MayFit(pod.request, *info->node_class, info->occupancy.booked) &&
+           PlaceIn(OccupancyFor(pod, *info, kEvicting), pod, *info, kEvicting);
   });
 }
 
-std::vector<Books::Prospect> Books::ProspectsOf(RefusedPod& refused) {
+std::vector<SchedulerCache::Prospect> SchedulerCache::ProspectsOf(RefusedPod& refused) {
   PodShape& shape = *refused.shape;
   std::vector<Prospect> prospects;
   for (const NodeSet* nodes : {&refused.offered, &refused.candidates}) {
     for (const std::size_t number :
          (*nodes - shape.hopeless - shape.blocked - refused.passed_over).Numbers()) {
-      const Account* account = ledger_.AccountNumbered(number);
-      if (account == nullptr || account->node.cordoned || account->lowest_priority >= shape.priority) {
+      const NodeInfo* info = ledger_.NodeInfoNumbered(number);
+      if (info == nullptr || info->node.cordoned || info->lowest_priority >= shape.priority) {
         shape.hopeless.Add(number);
       } else {
         prospects.push_back({.is_candidate = nodes == &refused.candidates,
-                             .lowest_priority = account->lowest_priority,
+                             .lowest_priority = info->lowest_priority,
                              .node = number});
       }
     }
@@ -182,31 +182,31 @@ std::vector<Books::Prospect> Books::ProspectsOf(RefusedPod& refused) {
   return prospects;
 }
 
-std::expected<Eviction, std::set<Protection>> Books::PlanOn(std::size_t node, const Pod& pod,
-                                                            Protections protections,
-                                                            std::optional<Vacancies>& vacancies) {
-  const Account* account = ledger_.AccountNumbered(node);
-  if (account == nullptr) return std::unexpected(std::set<Protection>());
+std::expected<Eviction, std::set<Protection>> SchedulerCache::PlanOn(std::size_t node, const Pod& pod,
+                                                                     Protections protections,
+                                                                     std::optional<Vacancies>& vacancies) {
+  const NodeInfo* info = ledger_.NodeInfoNumbered(node);
+  if (info == nullptr) return std::unexpected(std::set<Protection>());
   const auto loss = [&](const Pod& victim) {
     return (vacancies ? *vacancies : vacancies.emplace(ledger_)).LossOf(ledger_, victim);
   };
-  return gpuslice::PlanEviction(ledger_, *account, pod,
-                                reservations_.Against(pod, account->node.name, ledger_, kEvicting.requeues),
+  return gpuslice::PlanEviction(ledger_, *info, pod,
+                                reservations_.Against(pod, info->node.name, ledger_, kEvicting.requeues),
                                 {.protection = protections, .loss = loss});
 }
 
-bool Books::WouldStart(const Eviction& eviction, RefusedPod& refused) const {
-  const Account& account = *ledger_.FindAccount(eviction.placed.node);
-  if (!eviction.has_host_room && !refused.candidates.Has(account.number)) return false;
+bool SchedulerCache::WouldStart(const Eviction& eviction, RefusedPod& refused) const {
+  const NodeInfo& info = *ledger_.FindNodeInfo(eviction.placed.node);
+  if (!eviction.has_host_room && !refused.candidates.Has(info.number)) return false;
   const auto allowance = reservations_.AllowanceFor(eviction.placed, ledger_, kEvicting.requeues);
-  if (!allowance || allowance->Exceeded(QuotaUseOf(eviction.placed, account.node)) == nullptr) return true;
+  if (!allowance || allowance->Exceeded(QuotaUseOf(eviction.placed, info.node)) == nullptr) return true;
   refused.has_met_quota = true;
   return false;
 }
 
 // It takes the lock.
-std::set<Protection> Books::BlockersOf(const Pod& pod, Protections protections,
-                                       std::optional<Vacancies>& vacancies) {
+std::set<Protection> SchedulerCache::BlockersOf(const Pod& pod, Protections protections,
+                                                std::optional<Vacancies>& vacancies) {
   const std::scoped_lock lock(mutex_);
   const RefusedPod* refused = backlog_.Find(pod.uid);
   std::set<Protection> blockers;

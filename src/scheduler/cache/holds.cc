@@ -31,7 +31,7 @@ std::vector<Pod> Holds::TakeExpired(Time now) {
 }
 
 void Holds::Charge(const Ledger& ledger, const Node& node, const std::string& except_uid, Counted counted,
-                   Room& room) const {
+                   Occupancy& occupancy) const {
   const auto uids = uids_by_node_.find(node.name);
   if (counted == Counted::kNone || uids == uids_by_node_.end()) return;
   for (const std::string& uid : uids->second) {
@@ -40,7 +40,7 @@ void Holds::Charge(const Ledger& ledger, const Node& node, const std::string& ex
     const bool waits = real != nullptr
                            ? real->node.empty()
                            : counted == Counted::kOfLikelyPods && !ledger.HasReached(hold.revision);
-    if (waits && uid != except_uid) Occupy(room, hold.pod, node);
+    if (waits && uid != except_uid) Occupy(occupancy, hold.pod, node);
   }
 }
 

@@ -25,9 +25,9 @@ class Holds {
   // shows unbound can get another refused. For ranking, one that is newer than the ledger counts too: in a
   // burst kube-scheduler may be ahead of our watch, and every pod would be sent to the same best gap.
   enum class Counted : std::uint8_t { kNone, kOfKnownPods, kOfLikelyPods };
-  // Takes other pods' holds on `node` out of `room`.
+  // Takes other pods' holds on `node` out of `occupancy`.
   void Charge(const Ledger& ledger, const Node& node, const std::string& except_uid, Counted counted,
-              Room& room) const;
+              Occupancy& occupancy) const;
 
   [[nodiscard]] auto Nodes() const { return std::views::keys(uids_by_node_); }
 

@@ -1,4 +1,4 @@
-// The part of Books that answers kube-scheduler's own preemption, which knows nothing of cards.
+// The part of SchedulerCache that answers kube-scheduler's own preemption, which knows nothing of cards.
 #include "scheduler/cache/cache.h"
 
 namespace gpuslice::scheduler {
@@ -14,7 +14,8 @@ std::pair<std::int64_t, Severity> SeverityOf(const Candidate& candidate, const L
   for (const std::string& uid : candidate.victims) {
     const Pod* victim = ledger.FindPod(uid);
     if (victim == nullptr || victim->is_ending) continue;
-    severity.Add(victim->priority, victim->owner == Owner::kNone ? Loss::kNotRecreated : Loss::kWaitsForRoom,
+    severity.Add(victim->priority,
+                 victim->owner == Controller::kNone ? Loss::kNotRecreated : Loss::kWaitsForRoom,
                  MemoryIn(ChargeOf(*victim, *ledger.FindNode(candidate.node))));
   }
   return {candidate.budget_violations, severity};
@@ -22,30 +23,29 @@ std::pair<std::int64_t, Severity> SeverityOf(const Candidate& candidate, const L
 
 }  // namespace
 
-std::vector<std::size_t> Books::Preempt(const PreemptQuestion& question, bool may_free_cards, Time now) {
-  const std::vector<Candidate>& candidates = question.candidates;
-  if (!AsksForGpu(question.pod))
-    return {std::from_range, std::views::iota(std::size_t{0}, candidates.size())};
+std::vector<std::size_t> SchedulerCache::Preempt(const PreemptArgs& args, bool may_free_cards, Time now) {
+  const std::vector<Candidate>& candidates = args.candidates;
+  if (!AsksForGpu(args.pod)) return {std::from_range, std::views::iota(std::size_t{0}, candidates.size())};
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
   // The call is unauthenticated, and what it reserves binds other pods by this one's priority.
-  const Pod* watched = ledger_.FindPod(question.pod.uid);
-  const Pod& pod = watched != nullptr && AsksForGpu(*watched) ? *watched : question.pod;
-  Judge judge = JudgeOf(pod, kEvicting);
-  judge.TrustKubeScheduler();
+  const Pod* watched = ledger_.FindPod(args.pod.uid);
+  const Pod& pod = watched != nullptr && AsksForGpu(*watched) ? *watched : args.pod;
+  NodeFilter filter = FilterFor(pod, kEvicting);
+  filter.TrustKubeScheduler();
 
   std::vector<std::size_t> elsewhere;  // Where the pod needs no card of ours.
   std::vector<std::tuple<std::pair<std::int64_t, Severity>, std::size_t, Placement>> fitting;
   NodeSet known;
   for (const auto& [position, candidate] : std::views::enumerate(candidates)) {
-    const Account* account = ledger_.FindAccount(candidate.node);
-    if (account == nullptr) continue;
-    known.Add(account->number);
+    const NodeInfo* info = ledger_.FindNodeInfo(candidate.node);
+    if (info == nullptr) continue;
+    known.Add(info->number);
     // kube-scheduler deletes its victims whatever their budget says, which no card is freed at the price of.
     const bool frees_cards = may_free_cards && candidate.budget_violations == 0;
-    judge.Suppose(*account, RoomOnceGone(pod, *account, kEvicting,
-                                         frees_cards ? candidate.victims : std::vector<std::string>()));
-    auto fit = judge.Place(*account);
+    filter.Suppose(*info, OccupancyOnceGone(pod, *info, kEvicting,
+                                            frees_cards ? candidate.victims : std::vector<std::string>()));
+    auto fit = filter.Place(*info);
     if (fit && fit->placement.cards.empty()) {
       elsewhere.push_back(static_cast<std::size_t>(position));
     } else if (fit) {
@@ -53,7 +53,7 @@ std::vector<std::size_t> Books::Preempt(const PreemptQuestion& question, bool ma
     }
   }
 
-  RefusedPod& refused = NoteCandidates(pod, judge, std::move(known), now);
+  RefusedPod& refused = NoteCandidates(pod, filter, std::move(known), now);
   Reservation* own = reservations_.Find(pod.uid);
   if (own != nullptr && own->kind == Reservation::Kind::kEviction) {
     if (own->is_interrupted || AwaitsVictim(*own)) return {};
@@ -78,19 +78,20 @@ std::vector<std::size_t> Books::Preempt(const PreemptQuestion& question, bool ma
       *std::ranges::min_element(fitting, {}, [](const auto& entry) { return std::get<0>(entry); });
   refused.candidates = {};
   ReserveForEviction({.pod = PlacedOn(pod, candidates[position].node, std::move(placement)),
-                      .revision = question.revision,
+                      .revision = args.revision,
                       .awaited = candidates[position].victims,
                       .is_nominated = true},
                      now);
   return {position};
 }
 
-RefusedPod& Books::NoteCandidates(const Pod& pod, const Judge& judge, NodeSet candidates, Time now) {
+RefusedPod& SchedulerCache::NoteCandidates(const Pod& pod, const NodeFilter& filter, NodeSet candidates,
+                                           Time now) {
   // kube-scheduler calls filter just before, unless its own filters left no node.
   const RefusedPod* before = backlog_.Find(pod.uid);
   const bool was_offered = before != nullptr && !before->is_requeued && before->candidates.IsEmpty() &&
                            now - before->since < Holds::kLength;
-  const QuotaUse least_use = was_offered ? Smaller(before->least_use, judge.LeastUse()) : judge.LeastUse();
+  const QuotaUse least_use = was_offered ? Smaller(before->least_use, filter.LeastUse()) : filter.LeastUse();
   RefusedPod& refused = NoteRefusal(pod, least_use, now);
   refused.offered = was_offered ? std::move(refused.offered) - candidates : NodeSet();
   refused.candidates = std::move(candidates);
@@ -98,7 +99,7 @@ RefusedPod& Books::NoteCandidates(const Pod& pod, const Judge& judge, NodeSet ca
   return refused;
 }
 
-void Books::ReserveForEviction(Reservation reservation, Time now) {
+void SchedulerCache::ReserveForEviction(Reservation reservation, Time now) {
   reservation.kind = Reservation::Kind::kEviction;
   reservation.until = now + Reservation::kEvictionLife;
   const Node& node = *ledger_.FindNode(reservation.pod.node);
@@ -115,7 +116,7 @@ void Books::ReserveForEviction(Reservation reservation, Time now) {
   reservations_.Put(std::move(reservation));
 }
 
-bool Books::AwaitsEndingPod(const Reservation& reservation) const {
+bool SchedulerCache::AwaitsEndingPod(const Reservation& reservation) const {
   return std::ranges::any_of(reservation.awaited, [&](const std::string& uid) {
     const Pod* pod = ledger_.FindPod(uid);
     return pod != nullptr && pod->is_ending;
@@ -124,7 +125,7 @@ bool Books::AwaitsEndingPod(const Reservation& reservation) const {
 
 // Our own victims count before the watch shows them ending. kube-scheduler's do not: it may have failed to
 // delete them, and then it asks again.
-bool Books::AwaitsVictim(const Reservation& reservation) const {
+bool SchedulerCache::AwaitsVictim(const Reservation& reservation) const {
   if (reservation.is_nominated) return AwaitsEndingPod(reservation);
   return std::ranges::any_of(reservation.awaited,
                              [&](const std::string& uid) { return ledger_.FindPod(uid) != nullptr; });

@@ -19,7 +19,7 @@ void Reservations::Put(Reservation reservation) {
   Drop(uid);
   const Reservation& kept = by_uid_.emplace(uid, std::move(reservation)).first->second;
   by_node_[kept.pod.node].push_back(&kept);
-  by_space_[kept.pod.space].push_back(&kept);
+  by_namespace_[kept.pod.ns].push_back(&kept);
 }
 
 void Reservations::Drop(const std::string& uid) {
@@ -32,7 +32,7 @@ void Reservations::Drop(const std::string& uid) {
     freed.insert(key);
   };
   remove(by_node_, reservation.pod.node, freed_nodes_);
-  remove(by_space_, reservation.pod.space, freed_spaces_);
+  remove(by_namespace_, reservation.pod.ns, freed_namespaces_);
 }
 
 void Reservations::Drop(const std::string& uid, Reservation::Kind kind) {
@@ -54,7 +54,7 @@ std::optional<Allowance> Reservations::AllowanceFor(const Pod& pod, const Ledger
                                                     Requeues requeues) const {
   std::optional<Allowance> allowance = ledger.AllowanceFor(pod);
   if (!allowance) return allowance;
-  for (const Pod* owner : Binding(by_space_, pod.space, pod, ledger, requeues)) {
+  for (const Pod* owner : Binding(by_namespace_, pod.ns, pod, ledger, requeues)) {
     if (const Node* node = ledger.FindNode(owner->node)) allowance->used += QuotaUseOf(*owner, *node);
   }
   return allowance;

@@ -67,7 +67,7 @@ class Reservations {
 
   // The nodes and the namespaces in which one has ended since the last call.
   std::set<std::string> TakeFreedNodes() { return std::exchange(freed_nodes_, {}); }
-  std::set<std::string> TakeFreedNamespaces() { return std::exchange(freed_spaces_, {}); }
+  std::set<std::string> TakeFreedNamespaces() { return std::exchange(freed_namespaces_, {}); }
 
  private:
   using Index = std::map<std::string, std::vector<const Reservation*>>;
@@ -77,9 +77,9 @@ class Reservations {
 
   std::map<std::string, Reservation> by_uid_;
   Index by_node_;
-  Index by_space_;
+  Index by_namespace_;
   std::set<std::string> freed_nodes_;
-  std::set<std::string> freed_spaces_;
+  std::set<std::string> freed_namespaces_;
 };
 
 }  // namespace gpuslice::scheduler

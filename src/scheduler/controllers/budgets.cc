@@ -20,12 +20,12 @@ Result<Budgets::Change> Budgets::Refresh(kube::Client& client, Duration age) {
     const auto figure = [&](const char* part, const char* name) {
       return IntegerOf(At(object, part, name)).value_or(0);
     };
-    const std::string space = TextAt(object, "metadata", "namespace");
+    const std::string ns = TextAt(object, "metadata", "namespace");
     const std::string name = TextAt(object, "metadata", "name");
     const bool is_processed = figure("status", "observedGeneration") >= figure("metadata", "generation");
     const std::int64_t desired = figure("status", "desiredHealthy");
-    listed[space][name] = {
-        .protection = {.name = space + "/" + name,
+    listed[ns][name] = {
+        .protection = {.name = ns + "/" + name,
                        .evictions_allowed = is_processed ? figure("status", "disruptionsAllowed") : 0},
         .selector = Detached(At(object, "spec", "selector")),
         .lets_unready_pods_go = TextAt(object, "spec", "unhealthyPodEvictionPolicy") == "AlwaysAllow" ||
@@ -42,7 +42,7 @@ Result<Budgets::Change> Budgets::Refresh(kube::Client& client, Duration age) {
     change = Change::kLooser;
   }
   listed_at_ = now;
-  by_space_ = std::move(listed);
+  by_namespace_ = std::move(listed);
   covering_.clear();
   overlaps_.clear();
   return change;
@@ -65,25 +65,26 @@ void Budgets::NoteRefused(const Pod& pod, Protection protection) {
 Budgets::Change Budgets::ChangeTo(const std::map<std::string, BudgetsByName>& listed) const {
   std::size_t same = 0;
   std::size_t known = 0;
-  for (const auto& [space, budgets] : by_space_) {
-    const auto now_in_space = listed.find(space);
+  for (const auto& [ns, budgets] : by_namespace_) {
+    const auto now_in_namespace = listed.find(ns);
     for (const auto& [name, was] : budgets) {
-      if (now_in_space == listed.end() || !now_in_space->second.contains(name)) return Change::kLooser;
-      const Budget& is = now_in_space->second.at(name);
+      if (now_in_namespace == listed.end() || !now_in_namespace->second.contains(name))
+        return Change::kLooser;
+      const Budget& is = now_in_namespace->second.at(name);
       if (is.selector != was.selector || is.protection.evictions_allowed > was.protection.evictions_allowed ||
           (is.lets_unready_pods_go && !was.lets_unready_pods_go))
         return Change::kLooser;
       same += is.protection == was.protection && is.lets_unready_pods_go == was.lets_unready_pods_go ? 1 : 0;
     }
   }
-  for (const auto& [space, budgets] : listed) known += budgets.size();
+  for (const auto& [ns, budgets] : listed) known += budgets.size();
   return same == known ? Change::kNone : Change::kTighter;
 }
 
 Protection* Budgets::BudgetOf(const Pod& pod) {
-  const auto budgets = by_space_.find(pod.space);
-  if (budgets == by_space_.end() || pod.readiness == Readiness::kPending) return nullptr;
-  const auto [entry, is_new] = covering_.try_emplace(absl::HashOf(pod.space, pod.labels));
+  const auto budgets = by_namespace_.find(pod.ns);
+  if (budgets == by_namespace_.end() || pod.readiness == Readiness::kPending) return nullptr;
+  const auto [entry, is_new] = covering_.try_emplace(absl::HashOf(pod.ns, pod.labels));
   Budget*& covering = entry->second;
   if (is_new) {
     const TextMap labels = LabelsOf(pod);

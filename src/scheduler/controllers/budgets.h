@@ -32,7 +32,7 @@ class Budgets {
   [[nodiscard]] Change ChangeTo(const std::map<std::string, BudgetsByName>& listed) const;
   Protection* BudgetOf(const Pod& pod);
 
-  std::map<std::string, BudgetsByName> by_space_;
+  std::map<std::string, BudgetsByName> by_namespace_;
   std::optional<Time> listed_at_;
   // The budget that covers the pods with a namespace and labels, by a hash of those.
   absl::flat_hash_map<std::size_t, Budget*> covering_;

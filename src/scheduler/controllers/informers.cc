@@ -37,57 +37,57 @@ void ReportAllAdrift(const Ledger& ledger) {
   }
 }
 
-kube::Subscriber NodeSubscriber(Books& books) {
-  const auto put = [&books](const Json& object) {
+kube::Subscriber NodeSubscriber(SchedulerCache& cache) {
+  const auto put = [&cache](const Json& object) {
     Node node = ReadNode(object);
-    books.WithLedger([&](Ledger& ledger) { ledger.PutNode(std::move(node)); });
+    cache.WithLedger([&](Ledger& ledger) { ledger.PutNode(std::move(node)); });
   };
   return {
-      .list_started = [&books] { books.WithLedger(&Ledger::BeginNodeList); },
+      .list_started = [&cache] { cache.WithLedger(&Ledger::BeginNodeList); },
       .listed = put,
       .list_ended =
-          [&books](Revision) {
-            books.WithLedger([](Ledger& ledger) {
+          [&cache](Revision) {
+            cache.WithLedger([](Ledger& ledger) {
               ledger.EndNodeList();
               ReportAllAdrift(ledger);
             });
           },
       .put = [put](const Json& object, Revision) { put(object); },
       .removed =
-          [&books](const Json& object, Revision) {
-            books.WithLedger([&](Ledger& ledger) { ledger.RemoveNode(TextAt(object, "metadata", "name")); });
+          [&cache](const Json& object, Revision) {
+            cache.WithLedger([&](Ledger& ledger) { ledger.RemoveNode(TextAt(object, "metadata", "name")); });
           }};
 }
 
-kube::Subscriber PodSubscriber(Books& books) {
-  const auto put = [&books](const Json& object, Revision revision) {
+kube::Subscriber PodSubscriber(SchedulerCache& cache) {
+  const auto put = [&cache](const Json& object, Revision revision) {
     Pod pod = ReadPod(object);
-    books.WithLedger([&](Ledger& ledger) {
+    cache.WithLedger([&](Ledger& ledger) {
       // Those of a list are reported when it ends.
       if (revision != 0 && IsAdrift(ledger, &pod) && !IsAdrift(ledger, ledger.FindPod(pod.uid)))
         ReportAdrift(pod);
       ledger.PutPod(std::move(pod), revision);
     });
   };
-  return {.list_started = [&books] { books.WithLedger(&Ledger::BeginPodList); },
+  return {.list_started = [&cache] { cache.WithLedger(&Ledger::BeginPodList); },
           .listed = [put](const Json& object) { put(object, 0); },
           .list_ended =
-              [&books](Revision revision) {
-                books.WithLedger([&](Ledger& ledger) {
+              [&cache](Revision revision) {
+                cache.WithLedger([&](Ledger& ledger) {
                   ledger.EndPodList(revision);
                   ReportAllAdrift(ledger);
                 });
-                books.NoteWhoWaitsAtStart();
+                cache.NoteWhoWaitsAtStart();
               },
           .put = put,
           .removed =
-              [&books](const Json& object, Revision revision) {
-                books.WithLedger(
+              [&cache](const Json& object, Revision revision) {
+                cache.WithLedger(
                     [&](Ledger& ledger) { ledger.RemovePod(TextAt(object, "metadata", "uid"), revision); });
               }};
 }
 
-kube::Subscriber WithdrawalSubscriber(Books& books) {
+kube::Subscriber WithdrawalSubscriber(SchedulerCache& cache) {
   using gpushare::Withdrawal;
   const auto read = [](const Json& object) {
     std::optional<Withdrawal> withdrawal = gpushare::ReadWithdrawal(object);
@@ -98,33 +98,33 @@ kube::Subscriber WithdrawalSubscriber(Books& books) {
     }
     return withdrawal;
   };
-  return kube::SubscribeToAll<Withdrawal>(read, [&books](const std::vector<Withdrawal>& all) {
+  return kube::SubscribeToAll<Withdrawal>(read, [&cache](const std::vector<Withdrawal>& all) {
     Ledger::Withdrawals by_node;
     for (const Withdrawal& withdrawal : all) by_node[withdrawal.node] = withdrawal.cards;
-    books.WithLedger([&](Ledger& ledger) { ledger.Withdraw(std::move(by_node)); });
+    cache.WithLedger([&](Ledger& ledger) { ledger.Withdraw(std::move(by_node)); });
   });
 }
 
-kube::Subscriber QuotaSubscriber(Books& books) {
-  return kube::SubscribeToAll<Quota>(ReadQuota, [&books](const std::vector<Quota>& all) {
-    books.WithLedger([&](Ledger& ledger) { ledger.SetQuotas(TightestOf(all)); });
+kube::Subscriber QuotaSubscriber(SchedulerCache& cache) {
+  return kube::SubscribeToAll<Quota>(ReadQuota, [&cache](const std::vector<Quota>& all) {
+    cache.WithLedger([&](Ledger& ledger) { ledger.SetQuotas(TightestOf(all)); });
   });
 }
 
 }  // namespace
 
-Follower::Follower(const std::shared_ptr<kube::Login>& login, Books& books)
-    : nodes_(login, kube::AllNodes(), kWatchLength, NodeSubscriber(books)),
-      pods_(login, kube::UnfinishedPods(), kWatchLength, PodSubscriber(books)),
+Informers::Informers(const std::shared_ptr<kube::Login>& login, SchedulerCache& cache)
+    : nodes_(login, kube::AllNodes(), kWatchLength, NodeSubscriber(cache)),
+      pods_(login, kube::UnfinishedPods(), kWatchLength, PodSubscriber(cache)),
       withdrawals_(login, kube::ConfigMapsIn(gpushare::kWithdrawalsNamespace), kWatchLength,
-                   WithdrawalSubscriber(books)),
-      quotas_(login, kube::AllQuotas(), kWatchLength, QuotaSubscriber(books)) {}
+                   WithdrawalSubscriber(cache)),
+      quotas_(login, kube::AllQuotas(), kWatchLength, QuotaSubscriber(cache)) {}
 
-bool Follower::IsCurrent() const {
+bool Informers::IsCurrent() const {
   return WhyNotReady().empty() && std::max(nodes_.Age(), pods_.Age()) < 2 * kWatchLength;
 }
 
-std::string Follower::WhyNotReady() const {
+std::string Informers::WhyNotReady() const {
   return FirstOf({nodes_.WhyNotLoaded(), pods_.WhyNotLoaded(), withdrawals_.WhyNotLoadedIfAllowed(),
                   quotas_.WhyNotLoadedIfAllowed()});
 }

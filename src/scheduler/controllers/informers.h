@@ -7,9 +7,9 @@ namespace gpuslice::scheduler {
 
 // Keeps the books in step with the cluster's nodes, pods and quotas, and with the ConfigMaps that close
 // cards.
-class Follower {
+class Informers {
  public:
-  Follower(const std::shared_ptr<kube::Login>& login, Books& books);
+  Informers(const std::shared_ptr<kube::Login>& login, SchedulerCache& cache);
 
   // Empty once the lists are loaded. Before that, any answer could overbook a card.
   [[nodiscard]] std::string WhyNotReady() const;

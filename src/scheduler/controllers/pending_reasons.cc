@@ -13,7 +13,7 @@ constexpr auto kEventLife = 61min;  // The API server keeps one for an hour.
 
 }  // namespace
 
-void Waitlist::Tick(Time now) {
+void PendingReasons::Tick(Time now) {
   if (queue_.empty()) QueueStalePods(now);
   for (std::size_t judged = 0; judged < pods_per_tick_ && !queue_.empty(); ++judged) {
     Review(queue_.front(), now);
@@ -21,13 +21,13 @@ void Waitlist::Tick(Time now) {
   }
 }
 
-void Waitlist::QueueStalePods(Time now) {
-  books_.WithLedger([&](const Ledger& ledger) {
+void PendingReasons::QueueStalePods(Time now) {
+  cache_.WithLedger([&](const Ledger& ledger) {
     pods_per_tick_ = std::clamp<std::size_t>(kNodesJudgedPerTick / (ledger.NodeCount() + 1), 1, 100);
     const std::scoped_lock lock(mutex_);
     std::map<std::string, Entry> kept;
     for (const Pod* pod : ledger.Waiting()) {
-      if (pod->holdup.kind != Holdup::Kind::kNoNode) continue;
+      if (pod->condition.kind != SchedulingCondition::Kind::kNoNode) continue;
       kept.insert(entries_.extract(pod->uid));
       if (kept[pod->uid].stale <= now) queue_.push_back(kube::RefTo(*pod));
     }
@@ -35,11 +35,11 @@ void Waitlist::QueueStalePods(Time now) {
   });
 }
 
-void Waitlist::Review(const kube::Ref& pod, Time now) {
-  const std::optional<Books::Blame> blame = books_.WhyNoNode(pod.uid);
+void PendingReasons::Review(const kube::Ref& pod, Time now) {
+  const std::optional<SchedulerCache::Blame> blame = cache_.WhyNoNode(pod.uid);
   const std::scoped_lock lock(mutex_);
   Entry& entry = entries_[pod.uid];
-  entry.cause = blame.transform([](const Books::Blame& it) { return it.cause; });
+  entry.cause = blame.transform([](const SchedulerCache::Blame& it) { return it.cause; });
   entry.stale = now + kVerdictLife;
   if (!blame || blame->was_told) return;
   Time& said_until = entry.said_until[blame->cause.reason];
@@ -53,15 +53,16 @@ void Waitlist::Review(const kube::Ref& pod, Time now) {
          .component = kSchedulerProgram});
 }
 
-std::vector<report::Waiter> Waitlist::Waiters() const {
+std::vector<report::Waiter> PendingReasons::Waiters() const {
   std::vector<report::Waiter> waiters;
-  books_.WithLedger([&](const Ledger& ledger) {
+  cache_.WithLedger([&](const Ledger& ledger) {
     const std::scoped_lock lock(mutex_);
     for (const Pod* pod : ledger.Waiting()) {
-      const auto entry = pod->holdup.kind == Holdup::Kind::kNoNode ? entries_.find(pod->uid) : entries_.end();
+      const auto entry = pod->condition.kind == SchedulingCondition::Kind::kNoNode ? entries_.find(pod->uid)
+                                                                                   : entries_.end();
       const report::Cause cause = (entry != entries_.end() ? entry->second.cause : std::nullopt)
-                                      .value_or(report::CauseOf(pod->holdup));
-      waiters.push_back({.space = pod->space,
+                                      .value_or(report::CauseOf(pod->condition));
+      waiters.push_back({.ns = pod->ns,
                          .name = pod->name,
                          .reason = cause.reason,
                          .message = report::Sentence(cause.advice)});

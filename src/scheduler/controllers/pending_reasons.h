@@ -11,9 +11,9 @@ namespace gpuslice::scheduler {
 
 // Knows why each GPU pod waits. Where kube-scheduler refused one without asking us, with a bare
 // "Insufficient", it posts the real cause as an event: once for each pod and cause, and at a limited rate.
-class Waitlist {
+class PendingReasons {
  public:
-  Waitlist(Books& books, kube::EventPoster post) : books_(books), post_(std::move(post)) {}
+  PendingReasons(SchedulerCache& cache, kube::EventPoster post) : cache_(cache), post_(std::move(post)) {}
 
   // Call it regularly, from one thread. Each call judges few enough pods not to hold filter up.
   void Tick(Time now);
@@ -31,7 +31,7 @@ class Waitlist {
   void QueueStalePods(Time now);
   void Review(const kube::Ref& pod, Time now);
 
-  Books& books_;
+  SchedulerCache& cache_;
   const kube::EventPoster post_;
   std::deque<kube::Ref> queue_;
   std::size_t pods_per_tick_ = 1;

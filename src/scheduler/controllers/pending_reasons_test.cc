@@ -9,37 +9,37 @@ namespace {
 
 using namespace std::chrono_literals;
 
-class WaitlistTest : public testing::Test {
+class PendingReasonsTest : public testing::Test {
  protected:
   void SetUp() override { PutNode(builders::NodeOf("a", {16})); }
 
   void PutNode(const Node& node) {
-    books.WithLedger([&](Ledger& ledger) { ledger.PutNode(node); });
+    cache.WithLedger([&](Ledger& ledger) { ledger.PutNode(node); });
   }
 
   void Refused(const std::string& name, int size, const std::string& message = "1 Insufficient") {
     Pod pod = builders::PodOf(name, size);
-    pod.holdup = {.kind = Holdup::Kind::kNoNode, .message = message};
-    books.WithLedger([&](Ledger& ledger) { ledger.PutPod(pod, 0); });
+    pod.condition = {.kind = SchedulingCondition::Kind::kNoNode, .message = message};
+    cache.WithLedger([&](Ledger& ledger) { ledger.PutPod(pod, 0); });
   }
 
   void Pass(Duration duration) {
-    for (const Time end = now + duration; now < end; now += 100ms) waitlist.Tick(now);
+    for (const Time end = now + duration; now < end; now += 100ms) pending.Tick(now);
   }
 
-  Books books{PolicyNamed("pack")};
+  SchedulerCache cache{PolicyNamed("pack")};
   std::vector<std::string> posted;
-  Waitlist waitlist{books, [this](const kube::Event& event) { posted.push_back(event.message); }};
+  PendingReasons pending{cache, [this](const kube::Event& event) { posted.push_back(event.message); }};
   Time now = Time() + 1h;
 };
 
-TEST_F(WaitlistTest, ACauseIsPostedOnceWhateverItsFigures) {
+TEST_F(PendingReasonsTest, ACauseIsPostedOnceWhateverItsFigures) {
   Refused("p", 20);
   Pass(1min);
   PutNode(builders::NodeOf("a", {18}));
   Pass(1min);
   EXPECT_THAT(posted, testing::ElementsAre(testing::HasSubstr("the largest card has 16 GiB")));
-  EXPECT_THAT(waitlist.Waiters().at(0).message, testing::HasSubstr("the largest card has 18 GiB"));
+  EXPECT_THAT(pending.Waiters().at(0).message, testing::HasSubstr("the largest card has 18 GiB"));
 
   PutNode({.name = "a", .fault = "no driver"});
   Pass(1min);
@@ -47,18 +47,18 @@ TEST_F(WaitlistTest, ACauseIsPostedOnceWhateverItsFigures) {
   EXPECT_THAT(posted.back(), testing::HasSubstr("on a, the node's cards cannot be used: no driver"));
 }
 
-TEST_F(WaitlistTest, NothingIsPostedThatIsSaidAlreadyOrIsNotOurs) {
+TEST_F(PendingReasonsTest, NothingIsPostedThatIsSaidAlreadyOrIsNotOurs) {
   Refused("told", 20, "1 needs 20 GiB on one card, but the largest card has 16 GiB; ask for less.");
   Refused("tainted", 4, "1 node(s) had untolerated taint. preemption: none");
   Pass(1min);
   EXPECT_THAT(posted, testing::IsEmpty());
-  EXPECT_THAT(waitlist.Waiters(), testing::UnorderedElementsAre(
-                                      testing::Field(&report::Waiter::reason, "CardsTooSmall"),
-                                      testing::Field(&report::Waiter::message,
-                                                     "its scheduler says: 1 node(s) had untolerated taint")));
+  EXPECT_THAT(pending.Waiters(), testing::UnorderedElementsAre(
+                                     testing::Field(&report::Waiter::reason, "CardsTooSmall"),
+                                     testing::Field(&report::Waiter::message,
+                                                    "its scheduler says: 1 node(s) had untolerated taint")));
 }
 
-TEST_F(WaitlistTest, ACrowdIsToldAtALimitedRateAndInFull) {
+TEST_F(PendingReasonsTest, ACrowdIsToldAtALimitedRateAndInFull) {
   for (int i = 0; i < 60; ++i) Refused(std::to_string(i), 20);
   Pass(1s);
   EXPECT_EQ(posted.size(), 20);

@@ -37,44 +37,44 @@ std::string DescribeBlockers(const std::set<Protection>& blockers) {
 void Preemptor::Tick() {
   if (mode_ == Preemption::kOff) return;
   const Time started = Clock::now();
-  const Books::Claims claims = books_.OpenClaims(started);
-  if (claims.some_are_blocked && started >= next_poll_) {
+  const SchedulerCache::PodsToPlan to_plan = cache_.PodsToPlanFor(started);
+  if (to_plan.some_are_blocked && started >= next_poll_) {
     next_poll_ = started + kBudgetsAgeForBlocked;
     if (const auto refreshed = RefreshBudgets(kBudgetsAgeForEvicting); !refreshed)
       trouble_.Report("cannot preempt: " + refreshed.error());
   }
   int pursued = 0;
-  for (auto uid = claims.uids.begin(); uid != claims.uids.end();) {
+  for (auto uid = to_plan.uids.begin(); uid != to_plan.uids.end();) {
     if (pursued == kMostPursuedPerTick || Clock::now() - started > kLongestTick) return;
-    const Books::Plan plan = books_.PlanEviction(
+    const SchedulerCache::Plan plan = cache_.PlanEviction(
         *uid, [this](const Pod& pod) { return budgets_.ProtectionOf(pod); }, Clock::now());
     const bool has_work = plan.eviction || !plan.blockers.empty();
     pursued += has_work ? 1 : 0;
     const Result<bool> needs_new_plan = has_work ? Pursue(plan) : false;
     if (!needs_new_plan) {
       trouble_.Report("cannot preempt: " + needs_new_plan.error());
-      books_.SetAside(*uid, Clock::now() + kRetryInterval);
+      cache_.SetAside(*uid, Clock::now() + kRetryInterval);
     }
     if (needs_new_plan != true) ++uid;
   }
 }
 
-Result<bool> Preemptor::Pursue(const Books::Plan& plan) {
+Result<bool> Preemptor::Pursue(const SchedulerCache::Plan& plan) {
   const Pod& pod = plan.pod;
   if (!plan.eviction || !plan.eviction->victims.empty()) {
     if (Result<bool> changed = RefreshBudgets(kBudgetsAgeForEvicting); changed != false) return changed;
   }
   if (!plan.eviction) {
     Post(pod, "GPUPreemptionBlocked", DescribeBlockers(plan.blockers));
-    books_.NoteBlocked(pod.uid);
+    cache_.NoteBlocked(pod.uid);
     return false;
   }
   const Eviction& eviction = *plan.eviction;
-  if (mode_ == Preemption::kOn && books_.RequeueIfOfferIsOld(eviction, Clock::now())) return false;
+  if (mode_ == Preemption::kOn && cache_.RequeueIfOfferIsOld(eviction, Clock::now())) return false;
   if (Result<bool> found = FindProtectedVictim(eviction); found != false) return found;
   trouble_.Clear();
   if (mode_ == Preemption::kReport) {
-    books_.SetAside(pod.uid, eviction.victims.empty() ? Clock::now() + kRetryInterval : Time::max());
+    cache_.SetAside(pod.uid, eviction.victims.empty() ? Clock::now() + kRetryInterval : Time::max());
     if (!eviction.victims.empty()) {
       Post(pod, "GPUWouldPreempt",
            std::format("Evicting {} would make room for this pod, but preemption is set only to report",
@@ -82,8 +82,8 @@ Result<bool> Preemptor::Pursue(const Books::Plan& plan) {
     }
     return false;
   }
-  if (!StillWaits(client_, pod) || !books_.BeginEviction(eviction, Clock::now())) {
-    books_.SetAside(pod.uid, Clock::now() + 1s);  // Our watch needs a moment to show why.
+  if (!StillWaits(client_, pod) || !cache_.BeginEviction(eviction, Clock::now())) {
+    cache_.SetAside(pod.uid, Clock::now() + 1s);  // Our watch needs a moment to show why.
     return false;
   }
   return Carry(eviction).transform([] { return false; });
@@ -106,7 +106,7 @@ Result<bool> Preemptor::FindProtectedVictim(const Eviction& eviction) {
 
 Result<bool> Preemptor::RefreshBudgets(Duration age) {
   return budgets_.Refresh(client_, age).transform([&](Budgets::Change change) {
-    if (change == Budgets::Change::kLooser) books_.ProtectionsLoosened();
+    if (change == Budgets::Change::kLooser) cache_.ProtectionsLoosened();
     return change != Budgets::Change::kNone;
   });
 }
@@ -116,7 +116,7 @@ Result<> Preemptor::Carry(const Eviction& eviction) {
   for (const Pod& victim : eviction.victims) {
     const kube::Reply evicted = client_.Do(kube::EvictPod(kube::RefTo(victim), false));
     if (!evicted && evicted.error().status != 404) {
-      books_.InterruptEviction(pod.uid);
+      cache_.InterruptEviction(pod.uid);
       return std::unexpected(evicted.error().message);
     }
     if (!evicted) continue;

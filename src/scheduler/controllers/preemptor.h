@@ -14,8 +14,8 @@ enum class Preemption : std::uint8_t { kOff, kReport, kOn };
 // kube-scheduler is calling has any claims to act on.
 class Preemptor {
  public:
-  Preemptor(Books& books, kube::Client& client, Preemption mode)
-      : books_(books), client_(client), mode_(mode) {}
+  Preemptor(SchedulerCache& cache, kube::Client& client, Preemption mode)
+      : cache_(cache), client_(client), mode_(mode) {}
 
   // Call it regularly, from one thread, while the books are current. It blocks on the API server. Each call
   // starts again from the most important pod and is short, so that no pod waits behind less important ones.
@@ -23,13 +23,13 @@ class Preemptor {
 
  private:
   // These three return whether the plan is out of date, and must be made again.
-  Result<bool> Pursue(const Books::Plan& plan);
+  Result<bool> Pursue(const SchedulerCache::Plan& plan);
   Result<bool> FindProtectedVictim(const Eviction& eviction);
   Result<bool> RefreshBudgets(Duration age);
   Result<> Carry(const Eviction& eviction);
   void Post(const Pod& pod, const std::string& reason, const std::string& message);
 
-  Books& books_;
+  SchedulerCache& cache_;
   kube::Client& client_;
   const kube::EventPoster post_ = kube::PosterOn(client_);
   const Preemption mode_;

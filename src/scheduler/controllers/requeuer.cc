@@ -18,9 +18,9 @@ kube::Call RequeueCall(const kube::Ref& pod) {
 
 }  // namespace
 
-void Waker::Tick() {
+void Requeuer::Tick() {
   const Time now = Clock::now();
-  queue_.append_range(books_.TakePodsToRequeue(now));
+  queue_.append_range(cache_.TakePodsToRequeue(now));
   if (now >= next_round_) {
     next_round_ = now + std::chrono::seconds(1);
     QueueInheritedPods(now);
@@ -28,28 +28,28 @@ void Waker::Tick() {
     queue_.append_range(std::exchange(failed_, {}));
   }
   int sent = 0;
-  for (; sent < kPatchesPerTick && !queue_.empty(); queue_.pop_front(), ++sent) Wake(queue_.front());
+  for (; sent < kPatchesPerTick && !queue_.empty(); queue_.pop_front(), ++sent) Requeue(queue_.front());
   for (; sent < kPatchesPerTick && !inherited_queue_.empty(); inherited_queue_.pop_front()) {
-    if (books_.IsRefused(inherited_queue_.front().uid)) continue;  // It has come by itself.
-    Wake(inherited_queue_.front());
+    if (cache_.IsRefused(inherited_queue_.front().uid)) continue;  // It has come by itself.
+    Requeue(inherited_queue_.front());
     ++sent;
   }
 }
 
 // Whom filter refused is known only in memory. After a restart, one more try for each of those pods brings
 // that back.
-void Waker::QueueInheritedPods(Time now) {
+void Requeuer::QueueInheritedPods(Time now) {
   started_ = started_.value_or(now);
   if (now - *started_ > kTimeToInherit) {
     inherited_.clear();
     return;
   }
-  for (auto& [pod, has_no_node] : books_.PodsRefusedElsewhere()) {
+  for (auto& [pod, has_no_node] : cache_.PodsRefusedElsewhere()) {
     if (inherited_.emplace(pod.uid, has_no_node).second) inherited_queue_.push_back(std::move(pod));
   }
 }
 
-void Waker::Wake(const kube::Ref& pod) {
+void Requeuer::Requeue(const kube::Ref& pod) {
   client_.Send(RequeueCall(pod), [this, pod](const kube::Reply& reply) {
     const int status = reply ? 200 : reply.error().status;
     const std::scoped_lock lock(mutex_);

@@ -9,9 +9,9 @@
 namespace gpuslice::scheduler {
 
 // Has a refused pod tried again as soon as it fits. `client` must be stopped before this is destroyed.
-class Waker {
+class Requeuer {
  public:
-  Waker(Books& books, kube::Client& client) : books_(books), client_(client) {}
+  Requeuer(SchedulerCache& cache, kube::Client& client) : cache_(cache), client_(client) {}
 
   // Call it regularly, once the books are loaded. Each call sends a few patches at most, so that a long queue
   // does not crowd out binds.
@@ -19,9 +19,9 @@ class Waker {
 
  private:
   void QueueInheritedPods(Time now);
-  void Wake(const kube::Ref& pod);
+  void Requeue(const kube::Ref& pod);
 
-  Books& books_;
+  SchedulerCache& cache_;
   kube::Client& client_;
   std::deque<kube::Ref> queue_;
   std::deque<kube::Ref> inherited_queue_;  // These come after the pods that room is kept for.

@@ -12,13 +12,13 @@ constexpr std::size_t kMostClaimsRead = 16;
 
 }  // namespace
 
-void VolumeFollower::Tick() {
+void VolumeReserver::Tick() {
   const Time now = Clock::now();
-  for (std::string& uid : books_.TakePodsWithVolumes())
+  for (std::string& uid : cache_.TakePodsWithVolumes())
     due_.emplace(now + kFirstLookupWait, Lookup{.uid = std::move(uid), .wait = kFirstLookupWait});
   while (!due_.empty() && due_.begin()->first <= now) {
     Lookup lookup = std::move(due_.extract(due_.begin()).mapped());
-    const std::optional<Pod> pod = books_.AwaitingVolume(lookup.uid);
+    const std::optional<Pod> pod = cache_.AwaitingVolume(lookup.uid);
     if (pod) {
       for (const std::string& claim : pod->volume_claims | std::views::take(kMostClaimsRead))
         ReadClaim(*pod, claim);
@@ -28,9 +28,9 @@ void VolumeFollower::Tick() {
   }
 }
 
-void VolumeFollower::ReadClaim(const Pod& pod, const std::string& claim) {
+void VolumeReserver::ReadClaim(const Pod& pod, const std::string& claim) {
   const kube::Call call{
-      .path = "/api/v1/namespaces/" + UrlEncode(pod.space) + "/persistentvolumeclaims/" + UrlEncode(claim),
+      .path = "/api/v1/namespaces/" + UrlEncode(pod.ns) + "/persistentvolumeclaims/" + UrlEncode(claim),
       .timeout = std::chrono::seconds(10)};
   client_.Send(call, [this, uid = pod.uid](const kube::Reply& reply) {
     if (!reply && reply.error().status != 404) {
@@ -45,7 +45,7 @@ void VolumeFollower::ReadClaim(const Pod& pod, const std::string& claim) {
     // The annotation stays on a claim that was bound for an earlier pod.
     const auto node = AnnotationOf(object, "volume.kubernetes.io/selected-node");
     if (node && TextOf(At(object, "status", "phase")) != "Bound")
-      books_.KeepForVolume(uid, std::string(*node), Clock::now());
+      cache_.KeepForVolume(uid, std::string(*node), Clock::now());
   });
 }
 

@@ -9,9 +9,9 @@ namespace gpuslice::scheduler {
 // new volume only when that volume exists. Meanwhile the node is in an annotation of the pod's
 // PersistentVolumeClaim. This reads it there, and has the books keep a card on that node. A pod that is bound
 // at once costs no call. `client` must be stopped before this is destroyed.
-class VolumeFollower {
+class VolumeReserver {
  public:
-  VolumeFollower(Books& books, kube::Client& client) : books_(books), client_(client) {}
+  VolumeReserver(SchedulerCache& cache, kube::Client& client) : cache_(cache), client_(client) {}
 
   // Call it regularly, from one thread.
   void Tick();
@@ -24,7 +24,7 @@ class VolumeFollower {
 
   void ReadClaim(const Pod& pod, const std::string& claim);
 
-  Books& books_;
+  SchedulerCache& cache_;
   kube::Client& client_;
   std::multimap<Time, Lookup> due_;
   log::RecurringProblem trouble_{"volume claims can be read again"};

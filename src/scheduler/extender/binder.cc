@@ -28,9 +28,9 @@ bool MayStillLand(const kube::Failure& failure) {
 
 void Binder::Bind(const BindOrder& order, const Done& done) {
   std::optional<Pod> watched;
-  books_.WithLedger([&](const Ledger& ledger) {
+  cache_.WithLedger([&](const Ledger& ledger) {
     const Pod* pod = ledger.FindPod(order.pod.uid);
-    if (pod != nullptr && pod->space == order.pod.space && pod->name == order.pod.name) watched = *pod;
+    if (pod != nullptr && pod->ns == order.pod.ns && pod->name == order.pod.name) watched = *pod;
   });
   if (watched) {
     BookAndWrite(*watched, order.node, done);
@@ -54,7 +54,7 @@ void Binder::BookAndWrite(const Pod& pod, const std::string& node, const Done& d
     done(pod.node == node ? Result<>() : std::unexpected("the pod is already bound to " + pod.node));
     return;
   }
-  Result<Booked> booked = books_.Book(pod, node, Clock::now());
+  Result<Booked> booked = cache_.Book(pod, node, Clock::now());
   if (!booked) {
     done(std::unexpected(std::format("the pod does not fit {}: {}", node, booked.error())));
     return;
@@ -89,7 +89,7 @@ void Binder::OnWritten(Ledger::BookingId booking, const BindOrder& order, const 
                       failure.message);
   // libcurl repeats a write whose connection died before any reply, so a 409 may answer our own first try.
   if (!failure.sent || (failure.status / 100 == 4 && failure.status != 409)) {
-    books_.WithLedger([&](Ledger& ledger) { ledger.Release(booking); });
+    cache_.WithLedger([&](Ledger& ledger) { ledger.Release(booking); });
     done(failed);
     return;
   }
@@ -110,7 +110,7 @@ void Binder::Check(Ledger::BookingId booking, const Write& write, std::function<
           if (!over && pod.node == order.node) finding = Finding::kLanded;
         }
         if (finding == Finding::kNeverWill) {
-          books_.WithLedger([&](Ledger& ledger) { ledger.Release(booking); });
+          cache_.WithLedger([&](Ledger& ledger) { ledger.Release(booking); });
         }
         then(finding);
       });
@@ -120,7 +120,7 @@ void Binder::Audit() {
   std::vector<std::pair<Ledger::BookingId, Write>> due;
   {
     const std::scoped_lock lock(mutex_);
-    books_.WithLedger([&](const Ledger& ledger) {
+    cache_.WithLedger([&](const Ledger& ledger) {
       std::erase_if(unconfirmed_, [&](const auto& entry) { return !ledger.IsOpen(entry.first); });
     });
     const Time now = Clock::now();
@@ -133,7 +133,7 @@ void Binder::Audit() {
   for (const auto& [booking, write] : due) {
     Check(booking, write, [order = write.order](Finding finding) {
       if (finding != Finding::kNeverWill) return;
-      log::Info(std::format("released the booking of {}/{} on {}: the pod is not there", order.pod.space,
+      log::Info(std::format("released the booking of {}/{} on {}: the pod is not there", order.pod.ns,
                             order.pod.name, order.node));
     });
   }

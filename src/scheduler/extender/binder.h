@@ -15,7 +15,7 @@ class Binder {
  public:
   using Done = std::function<void(Result<>)>;
 
-  Binder(Books& books, kube::Client& client) : books_(books), client_(client) {}
+  Binder(SchedulerCache& cache, kube::Client& client) : cache_(cache), client_(client) {}
 
   void Bind(const BindOrder& order, const Done& done);
 
@@ -37,7 +37,7 @@ class Binder {
                  const Done& done);
   void Check(Ledger::BookingId booking, const Write& write, std::function<void(Finding)> then);
 
-  Books& books_;
+  SchedulerCache& cache_;
   kube::Client& client_;
   std::mutex mutex_;
   std::map<Ledger::BookingId, Write> unconfirmed_;

@@ -8,14 +8,14 @@ namespace gpuslice::scheduler {
 
 Extender::Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy,
                    Preemption preemption)
-    : books_(std::move(policy)),
-      follower_(login, books_),
+    : cache_(std::move(policy)),
+      informers_(login, cache_),
       client_(login),
       agents_(std::make_shared<kube::Login>(kube::Config{.server = "http://", .is_direct = true})),
-      routes_(books_, binder_, follower_, telemetry_, preemption == Preemption::kOn),
-      preemptor_(books_, client_, preemption),
+      routes_(cache_, binder_, informers_, telemetry_, preemption == Preemption::kOn),
+      preemptor_(cache_, client_, preemption),
       preempting_(Repeat(std::chrono::milliseconds(100), [this] {
-        if (follower_.IsCurrent()) preemptor_.Tick();
+        if (informers_.IsCurrent()) preemptor_.Tick();
       })) {}
 
 Extender::~Extender() {
@@ -39,10 +39,10 @@ Result<std::unique_ptr<http::Server>> Extender::ServePage(const std::string& add
 
 void Extender::Tick() {
   if (!WhyNotReady().empty()) return;
-  waker_.Tick();
+  requeuer_.Tick();
   volumes_.Tick();
   binder_.Audit();
-  waitlist_.Tick(Clock::now());
+  pending_.Tick(Clock::now());
 }
 
 void Extender::Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done) {
@@ -50,9 +50,9 @@ void Extender::Report(const report::Selection& selection, std::function<void(Res
     done(std::unexpected("gpuslice-scheduler is not ready: " + why));
     return;
   }
-  std::vector<report::Waiter> waiters = waitlist_.Waiters();
+  std::vector<report::Waiter> waiters = pending_.Waiters();
   report::Status status;
-  books_.WithLedger(
+  cache_.WithLedger(
       [&](const Ledger& ledger) { status = report::StatusOf(ledger, std::move(waiters), selection); });
   report::AddUse(agents_, std::move(status), &report::NodeView::usage_address, std::chrono::seconds(2),
                  std::move(done));

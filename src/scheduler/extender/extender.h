@@ -27,22 +27,22 @@ class Extender {
   // Call it regularly.
   void Tick();
 
-  [[nodiscard]] Books& books() { return books_; }
-  [[nodiscard]] std::string WhyNotReady() const { return follower_.WhyNotReady(); }
+  [[nodiscard]] SchedulerCache& cache() { return cache_; }
+  [[nodiscard]] std::string WhyNotReady() const { return informers_.WhyNotReady(); }
   [[nodiscard]] http::Response Scrape() const { return telemetry_.Scrape(); }
 
  private:
   void Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done);
 
-  Books books_;
-  const Follower follower_;
+  SchedulerCache cache_;
+  const Informers informers_;
   kube::Client client_;
   kube::Client agents_;  // It has no credentials, and its paths start with the agent's address.
-  Binder binder_{books_, client_};
-  Waker waker_{books_, client_};
-  VolumeFollower volumes_{books_, client_};
-  Waitlist waitlist_{books_, kube::PosterOn(client_)};
-  Telemetry telemetry_{books_, follower_, waitlist_};
+  Binder binder_{cache_, client_};
+  Requeuer requeuer_{cache_, client_};
+  VolumeReserver volumes_{cache_, client_};
+  PendingReasons pending_{cache_, kube::PosterOn(client_)};
+  Telemetry telemetry_{cache_, informers_, pending_};
   const Routes routes_;
   Preemptor preemptor_;
   Thread preempting_;

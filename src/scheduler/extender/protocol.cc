@@ -21,30 +21,30 @@ void Separate(std::string& json) {
   if (json.back() != '[' && json.back() != '{') json += ',';
 }
 
-void AppendPassed(std::string& json, const NodeQuestion& question, const Verdict& verdict) {
-  json += question.node_objects ? R"("NodeNames":null,"Nodes":{"metadata":{},"items":[)"
-                                : R"("Nodes":null,"NodeNames":[)";
-  for (const std::size_t node : verdict.passed) {
+void AppendPassed(std::string& json, const ExtenderArgs& args, const FilterResult& result) {
+  json += args.node_objects ? R"("NodeNames":null,"Nodes":{"metadata":{},"items":[)"
+                            : R"("Nodes":null,"NodeNames":[)";
+  for (const std::size_t node : result.passed) {
     Separate(json);
-    if (question.node_objects) {
-      json += ToText((*question.node_objects)[node]);
+    if (args.node_objects) {
+      json += ToText((*args.node_objects)[node]);
     } else {
-      AppendQuoted(json, question.nodes[node]);
+      AppendQuoted(json, args.nodes[node]);
     }
   }
-  json += question.node_objects ? "]}" : "]";
+  json += args.node_objects ? "]}" : "]";
 }
 
-void AppendRejected(std::string& json, const NodeQuestion& question, const Verdict& verdict,
+void AppendRejected(std::string& json, const ExtenderArgs& args, const FilterResult& result,
                     std::optional<std::size_t> except) {
-  std::vector<std::string> values(verdict.rejections.size(), ":");
-  std::vector<const std::string*> by_node(question.nodes.size());
-  for (const auto& [value, rejection] : std::views::zip(values, verdict.rejections)) {
+  std::vector<std::string> values(result.rejections.size(), ":");
+  std::vector<const std::string*> by_node(args.nodes.size());
+  for (const auto& [value, rejection] : std::views::zip(values, result.rejections)) {
     AppendQuoted(value, Describe(rejection.refusal));
     for (const std::size_t node : rejection.nodes) by_node[node] = &value;
   }
   if (except) by_node[*except] = nullptr;
-  for (const auto& [node, value] : std::views::zip(question.nodes, by_node)) {
+  for (const auto& [node, value] : std::views::zip(args.nodes, by_node)) {
     if (value == nullptr) continue;
     Separate(json);
     AppendQuoted(json, node);
@@ -72,7 +72,7 @@ std::string Text(const Json& document, std::string_view key) {
 
 }  // namespace
 
-Result<NodeQuestion> ReadNodeQuestion(const Json& document) {
+Result<ExtenderArgs> ReadExtenderArgs(const Json& document) {
   const Json& pod = AtAnyCase(document, "Pod");
   Result<Pod> asked = ReadAskedPod(pod, R"("NodeNames": [...])");
   if (!asked) return std::unexpected(asked.error());
@@ -80,28 +80,28 @@ Result<NodeQuestion> ReadNodeQuestion(const Json& document) {
   const Json& list = AtAnyCase(document, "Nodes");
   if (ItemsOf(names).size() + ItemsOf(AtAnyCase(list, "items")).size() > kMostNodes)
     return std::unexpected("the request has more than the limit of 100,000 nodes; send fewer");
-  NodeQuestion question;
-  question.pod = std::move(*asked);
-  question.revision = RevisionOf(pod);
+  ExtenderArgs args;
+  args.pod = std::move(*asked);
+  args.revision = RevisionOf(pod);
   if (names.is_array()) {
-    for (const Json& name : ItemsOf(names)) question.nodes.emplace_back(TextOf(name));
+    for (const Json& name : ItemsOf(names)) args.nodes.emplace_back(TextOf(name));
   } else if (list.is_object()) {
-    question.node_objects = ItemsOf(AtAnyCase(list, "items"));
-    for (const Json& node : *question.node_objects) {
-      question.nodes.push_back(TextOf(At(node, "metadata", "name")));
+    args.node_objects = ItemsOf(AtAnyCase(list, "items"));
+    for (const Json& node : *args.node_objects) {
+      args.nodes.push_back(TextOf(At(node, "metadata", "name")));
     }
   } else {
     return std::unexpected("the request has no nodes; send a list of NodeNames, or Nodes with its items");
   }
-  if (std::ranges::any_of(question.nodes,
+  if (std::ranges::any_of(args.nodes,
                           [](std::string_view name) { return name.empty() || name.size() > kLongestName; })) {
     return std::unexpected(
         "a node in the request has no name, or one of over 253 characters; give each its own");
   }
-  return question;
+  return args;
 }
 
-Result<PreemptQuestion> ReadPreemptQuestion(const Json& document) {
+Result<PreemptArgs> ReadPreemptArgs(const Json& document) {
   const Json& pod = AtAnyCase(document, "Pod");
   Result<Pod> asked = ReadAskedPod(pod, R"("NodeNameToMetaVictims": {...})");
   if (!asked) return std::unexpected(asked.error());
@@ -112,51 +112,51 @@ Result<PreemptQuestion> ReadPreemptQuestion(const Json& document) {
     return std::unexpected("the request has no victims; send NodeNameToMetaVictims or NodeNameToVictims");
   if (MembersOf(nodes).size() > kMostNodes)
     return std::unexpected("the request has more than the limit of 100,000 nodes; send fewer");
-  PreemptQuestion question{.pod = std::move(*asked), .revision = RevisionOf(pod)};
+  PreemptArgs args{.pod = std::move(*asked), .revision = RevisionOf(pod)};
   for (const auto& node : MembersOf(nodes)) {
     const std::span<const Json> victims = ItemsOf(AtAnyCase(node.value(), "Pods"));
     if (victims.size() > kMostVictims)
       return std::unexpected("a node in the request has more than the limit of 1,000 victims; send fewer");
     if (victims.empty()) continue;  // kube-scheduler takes such a node in the reply for an error.
-    Candidate& candidate = question.candidates.emplace_back(node.key());
+    Candidate& candidate = args.candidates.emplace_back(node.key());
     candidate.budget_violations = IntegerOf(AtAnyCase(node.value(), "NumPDBViolations")).value_or(0);
     for (const Json& victim : victims) {
       candidate.victims.push_back(by_uid.is_object() ? Text(victim, "UID")
                                                      : TextAt(victim, "metadata", "uid"));
     }
   }
-  return question;
+  return args;
 }
 
 Result<BindOrder> ReadBindOrder(const Json& document) {
-  BindOrder order{.pod = {.space = Text(document, "PodNamespace"),
+  BindOrder order{.pod = {.ns = Text(document, "PodNamespace"),
                           .name = Text(document, "PodName"),
                           .uid = Text(document, "PodUID")},
                   .node = Text(document, "Node")};
-  if (order.pod.space.empty() || order.pod.name.empty() || order.node.empty()) {
+  if (order.pod.ns.empty() || order.pod.name.empty() || order.node.empty()) {
     return std::unexpected("the request has no pod or no node; send PodName, PodNamespace, PodUID and Node");
   }
-  if (std::max({order.pod.space.size(), order.pod.name.size(), order.pod.uid.size(), order.node.size()}) >
+  if (std::max({order.pod.ns.size(), order.pod.name.size(), order.pod.uid.size(), order.node.size()}) >
       kLongestName)
     return std::unexpected("a name in the request has over 253 characters; send the real one");
   return order;
 }
 
-std::string WriteVerdict(const NodeQuestion& question, const Verdict& verdict) {
-  std::size_t size = kNameSize * question.nodes.size();
-  for (const Rejection& rejection : verdict.rejections)
+std::string WriteFilterResult(const ExtenderArgs& args, const FilterResult& result) {
+  std::size_t size = kNameSize * args.nodes.size();
+  for (const Rejection& rejection : result.rejections)
     size += 2 * rejection.nodes.size() * (kNameSize + Describe(rejection.refusal).size());
   std::string json = "{";
   json.reserve(size);
-  AppendPassed(json, question, verdict);
+  AppendPassed(json, args, result);
   // A node in both maps counts as unresolvable, and clients that know only the first still get every reason.
   // kube-scheduler's preemption can find no victim on a node that passed its own filters. On a resolvable one
   // it reports that as an error, worded anew each time, and its own rewrite of the pod's status requeues the
   // pod. The nominated node stays resolvable, or kube-scheduler would stop keeping its CPU and memory.
   json += R"(,"FailedNodes":{)";
-  AppendRejected(json, question, verdict, std::nullopt);
+  AppendRejected(json, args, result, std::nullopt);
   json += R"(},"FailedAndUnresolvableNodes":{)";
-  AppendRejected(json, question, verdict, verdict.nominated);
+  AppendRejected(json, args, result, result.nominated);
   json += R"(},"Error":""})";
   return json;
 }

@@ -11,7 +11,7 @@
 namespace gpuslice::scheduler {
 
 // The arguments of filter and prioritize. The nodes point into the document that was read.
-struct NodeQuestion : Question {
+struct ExtenderArgs : FilterArgs {
   // With nodeCacheCapable off, kube-scheduler sends whole nodes and reads only whole nodes back.
   std::optional<std::span<const Json>> node_objects;
 };
@@ -21,11 +21,11 @@ struct BindOrder {
   std::string node;
 };
 
-Result<NodeQuestion> ReadNodeQuestion(const Json& document);
-Result<PreemptQuestion> ReadPreemptQuestion(const Json& document);
+Result<ExtenderArgs> ReadExtenderArgs(const Json& document);
+Result<PreemptArgs> ReadPreemptArgs(const Json& document);
 Result<BindOrder> ReadBindOrder(const Json& document);
 
-std::string WriteVerdict(const NodeQuestion& question, const Verdict& verdict);
+std::string WriteFilterResult(const ExtenderArgs& args, const FilterResult& result);
 std::string WriteFilterError(const std::string& error);
 std::string WriteScores(std::span<const std::string_view> nodes, std::span<const int> scores);
 // kube-scheduler does not read `error`.

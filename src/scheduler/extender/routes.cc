@@ -50,7 +50,7 @@ void Routes::Handle(const http::Request& request, const http::Respond& respond) 
 }
 
 Result<Json> Routes::Accept(const http::Request& request) const {
-  if (const std::string why = follower_.WhyNotReady(); !why.empty()) {
+  if (const std::string why = informers_.WhyNotReady(); !why.empty()) {
     return std::unexpected("gpuslice-scheduler is not ready, and the pod will be tried again: " + why);
   }
   return request.body.and_then(ParseRequestJson).transform_error([](const std::string& error) {
@@ -60,34 +60,34 @@ Result<Json> Routes::Accept(const http::Request& request) const {
 
 std::string Routes::Filter(const http::Request& request) const {
   const Result<Json> document = Accept(request);
-  const auto question = document.and_then(ReadNodeQuestion);
-  if (!question) return WriteFilterError(question.error());
-  const Verdict verdict = books_.Filter(*question, Clock::now());
-  log::Debug(std::format("{} fits {} of {} nodes", FullName(question->pod), verdict.passed.size(),
-                         question->nodes.size()));
-  return WriteVerdict(*question, verdict);
+  const auto args = document.and_then(ReadExtenderArgs);
+  if (!args) return WriteFilterError(args.error());
+  const FilterResult result = cache_.Filter(*args, Clock::now());
+  log::Debug(
+      std::format("{} fits {} of {} nodes", FullName(args->pod), result.passed.size(), args->nodes.size()));
+  return WriteFilterResult(*args, result);
 }
 
 std::string Routes::Prioritize(const http::Request& request) const {
   const Result<Json> document = Accept(request);
-  const auto question = document.and_then(ReadNodeQuestion);
-  if (!question) {
-    log::Warn("cannot prioritize: " + question.error());  // The reply has no place for a reason.
+  const auto args = document.and_then(ReadExtenderArgs);
+  if (!args) {
+    log::Warn("cannot prioritize: " + args.error());  // The reply has no place for a reason.
     return WriteScores({}, {});
   }
-  return WriteScores(question->nodes, books_.Prioritize(*question, Clock::now()));
+  return WriteScores(args->nodes, cache_.Prioritize(*args, Clock::now()));
 }
 
 std::string Routes::Preempt(const http::Request& request) const {
-  const auto question = Accept(request).and_then(ReadPreemptQuestion);
-  if (!question) {
-    log::Warn("cannot judge a preemption, so nobody is evicted: " + question.error());
-    return WriteCandidates({}, {}, question.error());
+  const auto args = Accept(request).and_then(ReadPreemptArgs);
+  if (!args) {
+    log::Warn("cannot judge a preemption, so nobody is evicted: " + args.error());
+    return WriteCandidates({}, {}, args.error());
   }
-  const std::vector<std::size_t> kept = books_.Preempt(*question, may_free_cards_, Clock::now());
-  log::Debug(std::format("kube-scheduler may evict for {} on {} of {} nodes", FullName(question->pod),
-                         kept.size(), question->candidates.size()));
-  return WriteCandidates(question->candidates, kept, "");
+  const std::vector<std::size_t> kept = cache_.Preempt(*args, may_free_cards_, Clock::now());
+  log::Debug(std::format("kube-scheduler may evict for {} on {} of {} nodes", FullName(args->pod),
+                         kept.size(), args->candidates.size()));
+  return WriteCandidates(args->candidates, kept, "");
 }
 
 void Routes::Bind(const http::Request& request, const http::Respond& respond) const {
@@ -97,19 +97,19 @@ void Routes::Bind(const http::Request& request, const http::Respond& respond) co
     respond(JsonReply(WriteBindOutcome(std::unexpected(order.error()))));
     return;
   }
-  binder_.Bind(*order, [this, respond,
-                        what = std::format("{}/{} to {}", order->pod.space, order->pod.name, order->node)](
-                           const Result<>& outcome) {
-    log::Info(outcome ? "bound " + what : "did not bind " + what + ": " + outcome.error());
-    telemetry_.CountBind(outcome.has_value());
-    respond(JsonReply(WriteBindOutcome(outcome)));
-  });
+  binder_.Bind(
+      *order, [this, respond, what = std::format("{}/{} to {}", order->pod.ns, order->pod.name, order->node)](
+                  const Result<>& outcome) {
+        log::Info(outcome ? "bound " + what : "did not bind " + what + ": " + outcome.error());
+        telemetry_.CountBind(outcome.has_value());
+        respond(JsonReply(WriteBindOutcome(outcome)));
+      });
 }
 
 std::string Routes::Inspect(const std::string& only_node) const {
-  std::string error = follower_.WhyNotReady();
+  std::string error = informers_.WhyNotReady();
   std::vector<InspectedNode> inspected;
-  books_.WithLedger([&](const Ledger& ledger) {
+  cache_.WithLedger([&](const Ledger& ledger) {
     for (const Node* node : error.empty() ? ledger.Nodes() : std::vector<const Node*>()) {
       if (only_node.empty() ? node->cards.empty() : node->name != only_node) continue;
       inspected.push_back(gpuslice::Inspect(ledger, *node, node->units.gpushare));
@@ -131,7 +131,7 @@ http::Response Routes::Get(const std::string& path) const {
   if (path.starts_with(kInspectNode)) return JsonReply(Inspect(path.substr(kInspectNode.size())));
   if (path == http::kMetricsRoute) return telemetry_.Scrape();
   if (path == "/version") return {.body = std::string(Version())};
-  if (auto probed = http::AnswerProbe(path, [this] { return follower_.WhyNotReady(); }))
+  if (auto probed = http::AnswerProbe(path, [this] { return informers_.WhyNotReady(); }))
     return std::move(*probed);
   return {.status = 404,
           .body = "no such route; kube-scheduler's urlPrefix must end in /gpushare-scheduler\n"};

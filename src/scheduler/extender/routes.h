@@ -10,10 +10,11 @@ namespace gpuslice::scheduler {
 // answer 200 to everything, with the reason in the reply.
 class Routes {
  public:
-  Routes(Books& books, Binder& binder, const Follower& follower, Telemetry& telemetry, bool may_free_cards)
-      : books_(books),
+  Routes(SchedulerCache& cache, Binder& binder, const Informers& informers, Telemetry& telemetry,
+         bool may_free_cards)
+      : cache_(cache),
         binder_(binder),
-        follower_(follower),
+        informers_(informers),
         telemetry_(telemetry),
         may_free_cards_(may_free_cards) {}
 
@@ -28,9 +29,9 @@ class Routes {
   [[nodiscard]] std::string Inspect(const std::string& only_node) const;
   [[nodiscard]] http::Response Get(const std::string& path) const;
 
-  Books& books_;
+  SchedulerCache& cache_;
   Binder& binder_;
-  const Follower& follower_;
+  const Informers& informers_;
   Telemetry& telemetry_;
   const bool may_free_cards_;
 };

@@ -36,10 +36,10 @@ void AddWaiters(const std::vector<report::Waiter>& waiters, http::Metrics& metri
 
 }  // namespace
 
-Telemetry::Telemetry(Books& books, const Follower& follower, const Waitlist& waitlist)
-    : books_(books),
-      follower_(follower),
-      waitlist_(waitlist),
+Telemetry::Telemetry(SchedulerCache& cache, const Informers& informers, const PendingReasons& pending)
+    : cache_(cache),
+      informers_(informers),
+      pending_(pending),
       durations_{NewDurations(), NewDurations(), NewDurations(), NewDurations()} {}
 
 void Telemetry::CountCall(Verb verb, Time started) {
@@ -47,7 +47,7 @@ void Telemetry::CountCall(Verb verb, Time started) {
 }
 
 http::Response Telemetry::Scrape() const {
-  const bool is_ready = follower_.WhyNotReady().empty();
+  const bool is_ready = informers_.WhyNotReady().empty();
   http::Metrics metrics("scheduler", is_ready);
   for (const auto& [verb, durations] :
        std::views::zip(std::array{"filter", "prioritize", "bind", "preempt"}, durations_)) {
@@ -59,16 +59,16 @@ http::Response Telemetry::Scrape() const {
     metrics.Counter("gpuslice_scheduler_binds_total", "Bind calls.", {{"result", result}},
                     static_cast<double>(count));
   }
-  for (const auto& [resource, age] : follower_.Ages()) {
+  for (const auto& [resource, age] : informers_.Ages()) {
     metrics.Gauge("gpuslice_scheduler_watch_age_seconds",
                   "Time since the API server last showed the watch to be alive.", {{"resource", resource}},
                   Seconds(age));
   }
   if (!is_ready) return metrics.Reply();  // Half a list would give wrong figures.
   report::Capacity capacity;
-  books_.WithLedger([&](const Ledger& ledger) { capacity = report::CapacityOf(ledger, ledger.Accounts()); });
+  cache_.WithLedger([&](const Ledger& ledger) { capacity = report::CapacityOf(ledger, ledger.NodeInfos()); });
   for (const auto& [model, totals] : capacity.by_model) AddTotals(model, totals, metrics);
-  AddWaiters(waitlist_.Waiters(), metrics);
+  AddWaiters(pending_.Waiters(), metrics);
   return metrics.Reply();
 }
 

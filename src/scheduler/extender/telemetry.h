@@ -15,7 +15,7 @@ class Telemetry {
  public:
   enum class Verb : std::uint8_t { kFilter, kPrioritize, kBind, kPreempt };
 
-  Telemetry(Books& books, const Follower& follower, const Waitlist& waitlist);
+  Telemetry(SchedulerCache& cache, const Informers& informers, const PendingReasons& pending);
 
   void CountCall(Verb verb, Time started);
   void CountBind(bool succeeded) { ++(succeeded ? binds_ : failed_binds_); }
@@ -23,9 +23,9 @@ class Telemetry {
   [[nodiscard]] http::Response Scrape() const;
 
  private:
-  Books& books_;
-  const Follower& follower_;
-  const Waitlist& waitlist_;
+  SchedulerCache& cache_;
+  const Informers& informers_;
+  const PendingReasons& pending_;
   std::array<prometheus::Histogram, 4> durations_;  // By verb.
   std::atomic<std::int64_t> binds_ = 0;
   std::atomic<std::int64_t> failed_binds_ = 0;
