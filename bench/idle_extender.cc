@@ -27,7 +27,7 @@ void Answer(kube::Client& client, const http::Request& request, const http::Resp
     reply(WriteFilterResult(*args, result));
   } else if (const auto order = document.and_then(ReadBindOrder)) {
     client.Send(kube::BindPod(order->pod, order->node, {}, 10s), [reply](const kube::Reply& bound) {
-      reply(WriteBindOutcome(bound ? Result<>() : std::unexpected(bound.error().message)));
+      reply(WriteBindOutcome(bound ? Result<>() : std::unexpected(kube::ErrorOf(bound.error()))));
     });
   } else {
     respond({.body = "ok\n"});
@@ -40,13 +40,13 @@ int Main(int argc, const char* const* argv) {
   flags.Number("--port", port, 1, 65535, "Port to listen on.");
   if (const auto status = flags.Parse(argc, argv)) return *status;
   auto config = kube::LoadConfig(kube::DaemonSources(""));
-  if (!config) return RefuseSettings("idle_extender", config.error());
+  if (!config) return RefuseSettings("idle_extender", config.error().Text());
   BlockSignals();
   kube::Client client(std::make_shared<kube::Login>(std::move(*config)));
   const auto server =
       http::Server::Start({.address = "127.0.0.1", .port = port, .threads = 2, .body_limit = 1U << 28},
                           std::bind_front(Answer, std::ref(client)));
-  if (!server) return RefuseSettings("idle_extender", server.error());
+  if (!server) return RefuseSettings("idle_extender", server.error().Text());
   while (!WaitForShutdown(1h)) continue;
   (*server)->Stop();
   client.Stop();

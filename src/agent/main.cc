@@ -19,7 +19,7 @@ namespace {
 int ListCards(const Settings& settings) {
   const Result<Discovery> found = DiscoverCards(settings.discovery);
   if (!found) {
-    std::cerr << kAgentProgram << ": " << Printable(found.error()) << '\n';
+    std::cerr << kAgentProgram << ": " << Printable(found.error().Text()) << '\n';
     return 1;
   }
   for (const Card& card : found->cards) {
@@ -61,7 +61,7 @@ int Main(int argc, const char* const* argv) {
   if (settings->list_usage) return ListUsage(settings->limits.folder);
   if (!settings->canary_report.empty()) return ReportAsCanary(*settings);
   auto config = kube::LoadConfig(kube::DaemonSources(settings->kubeconfig));
-  if (!config) return RefuseSettings(kAgentProgram, config.error());
+  if (!config) return RefuseSettings(kAgentProgram, config.error().Text());
   BlockSignals();
   // With a heap for each of gRPC's threads, memory creeps up as each heap meets its own worst moment.
   mallopt(M_ARENA_MAX, 1);  // NOLINT(concurrency-mt-unsafe): there is one thread so far.

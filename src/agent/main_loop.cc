@@ -30,8 +30,7 @@ bool WaitBriefly(const std::function<bool()>& is_done) {
 // How the agent finds the pod in Allocate has not been shown to work on older ones.
 Result<> CheckKubelet(const SeenNode& seen) {
   if (seen.KubeletMinor().value_or(23) >= 23) return {};
-  return std::unexpected("this node's kubelet is " + seen.kubelet_version +
-                         ", and gpuslice needs 1.23 or later; upgrade it");
+  return FailedError("this node's kubelet is " + seen.kubelet_version + ", and gpuslice needs 1.23 or later", "upgrade it");
 }
 
 // Volcano's scheduler gives up a node whose handshake goes unseen for a minute, so there a silent watch must
@@ -62,7 +61,7 @@ void ReportMistake(const Result<NodeConfig>& choices, log::RecurringProblem& mis
   if (choices) {
     mistake.Clear();
   } else {
-    mistake.Report(choices.error() + "; going on as before");
+    mistake.Report(choices.error().Text() + "; going on as before");
   }
 }
 
@@ -120,7 +119,7 @@ class MainLoop {
     Apply(choices, setup.pods.transform([&](const Pods& pods) { return BusyCards(pods, setup.node); }),
           setup.node);
     if (setup.node.cards.empty())
-      return std::unexpected("every card is excluded; exclude fewer, or take the agent off this node");
+      return FailedError("every card is excluded", "exclude fewer, or take the agent off this node");
     for (const Card& card : setup.node.cards) log::Info(Describe(card));
     for (const Card& card : setup.node.left_out) log::Warn(DescribeLeftOut(card));
     return setup;
@@ -138,10 +137,10 @@ class MainLoop {
         trouble.Clear();
         return std::move(*setup);
       }
-      trouble.Report("not ready, and trying again every 2 s: " + setup.error());
-      metrics_server_.SetWhyNotReady(setup.error());
+      trouble.Report("not ready, and trying again every 2 s: " + setup.error().Text());
+      metrics_server_.SetWhyNotReady(setup.error().Text());
       Node node = NodeWith({});
-      node.fault = setup.error();
+      node.fault = setup.error().Text();
       node.left_out = CardsAwaitingReset(RecordedNode(Seen().annotations));
       if (publisher_.HasListed()) publisher_.Publish({.node = std::move(node)});
       if (WaitForShutdown(2s)) return std::nullopt;
@@ -194,7 +193,7 @@ class MainLoop {
     HealthGate gate(login_->config(), settings_.device_plugin_folder, node, setup.recorded);
     bool ids_go_in_pods = gate.IsOn(Kubelet(), publisher_.Seen());
     auto offers = CheckKubelet(Seen()).and_then([&] { return OffersNow(node, setup.pods, ids_go_in_pods); });
-    if (!offers) return RefuseSettings(kAgentProgram, offers.error());
+    if (!offers) return RefuseSettings(kAgentProgram, offers.error().Text());
     const auto state = std::make_shared<NodeState>(node);
     AgentRuntime runtime(settings_, setup.discovery, login_, publisher_, *state, std::move(*offers));
     if (!WaitBriefly([&] { return runtime.cards().HasHeardOfAll(); })) return 0;
@@ -211,17 +210,18 @@ class MainLoop {
       if (gate.IsOn(kubelet, publisher_.Seen()) != ids_go_in_pods) {
         ids_go_in_pods = !ids_go_in_pods;
         offers = OffersNow(node, state->KnowsPods() ? state->Take().pods : setup.pods, ids_go_in_pods);
-        if (!offers) return RefuseSettings(kAgentProgram, offers.error());
+        if (!offers) return RefuseSettings(kAgentProgram, offers.error().Text());
         runtime.Replace(std::move(*offers));
       }
-      const std::string trouble = runtime.Tend(kubelet).error_or(publisher_.WhyNotPublished());
+      const Result<> tended = runtime.Tend(kubelet);
+ const std::string trouble = tended ? publisher_.WhyNotPublished() : tended.error().Text();
       // A node that is deleted takes its annotations with it, and that is no choice of the operator's.
       const std::optional<SeenNode> seen = publisher_.Seen();
       const Result<NodeConfig> choices =
           seen ? Overridden(settings_.choices, seen->annotations) : setup.choices;
       ReportMistake(choices, mistake);
       PublishOnceSure(runtime, setup);
-      metrics_server_.SetWhyNotReady(choices.error_or(trouble));
+      metrics_server_.SetWhyNotReady(choices ? trouble : choices.error().Text());
       if (NeedsNewContainer(runtime)) {
         log::Error("NVML no longer starts in this container; exiting, so that the kubelet starts it again");
         StepAway(runtime, *state);

@@ -98,12 +98,12 @@ Result<> AgentRuntime::Tend(const std::optional<FileIdentity>& kubelet) {
   if (is_registered && std::exchange(is_away_, false)) Publish();
   if (!problem.empty()) {
     trouble_.Report(problem);
-    return std::unexpected(problem);
+    return FailedError(problem);
   }
   trouble_.Clear();
   problem = pod_allocator_.WhyPodsAreNotKnown();
   if (problem.empty() && !cards_.HasHeardOfAll()) problem = "NVML has not answered for every card yet";
-  return problem.empty() ? Result<>() : std::unexpected(problem);
+  return problem.empty() ? Result<>() : FailedError(problem);
 }
 
 void AgentRuntime::SayAway() {

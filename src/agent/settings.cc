@@ -47,7 +47,7 @@ std::string InLibFolder(const std::string& file) {
 Result<> ReadSize(const std::string& flag, const std::string& text, Bytes& size) {
   const auto parsed = ParseSize(Trim(text));
   if (!parsed) {
-    return std::unexpected(flag + " takes a size with its unit, such as 512Mi or 2Gi, not \"" + text + "\"");
+    return InvalidError(flag + " takes a size with its unit, such as 512Mi or 2Gi, not \"" + text + "\"");
   }
   size = *parsed;
   return {};
@@ -55,21 +55,20 @@ Result<> ReadSize(const std::string& flag, const std::string& text, Bytes& size)
 
 Result<> Simulate(const Typed& typed, DiscoveryOptions& discovery) {
   const auto cards = simgpu::ParseCards(typed.simulate);
-  if (!cards) return std::unexpected("--simulate: " + cards.error());
-  if (cards->empty()) return std::unexpected("--simulate names no card; write one such as T4:16Gi");
+  if (!cards) return std::unexpected(cards.error().Within("--simulate: "));
+  if (cards->empty()) return InvalidError("--simulate names no card", "write one such as T4:16Gi");
   if (!discovery.library.empty()) {
-    return std::unexpected("--simulate and --nvml-library each choose the library; give one");
+    return InvalidError("--simulate and --nvml-library each choose the library", "give one");
   }
   const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-'; };
   if (typed.uuid_prefix.empty() || typed.uuid_prefix.size() > 64 ||
       !std::ranges::all_of(typed.uuid_prefix, is_plain)) {
-    return std::unexpected(
-        "--simulate-uuid-prefix takes 1 to 64 letters, digits and dashes, such as GPU-node2-");
+    return InvalidError("--simulate-uuid-prefix takes 1 to 64 letters, digits and dashes, such as GPU-node2-");
   }
   std::error_code error;
   discovery.library = InLibFolder("simgpu/libnvidia-ml.so.1");
   if (!std::filesystem::exists(discovery.library, error)) {
-    return std::unexpected("--simulate needs " + discovery.library + "; keep the lib folder beside bin");
+    return InvalidError("--simulate needs " + discovery.library, "keep the lib folder beside bin");
   }
   // NOLINTBEGIN(concurrency-mt-unsafe): no thread has started.
   setenv(simgpu::kCardsVariable, typed.simulate.c_str(), 1);
@@ -84,19 +83,17 @@ Result<> CompleteDelivery(const Typed& typed, Settings& settings) {
   DeliveryOptions& delivery = settings.delivery;
   delivery.strategy = *strategy;
   if (!delivery.driver_root.empty() && !delivery.driver_root.starts_with('/')) {
-    return std::unexpected("--driver-root takes a path on the host that starts with /, not \"" +
+    return InvalidError("--driver-root takes a path on the host that starts with /, not \"" +
                            delivery.driver_root + "\"");
   }
   while (delivery.driver_root.ends_with('/')) delivery.driver_root.pop_back();
   settings.discovery.driver_root = delivery.driver_root;
   if (*strategy == DeliveryOptions::Strategy::kDeviceNodes && delivery.driver_root.empty()) {
-    return std::unexpected(
-        "device-nodes mounts the driver's folder into containers; set --driver-root to the one that has its "
-        "lib64 and bin, such as GKE's /home/kubernetes/bin/nvidia");
+    return InvalidError("device-nodes mounts the driver's folder into containers", "set --driver-root to the one that has its lib64 and bin, such as GKE's /home/kubernetes/bin/nvidia");
   }
   if (Split(delivery.cdi_kind, '/').size() != 2 ||
       delivery.cdi_kind.find_first_of("=, ") != std::string::npos) {
-    return std::unexpected("--cdi-kind takes a vendor and a class, such as nvidia.com/gpu, not \"" +
+    return InvalidError("--cdi-kind takes a vendor and a class, such as nvidia.com/gpu, not \"" +
                            delivery.cdi_kind + "\"");
   }
   return {};
@@ -104,7 +101,7 @@ Result<> CompleteDelivery(const Typed& typed, Settings& settings) {
 
 Result<> CompleteRuntime(const Typed& typed, RuntimeOptions& runtime) {
   if (!typed.host_root.empty() && !typed.host_root.starts_with('/'))
-    return std::unexpected("--host-root takes a path that starts with /, not \"" + typed.host_root + "\"");
+    return InvalidError("--host-root takes a path that starts with /, not \"" + typed.host_root + "\"");
   return ParseRuntimeMode(typed.runtime_mode).transform([&](RuntimeMode mode) {
     runtime = {.mode = mode,
                .host_root = typed.host_root,
@@ -115,30 +112,29 @@ Result<> CompleteRuntime(const Typed& typed, RuntimeOptions& runtime) {
 Result<> CompleteLimitOptions(const Typed& typed, LimitOptions& limits) {
   const auto mode = ParseEnforcement(typed.memory_limit);
   if (!mode)
-    return std::unexpected("--memory-limit is enforce, observe or off, not \"" + typed.memory_limit + "\"");
+    return InvalidError("--memory-limit is enforce, observe or off, not \"" + typed.memory_limit + "\"");
   limits.mode = *mode;
   limits.library = InLibFolder(share::kLibraryFile);
   if (!limits.folder.starts_with('/')) {
-    return std::unexpected("--state-dir takes a path on the host that starts with /, not \"" + limits.folder +
+    return InvalidError("--state-dir takes a path on the host that starts with /, not \"" + limits.folder +
                            "\"");
   }
   if (EqualsIgnoreCase(Trim(typed.context), "auto")) return {};
   return ReadSize("--context-memory", typed.context, limits.context.emplace()).and_then([&]() -> Result<> {
     if (limits.context <= GiB(64)) return {};
-    return std::unexpected(
-        "--context-memory is what one CUDA context takes, which is under 1Gi; give at most 64Gi");
+    return InvalidError("--context-memory is what one CUDA context takes, which is under 1Gi", "give at most 64Gi");
   });
 }
 
 Result<> CompleteCards(const Typed& typed, Settings& settings) {
   auto excluded = ReadExcluded(typed.excluded);
-  if (!excluded) return std::unexpected("--exclude-cards " + excluded.error());
+  if (!excluded) return std::unexpected(excluded.error().Within("--exclude-cards "));
   settings.choices.excluded = std::move(*excluded);
   settings.choices.reserve = settings.discovery.reserve;
   for (const std::string& entry : SplitWords(typed.ignored_xids)) {
     const std::int64_t xid = ParseInteger(entry).value_or(-1);
     if (xid < 0)
-      return std::unexpected("--ignore-xids takes a list of numbers, such as 94,119, not \"" + entry + "\"");
+      return InvalidError("--ignore-xids takes a list of numbers, such as 94,119, not \"" + entry + "\"");
     settings.ignored_xids.insert(static_cast<std::uint64_t>(xid));
   }
   return {};
@@ -146,11 +142,11 @@ Result<> CompleteCards(const Typed& typed, Settings& settings) {
 
 Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
   const auto unit = ParseMemoryUnit(Trim(typed.unit));
-  if (!unit) return std::unexpected("--memory-unit is GiB or MiB, not \"" + typed.unit + "\"");
+  if (!unit) return InvalidError("--memory-unit is GiB or MiB, not \"" + typed.unit + "\"");
   settings.units = {.gpushare = *unit, .volcano_mebibytes = typed.memory_factor};
   settings.discovery.counts_total = EqualsIgnoreCase(Trim(typed.card_size), "total");
   if (!settings.discovery.counts_total && !EqualsIgnoreCase(Trim(typed.card_size), "usable")) {
-    return std::unexpected("--card-size is usable or total, not \"" + typed.card_size + "\"");
+    return InvalidError("--card-size is usable or total, not \"" + typed.card_size + "\"");
   }
   auto spellings = ParseSpellings(typed.spellings);
   if (!spellings) return std::unexpected(spellings.error());
@@ -172,8 +168,7 @@ Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
         if (!settings.node_name.empty() || settings.list_cards || settings.list_usage ||
             !settings.canary_report.empty())
           return {};
-        return std::unexpected(
-            "the node's name is not set; set NODE_NAME or --node-name to what kubectl get nodes shows");
+        return InvalidError("the node's name is not set", "set NODE_NAME or --node-name to what kubectl get nodes shows");
       });
 }
 
@@ -257,7 +252,7 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
   if (const auto status = flags.Parse(static_cast<int>(arguments.size()), arguments.data()))
     return std::unexpected(*status);
   if (const Result<> complete = Complete(typed, flags.Given("--simulate"), settings); !complete) {
-    return std::unexpected(RefuseSettings(kAgentProgram, complete.error()));
+    return std::unexpected(RefuseSettings(kAgentProgram, complete.error().Text()));
   }
   for (const std::string& warning : line.warnings) log::Warn(warning);
   return settings;

@@ -78,12 +78,11 @@ std::optional<Card> ReadCard(const Json& card) {
 
 Result<std::vector<Card>> ReadCards(const Json& record) {
   const auto version = IntegerOf(At(record, "version"));
-  if (version > kVersion) return std::unexpected("was written by a newer gpuslice; upgrade this program");
-  const auto damaged = std::unexpected("is damaged; restart gpuslice-agent on the node");
+  if (version > kVersion) return InvalidError("was written by a newer gpuslice", "upgrade this program");
+  const auto damaged = InvalidError("is damaged", "restart gpuslice-agent on the node");
   if (version != kVersion || !At(record, "cards").is_array() || !ReadUnits(record)) return damaged;
   if (std::ssize(ItemsOf(At(record, "cards"))) > Node::kMostCards) {
-    return std::unexpected(
-        std::format("lists more than the limit of {} cards; exclude some", Node::kMostCards));
+    return TooLargeError(std::format("lists more than the limit of {} cards", Node::kMostCards), "exclude some");
   }
   std::vector<Card> cards;
   std::set<std::string> ids;
@@ -140,7 +139,7 @@ void ReadCardsRecord(std::string_view text, Node& node) {
     node.agent_address = address;
   auto cards = ReadCards(record);
   if (!cards) {
-    node.fault = std::format("its {} annotation {}", kCardsAnnotation, cards.error());
+    node.fault = std::format("its {} annotation {}", kCardsAnnotation, cards.error().Text());
     return;
   }
   node.cards = std::move(*cards);

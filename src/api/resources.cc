@@ -126,7 +126,7 @@ Result<Spellings> ParseSpellings(std::string_view list) {
   for (const std::string& name : SplitWords(list)) {
     const auto spelling = ParseSpelling(Lowercase(name));
     if (!spelling) {
-      return std::unexpected(std::format(
+      return InvalidError(std::format(
           R"(--spellings takes a list of aliyun, volcano, volcano-vgpu and hami, not "{}")", name));
     }
     spellings.insert(*spelling);

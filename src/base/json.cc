@@ -38,8 +38,8 @@ Result<Json> ParseJson(std::string_view text) {
   boost::system::error_code error;
   Json value = boost::json::parse(
       text, error, boost::json::make_shared_resource<boost::json::monotonic_resource>(), options);
-  if (error == boost::json::error::too_deep) return std::unexpected("nested deeper than the limit of 128");
-  if (error) return std::unexpected("not valid JSON (" + error.message() + ")");
+  if (error == boost::json::error::too_deep) return TooLargeError("nested deeper than the limit of 128");
+  if (error) return InvalidError("not valid JSON (" + error.message() + ")");
   return value;
 }
 
@@ -47,7 +47,7 @@ Result<Json> ParseRequestJson(std::string_view text) {
   constexpr std::ptrdiff_t kMostValues = 16'000'000;
   const auto starts_value = [](char c) { return c == ',' || c == '[' || c == '{'; };
   if (std::ssize(text) > kMostValues && std::ranges::count_if(text, starts_value) > kMostValues)
-    return std::unexpected("over the limit of 16 million values");
+    return TooLargeError("over the limit of 16 million values");
   return ParseJson(text);
 }
 

@@ -23,7 +23,7 @@ std::optional<FileIdentity> IdentifyFile(const std::string& path) {
 
 Result<> ClearSocketPath(const std::string& path) {
   if (path.size() > kLongestPath) {
-    return std::unexpected(path + " is longer than a socket's 107 bytes; use a shorter --device-plugin-dir");
+    return TooLargeError(path + " is longer than a socket's 107 bytes", "use a shorter --device-plugin-dir");
   }
   const std::filesystem::path folder = std::filesystem::path(path).parent_path();
   std::error_code error;
@@ -31,8 +31,7 @@ Result<> ClearSocketPath(const std::string& path) {
   if (!error && access(folder.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
   if (!error) std::filesystem::remove(path, error);
   if (!error) return {};
-  return std::unexpected("cannot listen at " + path + " (" + error.message() +
-                         "); run the agent as root, or check --device-plugin-dir");
+  return FailedError("cannot listen at " + path + " (" + error.message() + ")", "run the agent as root, or check --device-plugin-dir");
 }
 
 bool SocketAnswers(const std::string& path) {

@@ -104,7 +104,7 @@ Result<std::vector<Json>> ParseYamlDocuments(const std::string& text) {
     }
     return documents;
   } catch (const YAML::Exception& error) {
-    return std::unexpected("line " + std::to_string(error.mark.line + 1) + ": " + error.msg);
+    return InvalidError("line " + std::to_string(error.mark.line + 1) + ": " + error.msg);
   }
 }
 

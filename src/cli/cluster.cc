@@ -36,14 +36,14 @@ Result<Ledger> ReadLedger(const ClusterChoice& choice, const std::string& only_n
 
   auto nodes = kube::ListAs<Node>(client, only_node.empty() ? kube::AllNodes() : kube::OneNode(only_node),
                                   kPageTimeout, ReadNode);
-  if (!nodes) return std::unexpected(nodes.error().message);
+  if (!nodes) return std::unexpected(kube::ErrorOf(nodes.error()));
   if (!only_node.empty() && nodes->empty()) {
-    return std::unexpected(NoSuchNode(only_node));
+    return NotFoundError(NoSuchNode(only_node));
   }
   auto pods =
       kube::ListAs<Pod>(client, only_node.empty() ? kube::UnfinishedPods() : kube::PodsOnNode(only_node),
                         kPageTimeout, ReadGpuPod);
-  if (!pods) return std::unexpected(pods.error().message);
+  if (!pods) return std::unexpected(kube::ErrorOf(pods.error()));
 
   Ledger ledger;
   ledger.ReplacePods(std::move(*pods), 0);

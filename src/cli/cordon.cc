@@ -19,12 +19,9 @@ Result<NamedCards> CardsNamed(Node node, const std::vector<std::string>& entries
     if (const auto card = std::ranges::find_if(node.cards, is_named); card != node.cards.end()) {
       cards.push_back(static_cast<std::size_t>(card - node.cards.begin()));
     } else if (const auto out = std::ranges::find_if(node.left_out, is_named); out != node.left_out.end()) {
-      return std::unexpected(std::format("{} does not offer card {}, because {}; {}", node.name, out->index,
-                                         out->fault, out->remedy));
+      return InvalidError(std::format("{} does not offer card {}, because {}", node.name, out->index, out->fault), out->remedy);
     } else {
-      return std::unexpected(
-          std::format(R"({0} has no card "{1}"; kubectl gpuslice status {0} lists their indexes and UUIDs)",
-                      node.name, entry));
+      return NotFoundError(std::format(R"({} has no card "{}")", node.name, entry), std::format("kubectl gpuslice status {} lists their indexes and UUIDs", node.name));
     }
   }
   return NamedCards{.node = std::move(node), .cards = std::move(cards)};
@@ -87,8 +84,8 @@ Result<NamedCards> Annotate(kube::Client& client, const std::string& name,
                             const std::vector<std::string>& entries, const CordonChange& change) {
   for (int tries = 1;; ++tries) {
     const auto nodes = kube::ListAs<Json>(client, kube::OneNode(name), kPageTimeout, Detached);
-    if (!nodes) return std::unexpected(nodes.error().message);
-    if (nodes->empty()) return std::unexpected(NoSuchNode(name));
+    if (!nodes) return std::unexpected(kube::ErrorOf(nodes.error()));
+    if (nodes->empty()) return NotFoundError(NoSuchNode(name));
     const Json& node = nodes->front();
     auto named = CardsNamed(ReadNode(node), entries);
     if (!named) return named;
@@ -97,7 +94,7 @@ Result<NamedCards> Annotate(kube::Client& client, const std::string& name,
                                  {"annotations", change(node, *named)}};
     const kube::Reply written = client.Do(kube::PatchNode(name, JsonObject{{"metadata", metadata}}));
     if (written) return named;
-    if (written.error().status != 409 || tries == 10) return std::unexpected(written.error().message);
+    if (written.error().status != 409 || tries == 10) return std::unexpected(kube::ErrorOf(written.error()));
   }
 }
 
@@ -118,7 +115,7 @@ int Change(const ClusterChoice& cluster, const CordonOptions& options, const std
       return next(*connection.client, named);
     });
   });
-  return done ? 0 : Fail(command, done.error());
+  return done ? 0 : Fail(command, done.error().Text());
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ std::string Forward(const ClusterChoice& cluster, kube::Client& client, int port
       {.resource = "pods",
        .label_selector = std::string(diagnose::kOwnSelector) + ",app.kubernetes.io/component=scheduler"},
       kPageTimeout, ready);
-  if (!pods) return pods.error().message;
+  if (!pods) return kube::Describe(pods.error());
   if (pods->empty()) return "no scheduler pod of the chart's is ready";
   const Json& pod = pods->front();
   const std::string ns = TextAt(pod, "metadata", "namespace");
@@ -59,7 +59,7 @@ std::string Forward(const ClusterChoice& cluster, kube::Client& client, int port
       http::Server::Start({.address = "127.0.0.1", .port = port}, {}).transform([](const auto& server) {
         return server->Port();
       });
-  if (!probe) return probe.error();
+  if (!probe) return probe.error().Text();
 
   std::vector<std::string> words = {"kubectl",
                                     "port-forward",
@@ -135,21 +135,21 @@ class LocalSource {
 int ServeHere(const ClusterChoice& cluster, int port) {
   BlockSignals();
   const Result<Connection> connection = Connect(cluster);
-  if (!connection) return Fail("dashboard", connection.error());
+  if (!connection) return Fail("dashboard", connection.error().Text());
   LocalSource source(*connection);
   Time started = Clock::now();
-  if (const Result<> read = source.Refresh(); !read) return Fail("dashboard", read.error());
+  if (const Result<> read = source.Refresh(); !read) return Fail("dashboard", read.error().Text());
   // In a large cluster, listing takes at most a fifth of the time.
   const auto next_turn = [&] {
     return Clock::now() + std::max<Clock::duration>(3s, 4 * (Clock::now() - started));
   };
   const auto server = report::ServePage("127.0.0.1", port, std::bind_front(&LocalSource::Report, &source));
-  if (!server) return Fail("dashboard", server.error() + "; give another --port");
+  if (!server) return Fail("dashboard", server.error().Text() + "; give another --port");
   Announce("this cluster", (*server)->Port());
   for (Time turn = next_turn(); !WaitForShutdown(100ms);) {
     if (Clock::now() < turn || !source.IsWanted()) continue;
     started = Clock::now();
-    if (const Result<> read = source.Refresh(); !read) Note(read.error());
+    if (const Result<> read = source.Refresh(); !read) Note(read.error().Text());
     turn = next_turn();
   }
   (*server)->Stop();
@@ -167,7 +167,7 @@ int RunDashboard(const ClusterChoice& cluster, const DashboardOptions& options) 
   // This connection's thread must end before signals are blocked, which only later threads inherit.
   const Result<std::string> why_not = Connect(cluster).transform(
       [&](const Connection& connection) { return Forward(cluster, *connection.client, options.port); });
-  if (!why_not) return Fail("dashboard", why_not.error());
+  if (!why_not) return Fail("dashboard", why_not.error().Text());
   Note("the page is served from this machine, because " + *why_not);
   return ServeHere(cluster, options.port);
 }

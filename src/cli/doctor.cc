@@ -47,10 +47,10 @@ void AddDoctorFlags(Flags& flags, DoctorOptions& options) {
 int RunDoctor(const ClusterChoice& cluster, const DoctorOptions& options) {
   if (options.canary) BlockSignals();
   const Result<Connection> connection = Connect(cluster);
-  if (!connection) return Fail("doctor", connection.error());
+  if (!connection) return Fail("doctor", connection.error().Text());
   diagnose::Reader reader(*connection->client);
   const Result<diagnose::ClusterState> cluster = diagnose::ReadClusterState(reader, connection->home);
-  if (!cluster) return Fail("doctor", cluster.error());
+  if (!cluster) return Fail("doctor", cluster.error().Text());
   if (!cluster->knows_nodes && !cluster->knows_some_pods) return Fail("doctor", Join(reader.Gaps(), "; "));
   const diagnose::DoctorContext context{.cluster = *cluster,
                                         .reader = reader,

@@ -20,7 +20,7 @@ class Drain {
   // Evicts what it can, and returns the pods that are still on the cards.
   Result<std::vector<Pod>> Step() {
     auto pods = kube::ListAs<Pod>(client_, kube::PodsOnNode(cordoned_.node.name), kPageTimeout, ReadGpuPod);
-    if (!pods) return std::unexpected(pods.error().message);
+    if (!pods) return std::unexpected(kube::ErrorOf(pods.error()));
     std::erase_if(*pods, [&](const Pod& pod) { return !IsOnTheCards(pod); });
     for (const Pod& pod : *pods) {
       if (const Result<> evicted = pod.is_ending ? Result<>() : Evict(pod); !evicted)
@@ -49,9 +49,9 @@ class Drain {
       return {};
     }
     const int status = reply.error().status;
-    if (status == 401) return std::unexpected(reply.error().message);
+    if (status == 401) return std::unexpected(kube::ErrorOf(reply.error()));
     if (status != 404 && status != 409 && told_.insert(pod.uid).second)
-      Note(std::format("cannot evict {} yet, and trying again: {}", FullName(pod), reply.error().message));
+      Note(std::format("cannot evict {} yet, and trying again: {}", FullName(pod), kube::Describe(reply.error())));
     return {};
   }
 
@@ -71,10 +71,7 @@ Result<> DrainCards(kube::Client& client, const NamedCards& cordoned, Duration t
     if (left->empty() && waited >= kPause) return {};
     if (left->empty() || waited < timeout) continue;
     const auto name = [](const Pod& pod) { return FullName(pod) + (pod.is_ending ? " (ending)" : ""); };
-    return std::unexpected(std::format(
-        "the time is up, and the card stays cordoned with {} on it; see to what is noted above, such as "
-        "a disruption budget, or run this again with a longer --timeout",
-        FirstFew({std::from_range, std::views::transform(*left, name)}, 5)));
+    return InvalidError(std::format("the time is up, and the card stays cordoned with {} on it", FirstFew({std::from_range, std::views::transform(*left, name)}, 5)), "see to what is noted above, such as a disruption budget, or run this again with a longer --timeout");
   }
 }
 

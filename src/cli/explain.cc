@@ -17,11 +17,8 @@ using Explanations = std::vector<Explanation>;
 Result<Json> FetchPod(kube::Client& client, const kube::Ref& pod) {
   const kube::Reply reply = client.Do(kube::GetPod(pod, kPageTimeout));
   if (reply) return ParseJson(*reply);
-  if (reply.error().status != 404) return std::unexpected(reply.error().message);
-  return std::unexpected(std::format(
-      "namespace {} has no pod \"{}\"; give its namespace with -n, or -A to look in all. A workload "
-      "that has no pods may have been refused by the webhook, which kubectl gpuslice doctor tries",
-      pod.ns, pod.name));
+  if (reply.error().status != 404) return std::unexpected(kube::ErrorOf(reply.error()));
+  return NotFoundError(std::format("namespace {} has no pod \"{}\"", pod.ns, pod.name), "give its namespace with -n, or -A to look in all. A workload that has no pods may have been refused by the webhook, which kubectl gpuslice doctor tries");
 }
 
 // A pod that was created a moment ago is given the time that a scheduler needs, so as not to blame that.
@@ -46,7 +43,7 @@ Result<std::vector<kube::Ref>> FindPods(const ClusterChoice& cluster, const Conn
     if (prefix != "pod" && prefix != "pods" && prefix != "po") ns = prefix;  // As status prints it.
     name.erase(0, slash + 1);
   }
-  if (name.empty()) return std::unexpected("the pod's name is missing after the slash; add it");
+  if (name.empty()) return InvalidError("the pod's name is missing after the slash", "add it");
   if (!cluster.all_namespaces) return std::vector{kube::Ref{.ns = ns, .name = name}};
   const auto read = [](const Json& pod) {
     return kube::Ref{.ns = TextAt(pod, "metadata", "namespace"), .name = TextAt(pod, "metadata", "name")};
@@ -54,9 +51,9 @@ Result<std::vector<kube::Ref>> FindPods(const ClusterChoice& cluster, const Conn
   auto found = kube::ListAs<kube::Ref>(
       *connection.client, {.resource = "pods", .field_selector = kube::FieldIs("metadata.name", name)},
       kPageTimeout, read);
-  if (!found) return std::unexpected(found.error().message);
+  if (!found) return std::unexpected(kube::ErrorOf(found.error()));
   if (found->empty())
-    return std::unexpected("no namespace has a pod \"" + name + "\"; kubectl get pods -A lists them");
+    return InvalidError("no namespace has a pod \"" + name + "\"", "kubectl get pods -A lists them");
   return std::move(*found);
 }
 
@@ -78,7 +75,7 @@ Result<Explanations> Answer(const ClusterChoice& cluster, const ExplainOptions& 
   Explanations explanations;
   for (const Json& pod : pods) explanations.push_back(diagnose::ExplainPod(*cluster, reader, pod));
   if (!pods.empty()) return explanations;
-  if (!cluster->knows_some_pods) return std::unexpected(Join(reader.Gaps(), "; "));
+  if (!cluster->knows_some_pods) return ForbiddenError(Join(reader.Gaps(), "; "));
   diagnose::ForEachWaiting(*cluster, [&](const diagnose::PendingPod& pending, Explanation explanation) {
     if (cluster.all_namespaces || pending.pod.ns == connection.home)
       explanations.push_back(std::move(explanation));
@@ -141,10 +138,10 @@ int RunExplain(const ClusterChoice& cluster, const ExplainOptions& options) {
   if (!options.pod.empty() && !options.files.empty())
     return RefuseSettings("kubectl gpuslice explain", "a pod and -f each say what to explain; give one");
   const Result<Connection> connection = Connect(cluster);
-  if (!connection) return Fail("explain", connection.error());
+  if (!connection) return Fail("explain", connection.error().Text());
   diagnose::Reader reader(*connection->client);
   const Result<Explanations> explanations = Answer(cluster, options, *connection, reader);
-  if (!explanations) return Fail("explain", explanations.error());
+  if (!explanations) return Fail("explain", explanations.error().Text());
   const std::vector<std::string> gaps = reader.Gaps();
   if (options.output.IsDocument()) {
     JsonArray items;

@@ -37,7 +37,7 @@ int RunInspect(const ClusterChoice& cluster, const InspectOptions& options) {
   const Result<Ledger> ledger = ReadLedger(cluster, options.node);
   if (!ledger) {
     // On stdout and with no newline, as gpushare's is. The terminal still gets its line ended.
-    std::cout << "Failed due to " << Printable(ledger.error()) << std::flush;
+    std::cout << "Failed due to " << Printable(ledger.error().Text()) << std::flush;
     std::cerr << '\n';
     return 1;
   }

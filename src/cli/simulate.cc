@@ -45,7 +45,7 @@ Result<std::vector<std::string>> PoliciesOf(const SimulateOptions& options) {
   std::vector<std::string> policies;
   for (const std::string& name : SplitList(Lowercase(Join(options.policies, ",")))) {
     if (!simulate::IsPolicy(name)) {
-      return std::unexpected("--policy takes adaptive, pack, spread, fgd, bestfit or gpushare, not \"" +
+      return InvalidError("--policy takes adaptive, pack, spread, fgd, bestfit or gpushare, not \"" +
                              name + "\"");
     }
     if (!std::ranges::contains(policies, name)) policies.push_back(name);
@@ -56,16 +56,14 @@ Result<std::vector<std::string>> PoliciesOf(const SimulateOptions& options) {
 
 Result<simulate::Plan> PlanOf(const SimulateOptions& options) {
   if (options.pods.empty())
-    return std::unexpected("there are no pods to place; give --pods, with a CSV file or manifests");
+    return InvalidError("there are no pods to place", "give --pods, with a CSV file or manifests");
   simulate::Plan plan{.steers_other_pods = options.other_pods == "steered",
                       .first_seed = static_cast<unsigned>(options.seed),
                       .runs = static_cast<unsigned>(options.runs)};
   if (options.arrivals != "file")
     plan.protocol = options.arrivals == "churn" ? Protocol::kChurn : Protocol::kShuffled;
   if (options.departures && plan.protocol != Protocol::kFileOrder) {
-    return std::unexpected(
-        "--departures follows the file's times, so it needs the file's order; for random ones, give "
-        "--arrivals churn alone");
+    return InvalidError("--departures follows the file's times, so it needs the file's order", "for random ones, give --arrivals churn alone");
   }
   return PoliciesOf(options).transform([&](std::vector<std::string> policies) {
     plan.policies = std::move(policies);
@@ -78,9 +76,9 @@ Result<simulate::Workload> ReadLiveCluster(const ClusterChoice& choice) {
   if (!connection) return std::unexpected(connection.error());
   auto machines = kube::ListAs<simulate::Machine>(*connection->client, kube::AllNodes(), kPageTimeout,
                                                   simulate::ReadMachine);
-  if (!machines) return std::unexpected(machines.error().message);
+  if (!machines) return std::unexpected(kube::ErrorOf(machines.error()));
   auto pods = kube::ListAs<Pod>(*connection->client, kube::UnfinishedPods(), kPageTimeout, ReadPod);
-  if (!pods) return std::unexpected(pods.error().message);
+  if (!pods) return std::unexpected(kube::ErrorOf(pods.error()));
   std::erase_if(*pods, [](const Pod& pod) { return pod.node.empty(); });
   return simulate::Workload{.machines = std::move(*machines), .running = std::move(*pods)};
 }
@@ -89,8 +87,7 @@ Result<simulate::Workload> WorkloadOf(const ClusterChoice& cluster, const Simula
   Result<simulate::Workload> base;
   if (options.live || options.nodes.empty()) base = ReadLiveCluster(cluster);
   if (!base) {
-    return std::unexpected("cannot read the cluster's nodes, for which --nodes can stand in: " +
-                           base.error());
+    return std::unexpected(base.error().Within("cannot read the cluster's nodes, for which --nodes can stand in: "));
   }
   return simulate::ReadWorkload({.nodes = options.nodes, .pods = options.pods, .timed = options.departures},
                                 std::move(*base));
@@ -100,7 +97,7 @@ Result<> WritePlot(const std::string& path, const simulate::Study& study) {
   std::ofstream file(path);
   file << simulate::Plot(study) << std::flush;
   if (file) return {};
-  return std::unexpected("cannot write " + path + ": " + ErrnoText(errno) + "; give --plot another path");
+  return FailedError("cannot write " + path + ": " + ErrnoText(errno), "give --plot another path");
 }
 
 }  // namespace
@@ -128,7 +125,7 @@ void AddSimulateFlags(Flags& flags, SimulateOptions& options) {
 
 int RunSimulate(const ClusterChoice& cluster, const SimulateOptions& options) {
   const Result<simulate::Plan> plan = PlanOf(options);
-  if (!plan) return RefuseSettings(kSimulate, plan.error());
+  if (!plan) return RefuseSettings(kSimulate, plan.error().Text());
   const Result<> done = WorkloadOf(cluster, options).and_then([&](const simulate::Workload& workload) {
     for (const std::string& note : workload.notes) Note(note);
     Progress progress;
@@ -140,7 +137,7 @@ int RunSimulate(const ClusterChoice& cluster, const SimulateOptions& options) {
       return options.plot.empty() ? Result<>() : WritePlot(options.plot, found);
     });
   });
-  return done ? 0 : Fail("simulate", done.error());
+  return done ? 0 : Fail("simulate", done.error().Text());
 }
 
 }  // namespace gpuslice::cli

@@ -41,10 +41,10 @@ std::vector<report::Waiter> WaitersIn(const diagnose::ClusterState& cluster) {
 
 int RunStatus(const ClusterChoice& cluster, const StatusOptions& options) {
   const Result<Connection> connection = Connect(cluster);
-  if (!connection) return Fail("status", connection.error());
+  if (!connection) return Fail("status", connection.error().Text());
   diagnose::Reader reader(*connection->client);
   const Result<diagnose::ClusterState> cluster = diagnose::ReadClusterState(reader, connection->home);
-  if (!cluster) return Fail("status", cluster.error());
+  if (!cluster) return Fail("status", cluster.error().Text());
   if (!cluster->knows_nodes && !cluster->knows_some_pods) return Fail("status", Join(reader.Gaps(), "; "));
   const std::string node =
       Lowercase(options.node.starts_with("node/") ? options.node.substr(5) : options.node);

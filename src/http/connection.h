@@ -184,7 +184,7 @@ class Connection : public std::enable_shared_from_this<Connection<Stream>> {
                     .body = std::move(message.body())};
     if (error) {
       request.body =
-          std::unexpected("larger than the limit of " + std::to_string(shared_.body_limit >> 20) + " MiB");
+          TooLargeError("larger than the limit of " + std::to_string(shared_.body_limit >> 20) + " MiB");
     }
     try {
       shared_.handler(request, [self = this->shared_from_this()](Response response) {

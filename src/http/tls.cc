@@ -9,9 +9,9 @@ namespace gpuslice::http {
 
 Result<> TlsIdentity::Set(const std::string& chain, const std::string& key) {
   const std::vector<Certificate> certificates = ReadCertificates(chain);
-  if (certificates.empty()) return std::unexpected("the certificate is not PEM text");
+  if (certificates.empty()) return FailedError("the certificate is not PEM text");
   const Key private_key = ReadKey(key);
-  if (!private_key) return std::unexpected("the key is not PEM text, or needs a password");
+  if (!private_key) return FailedError("the key is not PEM text, or needs a password");
 
   const std::shared_ptr<SSL_CTX> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   bool usable =
@@ -21,7 +21,7 @@ Result<> TlsIdentity::Set(const std::string& chain, const std::string& key) {
     usable = SSL_CTX_add1_chain_cert(context.get(), certificates[i].get()) == 1;
   }
   ERR_clear_error();
-  if (!usable) return std::unexpected("the key does not belong to the certificate, or is too weak");
+  if (!usable) return FailedError("the key does not belong to the certificate, or is too weak");
   const std::scoped_lock lock(mutex_);
   context_ = context;
   return {};

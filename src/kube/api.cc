@@ -96,7 +96,7 @@ std::expected<std::string, Failure> List(Client& client, const Collection& colle
 }
 
 Result<Json> DocumentIn(const Reply& reply) {
-  return reply ? ParseJson(*reply) : std::unexpected(reply.error().message);
+  return reply ? ParseJson(*reply) : std::unexpected(ErrorOf(reply.error()));
 }
 
 std::string SecretPath(const std::string& ns, const std::string& name) {

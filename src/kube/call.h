@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/clock.h"
+#include "base/result.h"
 
 namespace gpuslice::kube {
 
@@ -25,9 +26,22 @@ struct Call {
 struct Failure {
   int status = 0;  // HTTP's, or 0 when no reply came.
   std::string message;
+  std::string remedy;
   bool sent = true;  // False when the request is known never to have left.
   Duration retry_after{};
 };
+
+inline Error ErrorOf(const Failure& failure) {
+  using enum Error::Code;
+  Error error{.code = kFailed, .cause = failure.message, .remedy = failure.remedy};
+  if (failure.status == 0 || failure.status == 429 || failure.status >= 500) error.code = kUnavailable;
+  if (failure.status == 400 || failure.status == 422) error.code = kInvalid;
+  if (failure.status == 401 || failure.status == 403) error.code = kForbidden;
+  if (failure.status == 404) error.code = kNotFound;
+  return error;
+}
+
+inline std::string Describe(const Failure& failure) { return ErrorOf(failure).Text(); }
 
 // The body of a 2xx reply.
 using Reply = std::expected<std::string, Failure>;

@@ -49,9 +49,9 @@ class Kubeconfig : public testing::Test {
   // "SERVER AUTHORIZATION", or the error.
   [[nodiscard]] static std::string Summary(const ConfigSources& sources) {
     const auto config = LoadConfig(sources);
-    if (!config) return config.error();
+    if (!config) return config.error().Text();
     const auto credentials = Login(*config).Current({});
-    return credentials ? config->server + " " + credentials->authorization : credentials.error();
+    return credentials ? config->server + " " + credentials->authorization : credentials.error().Text();
   }
 
   [[nodiscard]] std::string Read(std::string_view text) const {
@@ -139,7 +139,7 @@ TEST_F(Kubeconfig, APluginsLoginIsKeptUntilItExpires) {
 }
 
 TEST(Subprocess, OneThatHangsIsEnded) {
-  EXPECT_EQ(RunForOutput({.command = {"sleep", "999"}, .timeout = Duration(1)}, {}).error_or(""),
+  EXPECT_EQ(ErrorText(RunForOutput({.command = {"sleep", "999"}, .timeout = Duration(1)}, {})),
             "did not finish in time");
 }
 

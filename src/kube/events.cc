@@ -37,7 +37,7 @@ Call CreateEvent(const Event& event) {
 
 Result<> OutcomeOfPost(const Reply& reply) {
   if (reply || reply.error().status == 409 || reply.error().status == 404) return {};
-  return std::unexpected("cannot post an event: " + reply.error().message);
+  return std::unexpected(ErrorOf(reply.error()).Within("cannot post an event: "));
 }
 
 }  // namespace
@@ -53,7 +53,7 @@ EventPoster PosterOn(Client& client) {
       if (const Result<> posted = OutcomeOfPost(reply)) {
         trouble->Clear();
       } else {
-        trouble->Report(posted.error());
+        trouble->Report(posted.error().Text());
       }
     });
   };

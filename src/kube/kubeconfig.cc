@@ -52,15 +52,13 @@ void AddEntries(const Json& document, const std::string& kind, const std::string
 
 Result<> Merge(const std::string& file, Merged& merged) {
   const auto text = ReadFile(file, 16);
-  if (!text) return std::unexpected(text.error() + "; check KUBECONFIG or --kubeconfig");
+  if (!text) return InvalidError(text.error().cause, "check KUBECONFIG or --kubeconfig");
   const auto document = ParseYaml(*text);
   if (!document) {
-    return std::unexpected(
-        std::format("cannot read {} as YAML ({}); mend that line, and use only plain spaces to indent", file,
-                    document.error()));
+    return InvalidError(std::format("cannot read {} as YAML ({})", file, document.error().cause), "mend that line, and use only plain spaces to indent");
   }
   if (!document->is_object() && !document->is_null()) {
-    return std::unexpected(file +
+    return InvalidError(file +
                            " is not a kubeconfig: it has no clusters, users or contexts at its top level");
   }
   if (merged.current_context.empty()) merged.current_context = Text(*document, "current-context");
@@ -78,18 +76,18 @@ std::string Choices(const Entries& entries) {
 
 Result<Entry> Find(const Entries& entries, std::string_view kind, const std::string& name) {
   if (const auto found = entries.find(name); found != entries.end()) return found->second;
-  return std::unexpected(std::format("the kubeconfig has no {} \"{}\"; {}", kind, name, Choices(entries)));
+  return InvalidError(std::format("the kubeconfig has no {} \"{}\"", kind, name), std::format("{}", Choices(entries)));
 }
 
 Result<> ReadPem(const Entry& entry, const std::string& key, Pem& pem) {
   if (const std::string data = Text(entry.fields, key + "-data"); !data.empty()) {
     if (absl::Base64Unescape(data, &pem.text)) return {};
-    return std::unexpected(std::format("{}-data in {} is not base64; copy it again, whole", key, entry.file));
+    return InvalidError(std::format("{}-data in {} is not base64", key, entry.file), "copy it again, whole");
   }
   pem.path = Resolve(entry, Text(entry.fields, key));
   if (pem.path.empty()) return {};
   if (const auto content = ReadFile(pem.path, 16); !content) {
-    return std::unexpected(std::format("{}; mend {} in {}", content.error(), key, entry.file));
+    return InvalidError(content.error().cause, std::format("mend {} in {}", key, entry.file));
   }
   return {};
 }
@@ -134,18 +132,14 @@ Result<> ReadUser(const Entry& user, Config& config) {
   if (const Json& exec = AtAnyCase(user.fields, "exec"); exec.is_object()) {
     config.exec = ReadExec(user, exec);
     if (config.exec->command.empty()) {
-      return std::unexpected("the exec entry in " + user.file + " has no command; add it");
+      return InvalidError("the exec entry in " + user.file + " has no command", "add it");
     }
   }
   if (const Json& provider = AtAnyCase(user.fields, "auth-provider"); provider.is_object()) {
     // kubectl renews an OIDC provider's token in the file itself.
     config.token = Text(AtAnyCase(provider, "config"), "id-token");
     if (config.token.empty()) {
-      return std::unexpected(
-          std::format("the auth-provider \"{}\" in {} has no id-token; run any kubectl command to log in, or "
-                      "switch to an exec "
-                      "plugin such as kubelogin or gke-gcloud-auth-plugin",
-                      Text(provider, "name"), user.file));
+      return InvalidError(std::format("the auth-provider \"{}\" in {} has no id-token", Text(provider, "name"), user.file), "run any kubectl command to log in, or switch to an exec plugin such as kubelogin or gke-gcloud-auth-plugin");
     }
   }
   return ReadPem(user, "client-certificate", config.certificate).and_then([&] {
@@ -156,7 +150,7 @@ Result<> ReadUser(const Entry& user, Config& config) {
 Result<> ReadCluster(const Entry& cluster, Config& config) {
   config.server = Text(cluster.fields, "server");
   if (config.server.empty()) {
-    return std::unexpected("the cluster in " + cluster.file + " has no server; add its URL");
+    return InvalidError("the cluster in " + cluster.file + " has no server", "add its URL");
   }
   if (!config.server.contains("://")) config.server = "https://" + config.server;
   while (config.server.ends_with('/')) config.server.pop_back();
@@ -175,9 +169,7 @@ Result<Config> ReadKubeconfigs(const std::vector<std::string>& files, const std:
   }
   const std::string name = context.empty() ? merged.current_context : context;
   if (name.empty()) {
-    return std::unexpected(
-        std::format("{} sets no current-context; set one with kubectl config use-context ({})",
-                    Join(files, ":"), Choices(merged.contexts)));
+    return InvalidError(std::format("{} sets no current-context", Join(files, ":")), std::format("set one with kubectl config use-context ({})", Choices(merged.contexts)));
   }
   const auto chosen = Find(merged.contexts, "context", name);
   if (!chosen) return std::unexpected(chosen.error());

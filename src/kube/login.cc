@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 Result<std::string> Bearer(std::string_view token) {
   if (token.empty()) return "";
   if (Printable(token) != token) {
-    return std::unexpected("the token has a line break or a control character in it; keep it on one line");
+    return FailedError("the token has a line break or a control character in it", "keep it on one line");
   }
   return "Bearer " + std::string(token);
 }
@@ -49,7 +49,7 @@ Result<Json> RunPlugin(const Config& config, const ExecPlugin& plugin, const std
   return RunForOutput(std::move(process), stop).and_then([](const std::string& output) -> Result<Json> {
     Json status = At(ParseJson(Trim(output)).value_or(nullptr), "status");
     if (TextAt(status, "token").empty() && TextAt(status, "clientKeyData").empty()) {
-      return std::unexpected("printed no ExecCredential with a token or a certificate");
+      return FailedError("printed no ExecCredential with a token or a certificate");
     }
     return status;
   });
@@ -70,8 +70,7 @@ std::optional<Result<Credentials>> Login::AtHand() {
   if (!config_.token_file.empty()) {
     const auto content = ReadFile(config_.token_file, 1);
     if (!content && token.empty()) {
-      return std::unexpected(content.error() +
-                             "; check the kubeconfig's tokenFile, or the pod's service account");
+      return FailedError(content.error().cause, "check the kubeconfig's tokenFile, or the pod's service account");
     }
     if (content) token = Trim(*content);
   }
@@ -107,9 +106,7 @@ void Login::Refused(const Credentials& credentials) {
 Result<Credentials> Login::FromPlugin(const ExecPlugin& plugin, const std::stop_token& stop) {
   const auto status = RunPlugin(config_, plugin, stop);
   if (!status) {
-    return std::unexpected(
-        "the kubeconfig's login program " + plugin.command + " " + status.error() + "; " +
-        (plugin.install_hint.empty() ? "check that it runs by hand" : plugin.install_hint));
+    return FailedError("the kubeconfig's login program " + plugin.command + " " + status.error().cause, (plugin.install_hint.empty() ? "check that it runs by hand" : plugin.install_hint));
   }
   const auto authorization = Bearer(Trim(TextOf(At(*status, "token"))));
   if (!authorization) return std::unexpected(authorization.error());

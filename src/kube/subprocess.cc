@@ -55,7 +55,7 @@ Result<pid_t> Spawn(Subprocess& process, int output) {
                                  ToArgv(process.command).data(), ToArgv(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return std::unexpected("could not be started (" + ErrnoText(error) + ")");
+  if (error != 0) return FailedError("could not be started (" + ErrnoText(error) + ")");
   return pid;
 }
 
@@ -86,11 +86,11 @@ Result<std::string> Collect(pid_t pid, int pipe, Duration timeout, const std::st
       kill(pid, SIGKILL);
       waitpid(pid, &status, 0);
     }
-    return std::unexpected(too_long ? "printed more than 1 MiB" : "did not finish in time");
+    return too_long ? TooLargeError("printed more than 1 MiB") : UnavailableError("did not finish in time");
   }
-  if (!WIFEXITED(status)) return std::unexpected("was killed by signal " + std::to_string(WTERMSIG(status)));
+  if (!WIFEXITED(status)) return FailedError("was killed by signal " + std::to_string(WTERMSIG(status)));
   if (WEXITSTATUS(status) != 0) {
-    return std::unexpected("exited with status " + std::to_string(WEXITSTATUS(status)));
+    return FailedError("exited with status " + std::to_string(WEXITSTATUS(status)));
   }
   return output;
 }
@@ -100,7 +100,7 @@ Result<std::string> Collect(pid_t pid, int pipe, Duration timeout, const std::st
 Result<std::string> RunForOutput(Subprocess process, const std::stop_token& stop) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {
-    return std::unexpected("could not be started (" + ErrnoText(errno) + ")");
+    return FailedError("could not be started (" + ErrnoText(errno) + ")");
   }
   const Result<pid_t> pid = Spawn(process, ends[1]);
   close(ends[1]);

@@ -55,9 +55,7 @@ std::string Remedy(CURLcode result) {
 std::string Explain(int status, const std::string& body) {
   std::string message = TextAt(ParseJson(body).value_or(nullptr), "message");
   if (message.empty()) message = Trim(body);
-  std::string text = std::format("{} (HTTP {})", Printable(Shorten(message, 700)), status);
-  if (status == 401) text += "; the credentials have expired or are for another cluster, so log in again";
-  return text;
+  return std::format("{} (HTTP {})", Printable(Shorten(message, 700)), status);
 }
 
 }  // namespace
@@ -91,8 +89,8 @@ Reply Transfer::Finish(CURLcode result) {
     long bytes_sent = 0;
     curl_easy_getinfo(handle(), CURLINFO_REQUEST_SIZE, &bytes_sent);
     const char* cause = error_[0] != '\0' ? error_.data() : curl_easy_strerror(result);
-    return std::unexpected(Failure{.message = std::format("no answer from the API server at {} ({}); {}",
-                                                          config_.server, cause, Remedy(result)),
+    return std::unexpected(Failure{.message = std::format("no answer from the API server at {} ({})",
+                                                          config_.server, cause), .remedy = Remedy(result),
                                    .sent = bytes_sent > 0});
   }
   if (Status() / 100 == 2) return std::move(body_);
@@ -100,7 +98,7 @@ Reply Transfer::Finish(CURLcode result) {
   curl_easy_getinfo(handle(), CURLINFO_RETRY_AFTER, &retry_after);
   return std::unexpected(
       Failure{.status = Status(),
-              .message = Explain(Status(), body_),
+              .message = Explain(Status(), body_), .remedy = Status() == 401 ? "the credentials have expired or are for another cluster, so log in again" : "",
               .retry_after = std::chrono::seconds(std::clamp<curl_off_t>(retry_after, 0, 300))});
 }
 

@@ -59,7 +59,7 @@ void Watcher::Run(const std::stop_token& stop) {
       pause = backoff / 4;
     } else {
       const std::string problem = (listing ? "cannot list " : "cannot watch ") + collection_.resource + ": " +
-                                  outcome.error().message;
+                                  Describe(outcome.error());
       trouble_.Report(problem);
       pause = std::max(refused_ ? 5 * backoff : backoff, outcome.error().retry_after);
       const std::scoped_lock lock(mutex_);
@@ -101,7 +101,7 @@ std::expected<void, Failure> Watcher::Watch() {
 std::optional<Failure> Watcher::Deliver(std::string_view line) {
   const auto event = ParseJson(line);
   // Resuming would only bring the same line again.
-  if (!event) return Failure{.status = 410, .message = "an event is " + event.error()};
+  if (!event) return Failure{.status = 410, .message = "an event is " + event.error().Text()};
   const std::string type = TextAt(*event, "type");
   const Json& object = At(*event, "object");
   if (type == "ERROR") {

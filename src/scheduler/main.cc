@@ -60,7 +60,7 @@ int Serve(const Settings& settings, kube::Config config) {
 
   const auto keep = [&](Result<std::unique_ptr<http::Server>> server, std::string_view flags) {
     if (!server)
-      log::Error(std::format("{}; stop what is listening there, or change {}", server.error(), flags));
+      log::Error(std::format("{}; stop what is listening there, or change {}", server.error().Text(), flags));
     if (server && *server) servers.push_back(std::move(*server));
     return server.has_value();
   };
@@ -81,7 +81,7 @@ int Serve(const Settings& settings, kube::Config config) {
     if (auto page = extender->ServePage(settings.status_address, settings.status_port)) {
       servers.push_back(std::move(*page));
     } else {
-      log::Warn(page.error() + "; going on without the status page, which --status-port can move");
+      log::Warn(page.error().Text() + "; going on without the status page, which --status-port can move");
     }
   }
   if (listening) RunUntilShutdown(settings, extender, servers);
@@ -132,7 +132,7 @@ int Main(int argc, const char* const* argv) {
       log::Start(log_level).and_then([&] { return webhook::Complete(settings.webhook); }).and_then([&] {
         return kube::LoadConfig(kube::DaemonSources(kubeconfig));
       });
-  if (!config) return RefuseSettings(kSchedulerProgram, config.error());
+  if (!config) return RefuseSettings(kSchedulerProgram, config.error().Text());
   BlockSignals();
   return Serve(settings, std::move(*config));
 }

@@ -64,16 +64,12 @@ std::expected<std::vector<SimulatedCard>, std::string> ParseCards(std::string_vi
   for (const std::string_view piece : Pieces(text, ',')) {
     auto card = ParseCard(piece, static_cast<unsigned>(cards.size()));
     if (!card) {
-      return std::unexpected(
-          "\"" + std::string(piece) +
-          "\" is not a card; write MODEL:SIZE, from 1Mi to 4Ti, with commas between cards, as in "
-          "T4:16Gi,L4:24Gi");
+      return InvalidError("\"" + std::string(piece) + "\" is not a card", "write MODEL:SIZE, from 1Mi to 4Ti, with commas between cards, as in T4:16Gi,L4:24Gi");
     }
     if (std::ranges::contains(cards, card->minor, &SimulatedCard::minor)) {
-      return std::unexpected("two cards have minor number " + std::to_string(card->minor) +
-                             "; give each its own");
+      return InvalidError("two cards have minor number " + std::to_string(card->minor), "give each its own");
     }
-    if (cards.size() == kMostCards) return std::unexpected("at most 64 cards can be simulated; list fewer");
+    if (cards.size() == kMostCards) return InvalidError("at most 64 cards can be simulated", "list fewer");
     cards.push_back(std::move(*card));
   }
   return cards;

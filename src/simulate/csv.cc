@@ -29,10 +29,10 @@ class Scanner {
     std::vector<std::string> cells;
     do {
       if (cells.size() == kMostColumns)
-        return std::unexpected(std::format("has over {} cells", kMostColumns));
+        return InvalidError(std::format("has over {} cells", kMostColumns));
       const std::optional<std::string> cell = NextCell();
       if (!cell)
-        return std::unexpected(std::format("opens a quote in cell {} that never closes", cells.size() + 1));
+        return InvalidError(std::format("opens a quote in cell {} that never closes", cells.size() + 1));
       cells.emplace_back(Trim(absl::StrReplaceAll(*cell, {{"\u00A0", " "}, {"\u202F", " "}})));
     } while (Take(separator_));
     TakeLineEnd();
@@ -115,13 +115,10 @@ Header FindHeader(std::string_view text, const std::vector<std::string>& require
 Result<Csv> Csv::Open(std::string path, std::string_view text, const Columns& columns) {
   const Header header = FindHeader(text, columns.required);
   if (header.names.empty()) {
-    return std::unexpected(
-        std::format("{} has no header row; start it with {}", path, Join(columns.required, ",")));
+    return InvalidError(std::format("{} has no header row", path), std::format("start it with {}", Join(columns.required, ",")));
   }
   if (!header.missing.empty()) {
-    return std::unexpected(std::format("{}, line {}: the header has no column {}; it needs {}", path,
-                                       header.line, Join(header.missing, " or "),
-                                       Join(columns.required, ", ")));
+    return InvalidError(std::format("{}, line {}: the header has no column {}", path, header.line, Join(header.missing, " or ")), std::format("it needs {}", Join(columns.required, ", ")));
   }
   Csv csv;
   for (std::size_t i = 0; i < header.names.size(); ++i) {
@@ -129,8 +126,7 @@ Result<Csv> Csv::Open(std::string path, std::string_view text, const Columns& co
     if (!std::ranges::contains(columns.required, name) && !std::ranges::contains(columns.optional, name))
       continue;
     if (!csv.positions_.emplace(name, i).second) {
-      return std::unexpected(
-          std::format("{}, line {}: two columns are named {}; keep one", path, header.line, name));
+      return InvalidError(std::format("{}, line {}: two columns are named {}", path, header.line, name), "keep one");
     }
   }
   csv.path_ = std::move(path);
@@ -158,17 +154,14 @@ Result<> Csv::ForEachRow(const std::function<void(Row&)>& read) const {
     const std::size_t line = scanner.line();
     auto cells = scanner.NextRow();
     if (!cells)
-      return std::unexpected(std::format("{}, line {} {}; mend or remove it", path_, line, cells.error()));
+      return std::unexpected(cells.error().Within(std::format("{}, line {} ", path_, line), "mend or remove it"));
     if (cells->size() > width_) {
-      return std::unexpected(
-          std::format("{}, line {}, column {}: the header has only {} columns; put quotes around a cell that "
-                      "holds the separator",
-                      path_, line, cells->size(), width_));
+      return InvalidError(std::format("{}, line {}, column {}: the header has only {} columns", path_, line, cells->size(), width_), "put quotes around a cell that holds the separator");
     }
     if (cells->empty()) continue;
     Row row(*this, line, std::move(*cells));
     read(row);
-    if (!row.mistake_.empty()) return std::unexpected(row.mistake_);
+    if (!row.mistake_.empty()) return InvalidError(row.mistake_);
   }
   return {};
 }
@@ -181,7 +174,7 @@ const std::string& Csv::Row::Text(const std::string& column) const {
 
 double Csv::Row::Number(const std::string& column) {
   const Result<double> number = ReadNumber(Text(column), csv_.thousands_marks_);
-  if (!number) Refuse(column, number.error());
+  if (!number) Refuse(column, number.error().Text());
   return number.value_or(0);
 }
 

@@ -29,7 +29,7 @@ Result<std::string> ToUtf8(std::string bytes) {
   std::optional<std::string> text = Decode(bytes, is_wide ? "UTF-16" : "UTF-8");
   if (!text && !is_wide) text = Decode(bytes, "WINDOWS-1252");
   if (!text || text->contains('\0'))
-    return std::unexpected("is not text in a known encoding; save it as UTF-8");
+    return InvalidError("is not text in a known encoding", "save it as UTF-8");
   if (text->starts_with("\xEF\xBB\xBF")) text->erase(0, 3);
   return std::move(*text);
 }

@@ -20,7 +20,7 @@ Result<std::string> ReadText(const std::string& path) {
         bytes.starts_with("\x1F\x8B")) {
       return Result<std::string>(std::unexpect, path + " is a workbook or an archive; save it as CSV");
     }
-    return ToUtf8(bytes).transform_error([&](const std::string& why) { return path + " " + why; });
+    return ToUtf8(bytes).transform_error([&](const Error& why) { return why.Within(path + " "); });
   });
 }
 
@@ -49,25 +49,20 @@ void OfferDevices(Workload& workload) {
 }
 
 Result<> CheckComplete(const Files& files, const Workload& workload) {
-  if (workload.jobs.empty()) return std::unexpected(Join(files.pods, " and ") + " has no pods; add one");
+  if (workload.jobs.empty()) return InvalidError(Join(files.pods, " and ") + " has no pods", "add one");
   const auto has_memory = [](const Machine& machine) {
     return std::ranges::any_of(machine.node.cards, [](const Card& card) { return card.size > Bytes(); });
   };
   if (std::ranges::none_of(workload.machines, has_memory)) {
-    return std::unexpected(
-        files.nodes.empty()
-            ? "the cluster has no shared GPUs; run gpuslice-agent on its GPU nodes, or give --nodes"
-            : Join(files.nodes, " and ") + " has no node with a GPU; add one");
+    if (!files.nodes.empty()) return InvalidError(Join(files.nodes, " and ") + " has no node with a GPU", "add one");
+    return InvalidError("the cluster has no shared GPUs", "run gpuslice-agent on its GPU nodes, or give --nodes");
   }
   const auto sizeless = std::ranges::find(workload.machines, false, &Machine::has_sizes);
   const auto in_bytes = std::ranges::find_if(workload.jobs, [](const Job& job) {
     return !std::ranges::all_of(job.request->containers, IsFraction, &ContainerRequest::memory);
   });
   if (sizeless == workload.machines.end() || in_bytes == workload.jobs.end()) return {};
-  return std::unexpected(
-      std::format("pod {} asks for an amount of GPU memory, but the size of {}'s cards is not given; add the "
-                  "column gpu_memory_mib to the nodes",
-                  in_bytes->name, sizeless->node.name));
+  return InvalidError(std::format("pod {} asks for an amount of GPU memory, but the size of {}'s cards is not given", in_bytes->name, sizeless->node.name), "add the column gpu_memory_mib to the nodes");
 }
 
 }  // namespace
@@ -83,7 +78,7 @@ Result<Workload> ReadWorkload(const Files& files, Workload workload) {
     const Result<> added = ReadText(path).and_then([&](const std::string& text) -> Result<> {
       if (!IsManifests(text)) return AddPodTable(path, text, files.timed, workload);
       if (files.timed)
-        return std::unexpected(path + " has manifests, which give no times; leave --departures out");
+        return InvalidError(path + " has manifests, which give no times", "leave --departures out");
       return AddPodManifests(path, text, workload);
     });
     if (!added) return std::unexpected(added.error());

@@ -15,7 +15,7 @@ namespace {
 Result<> ForEachObject(const std::string& path, const std::string& text,
                        const std::function<Result<>(const std::string& kind, const Json& object)>& read) {
   const auto documents = ParseYamlDocuments(text);
-  if (!documents) return std::unexpected(path + ", " + documents.error() + "; mend the YAML there");
+  if (!documents) return std::unexpected(documents.error().Within(path + ", ", "mend the YAML there"));
   for (const Json& document : *documents) {
     const std::string outer = TextAt(document, "kind");
     const bool is_list = outer.ends_with("List");
@@ -23,10 +23,10 @@ Result<> ForEachObject(const std::string& path, const std::string& text,
       std::string kind = TextAt(object, "kind");
       if (kind.empty() && is_list) kind = outer.substr(0, outer.size() - 4);
       if (kind.empty())
-        return std::unexpected(path + " has an object with no kind; give each one, as in kind: Pod");
+        return InvalidError(path + " has an object with no kind", "give each one, as in kind: Pod");
       if (const Result<> done = read(kind, object); !done) {
-        return std::unexpected(std::format("{}, {} {}: {}", path, Shorten(kind, 63),
-                                           Shorten(TextAt(object, "metadata", "name"), 253), done.error()));
+        return std::unexpected(done.error().Within(std::format("{}, {} {}: ", path, Shorten(kind, 63),
+                                           Shorten(TextAt(object, "metadata", "name"), 253))));
       }
     }
   }
@@ -37,7 +37,7 @@ Result<std::int64_t> CountAt(const Json& spec, const char* field, std::int64_t o
   const Json& value = At(spec, field);
   const auto count = value.is_string() ? ParseInteger(TextOf(value)) : IntegerOf(value);
   if (value.is_null() || count >= 0) return count.value_or(otherwise);
-  return std::unexpected(std::format("{} is {}; write a whole number", field, Shorten(ToText(value), 40)));
+  return InvalidError(std::format("{} is {}", field, Shorten(ToText(value), 40)), "write a whole number");
 }
 
 Result<Template> TemplateOf(const std::string& kind, const Json& object) {
@@ -63,10 +63,10 @@ Result<Template> TemplateOf(const std::string& kind, const Json& object) {
 Result<> CheckPod(const Json& pod) {
   const Json& spec = At(pod, "spec");
   if (ItemsOf(At(spec, "containers")).empty())
-    return std::unexpected("it has no containers; check its indentation");
+    return InvalidError("it has no containers", "check its indentation");
   const Host host = HostRequestOf(spec);
   if (host.millicores == Host::kMostMillicores || host.memory.count() == Bytes::kMost)
-    return std::unexpected("its cpu or memory is not a quantity; write one such as 500m or 4Gi");
+    return InvalidError("its cpu or memory is not a quantity", "write one such as 500m or 4Gi");
   return {};
 }
 
@@ -74,9 +74,9 @@ Result<> AddCopies(const Template& made, const std::set<std::string>& status_onl
   const std::string& name = made.name;
   const Json& spec = At(*made.pod, "spec");
   const auto request = std::make_shared<Request>(AdmitEverySpelling(*made.pod, status_only).request);
-  if (!request->flaw.empty()) return std::unexpected(request->flaw);
+  if (!request->flaw.empty()) return InvalidError(request->flaw);
   if (std::cmp_greater(made.copies, kMostPods - workload.jobs.size())) {
-    return std::unexpected(std::format("that is past the limit of {} pods; ask for fewer", kMostPods));
+    return TooLargeError(std::format("that is past the limit of {} pods", kMostPods), "ask for fewer");
   }
   if (DependsOnOtherPods(spec))
     workload.notes.push_back(name + ": pod affinity and topology spread are not simulated");
@@ -102,9 +102,9 @@ Result<> AddNodeManifests(const std::string& path, const std::string& text, Work
     if (kind != "Node") return {};
     const std::string& name = workload.machines.emplace_back(ReadMachine(object)).node.name;
     if (name.empty() || !names.insert(name).second)
-      return std::unexpected("give each node a name of its own");
+      return InvalidError("give each node a name of its own");
     if (names.size() > kMostNodes)
-      return std::unexpected(std::format("it is past the limit of {} nodes", kMostNodes));
+      return TooLargeError(std::format("it is past the limit of {} nodes", kMostNodes));
     return {};
   });
 }

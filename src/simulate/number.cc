@@ -35,7 +35,7 @@ std::optional<char> SureThousandsMarkIn(std::string_view whole_number) {
 }
 
 Result<double> ReadNumber(std::string_view text, const std::set<char>& thousands_marks) {
-  if (text.empty()) return std::unexpected("is empty; write a number");
+  if (text.empty()) return InvalidError("is empty", "write a number");
   std::string plain = absl::StrReplaceAll(text, {{"\u2019", "'"}});
   for (const char mark : {' ', '\'', ',', '.'}) {
     const char other = mark == ',' ? '.' : ',';
@@ -47,15 +47,15 @@ Result<double> ReadNumber(std::string_view text, const std::set<char>& thousands
     if (!could_be_decimal || thousands_marks.contains(mark)) {
       std::erase(plain, mark);
     } else if (plain.ends_with("000")) {
-      return std::unexpected(std::format(R"(has "{0}", which could be {1} or {1}000; write one of those)",
-                                         text, plain.substr(0, plain.size() - 4)));
+      return InvalidError(std::format(R"(has "{0}", which could be {1} or {1}000)",
+                                         text, plain.substr(0, plain.size() - 4)), "write one of those");
     }
     break;
   }
   std::ranges::replace(plain, ',', '.');
   double number = 0;
   if (absl::SimpleAtod(plain, &number) && std::isfinite(number)) return number;
-  return std::unexpected(std::format(R"(has "{}"; write a plain number)", Shorten(text, 40)));
+  return InvalidError(std::format("has \"{}\"", Shorten(text, 40)), "write a plain number");
 }
 
 }  // namespace gpuslice::simulate

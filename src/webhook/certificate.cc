@@ -39,7 +39,7 @@ Result<KeyPair> MakeSelfSigned(const std::string& host, std::chrono::seconds lif
   const http::Buffer certificate_text(BIO_new(BIO_s_mem()));
   const http::Buffer key_text(BIO_new(BIO_s_mem()));
   std::uint64_t serial = 0;
-  const auto failed = std::unexpected("OpenSSL cannot make a certificate for \"" + host + "\"");
+  const auto failed = FailedError("OpenSSL cannot make a certificate for \"" + host + "\"");
   if (!key || !made || !certificate_text || !key_text ||
       RAND_bytes(reinterpret_cast<unsigned char*>(&serial), sizeof serial) != 1)
     return failed;

@@ -38,8 +38,7 @@ Result<std::optional<KeyPair>> CertificateKeeper::Tick() {
   if (!secret) return std::unexpected(secret.error());
   const std::span<const Json> hooks = ItemsOf(At(*configuration, "webhooks"));
   if (hooks.empty()) {
-    return std::unexpected("MutatingWebhookConfiguration " + name_ +
-                           " has no webhook; install the chart again");
+    return FailedError("MutatingWebhookConfiguration " + name_ + " has no webhook", "install the chart again");
   }
 
   const std::string host = HostOf(At(hooks.front(), "clientConfig"));
@@ -68,7 +67,7 @@ Result<std::optional<KeyPair>> CertificateKeeper::Tick() {
 Result<Json> CertificateKeeper::Read(const std::string& path) {
   return client_.Do({.path = path, .timeout = kTimeout})
       .transform_error([](const kube::Failure& failure) {
-        return failure.message + (failure.status == 404 ? "; create it, or upgrade the chart's release" : "");
+        return kube::ErrorOf(failure).Within("", failure.status == 404 ? "create it, or upgrade the chart's release" : "");
       })
       .and_then(ParseJson);
 }
@@ -78,7 +77,7 @@ Result<std::optional<KeyPair>> CertificateKeeper::Change(const std::string& path
   patch["metadata"] = JsonObject{{"resourceVersion", At(object, "metadata", "resourceVersion")}};
   const kube::Reply reply =
       client_.Do({.method = "PATCH", .path = path, .body = ToText(patch), .timeout = kTimeout});
-  if (!reply && reply.error().status != 409) return std::unexpected(reply.error().message);
+  if (!reply && reply.error().status != 409) return std::unexpected(kube::ErrorOf(reply.error()));
   return std::nullopt;
 }
 

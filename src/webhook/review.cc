@@ -37,7 +37,7 @@ http::Response Review(const Result<std::string>& body, const Decide& decide) {
   const Result<Json> review = body.and_then(ParseRequestJson);
   if (!review || !At(*review, "request", "uid").is_string()) {
     return {.status = 400,
-            .body = "the request's body is " + review.error_or("not an AdmissionReview") +
+            .body = "the request's body is " + (review ? "not an AdmissionReview" : review.error().cause) +
                     "; send what the API server sends\n"};
   }
   const Json& request = At(*review, "request");

@@ -30,12 +30,12 @@ void AddFlags(Flags& flags, Settings& settings) {
 
 Result<> Complete(Settings& settings) {
   if (settings.certificate_file.empty() != settings.key_file.empty())
-    return std::unexpected("--webhook-cert and --webhook-key go together; give both");
+    return InvalidError("--webhook-cert and --webhook-key go together", "give both");
   if (!settings.secret.empty() && !settings.key_file.empty()) {
-    return std::unexpected("--webhook-secret and --webhook-cert each choose the certificate; give one");
+    return InvalidError("--webhook-secret and --webhook-cert each choose the certificate", "give one");
   }
   if (!settings.secret.empty() && Split(settings.secret, '/').size() != 2) {
-    return std::unexpected("--webhook-secret takes NAMESPACE/NAME, not \"" + settings.secret + "\"");
+    return InvalidError("--webhook-secret takes NAMESPACE/NAME, not \"" + settings.secret + "\"");
   }
   settings.rules.routed_from = SplitList(settings.routed_from);
   return ParseSpellings(settings.spellings).transform([&](Spellings spellings) {

@@ -142,7 +142,7 @@ void Webhook::RefreshCertificate() {
     trouble_.Clear();
     return;
   }
-  const std::string problem = "cannot load the webhook's certificate: " + refreshed.error();
+  const std::string problem = "cannot load the webhook's certificate: " + refreshed.error().Text();
   trouble_.Report(problem);
   next_refresh_ = Clock::now() + 1s;
   const std::scoped_lock lock(mutex_);

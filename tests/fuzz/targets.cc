@@ -166,7 +166,7 @@ void Tables(std::string_view bytes) {
   simulate::Workload workload;
   for (const Result<>& read : {simulate::AddNodeTable("t.csv", *text, workload),
                                simulate::AddPodTable("t.csv", *text, bytes.size() % 2 == 0, workload)}) {
-    Require(read || read.error().contains("t.csv"));
+    Require(read || read.error().cause.contains("t.csv"));
   }
 }
 

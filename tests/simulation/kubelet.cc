@@ -76,7 +76,7 @@ void Kubelet::StopAgent(Duration length) {
   if (!agent_) return;
   agent_.reset();
   is_registered_ = false;
-  if (awaiting_reply_) std::exchange(awaiting_reply_, nullptr)(std::unexpected("EOF"));
+  if (awaiting_reply_) std::exchange(awaiting_reply_, nullptr)(FailedError("EOF"));
   if (is_up_) ReportOffers();
   machine_.After(length, [this] { StartAgent(); });
 }
@@ -153,9 +153,9 @@ void Kubelet::Admit(const ApiPod& pod) {
   }
   newcomer_.clear();
   // The kubelet checks CPU and memory only after it has called Allocate.
-  if (outcome && World().Chance(5)) outcome = std::unexpected("OutOfcpu");
+  if (outcome && World().Chance(5)) outcome = FailedError("OutOfcpu");
   World().Note(
-      std::format("{} admits {}:{}", node_, pod.uid, outcome ? ToString(cards) : " no, " + outcome.error()));
+      std::format("{} admits {}:{}", node_, pod.uid, outcome ? ToString(cards) : " no, " + outcome.error().Text()));
   if (exited_.contains(pod.uid)) return;
   ++admissions_;
   if (outcome) {
@@ -171,7 +171,7 @@ void Kubelet::Admit(const ApiPod& pod) {
 
 Result<> Kubelet::AllocateFor(const ApiPod& pod, std::size_t position, const std::string& resource,
                               std::int64_t count, Cards& cards) {
-  if (!is_registered_) return std::unexpected("no healthy devices present");
+  if (!is_registered_) return FailedError("no healthy devices present");
   // It frees ended pods' devices now, so until then the checkpoint still has them.
   std::erase_if(checkpoint_.replies, [&](const agent::StoredReply& reply) {
     return exited_.contains(reply.pod_uid) || rejected_.contains(reply.pod_uid);
@@ -192,7 +192,7 @@ Result<> Kubelet::AllocateFor(const ApiPod& pod, std::size_t position, const std
         {.resource = resource, .count = count, .is_cancelled = [asker] { return asker.expired(); }},
         [this, asker](Result<agent::Delivery> reply) {
           if (asker.expired()) return;
-          if (!reply && !newcomer_.empty()) refused_(reply.error());
+          if (!reply && !newcomer_.empty()) refused_(reply.error().Text());
           std::exchange(awaiting_reply_, nullptr)(std::move(reply));
         });
     Task::Wait();
@@ -228,8 +228,8 @@ void Kubelet::ReportPhase(const std::string& uid) {
 }
 
 Result<std::vector<agent::ListedPod>> Kubelet::ListPods() const {
-  if (!is_up_) return std::unexpected("the kubelet is down");
-  if (World().Chance(2)) return std::unexpected("rate limited");
+  if (!is_up_) return FailedError("the kubelet is down");
+  if (World().Chance(2)) return FailedError("rate limited");
   std::vector<agent::ListedPod> pods;
   for (const auto& [uid, pod] : known_) {
     const bool has_ended = exited_.contains(uid) || rejected_.contains(uid);
@@ -262,7 +262,7 @@ Result<Checkpoint> ReadCheckpoint(const std::string& device_plugin_folder) {
 
 Result<> RegisterWithKubelet(const std::string& /*device_plugin_folder*/, const std::string& /*socket*/,
                              const std::string& /*resource*/) {
-  return std::unexpected("the model kubelet has no socket");
+  return FailedError("the model kubelet has no socket");
 }
 
 }  // namespace gpuslice::agent

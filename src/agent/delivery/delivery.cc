@@ -88,7 +88,7 @@ Result<Strategy> ParseStrategy(std::string_view name) {
   for (const auto& [known, strategy] : kNames) {
     if (EqualsIgnoreCase(known, Trim(name))) return strategy;
   }
-  return std::unexpected(std::format(
+  return InvalidError(std::format(
       R"(--device-list-strategy is envvar, volume-mounts, cdi-cri, cdi-annotations or device-nodes, not "{}")",
       name));
 }

@@ -30,8 +30,7 @@ Result<RuntimeMode> ParseRuntimeMode(std::string_view name) {
   if (mode == "detect") return RuntimeMode::kDetect;
   if (mode == "cdi") return RuntimeMode::kCdi;
   if (mode == "auto" || mode == "legacy") return RuntimeMode::kOther;
-  return std::unexpected(
-      std::format(R"(--nvidia-runtime-mode is detect, cdi, auto or legacy, not "{}")", name));
+  return InvalidError(std::format(R"(--nvidia-runtime-mode is detect, cdi, auto or legacy, not "{}")", name));
 }
 
 bool NeedsCdiNames(std::string_view runtime_class, const RuntimeOptions& options) {

@@ -22,22 +22,26 @@ constexpr Duration kAuditInterval = 5s;
 // A pod that is edited all the time must not hold up the node's admission.
 constexpr int kMostConditionalWrites = 8;
 
-std::string NobodyWaits(const AllocateCall& call, const Matches& matches) {
-  const std::string text =
-      std::format("no pod that the kubelet is admitting asks for {} of {}", call.count, call.resource);
-  if (matches.strangers.empty()) return text + "; if a pod failed with this, create it again";
-  return std::format(
-      "{}, among those that the API server shows. It lacks {}: a deleted pod, or a static pod, which cannot "
-      "share a GPU; use a DaemonSet",
-      text, Shorten(Join(matches.strangers, ", "), 300));
+Error Undecided(std::string cause) {
+  return {.code = Error::Code::kUnavailable, .cause = std::move(cause), .remedy = "create the pod again"};
 }
 
-std::string CannotTellApart(const Matches& matches) {
+Error NobodyWaits(const AllocateCall& call, const Matches& matches) {
+  const std::string text =
+      std::format("no pod that the kubelet is admitting asks for {} of {}", call.count, call.resource);
+  if (matches.strangers.empty())
+    return {.code = Error::Code::kNotFound, .cause = text, .remedy = "if a pod failed with this, create it again"};
+  return {.code = Error::Code::kNotFound, .cause = std::format(
+      "{}, among those that the API server shows. It lacks {}: a deleted pod, or a static pod, which cannot "
+      "share a GPU", text, Shorten(Join(matches.strangers, ", "), 300)), .remedy = "use a DaemonSet"};
+}
+
+Error CannotTellApart(const Matches& matches) {
   std::vector<std::string> names;
   names.reserve(matches.candidates.size());
   for (const Candidate& candidate : matches.candidates) names.push_back(FullName(candidate.pod->pod));
-  return "cannot tell which of " + Shorten(Join(names, ", "), 300) +
-         " the kubelet is admitting; create the pod again";
+  return Undecided("cannot tell which of " + Shorten(Join(names, ", "), 300) +
+         " the kubelet is admitting");
 }
 
 }  // namespace
@@ -47,13 +51,14 @@ Result<Delivery> Allocator::Allocate(const AllocateCall& call) {
   const Time started = Clock::now();
   const Time deadline = started + patience;
   const std::unique_lock turn(one_at_a_time_, patience);
-  if (!turn) return std::unexpected("another Allocate is still waiting; create the pod again");
+  if (!turn) return FailedError("another Allocate is still waiting", "create the pod again");
 
   if (const auto [pods, grants] = state_.Take(); MayHaveServedPredecessor(call.resource, pods, grants))
     Recover(call.resource);
   Attempt attempt{
       .call = call, .half_time = started + (Duration(patience) / 2), .api_answers_since = Clock::now()};
-  std::map<std::string, int> hindrances;  // The last may be a passing one, so the commonest is reported.
+  // The last may be a passing one, so the commonest is reported.
+  std::map<std::string, std::pair<int, Error>> hindrances;
   while (true) {
     attempt.timeout = std::clamp(std::chrono::ceil<Duration>(deadline - Clock::now()), 100ms, kCallTimeout);
     Outcome outcome = Try(attempt, Source::kCache);
@@ -62,7 +67,7 @@ Result<Delivery> Allocator::Allocate(const AllocateCall& call) {
     if (outcome) return std::move(*outcome);
 
     const Setback& setback = outcome.error();
-    ++hindrances[setback.message];
+    ++hindrances.try_emplace(setback.error.cause, 0, setback.error).first->second.first;
     const Duration pause = watch_had_time ? 250ms : 20ms;
     if (!setback.is_final && Clock::now() + pause < deadline && !call.is_cancelled()) {
       Sleep({}, pause);
@@ -74,19 +79,17 @@ Result<Delivery> Allocator::Allocate(const AllocateCall& call) {
           [&](Grants& grants) { grants[setback.pod_uid] = {.refused = true, .made = Clock::now()}; });
     }
     const auto commonest =
-        std::ranges::max_element(hindrances, {}, [](const auto& entry) { return entry.second; });
-    const std::string message = setback.is_final
-                                    ? setback.message
-                                    : std::format("gave up after {} s: {}", patience / 1s, commonest->first);
-    log::Warn("refused an Allocate: " + message);
-    return std::unexpected(message);
+        std::ranges::max_element(hindrances, {}, [](const auto& entry) { return entry.second.first; });
+    const Error error = setback.is_final ? setback.error : commonest->second.second.Within(std::format("gave up after {} s: ", patience / 1s));
+    log::Warn("refused an Allocate: " + error.Text());
+    return std::unexpected(error);
   }
 }
 
 void Allocator::Recover(const std::string& resource) {
   const auto checkpoint = ReadCheckpoint(options_.device_plugin_folder);
   if (!checkpoint) {
-    log::Debug("going by the pods' annotations alone: " + checkpoint.error());
+    log::Debug("going by the pods' annotations alone: " + checkpoint.error().Text());
     return;
   }
   state_.ChangeGrants([&](Grants& grants) {
@@ -98,12 +101,12 @@ void Allocator::Audit() {
   if (Clock::now() < next_audit_ || !state_.KnowsPods()) return;
   next_audit_ = Clock::now() + kAuditInterval;
   if (!state_.HasStrayGrants(Clock::now() - kAuditInterval)) return;
-  if (const auto known = ListAfresh(kCallTimeout); !known) log::Debug(known.error());
+  if (const auto known = ListAfresh(kCallTimeout); !known) log::Debug(known.error().Text());
 }
 
-std::unexpected<Allocator::Setback> Allocator::Fail(std::string message, bool is_final, std::string pod_uid) {
+std::unexpected<Allocator::Setback> Allocator::Fail(Error error, bool is_final, std::string pod_uid) {
   return std::unexpected(
-      Setback{.message = std::move(message), .is_final = is_final, .pod_uid = std::move(pod_uid)});
+      Setback{.error = std::move(error), .is_final = is_final, .pod_uid = std::move(pod_uid)});
 }
 
 bool Allocator::ShowsRejections(const Attempt& attempt, Source source) {
@@ -121,7 +124,7 @@ std::expected<Candidate, Allocator::Setback> Allocator::Identify(Matches matches
     });
   }
   if (!matches.refused.empty())
-    return Fail("the API server does not show yet that a refused pod has failed; create the pod again");
+    return Fail(Undecided("the API server does not show yet that a refused pod has failed"));
   // A kubelet that has lost its checkpoint asks again for a container that it restarts.
   if (fresh && matches.candidates.empty() && matches.strangers.empty() && matches.forgotten.size() == 1)
     return matches.forgotten.front();
@@ -159,8 +162,8 @@ Allocator::Outcome Allocator::Try(Attempt& attempt, Source source) {
     const char* hint = pod.record || pod.legacy ? ""
                                                 : " (it came with no card chosen: it has nodeName, or its "
                                                   "scheduler does not call gpuslice-scheduler)";
-    return Fail(std::format("pod {} does not fit {}: {}{}", FullName(pod), state_.node().name,
-                            gpuslice::Describe(decision.error()), hint),
+    const Advice advice = AdviceOn(decision.error());
+    return Fail({.code = Error::Code::kDoesNotFit, .cause = std::format("pod {} does not fit {}: {}{}", FullName(pod), state_.node().name, advice.cause, hint), .remedy = advice.remedy},
                 fresh && !room_is_coming, fresh ? pod.uid : "");
   }
   // The scheduler must see a new placement before the pod uses it.
@@ -168,7 +171,7 @@ Allocator::Outcome Allocator::Try(Attempt& attempt, Source source) {
                              (seen.record_has_changed && !known->grants.contains(pod.uid));
   // The cache may lack a booking that a new placement would take, or still show this pod's predecessor.
   if (!fresh && (needs_writing || (seen.name_may_be_reused && !IsStillThere(pod, attempt)))) {
-    return Fail("the agent's view of " + FullName(pod) + " is out of date; create the pod again");
+    return Fail(Undecided("the agent's view of " + FullName(pod) + " is out of date"));
   }
   return (needs_writing ? Record(attempt, seen, decision->placement) : std::expected<void, Setback>())
       .and_then([&] { return Serve(call, *candidate, *decision); });
@@ -179,7 +182,7 @@ Result<NodeState::Snapshot> Allocator::ListAfresh(Duration timeout) {
   std::string version;
   auto list = kube::ListAs<NodePod>(client_, kube::PodsOnNode(state_.node().name), timeout,
                                     NodePodReader(state_.node()), &version);
-  if (!list) return std::unexpected("cannot list this node's pods: " + list.error().message);
+  if (!list) return std::unexpected(kube::ErrorOf(list.error()).Within("cannot list this node's pods: "));
   return state_.WithList(std::move(*list), kube::ToRevision(version), asked);
 }
 
@@ -203,7 +206,7 @@ std::expected<void, Allocator::Setback> Allocator::Record(Attempt& attempt, cons
       client_.Do(kube::AnnotatePod(kube::RefTo(pod), ToJson(annotations), attempt.timeout, version));
   if (written) return {};
   const int status = written.error().status;
-  return Fail("cannot record the card of " + FullName(pod) + ": " + written.error().message,
+  return Fail(kube::ErrorOf(written.error()).Within("cannot record the card of " + FullName(pod) + ": "),
               status == 403 || status == 413 || status == 422, pod.uid);
 }
 
@@ -220,8 +223,8 @@ Allocator::Outcome Allocator::Serve(const AllocateCall& call, const Candidate& c
   log::Info(std::format("container {} of {} gets {}", candidate.container->name, FullName(pod),
                         Join(decision.placement.cards.at(candidate.container->name), ",")));
   return deliver_(*candidate.pod, *candidate.container, decision.placement)
-      .transform_error([&](std::string error) {
-        return Setback{.message = std::move(error), .is_final = true, .pod_uid = pod.uid};
+      .transform_error([&](const Error& error) {
+        return Setback{.error = error, .is_final = true, .pod_uid = pod.uid};
       });
 }
 

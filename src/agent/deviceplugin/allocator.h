@@ -37,7 +37,7 @@ class Allocator {
  private:
   enum class Source : std::uint8_t { kCache, kApiServer };
   struct Setback {
-    std::string message;
+    Error error;
     bool is_final = false;
     std::string pod_uid;  // Once the pod is known.
   };
@@ -52,7 +52,7 @@ class Allocator {
     int writes = 0;
   };
 
-  static std::unexpected<Setback> Fail(std::string message, bool is_final = false, std::string pod_uid = "");
+  static std::unexpected<Setback> Fail(Error error, bool is_final = false, std::string pod_uid = "");
   // Whether every pod that the kubelet has rejected shows as Failed by now.
   static bool ShowsRejections(const Attempt& attempt, Source source);
   std::expected<Candidate, Setback> Identify(Matches matches, const Attempt& attempt, Source source);

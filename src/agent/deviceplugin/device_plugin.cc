@@ -110,7 +110,7 @@ class DevicePlugin::Endpoint final
                   .AddListeningPort("unix:" + path, grpc::InsecureServerCredentials())
                   .RegisterService(this)
                   .BuildAndStart();
-    if (!server_) return std::unexpected("cannot listen at " + path + "; run the agent as root");
+    if (!server_) return FailedError("cannot listen at " + path, "run the agent as root");
     file_ = IdentifyFile(path);
     return {};
   }
@@ -142,7 +142,7 @@ class DevicePlugin::Endpoint final
         handlers_.allocate({.resource = offer_.resource,
                             .count = request->container_requests(0).devices_ids_size(),
                             .is_cancelled = [context] { return context->IsCancelled(); }});
-    if (!delivery) return {grpc::StatusCode::FAILED_PRECONDITION, "gpuslice: " + delivery.error()};
+    if (!delivery) return {grpc::StatusCode::FAILED_PRECONDITION, "gpuslice: " + delivery.error().Text()};
     WriteDelivery(*delivery, reply);
     return grpc::Status::OK;
   }
@@ -161,10 +161,10 @@ DevicePlugin::DevicePlugin(std::string folder, Offer offer, Handlers handlers)
 DevicePlugin::~DevicePlugin() = default;
 
 void DevicePlugin::Tend(const std::optional<FileIdentity>& kubelet) {
-  failure_ = Listen().error_or("");
+  failure_ = ErrorText(Listen());
   if (!failure_.empty() || endpoint_->IsWatched() || Clock::now() < next_registration_) return;
   if (IdentifyFile(KubeletSocketIn(folder_)) != kubelet) {
-    registered_ = std::unexpected("the kubelet is restarting");
+    registered_ = UnavailableError("the kubelet is restarting");
     return;
   }
   if (SocketAnswers(KubeletSocketIn(folder_))) handlers_.before_registering();
@@ -179,9 +179,9 @@ std::string DevicePlugin::WhyNotInUse() const {
   if (!failure_.empty()) return failure_;
   if (endpoint_->IsWatched(std::chrono::ceil<Duration>(watch_due_ - Clock::now()))) return "";
   // Newer kubelets answer a registration at a path that they are still connected to, and then ignore it.
-  return registered_.error_or(
-      std::format("the kubelet has not asked for the devices of {}; if another plugin ran at {}/{}, stop it",
-                  offer_.resource, folder_, offer_.socket));
+  if (!registered_) return registered_.error().Text();
+  return       std::format("the kubelet has not asked for the devices of {}; if another plugin ran at {}/{}, stop it",
+                  offer_.resource, folder_, offer_.socket);
 }
 
 Result<> DevicePlugin::Listen() {
@@ -189,7 +189,7 @@ Result<> DevicePlugin::Listen() {
   if (endpoint_ && !endpoint_->Owns(path)) {
     // A newer process takes the socket when it starts. Taking it back would have the two fight for ever.
     if (SocketAnswers(path)) {
-      return std::unexpected("another process has taken over " + path + "; stop one of the two");
+      return FailedError("another process has taken over " + path, "stop one of the two");
     }
     endpoint_.reset();
     next_registration_ = {};

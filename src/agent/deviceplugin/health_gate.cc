@@ -38,7 +38,7 @@ bool HealthGate::IsOn(const std::optional<FileIdentity>& kubelet, const std::opt
           std::format("cannot read the kubelet's metrics, so taking its gate ResourceHealthStatus to be {}; "
                       "let the agent get "
                       "nodes/metrics and reach its node's kubelet: {}",
-                      was_on_ || is_on_by_default ? "on" : "off", answer.error()));
+                      was_on_ || is_on_by_default ? "on" : "off", answer.error().Text()));
       next_try_ = Clock::now() + 30s;
     }
   }
@@ -46,7 +46,7 @@ bool HealthGate::IsOn(const std::optional<FileIdentity>& kubelet, const std::opt
 }
 
 Result<bool> HealthGate::Ask(const std::string& url, bool if_not_listed) const {
-  if (url.empty()) return std::unexpected("the node shows no InternalIP or no kubelet port");
+  if (url.empty()) return FailedError("the node shows no InternalIP or no kubelet port");
   kube::Config config = config_;
   config.server = url;
   config.tls_server_name = config.proxy = "";
@@ -61,7 +61,7 @@ Result<bool> HealthGate::Ask(const std::string& url, bool if_not_listed) const {
   kube::Client client(std::make_shared<kube::Login>(std::move(config)));
   const kube::Reply reply = client.Do({.path = "/metrics", .timeout = 3s, .on_line = read});
   if (reply) return is_on.value_or(if_not_listed);
-  return std::unexpected(reply.error().status == 0 ? "no answer at " + url : reply.error().message);
+  return UnavailableError(reply.error().status == 0 ? "no answer at " + url : kube::Describe(reply.error()));
 }
 
 }  // namespace gpuslice::agent

@@ -28,8 +28,7 @@ Result<std::vector<ListedPod>> ListKubeletPods(const std::string& socket) {
   const grpc::Status status =
       v1::PodResourcesLister::NewStub(Connect(socket, context))->List(&context, {}, &response);
   if (!status.ok()) {
-    return std::unexpected("cannot list the kubelet's pods at " + socket + " (" + status.error_message() +
-                           "); check --pod-resources-socket");
+    return FailedError("cannot list the kubelet's pods at " + socket + " (" + status.error_message() + ")", "check --pod-resources-socket");
   }
   std::vector<ListedPod> pods;
   for (const v1::PodResources& pod : response.pod_resources()) {
@@ -52,7 +51,7 @@ Result<Checkpoint> ReadCheckpoint(const std::string& device_plugin_folder) {
       });
   if (!checkpoint) return std::unexpected(checkpoint.error());
   if (!At(*checkpoint, "Data").is_object()) {
-    return std::unexpected("the kubelet's checkpoint has an unknown format");
+    return FailedError("the kubelet's checkpoint has an unknown format");
   }
   Checkpoint read;
   for (const auto& resource : MembersOf(At(*checkpoint, "Data", "RegisteredDevices"))) {
@@ -89,9 +88,9 @@ Result<> RegisterWithKubelet(const std::string& device_plugin_folder, const std:
       v1beta1::Registration::NewStub(Connect(kubelet, context))->Register(&context, request, &empty);
   if (status.ok()) return {};
   if (status.error_code() != grpc::StatusCode::UNAVAILABLE) {
-    return std::unexpected("the kubelet did not register " + resource + " (" + status.error_message() + ")");
+    return FailedError("the kubelet did not register " + resource + " (" + status.error_message() + ")");
   }
-  return std::unexpected("no kubelet answers at " + kubelet + "; start it, or check --device-plugin-dir");
+  return FailedError("no kubelet answers at " + kubelet, "start it, or check --device-plugin-dir");
 }
 
 }  // namespace gpuslice::agent

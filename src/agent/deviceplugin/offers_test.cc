@@ -116,7 +116,7 @@ TEST(Recover, RefusesALargerUnitByTheCheckpointWhenTheApiServerIsDown) {
                    .variables = {{"NVIDIA_VISIBLE_DEVICES", "0"}, {gpushare::kCardSize, "16384"}},
                    .device_ids = {"a"}}}};
   const Node node = builders::NodeOf("n", {16});
-  EXPECT_THAT(Recover(checkpoint, std::nullopt, node).error_or(""),
+  EXPECT_THAT(ErrorText(Recover(checkpoint, std::nullopt, node)),
               testing::HasSubstr("keep --memory-unit MiB"));
   EXPECT_TRUE(Recover(checkpoint, Pods(), node).value().held.empty()) << "that pod is gone";
 }
@@ -128,7 +128,7 @@ TEST(Recover, RefusesALargerVolcanoFactor) {
   Pod& pod = pods["p"].pod = PlacedOn(builders::PodOf("p", 1), "n", builders::OnCard(0));
   EXPECT_TRUE(Recover({}, pods, node)) << "it counts in bytes";
   pod.request.containers[0].memory.kind = Amount::Kind::kVolcanoUnits;
-  EXPECT_THAT(Recover({}, pods, node).error_or(""),
+  EXPECT_THAT(ErrorText(Recover({}, pods, node)),
               testing::HasSubstr("keep --gpu-memory-factor 1, or first end ns/p"));
 }
 

@@ -14,8 +14,7 @@ Result<std::vector<std::string>> ReadExcluded(std::string_view list) {
   std::vector<std::string> entries = SplitWords(list);
   for (const std::string& entry : entries) {
     if (ParseInteger(entry).value_or(-1) < 0 && !Lowercase(entry).starts_with("gpu-")) {
-      return std::unexpected(
-          std::format(R"(takes indexes or UUIDs, such as 2,3, not "{}")", Shorten(entry, 60)));
+      return InvalidError(std::format(R"(takes indexes or UUIDs, such as 2,3, not "{}")", Shorten(entry, 60)));
     }
   }
   return entries;
@@ -23,11 +22,11 @@ Result<std::vector<std::string>> ReadExcluded(std::string_view list) {
 
 Result<NodeConfig> Overridden(NodeConfig by_flags, const TextMap& annotations) {
   const auto mistake = [&](const char* annotation, const std::string& what) {
-    return std::unexpected(std::format("the node's annotation {} {}", annotation, what));
+    return InvalidError(std::format("the node's annotation {} {}", annotation, what));
   };
   if (annotations.contains(kExcludeAnnotation)) {
     auto excluded = ReadExcluded(annotations.at(kExcludeAnnotation));
-    if (!excluded) return mistake(kExcludeAnnotation, excluded.error());
+    if (!excluded) return mistake(kExcludeAnnotation, excluded.error().Text());
     by_flags.excluded = std::move(*excluded);
   }
   if (annotations.contains(kReserveAnnotation)) {

@@ -32,12 +32,12 @@ class CardSearch {
       Sleep({}, 5ms);
       if (Collect()) answered = Clock::now();
       const std::string& error = processes_.front().error();
-      if (!count_ && !error.empty()) return std::unexpected(error);
+      if (!count_ && !error.empty()) return FailedError(error);
       if (Clock::now() - started > kSlow || !error.empty()) AskSeparately();
       if (Clock::now() - answered > (count_ ? kDeadline : 5 * kDeadline)) break;
     }
     if (!count_)
-      return std::unexpected("NVML does not start within a minute; check that nvidia-smi works on the node");
+      return FailedError("NVML does not start within a minute", "check that nvidia-smi works on the node");
     for (int index = 0; index < *count_; ++index)
       reports_.try_emplace(index, CardReport{.index = index, .failure = kNvmlHangs});
     return std::move(reports_);
@@ -110,15 +110,14 @@ Result<Discovery> DiscoverCards(const DiscoveryOptions& options) {
   const auto reports = CardSearch(options).Run();
   if (!reports) return std::unexpected(reports.error());
   if (reports->empty())
-    return std::unexpected("NVML shows no card; in a pod, set NVIDIA_VISIBLE_DEVICES=all on the agent");
+    return FailedError("NVML shows no card", "in a pod, set NVIDIA_VISIBLE_DEVICES=all on the agent");
   Discovery found;
   for (const auto& [index, report] : *reports) {
     Card card = CardFrom(report, options);
     (card.healthy ? found.cards : found.left_out).push_back(std::move(card));
   }
   if (!found.cards.empty()) return found;
-  return std::unexpected(
-      Join({std::from_range, std::views::transform(found.left_out, DescribeLeftOut)}, "; "));
+  return FailedError(Join({std::from_range, std::views::transform(found.left_out, DescribeLeftOut)}, "; "));
 }
 
 }  // namespace gpuslice::agent

@@ -55,14 +55,12 @@ bool StartWithoutAttaching(const Library& nvml, const std::vector<CardName>& car
 Result<int> StartNvml(const Library& nvml, const NvmlOrder& order) {
   if (order.attaches_all || !StartWithoutAttaching(nvml, order.cards)) {
     if (const nvmlReturn_t result = NVML_CALL(nvml, nvmlInit_v2); result != NVML_SUCCESS) {
-      return std::unexpected("NVML cannot start (" + nvml.Explain(result) +
-                             "); load the NVIDIA driver, and check that nvidia-smi works on the node");
+      return FailedError("NVML cannot start (" + nvml.Explain(result) + ")", "load the NVIDIA driver, and check that nvidia-smi works on the node");
     }
   }
   unsigned count = 0;
   if (const nvmlReturn_t result = NVML_CALL(nvml, nvmlDeviceGetCount_v2, &count); result != NVML_SUCCESS) {
-    return std::unexpected("NVML cannot count the cards (" + nvml.Explain(result) +
-                           "); check them with nvidia-smi");
+    return FailedError("NVML cannot count the cards (" + nvml.Explain(result) + ")", "check them with nvidia-smi");
   }
   return static_cast<int>(count);
 }
@@ -72,23 +70,23 @@ Result<nvmlDevice_t> FindDevice(const Library& nvml, const CardName& card, int c
   nvmlDevice_t device = nullptr;
   const nvmlReturn_t result = HandleAt(nvml, card.index, device);
   if (result == NVML_SUCCESS && (card.uuid.empty() || UuidOf(nvml, device) == card.uuid)) return device;
-  if (result != NVML_SUCCESS && card.index < count) return std::unexpected(nvml.Explain(result));
+  if (result != NVML_SUCCESS && card.index < count) return FailedError(nvml.Explain(result));
   for (int index = 0; index < count; ++index) {
     if (HandleAt(nvml, index, device) == NVML_SUCCESS && UuidOf(nvml, device) == card.uuid) return device;
   }
-  return std::unexpected("NVML no longer shows it");
+  return FailedError("NVML no longer shows it");
 }
 
 // A set for each card, because a wait fails while any card of its set is lost.
 Result<nvmlEventSet_t> RegisterForXids(const Library& nvml, nvmlDevice_t device) {
   nvmlEventSet_t events = nullptr;
   nvmlReturn_t result = NVML_CALL(nvml, nvmlEventSetCreate, &events);
-  if (result != NVML_SUCCESS) return std::unexpected(nvml.Explain(result));
+  if (result != NVML_SUCCESS) return FailedError(nvml.Explain(result));
   result = NVML_CALL(nvml, nvmlDeviceRegisterEvents, device,
                      static_cast<unsigned long long>(nvmlEventTypeXidCriticalError), events);
   if (result == NVML_SUCCESS) return events;
   static_cast<void>(NVML_CALL(nvml, nvmlEventSetFree, events));  // A failure can leave the set undefined.
-  return std::unexpected(nvml.Explain(result));
+  return FailedError(nvml.Explain(result));
 }
 
 void TellXidsUntil(Time end, const Library& nvml, nvmlEventSet_t events, int index) {
@@ -106,11 +104,11 @@ void TellXidsUntil(Time end, const Library& nvml, nvmlEventSet_t events, int ind
 void WatchCard(const Library& nvml, const CardName& card, int count) {
   const Result<nvmlDevice_t> device = FindDevice(nvml, card, count);
   if (!device) {
-    Tell({{"report", WriteCardReport(CardReport{.index = card.index, .failure = device.error()})}});
+    Tell({{"report", WriteCardReport(CardReport{.index = card.index, .failure = device.error().Text()})}});
     return;
   }
   Result<nvmlEventSet_t> events = RegisterForXids(nvml, *device);
-  if (!events) Tell({{"index", card.index}, {"warning", events.error()}});
+  if (!events) Tell({{"index", card.index}, {"warning", events.error().Text()}});
   while (true) {
     const Time next = Clock::now() + 1s;
     if (!events) events = RegisterForXids(nvml, *device);
@@ -124,7 +122,7 @@ void WatchCards(NvmlOrder order) {
   const Result<Library> nvml = Library::Open(order.options);
   const Result<int> count = nvml.and_then([&](const Library& library) { return StartNvml(library, order); });
   if (!count) {
-    Tell({{"error", count.error()}});
+    Tell({{"error", count.error().Text()}});
     return;
   }
   Tell({{"count", *count}});

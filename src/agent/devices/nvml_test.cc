@@ -48,10 +48,10 @@ TEST(Discovery, ACardThatCannotBeOfferedStopsNoOther) {
 }
 
 TEST(Discovery, FailsWithTheFixWhenThereIsNothingToOffer) {
-  EXPECT_THAT(Discover("").error_or(""),
+  EXPECT_THAT(ErrorText(Discover("")),
               HasSubstr("NVML cannot start (Driver Not Loaded); load the NVIDIA driver"));
-  EXPECT_THAT(Discover("A:8Gi:mig").error_or(""), HasSubstr("card 0 is left out"));
-  EXPECT_THAT(DiscoverCards({.library = "libm.so.6", .helper = AGENT_PROGRAM}).error_or(""),
+  EXPECT_THAT(ErrorText(Discover("A:8Gi:mig")), HasSubstr("card 0 is left out"));
+  EXPECT_THAT(ErrorText(DiscoverCards({.library = "libm.so.6", .helper = AGENT_PROGRAM})),
               HasSubstr("NVML cannot start (NVML error 13)"));
 }
 

@@ -30,10 +30,10 @@ std::vector<std::int64_t> MinorsInDev() {
 // Unlike DiscoverCards, it lists the cards that could not be shared too.
 Result<std::vector<std::string>> VisibleUuids(const DiscoveryOptions& options) {
   const Result<Library> nvml = Library::Open(options);
-  if (!nvml) return std::unexpected(nvml.error().substr(0, nvml.error().find(';')));
+  if (!nvml) return FailedError(nvml.error().cause);
   unsigned count = 0;
   nvmlReturn_t result = NVML_CALL(*nvml, nvmlInit_v2);
-  if (result != NVML_SUCCESS) return std::unexpected("NVML cannot start (" + nvml->Explain(result) + ")");
+  if (result != NVML_SUCCESS) return FailedError("NVML cannot start (" + nvml->Explain(result) + ")");
   result = NVML_CALL(*nvml, nvmlDeviceGetCount_v2, &count);
   std::vector<std::string> uuids;
   for (unsigned index = 0; result == NVML_SUCCESS && index < count; ++index) {
@@ -96,7 +96,7 @@ std::pair<Limit, std::string> TryLimit(const DiscoveryOptions& options) {
 
 CanaryReport CheckOwnContainer(const DiscoveryOptions& options) {
   const auto uuids = VisibleUuids(options);
-  CanaryReport report{.nvml_error = uuids.error_or(""), .uuids = uuids.value_or({}), .minors = MinorsInDev()};
+  CanaryReport report{.nvml_error = ErrorText(uuids), .uuids = uuids.value_or({}), .minors = MinorsInDev()};
   std::tie(report.limit, report.limit_error) = TryLimit(options);
   return report;
 }

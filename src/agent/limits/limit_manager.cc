@@ -60,7 +60,7 @@ Result<> LimitManager::Admit(const Pod& pod, const ContainerRequest& container, 
   const ContainerLimits limits = LimitsOf(container, located, state_.node(), mode, has_reserve_, options_);
   if (limits.mode == Enforcement::kOff) return {};
   if (const std::string flaw = spec.limiter.Flaw(); !flaw.empty()) {
-    return limits.mode == Enforcement::kEnforce ? std::unexpected(AboutContainer(container.name, flaw))
+    return limits.mode == Enforcement::kEnforce ? FailedError(AboutContainer(container.name, flaw))
                                                 : Result<>();
   }
   const Result<> confined = Confine(options_, pod.uid, container.name, spec, limits.limits, delivery);
@@ -170,7 +170,7 @@ void LimitManager::Report(const Pod& pod, const CardUsage& card, const std::stri
                           .message = message,
                           .component = kAgentProgram};
   if (const Result<> posted = kube::PostEvent(client_, event); !posted) {
-    trouble_.Report(posted.error());
+    trouble_.Report(posted.error().Text());
     return;
   }
   trouble_.Clear();

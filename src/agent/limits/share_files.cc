@@ -67,7 +67,7 @@ Result<> WriteWhole(const fs::path& path, std::string_view content, mode_t mode)
   if (file >= 0) close(file);
   if (written) return {};
   unlink(draft.c_str());
-  return std::unexpected(std::format("cannot write {} ({})", path.string(), ErrnoText(cause)));
+  return FailedError(std::format("cannot write {} ({})", path.string(), ErrnoText(cause)));
 }
 
 Result<> MakeFolder(const std::string& root, const fs::path& folder) {
@@ -75,10 +75,10 @@ Result<> MakeFolder(const std::string& root, const fs::path& folder) {
   fs::create_directories(folder, error);
   // Ledgers are writable by any user, since a container can run as any.
   if (!error) fs::permissions(PodsIn(root), fs::perms::owner_all, error);
-  if (error) return std::unexpected(std::format("cannot make {} ({})", folder.string(), error.message()));
+  if (error) return FailedError(std::format("cannot make {} ({})", folder.string(), error.message()));
   struct statvfs mount{};
   if (statvfs(folder.c_str(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) != 0) {
-    return std::unexpected(root + " is mounted noexec, so no container could load the library from it");
+    return FailedError(root + " is mounted noexec, so no container could load the library from it");
   }
   return {};
 }
@@ -114,15 +114,13 @@ Result<> WriteFiles(const LimitOptions& options, const fs::path& folder, const C
 Result<> Confine(const LimitOptions& options, const std::string& pod_uid, const std::string& container,
                  const ContainerSpec& spec, const std::string& limits, Delivery& delivery) {
   if (!IsPlainName(pod_uid) || !IsPlainName(container))
-    return std::unexpected("the pod's UID or the container's name cannot name a folder");
+    return FailedError("the pod's UID or the container's name cannot name a folder");
   const fs::path folder = PodsIn(options.folder) / pod_uid / container;
   const bool is_new_pod = !IdentifyFile(folder.parent_path());
   if (const Result<> written = WriteFiles(options, folder, spec, limits); !written) {
     std::error_code tried_again_later;
     if (is_new_pod) fs::remove_all(folder.parent_path(), tried_again_later);
-    return std::unexpected(
-        written.error() +
-        "; ask the operator to check the agent's --state-dir, or to turn the memory limit off");
+    return FailedError(written.error().cause, "ask the operator to check the agent's --state-dir, or to turn the memory limit off");
   }
   const LimiterPlace& place = spec.limiter;
   for (const char* file : {share::kLibraryFile, share::kLimitsFile})
@@ -149,8 +147,7 @@ Result<> TryFolder(const std::string& folder) {
     if (file >= 0) close(file);
     unlink(path.c_str());
     if (has_room && !is_full) return {};
-    return std::unexpected(
-        std::format("{} takes no new file ({})", folder, ErrnoText(has_room ? ENOSPC : cause)));
+    return FailedError(std::format("{} takes no new file ({})", folder, ErrnoText(has_room ? ENOSPC : cause)));
   });
 }
 

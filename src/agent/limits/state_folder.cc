@@ -73,7 +73,7 @@ void StateFolder::Check() {
   const std::scoped_lock lock(mutex_);
   why_unusable_ = tried
                       ? ""
-                      : "the memory limit's files cannot be written: " + tried.error() +
+                      : "the memory limit's files cannot be written: " + tried.error().Text() +
                             "; make the agent's --state-dir writable and free some room there, and the node "
                             "takes GPU pods again by itself";
 }

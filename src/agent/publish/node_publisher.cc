@@ -98,11 +98,11 @@ void NodePublisher::Tick() {
   lock.unlock();
   const Result<> written = Write(wanted, object);
   lock.lock();
-  if (wanted_ == wanted) why_not_published_ = written.error_or("");
+  if (wanted_ == wanted) why_not_published_ = ErrorText(written);
   if (written) {
     trouble_.Clear();
   } else {
-    trouble_.Report(written.error());
+    trouble_.Report(written.error().Text());
     changed_ = true;
   }
 }
@@ -110,21 +110,21 @@ void NodePublisher::Tick() {
 Result<> NodePublisher::Write(const Publication& publication, const Json& object) {
   const Node& wanted = publication.node;
   if (object.is_null()) {
-    return std::unexpected("the cluster has no node \"" + wanted.name + "\"; check NODE_NAME or --node-name");
+    return FailedError("the cluster has no node \"" + wanted.name + "\"", "check NODE_NAME or --node-name");
   }
   const std::optional<Json> patch = PublishingPatch(object, publication);
   if (!patch || (wanted.cards.empty() && !ReadNode(object).offered.empty())) return {};
   next_write_ =
       Clock::now() + 1s;  // Gives the watch time to show the write, and slows a fight with another writer.
   const kube::Reply reply = client_.Do(kube::PatchNodeStatus(wanted.name, *patch, 10s));
-  if (!reply) return std::unexpected("cannot publish the node's cards: " + reply.error().message);
+  if (!reply) return std::unexpected(kube::ErrorOf(reply.error()).Within("cannot publish the node's cards: "));
   if (wanted.fault.empty()) return {};
   const kube::Event event{.kind = "Node",
                           .object = kube::NodeRef(wanted.name),
                           .reason = "GPUsUnavailable",
                           .message = wanted.fault,
                           .component = kAgentProgram};
-  if (const Result<> posted = kube::PostEvent(client_, event); !posted) log::Warn(posted.error());
+  if (const Result<> posted = kube::PostEvent(client_, event); !posted) log::Warn(posted.error().Text());
   return {};
 }
 

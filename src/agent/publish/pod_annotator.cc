@@ -101,7 +101,7 @@ void PodAnnotator::Tick() {
   for (const auto& [uid, seen] : known.pods) {
     if (!AsksForGpu(seen.pod)) continue;
     const Result<> kept = Keep(seen, known.grants, written_[uid]);
-    if (!kept) problem = "cannot update " + FullName(seen.pod) + ": " + kept.error();
+    if (!kept) problem = "cannot update " + FullName(seen.pod) + ": " + kept.error().Text();
   }
   if (problem.empty()) {
     kept_generation_ = generation;
@@ -144,7 +144,7 @@ Result<> PodAnnotator::Annotate(const NodePod& seen, TextMap wanted, Written& wr
   StampAnnotations(wanted, UnixNanoseconds());
   const kube::Reply reply = client_.Do(kube::AnnotatePod(kube::RefTo(seen.pod), ToJson(wanted), kTimeout));
   const bool is_gone = !reply && (reply.error().status == 404 || reply.error().status == 409);
-  if (!reply && !is_gone) return std::unexpected(reply.error().message);
+  if (!reply && !is_gone) return std::unexpected(kube::ErrorOf(reply.error()));
   written.patched_version = seen.version;
   volcano_.Settled(seen.pod);
   return {};

@@ -60,7 +60,7 @@ void VolcanoPeer::Tick() {
   const JsonObject patch = {{"metadata", JsonObject{{"annotations", annotations}}}};
   const kube::Reply reply = client_.Do(kube::PatchNodeStatus(node_.name, patch, 10s));
   if (!reply) {
-    trouble_.Report("cannot answer Volcano's scheduler: " + reply.error().message);
+    trouble_.Report("cannot answer Volcano's scheduler: " + kube::Describe(reply.error()));
     next_try_ = Clock::now() + 2s;
     return;
   }

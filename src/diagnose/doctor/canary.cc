@@ -158,7 +158,7 @@ Check SendCanary(const DoctorContext& context, const CanaryOptions& options, Dur
   if (!created) {
     const int status = created.error().status;
     check.Add(status != 403 && status != 404, "namespace " + context.home,
-              "the canary cannot be created: " + created.error().message,
+              "the canary cannot be created: " + kube::Describe(created.error()),
               "mend that, or give another namespace with kubectl gpuslice doctor --canary -n NAMESPACE");
     return check;
   }
@@ -176,11 +176,11 @@ Check SendCanary(const DoctorContext& context, const CanaryOptions& options, Dur
   } else if (pod) {
     JudgeCanary(context, *pod, check);
   } else {
-    check.Warn(title, "it could not be followed: " + pod.error(), "kubectl gpuslice doctor --canary");
+    check.Warn(title, "it could not be followed: " + pod.error().Text(), "kubectl gpuslice doctor --canary");
   }
   if (const kube::Reply removed = client.Do(kube::DeletePod(ref));
       !removed && removed.error().status != 404) {
-    check.Warn(title, "it could not be removed: " + removed.error().message,
+    check.Warn(title, "it could not be removed: " + kube::Describe(removed.error()),
                std::format("kubectl delete pod {} -n {}", ref.name, ref.ns));
   }
   return check;

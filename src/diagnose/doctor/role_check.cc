@@ -100,7 +100,7 @@ std::optional<bool> IsAllowed(const DoctorContext& context, const std::string& u
   if (reply.error().status == 403) {
     context.reader.NoteMissingRight("create subjectaccessreviews", "roles are not checked");
   } else {
-    context.reader.NoteGap("roles are not checked: " + reply.error().message);
+    context.reader.NoteGap("roles are not checked: " + kube::Describe(reply.error()));
   }
   return std::nullopt;
 }

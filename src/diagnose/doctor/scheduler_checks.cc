@@ -158,7 +158,7 @@ Check CheckAdmissions(const DoctorContext& context) {
         if (const auto cause = ReadGpuPod(pod) ? WhyNotAdmitted(cluster, pod) : std::nullopt)
           pods.Add(NameOf(pod), *cause);
       });
-  if (!listed) context.reader.NoteGap("failed pods are not checked: " + listed.error());
+  if (!listed) context.reader.NoteGap("failed pods are not checked: " + listed.error().Text());
   check.was_skipped = !listed.value_or(false);
   constexpr int kMostLookedUp = 20;
   int looked_up = 0;

@@ -63,7 +63,7 @@ void CheckCertificate(const Json& configuration, Check& check) {
 void TryWebhook(const DoctorContext& context, const Json& configuration, Check& check) {
   const kube::Reply reply =
       context.reader.client().Do(kube::CreatePod(context.home, CanaryPod(context), true));
-  const std::string error = reply ? "" : reply.error().message;
+  const std::string error = reply ? "" : kube::Describe(reply.error());
   if (error.contains("failed calling webhook \"gpu-pods.gpuslice.io\"")) {
     const bool is_distrusted = error.contains("x509") || error.contains("tls:");
     const std::string otherwise =

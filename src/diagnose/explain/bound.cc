@@ -28,7 +28,7 @@ std::vector<ContainerUse> UseOn(const ClusterState& cluster, Reader& reader, con
   const std::string path = ValueOf(AgentPaths(cluster), node);
   if (path.empty()) return {};
   const kube::Reply reply = reader.client().Do(report::UsageCall(path, std::chrono::seconds(3)));
-  if (!reply) reader.NoteGap("memory in use is not known: " + reply.error().message);
+  if (!reply) reader.NoteGap("memory in use is not known: " + kube::Describe(reply.error()));
   return ReadUse(reply.value_or(""), node).value_or(NodeUse()).containers;
 }
 

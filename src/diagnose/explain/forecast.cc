@@ -81,7 +81,7 @@ Explanation ForecastOne(ClusterState& cluster, const simulate::Template& made, P
 
 Result<std::vector<Explanation>> Forecast(ClusterState& cluster, Reader& reader,
                                           const std::vector<std::string>& paths, const std::string& home) {
-  if (!cluster.knows_nodes) return std::unexpected(Join(reader.Gaps(), "; "));
+  if (!cluster.knows_nodes) return ForbiddenError(Join(reader.Gaps(), "; "));
   std::set<std::string> status_only;
   for (const Node* node : cluster.ledger.Nodes()) status_only.insert_range(node->status_only);
   const auto hooks = ReadWebhooks(reader, "the webhook is taken to be installed");
@@ -93,8 +93,7 @@ Result<std::vector<Explanation>> Forecast(ClusterState& cluster, Reader& reader,
       return {};
     }
     if (std::cmp_greater(made.copies, simulate::kMostPods)) {
-      return std::unexpected(
-          std::format("that is past the limit of {} pods; ask for fewer", simulate::kMostPods));
+      return TooLargeError(std::format("that is past the limit of {} pods", simulate::kMostPods), "ask for fewer");
     }
     const std::string ns = FirstOf({made.ns, home});
     const bool is_skipped = hooks && !hooks->empty() && Skips(hooks->front(), ns);
@@ -116,8 +115,7 @@ Result<std::vector<Explanation>> Forecast(ClusterState& cluster, Reader& reader,
     if (!read) return std::unexpected(read.error());
   }
   if (explanations.empty()) {
-    return std::unexpected(Join(paths, " and ") +
-                           " has no Pod, Deployment, StatefulSet, Job or CronJob; add one");
+    return InvalidError(Join(paths, " and ") + " has no Pod, Deployment, StatefulSet, Job or CronJob", "add one");
   }
   return explanations;
 }

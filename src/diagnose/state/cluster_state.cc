@@ -137,7 +137,8 @@ Result<ClusterState> ReadClusterState(Reader& reader, const std::string& home) {
   const bool knows_all_pods = pods_listed.value_or(false);
   if (pods_listed && !knows_all_pods) pods_listed = ReadPods(reader, home, "no pod is counted", cluster);
   const Result<bool> knows_nodes = nodes_listed.get();
-  if (!knows_nodes || !pods_listed) return std::unexpected(knows_nodes.error_or(pods_listed.error_or("")));
+  if (!knows_nodes) return std::unexpected(knows_nodes.error());
+  if (!pods_listed) return std::unexpected(pods_listed.error());
   cluster.knows_some_pods = *pods_listed;
   cluster.knows_all_pods = knows_all_pods;
   cluster.knows_nodes = *knows_nodes;

@@ -42,8 +42,8 @@ Result<std::optional<GpuOperator>> ReadGpuOperator(const ClusterState& cluster, 
   });
   if (listed || listed.error().status == 404 || !has_labels) return found;
   reader.NoteGap("the GPU Operator is not checked, because listing clusterpolicies.nvidia.com failed: " +
-                 listed.error().message);
-  return std::unexpected(listed.error().message);
+                 kube::Describe(listed.error()));
+  return std::unexpected(kube::ErrorOf(listed.error()));
 }
 
 }  // namespace gpuslice::diagnose

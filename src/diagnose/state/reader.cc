@@ -14,7 +14,7 @@ Result<bool> Reader::List(kube::Collection collection, const std::string& loss,
   collection.page_size = 500;  // kubectl's.
   const auto listed = kube::List(client_, collection, std::chrono::seconds(30), on_start, on_item);
   if (listed) return true;
-  if (listed.error().status != 403) return std::unexpected(listed.error().message);
+  if (listed.error().status != 403) return std::unexpected(kube::ErrorOf(listed.error()));
   on_start();
   NoteMissingRight(std::format("list {} {}", collection.resource,
                                collection.ns.empty() ? "cluster-wide" : "in namespace " + collection.ns),
@@ -28,7 +28,7 @@ std::optional<std::vector<Json>> Reader::ListWhole(const kube::Collection& colle
   const Result<bool> listed = List(
       collection, loss, [&] { items.clear(); }, [&](const Json& item) { items.push_back(Detached(item)); });
   if (!listed)
-    NoteGap(std::format("{}, because listing {} failed: {}", loss, collection.resource, listed.error()));
+    NoteGap(std::format("{}, because listing {} failed: {}", loss, collection.resource, listed.error().Text()));
   if (!listed.value_or(false)) return std::nullopt;
   return items;
 }

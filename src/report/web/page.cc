@@ -37,7 +37,7 @@ Selection SelectionIn(const std::string& query) {
 }
 
 http::Response StatusReply(const Result<Status>& status) {
-  if (!status) return Served("text/plain", status.error() + "\n", 503);
+  if (!status) return Served("text/plain", status.error().Text() + "\n", 503);
   Json reply = ToJson(*status);
   reply.as_object()["page"] = {
       {"from", status->first_node},

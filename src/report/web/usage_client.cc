@@ -61,7 +61,7 @@ class Round : public std::enable_shared_from_this<Round> {
     if (reply || reply.error().status != 403) {
       AskNext();
     } else {
-      refusal_ = reply.error().message;
+      refusal_ = kube::Describe(reply.error());
     }
   }
 

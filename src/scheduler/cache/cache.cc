@@ -13,6 +13,11 @@ constexpr int kMostNodesHandedOutByFilter = 2;
 
 const Refusal kUnknownNode{.reason = {.cause = Refusal::Cause::kUnknownNode}};
 
+std::unexpected<Error> Refused(const Refusal& refusal) {
+  Advice advice = AdviceOn(refusal);
+  return DoesNotFitError(std::move(advice.cause), std::move(advice.remedy));
+}
+
 }  // namespace
 
 void SchedulerCache::WithLedger(const std::function<void(Ledger&)>& use) {
@@ -102,7 +107,7 @@ Result<Booked> SchedulerCache::Book(const Pod& pod, const std::string& node, Tim
   reservations_.Drop(pod.uid, Reservation::Kind::kRequeue);
   passed_with_volumes_.erase(pod.uid);
   const NodeInfo* info = ledger_.FindNodeInfo(node);
-  if (info == nullptr) return AsksForGpu(pod) ? std::unexpected(Describe(kUnknownNode)) : Result<Booked>();
+  if (info == nullptr) return AsksForGpu(pod) ? Refused(kUnknownNode) : Result<Booked>();
   const auto place = [&](View view) {
     NodeFilter filter = FilterFor(pod, view);
     filter.TrustKubeScheduler();
@@ -111,7 +116,7 @@ Result<Booked> SchedulerCache::Book(const Pod& pod, const std::string& node, Tim
   };
   // A hold or a requeue is a guess and a bind is a fact, so those give way when nothing else is free.
   auto fit = place(kRanking).or_else([&](const Refusal&) { return place(kFirm); });
-  if (!fit) return std::unexpected(Describe(fit.error()));
+  if (!fit) return Refused(fit.error());
   Booked booked;
   if (!fit->placement.cards.empty()) {
     booked.annotations = PlacementAnnotations(pod, fit->placement, info->node, Stage::kBooked);

@@ -96,7 +96,7 @@ TEST_F(SchedulerCacheTest, AHoldGivesWayToABindButABookingDoesNot) {
   const Pod held = Watched(PodOf("held", 10));
   EXPECT_TRUE(Passes(held, "a"));
   EXPECT_TRUE(cache.Book(PodOf("bound", 10), "a", now));
-  EXPECT_THAT(cache.Book(held, "a", now).error_or(""),
+  EXPECT_THAT(ErrorText(cache.Book(held, "a", now)),
               testing::HasSubstr("the most free on one card is 6 GiB"));
 }
 

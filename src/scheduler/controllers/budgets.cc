@@ -35,7 +35,7 @@ Result<Budgets::Change> Budgets::Refresh(kube::Client& client, Duration age) {
   if (const auto version = kube::List(
           client, all, std::chrono::seconds(10), [&] { listed.clear(); }, add);
       !version)
-    return std::unexpected(version.error().message);
+    return std::unexpected(kube::ErrorOf(version.error()));
   Change change = ChangeTo(listed);
   if (!refusals_.empty() && now - last_refusal_ > kRefusalLife) {
     refusals_.clear();

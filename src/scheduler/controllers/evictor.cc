@@ -16,7 +16,7 @@ Result<std::optional<Protection>> WhyNotEvictable(kube::Client& client, const Po
   const bool is_budget = message.contains("violate the pod's disruption budget") ||
                          message.contains("more than one PodDisruptionBudget") ||
                          message.starts_with("poddisruptionbudget.policy ");
-  if (!is_rule && !is_budget) return std::unexpected(message);
+  if (!is_rule && !is_budget) return std::unexpected(kube::ErrorOf(tried.error()));
   return Protection{
       .is_budget = !is_rule,
       .name = std::format("for {} the API server says: {}", FullName(victim), Shorten(message, 250))};

@@ -41,7 +41,7 @@ void Preemptor::Tick() {
   if (to_plan.some_are_blocked && started >= next_poll_) {
     next_poll_ = started + kBudgetsAgeForBlocked;
     if (const auto refreshed = RefreshBudgets(kBudgetsAgeForEvicting); !refreshed)
-      trouble_.Report("cannot preempt: " + refreshed.error());
+      trouble_.Report("cannot preempt: " + refreshed.error().Text());
   }
   int pursued = 0;
   for (auto uid = to_plan.uids.begin(); uid != to_plan.uids.end();) {
@@ -52,7 +52,7 @@ void Preemptor::Tick() {
     pursued += has_work ? 1 : 0;
     const Result<bool> needs_new_plan = has_work ? Pursue(plan) : false;
     if (!needs_new_plan) {
-      trouble_.Report("cannot preempt: " + needs_new_plan.error());
+      trouble_.Report("cannot preempt: " + needs_new_plan.error().Text());
       cache_.SetAside(*uid, Clock::now() + kRetryInterval);
     }
     if (needs_new_plan != true) ++uid;
@@ -117,7 +117,7 @@ Result<> Preemptor::Carry(const Eviction& eviction) {
     const kube::Reply evicted = client_.Do(kube::EvictPod(kube::RefTo(victim), false));
     if (!evicted && evicted.error().status != 404) {
       cache_.InterruptEviction(pod.uid);
-      return std::unexpected(evicted.error().message);
+      return std::unexpected(kube::ErrorOf(evicted.error()));
     }
     if (!evicted) continue;
     budgets_.NoteEvicted(victim);

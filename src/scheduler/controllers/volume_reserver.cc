@@ -37,7 +37,7 @@ void VolumeReserver::ReadClaim(const Pod& pod, const std::string& claim) {
       trouble_.Report(
           "cannot see on which node a pod waits for its volume, so its card is kept on the node "
           "that ranked first: " +
-          reply.error().message);
+          kube::Describe(reply.error()));
     }
     if (!reply) return;
     trouble_.Clear();

@@ -39,10 +39,9 @@ void Binder::Bind(const BindOrder& order, const Done& done) {
   client_.Send(kube::GetPod(order.pod, kReadTimeout), [this, order, done](const kube::Reply& reply) {
     const Pod pod = ReadPod(ParseJson(reply.value_or("")).value_or(nullptr));
     if (!reply) {
-      done(std::unexpected("cannot read the pod: " + reply.error().message));
+      done(std::unexpected(kube::ErrorOf(reply.error()).Within("cannot read the pod: ")));
     } else if (!order.pod.uid.empty() && pod.uid != order.pod.uid) {
-      done(std::unexpected(
-          "the pod with that UID is gone, and another has its name; the new one is scheduled on its own"));
+      done(NotFoundError("the pod with that UID is gone, and another has its name", "the new one is scheduled on its own"));
     } else {
       BookAndWrite(pod, order.node, done);
     }
@@ -51,12 +50,12 @@ void Binder::Bind(const BindOrder& order, const Done& done) {
 
 void Binder::BookAndWrite(const Pod& pod, const std::string& node, const Done& done) {
   if (!pod.node.empty()) {
-    done(pod.node == node ? Result<>() : std::unexpected("the pod is already bound to " + pod.node));
+    done(pod.node == node ? Result<>() : FailedError("the pod is already bound to " + pod.node));
     return;
   }
   Result<Booked> booked = cache_.Book(pod, node, Clock::now());
   if (!booked) {
-    done(std::unexpected(std::format("the pod does not fit {}: {}", node, booked.error())));
+    done(std::unexpected(booked.error().Within(std::format("the pod does not fit {}: ", node))));
     return;
   }
   for (const std::string& warning : pod.request.warnings) log::Warn(FullName(pod) + ": " + warning);
@@ -85,8 +84,7 @@ void Binder::OnWritten(Ledger::BookingId booking, const BindOrder& order, const 
   }
   const kube::Failure& failure = reply.error();
   const auto failed =
-      std::unexpected((may_land ? "the binding's outcome is not known yet: " : "the binding was refused: ") +
-                      failure.message);
+      std::unexpected(kube::ErrorOf(failure).Within(may_land ? "the binding's outcome is not known yet: " : "the binding was refused: "));
   // libcurl repeats a write whose connection died before any reply, so a 409 may answer our own first try.
   if (!failure.sent || (failure.status / 100 == 4 && failure.status != 409)) {
     cache_.WithLedger([&](Ledger& ledger) { ledger.Release(booking); });

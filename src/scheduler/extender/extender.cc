@@ -47,7 +47,7 @@ void Extender::Tick() {
 
 void Extender::Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done) {
   if (const std::string why = WhyNotReady(); !why.empty()) {
-    done(std::unexpected("gpuslice-scheduler is not ready: " + why));
+    done(UnavailableError("gpuslice-scheduler is not ready: " + why));
     return;
   }
   std::vector<report::Waiter> waiters = pending_.Waiters();

@@ -54,11 +54,10 @@ void AppendRejected(std::string& json, const ExtenderArgs& args, const FilterRes
 
 Result<Pod> ReadAskedPod(const Json& pod, std::string_view example) {
   if (!At(pod, "spec").is_object()) {
-    return std::unexpected(std::format(
-        R"(the request has no pod; send {{"Pod": {{...}}, {}}}, as kube-scheduler does)", example));
+    return InvalidError("the request has no pod", std::format("send {{\"Pod\": {{...}}, {}}}, as kube-scheduler does", example));
   }
   if (ToText(pod).size() > kLargestPod)
-    return std::unexpected("the pod is larger than the limit of 8 MiB; send a real one");
+    return TooLargeError("the pod is larger than the limit of 8 MiB", "send a real one");
   return ReadPod(pod);
 }
 
@@ -79,7 +78,7 @@ Result<ExtenderArgs> ReadExtenderArgs(const Json& document) {
   const Json& names = AtAnyCase(document, "NodeNames");
   const Json& list = AtAnyCase(document, "Nodes");
   if (ItemsOf(names).size() + ItemsOf(AtAnyCase(list, "items")).size() > kMostNodes)
-    return std::unexpected("the request has more than the limit of 100,000 nodes; send fewer");
+    return TooLargeError("the request has more than the limit of 100,000 nodes", "send fewer");
   ExtenderArgs args;
   args.pod = std::move(*asked);
   args.revision = RevisionOf(pod);
@@ -91,12 +90,11 @@ Result<ExtenderArgs> ReadExtenderArgs(const Json& document) {
       args.nodes.push_back(TextOf(At(node, "metadata", "name")));
     }
   } else {
-    return std::unexpected("the request has no nodes; send a list of NodeNames, or Nodes with its items");
+    return InvalidError("the request has no nodes", "send a list of NodeNames, or Nodes with its items");
   }
   if (std::ranges::any_of(args.nodes,
                           [](std::string_view name) { return name.empty() || name.size() > kLongestName; })) {
-    return std::unexpected(
-        "a node in the request has no name, or one of over 253 characters; give each its own");
+    return InvalidError("a node in the request has no name, or one of over 253 characters", "give each its own");
   }
   return args;
 }
@@ -109,14 +107,14 @@ Result<PreemptArgs> ReadPreemptArgs(const Json& document) {
   const Json& by_uid = AtAnyCase(document, "NodeNameToMetaVictims");
   const Json& nodes = by_uid.is_object() ? by_uid : AtAnyCase(document, "NodeNameToVictims");
   if (!nodes.is_object())
-    return std::unexpected("the request has no victims; send NodeNameToMetaVictims or NodeNameToVictims");
+    return InvalidError("the request has no victims", "send NodeNameToMetaVictims or NodeNameToVictims");
   if (MembersOf(nodes).size() > kMostNodes)
-    return std::unexpected("the request has more than the limit of 100,000 nodes; send fewer");
+    return TooLargeError("the request has more than the limit of 100,000 nodes", "send fewer");
   PreemptArgs args{.pod = std::move(*asked), .revision = RevisionOf(pod)};
   for (const auto& node : MembersOf(nodes)) {
     const std::span<const Json> victims = ItemsOf(AtAnyCase(node.value(), "Pods"));
     if (victims.size() > kMostVictims)
-      return std::unexpected("a node in the request has more than the limit of 1,000 victims; send fewer");
+      return TooLargeError("a node in the request has more than the limit of 1,000 victims", "send fewer");
     if (victims.empty()) continue;  // kube-scheduler takes such a node in the reply for an error.
     Candidate& candidate = args.candidates.emplace_back(node.key());
     candidate.budget_violations = IntegerOf(AtAnyCase(node.value(), "NumPDBViolations")).value_or(0);
@@ -134,11 +132,11 @@ Result<BindOrder> ReadBindOrder(const Json& document) {
                           .uid = Text(document, "PodUID")},
                   .node = Text(document, "Node")};
   if (order.pod.ns.empty() || order.pod.name.empty() || order.node.empty()) {
-    return std::unexpected("the request has no pod or no node; send PodName, PodNamespace, PodUID and Node");
+    return InvalidError("the request has no pod or no node", "send PodName, PodNamespace, PodUID and Node");
   }
   if (std::max({order.pod.ns.size(), order.pod.name.size(), order.pod.uid.size(), order.node.size()}) >
       kLongestName)
-    return std::unexpected("a name in the request has over 253 characters; send the real one");
+    return InvalidError("a name in the request has over 253 characters", "send the real one");
   return order;
 }
 
@@ -198,7 +196,7 @@ std::string WriteCandidates(std::span<const Candidate> candidates, std::span<con
 }
 
 std::string WriteBindOutcome(const Result<>& outcome) {
-  return ToText(JsonObject{{"Error", outcome.error_or("")}});
+  return ToText(JsonObject{{"Error", ErrorText(outcome)}});
 }
 
 }  // namespace gpuslice::scheduler

@@ -51,17 +51,17 @@ void Routes::Handle(const http::Request& request, const http::Respond& respond) 
 
 Result<Json> Routes::Accept(const http::Request& request) const {
   if (const std::string why = informers_.WhyNotReady(); !why.empty()) {
-    return std::unexpected("gpuslice-scheduler is not ready, and the pod will be tried again: " + why);
+    return UnavailableError("gpuslice-scheduler is not ready, and the pod will be tried again: " + why);
   }
-  return request.body.and_then(ParseRequestJson).transform_error([](const std::string& error) {
-    return "the request's body is " + error + "; send what kube-scheduler sends";
+  return request.body.and_then(ParseRequestJson).transform_error([](const Error& error) {
+    return error.Within("the request's body is ", "send what kube-scheduler sends");
   });
 }
 
 std::string Routes::Filter(const http::Request& request) const {
   const Result<Json> document = Accept(request);
   const auto args = document.and_then(ReadExtenderArgs);
-  if (!args) return WriteFilterError(args.error());
+  if (!args) return WriteFilterError(args.error().Text());
   const FilterResult result = cache_.Filter(*args, Clock::now());
   log::Debug(
       std::format("{} fits {} of {} nodes", FullName(args->pod), result.passed.size(), args->nodes.size()));
@@ -72,7 +72,7 @@ std::string Routes::Prioritize(const http::Request& request) const {
   const Result<Json> document = Accept(request);
   const auto args = document.and_then(ReadExtenderArgs);
   if (!args) {
-    log::Warn("cannot prioritize: " + args.error());  // The reply has no place for a reason.
+    log::Warn("cannot prioritize: " + args.error().Text());  // The reply has no place for a reason.
     return WriteScores({}, {});
   }
   return WriteScores(args->nodes, cache_.Prioritize(*args, Clock::now()));
@@ -81,8 +81,8 @@ std::string Routes::Prioritize(const http::Request& request) const {
 std::string Routes::Preempt(const http::Request& request) const {
   const auto args = Accept(request).and_then(ReadPreemptArgs);
   if (!args) {
-    log::Warn("cannot judge a preemption, so nobody is evicted: " + args.error());
-    return WriteCandidates({}, {}, args.error());
+    log::Warn("cannot judge a preemption, so nobody is evicted: " + args.error().Text());
+    return WriteCandidates({}, {}, args.error().Text());
   }
   const std::vector<std::size_t> kept = cache_.Preempt(*args, may_free_cards_, Clock::now());
   log::Debug(std::format("kube-scheduler may evict for {} on {} of {} nodes", FullName(args->pod),
@@ -100,7 +100,7 @@ void Routes::Bind(const http::Request& request, const http::Respond& respond) co
   binder_.Bind(
       *order, [this, respond, what = std::format("{}/{} to {}", order->pod.ns, order->pod.name, order->node)](
                   const Result<>& outcome) {
-        log::Info(outcome ? "bound " + what : "did not bind " + what + ": " + outcome.error());
+        log::Info(outcome ? "bound " + what : "did not bind " + what + ": " + outcome.error().Text());
         telemetry_.CountBind(outcome.has_value());
         respond(JsonReply(WriteBindOutcome(outcome)));
       });
