@@ -30,7 +30,8 @@ bool WaitBriefly(const std::function<bool()>& is_done) {
 // How the agent finds the pod in Allocate has not been shown to work on older ones.
 Result<> CheckKubelet(const SeenNode& seen) {
   if (seen.KubeletMinor().value_or(23) >= 23) return {};
-  return FailedError("this node's kubelet is " + seen.kubelet_version + ", and gpuslice needs 1.23 or later", "upgrade it");
+  return FailedError("this node's kubelet is " + seen.kubelet_version + ", and gpuslice needs 1.23 or later",
+                     "upgrade it");
 }
 
 // Volcano's scheduler gives up a node whose handshake goes unseen for a minute, so there a silent watch must
@@ -214,7 +215,7 @@ class MainLoop {
         runtime.Replace(std::move(*offers));
       }
       const Result<> tended = runtime.Tend(kubelet);
- const std::string trouble = tended ? publisher_.WhyNotPublished() : tended.error().Text();
+      const std::string trouble = tended ? publisher_.WhyNotPublished() : tended.error().Text();
       // A node that is deleted takes its annotations with it, and that is no choice of the operator's.
       const std::optional<SeenNode> seen = publisher_.Seen();
       const Result<NodeConfig> choices =

@@ -19,7 +19,8 @@ MetricsServer::MetricsServer(const Settings& settings) : settings_(settings) {
   if (server) {
     server_ = std::move(*server);
   } else {
-    log::Warn(server.error().Text() + "; going on without /readyz and /metrics, which --health-port can move");
+    log::Warn(server.error().Text() +
+              "; going on without /readyz and /metrics, which --health-port can move");
   }
 }
 

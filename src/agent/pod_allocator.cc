@@ -11,7 +11,7 @@ PodAllocator::PodAllocator(const Settings& settings, const std::shared_ptr<kube:
                  state, client, std::move(deliver)),
       volcano_(state.node(), publisher, client),
       annotator_(state, publisher, client, volcano_, settings.limits.allows_opt_out) {
-  // Before the watch starts, or the keeper would take running pods' annotations at their word.
+  // Before the watch starts, or the annotator would take running pods' annotations at their word.
   for (const Offer& offer : offers) allocator_.Recover(offer.resource);
   watcher_.emplace(login, kube::PodsOnNode(state.node().name), kube::LongWatch(), state.Subscriber());
   annotating_ = Repeat(std::chrono::milliseconds(100), [this] {

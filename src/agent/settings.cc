@@ -63,7 +63,8 @@ Result<> Simulate(const Typed& typed, DiscoveryOptions& discovery) {
   const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-'; };
   if (typed.uuid_prefix.empty() || typed.uuid_prefix.size() > 64 ||
       !std::ranges::all_of(typed.uuid_prefix, is_plain)) {
-    return InvalidError("--simulate-uuid-prefix takes 1 to 64 letters, digits and dashes, such as GPU-node2-");
+    return InvalidError(
+        "--simulate-uuid-prefix takes 1 to 64 letters, digits and dashes, such as GPU-node2-");
   }
   std::error_code error;
   discovery.library = InLibFolder("simgpu/libnvidia-ml.so.1");
@@ -84,17 +85,19 @@ Result<> CompleteDelivery(const Typed& typed, Settings& settings) {
   delivery.strategy = *strategy;
   if (!delivery.driver_root.empty() && !delivery.driver_root.starts_with('/')) {
     return InvalidError("--driver-root takes a path on the host that starts with /, not \"" +
-                           delivery.driver_root + "\"");
+                        delivery.driver_root + "\"");
   }
   while (delivery.driver_root.ends_with('/')) delivery.driver_root.pop_back();
   settings.discovery.driver_root = delivery.driver_root;
   if (*strategy == DeliveryOptions::Strategy::kDeviceNodes && delivery.driver_root.empty()) {
-    return InvalidError("device-nodes mounts the driver's folder into containers", "set --driver-root to the one that has its lib64 and bin, such as GKE's /home/kubernetes/bin/nvidia");
+    return InvalidError(
+        "device-nodes mounts the driver's folder into containers",
+        "set --driver-root to the one that has its lib64 and bin, such as GKE's /home/kubernetes/bin/nvidia");
   }
   if (Split(delivery.cdi_kind, '/').size() != 2 ||
       delivery.cdi_kind.find_first_of("=, ") != std::string::npos) {
     return InvalidError("--cdi-kind takes a vendor and a class, such as nvidia.com/gpu, not \"" +
-                           delivery.cdi_kind + "\"");
+                        delivery.cdi_kind + "\"");
   }
   return {};
 }
@@ -117,12 +120,13 @@ Result<> CompleteLimitOptions(const Typed& typed, LimitOptions& limits) {
   limits.library = InLibFolder(share::kLibraryFile);
   if (!limits.folder.starts_with('/')) {
     return InvalidError("--state-dir takes a path on the host that starts with /, not \"" + limits.folder +
-                           "\"");
+                        "\"");
   }
   if (EqualsIgnoreCase(Trim(typed.context), "auto")) return {};
   return ReadSize("--context-memory", typed.context, limits.context.emplace()).and_then([&]() -> Result<> {
     if (limits.context <= GiB(64)) return {};
-    return InvalidError("--context-memory is what one CUDA context takes, which is under 1Gi", "give at most 64Gi");
+    return InvalidError("--context-memory is what one CUDA context takes, which is under 1Gi",
+                        "give at most 64Gi");
   });
 }
 
@@ -168,7 +172,8 @@ Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
         if (!settings.node_name.empty() || settings.list_cards || settings.list_usage ||
             !settings.canary_report.empty())
           return {};
-        return InvalidError("the node's name is not set", "set NODE_NAME or --node-name to what kubectl get nodes shows");
+        return InvalidError("the node's name is not set",
+                            "set NODE_NAME or --node-name to what kubectl get nodes shows");
       });
 }
 

@@ -82,7 +82,8 @@ Result<std::vector<Card>> ReadCards(const Json& record) {
   const auto damaged = InvalidError("is damaged", "restart gpuslice-agent on the node");
   if (version != kVersion || !At(record, "cards").is_array() || !ReadUnits(record)) return damaged;
   if (std::ssize(ItemsOf(At(record, "cards"))) > Node::kMostCards) {
-    return TooLargeError(std::format("lists more than the limit of {} cards", Node::kMostCards), "exclude some");
+    return TooLargeError(std::format("lists more than the limit of {} cards", Node::kMostCards),
+                         "exclude some");
   }
   std::vector<Card> cards;
   std::set<std::string> ids;

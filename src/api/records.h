@@ -6,7 +6,7 @@
 #include "model/node.h"
 #include "model/pod.h"
 
-// The two annotations that gpuslice stores in a cluster. docs/architecture.md gives their formats, which
+// The two annotations that gpuslice stores in a cluster. docs/reference/records.md gives their formats, which
 // every later release must still read.
 namespace gpuslice {
 

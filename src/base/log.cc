@@ -39,7 +39,8 @@ Result<> Start(std::string_view level) {
     absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
     return {};
   }
-  return InvalidError("\"" + std::string(level) + "\" is not a log level", "set --log-level or LOG_LEVEL to debug, info, warn or error");
+  return InvalidError("\"" + std::string(level) + "\" is not a log level",
+                      "set --log-level or LOG_LEVEL to debug, info, warn or error");
 }
 
 void Debug(std::string_view message) { Write(Level::kDebug, absl::LogSeverity::kInfo, message); }

@@ -48,31 +48,38 @@ std::string ErrorText(const Result<T>& result) {
 }
 
 inline std::unexpected<Error> FailedError(std::string cause, std::string remedy = "") {
-  return std::unexpected(Error{.code = Error::Code::kFailed, .cause = std::move(cause), .remedy = std::move(remedy)});
+  return std::unexpected(
+      Error{.code = Error::Code::kFailed, .cause = std::move(cause), .remedy = std::move(remedy)});
 }
 
 inline std::unexpected<Error> InvalidError(std::string cause, std::string remedy = "") {
-  return std::unexpected(Error{.code = Error::Code::kInvalid, .cause = std::move(cause), .remedy = std::move(remedy)});
+  return std::unexpected(
+      Error{.code = Error::Code::kInvalid, .cause = std::move(cause), .remedy = std::move(remedy)});
 }
 
 inline std::unexpected<Error> TooLargeError(std::string cause, std::string remedy = "") {
-  return std::unexpected(Error{.code = Error::Code::kTooLarge, .cause = std::move(cause), .remedy = std::move(remedy)});
+  return std::unexpected(
+      Error{.code = Error::Code::kTooLarge, .cause = std::move(cause), .remedy = std::move(remedy)});
 }
 
 inline std::unexpected<Error> NotFoundError(std::string cause, std::string remedy = "") {
-  return std::unexpected(Error{.code = Error::Code::kNotFound, .cause = std::move(cause), .remedy = std::move(remedy)});
+  return std::unexpected(
+      Error{.code = Error::Code::kNotFound, .cause = std::move(cause), .remedy = std::move(remedy)});
 }
 
 inline std::unexpected<Error> ForbiddenError(std::string cause, std::string remedy = "") {
-  return std::unexpected(Error{.code = Error::Code::kForbidden, .cause = std::move(cause), .remedy = std::move(remedy)});
+  return std::unexpected(
+      Error{.code = Error::Code::kForbidden, .cause = std::move(cause), .remedy = std::move(remedy)});
 }
 
 inline std::unexpected<Error> UnavailableError(std::string cause, std::string remedy = "") {
-  return std::unexpected(Error{.code = Error::Code::kUnavailable, .cause = std::move(cause), .remedy = std::move(remedy)});
+  return std::unexpected(
+      Error{.code = Error::Code::kUnavailable, .cause = std::move(cause), .remedy = std::move(remedy)});
 }
 
 inline std::unexpected<Error> DoesNotFitError(std::string cause, std::string remedy = "") {
-  return std::unexpected(Error{.code = Error::Code::kDoesNotFit, .cause = std::move(cause), .remedy = std::move(remedy)});
+  return std::unexpected(
+      Error{.code = Error::Code::kDoesNotFit, .cause = std::move(cause), .remedy = std::move(remedy)});
 }
 
 }  // namespace gpuslice

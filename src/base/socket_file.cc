@@ -31,7 +31,8 @@ Result<> ClearSocketPath(const std::string& path) {
   if (!error && access(folder.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
   if (!error) std::filesystem::remove(path, error);
   if (!error) return {};
-  return FailedError("cannot listen at " + path + " (" + error.message() + ")", "run the agent as root, or check --device-plugin-dir");
+  return FailedError("cannot listen at " + path + " (" + error.message() + ")",
+                     "run the agent as root, or check --device-plugin-dir");
 }
 
 bool SocketAnswers(const std::string& path) {

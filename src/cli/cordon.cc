@@ -19,9 +19,13 @@ Result<NamedCards> CardsNamed(Node node, const std::vector<std::string>& entries
     if (const auto card = std::ranges::find_if(node.cards, is_named); card != node.cards.end()) {
       cards.push_back(static_cast<std::size_t>(card - node.cards.begin()));
     } else if (const auto out = std::ranges::find_if(node.left_out, is_named); out != node.left_out.end()) {
-      return InvalidError(std::format("{} does not offer card {}, because {}", node.name, out->index, out->fault), out->remedy);
+      return InvalidError(
+          std::format("{} does not offer card {}, because {}", node.name, out->index, out->fault),
+          out->remedy);
     } else {
-      return NotFoundError(std::format(R"({} has no card "{}")", node.name, entry), std::format("kubectl gpuslice status {} lists their indexes and UUIDs", node.name));
+      return NotFoundError(
+          std::format(R"({} has no card "{}")", node.name, entry),
+          std::format("kubectl gpuslice status {} lists their indexes and UUIDs", node.name));
     }
   }
   return NamedCards{.node = std::move(node), .cards = std::move(cards)};

@@ -78,7 +78,7 @@ std::string Forward(const ClusterChoice& cluster, kube::Client& client, int port
   return "kubectl cannot be run (" + ErrnoText(errno) + ")";
 }
 
-// The last survey, for a page that is served from here.
+// The last cluster state, for a page that is served from here.
 class LocalSource {
  public:
   explicit LocalSource(const Connection& connection) : connection_(connection) {}

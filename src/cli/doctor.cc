@@ -44,9 +44,9 @@ void AddDoctorFlags(Flags& flags, DoctorOptions& options) {
   AddOutputFlag(flags, options.output);
 }
 
-int RunDoctor(const ClusterChoice& cluster, const DoctorOptions& options) {
+int RunDoctor(const ClusterChoice& choice, const DoctorOptions& options) {
   if (options.canary) BlockSignals();
-  const Result<Connection> connection = Connect(cluster);
+  const Result<Connection> connection = Connect(choice);
   if (!connection) return Fail("doctor", connection.error().Text());
   diagnose::Reader reader(*connection->client);
   const Result<diagnose::ClusterState> cluster = diagnose::ReadClusterState(reader, connection->home);

@@ -51,7 +51,8 @@ class Drain {
     const int status = reply.error().status;
     if (status == 401) return std::unexpected(kube::ErrorOf(reply.error()));
     if (status != 404 && status != 409 && told_.insert(pod.uid).second)
-      Note(std::format("cannot evict {} yet, and trying again: {}", FullName(pod), kube::Describe(reply.error())));
+      Note(std::format("cannot evict {} yet, and trying again: {}", FullName(pod),
+                       kube::Describe(reply.error())));
     return {};
   }
 
@@ -71,7 +72,10 @@ Result<> DrainCards(kube::Client& client, const NamedCards& cordoned, Duration t
     if (left->empty() && waited >= kPause) return {};
     if (left->empty() || waited < timeout) continue;
     const auto name = [](const Pod& pod) { return FullName(pod) + (pod.is_ending ? " (ending)" : ""); };
-    return InvalidError(std::format("the time is up, and the card stays cordoned with {} on it", FirstFew({std::from_range, std::views::transform(*left, name)}, 5)), "see to what is noted above, such as a disruption budget, or run this again with a longer --timeout");
+    return InvalidError(
+        std::format("the time is up, and the card stays cordoned with {} on it",
+                    FirstFew({std::from_range, std::views::transform(*left, name)}, 5)),
+        "see to what is noted above, such as a disruption budget, or run this again with a longer --timeout");
   }
 }
 

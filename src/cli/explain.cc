@@ -18,7 +18,9 @@ Result<Json> FetchPod(kube::Client& client, const kube::Ref& pod) {
   const kube::Reply reply = client.Do(kube::GetPod(pod, kPageTimeout));
   if (reply) return ParseJson(*reply);
   if (reply.error().status != 404) return std::unexpected(kube::ErrorOf(reply.error()));
-  return NotFoundError(std::format("namespace {} has no pod \"{}\"", pod.ns, pod.name), "give its namespace with -n, or -A to look in all. A workload that has no pods may have been refused by the webhook, which kubectl gpuslice doctor tries");
+  return NotFoundError(std::format("namespace {} has no pod \"{}\"", pod.ns, pod.name),
+                       "give its namespace with -n, or -A to look in all. A workload that has no pods may "
+                       "have been refused by the webhook, which kubectl gpuslice doctor tries");
 }
 
 // A pod that was created a moment ago is given the time that a scheduler needs, so as not to blame that.
@@ -35,7 +37,7 @@ Result<Json> FetchOnceTried(kube::Client& client, const kube::Ref& ref) {
   }
 }
 
-Result<std::vector<kube::Ref>> FindPods(const ClusterChoice& cluster, const Connection& connection,
+Result<std::vector<kube::Ref>> FindPods(const ClusterChoice& choice, const Connection& connection,
                                         std::string name) {
   std::string ns = connection.home;
   if (const std::size_t slash = name.find('/'); slash != std::string::npos) {
@@ -44,7 +46,7 @@ Result<std::vector<kube::Ref>> FindPods(const ClusterChoice& cluster, const Conn
     name.erase(0, slash + 1);
   }
   if (name.empty()) return InvalidError("the pod's name is missing after the slash", "add it");
-  if (!cluster.all_namespaces) return std::vector{kube::Ref{.ns = ns, .name = name}};
+  if (!choice.all_namespaces) return std::vector{kube::Ref{.ns = ns, .name = name}};
   const auto read = [](const Json& pod) {
     return kube::Ref{.ns = TextAt(pod, "metadata", "namespace"), .name = TextAt(pod, "metadata", "name")};
   };
@@ -57,11 +59,11 @@ Result<std::vector<kube::Ref>> FindPods(const ClusterChoice& cluster, const Conn
   return std::move(*found);
 }
 
-Result<Explanations> Answer(const ClusterChoice& cluster, const ExplainOptions& options,
+Result<Explanations> Answer(const ClusterChoice& choice, const ExplainOptions& options,
                             const Connection& connection, diagnose::Reader& reader) {
   std::vector<Json> pods;
   const auto refs =
-      options.pod.empty() ? std::vector<kube::Ref>() : FindPods(cluster, connection, options.pod);
+      options.pod.empty() ? std::vector<kube::Ref>() : FindPods(choice, connection, options.pod);
   if (!refs) return std::unexpected(refs.error());
   for (const kube::Ref& ref : *refs) {
     Result<Json> pod = FetchOnceTried(*connection.client, ref);
@@ -77,7 +79,7 @@ Result<Explanations> Answer(const ClusterChoice& cluster, const ExplainOptions& 
   if (!pods.empty()) return explanations;
   if (!cluster->knows_some_pods) return ForbiddenError(Join(reader.Gaps(), "; "));
   diagnose::ForEachWaiting(*cluster, [&](const diagnose::PendingPod& pending, Explanation explanation) {
-    if (cluster.all_namespaces || pending.pod.ns == connection.home)
+    if (choice.all_namespaces || pending.pod.ns == connection.home)
       explanations.push_back(std::move(explanation));
   });
   return explanations;
@@ -134,13 +136,13 @@ void AddExplainFlags(Flags& flags, ExplainOptions& options) {
   AddOutputFlag(flags, options.output);
 }
 
-int RunExplain(const ClusterChoice& cluster, const ExplainOptions& options) {
+int RunExplain(const ClusterChoice& choice, const ExplainOptions& options) {
   if (!options.pod.empty() && !options.files.empty())
     return RefuseSettings("kubectl gpuslice explain", "a pod and -f each say what to explain; give one");
-  const Result<Connection> connection = Connect(cluster);
+  const Result<Connection> connection = Connect(choice);
   if (!connection) return Fail("explain", connection.error().Text());
   diagnose::Reader reader(*connection->client);
-  const Result<Explanations> explanations = Answer(cluster, options, *connection, reader);
+  const Result<Explanations> explanations = Answer(choice, options, *connection, reader);
   if (!explanations) return Fail("explain", explanations.error().Text());
   const std::vector<std::string> gaps = reader.Gaps();
   if (options.output.IsDocument()) {
@@ -156,7 +158,7 @@ int RunExplain(const ClusterChoice& cluster, const ExplainOptions& options) {
   }
   if (explanations->empty()) {
     std::cout << "No GPU pod is waiting"
-              << (cluster.all_namespaces ? "" : " in namespace " + Printable(connection->home)) << ".\n";
+              << (choice.all_namespaces ? "" : " in namespace " + Printable(connection->home)) << ".\n";
   }
   std::cout << std::flush;
   for (const std::string& gap : gaps) Note(gap);

@@ -45,8 +45,8 @@ Result<std::vector<std::string>> PoliciesOf(const SimulateOptions& options) {
   std::vector<std::string> policies;
   for (const std::string& name : SplitList(Lowercase(Join(options.policies, ",")))) {
     if (!simulate::IsPolicy(name)) {
-      return InvalidError("--policy takes adaptive, pack, spread, fgd, bestfit or gpushare, not \"" +
-                             name + "\"");
+      return InvalidError("--policy takes adaptive, pack, spread, fgd, bestfit or gpushare, not \"" + name +
+                          "\"");
     }
     if (!std::ranges::contains(policies, name)) policies.push_back(name);
   }
@@ -63,7 +63,8 @@ Result<simulate::Plan> PlanOf(const SimulateOptions& options) {
   if (options.arrivals != "file")
     plan.protocol = options.arrivals == "churn" ? Protocol::kChurn : Protocol::kShuffled;
   if (options.departures && plan.protocol != Protocol::kFileOrder) {
-    return InvalidError("--departures follows the file's times, so it needs the file's order", "for random ones, give --arrivals churn alone");
+    return InvalidError("--departures follows the file's times, so it needs the file's order",
+                        "for random ones, give --arrivals churn alone");
   }
   return PoliciesOf(options).transform([&](std::vector<std::string> policies) {
     plan.policies = std::move(policies);
@@ -87,7 +88,8 @@ Result<simulate::Workload> WorkloadOf(const ClusterChoice& cluster, const Simula
   Result<simulate::Workload> base;
   if (options.live || options.nodes.empty()) base = ReadLiveCluster(cluster);
   if (!base) {
-    return std::unexpected(base.error().Within("cannot read the cluster's nodes, for which --nodes can stand in: "));
+    return std::unexpected(
+        base.error().Within("cannot read the cluster's nodes, for which --nodes can stand in: "));
   }
   return simulate::ReadWorkload({.nodes = options.nodes, .pods = options.pods, .timed = options.departures},
                                 std::move(*base));

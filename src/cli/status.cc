@@ -39,8 +39,8 @@ std::vector<report::Waiter> WaitersIn(const diagnose::ClusterState& cluster) {
   return waiters;
 }
 
-int RunStatus(const ClusterChoice& cluster, const StatusOptions& options) {
-  const Result<Connection> connection = Connect(cluster);
+int RunStatus(const ClusterChoice& choice, const StatusOptions& options) {
+  const Result<Connection> connection = Connect(choice);
   if (!connection) return Fail("status", connection.error().Text());
   diagnose::Reader reader(*connection->client);
   const Result<diagnose::ClusterState> cluster = diagnose::ReadClusterState(reader, connection->home);
@@ -53,7 +53,7 @@ int RunStatus(const ClusterChoice& cluster, const StatusOptions& options) {
 
   report::Status status =
       report::StatusOf(cluster->ledger, WaitersIn(*cluster), {.node = node, .is_exact = !node.empty()});
-  report::KeepNamespace(status, cluster.all_namespaces ? "" : cluster.ns);
+  report::KeepNamespace(status, choice.all_namespaces ? "" : choice.ns);
   status.notes = reader.Gaps();
   const Detail detail = options.output.IsWide() || options.output.IsDocument() || !node.empty()
                             ? Detail::kPods

@@ -33,7 +33,7 @@ class ConnectionLimiter {
 
     // The server begins to wait for the client: for a header, for a body, or to take a reply.
     void WaitForClient();
-    // The client waits for the server, and keeps its seat meanwhile.
+    // The client waits for the server, and keeps its slot meanwhile.
     void WaitForServer();
     void Hold(std::size_t bytes);
 

@@ -115,8 +115,8 @@ Result<std::unique_ptr<Server>> Server::Start(const Options& options, Handler ha
   try {
     return std::make_unique<BeastServer>(options, std::move(handler));
   } catch (const boost::system::system_error& error) {
-    return FailedError("cannot listen on " + HostInUrl(options.address) + ":" +
-                           std::to_string(options.port) + " (" + error.code().message() + ")");
+    return FailedError("cannot listen on " + HostInUrl(options.address) + ":" + std::to_string(options.port) +
+                       " (" + error.code().message() + ")");
   }
 }
 

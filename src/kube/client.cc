@@ -116,7 +116,8 @@ class Client::Loop {
 
   void Start(std::unique_ptr<Job> job, const Result<Credentials>& credentials) {
     if (!credentials) {
-      job->done(std::unexpected(Failure{.message = credentials.error().cause, .remedy = credentials.error().remedy, .sent = false}));
+      job->done(std::unexpected(Failure{
+          .message = credentials.error().cause, .remedy = credentials.error().remedy, .sent = false}));
       return;
     }
     const Time deadline = job->deadline.value_or(Clock::now() + job->call.timeout);

@@ -44,7 +44,10 @@ Result<Config> LoadConfig(const ConfigSources& sources) {
   if (!files.empty()) return ReadKubeconfigs(files, sources.context);
   // gpushare's manifest sets KUBECONFIG to a file that it does not mount.
   if (auto config = InClusterConfig(); config && sources.context.empty()) return std::move(*config);
-  return InvalidError((sources.file_list.empty() ? "KUBECONFIG is not set" : "no kubeconfig at " + sources.file_list) + ", and this is not a pod", "set KUBECONFIG or --kubeconfig to your cluster's kubeconfig");
+  return InvalidError(
+      (sources.file_list.empty() ? "KUBECONFIG is not set" : "no kubeconfig at " + sources.file_list) +
+          ", and this is not a pod",
+      "set KUBECONFIG or --kubeconfig to your cluster's kubeconfig");
 }
 
 }  // namespace gpuslice::kube

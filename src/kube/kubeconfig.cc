@@ -55,11 +55,12 @@ Result<> Merge(const std::string& file, Merged& merged) {
   if (!text) return InvalidError(text.error().cause, "check KUBECONFIG or --kubeconfig");
   const auto document = ParseYaml(*text);
   if (!document) {
-    return InvalidError(std::format("cannot read {} as YAML ({})", file, document.error().cause), "mend that line, and use only plain spaces to indent");
+    return InvalidError(std::format("cannot read {} as YAML ({})", file, document.error().cause),
+                        "mend that line, and use only plain spaces to indent");
   }
   if (!document->is_object() && !document->is_null()) {
     return InvalidError(file +
-                           " is not a kubeconfig: it has no clusters, users or contexts at its top level");
+                        " is not a kubeconfig: it has no clusters, users or contexts at its top level");
   }
   if (merged.current_context.empty()) merged.current_context = Text(*document, "current-context");
   AddEntries(*document, "cluster", file, merged.clusters);
@@ -76,7 +77,8 @@ std::string Choices(const Entries& entries) {
 
 Result<Entry> Find(const Entries& entries, std::string_view kind, const std::string& name) {
   if (const auto found = entries.find(name); found != entries.end()) return found->second;
-  return InvalidError(std::format("the kubeconfig has no {} \"{}\"", kind, name), std::format("{}", Choices(entries)));
+  return InvalidError(std::format("the kubeconfig has no {} \"{}\"", kind, name),
+                      std::format("{}", Choices(entries)));
 }
 
 Result<> ReadPem(const Entry& entry, const std::string& key, Pem& pem) {
@@ -139,7 +141,10 @@ Result<> ReadUser(const Entry& user, Config& config) {
     // kubectl renews an OIDC provider's token in the file itself.
     config.token = Text(AtAnyCase(provider, "config"), "id-token");
     if (config.token.empty()) {
-      return InvalidError(std::format("the auth-provider \"{}\" in {} has no id-token", Text(provider, "name"), user.file), "run any kubectl command to log in, or switch to an exec plugin such as kubelogin or gke-gcloud-auth-plugin");
+      return InvalidError(
+          std::format("the auth-provider \"{}\" in {} has no id-token", Text(provider, "name"), user.file),
+          "run any kubectl command to log in, or switch to an exec plugin such as kubelogin or "
+          "gke-gcloud-auth-plugin");
     }
   }
   return ReadPem(user, "client-certificate", config.certificate).and_then([&] {
@@ -169,7 +174,9 @@ Result<Config> ReadKubeconfigs(const std::vector<std::string>& files, const std:
   }
   const std::string name = context.empty() ? merged.current_context : context;
   if (name.empty()) {
-    return InvalidError(std::format("{} sets no current-context", Join(files, ":")), std::format("set one with kubectl config use-context ({})", Choices(merged.contexts)));
+    return InvalidError(
+        std::format("{} sets no current-context", Join(files, ":")),
+        std::format("set one with kubectl config use-context ({})", Choices(merged.contexts)));
   }
   const auto chosen = Find(merged.contexts, "context", name);
   if (!chosen) return std::unexpected(chosen.error());

@@ -70,7 +70,8 @@ std::optional<Result<Credentials>> Login::AtHand() {
   if (!config_.token_file.empty()) {
     const auto content = ReadFile(config_.token_file, 1);
     if (!content && token.empty()) {
-      return FailedError(content.error().cause, "check the kubeconfig's tokenFile, or the pod's service account");
+      return FailedError(content.error().cause,
+                         "check the kubeconfig's tokenFile, or the pod's service account");
     }
     if (content) token = Trim(*content);
   }
@@ -106,7 +107,8 @@ void Login::Refused(const Credentials& credentials) {
 Result<Credentials> Login::FromPlugin(const ExecPlugin& plugin, const std::stop_token& stop) {
   const auto status = RunPlugin(config_, plugin, stop);
   if (!status) {
-    return FailedError("the kubeconfig's login program " + plugin.command + " " + status.error().cause, (plugin.install_hint.empty() ? "check that it runs by hand" : plugin.install_hint));
+    return FailedError("the kubeconfig's login program " + plugin.command + " " + status.error().cause,
+                       (plugin.install_hint.empty() ? "check that it runs by hand" : plugin.install_hint));
   }
   const auto authorization = Bearer(Trim(TextOf(At(*status, "token"))));
   if (!authorization) return std::unexpected(authorization.error());

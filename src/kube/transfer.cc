@@ -89,17 +89,20 @@ Reply Transfer::Finish(CURLcode result) {
     long bytes_sent = 0;
     curl_easy_getinfo(handle(), CURLINFO_REQUEST_SIZE, &bytes_sent);
     const char* cause = error_[0] != '\0' ? error_.data() : curl_easy_strerror(result);
-    return std::unexpected(Failure{.message = std::format("no answer from the API server at {} ({})",
-                                                          config_.server, cause), .remedy = Remedy(result),
-                                   .sent = bytes_sent > 0});
+    return std::unexpected(
+        Failure{.message = std::format("no answer from the API server at {} ({})", config_.server, cause),
+                .remedy = Remedy(result),
+                .sent = bytes_sent > 0});
   }
   if (Status() / 100 == 2) return std::move(body_);
   curl_off_t retry_after = 0;
   curl_easy_getinfo(handle(), CURLINFO_RETRY_AFTER, &retry_after);
-  return std::unexpected(
-      Failure{.status = Status(),
-              .message = Explain(Status(), body_), .remedy = Status() == 401 ? "the credentials have expired or are for another cluster, so log in again" : "",
-              .retry_after = std::chrono::seconds(std::clamp<curl_off_t>(retry_after, 0, 300))});
+  return std::unexpected(Failure{
+      .status = Status(),
+      .message = Explain(Status(), body_),
+      .remedy =
+          Status() == 401 ? "the credentials have expired or are for another cluster, so log in again" : "",
+      .retry_after = std::chrono::seconds(std::clamp<curl_off_t>(retry_after, 0, 300))});
 }
 
 std::size_t Transfer::OnData(char* data, std::size_t size, std::size_t count, void* self) {

@@ -45,7 +45,7 @@ struct DriverFunction<Status(Arguments...), kName> {
 };
 
 // These take the loader's lock, under which a library's constructor may be calling CUDA. So never call them
-// with the account's lock held.
+// with CardUsage's lock held.
 void KeepCudaLoaded();
 bool LoadNvml();
 

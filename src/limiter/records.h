@@ -31,7 +31,7 @@ struct CardUsage {
 
 // What graphs hold on one card.
 struct GraphMemory {
-  std::uint64_t charged = 0;     // Part of the account's `known`.
+  std::uint64_t charged = 0;     // Part of CardUsage's `known`.
   std::uint64_t promised = 0;    // What the launches that are under way need of that.
   std::uint64_t trims = 0;       // Under way.
   CUgraphExec backed = nullptr;  // The last one launched, whose memory is still there.

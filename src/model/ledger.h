@@ -20,7 +20,7 @@ namespace gpuslice {
 
 // A node as the ledger has it.
 struct NodeInfo {
-  const Node* node_class = nullptr;  // One object for all the nodes of a make.
+  const Node* node_class = nullptr;  // One object for all the nodes of a node class.
   std::size_t digest = 0;            // Of `occupancy`.
   Occupancy occupancy;
   Node node;
@@ -91,7 +91,7 @@ class Ledger {
     return number < numbered_.size() ? numbered_[number] : nullptr;
   }
   [[nodiscard]] std::size_t NumbersInUse() const { return numbered_.size(); }  // Every number is below it.
-  // Calls `visit` with each node's position and its account or null, in order. Thousands of accounts do not
+  // Calls `visit` with each node's position and its NodeInfo or null, in order. Thousands of those do not
   // fit the processor's cache, so it fetches them ahead.
   void ForEachNodeInfo(std::span<const std::string_view> nodes,
                        absl::FunctionRef<void(std::size_t, const NodeInfo*)> visit) const;
@@ -102,7 +102,7 @@ class Ledger {
   [[nodiscard]] std::vector<const NodeInfo*> NodeInfos() const;  // By name,
   [[nodiscard]] std::vector<const Node*> Nodes() const;          // as these are.
   [[nodiscard]] std::size_t NodeCount() const { return infos_.size(); }
-  // Each make with how many nodes are of it. The count of changes goes up when one comes or goes.
+  // Each node class with how many nodes are of it. The count of changes goes up when one comes or goes.
   [[nodiscard]] const std::map<Node, int>& NodeClasses() const { return node_classes_; }
   [[nodiscard]] std::uint64_t NodeClassChanges() const { return node_class_changes_; }
   // Bound pods and open bookings, in no order.

@@ -7,7 +7,8 @@ namespace gpuslice {
 // One figure for each of Node::offered, in its order.
 using DeviceCounts = absl::InlinedVector<std::int64_t, 4>;
 
-// How full a node is. With its make, this is all that placement reads, and it lies in one piece of memory.
+// How full a node is. With its node class, this is all that placement reads, and it lies in one piece of
+// memory.
 struct Occupancy {
   Loads booked;
   DeviceCounts devices_left;  // Below 0 where pods hold more than the kubelet offers.
@@ -27,8 +28,8 @@ void Occupy(Occupancy& occupancy, const Pod& pod, const Node& node);
 // Equal rooms have equal digests.
 std::size_t DigestOf(const Occupancy& occupancy);
 
-// The node without its name, its addresses, its cards' UUIDs and its CPU and memory. A cluster has few makes,
-// so what follows from one alone is worked out once for many nodes.
+// The node without its name, its addresses, its cards' UUIDs and its CPU and memory. A cluster has few node
+// classes, so what follows from one alone is worked out once for many nodes.
 Node NodeClassOf(Node node);
 
 }  // namespace gpuslice

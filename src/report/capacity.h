@@ -29,7 +29,7 @@ struct Capacity {
   bool yardstick_waits = false;
 };
 
-// Of these accounts of the ledger.
+// Of these nodes of the ledger.
 Capacity CapacityOf(const Ledger& ledger, std::span<const NodeInfo* const> infos);
 
 // The largest request for one card that the node would take now.

@@ -33,10 +33,10 @@ std::string Sentence(const Advice& advice);
 // Without the remarks on preemption and claims that follow the reasons.
 std::string Gist(const std::string& message);
 
-// The cause as far as the holdup alone tells it.
+// The cause as far as the PodScheduled condition alone tells it.
 Cause CauseOf(const SchedulingCondition& condition);
 
-// A failed call to an extender, ours or one at its address. None for any other holdup.
+// A failed call to an extender, ours or one at its address. None for any other PodScheduled condition.
 std::optional<Cause> FailedCallIn(const SchedulingCondition& condition);
 
 }  // namespace gpuslice::report

@@ -78,7 +78,7 @@ std::string UsageAddressOf(const Node& node);
 // Drops the slices and waiters of other namespaces. The cards' figures stay whole.
 void KeepNamespace(Status& status, const std::string& ns);
 
-// docs/status.md has the format.
+// docs/reference/json-output.md has the format.
 Json ToJson(const Status& status);
 
 }  // namespace gpuslice::report

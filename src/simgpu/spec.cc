@@ -59,12 +59,14 @@ std::optional<Quirk> QuirkNamed(std::string_view name) {
   return std::nullopt;
 }
 
-std::expected<std::vector<SimulatedCard>, std::string> ParseCards(std::string_view text) {
+Result<std::vector<SimulatedCard>> ParseCards(std::string_view text) {
   std::vector<SimulatedCard> cards;
   for (const std::string_view piece : Pieces(text, ',')) {
     auto card = ParseCard(piece, static_cast<unsigned>(cards.size()));
     if (!card) {
-      return InvalidError("\"" + std::string(piece) + "\" is not a card", "write MODEL:SIZE, from 1Mi to 4Ti, with commas between cards, as in T4:16Gi,L4:24Gi");
+      return InvalidError(
+          "\"" + std::string(piece) + "\" is not a card",
+          "write MODEL:SIZE, from 1Mi to 4Ti, with commas between cards, as in T4:16Gi,L4:24Gi");
     }
     if (std::ranges::contains(cards, card->minor, &SimulatedCard::minor)) {
       return InvalidError("two cards have minor number " + std::to_string(card->minor), "give each its own");

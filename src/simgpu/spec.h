@@ -1,11 +1,11 @@
 #pragma once
 
-#include <expected>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/result.h"
 #include "model/bytes.h"
 
 // The cards that the stand-in driver shows.
@@ -41,6 +41,6 @@ struct SimulatedCard {
 };
 
 // Reads "T4:16Gi,L4:24Gi". A card may end in ":minor=N", or in a quirk such as ":mig".
-std::expected<std::vector<SimulatedCard>, std::string> ParseCards(std::string_view text);
+Result<std::vector<SimulatedCard>> ParseCards(std::string_view text);
 
 }  // namespace gpuslice::simgpu

@@ -76,7 +76,9 @@ Result<std::vector<Arrival>> Drawn(const std::vector<Job>& jobs, const Scale& sc
     if (scale.Percent(arrived) > most_percent) return arrivals;
     arrivals.push_back({.job = job, .copy = copies[job]++, .demand_percent = scale.Percent(arrived)});
   }
-  return TooLargeError(std::format("the limit of {} pods is reached before they ask for {}% of the GPUs", kMostPods, most_percent), "give fewer nodes, or pods that ask for more");
+  return TooLargeError(std::format("the limit of {} pods is reached before they ask for {}% of the GPUs",
+                                   kMostPods, most_percent),
+                       "give fewer nodes, or pods that ask for more");
 }
 
 void AddChurn(std::vector<Arrival>& arrivals, const std::vector<Job>& jobs, const Scale& scale,

@@ -28,8 +28,7 @@ class Scanner {
   Result<std::vector<std::string>> NextRow() {
     std::vector<std::string> cells;
     do {
-      if (cells.size() == kMostColumns)
-        return InvalidError(std::format("has over {} cells", kMostColumns));
+      if (cells.size() == kMostColumns) return InvalidError(std::format("has over {} cells", kMostColumns));
       const std::optional<std::string> cell = NextCell();
       if (!cell)
         return InvalidError(std::format("opens a quote in cell {} that never closes", cells.size() + 1));
@@ -115,10 +114,13 @@ Header FindHeader(std::string_view text, const std::vector<std::string>& require
 Result<Csv> Csv::Open(std::string path, std::string_view text, const Columns& columns) {
   const Header header = FindHeader(text, columns.required);
   if (header.names.empty()) {
-    return InvalidError(std::format("{} has no header row", path), std::format("start it with {}", Join(columns.required, ",")));
+    return InvalidError(std::format("{} has no header row", path),
+                        std::format("start it with {}", Join(columns.required, ",")));
   }
   if (!header.missing.empty()) {
-    return InvalidError(std::format("{}, line {}: the header has no column {}", path, header.line, Join(header.missing, " or ")), std::format("it needs {}", Join(columns.required, ", ")));
+    return InvalidError(std::format("{}, line {}: the header has no column {}", path, header.line,
+                                    Join(header.missing, " or ")),
+                        std::format("it needs {}", Join(columns.required, ", ")));
   }
   Csv csv;
   for (std::size_t i = 0; i < header.names.size(); ++i) {
@@ -126,7 +128,8 @@ Result<Csv> Csv::Open(std::string path, std::string_view text, const Columns& co
     if (!std::ranges::contains(columns.required, name) && !std::ranges::contains(columns.optional, name))
       continue;
     if (!csv.positions_.emplace(name, i).second) {
-      return InvalidError(std::format("{}, line {}: two columns are named {}", path, header.line, name), "keep one");
+      return InvalidError(std::format("{}, line {}: two columns are named {}", path, header.line, name),
+                          "keep one");
     }
   }
   csv.path_ = std::move(path);
@@ -154,9 +157,12 @@ Result<> Csv::ForEachRow(const std::function<void(Row&)>& read) const {
     const std::size_t line = scanner.line();
     auto cells = scanner.NextRow();
     if (!cells)
-      return std::unexpected(cells.error().Within(std::format("{}, line {} ", path_, line), "mend or remove it"));
+      return std::unexpected(
+          cells.error().Within(std::format("{}, line {} ", path_, line), "mend or remove it"));
     if (cells->size() > width_) {
-      return InvalidError(std::format("{}, line {}, column {}: the header has only {} columns", path_, line, cells->size(), width_), "put quotes around a cell that holds the separator");
+      return InvalidError(std::format("{}, line {}, column {}: the header has only {} columns", path_, line,
+                                      cells->size(), width_),
+                          "put quotes around a cell that holds the separator");
     }
     if (cells->empty()) continue;
     Row row(*this, line, std::move(*cells));

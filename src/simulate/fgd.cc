@@ -34,7 +34,7 @@ std::vector<CountedShape> TypicalShapes(const std::vector<Job>& jobs) {
   return shapes;
 }
 
-// A typical GPU pod on one make, whose cards are taken to be like its first.
+// A typical GPU pod on one node class, whose cards are taken to be like its first.
 struct Typical {
   std::size_t steps = 0;
   std::size_t cards = 0;

@@ -18,7 +18,7 @@ Result<std::string> ReadText(const std::string& path) {
   return ReadFile(path == "-" ? "/dev/stdin" : path, kMostMebibytes).and_then([&](const std::string& bytes) {
     if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0") ||
         bytes.starts_with("\x1F\x8B")) {
-      return Result<std::string>(std::unexpect, path + " is a workbook or an archive; save it as CSV");
+      return Result<std::string>(InvalidError(path + " is a workbook or an archive", "save it as CSV"));
     }
     return ToUtf8(bytes).transform_error([&](const Error& why) { return why.Within(path + " "); });
   });
@@ -54,15 +54,20 @@ Result<> CheckComplete(const Files& files, const Workload& workload) {
     return std::ranges::any_of(machine.node.cards, [](const Card& card) { return card.size > Bytes(); });
   };
   if (std::ranges::none_of(workload.machines, has_memory)) {
-    if (!files.nodes.empty()) return InvalidError(Join(files.nodes, " and ") + " has no node with a GPU", "add one");
-    return InvalidError("the cluster has no shared GPUs", "run gpuslice-agent on its GPU nodes, or give --nodes");
+    if (!files.nodes.empty())
+      return InvalidError(Join(files.nodes, " and ") + " has no node with a GPU", "add one");
+    return InvalidError("the cluster has no shared GPUs",
+                        "run gpuslice-agent on its GPU nodes, or give --nodes");
   }
   const auto sizeless = std::ranges::find(workload.machines, false, &Machine::has_sizes);
   const auto in_bytes = std::ranges::find_if(workload.jobs, [](const Job& job) {
     return !std::ranges::all_of(job.request->containers, IsFraction, &ContainerRequest::memory);
   });
   if (sizeless == workload.machines.end() || in_bytes == workload.jobs.end()) return {};
-  return InvalidError(std::format("pod {} asks for an amount of GPU memory, but the size of {}'s cards is not given", in_bytes->name, sizeless->node.name), "add the column gpu_memory_mib to the nodes");
+  return InvalidError(
+      std::format("pod {} asks for an amount of GPU memory, but the size of {}'s cards is not given",
+                  in_bytes->name, sizeless->node.name),
+      "add the column gpu_memory_mib to the nodes");
 }
 
 }  // namespace

@@ -25,8 +25,8 @@ Result<> ForEachObject(const std::string& path, const std::string& text,
       if (kind.empty())
         return InvalidError(path + " has an object with no kind", "give each one, as in kind: Pod");
       if (const Result<> done = read(kind, object); !done) {
-        return std::unexpected(done.error().Within(std::format("{}, {} {}: ", path, Shorten(kind, 63),
-                                           Shorten(TextAt(object, "metadata", "name"), 253))));
+        return std::unexpected(done.error().Within(std::format(
+            "{}, {} {}: ", path, Shorten(kind, 63), Shorten(TextAt(object, "metadata", "name"), 253))));
       }
     }
   }
@@ -101,8 +101,7 @@ Result<> AddNodeManifests(const std::string& path, const std::string& text, Work
   return ForEachObject(path, text, [&](const std::string& kind, const Json& object) -> Result<> {
     if (kind != "Node") return {};
     const std::string& name = workload.machines.emplace_back(ReadMachine(object)).node.name;
-    if (name.empty() || !names.insert(name).second)
-      return InvalidError("give each node a name of its own");
+    if (name.empty() || !names.insert(name).second) return InvalidError("give each node a name of its own");
     if (names.size() > kMostNodes)
       return TooLargeError(std::format("it is past the limit of {} nodes", kMostNodes));
     return {};

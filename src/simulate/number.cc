@@ -47,8 +47,9 @@ Result<double> ReadNumber(std::string_view text, const std::set<char>& thousands
     if (!could_be_decimal || thousands_marks.contains(mark)) {
       std::erase(plain, mark);
     } else if (plain.ends_with("000")) {
-      return InvalidError(std::format(R"(has "{0}", which could be {1} or {1}000)",
-                                         text, plain.substr(0, plain.size() - 4)), "write one of those");
+      return InvalidError(
+          std::format(R"(has "{0}", which could be {1} or {1}000)", text, plain.substr(0, plain.size() - 4)),
+          "write one of those");
     }
     break;
   }

@@ -30,7 +30,7 @@ struct Run {
   std::vector<double> allocated_percent;  // and after each.
 };
 
-// Offers each arrival once to every node, with the scheduler's own ledger and judge. It plays
+// Offers each arrival once to every node, with the scheduler's own ledger and NodeFilter. It plays
 // kube-scheduler's part itself. `progress` is told the number of arrivals done.
 Run Replay(const Workload& workload, const std::vector<Arrival>& arrivals, const Rules& rules,
            const std::function<void(std::size_t)>& progress);

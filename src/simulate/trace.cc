@@ -115,7 +115,8 @@ Result<> AddPodTable(const std::string& path, std::string_view text, bool timed,
                               .optional = {"gpu_spec", kGpuMemory, "creation_time", "deletion_time"}});
   if (!csv) return std::unexpected(csv.error());
   if (timed && !(csv->Has("creation_time") && csv->Has("deletion_time"))) {
-    return InvalidError(path + " lacks the column creation_time or deletion_time", "add both, or leave --departures out");
+    return InvalidError(path + " lacks the column creation_time or deletion_time",
+                        "add both, or leave --departures out");
   }
   // A real card calls itself "Tesla T4".
   const Selector::Match match = std::ranges::all_of(workload.machines, &Machine::from_table)

@@ -38,7 +38,8 @@ Result<std::optional<KeyPair>> CertificateKeeper::Tick() {
   if (!secret) return std::unexpected(secret.error());
   const std::span<const Json> hooks = ItemsOf(At(*configuration, "webhooks"));
   if (hooks.empty()) {
-    return FailedError("MutatingWebhookConfiguration " + name_ + " has no webhook", "install the chart again");
+    return FailedError("MutatingWebhookConfiguration " + name_ + " has no webhook",
+                       "install the chart again");
   }
 
   const std::string host = HostOf(At(hooks.front(), "clientConfig"));
@@ -67,7 +68,8 @@ Result<std::optional<KeyPair>> CertificateKeeper::Tick() {
 Result<Json> CertificateKeeper::Read(const std::string& path) {
   return client_.Do({.path = path, .timeout = kTimeout})
       .transform_error([](const kube::Failure& failure) {
-        return kube::ErrorOf(failure).Within("", failure.status == 404 ? "create it, or upgrade the chart's release" : "");
+        return kube::ErrorOf(failure).Within(
+            "", failure.status == 404 ? "create it, or upgrade the chart's release" : "");
       })
       .and_then(ParseJson);
 }

@@ -41,7 +41,7 @@ BUGS = {
     "a restart forgets who waits": ("scheduler/controllers/requeuer.cc", "QueueInheritedPods(now);", ""),
     "kube-scheduler may evict on every node": (
         "scheduler/cache/preempt_verb.cc",
-        "if (!AsksForGpu(question.pod))",
+        "if (!AsksForGpu(args.pod))",
         "if (may_free_cards)",
     ),
     "a list does not remove the pods that it lacks": (

@@ -30,18 +30,22 @@ Error NobodyWaits(const AllocateCall& call, const Matches& matches) {
   const std::string text =
       std::format("no pod that the kubelet is admitting asks for {} of {}", call.count, call.resource);
   if (matches.strangers.empty())
-    return {.code = Error::Code::kNotFound, .cause = text, .remedy = "if a pod failed with this, create it again"};
-  return {.code = Error::Code::kNotFound, .cause = std::format(
-      "{}, among those that the API server shows. It lacks {}: a deleted pod, or a static pod, which cannot "
-      "share a GPU", text, Shorten(Join(matches.strangers, ", "), 300)), .remedy = "use a DaemonSet"};
+    return {.code = Error::Code::kNotFound,
+            .cause = text,
+            .remedy = "if a pod failed with this, create it again"};
+  return {.code = Error::Code::kNotFound,
+          .cause = std::format("{}, among those that the API server shows. It lacks {}: a deleted pod, or a "
+                               "static pod, which cannot "
+                               "share a GPU",
+                               text, Shorten(Join(matches.strangers, ", "), 300)),
+          .remedy = "use a DaemonSet"};
 }
 
 Error CannotTellApart(const Matches& matches) {
   std::vector<std::string> names;
   names.reserve(matches.candidates.size());
   for (const Candidate& candidate : matches.candidates) names.push_back(FullName(candidate.pod->pod));
-  return Undecided("cannot tell which of " + Shorten(Join(names, ", "), 300) +
-         " the kubelet is admitting");
+  return Undecided("cannot tell which of " + Shorten(Join(names, ", "), 300) + " the kubelet is admitting");
 }
 
 }  // namespace
@@ -80,7 +84,10 @@ Result<Delivery> Allocator::Allocate(const AllocateCall& call) {
     }
     const auto commonest =
         std::ranges::max_element(hindrances, {}, [](const auto& entry) { return entry.second.first; });
-    const Error error = setback.is_final ? setback.error : commonest->second.second.Within(std::format("gave up after {} s: ", patience / 1s));
+    const Error error =
+        setback.is_final
+            ? setback.error
+            : commonest->second.second.Within(std::format("gave up after {} s: ", patience / 1s));
     log::Warn("refused an Allocate: " + error.Text());
     return std::unexpected(error);
   }
@@ -163,7 +170,10 @@ Allocator::Outcome Allocator::Try(Attempt& attempt, Source source) {
                                                 : " (it came with no card chosen: it has nodeName, or its "
                                                   "scheduler does not call gpuslice-scheduler)";
     const Advice advice = AdviceOn(decision.error());
-    return Fail({.code = Error::Code::kDoesNotFit, .cause = std::format("pod {} does not fit {}: {}{}", FullName(pod), state_.node().name, advice.cause, hint), .remedy = advice.remedy},
+    return Fail({.code = Error::Code::kDoesNotFit,
+                 .cause = std::format("pod {} does not fit {}: {}{}", FullName(pod), state_.node().name,
+                                      advice.cause, hint),
+                 .remedy = advice.remedy},
                 fresh && !room_is_coming, fresh ? pod.uid : "");
   }
   // The scheduler must see a new placement before the pod uses it.
@@ -223,9 +233,8 @@ Allocator::Outcome Allocator::Serve(const AllocateCall& call, const Candidate& c
   log::Info(std::format("container {} of {} gets {}", candidate.container->name, FullName(pod),
                         Join(decision.placement.cards.at(candidate.container->name), ",")));
   return deliver_(*candidate.pod, *candidate.container, decision.placement)
-      .transform_error([&](const Error& error) {
-        return Setback{.error = error, .is_final = true, .pod_uid = pod.uid};
-      });
+      .transform_error(
+          [&](const Error& error) { return Setback{.error = error, .is_final = true, .pod_uid = pod.uid}; });
 }
 
 }  // namespace gpuslice::agent

@@ -180,8 +180,9 @@ std::string DevicePlugin::WhyNotInUse() const {
   if (endpoint_->IsWatched(std::chrono::ceil<Duration>(watch_due_ - Clock::now()))) return "";
   // Newer kubelets answer a registration at a path that they are still connected to, and then ignore it.
   if (!registered_) return registered_.error().Text();
-  return       std::format("the kubelet has not asked for the devices of {}; if another plugin ran at {}/{}, stop it",
-                  offer_.resource, folder_, offer_.socket);
+  return std::format(
+      "the kubelet has not asked for the devices of {}; if another plugin ran at {}/{}, stop it",
+      offer_.resource, folder_, offer_.socket);
 }
 
 Result<> DevicePlugin::Listen() {

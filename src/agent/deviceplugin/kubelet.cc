@@ -28,7 +28,8 @@ Result<std::vector<ListedPod>> ListKubeletPods(const std::string& socket) {
   const grpc::Status status =
       v1::PodResourcesLister::NewStub(Connect(socket, context))->List(&context, {}, &response);
   if (!status.ok()) {
-    return FailedError("cannot list the kubelet's pods at " + socket + " (" + status.error_message() + ")", "check --pod-resources-socket");
+    return FailedError("cannot list the kubelet's pods at " + socket + " (" + status.error_message() + ")",
+                       "check --pod-resources-socket");
   }
   std::vector<ListedPod> pods;
   for (const v1::PodResources& pod : response.pod_resources()) {

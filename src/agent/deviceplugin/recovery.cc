@@ -50,7 +50,10 @@ Result<> CheckUnits(const Checkpoint& checkpoint, const std::optional<Pods>& pod
   pods_by_flag.erase("");
   if (pods_by_flag.empty()) return {};
   const auto& [flag, names] = *pods_by_flag.begin();
-  return FailedError("cannot change to a larger unit while pods that count in the smaller one run, because the kubelet compares bare counts", std::format("keep {}, or first end {}", flag, Shorten(Join({names.begin(), names.end()}, ", "), 300)));
+  return FailedError(
+      "cannot change to a larger unit while pods that count in the smaller one run, because the kubelet "
+      "compares bare counts",
+      std::format("keep {}, or first end {}", flag, Shorten(Join({names.begin(), names.end()}, ", "), 300)));
 }
 
 }  // namespace

@@ -14,7 +14,8 @@ Result<std::vector<std::string>> ReadExcluded(std::string_view list) {
   std::vector<std::string> entries = SplitWords(list);
   for (const std::string& entry : entries) {
     if (ParseInteger(entry).value_or(-1) < 0 && !Lowercase(entry).starts_with("gpu-")) {
-      return InvalidError(std::format(R"(takes indexes or UUIDs, such as 2,3, not "{}")", Shorten(entry, 60)));
+      return InvalidError(
+          std::format(R"(takes indexes or UUIDs, such as 2,3, not "{}")", Shorten(entry, 60)));
     }
   }
   return entries;

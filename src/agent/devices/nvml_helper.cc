@@ -55,12 +55,14 @@ bool StartWithoutAttaching(const Library& nvml, const std::vector<CardName>& car
 Result<int> StartNvml(const Library& nvml, const NvmlOrder& order) {
   if (order.attaches_all || !StartWithoutAttaching(nvml, order.cards)) {
     if (const nvmlReturn_t result = NVML_CALL(nvml, nvmlInit_v2); result != NVML_SUCCESS) {
-      return FailedError("NVML cannot start (" + nvml.Explain(result) + ")", "load the NVIDIA driver, and check that nvidia-smi works on the node");
+      return FailedError("NVML cannot start (" + nvml.Explain(result) + ")",
+                         "load the NVIDIA driver, and check that nvidia-smi works on the node");
     }
   }
   unsigned count = 0;
   if (const nvmlReturn_t result = NVML_CALL(nvml, nvmlDeviceGetCount_v2, &count); result != NVML_SUCCESS) {
-    return FailedError("NVML cannot count the cards (" + nvml.Explain(result) + ")", "check them with nvidia-smi");
+    return FailedError("NVML cannot count the cards (" + nvml.Explain(result) + ")",
+                       "check them with nvidia-smi");
   }
   return static_cast<int>(count);
 }

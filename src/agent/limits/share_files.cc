@@ -120,7 +120,8 @@ Result<> Confine(const LimitOptions& options, const std::string& pod_uid, const 
   if (const Result<> written = WriteFiles(options, folder, spec, limits); !written) {
     std::error_code tried_again_later;
     if (is_new_pod) fs::remove_all(folder.parent_path(), tried_again_later);
-    return FailedError(written.error().cause, "ask the operator to check the agent's --state-dir, or to turn the memory limit off");
+    return FailedError(written.error().cause,
+                       "ask the operator to check the agent's --state-dir, or to turn the memory limit off");
   }
   const LimiterPlace& place = spec.limiter;
   for (const char* file : {share::kLibraryFile, share::kLimitsFile})
@@ -147,7 +148,8 @@ Result<> TryFolder(const std::string& folder) {
     if (file >= 0) close(file);
     unlink(path.c_str());
     if (has_room && !is_full) return {};
-    return FailedError(std::format("{} takes no new file ({})", folder, ErrnoText(has_room ? ENOSPC : cause)));
+    return FailedError(
+        std::format("{} takes no new file ({})", folder, ErrnoText(has_room ? ENOSPC : cause)));
   });
 }
 

@@ -117,7 +117,8 @@ Result<> NodePublisher::Write(const Publication& publication, const Json& object
   next_write_ =
       Clock::now() + 1s;  // Gives the watch time to show the write, and slows a fight with another writer.
   const kube::Reply reply = client_.Do(kube::PatchNodeStatus(wanted.name, *patch, 10s));
-  if (!reply) return std::unexpected(kube::ErrorOf(reply.error()).Within("cannot publish the node's cards: "));
+  if (!reply)
+    return std::unexpected(kube::ErrorOf(reply.error()).Within("cannot publish the node's cards: "));
   if (wanted.fault.empty()) return {};
   const kube::Event event{.kind = "Node",
                           .object = kube::NodeRef(wanted.name),

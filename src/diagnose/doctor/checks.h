@@ -43,7 +43,7 @@ bool IsInService(const DoctorContext& context, const Node& node);
 
 std::vector<Json> EventsWithReason(const DoctorContext& context, const std::string& reason);
 
-// Those that the user may list. The survey has only unfinished pods.
+// Those that the user may list. The cluster state has only unfinished pods.
 kube::Collection FailedPods(const DoctorContext& context);
 
 // Why none of the workload's pods is ready, and the command that shows more.

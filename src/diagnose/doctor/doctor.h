@@ -53,7 +53,7 @@ struct DoctorContext {
 
 std::vector<Check> RunChecks(const DoctorContext& context);
 
-// docs/status.md has the format.
+// docs/reference/json-output.md has the format.
 JsonObject ToJson(const std::vector<Check>& checks);
 
 }  // namespace gpuslice::diagnose

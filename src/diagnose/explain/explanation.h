@@ -36,7 +36,7 @@ TextMap EventsOf(Reader& reader, const Pod& pod);
 // Any pod, as the API server shows it. For a bound one it reads the events and asks the agent too.
 Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& pod);
 
-// docs/status.md has the format.
+// docs/reference/json-output.md has the format.
 JsonObject ToJson(const Explanation& explanation);
 
 }  // namespace gpuslice::diagnose

@@ -93,7 +93,8 @@ Result<std::vector<Explanation>> Forecast(ClusterState& cluster, Reader& reader,
       return {};
     }
     if (std::cmp_greater(made.copies, simulate::kMostPods)) {
-      return TooLargeError(std::format("that is past the limit of {} pods", simulate::kMostPods), "ask for fewer");
+      return TooLargeError(std::format("that is past the limit of {} pods", simulate::kMostPods),
+                           "ask for fewer");
     }
     const std::string ns = FirstOf({made.ns, home});
     const bool is_skipped = hooks && !hooks->empty() && Skips(hooks->front(), ns);
@@ -115,7 +116,8 @@ Result<std::vector<Explanation>> Forecast(ClusterState& cluster, Reader& reader,
     if (!read) return std::unexpected(read.error());
   }
   if (explanations.empty()) {
-    return InvalidError(Join(paths, " and ") + " has no Pod, Deployment, StatefulSet, Job or CronJob", "add one");
+    return InvalidError(Join(paths, " and ") + " has no Pod, Deployment, StatefulSet, Job or CronJob",
+                        "add one");
   }
   return explanations;
 }

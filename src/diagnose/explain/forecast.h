@@ -5,7 +5,7 @@
 namespace gpuslice::diagnose {
 
 // What would become of the pods of these files' workloads, each beside those before it. It books them in
-// the survey. `home` is the namespace of a manifest that names none.
+// the cluster state. `home` is the namespace of a manifest that names none.
 Result<std::vector<Explanation>> Forecast(ClusterState& cluster, Reader& reader,
                                           const std::vector<std::string>& paths, const std::string& home);
 

@@ -45,7 +45,7 @@ std::optional<Shortage> ShortageOn(const ClusterState& cluster, const NodeInfo& 
     check("pods", 1, *most, *most - std::ssize(cluster.ledger.PodsOn(info.node.name)));
   const auto taken = cluster.extended_taken.find(info.node.name);
   for (const auto& [resource, needs] : pending.extended) {
-    if (IsAmount(resource) || info.node.offered.contains(resource)) continue;  // The judge's business.
+    if (IsAmount(resource) || info.node.offered.contains(resource)) continue;  // NodeFilter checks these.
     const std::int64_t has = CountOf(facts.allocatable, resource);
     check(resource, needs, has,
           has - (taken != cluster.extended_taken.end() ? CountOf(taken->second, resource) : 0));

@@ -52,23 +52,23 @@ bool NamesRuleThatIsNotSwept(const std::string& message) {
 report::Cause WhyNotTaken(const ClusterState& cluster, const PendingPod& pending,
                           const NodeVerdicts& verdicts) {
   const SchedulingCondition& condition = pending.pod.condition;
-  const std::string occupancy =
+  const std::string room =
       std::format("{} room for it now", verdicts.fitting.size() == 1
                                             ? verdicts.fitting.front() + " has"
                                             : Counted(verdicts.fitting.size(), "node") + " have");
   const std::string said = report::Gist(condition.message);
   if (NamesRuleThatIsNotSwept(condition.message)) {
-    return Because("OtherRule", std::format("{}, but its scheduler says: {}", occupancy, said),
+    return Because("OtherRule", std::format("{}, but its scheduler says: {}", room, said),
                    "mend that rule in the pod's spec; gpuslice has no part in this");
   }
   if (CountsAmountsItself(pending)) {
     report::Cause cause = WhyNotCalled(cluster, pending.scheduler);
-    cause.advice.cause = std::format("{}, but {} ({})", occupancy, cause.advice.cause, said);
+    cause.advice.cause = std::format("{}, but {} ({})", room, cause.advice.cause, said);
     return cause;
   }
   if (OwnSchedulerIsDown(cluster, pending.scheduler)) return WhyNotTried(cluster, pending);
   return Because(
-      "FitsNow", std::format("{}, though at its last try its scheduler said: {}", occupancy, said),
+      "FitsNow", std::format("{}, though at its last try its scheduler said: {}", room, said),
       "it should start at the next try, within five minutes; if it does not, run kubectl gpuslice doctor");
 }
 

@@ -8,13 +8,14 @@ namespace gpuslice::diagnose {
 // A scheduler that is running has tried a pod by this age.
 inline constexpr std::chrono::seconds kTimeToBeTried(3);
 
-// For a sweep in which no node fits.
+// For verdicts in which no node fits.
 report::Cause WhyNoNode(const PendingPod& pending, const NodeVerdicts& verdicts);
 
 Explanation ExplainWaiting(const ClusterState& cluster, const PendingPod& pending,
                            const NodeVerdicts& verdicts);
 
-// Every waiting GPU pod of the survey, by namespace and name. Pods that ask alike share one sweep.
+// Every waiting GPU pod of the cluster state, by namespace and name. Pods that ask alike share their
+// verdicts.
 void ForEachWaiting(const ClusterState& cluster,
                     const std::function<void(const PendingPod&, Explanation)>& use);
 

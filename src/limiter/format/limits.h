@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-// The file in which the agent gives a container its share. docs/limits.md has the format.
+// The file in which the agent gives a container its share. docs/reference/records.md has the format.
 // This folder goes into libgpuslice-limit.so, so it uses nothing from libstdc++ but its headers.
 namespace gpuslice::share {
 

@@ -24,7 +24,7 @@ std::optional<Refusal> WhyNotServed(const Request& request, const Node& node) {
 
 }  // namespace
 
-// The pod on one make.
+// The pod on one node class.
 struct NodeFilter::Case {
   Case(const Pod& pod, const Node& node, const Policy& policy, bool has_other_driver,
        const std::optional<Allowance>& allowance)
@@ -140,7 +140,7 @@ QuotaUse NodeFilter::LeastUse() const {
 }
 
 const NodeFilter::Case& NodeFilter::CaseOf(const NodeInfo& info) {
-  // A make has no UUIDs.
+  // A node class has no UUIDs.
   const Node* node_class = names_cards_ ? &info.node : info.node_class;
   std::unique_ptr<Case>& found = cases_[node_class];
   if (!found) {

@@ -17,7 +17,7 @@ inline constexpr double kHarmless = -std::numeric_limits<double>::infinity();
 //
 // With an allowance, it also refuses a node on which the pod would book more than is left.
 //
-// The accounts that it is shown must not change while it lives.
+// The NodeInfos that it is shown must not change while it lives.
 class NodeFilter {
  public:
   NodeFilter(const Pod& pod, const Policy& policy, std::optional<Allowance> allowance = std::nullopt);
@@ -29,7 +29,7 @@ class NodeFilter {
   // those that are not ours too: a DRA driver serves that name with no sign of it on the Node.
   void TrustKubeScheduler() { trusts_kube_scheduler_ = true; }
 
-  // From now on the node has this room in place of its account's.
+  // From now on the node has this room in place of its NodeInfo's.
   void Suppose(const NodeInfo& info, Occupancy occupancy);
 
   // As Placer's.
@@ -57,7 +57,7 @@ class NodeFilter {
   const bool names_cards_;
   bool trusts_kube_scheduler_ = false;
   SearchBudget budget_;
-  absl::flat_hash_map<const Node*, std::unique_ptr<Case>> cases_;  // By make.
+  absl::flat_hash_map<const Node*, std::unique_ptr<Case>> cases_;  // By node class.
   absl::flat_hash_map<const NodeInfo*, Occupancy> supposed_;
   std::array<KnownCost, 128> known_costs_;  // By digest, since many nodes are filled alike.
 };

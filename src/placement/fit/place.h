@@ -15,8 +15,8 @@ struct Fit {
   Loads charge;
 };
 
-// One request on the nodes of one make. It judges the cards alone. Memory is never pooled, so a node with
-// enough in total may refuse. Ties go to the first card. It must not outlive its arguments.
+// One request on the nodes of one node class. It judges the cards alone. Memory is never pooled, so a node
+// with enough in total may refuse. Ties go to the first card. It must not outlive its arguments.
 class Placer {
  public:
   Placer(const Request& request, const Node& node_class, const Policy& policy);
@@ -26,7 +26,7 @@ class Placer {
   // The policy's cost, to compare with the same pod's on other nodes. None if it does not fit.
   [[nodiscard]] std::optional<double> Cost(const Occupancy& occupancy, SearchBudget& budget) const;
 
-  // `node` is of this make, and names the cards.
+  // `node` is of this node class, and names the cards.
   [[nodiscard]] std::expected<Fit, Refusal> Place(const Node& node, const Occupancy& occupancy,
                                                   SearchBudget& budget) const;
 

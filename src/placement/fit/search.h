@@ -29,13 +29,13 @@ struct SearchInput {
   bool cards_are_alike = false;  // In size and model.
 };
 
-// Finds healthy cards for every group at once. It takes the appraiser's choice for each group in turn,
+// Finds healthy cards for every group at once. It takes the scorer's choice for each group in turn,
 // largest group first, and backs up when a later one finds no room, so it fails only if nothing fits or the
 // budget is spent.
 std::expected<Arrangement, SearchFailure> Arrange(const SearchInput& input, const Occupancy& occupancy,
                                                   const Scorer& scorer, SearchBudget& budget);
 
-// These two are what Arrange comes to for a puzzle of one group, as most are, with no search and no
+// These two are what Arrange comes to for an input of one group, as most are, with no search and no
 // allocation. `loads` has the group's on each card. The second gives none if too few admit it.
 bool HasCardsFor(const SearchInput& input, const Loads& loads, const Occupancy& occupancy);
 CardList BestCardsFor(const SearchInput& input, const Loads& loads, const Occupancy& occupancy,

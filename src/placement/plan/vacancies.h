@@ -5,7 +5,8 @@
 namespace gpuslice {
 
 // Tells what a victim would lose, by whether its replacement would find a card. It looks only at the emptiest
-// few nodes of each make, judges each victim alone, and does not know a pod's node affinity or tolerations.
+// few nodes of each node class, judges each victim alone, and does not know a pod's node affinity or
+// tolerations.
 class Vacancies {
  public:
   explicit Vacancies(const Ledger& ledger);

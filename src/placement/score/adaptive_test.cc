@@ -143,7 +143,8 @@ TEST_F(AdaptiveTest, ItsTablesStayBoundedUnderEverNewShapesAndCards) {
   EXPECT_THAT(model.multi_card_shapes.size(), testing::AllOf(testing::Gt(1), testing::Le(17)));
 }
 
-// Cost takes short cuts: one make for many nodes, one answer for equal rooms, and no search for one group.
+// Cost takes short cuts: one node class for many nodes, one answer for equal rooms, and no search for one
+// group.
 TEST_F(AdaptiveTest, CostAgreesWithPlacingThePodOnEachNodeAlone) {
   int fitting = 0;
   int refused = 0;

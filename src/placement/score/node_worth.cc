@@ -2,7 +2,7 @@
 
 #include "placement/score/policy.h"
 
-// docs/placement.md explains the terms, and docs/performance.md how the constants were chosen.
+// docs/contributing/benchmarks.md says how the constants were chosen.
 namespace gpuslice {
 namespace {
 
@@ -17,7 +17,7 @@ constexpr double kStranding = 0.5;
 constexpr double kStrandingForGood = 1.7;
 constexpr double kStrandingWhenRife = 5;
 
-// How many of the gang fit at once.
+// How many pods of this shape fit at once.
 std::size_t OccupancyFor(const DemandModel::MultiCardShape& shape, std::size_t untouched, Host free) {
   std::size_t count = 0;
   for (; untouched >= shape.cards && Covers(free, shape.host); untouched -= shape.cards) {

@@ -7,8 +7,8 @@ namespace gpuslice {
 // What is short in the cluster just now.
 struct Prices {
   std::vector<double> kinds;  // For each of DemandModel::kinds, what its memory is worth. 1 is the usual.
-  // For each of DemandModel::gangs, what a card is worth more by being part of room for it, or of room that
-  // would be whole if a few pods left.
+  // For each of DemandModel::multi_card_shapes, what a card is worth more by being part of room for it, or of
+  // room that would be whole if a few pods left.
   struct MultiCardShape {
     double ready = 0;
     double in_reach = 0;
@@ -17,7 +17,7 @@ struct Prices {
   double stranding = 0;
 };
 
-// What a node of one make is worth to the pods to come, in MiB of GPU memory. It must not outlive its
+// What a node of one node class is worth to the pods to come, in MiB of GPU memory. It must not outlive its
 // arguments.
 class NodeWorth {
  public:

@@ -6,7 +6,7 @@
 
 namespace gpuslice {
 
-// A policy's costs for one request on the nodes of one make. A lower cost is better.
+// A policy's costs for one request on the nodes of one node class. A lower cost is better.
 class Scorer {
  public:
   Scorer() = default;
@@ -16,7 +16,7 @@ class Scorer {
 
   // Of adding `added` to one card, to compare with the node's other cards.
   [[nodiscard]] virtual double CardCost(const Occupancy& occupancy, std::size_t card, Load added) const = 0;
-  // Of adding the whole pod with this charge, to compare with other nodes of any make.
+  // Of adding the whole pod with this charge, to compare with other nodes of any node class.
   [[nodiscard]] virtual double NodeCost(const Occupancy& occupancy, const Loads& charge) const = 0;
 };
 
@@ -31,11 +31,11 @@ class Policy {
   // Tells it what has come and gone in the ledger since the last call.
   virtual void Learn(const Ledger::Turnover& /*turnover*/, const Ledger& /*ledger*/) {}
 
-  // `node` has cards. The appraiser must not outlive the arguments, or the next Learn.
+  // `node` has cards. The scorer must not outlive the arguments, or the next Learn.
   [[nodiscard]] virtual std::unique_ptr<Scorer> For(const Request& request, const Node& node) const = 0;
 };
 
-// The policy of an appraiser that learns nothing, and is made from the request and the node.
+// The policy of an scorer that learns nothing, and is made from the request and the node.
 template <class FixedScorer>
 class FixedPolicy final : public Policy {
  public:

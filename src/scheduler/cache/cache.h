@@ -137,7 +137,7 @@ class SchedulerCache {
 
   void SetAside(const std::string& uid, Time until);
   void NoteBlocked(
-      const std::string& uid);  // It is no open claim again until a node or a protection changes.
+      const std::string& uid);  // It is not planned for again until a node or a protection changes.
   void ProtectionsLoosened();
 
  private:

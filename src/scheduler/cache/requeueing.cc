@@ -160,7 +160,7 @@ bool SchedulerCache::HandOutOneNode(Time now) {
     if (RefusedPod* refused = backlog_.Find(uid); refused != nullptr && !refused->is_requeued)
       offer_to(*refused);
   }
-  // The room that any pod of one priority has. Most pods are ruled out on it, with no judge.
+  // The room that any pod of one priority has. Most pods are ruled out on it, with no NodeFilter.
   std::optional<Pod> anyone;
   Occupancy occupancy;
   for (RefusedPod& refused : backlog_.Pods()) {

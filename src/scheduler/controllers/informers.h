@@ -5,7 +5,7 @@
 
 namespace gpuslice::scheduler {
 
-// Keeps the books in step with the cluster's nodes, pods and quotas, and with the ConfigMaps that close
+// Keeps the cache in step with the cluster's nodes, pods and quotas, and with the ConfigMaps that close
 // cards.
 class Informers {
  public:

@@ -36,7 +36,7 @@ class PendingReasons {
   std::deque<kube::Ref> queue_;
   std::size_t pods_per_tick_ = 1;
   RateLimit events_{20, std::chrono::milliseconds(500)};
-  mutable std::mutex mutex_;              // Taken inside the books' lock, never around it.
+  mutable std::mutex mutex_;              // Taken inside the cache's lock, never around it.
   std::map<std::string, Entry> entries_;  // By UID.
 };
 

@@ -11,13 +11,13 @@ enum class Preemption : std::uint8_t { kOff, kReport, kOn };
 
 // Evicts less important pods for one that no card can take, and keeps their room for it. kube-scheduler's own
 // preemption cannot: it does not see a card that is full while the node's total is not. Only an instance that
-// kube-scheduler is calling has any claims to act on.
+// kube-scheduler is calling has refused pods to act for.
 class Preemptor {
  public:
   Preemptor(SchedulerCache& cache, kube::Client& client, Preemption mode)
       : cache_(cache), client_(client), mode_(mode) {}
 
-  // Call it regularly, from one thread, while the books are current. It blocks on the API server. Each call
+  // Call it regularly, from one thread, while the cache is current. It blocks on the API server. Each call
   // starts again from the most important pod and is short, so that no pod waits behind less important ones.
   void Tick();
 

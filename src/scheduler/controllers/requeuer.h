@@ -13,7 +13,7 @@ class Requeuer {
  public:
   Requeuer(SchedulerCache& cache, kube::Client& client) : cache_(cache), client_(client) {}
 
-  // Call it regularly, once the books are loaded. Each call sends a few patches at most, so that a long queue
+  // Call it regularly, once the cache is loaded. Each call sends a few patches at most, so that a long queue
   // does not crowd out binds.
   void Tick();
 

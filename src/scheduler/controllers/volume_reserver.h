@@ -7,7 +7,7 @@ namespace gpuslice::scheduler {
 
 // kube-scheduler does not tell an extender which node it has chosen until it binds, and it binds a pod with a
 // new volume only when that volume exists. Meanwhile the node is in an annotation of the pod's
-// PersistentVolumeClaim. This reads it there, and has the books keep a card on that node. A pod that is bound
+// PersistentVolumeClaim. This reads it there, and has the cache keep a card on that node. A pod that is bound
 // at once costs no call. `client` must be stopped before this is destroyed.
 class VolumeReserver {
  public:

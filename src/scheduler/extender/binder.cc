@@ -41,7 +41,8 @@ void Binder::Bind(const BindOrder& order, const Done& done) {
     if (!reply) {
       done(std::unexpected(kube::ErrorOf(reply.error()).Within("cannot read the pod: ")));
     } else if (!order.pod.uid.empty() && pod.uid != order.pod.uid) {
-      done(NotFoundError("the pod with that UID is gone, and another has its name", "the new one is scheduled on its own"));
+      done(NotFoundError("the pod with that UID is gone, and another has its name",
+                         "the new one is scheduled on its own"));
     } else {
       BookAndWrite(pod, order.node, done);
     }
@@ -83,8 +84,8 @@ void Binder::OnWritten(Ledger::BookingId booking, const BindOrder& order, const 
     return;
   }
   const kube::Failure& failure = reply.error();
-  const auto failed =
-      std::unexpected(kube::ErrorOf(failure).Within(may_land ? "the binding's outcome is not known yet: " : "the binding was refused: "));
+  const auto failed = std::unexpected(kube::ErrorOf(failure).Within(
+      may_land ? "the binding's outcome is not known yet: " : "the binding was refused: "));
   // libcurl repeats a write whose connection died before any reply, so a 409 may answer our own first try.
   if (!failure.sent || (failure.status / 100 == 4 && failure.status != 409)) {
     cache_.WithLedger([&](Ledger& ledger) { ledger.Release(booking); });

@@ -54,7 +54,8 @@ void AppendRejected(std::string& json, const ExtenderArgs& args, const FilterRes
 
 Result<Pod> ReadAskedPod(const Json& pod, std::string_view example) {
   if (!At(pod, "spec").is_object()) {
-    return InvalidError("the request has no pod", std::format("send {{\"Pod\": {{...}}, {}}}, as kube-scheduler does", example));
+    return InvalidError("the request has no pod",
+                        std::format("send {{\"Pod\": {{...}}, {}}}, as kube-scheduler does", example));
   }
   if (ToText(pod).size() > kLargestPod)
     return TooLargeError("the pod is larger than the limit of 8 MiB", "send a real one");
@@ -94,7 +95,8 @@ Result<ExtenderArgs> ReadExtenderArgs(const Json& document) {
   }
   if (std::ranges::any_of(args.nodes,
                           [](std::string_view name) { return name.empty() || name.size() > kLongestName; })) {
-    return InvalidError("a node in the request has no name, or one of over 253 characters", "give each its own");
+    return InvalidError("a node in the request has no name, or one of over 253 characters",
+                        "give each its own");
   }
   return args;
 }

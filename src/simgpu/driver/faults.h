@@ -6,7 +6,8 @@
 
 #include "simgpu/driver/machine.h"
 
-// The faults that a test appends to the file that GPUSLICE_SIM_FAULTS names. docs/reference.md lists them.
+// The faults that a test appends to the file that GPUSLICE_SIM_FAULTS names. docs/contributing/testing.md
+// lists them.
 namespace gpuslice::simgpu {
 
 // One line, such as "0 xid 79".
