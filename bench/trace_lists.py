@@ -19,7 +19,8 @@ def trace_folder(typed: str) -> Path:
     folder = Path(typed)
     if not (folder / NODE_LIST).exists() or not pod_lists(folder):
         raise argparse.ArgumentTypeError(
-            f"{typed} lacks {NODE_LIST} or the pod lists; docs/performance.md says where to get them"
+            f"{typed} lacks {NODE_LIST} or the pod lists; "
+            "docs/contributing/benchmarks.md says where to get them"
         )
     return folder
 

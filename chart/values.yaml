@@ -24,7 +24,7 @@ memoryLimit:
 # Simulated cards on every node, in place of a driver: true for two of 16 GiB, or a list such as [T4:16Gi, L4:24Gi].
 simulate: false
 
-# No image is published. ./dev package builds it, and docs/install.md has the command that pushes it.
+# No image is published. ./dev package builds it, and docs/tasks/install.md has the command that pushes it.
 image:
   registry: ""
   repository: gpuslice
@@ -70,7 +70,8 @@ agent:
   cardSize: ""
   # Held back on each card, such as 512Mi.
   reserveMemory: ""
-  # 0 sets no cap. Annotations on a node override this and the reserve, and exclude cards: see docs/cards.md.
+  # 0 sets no cap. Annotations on a node override this and the reserve, and exclude cards:
+  # see docs/tasks/manage-cards.md.
   maxPodsPerCard: 0
   # Do not offer memory that processes outside gpuslice hold. It is reported either way.
   subtractForeignMemory: false
