@@ -143,7 +143,7 @@ def test_f5_an_unchanged_pod_of_256_mib_runs_on_eight_large_cards(cluster):
 
 @needs_the_webhook
 def test_with_gkes_values_the_agent_loads_the_hosts_driver_and_hands_out_its_device_nodes(cluster, tmp_path):
-    make_driver_folder(tmp_path, "nvidia0")
+    make_driver_folder(tmp_path, "nvidia0", "nvidia-uvm")
     cluster.patch_node(labels={"gpuslice.io/enabled": "true"})
     cards = "extraEnv[0].name=GPUSLICE_SIM_CARDS,extraEnv[0].value=L4:24Gi"
     install(
@@ -154,7 +154,7 @@ def test_with_gkes_values_the_agent_loads_the_hosts_driver_and_hands_out_its_dev
         "webhook.replicas=1",
     )
     cluster.create(pod("a", containers=[container("main", 20, first="echo NODES=$(cd /dev; ls nvidia*)")]))
-    assert cluster.environment("a")["NODES"] == "nvidia0 nvidiactl"
+    assert cluster.environment("a")["NODES"] == "nvidia-uvm nvidia0 nvidiactl"
 
 
 @needs_the_webhook
