@@ -81,9 +81,9 @@ TEST(Ledger, NodesShareAClassUntilTheirCardsDiffer) {
   ledger.ReplaceNodes({NodeOf("a", {16}), other});
   EXPECT_EQ(ledger.FindNodeInfo("a")->node_class, ledger.FindNodeInfo("b")->node_class);
   ledger.Withdraw({{"b", {"another"}}});
-  EXPECT_EQ(ledger.NodeClasses().size(), 2);
+  EXPECT_EQ(ledger.snapshot().NodeClasses().size(), 2);
   ledger.ReplaceNodes({other});
-  ASSERT_EQ(ledger.NodeClasses().size(), 1);
+  ASSERT_EQ(ledger.snapshot().NodeClasses().size(), 1);
   EXPECT_TRUE(ledger.FindNodeInfo("b")->node_class->cards[0].withdrawn);
 }
 

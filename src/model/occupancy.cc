@@ -6,30 +6,23 @@
 
 namespace gpuslice {
 
-DeviceCounts DevicesOn(const Node& node, const Request& request) {
-  const Counts taken = DevicesOf(request);
-  DeviceCounts devices;
-  for (const auto& [resource, count] : node.offered) devices.push_back(CountOf(taken, resource));
-  return devices;
-}
-
 Occupancy EmptyOccupancy(const Node& node) {
   Occupancy occupancy{.booked = WithheldOn(node), .allocatable = node.allocatable, .free = node.allocatable};
-  for (const auto& [resource, count] : node.offered) occupancy.devices_left.push_back(count);
+  for (const auto& [resource, count] : node.offered) occupancy.extended_left.push_back(count);
   return occupancy;
 }
 
-void Occupy(Occupancy& occupancy, const Pod& pod, const Node& node) {
-  occupancy.free = occupancy.free - pod.request.host;
-  if (!AsksForGpu(pod)) return;
-  AddTo(occupancy.booked, ChargeOf(pod, node));
-  const DeviceCounts devices = DevicesOn(node, pod.request);
-  for (const auto& [left, taken] : std::views::zip(occupancy.devices_left, devices)) left -= taken;
+void Occupy(Occupancy& occupancy, const Allocation& allocation) {
+  occupancy.free = occupancy.free - allocation.host();
+  for (const Slice& slice : allocation.slices)
+    occupancy.booked[slice.card] = occupancy.booked[slice.card] + slice.load();
+  for (const auto& [left, taken] : std::views::zip(occupancy.extended_left, allocation.extended))
+    left -= taken;
 }
 
 std::size_t DigestOf(const Occupancy& occupancy) {
   std::size_t digest =
-      absl::HashOf(occupancy.free.millicores, occupancy.free.memory.count(), occupancy.devices_left);
+      absl::HashOf(occupancy.free.millicores, occupancy.free.memory.count(), occupancy.extended_left);
   for (const Load load : occupancy.booked) digest = absl::HashOf(digest, load.memory.count(), load.compute);
   return digest;
 }

@@ -23,8 +23,11 @@ std::int64_t PeakOverCards(const Request& request, PerCard per_card) {
   return peak.mark();
 }
 
-std::int64_t PeakCards(const Request& request) {
-  return PeakOverCards(request, [](const ContainerRequest&) { return 1; });
+QuotaUse UseOf(const Loads& charge, std::int64_t cards, const Node& node) {
+  std::int64_t compute = 0;
+  for (const auto& [load, card] : std::views::zip(charge, node.cards))
+    compute += load.pods > 0 && load.memory >= card.size ? 100 : load.compute;
+  return {MemoryIn(charge), compute, cards, node};
 }
 
 }  // namespace
@@ -57,15 +60,16 @@ QuotaUse Smaller(QuotaUse a, const QuotaUse& b) {
   return a;
 }
 
-QuotaUse QuotaUseOf(const Request& request, const Loads& charge, const Node& node) {
-  std::int64_t compute = 0;
-  for (const auto& [load, card] : std::views::zip(charge, node.cards))
-    compute += load.pods > 0 && load.memory >= card.size ? 100 : load.compute;
-  return {MemoryIn(charge), compute, PeakCards(request), node};
+std::int64_t PeakCards(const Request& request) {
+  return PeakOverCards(request, [](const ContainerRequest&) { return 1; });
 }
 
-QuotaUse QuotaUseOf(const Pod& placed, const Node& node) {
-  return QuotaUseOf(OurPartOf(placed, node).request, ChargeOf(placed, node), node);
+QuotaUse QuotaUseOf(const Request& request, const Loads& charge, const Node& node) {
+  return UseOf(charge, PeakCards(request), node);
+}
+
+QuotaUse QuotaUseOf(const Allocation& allocation, const Node& node) {
+  return UseOf(allocation.LoadsOn(node), allocation.cards, node);
 }
 
 QuotaUse LeastQuotaUse(const Request& request, const Node& node) {

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "model/charge.h"
+#include "model/allocation.h"
 
 namespace gpuslice {
 
@@ -39,7 +39,10 @@ class QuotaUse {
 // What a request counts as once it has its cards. A card whose memory it takes whole counts as all of that
 // card's compute, since no other pod can use any.
 QuotaUse QuotaUseOf(const Request& request, const Loads& charge, const Node& node);
-QuotaUse QuotaUseOf(const Pod& placed, const Node& node);
+QuotaUse QuotaUseOf(const Allocation& allocation, const Node& node);
+
+// The most cards that the request's containers have at once. A share of a card counts as one.
+std::int64_t PeakCards(const Request& request);
 
 // Whichever of the node's cards the request gets, its use lies between these two. The node has cards.
 QuotaUse LeastQuotaUse(const Request& request, const Node& node);

@@ -12,20 +12,23 @@ namespace {
 
 class Arena {
  public:
-  Arena(const Workload& workload, const Rules& rules)
+  Arena(const Workload& workload, const Snapshot& start, const Rules& rules)
       : workload_(workload),
         rules_(rules),
         policy_(PolicyNamed(rules.policy)),
+        cluster_(start.Fork()),
         capacity_(CapacityOf(workload)) {
-    for (const Machine& machine : workload.machines) ledger_.PutNode(machine.node);
-    ledger_.ReplacePods(workload.running, 0);
+    for (const Pod& pod : workload.running) {
+      if (AsksForGpu(pod)) turnover_.arrived.push_back(&pod);
+    }
+    std::ranges::sort(turnover_.arrived, {}, &Pod::uid);  // As the scheduler meets them.
     for (const Machine& machine : workload.machines) {
-      const NodeInfo* info = ledger_.FindNodeInfo(machine.node.name);
+      const NodeInfo* info = cluster_.FindNodeInfo(machine.node.name);
       sites_.push_back(
           {.info = info,
            .traits = &machine.traits,
            .pods_left = machine.traits.most_pods.value_or(std::numeric_limits<std::int64_t>::max()) -
-                        std::ssize(ledger_.PodsOn(machine.node.name))});
+                        std::ssize(info->allocations)});
       for (const Load load : info->occupancy.booked) allocated_ += load.memory;
     }
     // The first among equals wins: for us by name, and for the baselines, as in the paper, in one shuffled
@@ -38,14 +41,15 @@ class Arena {
 
   [[nodiscard]] double AllocatedPercent() const { return 100 * Mebibytes(allocated_) / Mebibytes(capacity_); }
 
-  // A pod that fits nowhere stays in the ledger until it leaves, as a Pending one does.
+  // The policy also learns from a pod that fits nowhere, as it does from a Pending one.
   void Offer(const Arrival& arrival, Run& run) {
     const Job& job = workload_.jobs[arrival.job];
     const Pod pod{.uid = std::to_string(stays_.size()), .request = *job.request};
     std::string name = arrival.copy == 0 ? job.name : std::format("{}#{}", job.name, arrival.copy + 1);
     Stay& stay = stays_.emplace_back();
-    ledger_.PutPod(pod, 0);
-    policy_->Learn(ledger_.TakeTurnover(), ledger_);
+    stay.asks_for_gpu = AsksForGpu(pod);
+    if (stay.asks_for_gpu) turnover_.arrived.push_back(&pod);
+    policy_->Learn(std::exchange(turnover_, {}), cluster_);
     MarkEligible(job.spec.get());
     NodeFilter filter(pod, *policy_);
     stay.site = BestSite(pod, filter);
@@ -63,13 +67,20 @@ class Arena {
     }
     allocated_ += stay.memory;
     --stay.site->pods_left;
-    ledger_.PutPod(PlacedOn(pod, node.name, std::move(fit.placement)), 0);
+    cluster_.Add(Owner(PlacedOn(pod, node.name, std::move(fit.placement))), Allocation::State::kBound);
+    stay.site->info = cluster_.FindNodeInfo(placed.node);
   }
 
   void Remove(std::size_t arrival) {
-    ledger_.RemovePod(std::to_string(arrival), 0);
-    allocated_ = allocated_ - stays_[arrival].memory;
-    if (stays_[arrival].site != nullptr) ++stays_[arrival].site->pods_left;
+    const Stay& stay = stays_[arrival];
+    turnover_.left += stay.asks_for_gpu ? 1 : 0;
+    if (stay.site == nullptr) return;
+    const std::string uid = std::to_string(arrival);
+    const std::size_t number = stay.site->info->number;
+    cluster_.Remove(stay.site->info->node.name, [&](const Allocation& it) { return it.owner.uid() == uid; });
+    stay.site->info = cluster_.NodeInfoNumbered(number);
+    allocated_ = allocated_ - stay.memory;
+    ++stay.site->pods_left;
   }
 
  private:
@@ -82,6 +93,7 @@ class Arena {
   struct Stay {
     Site* site = nullptr;
     Bytes memory;
+    bool asks_for_gpu = false;
   };
 
   void MarkEligible(const Json* spec) {
@@ -139,7 +151,8 @@ class Arena {
   const Workload& workload_;
   const Rules& rules_;
   std::unique_ptr<Policy> policy_;
-  Ledger ledger_;
+  Snapshot cluster_;
+  Turnover turnover_;  // Since the policy last learnt.
   std::vector<Site> sites_;
   std::vector<Stay> stays_;  // One for each arrival.
   std::optional<const Json*> marked_for_;
@@ -151,9 +164,18 @@ class Arena {
 
 bool IsPolicy(const std::string& name) { return PolicyNamed(name) || BaselineNamed(name, {}); }
 
-Run Replay(const Workload& workload, const std::vector<Arrival>& arrivals, const Rules& rules,
-           const std::function<void(std::size_t)>& progress) {
-  Arena arena(workload, rules);
+Snapshot StartOf(const Workload& workload) {
+  Snapshot start;
+  for (const Machine& machine : workload.machines) start.PutNode(machine.node);
+  for (const Pod& pod : workload.running) {
+    if (start.FindNodeInfo(pod.node) != nullptr) start.Add(Owner(pod), StateOfBound(pod));
+  }
+  return start;
+}
+
+Run Replay(const Workload& workload, const Snapshot& start, const std::vector<Arrival>& arrivals,
+           const Rules& rules, const std::function<void(std::size_t)>& progress) {
+  Arena arena(workload, start, rules);
   Run run{.start_percent = arena.AllocatedPercent()};
   for (const Arrival& arrival : arrivals) {
     for (const std::size_t leaving : arrival.leaving_before) arena.Remove(leaving);

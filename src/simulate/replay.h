@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "model/snapshot.h"
 #include "simulate/arrivals.h"
 
 namespace gpuslice::simulate {
@@ -30,9 +31,12 @@ struct Run {
   std::vector<double> allocated_percent;  // and after each.
 };
 
-// Offers each arrival once to every node, with the scheduler's own ledger and NodeFilter. It plays
+// The workload's nodes with their running pods.
+Snapshot StartOf(const Workload& workload);
+
+// Offers each arrival once to every node, on a fork of `start`, with the scheduler's own NodeFilter. It plays
 // kube-scheduler's part itself. `progress` is told the number of arrivals done.
-Run Replay(const Workload& workload, const std::vector<Arrival>& arrivals, const Rules& rules,
-           const std::function<void(std::size_t)>& progress);
+Run Replay(const Workload& workload, const Snapshot& start, const std::vector<Arrival>& arrivals,
+           const Rules& rules, const std::function<void(std::size_t)>& progress);
 
 }  // namespace gpuslice::simulate

@@ -45,12 +45,13 @@ Result<Study> Conduct(const Workload& workload, const Plan& plan,
   for (const std::string& policy : plan.policies) study.findings.push_back({.policy = policy});
   const auto replays = static_cast<double>(plan.runs * plan.policies.size());
   double replayed = 0;
+  const Snapshot start = StartOf(workload);
   for (unsigned seed = plan.first_seed; seed < plan.first_seed + plan.runs; ++seed) {
     const auto arrivals = ArrivalsOf(workload, plan.protocol, seed);
     if (!arrivals) return std::unexpected(arrivals.error());
     for (Finding& finding : study.findings) {
       const Rules rules{.policy = finding.policy, .steers_other_pods = plan.steers_other_pods, .seed = seed};
-      Run run = Replay(workload, *arrivals, rules, [&](std::size_t done) {
+      Run run = Replay(workload, start, *arrivals, rules, [&](std::size_t done) {
         progress((replayed + (static_cast<double>(done) / static_cast<double>(arrivals->size()))) / replays);
       });
       ++replayed;

@@ -128,10 +128,12 @@ class World {
     const Pod* watched = ledger_.FindPod(real->uid);
     const Pod pod = watched != nullptr ? *watched : *real;
     if (!pod.node.empty()) return;
-    const Node& node = *ledger_.FindNode(Pick(2) == 0 ? "a" : "b");
+    const NodeInfo& info = *ledger_.FindNodeInfo(Pick(2) == 0 ? "a" : "b");
+    const Node& node = info.node;
+    const auto is_its_own = [&](const Allocation& it) { return it.owner.uid() == pod.uid; };
     SearchBudget budget;
     const auto fit =
-        Place(pod.request, node, ledger_.OccupancyWithout(pod.uid, node).booked, TightestFit(), budget);
+        Place(pod.request, node, OccupancyWithout(info, is_its_own).booked, TightestFit(), budget);
     refusals += fit ? 0 : 1;
     if (!fit) return;
     const Pod placed = PlacedOn(pod, node.name, fit->placement);

@@ -1,39 +1,17 @@
 #include "placement/fit/node_filter.h"
 
+#include "placement/fit/device_plugin_rules.h"
+
 namespace gpuslice {
-namespace {
-
-std::optional<Refusal> WhyNotServed(const Request& request, const Node& node) {
-  using enum Refusal::Cause;
-  if (!request.flaw.empty() || node.cards.empty()) return std::nullopt;  // Placer has more to say.
-  for (const ContainerRequest& container : request.containers) {
-    if (node.has_agent && !node.spellings.contains(container.spelling)) {
-      return RefusalOf(kSpellingOff, ToString(container.spelling));
-    }
-    bool has_trigger = container.devices.empty();
-    for (const auto& [resource, count] : container.devices) {
-      const bool is_status_only = node.status_only.contains(resource);
-      if (!node.offered.contains(resource))
-        return RefusalOf(is_status_only && IsServing(node) ? kResourcePaused : kNotOffered, resource);
-      has_trigger = has_trigger || !is_status_only;
-    }
-    if (!has_trigger) return RefusalOf(kNoTrigger, container.devices.begin()->first);
-  }
-  return std::nullopt;
-}
-
-}  // namespace
 
 // The pod on one node class.
 struct NodeFilter::Case {
   Case(const Pod& pod, const Node& node, const Policy& policy, bool has_other_driver,
        const std::optional<Allowance>& allowance)
-      : node_class(node),
-        our_part(has_other_driver ? std::optional(OurPartOf(pod, node).request) : std::nullopt),
+      : our_part(has_other_driver ? std::optional(OurPartOf(pod, node).request) : std::nullopt),
         request(our_part ? *our_part : pod.request),
-        unserved(WhyNotServed(request, node)),
-        placer(request, node, policy),
-        devices(DevicesOn(node, request)) {
+        plugin(request, node),
+        placer(request, node, policy) {
     if (node.cards.empty()) return;
     least_use = LeastQuotaUse(request, node);
     if (!allowance) return;
@@ -43,27 +21,10 @@ struct NodeFilter::Case {
 
   [[nodiscard]] bool NeedsNoCard() const { return request.containers.empty(); }
 
-  // kube-scheduler is told to ignore amounts, and the kubelet would fail a pod that it has no devices for.
-  [[nodiscard]] std::optional<std::size_t> ShortDevice(const Occupancy& occupancy) const {
-    for (std::size_t i = 0; i < devices.size(); ++i) {
-      if (devices[i] > std::max<std::int64_t>(occupancy.devices_left[i], 0)) return i;
-    }
-    return std::nullopt;
-  }
-
-  [[nodiscard]] Refusal LackOf(std::size_t device, const Occupancy& occupancy) const {
-    const std::string& resource =
-        std::next(node_class.offered.begin(), static_cast<std::ptrdiff_t>(device))->first;
-    return RefusalOf(Refusal::Cause::kDevicesTaken, resource,
-                     std::max<std::int64_t>(occupancy.devices_left[device], 0));
-  }
-
-  const Node& node_class;
   const std::optional<Request> our_part;
   const Request& request;
-  const std::optional<Refusal> unserved;
+  const DevicePluginRules plugin;
   const Placer placer;
-  const DeviceCounts devices;
   std::optional<QuotaUse> least_use;
   std::optional<Refusal> over_quota;  // Whichever cards it gets.
   bool may_exceed_quota = false;      // By the cards that it gets.
@@ -84,11 +45,10 @@ void NodeFilter::Suppose(const NodeInfo& info, Occupancy occupancy) {
 std::optional<Refusal> NodeFilter::WhyNot(const NodeInfo& info) {
   const Case& it = CaseOf(info);
   if (it.NeedsNoCard()) return std::nullopt;
-  if (it.unserved) return it.unserved;
+  if (it.plugin.WhyNotServed()) return it.plugin.WhyNotServed();
   const Occupancy& occupancy = OccupancyOf(info);
   std::optional<Refusal> refusal = it.placer.WhyNot(occupancy, budget_);
-  if (const auto device = refusal ? std::nullopt : it.ShortDevice(occupancy))
-    refusal = it.LackOf(*device, occupancy);
+  if (!refusal && !it.plugin.HasDevices(occupancy)) refusal = it.plugin.WhyTooFewDevices(occupancy);
   if (!it.may_exceed_quota || (refusal && !RoomWouldHelp(*refusal))) return refusal;
   // The quota comes before a lack of room, so that nobody is evicted for a pod that could not start.
   if (it.over_quota) return it.over_quota;
@@ -101,7 +61,7 @@ std::optional<double> NodeFilter::Cost(const NodeInfo& info) {
   const Case& it = CaseOf(info);
   if (it.NeedsNoCard() && AsksForGpu(pod_)) return 0;
   if (it.NeedsNoCard() && info.node_class->cards.empty()) return kHarmless;
-  if (it.unserved) return std::nullopt;
+  if (it.plugin.WhyNotServed()) return std::nullopt;
   const Occupancy& occupancy = OccupancyOf(info);
   KnownCost& known = known_costs_[info.digest % known_costs_.size()];
   const bool is_its_own = &occupancy == &info.occupancy;
@@ -110,7 +70,7 @@ std::optional<double> NodeFilter::Cost(const NodeInfo& info) {
     return known.cost;
   }
   std::optional<double> cost = it.placer.Cost(occupancy, budget_);
-  if (cost && it.ShortDevice(occupancy)) cost.reset();
+  if (cost && !it.plugin.HasDevices(occupancy)) cost.reset();
   if (is_its_own) known = {.of = &it, .info = &info, .cost = cost};
   return cost;
 }
@@ -118,13 +78,12 @@ std::optional<double> NodeFilter::Cost(const NodeInfo& info) {
 std::expected<Fit, Refusal> NodeFilter::Place(const NodeInfo& info) {
   const Case& it = CaseOf(info);
   if (it.NeedsNoCard()) return {};
-  if (it.unserved) return std::unexpected(*it.unserved);
+  if (const auto& unserved = it.plugin.WhyNotServed()) return std::unexpected(*unserved);
   // A pod that was found to fit must be placed, however much of the budget the other nodes have spent.
   SearchBudget budget;
   const Occupancy& occupancy = OccupancyOf(info);
   auto fit = it.placer.Place(info.node, occupancy, budget);
-  if (const auto device = it.ShortDevice(occupancy); device && fit)
-    return std::unexpected(it.LackOf(*device, occupancy));
+  if (fit && !it.plugin.HasDevices(occupancy)) return std::unexpected(it.plugin.WhyTooFewDevices(occupancy));
   if (!fit || !allowance_) return fit;
   if (auto over = WhyOverQuota(*allowance_, QuotaUseOf(it.request, fit->charge, info.node)))
     return std::unexpected(std::move(*over));
@@ -141,7 +100,7 @@ QuotaUse NodeFilter::LeastUse() const {
 
 const NodeFilter::Case& NodeFilter::CaseOf(const NodeInfo& info) {
   // A node class has no UUIDs.
-  const Node* node_class = names_cards_ ? &info.node : info.node_class;
+  const Node* node_class = names_cards_ ? &info.node : info.node_class.get();
   std::unique_ptr<Case>& found = cases_[node_class];
   if (!found) {
     const bool may_have_dra =

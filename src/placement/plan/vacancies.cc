@@ -18,9 +18,9 @@ Bytes MostFreeOnOneCard(const NodeInfo& info) {
 
 }  // namespace
 
-Vacancies::Vacancies(const Ledger& ledger) {
+Vacancies::Vacancies(const Snapshot& cluster) : cluster_(cluster) {
   std::vector<std::pair<Bytes, std::size_t>> by_free;
-  ledger.ForEachNodeInfo([&](const NodeInfo& info) {
+  cluster_.ForEachNodeInfo([&](const NodeInfo& info) {
     const Bytes free = MostFreeOnOneCard(info);
     if (free > Bytes() && !info.node.cordoned) by_free.emplace_back(free, info.number);
   });
@@ -28,17 +28,17 @@ Vacancies::Vacancies(const Ledger& ledger) {
   absl::flat_hash_map<const Node*, std::size_t> taken;
   for (const std::size_t number : by_free | std::views::values) {
     if (nodes_.size() == kMostVacancies) break;
-    if (++taken[ledger.NodeInfoNumbered(number)->node_class] <= kVacanciesOfOneClass)
+    if (++taken[cluster_.NodeInfoNumbered(number)->node_class.get()] <= kVacanciesOfOneClass)
       nodes_.push_back(number);
   }
 }
 
-Loss Vacancies::LossOf(const Ledger& ledger, const Pod& victim) const {
+Loss Vacancies::LossOf(const Pod& victim) const {
   if (victim.owner == Controller::kNone) return Loss::kNotRecreated;
   std::optional<NodeFilter> filter;
   const auto has_room = [&](std::size_t number) {
-    const NodeInfo* info = ledger.NodeInfoNumbered(number);
-    if (info == nullptr || !MayFit(victim.request, *info->node_class, info->occupancy.booked)) return false;
+    const NodeInfo* info = cluster_.NodeInfoNumbered(number);
+    if (!MayFit(victim.request, *info->node_class, info->occupancy.booked)) return false;
     if (!filter) filter.emplace(victim, TightestFit());
     if (info->node.name != victim.node) {
       return victim.owner != Controller::kDaemonSet && Covers(info->occupancy.free, victim.request.host) &&

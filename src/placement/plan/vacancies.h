@@ -9,13 +9,14 @@ namespace gpuslice {
 // tolerations.
 class Vacancies {
  public:
-  explicit Vacancies(const Ledger& ledger);
+  // `cluster` must outlive it, and keep its nodes.
+  explicit Vacancies(const Snapshot& cluster);
 
-  // The ledger may have changed since.
-  [[nodiscard]] Loss LossOf(const Ledger& ledger, const Pod& victim) const;
+  [[nodiscard]] Loss LossOf(const Pod& victim) const;
 
  private:
-  std::vector<std::size_t> nodes_;  // Their numbers in the ledger.
+  const Snapshot& cluster_;
+  std::vector<std::size_t> nodes_;  // Their numbers.
 };
 
 }  // namespace gpuslice

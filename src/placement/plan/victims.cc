@@ -8,7 +8,7 @@ namespace {
 struct Evictable {
   const Pod* pod = nullptr;
   Loads charge;
-  DeviceCounts devices;
+  const Allocation* allocation = nullptr;
   const Protection* protection = nullptr;
   Loss loss = Loss::kNotRecreated;
 };
@@ -31,18 +31,17 @@ bool IsOverBudget(const Evictable& victim, const Evictables& victims) {
 
 class Planner {
  public:
-  Planner(const Ledger& ledger, const NodeInfo& info, const Pod& pod, const std::vector<const Pod*>& reserved)
+  Planner(const NodeInfo& info, const Pod& pod)
       : info_(info), pod_(pod), filter_(pod, TightestFit()), bare_(EmptyOccupancy(info.node)) {
-    const Node& node = info.node;
-    for (const Pod* other : reserved) Occupy(bare_, *other, node);
-    for (const Pod* other : ledger.PodsOn(node.name)) {
-      if (other->is_ending || other->uid == pod.uid) continue;
-      const bool is_bound = ledger.FindPod(other->uid) == other;  // A mere booking cannot be evicted.
-      if (is_bound && MayEvict(pod, *other)) {
+    for (const Allocation& allocation : info.allocations) {
+      const Pod& other = allocation.owner.pod();
+      if (other.is_ending || other.uid == pod.uid) continue;
+      // A promise or a mere booking cannot be evicted.
+      if (allocation.state >= Allocation::State::kBound && MayEvict(pod, other)) {
         evictables_.push_back(
-            {.pod = other, .charge = ChargeOf(*other, node), .devices = DevicesOn(node, other->request)});
+            {.pod = &other, .charge = allocation.LoadsOn(info.node), .allocation = &allocation});
       } else {
-        Occupy(bare_, *other, node);
+        Occupy(bare_, allocation);
       }
     }
     std::ranges::sort(evictables_, {}, [](const Evictable& evictable) {
@@ -77,11 +76,7 @@ class Planner {
       is_gone[static_cast<std::size_t>(evictable - evictables_.data())] = true;
     Occupancy occupancy = bare_;
     for (const auto& [evictable, has_gone] : std::views::zip(evictables_, is_gone)) {
-      if (has_gone) continue;
-      AddTo(occupancy.booked, evictable.charge);
-      occupancy.free = occupancy.free - evictable.pod->request.host;
-      for (const auto& [left, taken] : std::views::zip(occupancy.devices_left, evictable.devices))
-        left -= taken;
+      if (!has_gone) Occupy(occupancy, *evictable.allocation);
     }
     return occupancy;
   }
@@ -203,11 +198,9 @@ void Severity::Add(std::int32_t priority, Loss loss, Bytes booked) {
   memory += booked;
 }
 
-std::expected<Eviction, std::set<Protection>> PlanEviction(const Ledger& ledger, const NodeInfo& info,
-                                                           const Pod& pod,
-                                                           const std::vector<const Pod*>& reserved,
+std::expected<Eviction, std::set<Protection>> PlanEviction(const NodeInfo& info, const Pod& pod,
                                                            const VictimFacts& facts) {
-  return Planner(ledger, info, pod, reserved).Plan(facts);
+  return Planner(info, pod).Plan(facts);
 }
 
 bool MayEvict(const Pod& pod, const Pod& other) {

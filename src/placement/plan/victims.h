@@ -49,13 +49,11 @@ struct Eviction {
 
 // The mildest eviction of lower-priority pods that it finds on one node. For a pod that lacks only memory on
 // one card, it finds one if there is any and, where no budget interferes, none has less important victims,
-// fewer that lose much, or fewer in all. `reserved` is what is kept there for other pods. Quotas are the
+// fewer that lose much, or fewer in all. Quotas are the
 // caller's business.
 //
 // The error has the protections that stand in the way. It is empty if no eviction would help.
-std::expected<Eviction, std::set<Protection>> PlanEviction(const Ledger& ledger, const NodeInfo& info,
-                                                           const Pod& pod,
-                                                           const std::vector<const Pod*>& reserved,
+std::expected<Eviction, std::set<Protection>> PlanEviction(const NodeInfo& info, const Pod& pod,
                                                            const VictimFacts& facts);
 
 // Whether evicting `other` is open to `pod` at all, and would free its cards.

@@ -33,7 +33,7 @@ class Victims : public testing::Test {
     const auto loss = [&](const Pod& victim) {
       return losses.contains(victim.name) ? losses.at(victim.name) : Loss::kNotRecreated;
     };
-    return PlanEviction(ledger, *ledger.FindNodeInfo("n"), pod, {}, {.protection = protection, .loss = loss});
+    return PlanEviction(*ledger.FindNodeInfo("n"), pod, {.protection = protection, .loss = loss});
   }
 
   static std::string Names(const std::expected<Eviction, std::set<Protection>>& eviction) {
@@ -103,7 +103,7 @@ TEST_F(Victims, LoseLeastIfTheirReplacementHasACard) {
   const auto loss_of = [&](const std::string& name, Controller owner) {
     Pod pod = *ledger.FindPod(name);
     pod.owner = owner;
-    return Vacancies(ledger).LossOf(ledger, pod);
+    return Vacancies(ledger.snapshot()).LossOf(pod);
   };
   EXPECT_EQ(loss_of("b", Controller::kNone), Loss::kNotRecreated);
   EXPECT_EQ(loss_of("a", Controller::kController), Loss::kWaitsForRoom);

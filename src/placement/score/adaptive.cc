@@ -30,7 +30,7 @@ class LeastLoss final : public Scorer {
 
 }  // namespace
 
-void Adaptive::Learn(const Ledger::Turnover& turnover, const Ledger& ledger) {
+void Adaptive::Learn(const Turnover& turnover, const Snapshot& cluster) {
   constexpr double kLately = 200;  // Arrivals.
   constexpr std::size_t kMostArrivalsBetweenModels = 500;
   for (const Pod* pod : turnover.arrived) demand_.Observe(pod->request);
@@ -41,19 +41,19 @@ void Adaptive::Learn(const Ledger::Turnover& turnover, const Ledger& ledger) {
   arrivals_since_model_ += arrivals;
   changes_since_prices_ += arrivals + turnover.left;
 
-  const std::size_t nodes = ledger.NodeCount();
-  const bool nodes_differ = node_class_changes_ != ledger.NodeClassChanges() ||
+  const std::size_t nodes = cluster.NodeCount();
+  const bool nodes_differ = node_class_changes_ != cluster.NodeClassChanges() ||
                             8 * std::max(nodes, nodes_) > 9 * std::min(nodes, nodes_);
   const bool model_due =
       nodes_differ || arrivals_since_model_ > std::min(demand_.size() / 5, kMostArrivalsBetweenModels);
   if (model_due) {
-    model_ = ModelDemand(demand_, ledger);
-    node_class_changes_ = ledger.NodeClassChanges();
+    model_ = ModelDemand(demand_, cluster);
+    node_class_changes_ = cluster.NodeClassChanges();
     nodes_ = nodes;
     arrivals_since_model_ = 0;
   }
   if (model_due || changes_since_prices_ > nodes / 8) {
-    prices_ = PricesIn(ledger, model_, std::min(leaving_, 1.0));
+    prices_ = PricesIn(cluster, model_, std::min(leaving_, 1.0));
     changes_since_prices_ = 0;
   }
 }

@@ -8,7 +8,7 @@ namespace gpuslice {
 // Puts a pod where the node loses the least worth, as the pods seen so far value it.
 class Adaptive final : public Policy {
  public:
-  void Learn(const Ledger::Turnover& turnover, const Ledger& ledger) override;
+  void Learn(const Turnover& turnover, const Snapshot& cluster) override;
   [[nodiscard]] std::unique_ptr<Scorer> For(const Request& request, const Node& node) const override;
 
  private:

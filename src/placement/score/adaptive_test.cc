@@ -44,7 +44,7 @@ class AdaptiveTest : public testing::Test {
 
   // "NODE/CARD", or the node alone for a pod that asks for no GPU.
   std::string Choice(const Pod& pod) {
-    policy.Learn(ledger.TakeTurnover(), ledger);
+    policy.Learn(ledger.TakeTurnover(), ledger.snapshot());
     NodeFilter filter(pod, policy);
     const NodeInfo* best = std::ranges::min(
         ledger.NodeInfos(), {}, [&](const NodeInfo* info) { return filter.Cost(*info).value_or(1e30); });
@@ -138,7 +138,7 @@ TEST_F(AdaptiveTest, ItsTablesStayBoundedUnderEverNewShapesAndCards) {
   }
   EXPECT_EQ(demand.size(), Demand::kRemembered);
   EXPECT_LE(demand.Shapes().size(), Demand::kMostShapes);
-  const DemandModel model = ModelDemand(demand, ledger);
+  const DemandModel model = ModelDemand(demand, ledger.snapshot());
   EXPECT_EQ(model.kinds.size(), 32);
   EXPECT_THAT(model.multi_card_shapes.size(), testing::AllOf(testing::Gt(1), testing::Le(17)));
 }
@@ -157,7 +157,7 @@ TEST_F(AdaptiveTest, CostAgreesWithPlacingThePodOnEachNodeAlone) {
     if (pick(4) == 0) pod.request.containers[0].memory = {.value = 1 + pick(100)};
     if (pick(4) == 0) pod.request.containers.push_back(Asking("second", 1 + pick(8)));
     if (pick(8) == 0) pod.request.selectors = {{.avoids = true, .values = {"0"}}};
-    policy.Learn(ledger.TakeTurnover(), ledger);
+    policy.Learn(ledger.TakeTurnover(), ledger.snapshot());
     NodeFilter filter(pod, policy);
     std::vector<Pod> placed;
     for (const NodeInfo* info : ledger.NodeInfos()) {

@@ -25,12 +25,12 @@ struct Want {
   KindSet kinds = 0;
 };
 
-std::vector<DemandModel::Kind> KindsIn(const Ledger& ledger) {
+std::vector<DemandModel::Kind> KindsIn(const Snapshot& cluster) {
   std::map<std::tuple<Bytes, std::string, Units>, double> amounts;
-  for (const auto& [node_class, nodes] : ledger.NodeClasses()) {
-    for (const Card& card : node_class.cards) {
+  for (const auto& [node_class, nodes] : cluster.NodeClasses()) {
+    for (const Card& card : node_class->cards) {
       if (card.size > Bytes())
-        amounts[{card.size, card.model, node_class.units}] += nodes * Mebibytes(card.size);
+        amounts[{card.size, card.model, node_class->units}] += nodes * Mebibytes(card.size);
     }
   }
   auto by_amount = std::vector<std::pair<decltype(amounts)::key_type, double>>(std::from_range, amounts);
@@ -44,13 +44,13 @@ std::vector<DemandModel::Kind> KindsIn(const Ledger& ledger) {
 
 // Pods of one whole card, with a quarter, half and three quarters of the CPU and memory that a card has
 // beside it. Without them, pods that come before any GPU pod would take those for free.
-std::vector<CountedShape> AssumedShapes(const Ledger& ledger) {
+std::vector<CountedShape> AssumedShapes(const Snapshot& cluster) {
   Host all;
   std::int64_t cards = 0;
-  for (const Node* node : ledger.Nodes()) {
-    if (!node->cards.empty()) all = all + node->allocatable;
-    cards += std::ssize(node->cards);
-  }
+  cluster.ForEachNodeInfo([&](const NodeInfo& info) {
+    if (!info.node.cards.empty()) all = all + info.node.allocatable;
+    cards += std::ssize(info.node.cards);
+  });
   std::vector<CountedShape> shapes;
   for (const std::int64_t quarters : {1, 2, 3}) {
     const Host host{.millicores = all.millicores / cards * quarters / 4,
@@ -61,10 +61,10 @@ std::vector<CountedShape> AssumedShapes(const Ledger& ledger) {
 }
 
 // How many cards the nodes have that hold most of the cluster's.
-std::size_t UsualNodeSize(const Ledger& ledger) {
+std::size_t UsualNodeSize(const Snapshot& cluster) {
   std::map<std::size_t, std::size_t> cards_by_size;
-  for (const auto& [node_class, nodes] : ledger.NodeClasses()) {
-    cards_by_size[node_class.cards.size()] += node_class.cards.size() * static_cast<std::size_t>(nodes);
+  for (const auto& [node_class, nodes] : cluster.NodeClasses()) {
+    cards_by_size[node_class->cards.size()] += node_class->cards.size() * static_cast<std::size_t>(nodes);
   }
   return std::ranges::max_element(cards_by_size, {},
                                   [](const auto& entry) { return std::pair(entry.second, entry.first); })
@@ -142,11 +142,11 @@ void LearnAppetites(DemandModel::Kind& kind, KindSet bit, const std::vector<Want
 
 }  // namespace
 
-DemandModel ModelDemand(const Demand& demand, const Ledger& ledger) {
-  DemandModel model{.kinds = KindsIn(ledger)};
+DemandModel ModelDemand(const Demand& demand, const Snapshot& cluster) {
+  DemandModel model{.kinds = KindsIn(cluster)};
   if (model.kinds.empty()) return model;
   std::vector<CountedShape> shapes = demand.Shapes();
-  shapes.append_range(AssumedShapes(ledger));
+  shapes.append_range(AssumedShapes(cluster));
   std::vector<Want> wants;
   double total = 0;
   for (const CountedShape& shape : shapes) {
@@ -167,7 +167,7 @@ DemandModel ModelDemand(const Demand& demand, const Ledger& ledger) {
         {.cards = shape.cards, .host = shape.host, .kinds = kinds, .weight = mebibytes / total});
   }
   model.multi_card_shapes = Downsample(std::move(model.multi_card_shapes), kMostMultiCardShapes);
-  if (const std::size_t cards = UsualNodeSize(ledger); cards > 1) {
+  if (const std::size_t cards = UsualNodeSize(cluster); cards > 1) {
     model.multi_card_shapes.push_back({.cards = cards, .kinds = all_kinds, .weight = kAssumedWholeNodes});
   }
   return model;

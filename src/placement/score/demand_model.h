@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "model/ledger.h"
+#include "model/snapshot.h"
 #include "placement/score/card_worth.h"
 #include "placement/score/demand.h"
 #include "placement/score/stranding.h"
@@ -35,7 +35,7 @@ struct DemandModel {
   std::map<KindSet, double> choosy;  // The part of the demand that only these kinds can take.
 };
 
-DemandModel ModelDemand(const Demand& demand, const Ledger& ledger);
+DemandModel ModelDemand(const Demand& demand, const Snapshot& cluster);
 
 // The position of the card's kind or, for a rare one, of the nearest in size. `kinds` is not empty.
 std::size_t KindOf(const Card& card, const std::vector<DemandModel::Kind>& kinds);

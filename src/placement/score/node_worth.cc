@@ -27,14 +27,14 @@ std::size_t OccupancyFor(const DemandModel::MultiCardShape& shape, std::size_t u
   return count;
 }
 
-NodeWorth::Supply SupplyIn(const Ledger& ledger, const DemandModel& model) {
+NodeWorth::Supply SupplyIn(const Snapshot& cluster, const DemandModel& model) {
   const Prices flat{.kinds = std::vector<double>(model.kinds.size(), 1)};
   NodeWorth::Supply supply{.untouched_by_kind = std::vector<double>(model.kinds.size()),
                            .room_by_shape = std::vector<double>(model.multi_card_shapes.size())};
   std::map<const Node*, NodeWorth> by_class;
-  for (const NodeInfo* info : ledger.NodeInfos()) {
+  for (const NodeInfo* info : cluster.NodeInfos()) {
     if (info->node_class->cards.empty()) continue;
-    by_class.try_emplace(info->node_class, *info->node_class, model, flat)
+    by_class.try_emplace(info->node_class.get(), *info->node_class, model, flat)
         .first->second.AddSupply(info->occupancy, supply);
   }
   return supply;
@@ -143,9 +143,9 @@ void NodeWorth::AddSupply(const Occupancy& occupancy, Supply& supply) const {
 }
 
 // A want's scarcity is its part of the demand over its part of the untouched cards.
-Prices PricesIn(const Ledger& ledger, const DemandModel& model, double leaving) {
+Prices PricesIn(const Snapshot& cluster, const DemandModel& model, double leaving) {
   if (model.kinds.empty()) return {};
-  const NodeWorth::Supply supply = SupplyIn(ledger, model);
+  const NodeWorth::Supply supply = SupplyIn(cluster, model);
   const double untouched = std::ranges::fold_left(supply.untouched_by_kind, 0.0, std::plus());
   const double one_card = Mebibytes(model.kinds.front().card.size);
   Prices prices{.kinds = std::vector<double>(model.kinds.size()),

@@ -68,6 +68,6 @@ class NodeWorth {
 };
 
 // `leaving` is how many pods have lately left for each that came, from 0 to 1.
-Prices PricesIn(const Ledger& ledger, const DemandModel& model, double leaving);
+Prices PricesIn(const Snapshot& cluster, const DemandModel& model, double leaving);
 
 }  // namespace gpuslice

@@ -29,7 +29,7 @@ class Policy {
   virtual ~Policy() = default;
 
   // Tells it what has come and gone in the ledger since the last call.
-  virtual void Learn(const Ledger::Turnover& /*turnover*/, const Ledger& /*ledger*/) {}
+  virtual void Learn(const Turnover& /*turnover*/, const Snapshot& /*cluster*/) {}
 
   // `node` has cards. The scorer must not outlive the arguments, or the next Learn.
   [[nodiscard]] virtual std::unique_ptr<Scorer> For(const Request& request, const Node& node) const = 0;

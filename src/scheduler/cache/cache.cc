@@ -35,8 +35,8 @@ FilterResult SchedulerCache::Filter(const FilterArgs& args, Time now) {
   }
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
-  holds_.Drop(pod.uid);
-  reservations_.Drop(pod.uid, Reservation::Kind::kVolume);
+  ledger_.DropPromise(pod.uid, Purpose::kBind);
+  ledger_.DropPromise(pod.uid, Purpose::kVolume);
   passed_with_volumes_.erase(pod.uid);
   // Room that has just appeared goes to the more important pods that wait for it.
   if (backlog_.HasPodAbove(pod.priority)) {
@@ -47,14 +47,14 @@ FilterResult SchedulerCache::Filter(const FilterArgs& args, Time now) {
   NodeFilter filter = FilterFor(pod, kFiltering);
   filter.TrustKubeScheduler();
   BriefOnAllNodes(filter, pod, kFiltering);
-  const Reservation* own = reservations_.Find(pod.uid);
+  const Promise* own = ledger_.FindReservation(pod.uid);
   const NodeInfo* nominated =
-      own != nullptr && own->is_nominated ? ledger_.FindNodeInfo(own->pod.node) : nullptr;
+      own != nullptr && own->terms.is_nominated ? ledger_.FindNodeInfo(own->allocation.node()) : nullptr;
   Refusals refusals;
   NodeSet offered;
   bool has_unknown_node = false;
   result.passed.reserve(args.nodes.size());
-  ledger_.ForEachNodeInfo(args.nodes, [&](std::size_t node, const NodeInfo* info) {
+  ledger_.snapshot().ForEachNodeInfo(args.nodes, [&](std::size_t node, const NodeInfo* info) {
     if (info == nullptr) {
       refusals.Add(node, kUnknownNode);
       has_unknown_node = true;
@@ -91,7 +91,7 @@ std::vector<int> SchedulerCache::Prioritize(const FilterArgs& args, Time now) {
   filter.TrustKubeScheduler();
   BriefOnAllNodes(filter, args.pod, kRanking);
   std::vector<std::optional<double>> costs(args.nodes.size());
-  ledger_.ForEachNodeInfo(args.nodes, [&](std::size_t node, const NodeInfo* info) {
+  ledger_.snapshot().ForEachNodeInfo(args.nodes, [&](std::size_t node, const NodeInfo* info) {
     if (info != nullptr) costs[node] = filter.Cost(*info);
   });
   Scores scores = ScoresFor(args.nodes, costs);
@@ -102,16 +102,16 @@ std::vector<int> SchedulerCache::Prioritize(const FilterArgs& args, Time now) {
 Result<Booked> SchedulerCache::Book(const Pod& pod, const std::string& node, Time now) {
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
-  holds_.Drop(pod.uid);
-  reservations_.Drop(pod.uid, Reservation::Kind::kVolume);
-  reservations_.Drop(pod.uid, Reservation::Kind::kRequeue);
+  ledger_.DropPromise(pod.uid, Purpose::kBind);
+  ledger_.DropPromise(pod.uid, Purpose::kVolume);
+  ledger_.DropPromise(pod.uid, Purpose::kRequeue);
   passed_with_volumes_.erase(pod.uid);
   const NodeInfo* info = ledger_.FindNodeInfo(node);
   if (info == nullptr) return AsksForGpu(pod) ? Refused(kUnknownNode) : Result<Booked>();
-  const auto place = [&](View view) {
-    NodeFilter filter = FilterFor(pod, view);
+  const auto place = [&](PromiseScope scope) {
+    NodeFilter filter = FilterFor(pod, scope);
     filter.TrustKubeScheduler();
-    filter.Suppose(*info, OccupancyFor(pod, *info, view));
+    filter.Suppose(*info, OccupancyFor(pod, *info, scope));
     return filter.Place(*info);
   };
   // A hold or a requeue is a guess and a bind is a fact, so those give way when nothing else is free.
@@ -172,7 +172,7 @@ std::optional<Pod> SchedulerCache::AwaitingVolume(const std::string& uid) {
 void SchedulerCache::KeepForVolume(const std::string& uid, const std::string& node, Time now) {
   const std::scoped_lock lock(mutex_);
   if (passed_with_volumes_.erase(uid) == 0) return;
-  holds_.Drop(uid);
+  ledger_.DropPromise(uid, Purpose::kBind);
   ReserveForVolume(uid, node, now);
 }
 
@@ -180,15 +180,13 @@ void SchedulerCache::ReserveForVolume(const std::string& uid, const std::string&
   const Pod* pod = FindWaiting(uid);
   const NodeInfo* info = ledger_.FindNodeInfo(node);
   if (pod == nullptr || info == nullptr) return;
-  reservations_.Drop(uid);
+  ledger_.DropReservation(uid);
   std::optional<Pod> placed =
       PlaceIn(OccupancyFor(*pod, *info, kFiltering), *pod, *info, kFiltering).or_else([&] {
         return PlaceIn(OccupancyFor(*pod, *info, kFirm), *pod, *info, kFirm);
       });
   if (placed) {
-    reservations_.Put({.kind = Reservation::Kind::kVolume,
-                       .pod = std::move(*placed),
-                       .until = now + Reservation::kVolumeLife});
+    ledger_.PutPromise(std::move(*placed), {.purpose = Purpose::kVolume, .expires = now + kVolumeLength});
   }
 }
 
@@ -198,50 +196,53 @@ const Pod* SchedulerCache::FindWaiting(const std::string& uid) const {
 }
 
 void SchedulerCache::CatchUp(Time now) {
-  for (const Pod& held : holds_.TakeExpired(now)) {
-    if (passed_with_volumes_.contains(held.uid)) ReserveForVolume(held.uid, held.node, now);
+  // All of them end first, so that none is in the way of a reservation that follows another.
+  std::vector<Owner> expired;
+  while (const Promise* hold = ledger_.promises().FirstHold()) {
+    if (hold->terms.expires > now) break;
+    ledger_.DropPromise(expired.emplace_back(hold->allocation.owner).uid(), Purpose::kBind);
   }
-  policy_->Learn(ledger_.TakeTurnover(), ledger_);
+  for (const Owner& owner : expired) {
+    if (passed_with_volumes_.contains(owner.uid())) ReserveForVolume(owner.uid(), owner.pod().node, now);
+  }
+  policy_->Learn(ledger_.TakeTurnover(), ledger_.snapshot());
 }
 
-Occupancy SchedulerCache::OccupancyFor(const Pod& pod, const NodeInfo& info, View view) const {
+Occupancy SchedulerCache::OccupancyFor(const Pod& pod, const NodeInfo& info, PromiseScope scope) const {
+  const auto is_its_own = [&](const Allocation& allocation) { return allocation.owner.uid() == pod.uid; };
   const bool counts_it = std::ranges::contains(ledger_.NodesOf(pod.uid), info.node.name);
-  return WithPromises(counts_it ? ledger_.OccupancyWithout(pod.uid, info.node) : info.occupancy, pod, info,
-                      view);
+  return WithPromises(counts_it ? OccupancyWithout(info, is_its_own) : info.occupancy, pod, info, scope);
 }
 
-Occupancy SchedulerCache::OccupancyOnceGone(const Pod& pod, const NodeInfo& info, View view,
+Occupancy SchedulerCache::OccupancyOnceGone(const Pod& pod, const NodeInfo& info, PromiseScope scope,
                                             const std::vector<std::string>& gone) const {
-  Occupancy occupancy = EmptyOccupancy(info.node);
-  for (const Pod* other : ledger_.PodsOn(info.node.name)) {
-    const bool goes = other->is_ending || other->uid == pod.uid ||
-                      (MayEvict(pod, *other) && std::ranges::contains(gone, other->uid));
-    if (!goes) Occupy(occupancy, *other, info.node);
-  }
-  return WithPromises(std::move(occupancy), pod, info, view);
+  const auto goes = [&](const Allocation& allocation) {
+    const Pod& other = allocation.owner.pod();
+    return other.is_ending || other.uid == pod.uid ||
+           (MayEvict(pod, other) && std::ranges::contains(gone, other.uid));
+  };
+  return WithPromises(OccupancyWithout(info, goes), pod, info, scope);
 }
 
 Occupancy SchedulerCache::WithPromises(Occupancy occupancy, const Pod& pod, const NodeInfo& info,
-                                       View view) const {
-  holds_.Charge(ledger_, info.node, pod.uid, view.holds, occupancy);
-  for (const Pod* owner : reservations_.Against(pod, info.node.name, ledger_, view.requeues))
-    Occupy(occupancy, *owner, info.node);
+                                       PromiseScope scope) const {
+  for (const Allocation* promised : ledger_.PromisesAgainst(pod, info.node.name, scope))
+    Occupy(occupancy, *promised);
   return occupancy;
 }
 
-void SchedulerCache::BriefOnAllNodes(NodeFilter& filter, const Pod& pod, View view) const {
+void SchedulerCache::BriefOnAllNodes(NodeFilter& filter, const Pod& pod, PromiseScope scope) const {
   std::vector<std::string> nodes = ledger_.NodesOf(pod.uid);
-  nodes.append_range(holds_.Nodes());
-  nodes.append_range(reservations_.Nodes());
+  nodes.append_range(ledger_.promises().Nodes());
   for (const std::string& node : nodes) {
     if (const NodeInfo* info = ledger_.FindNodeInfo(node))
-      filter.Suppose(*info, OccupancyFor(pod, *info, view));
+      filter.Suppose(*info, OccupancyFor(pod, *info, scope));
   }
 }
 
 std::optional<Pod> SchedulerCache::PlaceIn(Occupancy occupancy, const Pod& pod, const NodeInfo& info,
-                                           View view) const {
-  NodeFilter filter = FilterFor(pod, view);
+                                           PromiseScope scope) const {
+  NodeFilter filter = FilterFor(pod, scope);
   filter.Suppose(info, std::move(occupancy));
   auto fit = filter.Place(info);
   if (!fit) return std::nullopt;
@@ -251,8 +252,9 @@ std::optional<Pod> SchedulerCache::PlaceIn(Occupancy occupancy, const Pod& pod, 
 void SchedulerCache::Hold(NodeFilter& filter, const FilterArgs& args, std::size_t node, Time now) {
   const NodeInfo& info = *ledger_.FindNodeInfo(args.nodes[node]);
   if (auto fit = filter.Place(info)) {
-    reservations_.Drop(args.pod.uid, Reservation::Kind::kRequeue);
-    holds_.Put(PlacedOn(args.pod, info.node.name, std::move(fit->placement)), args.revision, now);
+    ledger_.DropPromise(args.pod.uid, Purpose::kRequeue);
+    ledger_.PutPromise(PlacedOn(args.pod, info.node.name, std::move(fit->placement)),
+                       {.purpose = Purpose::kBind, .expires = now + kHoldLength, .revision = args.revision});
   }
 }
 

@@ -7,12 +7,11 @@
 #include "base/result.h"
 #include "base/threads.h"
 #include "kube/api.h"
-#include "placement/plan/vacancies.h"
+#include "placement/plan/preemption.h"
 #include "report/cause.h"
 #include "scheduler/cache/backlog.h"
 #include "scheduler/cache/fair_mutex.h"
-#include "scheduler/cache/holds.h"
-#include "scheduler/cache/reservations.h"
+#include "scheduler/cache/promise_lengths.h"
 
 namespace gpuslice::scheduler {
 
@@ -48,8 +47,8 @@ struct PreemptArgs {
   Ledger::Revision revision = 0;  // The pod's.
 };
 
-// Every decision of the scheduler, made from memory under one lock. Longer work takes the lock for one node
-// or one pod at a time. It does no I/O and is told the time.
+// Every decision of the scheduler, made from memory under one lock. Requeuing takes the lock for one node or
+// one pod at a time, and evictions are planned on a snapshot without it. It does no I/O and is told the time.
 class SchedulerCache {
  public:
   explicit SchedulerCache(std::unique_ptr<Policy> policy) : policy_(std::move(policy)) {}
@@ -141,37 +140,34 @@ class SchedulerCache {
   void ProtectionsLoosened();
 
  private:
-  using Requeues = Reservations::Requeues;
-  // Which promises to other pods are taken out of the room that a pod is judged on.
-  struct View {
-    Holds::Counted holds;
-    Requeues requeues;
-  };
-  static constexpr View kFiltering{.holds = Holds::Counted::kOfKnownPods,
-                                   .requeues = Requeues::kLessImportant};
-  static constexpr View kRanking{.holds = Holds::Counted::kOfLikelyPods,
-                                 .requeues = Requeues::kLessImportant};
-  static constexpr View kRequeuing{.holds = Holds::Counted::kOfKnownPods,
-                                   .requeues = Requeues::kNoMoreImportant};
-  static constexpr View kEvicting{.holds = Holds::Counted::kNone, .requeues = Requeues::kNoMoreImportant};
-  static constexpr View kFirm{.holds = Holds::Counted::kNone, .requeues = Requeues::kNobody};
+  using Purpose = Promise::Purpose;
+  using Holds = PromiseScope::Holds;
+  using Requeues = PromiseScope::Requeues;
+
+  static constexpr PromiseScope kFiltering{.holds = Holds::kOfKnownPods,
+                                           .requeues = Requeues::kLessImportant};
+  static constexpr PromiseScope kRanking{.holds = Holds::kOfLikelyPods, .requeues = Requeues::kLessImportant};
+  static constexpr PromiseScope kRequeuing{.holds = Holds::kOfKnownPods,
+                                           .requeues = Requeues::kNoMoreImportant};
+  static constexpr PromiseScope kEvicting{.holds = Holds::kNone, .requeues = Requeues::kNoMoreImportant};
+  static constexpr PromiseScope kFirm{.holds = Holds::kNone, .requeues = Requeues::kNobody};
 
   // Ends the holds that have run out, and lets the policy learn.
   void CatchUp(Time now);
   // The room that the pod has: beside others' promises, and not beside itself.
-  [[nodiscard]] Occupancy OccupancyFor(const Pod& pod, const NodeInfo& info, View view) const;
+  [[nodiscard]] Occupancy OccupancyFor(const Pod& pod, const NodeInfo& info, PromiseScope scope) const;
   // The same once the pods that are ending have gone, and these too.
-  [[nodiscard]] Occupancy OccupancyOnceGone(const Pod& pod, const NodeInfo& info, View view,
+  [[nodiscard]] Occupancy OccupancyOnceGone(const Pod& pod, const NodeInfo& info, PromiseScope scope,
                                             const std::vector<std::string>& gone) const;
   [[nodiscard]] Occupancy WithPromises(Occupancy occupancy, const Pod& pod, const NodeInfo& info,
-                                       View view) const;
-  void BriefOnAllNodes(NodeFilter& filter, const Pod& pod, View view) const;
-  [[nodiscard]] NodeFilter FilterFor(const Pod& pod, View view) const {
-    return {pod, *policy_, reservations_.AllowanceFor(pod, ledger_, view.requeues)};
+                                       PromiseScope scope) const;
+  void BriefOnAllNodes(NodeFilter& filter, const Pod& pod, PromiseScope scope) const;
+  [[nodiscard]] NodeFilter FilterFor(const Pod& pod, PromiseScope scope) const {
+    return {pod, *policy_, ledger_.AllowanceFor(pod, scope)};
   }
   // The pod with the cards that it would get in this room, if it fits.
   [[nodiscard]] std::optional<Pod> PlaceIn(Occupancy occupancy, const Pod& pod, const NodeInfo& info,
-                                           View view) const;
+                                           PromiseScope scope) const;
   void Hold(NodeFilter& filter, const FilterArgs& args, std::size_t node, Time now);
   void ReserveForVolume(const std::string& uid, const std::string& node, Time now);
   // Null unless the watch shows the pod, and it is neither bound, booked nor ending.
@@ -186,31 +182,25 @@ class SchedulerCache {
   bool TryToRequeue(RefusedPod& refused, const Pod& pod, NodeFilter& filter, const NodeInfo& info, Time now);
   void Requeue(RefusedPod& refused, const Pod& pod);
   bool NoteIfOverQuota(RefusedPod& refused, const Pod& pod);
-  void Review(Reservation& reservation, Time now);
+  void Review(Promise& reservation, Time now);
 
   // preempt_verb.cc
   RefusedPod& NoteCandidates(const Pod& pod, const NodeFilter& filter, NodeSet candidates, Time now);
-  void ReserveForEviction(Reservation reservation, Time now);
-  [[nodiscard]] bool AwaitsEndingPod(const Reservation& reservation) const;
-  [[nodiscard]] bool AwaitsVictim(const Reservation& reservation) const;
+  void ReserveForEviction(Pod placed, Promise::Terms terms, Time now);
+  [[nodiscard]] bool AwaitsEndingPod(const Promise& reservation) const;
+  [[nodiscard]] bool AwaitsVictim(const Promise& reservation) const;
 
   // eviction_planning.cc
-  struct Prospect;
   [[nodiscard]] const Pod* PreemptorOf(RefusedPod* refused);
   bool IsWorthPlanning(const RefusedPod& refused, const Pod& pod, Time now);
   std::vector<Prospect> ProspectsOf(RefusedPod& refused);
-  std::expected<Eviction, std::set<Protection>> PlanOn(std::size_t node, const Pod& pod,
-                                                       Protections protections,
-                                                       std::optional<Vacancies>& vacancies);
-  [[nodiscard]] bool WouldStart(const Eviction& eviction, RefusedPod& refused) const;
-  std::set<Protection> BlockersOf(const Pod& pod, Protections protections,
-                                  std::optional<Vacancies>& vacancies);
+  // These two take the lock, and planning runs between them without it.
+  std::optional<PreemptionInput> BeginPlanning(const std::string& uid, Time now);
+  bool EndPlanning(const Pod& pod, const PreemptionPlan& plan);
 
   const std::unique_ptr<Policy> policy_;
   FairMutex mutex_;
   Ledger ledger_;
-  Holds holds_;
-  Reservations reservations_;
   Backlog backlog_;
   std::set<std::string> improved_nodes_;  // Their room has not been handed out yet.
   std::vector<std::string> due_for_scan_;
@@ -218,6 +208,9 @@ class SchedulerCache {
   std::vector<std::string> offers_awaited_;  // The pods that were requeued for a new offer.
   std::vector<std::string> with_volumes_;
   std::map<std::string, Time> passed_with_volumes_;  // By UID, until its next filter, or its node is known.
+  // While a plan is made: the pod's shape, and the nodes that have improved since its snapshot.
+  std::shared_ptr<PodShape> shape_in_planning_;
+  NodeSet improved_while_planning_;
   Time next_sweep_;
   std::minstd_rand sampler_{RandomSeed()};  // Only for the thread that plans evictions.
   std::optional<std::set<std::string>> waiting_at_start_;

@@ -51,7 +51,7 @@ TEST_F(SchedulerCacheTest, ANodeThatPassesAloneIsHeldForAMomentAndTheWaiterIsWok
   EXPECT_TRUE(Passes(first, "a")) << "a pod does not compete with its own hold";
   EXPECT_FALSE(Passes(second, "a"));
   EXPECT_THAT(Woken(), IsEmpty());
-  now += Holds::kLength;
+  now += kHoldLength;
   EXPECT_THAT(Woken(), ElementsAre("second"));
   EXPECT_THAT(Woken(), IsEmpty());
 }
@@ -108,7 +108,7 @@ TEST_F(SchedulerCacheTest, RoomThatHasJustAppearedIsNotTakenByALessImportantPod)
   Removed("holder");
   EXPECT_FALSE(Passes(Watched(PodOf("lucky", 16)), "a"));
   EXPECT_THAT(Woken(), ElementsAre("important"));
-  now += Reservation::kRequeueLife;
+  now += kRequeueLength;
   EXPECT_THAT(Woken(), ElementsAre("lucky")) << "the important pod has not come";
 }
 
@@ -146,10 +146,10 @@ TEST_F(SchedulerCacheTest, APodWithAVolumeKeepsItsCardUntilTheCap) {
   Pod notebook = PodOf("notebook", 16);
   notebook.volume_claims = {"home"};
   EXPECT_TRUE(Passes(Watched(notebook), "a"));
-  now += Holds::kLength;
+  now += kHoldLength;
   const Pod later = Watched(PodOf("later", 16));
   EXPECT_FALSE(cache.Book(later, "a", now));
-  now += Reservation::kVolumeLife - std::chrono::seconds(1);
+  now += kVolumeLength - std::chrono::seconds(1);
   EXPECT_FALSE(Passes(later, "a"));
   EXPECT_THAT(Woken(), IsEmpty());
   now += std::chrono::seconds(1);

@@ -54,34 +54,32 @@ std::vector<std::size_t> SchedulerCache::Preempt(const PreemptArgs& args, bool m
   }
 
   RefusedPod& refused = NoteCandidates(pod, filter, std::move(known), now);
-  Reservation* own = reservations_.Find(pod.uid);
-  if (own != nullptr && own->kind == Reservation::Kind::kEviction) {
-    if (own->is_interrupted || AwaitsVictim(*own)) return {};
+  Promise* own = ledger_.FindReservation(pod.uid);
+  if (own != nullptr && own->terms.purpose == Purpose::kEviction) {
+    if (own->terms.is_interrupted || AwaitsVictim(*own)) return {};
     const auto is_elsewhere = [&](const auto& entry) {
-      return candidates[std::get<1>(entry)].node != own->pod.node;
+      return candidates[std::get<1>(entry)].node != own->allocation.node();
     };
     if (!std::ranges::all_of(fitting, is_elsewhere)) {
       elsewhere.clear();
       std::erase_if(fitting, is_elsewhere);
-    } else if (candidates.size() >= kLeastSampled && ++own->samples_missed <= kMostSamplesMissed) {
+    } else if (candidates.size() >= kLeastSampled && ++own->terms.samples_missed <= kMostSamplesMissed) {
       // Its card has been cleared already, on a node that the next sample may have.
-      own->until = now + Reservation::kEvictionLife;
+      own->terms.expires = now + kEvictionLength;
       Requeue(refused, pod);
       return {};
     }
   }
-  reservations_.Drop(pod.uid);
+  ledger_.DropReservation(pod.uid);
   if (!elsewhere.empty()) backlog_.Remove(pod.uid);
   if (!elsewhere.empty() || fitting.empty()) return elsewhere;
 
   auto& [severity, position, placement] =
       *std::ranges::min_element(fitting, {}, [](const auto& entry) { return std::get<0>(entry); });
   refused.candidates = {};
-  ReserveForEviction({.pod = PlacedOn(pod, candidates[position].node, std::move(placement)),
-                      .revision = args.revision,
-                      .awaited = candidates[position].victims,
-                      .is_nominated = true},
-                     now);
+  ReserveForEviction(
+      PlacedOn(pod, candidates[position].node, std::move(placement)),
+      {.revision = args.revision, .awaited = candidates[position].victims, .is_nominated = true}, now);
   return {position};
 }
 
@@ -90,7 +88,7 @@ RefusedPod& SchedulerCache::NoteCandidates(const Pod& pod, const NodeFilter& fil
   // kube-scheduler calls filter just before, unless its own filters left no node.
   const RefusedPod* before = backlog_.Find(pod.uid);
   const bool was_offered = before != nullptr && !before->is_requeued && before->candidates.IsEmpty() &&
-                           now - before->since < Holds::kLength;
+                           now - before->since < kHoldLength;
   const QuotaUse least_use = was_offered ? Smaller(before->least_use, filter.LeastUse()) : filter.LeastUse();
   RefusedPod& refused = NoteRefusal(pod, least_use, now);
   refused.offered = was_offered ? std::move(refused.offered) - candidates : NodeSet();
@@ -99,25 +97,21 @@ RefusedPod& SchedulerCache::NoteCandidates(const Pod& pod, const NodeFilter& fil
   return refused;
 }
 
-void SchedulerCache::ReserveForEviction(Reservation reservation, Time now) {
-  reservation.kind = Reservation::Kind::kEviction;
-  reservation.until = now + Reservation::kEvictionLife;
-  const Node& node = *ledger_.FindNode(reservation.pod.node);
-  const Loads needed = ChargeOf(reservation.pod, node);
-  for (const Pod* other : ledger_.PodsOn(node.name)) {
-    if (!other->is_ending || !AsksForGpu(*other)) continue;
-    const auto is_shared = [](const auto& loads) {
-      return std::get<0>(loads).pods > 0 && std::get<1>(loads).pods > 0;
-    };
-    const Loads charge = ChargeOf(*other, node);
-    if (std::ranges::any_of(std::views::zip(needed, charge), is_shared))
-      reservation.awaited.push_back(other->uid);
+void SchedulerCache::ReserveForEviction(Pod placed, Promise::Terms terms, Time now) {
+  terms.purpose = Purpose::kEviction;
+  terms.expires = now + kEvictionLength;
+  const NodeInfo& info = *ledger_.FindNodeInfo(placed.node);
+  const Loads needed = ChargeOf(placed, info.node);
+  const auto is_on_its_card = [&](const Slice& slice) { return needed[slice.card].pods > 0; };
+  for (const Allocation& other : info.allocations) {
+    if (other.owner.pod().is_ending && std::ranges::any_of(other.slices, is_on_its_card))
+      terms.awaited.push_back(other.owner.uid());
   }
-  reservations_.Put(std::move(reservation));
+  ledger_.PutPromise(std::move(placed), std::move(terms));
 }
 
-bool SchedulerCache::AwaitsEndingPod(const Reservation& reservation) const {
-  return std::ranges::any_of(reservation.awaited, [&](const std::string& uid) {
+bool SchedulerCache::AwaitsEndingPod(const Promise& reservation) const {
+  return std::ranges::any_of(reservation.terms.awaited, [&](const std::string& uid) {
     const Pod* pod = ledger_.FindPod(uid);
     return pod != nullptr && pod->is_ending;
   });
@@ -125,9 +119,9 @@ bool SchedulerCache::AwaitsEndingPod(const Reservation& reservation) const {
 
 // Our own victims count before the watch shows them ending. kube-scheduler's do not: it may have failed to
 // delete them, and then it asks again.
-bool SchedulerCache::AwaitsVictim(const Reservation& reservation) const {
-  if (reservation.is_nominated) return AwaitsEndingPod(reservation);
-  return std::ranges::any_of(reservation.awaited,
+bool SchedulerCache::AwaitsVictim(const Promise& reservation) const {
+  if (reservation.terms.is_nominated) return AwaitsEndingPod(reservation);
+  return std::ranges::any_of(reservation.terms.awaited,
                              [&](const std::string& uid) { return ledger_.FindPod(uid) != nullptr; });
 }
 

@@ -24,6 +24,16 @@ bool HasLostItsHost(const Pod& pod, const NodeInfo& info, const Ledger& ledger) 
   return !Covers(free, pod.request.host);
 }
 
+// The UIDs of the pods for which others are evicted from this node.
+std::vector<std::string> PreemptorsOn(const std::string& node, const Ledger& ledger) {
+  std::vector<std::string> uids;
+  for (const Promise* promise : ledger.promises().On(node)) {
+    if (promise->terms.purpose == Promise::Purpose::kEviction)
+      uids.push_back(promise->allocation.owner.uid());
+  }
+  return uids;
+}
+
 }  // namespace
 
 std::vector<kube::Ref> SchedulerCache::TakePodsToRequeue(Time now) {
@@ -32,12 +42,12 @@ std::vector<kube::Ref> SchedulerCache::TakePodsToRequeue(Time now) {
     next_sweep_ = now + std::chrono::seconds(1);
     backlog_.Sweep(ledger_, now);
     std::erase_if(passed_with_volumes_,
-                  [&](const auto& entry) { return now > entry.second + Reservation::kVolumeLife; });
-    reserved = reservations_.Uids();
+                  [&](const auto& entry) { return now > entry.second + kVolumeLength; });
+    reserved = ledger_.promises().ReservedUids();
   }
   for (const std::string& uid : reserved) {
     const std::scoped_lock lock(mutex_);
-    if (Reservation* reservation = reservations_.Find(uid)) Review(*reservation, now);
+    if (Promise* reservation = ledger_.FindReservation(uid)) Review(*reservation, now);
   }
   HandOutRoom(now);
   const std::scoped_lock lock(mutex_);
@@ -80,7 +90,7 @@ bool SchedulerCache::IsRefused(const std::string& uid) {
 RefusedPod& SchedulerCache::NoteRefusal(const Pod& asked, const QuotaUse& least_use, Time now) {
   const Pod* watched = ledger_.FindPod(asked.uid);
   const Pod& pod = watched != nullptr && AsksForGpu(*watched) ? *watched : asked;
-  reservations_.Drop(pod.uid, Reservation::Kind::kRequeue);
+  ledger_.DropPromise(pod.uid, Purpose::kRequeue);
   RefusedPod& refused = backlog_.Put(pod);
   refused.since = now;
   refused.least_use = least_use;
@@ -92,7 +102,7 @@ RefusedPod& SchedulerCache::NoteRefusal(const Pod& asked, const QuotaUse& least_
 }
 
 bool SchedulerCache::NoteIfOverQuota(RefusedPod& refused, const Pod& pod) {
-  const std::optional<Allowance> allowance = reservations_.AllowanceFor(pod, ledger_, kRequeuing.requeues);
+  const std::optional<Allowance> allowance = ledger_.AllowanceFor(pod, kRequeuing);
   refused.is_over_quota = allowance && allowance->Exceeded(refused.least_use) != nullptr;
   refused.has_met_quota = refused.has_met_quota || refused.is_over_quota;
   return refused.is_over_quota;
@@ -121,10 +131,7 @@ void SchedulerCache::HandOutRoom(Time now) {
 
 void SchedulerCache::CollectImprovements() {
   improved_nodes_.merge(ledger_.TakeImprovedNodes());
-  improved_nodes_.merge(holds_.TakeFreedNodes());
-  improved_nodes_.merge(reservations_.TakeFreedNodes());
-  std::set<std::string> namespaces = ledger_.TakeImprovedNamespaces();
-  namespaces.merge(reservations_.TakeFreedNamespaces());
+  const std::set<std::string> namespaces = ledger_.TakeImprovedNamespaces();
   if (namespaces.empty()) return;
   absl::flat_hash_map<std::string, std::optional<Allowance>> allowances;
   for (const std::string& ns : namespaces) allowances[ns] = ledger_.AllowanceIn(ns);
@@ -146,6 +153,7 @@ bool SchedulerCache::HandOutOneNode(Time now) {
   const NodeInfo* info = ledger_.FindNodeInfo(improved_nodes_.extract(improved_nodes_.begin()).value());
   if (info == nullptr) return true;
   backlog_.ForgetPlansOn(info->number);
+  improved_while_planning_.Add(info->number);
   const auto offer_to = [&](RefusedPod& refused) {
     const Pod* pod = ledger_.FindPod(refused.uid);
     if (pod == nullptr) {
@@ -156,7 +164,7 @@ bool SchedulerCache::HandOutOneNode(Time now) {
     NodeFilter filter = FilterFor(*pod, kRequeuing);
     return TryToRequeue(refused, *pod, filter, *info, now);
   };
-  for (const std::string& uid : reservations_.PreemptorsOn(info->node.name)) {
+  for (const std::string& uid : PreemptorsOn(info->node.name, ledger_)) {
     if (RefusedPod* refused = backlog_.Find(uid); refused != nullptr && !refused->is_requeued)
       offer_to(*refused);
   }
@@ -185,8 +193,8 @@ void SchedulerCache::Scan(RefusedPod& refused, Time now) {
   refused.is_due_for_scan = refused.has_met_quota = false;
   if (refused.is_requeued || NoteIfOverQuota(refused, *pod)) return;
   NodeFilter filter = FilterFor(*pod, kRequeuing);
-  for (std::size_t number = 0; number < ledger_.NumbersInUse(); ++number) {
-    const NodeInfo* info = ledger_.NodeInfoNumbered(number);
+  for (std::size_t number = 0; number < ledger_.snapshot().NumbersInUse(); ++number) {
+    const NodeInfo* info = ledger_.snapshot().NodeInfoNumbered(number);
     if (info != nullptr && refused.MayUse(*info) &&
         MayFit(pod->request, *info->node_class, info->occupancy.booked) &&
         TryToRequeue(refused, *pod, filter, *info, now))
@@ -197,8 +205,8 @@ void SchedulerCache::Scan(RefusedPod& refused, Time now) {
 bool SchedulerCache::TryToRequeue(RefusedPod& refused, const Pod& pod, NodeFilter& filter,
                                   const NodeInfo& info, Time now) {
   if (!pod.node.empty()) return false;
-  const Reservation* own = reservations_.Find(pod.uid);
-  const bool is_its_own = own != nullptr && own->pod.node == info.node.name;
+  const Promise* own = ledger_.FindReservation(pod.uid);
+  const bool is_its_own = own != nullptr && own->allocation.node() == info.node.name;
   Occupancy occupancy = OccupancyFor(pod, info, kRequeuing);
   // kube-scheduler will evict for CPU or memory on a candidate, or on the node that a pod has begun to clear.
   if (!is_its_own && !refused.candidates.Has(info.number) && !Covers(occupancy.free, pod.request.host))
@@ -216,9 +224,8 @@ bool SchedulerCache::TryToRequeue(RefusedPod& refused, const Pod& pod, NodeFilte
   Requeue(refused, pod);
   // A pod that is unlikely to come must not keep the room from the next.
   if (own == nullptr && !fit->placement.cards.empty() && !IsRefusedByOtherRules(refused, pod, now)) {
-    reservations_.Put({.kind = Reservation::Kind::kRequeue,
-                       .pod = PlacedOn(pod, info.node.name, std::move(fit->placement)),
-                       .until = now + Reservation::kRequeueLife});
+    ledger_.PutPromise(PlacedOn(pod, info.node.name, std::move(fit->placement)),
+                       {.purpose = Purpose::kRequeue, .expires = now + kRequeueLength});
   }
   return true;
 }
@@ -228,27 +235,27 @@ void SchedulerCache::Requeue(RefusedPod& refused, const Pod& pod) {
   to_requeue_.push_back(kube::RefTo(pod));
 }
 
-void SchedulerCache::Review(Reservation& reservation, Time now) {
-  const std::string uid = reservation.pod.uid;
+void SchedulerCache::Review(Promise& reservation, Time now) {
+  const std::string uid = reservation.allocation.owner.uid();
   const Pod* pod = ledger_.FindPod(uid);
-  const NodeInfo* info = ledger_.FindNodeInfo(reservation.pod.node);
-  if (AwaitsEndingPod(reservation)) reservation.until = now + Reservation::kEvictionLife;
-  bool is_over =
-      info == nullptr || now >= reservation.until ||
-      (pod != nullptr ? !pod->node.empty() || pod->is_ending : ledger_.HasReached(reservation.revision));
-  if (!is_over && pod != nullptr && reservation.kind != Reservation::Kind::kVolume)
+  const NodeInfo* info = ledger_.FindNodeInfo(reservation.allocation.node());
+  if (AwaitsEndingPod(reservation)) reservation.terms.expires = now + kEvictionLength;
+  bool is_over = info == nullptr || now >= reservation.terms.expires ||
+                 (pod != nullptr ? !pod->node.empty() || pod->is_ending
+                                 : ledger_.HasReached(reservation.terms.revision));
+  if (!is_over && pod != nullptr && reservation.terms.purpose != Purpose::kVolume)
     is_over = HasLostItsHost(*pod, *info, ledger_);
-  if (!is_over && pod != nullptr && reservation.kind == Reservation::Kind::kEviction) {
+  if (!is_over && pod != nullptr && reservation.terms.purpose == Purpose::kEviction) {
     // A more important pod, or one that skipped us, may have taken the room or the quota.
-    auto placed = PlaceIn(OccupancyOnceGone(*pod, *info, kFirm, reservation.awaited), *pod, *info, kFirm);
+    auto placed =
+        PlaceIn(OccupancyOnceGone(*pod, *info, kFirm, reservation.terms.awaited), *pod, *info, kFirm);
     is_over = !placed;
-    if (placed && placed->record != reservation.pod.record) improved_nodes_.insert(info->node.name);
-    if (placed) reservation.pod = std::move(*placed);
+    if (placed) ledger_.MoveReservation(std::move(*placed));
   }
   if (!is_over) return;
   // kube-scheduler keeps the node's CPU and memory for a pod that it has nominated, until it tries it again.
-  if (reservation.is_nominated && FindWaiting(uid) != nullptr) to_requeue_.push_back(kube::RefTo(*pod));
-  reservations_.Drop(uid);
+  if (reservation.terms.is_nominated && FindWaiting(uid) != nullptr) to_requeue_.push_back(kube::RefTo(*pod));
+  ledger_.DropReservation(uid);
 }
 
 }  // namespace gpuslice::scheduler

@@ -1,0 +1,38 @@
+#include "model/node_info.h"
+
+#include <algorithm>
+
+namespace gpuslice {
+namespace {
+
+void LowerPriority(NodeInfo& info, const Pod& pod) {
+  if (!AsksForGpu(pod)) return;
+  info.lowest_priority =
+      pod.is_ending ? std::numeric_limits<std::int32_t>::min() : std::min(info.lowest_priority, pod.priority);
+}
+
+}  // namespace
+
+Occupancy OccupancyWithout(const NodeInfo& info, absl::FunctionRef<bool(const Allocation&)> is_gone) {
+  Occupancy occupancy = EmptyOccupancy(info.node);
+  for (const Allocation& allocation : info.allocations) {
+    if (!is_gone(allocation)) Occupy(occupancy, allocation);
+  }
+  return occupancy;
+}
+
+void AddAllocation(NodeInfo& info, Allocation allocation) {
+  Occupy(info.occupancy, allocation);
+  info.digest = DigestOf(info.occupancy);
+  LowerPriority(info, allocation.owner.pod());
+  info.allocations.push_back(std::move(allocation));
+}
+
+void Recount(NodeInfo& info) {
+  info.occupancy = OccupancyWithout(info, [](const Allocation&) { return false; });
+  info.digest = DigestOf(info.occupancy);
+  info.lowest_priority = std::numeric_limits<std::int32_t>::max();
+  for (const Allocation& allocation : info.allocations) LowerPriority(info, allocation.owner.pod());
+}
+
+}  // namespace gpuslice

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "base/clock.h"
+
+// How long each of the scheduler's promises lasts. model/promises.h says what each is for.
+namespace gpuslice::scheduler {
+
+inline constexpr Duration kHoldLength = std::chrono::seconds(2);
+// kube-scheduler backs off for up to 10 s.
+inline constexpr Duration kRequeueLength = std::chrono::seconds(15);
+// From the last victim's end. A pod that does not come by then has another trouble.
+inline constexpr Duration kEvictionLength = std::chrono::seconds(60);
+// kube-scheduler's own default wait for a volume.
+inline constexpr Duration kVolumeLength = std::chrono::minutes(10);
+
+}  // namespace gpuslice::scheduler
