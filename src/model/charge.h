@@ -59,4 +59,17 @@ inline bool Tolerates(Sharing sharing, Load others) {
   return sharing == Sharing::kAny || others.compute < 100;
 }
 
+// What other pods have on a card.
+struct OtherLoad {
+  Load all;
+  // Those that were placed before the pod. A pod's wish for a card to itself is heeded when it is placed, and
+  // says nothing of the pods that are placed after it.
+  Load earlier;
+};
+
+// Whether a card takes a pod's load. The scheduler and the agent both go by this rule.
+inline bool TakesLoad(const Card& card, OtherLoad others, Load load, Sharing sharing) {
+  return TakesPods(card) && Holds(card, others.all + load) && Tolerates(sharing, others.earlier);
+}
+
 }  // namespace gpuslice

@@ -17,7 +17,7 @@ std::vector<ContainerGroup> GroupsOf(const Request& request);
 
 // Whether the card takes the group, with which its pod would book `load` there beside other pods' `booked`.
 inline bool Admits(const Card& card, Load booked, const ContainerGroup& group, Load load) {
-  return TakesPods(card) && Holds(card, booked + load) && Tolerates(group.sharing, booked);
+  return TakesLoad(card, {.all = booked, .earlier = booked}, load, group.sharing);
 }
 
 // A quick test that allocates nothing. If it fails, the request does not fit; if it passes, ask a NodeFilter.

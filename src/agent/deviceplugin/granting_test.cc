@@ -62,6 +62,16 @@ TEST_F(Granting, OldKubeletsAlsoListPodsThatHaveEndedOrBeenRejected) {
   EXPECT_THAT(Candidates(), ElementsAre("new/main"));
 }
 
+TEST_F(Granting, APodThatWantsACardToItselfLeavesOneThatAnEarlierPodIsOn) {
+  Arrive("other", 2, OnCard(0)).phase = Phase::kStarted;
+  Arrive("mutex", 2, OnCard(0)).request.containers.front().sharing = Sharing::kNone;
+  pods["mutex"].came_after = pods["mutex"].came_by = 5;
+  pods["other"].came_by = 4;
+  EXPECT_EQ(CardFor("mutex"), "1 moved");
+  pods["other"].came_by = 6;
+  EXPECT_EQ(CardFor("mutex"), "0") << "the scheduler put the other there later, as it may";
+}
+
 TEST_F(Granting, ABoundPodThatTheKubeletDoesNotListYetIsNoCandidate) {
   Arrive("later", 4);
   listed = {{.ns = "ns", .name = "unknown"}};

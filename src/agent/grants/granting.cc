@@ -5,28 +5,42 @@ namespace {
 
 // Each includes the one before it.
 struct OtherLoads {
+  Loads booked_before;
   Loads granted_or_booked_before;
   Loads with_our_bookings;
   Loads with_all_bookings;
 };
 
+// None for a pod that holds nothing, or that has no card yet and will be placed in its turn.
+std::optional<Allocation> AllocationOf(const Pod& pod, const Node& node, const Grants& grants) {
+  const auto grant = grants.find(pod.uid);
+  if (!HoldsBooking(pod) || (grant != grants.end() && grant->second.refused)) return std::nullopt;
+  const Allocation::State state = grant != grants.end() ? Allocation::State::kGranted : StateOfBound(pod);
+  if (state != Allocation::State::kGranted && !Locate(pod, node)) return std::nullopt;
+  return Allocate(Owner(AsGranted(pod, grants, node)), state, node);
+}
+
 OtherLoads LoadsOfOthers(const std::string& uid, const Node& node, const Pods& pods, const Grants& grants) {
   const Loads none(node.cards.size());
-  OtherLoads others{
-      .granted_or_booked_before = none, .with_our_bookings = none, .with_all_bookings = WithheldOn(node)};
+  OtherLoads others{.booked_before = none,
+                    .granted_or_booked_before = none,
+                    .with_our_bookings = none,
+                    .with_all_bookings = WithheldOn(node)};
   const auto count = [&](const Pod& other, bool came_before) {
-    const auto grant = grants.find(other.uid);
-    if (other.uid == uid || !HoldsBooking(other) || (grant != grants.end() && grant->second.refused)) return;
-    const bool granted = grant != grants.end() || other.phase == Phase::kStarted;
-    if (!granted && !Locate(other, node)) return;  // It has no card yet, and will be placed in its turn.
-    const Loads charge = ChargeOf(AsGranted(other, grants, node), node);
-    if (granted || (other.record && came_before)) AddTo(others.granted_or_booked_before, charge);
-    if (granted || other.record) AddTo(others.with_our_bookings, charge);
+    const std::optional<Allocation> allocation =
+        other.uid != uid ? AllocationOf(other, node, grants) : std::nullopt;
+    if (!allocation) return;
+    const Loads charge = allocation->LoadsOn(node);
+    const bool is_ours = allocation->state == Allocation::State::kGranted || other.record;
+    if (is_ours && came_before) AddTo(others.booked_before, charge);
+    if (allocation->state == Allocation::State::kGranted || (is_ours && came_before))
+      AddTo(others.granted_or_booked_before, charge);
+    if (is_ours) AddTo(others.with_our_bookings, charge);
     AddTo(others.with_all_bookings, charge);
   };
   for (const auto& [other_uid, seen] : pods) count(seen.pod, SurelyCameBefore(seen, pods.at(uid)));
   for (const auto& [other_uid, grant] : grants) {
-    if (grant.pod && !pods.contains(other_uid)) count(*grant.pod, true);
+    if (grant.pod && !pods.contains(other_uid)) count(*grant.pod, false);
   }
   return others;
 }
@@ -53,9 +67,10 @@ std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const 
   }
 
   const OtherLoads others = LoadsOfOthers(pod.uid, node, pods, grants);
-  if (located && FitsAsPlaced(pod.record || PlacedByVolcano(pod) ? Uncordoned(node) : node,
-                              pod.record ? others.granted_or_booked_before : others.with_our_bookings,
-                              ChargeOf(pod, node))) {
+  if (located &&
+      FitsAsPlaced(pod.request, *located, pod.record || PlacedByVolcano(pod) ? Uncordoned(node) : node,
+                   pod.record ? others.granted_or_booked_before : others.with_our_bookings,
+                   others.booked_before)) {
     return Decision{.placement = *located};
   }
   if (PlacedByVolcano(pod)) {

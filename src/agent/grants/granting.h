@@ -14,6 +14,7 @@ struct Decision {
 //   - A pod that has a grant keeps it.
 //   - One that is booked keeps its cards if they are healthy, and have room beside what is granted or was
 //     booked before it. Another system's annotations can be written by hand, so they give way to all ours.
+//     If it wants a card to itself, no pod that came before it may be there.
 //   - One that Volcano placed is otherwise refused.
 //   - Any other is placed, or moved, on room that is neither granted nor booked.
 // `pods` has the pod.

@@ -113,13 +113,17 @@ std::expected<Fit, Refusal> Place(const Request& request, const Node& node, cons
   return Placer(request, node, policy).Place(node, {.booked = booked}, budget);
 }
 
-bool FitsAsPlaced(const Node& node, const Loads& booked, const Loads& charge) {
-  for (std::size_t i = 0; i < node.cards.size(); ++i) {
-    if (charge[i] != Load{} && !(TakesPods(node.cards[i]) && Holds(node.cards[i], booked[i] + charge[i]))) {
-      return false;
-    }
-  }
-  return true;
+bool FitsAsPlaced(const Request& request, const Placement& located, const Node& node, const Loads& booked,
+                  const Loads& earlier) {
+  const Loads charge = ChargeOf(request, located, node);
+  return std::ranges::all_of(request.containers, [&](const ContainerRequest& container) {
+    const auto ids = located.cards.find(container.name);
+    return ids == located.cards.end() || std::ranges::all_of(ids->second, [&](const std::string& id) {
+             const std::optional<std::size_t> card = FindCard(node, id);
+             return card && TakesLoad(node.cards[*card], {.all = booked[*card], .earlier = earlier[*card]},
+                                      charge[*card], container.sharing);
+           });
+  });
 }
 
 }  // namespace gpuslice

@@ -46,7 +46,9 @@ class Placer {
 std::expected<Fit, Refusal> Place(const Request& request, const Node& node, const Loads& booked,
                                   const Policy& policy, SearchBudget& budget);
 
-// Whether every card that `charge` uses is healthy and has room for it.
-bool FitsAsPlaced(const Node& node, const Loads& booked, const Loads& charge);
+// Whether every card of a placement that Locate or Place returned for this node takes the request's load.
+// `booked` and `earlier` are as in OtherLoad.
+bool FitsAsPlaced(const Request& request, const Placement& located, const Node& node, const Loads& booked,
+                  const Loads& earlier);
 
 }  // namespace gpuslice

@@ -171,7 +171,7 @@ TEST(PlaceProperty, RefusesOnlyWhatCannotFit) {
     ++fitting;
     ASSERT_EQ(ChargeOf(PlacedOn({.request = request}, "n", fit->placement), node), fit->charge)
         << "seed " << seed;
-    ASSERT_TRUE(FitsAsPlaced(node, booked, fit->charge)) << "seed " << seed;
+    ASSERT_TRUE(FitsAsPlaced(request, fit->placement, node, booked, booked)) << "seed " << seed;
   }
   EXPECT_THAT(fitting, testing::AllOf(testing::Gt(100), testing::Lt(500))) << "both answers must be common";
 }
