@@ -1,8 +1,8 @@
 #include "cli/cluster.h"
 
-#include "api/node.h"
-#include "api/pod.h"
+#include "api/fields/fields.h"
 #include "base/text.h"
+#include "cluster/ledger_sources.h"
 
 namespace gpuslice::cli {
 
@@ -34,20 +34,18 @@ Result<Ledger> ReadLedger(const ClusterChoice& choice, const std::string& only_n
   if (!connected) return std::unexpected(connected.error());
   kube::Client& client = *connected->client;
 
-  auto nodes = kube::ListAs<Node>(client, only_node.empty() ? kube::AllNodes() : kube::OneNode(only_node),
-                                  kPageTimeout, ReadNode);
-  if (!nodes) return std::unexpected(kube::ErrorOf(nodes.error()));
-  if (!only_node.empty() && nodes->empty()) {
-    return NotFoundError(NoSuchNode(only_node));
-  }
-  auto pods =
-      kube::ListAs<Pod>(client, only_node.empty() ? kube::UnfinishedPods() : kube::PodsOnNode(only_node),
-                        kPageTimeout, ReadGpuPod);
-  if (!pods) return std::unexpected(kube::ErrorOf(pods.error()));
-
   Ledger ledger;
-  ledger.ReplacePods(std::move(*pods), 0);
-  ledger.ReplaceNodes(std::move(*nodes));
+  cluster::LedgerSource nodes = cluster::NodeSource(cluster::Unguarded(ledger));
+  cluster::LedgerSource pods = cluster::PodSource(cluster::Unguarded(ledger));
+  if (!only_node.empty()) {
+    nodes.collection = kube::OneNode(only_node);
+    pods.collection = kube::PodsOnNode(only_node);
+  }
+  if (const auto loaded = cluster::Load(client, nodes, kPageTimeout); !loaded)
+    return std::unexpected(kube::ErrorOf(loaded.error()));
+  if (!only_node.empty() && ledger.NodeCount() == 0) return NotFoundError(NoSuchNode(only_node));
+  if (const auto loaded = cluster::Load(client, pods, kPageTimeout); !loaded)
+    return std::unexpected(kube::ErrorOf(loaded.error()));
   return ledger;
 }
 

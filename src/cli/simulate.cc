@@ -6,11 +6,11 @@
 #include <fstream>
 #include <iostream>
 
-#include "api/pod.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/note.h"
 #include "cli/study_report.h"
+#include "cluster/ledger_sources.h"
 #include "placement/score/policies.h"
 #include "simulate/inputs.h"
 #include "simulate/manifests.h"
@@ -75,13 +75,29 @@ Result<simulate::Plan> PlanOf(const SimulateOptions& options) {
 Result<simulate::Workload> ReadLiveCluster(const ClusterChoice& choice) {
   const auto connection = Connect(choice);
   if (!connection) return std::unexpected(connection.error());
-  auto machines = kube::ListAs<simulate::Machine>(*connection->client, kube::AllNodes(), kPageTimeout,
-                                                  simulate::ReadMachine);
-  if (!machines) return std::unexpected(kube::ErrorOf(machines.error()));
-  auto pods = kube::ListAs<Pod>(*connection->client, kube::UnfinishedPods(), kPageTimeout, ReadPod);
-  if (!pods) return std::unexpected(kube::ErrorOf(pods.error()));
-  std::erase_if(*pods, [](const Pod& pod) { return pod.node.empty(); });
-  return simulate::Workload{.machines = std::move(*machines), .running = std::move(*pods)};
+  Ledger ledger;
+  const cluster::WithLedger with_ledger = cluster::Unguarded(ledger);
+  std::map<std::string, simulate::Machine> machines;
+  const auto keep = [&](const Json& object, const Node& node) {
+    machines[node.name] = simulate::ReadMachine(object);
+  };
+  for (const cluster::LedgerSource& source :
+       {cluster::NodeSource(with_ledger, keep), cluster::PodSource(with_ledger)}) {
+    const auto loaded = cluster::Load(*connection->client, source, kPageTimeout);
+    if (!loaded) return std::unexpected(kube::ErrorOf(loaded.error()));
+  }
+  simulate::Workload workload;
+  if (const auto loaded =
+          cluster::Load(*connection->client, cluster::WithdrawalSource(with_ledger), kPageTimeout);
+      !loaded) {
+    workload.notes.push_back("cards that an unhealthy-gpu ConfigMap closes are taken to be open: " +
+                             kube::Describe(loaded.error()));
+  }
+  for (const Node* node : ledger.Nodes()) {
+    workload.machines.emplace_back(std::move(machines.at(node->name))).node = *node;
+    for (const Pod* pod : ledger.PodsOn(node->name)) workload.running.push_back(*pod);
+  }
+  return workload;
 }
 
 Result<simulate::Workload> WorkloadOf(const ClusterChoice& cluster, const SimulateOptions& options) {

@@ -3,12 +3,12 @@
 #include <array>
 #include <format>
 #include <future>
+#include <mutex>
 
-#include "api/compat/gpushare.h"
 #include "api/node.h"
 #include "api/pod.h"
-#include "api/quota.h"
 #include "base/text.h"
+#include "cluster/ledger_sources.h"
 #include "diagnose/state/own_objects.h"
 #include "model/high_water.h"
 
@@ -60,8 +60,7 @@ void AddContainerStates(const Json& object, const Pod& pod, ClusterState& cluste
   }
 }
 
-void AddPod(const Json& object, ClusterState& cluster) {
-  Pod pod = ReadPod(object);
+void AddPod(const Json& object, const Pod& pod, ClusterState& cluster) {
   const Json& spec = At(object, "spec");
   if (!ComponentOf(object).empty()) cluster.own_pods.push_back(Detached(object));
   if (pod.node.empty()) {
@@ -72,34 +71,38 @@ void AddPod(const Json& object, ClusterState& cluster) {
     AddContainerStates(object, pod, cluster);
     if (IsOtherPlugin(spec)) cluster.other_plugins.push_back({.node = pod.node, .pod = FullName(pod)});
   }
-  cluster.ledger.PutPod(std::move(pod), 0);
 }
 
-Result<bool> ReadPods(Reader& reader, const std::string& ns, const std::string& loss, ClusterState& cluster) {
-  kube::Collection pods = kube::UnfinishedPods();
-  pods.ns = ns;
-  return reader.List(pods, loss, [&] { cluster = {}; }, [&](const Json& pod) { AddPod(pod, cluster); });
+// As Reader::List.
+Result<bool> Load(Reader& reader, const cluster::LedgerSource& source, const std::string& loss) {
+  const kube::Subscriber& subscriber = source.subscriber;
+  return reader.List(source.collection, loss, subscriber.list_started, subscriber.listed)
+      .transform([&](bool is_allowed) {
+        subscriber.list_ended(0);
+        return is_allowed;
+      });
 }
 
-void ReadWithdrawals(Reader& reader, Ledger& ledger) {
-  Ledger::Withdrawals withdrawals;
-  for (const Json& map : reader
-                             .ListWhole(kube::ConfigMapsIn(gpushare::kWithdrawalsNamespace),
-                                        "cards that an unhealthy-gpu ConfigMap closes are shown as open")
-                             .value_or({})) {
-    if (auto read = gpushare::ReadWithdrawal(map)) withdrawals[read->node] = std::move(read->cards);
+// For what the rest can do without.
+void LoadIfPossible(Reader& reader, const cluster::LedgerSource& source, const std::string& loss) {
+  if (const Result<bool> loaded = Load(reader, source, loss); !loaded) {
+    reader.NoteGap(std::format("{}, because listing {} failed: {}", loss, source.collection.resource,
+                               loaded.error().Text()));
   }
-  ledger.Withdraw(std::move(withdrawals));
 }
 
-void ReadQuotas(Reader& reader, const std::string& ns, Ledger& ledger) {
-  kube::Collection collection = kube::AllQuotas();
-  collection.ns = ns;
-  std::vector<Quota> all;
-  for (const Json& object : reader.ListWhole(collection, "quotas are not counted").value_or({})) {
-    if (auto quota = ReadQuota(object)) all.push_back(std::move(*quota));
-  }
-  ledger.SetQuotas(TightestOf(all));
+// `state` gets all but the ledger.
+Result<bool> ReadPods(Reader& reader, const std::string& ns, const std::string& loss,
+                      const cluster::WithLedger& with_ledger, ClusterState& state) {
+  cluster::LedgerSource source = cluster::PodSource(
+      with_ledger,
+      [&](const Ledger&, const Json& object, const Pod& pod, Revision) { AddPod(object, pod, state); });
+  source.collection.ns = ns;
+  source.subscriber.list_started = [&, begin = source.subscriber.list_started] {
+    state = {};
+    begin();
+  };
+  return Load(reader, source, loss);
 }
 
 }  // namespace
@@ -119,37 +122,48 @@ PendingPod ReadPendingPod(const Json& pod) {
 }
 
 Result<ClusterState> ReadClusterState(Reader& reader, const std::string& home) {
-  std::vector<std::pair<Node, NodeFacts>> nodes;
+  Ledger ledger;
+  std::mutex mutex;
+  const cluster::WithLedger with_ledger = [&](const std::function<void(Ledger&)>& use) {
+    const std::scoped_lock lock(mutex);
+    use(ledger);
+  };
+  std::map<std::string, NodeFacts> nodes;
+  const auto note_facts = [&](const Json& object, const Node& node) {
+    const std::string ready = TextAt(ConditionOf(object, "Ready"), "status");
+    nodes[node.name] = {.traits = ReadTraits(object),
+                        .allocatable = ExtendedIn(At(object, "status", "allocatable")),
+                        .is_down = !ready.empty() && ready != "True"};
+  };
   auto nodes_listed = std::async(std::launch::async, [&] {
-    return reader.List(
-        kube::AllNodes(), "nodes and their cards are not known", [&] { nodes.clear(); },
-        [&](const Json& node) {
-          const std::string ready = TextAt(ConditionOf(node, "Ready"), "status");
-          nodes.emplace_back(ReadNode(node),
-                             NodeFacts{.traits = ReadTraits(node),
-                                       .allocatable = ExtendedIn(At(node, "status", "allocatable")),
-                                       .is_down = !ready.empty() && ready != "True"});
-        });
+    return Load(reader, cluster::NodeSource(with_ledger, note_facts), "nodes and their cards are not known");
   });
-  ClusterState cluster;
-  Result<bool> pods_listed = ReadPods(
-      reader, "", "other namespaces' pods are not counted, and cards may be fuller than shown", cluster);
+  ClusterState state;
+  Result<bool> pods_listed =
+      ReadPods(reader, "", "other namespaces' pods are not counted, and cards may be fuller than shown",
+               with_ledger, state);
   const bool knows_all_pods = pods_listed.value_or(false);
-  if (pods_listed && !knows_all_pods) pods_listed = ReadPods(reader, home, "no pod is counted", cluster);
+  if (pods_listed && !knows_all_pods)
+    pods_listed = ReadPods(reader, home, "no pod is counted", with_ledger, state);
   const Result<bool> knows_nodes = nodes_listed.get();
   if (!knows_nodes) return std::unexpected(knows_nodes.error());
   if (!pods_listed) return std::unexpected(pods_listed.error());
-  cluster.knows_some_pods = *pods_listed;
-  cluster.knows_all_pods = knows_all_pods;
-  cluster.knows_nodes = *knows_nodes;
-  for (auto& [node, facts] : nodes) {
-    cluster.nodes[node.name] = std::move(facts);
-    cluster.ledger.PutNode(std::move(node));
+
+  state.knows_some_pods = *pods_listed;
+  state.knows_all_pods = knows_all_pods;
+  state.knows_nodes = *knows_nodes;
+  if (state.knows_nodes) {
+    LoadIfPossible(reader, cluster::WithdrawalSource(with_ledger),
+                   "cards that an unhealthy-gpu ConfigMap closes are shown as open");
+    cluster::LedgerSource quotas = cluster::QuotaSource(with_ledger);
+    if (!knows_all_pods) quotas.collection.ns = home;
+    LoadIfPossible(reader, quotas, "quotas are not counted");
   }
-  if (!cluster.knows_nodes) return cluster;
-  ReadWithdrawals(reader, cluster.ledger);
-  ReadQuotas(reader, knows_all_pods ? "" : home, cluster.ledger);
-  return cluster;
+  // A list that was started again may have lost a node.
+  std::erase_if(nodes, [&](const auto& entry) { return ledger.FindNode(entry.first) == nullptr; });
+  state.nodes = std::move(nodes);
+  state.ledger = std::move(ledger);
+  return state;
 }
 
 std::vector<const Json*> OwnPods(const ClusterState& cluster, const std::string& component) {

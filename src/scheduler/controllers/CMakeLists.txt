@@ -1,2 +1,1 @@
-gpuslice_folder(USES api api/compat api/fields base kube placement/plan report scheduler/cache
-                TESTS_USE model)
+gpuslice_folder(USES api api/fields base cluster kube placement/plan report scheduler/cache TESTS_USE model)

@@ -2,18 +2,13 @@
 
 #include <format>
 
-#include "api/compat/gpushare.h"
-#include "api/node.h"
-#include "api/pod.h"
-#include "api/quota.h"
 #include "api/records.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cluster/ledger_sources.h"
 
 namespace gpuslice::scheduler {
 namespace {
-
-using kube::Revision;
 
 // Short, since a stale ledger makes pods wait and a cluster has few schedulers.
 constexpr std::chrono::seconds kWatchLength(10);
@@ -37,88 +32,53 @@ void ReportAllAdrift(const Ledger& ledger) {
   }
 }
 
-kube::Subscriber NodeSubscriber(SchedulerCache& cache) {
-  const auto put = [&cache](const Json& object) {
-    Node node = ReadNode(object);
-    cache.WithLedger([&](Ledger& ledger) { ledger.PutNode(std::move(node)); });
-  };
-  return {
-      .list_started = [&cache] { cache.WithLedger(&Ledger::BeginNodeList); },
-      .listed = put,
-      .list_ended =
-          [&cache](Revision) {
-            cache.WithLedger([](Ledger& ledger) {
-              ledger.EndNodeList();
-              ReportAllAdrift(ledger);
-            });
-          },
-      .put = [put](const Json& object, Revision) { put(object); },
-      .removed =
-          [&cache](const Json& object, Revision) {
-            cache.WithLedger([&](Ledger& ledger) { ledger.RemoveNode(TextAt(object, "metadata", "name")); });
-          }};
+cluster::WithLedger Guarded(SchedulerCache& cache) {
+  return std::bind_front(&SchedulerCache::WithLedger, &cache);
 }
 
-kube::Subscriber PodSubscriber(SchedulerCache& cache) {
-  const auto put = [&cache](const Json& object, Revision revision) {
-    Pod pod = ReadPod(object);
-    cache.WithLedger([&](Ledger& ledger) {
-      // Those of a list are reported when it ends.
-      if (revision != 0 && IsAdrift(ledger, &pod) && !IsAdrift(ledger, ledger.FindPod(pod.uid)))
-        ReportAdrift(pod);
-      ledger.PutPod(std::move(pod), revision);
-    });
+cluster::LedgerSource AfterEachList(cluster::LedgerSource source, std::function<void()> then) {
+  source.subscriber.list_ended = [first = source.subscriber.list_ended,
+                                  then = std::move(then)](Revision revision) {
+    first(revision);
+    then();
   };
-  return {.list_started = [&cache] { cache.WithLedger(&Ledger::BeginPodList); },
-          .listed = [put](const Json& object) { put(object, 0); },
-          .list_ended =
-              [&cache](Revision revision) {
-                cache.WithLedger([&](Ledger& ledger) {
-                  ledger.EndPodList(revision);
-                  ReportAllAdrift(ledger);
-                });
-                cache.NoteWhoWaitsAtStart();
-              },
-          .put = put,
-          .removed =
-              [&cache](const Json& object, Revision revision) {
-                cache.WithLedger(
-                    [&](Ledger& ledger) { ledger.RemovePod(TextAt(object, "metadata", "uid"), revision); });
-              }};
+  return source;
 }
 
-kube::Subscriber WithdrawalSubscriber(SchedulerCache& cache) {
-  using gpushare::Withdrawal;
-  const auto read = [](const Json& object) {
-    std::optional<Withdrawal> withdrawal = gpushare::ReadWithdrawal(object);
-    if (withdrawal && !withdrawal->unread.empty()) {
-      log::Warn(std::format(
-          R"(ConfigMap unhealthy-gpu-{} lists "{}", which closes no card; write minor numbers, as in gpus: "0,2")",
-          withdrawal->node, Shorten(withdrawal->unread, 60)));
-    }
-    return withdrawal;
+cluster::LedgerSource NodesFor(SchedulerCache& cache) {
+  return AfterEachList(cluster::NodeSource(Guarded(cache)), [&cache] { cache.WithLedger(ReportAllAdrift); });
+}
+
+cluster::LedgerSource PodsFor(SchedulerCache& cache) {
+  const auto report = [](const Ledger& ledger, const Json& /*object*/, const Pod& pod, Revision revision) {
+    // Those of a list are reported when it ends.
+    if (revision != 0 && IsAdrift(ledger, &pod) && !IsAdrift(ledger, ledger.FindPod(pod.uid)))
+      ReportAdrift(pod);
   };
-  return kube::SubscribeToAll<Withdrawal>(read, [&cache](const std::vector<Withdrawal>& all) {
-    Ledger::Withdrawals by_node;
-    for (const Withdrawal& withdrawal : all) by_node[withdrawal.node] = withdrawal.cards;
-    cache.WithLedger([&](Ledger& ledger) { ledger.Withdraw(std::move(by_node)); });
+  return AfterEachList(cluster::PodSource(Guarded(cache), report), [&cache] {
+    cache.WithLedger(ReportAllAdrift);
+    cache.NoteWhoWaitsAtStart();
   });
 }
 
-kube::Subscriber QuotaSubscriber(SchedulerCache& cache) {
-  return kube::SubscribeToAll<Quota>(ReadQuota, [&cache](const std::vector<Quota>& all) {
-    cache.WithLedger([&](Ledger& ledger) { ledger.SetQuotas(TightestOf(all)); });
-  });
+void ReportUnread(const gpushare::Withdrawal& withdrawal) {
+  if (withdrawal.unread.empty()) return;
+  log::Warn(std::format(
+      R"(ConfigMap unhealthy-gpu-{} lists "{}", which closes no card; write minor numbers, as in gpus: "0,2")",
+      withdrawal.node, Shorten(withdrawal.unread, 60)));
+}
+
+kube::Watcher Watch(const std::shared_ptr<kube::Login>& login, cluster::LedgerSource source) {
+  return {login, std::move(source.collection), kWatchLength, std::move(source.subscriber)};
 }
 
 }  // namespace
 
 Informers::Informers(const std::shared_ptr<kube::Login>& login, SchedulerCache& cache)
-    : nodes_(login, kube::AllNodes(), kWatchLength, NodeSubscriber(cache)),
-      pods_(login, kube::UnfinishedPods(), kWatchLength, PodSubscriber(cache)),
-      withdrawals_(login, kube::ConfigMapsIn(gpushare::kWithdrawalsNamespace), kWatchLength,
-                   WithdrawalSubscriber(cache)),
-      quotas_(login, kube::AllQuotas(), kWatchLength, QuotaSubscriber(cache)) {}
+    : nodes_(Watch(login, NodesFor(cache))),
+      pods_(Watch(login, PodsFor(cache))),
+      withdrawals_(Watch(login, cluster::WithdrawalSource(Guarded(cache), ReportUnread))),
+      quotas_(Watch(login, cluster::QuotaSource(Guarded(cache)))) {}
 
 bool Informers::IsCurrent() const {
   return WhyNotReady().empty() && std::max(nodes_.Age(), pods_.Age()) < 2 * kWatchLength;
