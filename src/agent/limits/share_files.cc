@@ -177,20 +177,18 @@ std::vector<CardUsage> UsageOf(const std::string& folder, const std::string& pod
     const fs::path files = PodsIn(folder) / pod_uid / container;
     const std::string text = ReadFile(files / share::kLimitsFile, 1).value_or("");
     share::Limits limits;
+    share::CardNames names;
     std::array<share::Usage, share::kMostCards> usage{};
-    if (share::ParseLimits(text, limits).what != nullptr ||
+    if (share::ParseLimits(text, limits, &names).what != nullptr ||
         !share::ReadUsage((files / share::kLedgerFile).c_str(), usage))
       continue;
     const Result<std::string> way = ReadFile(files / kLoadingFile, 1);
     Loading loading = way == "variable" ? Loading::kByVariable : Loading::kByFile;
     if (!way) loading = Loading::kUnknown;
-    for (const std::string& line : Split(text, '\n')) {
-      const std::string uuid = line.substr(0, line.find(' '));
-      const std::size_t card = share::FindCard(limits, share::ReadUuid(uuid));
-      if (!uuid.starts_with("GPU-") || card == share::kMostCards) continue;
+    for (std::size_t card = 0; card < limits.count; ++card) {
       cards.push_back({.container = container,
                        .folder = files,
-                       .card = uuid,
+                       .card = std::string(names[card]),
                        .is_enforced = limits.enforces,
                        .loading = loading,
                        .share = Bytes(static_cast<std::int64_t>(limits.cards[card].bytes)),

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "limiter/format/limits.h"
+#include "limiter/format/limits_writer.h"
 #include "limiter/freestanding/table.h"
 
 namespace gpuslice::share {
@@ -13,6 +14,19 @@ TEST(ReadUuid, TakesTheDigitsInOrderInEitherCase) {
   EXPECT_THAT(ReadUuid("GPU-0123abcd-EF45-6789-0a1b-2c3d4e5f6071"),
               testing::ElementsAre(0x01, 0x23, 0xab, 0xcd, 0xef, 0x45, 0x67, 0x89, 0x0a, 0x1b, 0x2c, 0x3d,
                                    0x4e, 0x5f, 0x60, 0x71));
+}
+
+TEST(LimitsFile, ReadsBackWhatWasWritten) {
+  const std::vector<NamedShare> shares = {{.card = "GPU-0123abcd", .bytes = 5 * kMiB}, {.card = "sim-77"}};
+  const std::string text = WriteLimits(
+      {.enforces = false, .reports_share = false, .charges_managed = false, .context_bytes = 0}, shares);
+  Limits read;
+  CardNames names;
+  ASSERT_EQ(ParseLimits(text, read, &names).what, nullptr) << text;
+  EXPECT_THAT(read, testing::FieldsAre(false, false, false, 0, 2, testing::_));
+  EXPECT_EQ(ShareOf(read, FindCard(read, ReadUuid("GPU-0123abcd"))), 5 * kMiB);
+  EXPECT_EQ(ShareOf(read, 1), 1) << "a share of 0 could not be read";
+  EXPECT_THAT(std::span(names).first(2), testing::ElementsAre("GPU-0123abcd", "GPU-sim-77"));
 }
 
 TEST(Table, AgreesWithAMap) {

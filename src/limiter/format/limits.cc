@@ -83,7 +83,7 @@ std::size_t FindCard(const Limits& limits, const Uuid& uuid) {
   return kMostCards;
 }
 
-Mistake ParseLimits(std::string_view text, Limits& limits) {
+Mistake ParseLimits(std::string_view text, Limits& limits, CardNames* names) {
   limits = {};
   if (text.size() > kLongestLimitsFile) return {.what = "it is over 16 KiB", .line = 1};
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
@@ -94,9 +94,11 @@ Mistake ParseLimits(std::string_view text, Limits& limits) {
     const std::string_view key = TakeWord(line);
     if (key.empty() || key.starts_with('#')) continue;
     const std::string_view value = TakeWord(line);
+    const std::size_t next_card = limits.count;
     const char* mistake =
         TakeWord(line).empty() ? ReadLine(key, value, limits) : "it has more than two words";
     if (mistake != nullptr) return {.what = mistake, .line = number};
+    if (names != nullptr && limits.count > next_card) (*names)[next_card] = key;
   }
   return limits.count > 0 ? Mistake{}
                           : Mistake{.what = "the file names no card", .line = std::max(number, 1)};

@@ -56,6 +56,10 @@ struct Mistake {
   int line = 0;
 };
 
-Mistake ParseLimits(std::string_view text, Limits& limits);
+// How `text` spells each of the cards.
+using CardNames = std::array<std::string_view, kMostCards>;
+
+// limits_writer.h has the other direction.
+Mistake ParseLimits(std::string_view text, Limits& limits, CardNames* names = nullptr);
 
 }  // namespace gpuslice::share
