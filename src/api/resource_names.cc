@@ -113,6 +113,8 @@ std::string FlawOfMisspelling(const Json& container) {
 
 }  // namespace
 
+std::span<const GpuResource> GpuResources() { return kGpuResources; }
+
 bool IsGpuResource(std::string_view name) {
   return std::ranges::contains(kGpuResources, name, &GpuResource::name);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "api/fields/fields.h"
 
 // The resource names by which containers ask for a GPU in every spelling, and the names that miss them.
@@ -18,6 +20,9 @@ struct GpuResource {
 struct GpuLimit : GpuResource {
   std::int64_t amount = 0;
 };
+
+// The one list of them. A test holds the chart's copies to it.
+std::span<const GpuResource> GpuResources();
 
 bool IsGpuResource(std::string_view name);
 

@@ -8,6 +8,7 @@
 #include "api/compat/volcano.h"
 #include "api/compat/volcano_vgpu.h"
 #include "api/native.h"
+#include "api/resource_names.h"
 #include "base/text.h"
 
 namespace gpuslice {
@@ -99,11 +100,10 @@ Counts StatusResourcesOf(const Node& node) {
 }
 
 bool IsAmount(std::string_view resource) {
-  constexpr std::array kAmounts = {native::kMemory,      native::kCompute,      gpushare::kMemory,
-                                   volcano::kMemory,     volcano_vgpu::kMemory, volcano_vgpu::kPercentage,
-                                   volcano_vgpu::kCores, hami::kMemory,         hami::kPercentage,
-                                   hami::kCores,         hami::kPriority};
-  return std::ranges::contains(kAmounts, resource);
+  const auto found = std::ranges::find(GpuResources(), resource, &GpuResource::name);
+  // gpushare's count, which asks for nothing by itself, is one that kube-scheduler checks.
+  return found != GpuResources().end() && found->kind != GpuResource::Kind::kCount &&
+         resource != gpushare::kCount;
 }
 
 std::string CountResourceOf(Spelling spelling) {
