@@ -63,6 +63,6 @@ foreach(folder IN LISTS folders)
 endforeach()
 add_subdirectory(bench)
 add_subdirectory(tests/fuzz)
-if(NOT GPUSLICE_SANITIZE) # The sanitizers cannot follow its switches of stack.
+if(GPUSLICE_SANITIZE MATCHES "^(address)?$")
   add_subdirectory(tests/simulation)
 endif()

@@ -1,4 +1,4 @@
-"""These tests run inside the cluster of tools/cluster: `./dev test cluster` starts both."""
+"""Most of these tests run inside the cluster of tools/cluster: `./dev test cluster` starts both."""
 
 import contextlib
 import json
@@ -18,6 +18,13 @@ from harness.programs import Agent, Extender
 from harness.relay import Relay
 from harness.release import IN_OURS, our_pods, uninstall
 from harness.waiting import until, until_equal
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "running_cluster" in item.fixturenames:
+            item.add_marker("cluster")
 
 
 @pytest.fixture(scope="session")

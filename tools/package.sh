@@ -91,3 +91,13 @@ package() {
   (cd build/package/out && sha256sum -- * >../SHA256SUMS)
   mv build/package/out/* build/package/SHA256SUMS "$out/"
 }
+
+# Packages into build/dist, unless nothing that goes into it has changed since the last time.
+package_for_tests() {
+  local inputs
+  build_programs
+  inputs=$({ type -P kubectl && find build/bin build/lib chart tools LICENSE -type f -printf '%p %s %T@\n'; } | sort | sha256sum)
+  [ "$(cat build/dist/inputs 2>/dev/null)" != "$inputs" ] || return 0
+  package build/dist
+  echo "$inputs" >build/dist/inputs
+}

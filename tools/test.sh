@@ -33,23 +33,29 @@ run_unit_tests() {
   count "$folder/unit.xml" "$status"
 }
 
-run_cluster_tests() {
-  local status=0
+prepare_python_tests() {
   use_cluster_programs
   use_musl
   use_prometheus
   use_browser
-  package build/dist
-  rm -rf build/cluster.xml build/cluster-logs
+  package_for_tests
+}
+
+# run_cluster_tests NAME [PYTEST OPTIONS...]: runs with different names can go side by side.
+run_cluster_tests() {
+  local name=$1 status=0
+  shift
+  prepare_python_tests
+  rm -rf "build/$name.xml" "build/$name-logs"
   cluster=$(mktemp -u -t gpuslice-test.XXXXXX)
   trap 'tools/cluster down "$cluster"' EXIT
   tools/cluster up "$cluster"
-  tools/cluster in "$cluster" python -m pytest --junit-xml build/cluster.xml "$@" || status=$?
+  tools/cluster in "$cluster" python -m pytest --junit-xml "build/$name.xml" "$@" || status=$?
   if [ "$status" != 0 ]; then
-    mkdir build/cluster-logs && cp "$cluster"/*.log build/cluster-logs/
-    echo "The cluster's logs are in build/cluster-logs."
+    mkdir "build/$name-logs" && cp "$cluster"/*.log "build/$name-logs/"
+    echo "The cluster's logs are in build/$name-logs."
   fi
-  count build/cluster.xml "$status"
+  count "build/$name.xml" "$status"
 }
 
 # run_simulation [OPTIONS...]
@@ -82,32 +88,57 @@ run_fuzzers() {
   done
 }
 
-# The tests that have the scheduler's and the agent's threads at work, on builds of those two under TSan.
+# run_on_daemons FOLDER [PYTEST OPTIONS...]: real-cluster tests, with the scheduler and the agent of that build.
+run_on_daemons() {
+  # Beside build/lib, from which the agent loads the stand-in driver.
+  export GPUSLICE_DAEMONS=${root:?}/$1-bin
+  mkdir -p "$GPUSLICE_DAEMONS"
+  cp "$1"/bin/gpuslice-{scheduler,agent} "$GPUSLICE_DAEMONS/"
+  run_cluster_tests "$(basename "$1")" "${@:2}"
+}
+
+# The tests that have the scheduler's and the agent's threads at work.
 run_under_tsan() {
   build_with_tsan
-  # Beside build/lib, from which the agent loads the stand-in driver.
-  export GPUSLICE_DAEMONS=${root:?}/build/threads-bin
-  mkdir -p "$GPUSLICE_DAEMONS"
-  cp build/threads/bin/* "$GPUSLICE_DAEMONS/"
   # TSan cannot see the locks inside prebuilt libraries.
   export TSAN_OPTIONS="ignore_noninstrumented_modules=1 suppressions=$root/tests/tsan/suppressions"
-  run_cluster_tests -m threads "$@"
+  run_on_daemons build/threads -m threads "$@"
+}
+
+# Those of them that send the HTTP server, the binder and the allocator the most varied input.
+run_under_asan() {
+  configure build/sanitized -DGPUSLICE_SANITIZE=address
+  compile build/sanitized gpuslice-scheduler gpuslice-agent
+  export ASAN_OPTIONS=detect_leaks=0 # gRPC and Abseil keep memory until the end.
+  run_on_daemons build/sanitized -m threads tests/test_{admission,bad_input,extender,preempt_verb,webhook}.py "$@"
+}
+
+# The tests that need a cluster mostly wait, so the others run beside them.
+run_all_tests() {
+  local status=0 others
+  run_unit_tests
+  prepare_python_tests
+  rm -f build/standalone.xml
+  PATH=$root/build/bin:$PATH nice python -m pytest --junit-xml build/standalone.xml -m "not cluster" >build/standalone.log 2>&1 &
+  others=$!
+  run_cluster_tests cluster -m cluster
+  wait "$others" || status=$?
+  cat build/standalone.log
+  count build/standalone.xml "$status"
 }
 
 run_tests() {
   case ${1:-all} in
-  all)
-    run_unit_tests
-    run_cluster_tests
-    ;;
+  all) run_all_tests ;;
   unit) run_unit_tests "${@:2}" ;;
-  cluster) run_cluster_tests "${@:2}" ;;
+  cluster) run_cluster_tests cluster "${@:2}" ;;
   threads) run_under_tsan "${@:2}" ;;
+  addresses) run_under_asan "${@:2}" ;;
   fuzz) run_fuzzers "${@:2}" ;;
-  soak) GPUSLICE_SOAK_MINUTES=${2:-30} run_cluster_tests -s tests/soak.py ;;
+  soak) GPUSLICE_SOAK_MINUTES=${2:-30} run_cluster_tests cluster -s tests/soak.py ;;
   faults) run_simulation "${@:2}" ;;
   planted) exec python tests/simulation/plant_bugs.py "${@:2}" ;;
-  *) die "test takes unit, cluster, threads, fuzz, soak, faults or planted, not \"$1\"" ;;
+  *) die "test takes unit, cluster, threads, addresses, fuzz, soak, faults or planted, not \"$1\"" ;;
   esac
   echo "$passed passed, $failed failed, $skipped skipped"
   [ "$skipped" = 0 ] || [ -z "${CI:-}" ] || die "in CI a skipped test is a failure; the reasons are above"

@@ -17,7 +17,7 @@ from .objects import GPUS, OFFERS
 from .waiting import until
 
 BIN = ROOT / "build/bin"
-# `./dev test threads` names its own builds of the scheduler and the agent.
+# `./dev test threads` and `addresses` name their own builds of the scheduler and the agent.
 DAEMONS = Path(os.environ.get("GPUSLICE_DAEMONS", BIN))
 SIMULATED_NVML = ROOT / "build/lib/simgpu/libnvidia-ml.so.1"
 
@@ -76,7 +76,8 @@ class Program:
     def __init__(self, name, arguments, variables, port, under=()):
         self.name = name
         self.command = [*under, DAEMONS / name, *map(str, arguments)]
-        inherited = {key: os.environ[key] for key in ("KUBECONFIG", "TSAN_OPTIONS") if key in os.environ}
+        names = ("KUBECONFIG", "TSAN_OPTIONS", "ASAN_OPTIONS")
+        inherited = {key: os.environ[key] for key in names if key in os.environ}
         self.variables = inherited | {key: str(value) for key, value in variables.items()}
         self.port = port
         descriptor, path = tempfile.mkstemp(".log", f"{name}-", os.environ["CLUSTER_DIR"])
@@ -94,7 +95,7 @@ class Program:
         self.process.kill()
         self.process.wait()
         self.process = None
-        assert "ThreadSanitizer" not in self.log(), self.log()
+        assert not re.search("(Thread|Address)Sanitizer|: runtime error: ", self.log()), self.log()
 
     def stop(self):
         """Also fails a test during which the program died."""

@@ -7,6 +7,12 @@ set_target_properties(simulation PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BIN
 target_link_libraries(simulation PRIVATE scheduler_extender agent Boost::context)
 add_dependencies(unit_tests simulation)
 
+if(GPUSLICE_SANITIZE)
+  # It is many times slower there. ASan's frames on the heap would be freed with a task that Boost still ends.
+  add_test(NAME Simulation.KeepsEveryPromise COMMAND simulation --seeds 100)
+  set_tests_properties(Simulation.KeepsEveryPromise PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_stack_use_after_return=0)
+  return()
+endif()
 add_test(NAME Simulation.KeepsEveryPromise COMMAND simulation --seeds 2000)
 add_test(NAME Simulation.ReplaysFromItsSeed COMMAND sh -c
          "a=$($0 --seeds 200 | grep digest) && b=$($0 --seeds 200 | grep digest) && [ \"$a\" = \"$b\" ]" $<TARGET_FILE:simulation>)

@@ -1,8 +1,5 @@
 #include "simulation/timeline.h"
 
-#include <boost/context/fiber.hpp>
-#include <boost/context/pooled_fixedsize_stack.hpp>
-
 #include <format>
 #include <iostream>
 #include <utility>
@@ -50,56 +47,6 @@ void Timeline::Fault(const std::string& kind, const std::string& where, Duration
   Note(std::format("FAULT {}: {}, for {} ms", kind, where, length.count()));
   faults_end_ = std::max(faults_end_, now_ + length);
   ++faults_[kind];
-}
-
-struct Task::Fiber : std::enable_shared_from_this<Fiber> {
-  boost::context::fiber caller;
-  boost::context::fiber self;
-  bool is_waiting = true;
-
-  void Resume() {
-    if (!std::exchange(is_waiting, false)) return;
-    Running() = this;
-    self = std::move(self).resume();
-    Running() = nullptr;
-  }
-
-  static void ResumeAfter(Duration delay, std::weak_ptr<Fiber> weak) {
-    World().After(delay, [weak = std::move(weak)] {
-      if (const auto fiber = weak.lock()) fiber->Resume();
-    });
-  }
-};
-
-Task::Fiber*& Task::Running() {
-  static Fiber* running = nullptr;
-  return running;
-}
-
-Task::Task(std::function<void()> run) : fiber_(std::make_shared<Fiber>()) {
-  static boost::context::pooled_fixedsize_stack stacks(512 << 10);
-  fiber_->self = {std::allocator_arg, stacks,
-                  [fiber = fiber_.get(), run = std::move(run)](boost::context::fiber&& caller) {
-                    fiber->caller = std::move(caller);
-                    run();
-                    return std::move(fiber->caller);
-                  }};
-  Fiber::ResumeAfter(0ms, fiber_);
-}
-
-std::function<void()> Task::Waker() {
-  return [weak = Running()->weak_from_this()] { Fiber::ResumeAfter(0ms, weak); };
-}
-
-void Task::Wait() {
-  Fiber* const fiber = Running();
-  fiber->is_waiting = true;
-  fiber->caller = std::move(fiber->caller).resume();
-}
-
-void Task::Pause(Duration length) {
-  Fiber::ResumeAfter(length, Running()->weak_from_this());
-  Wait();
 }
 
 void Lifetime::After(Duration delay, std::function<void()> step) const {
