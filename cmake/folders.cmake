@@ -16,6 +16,29 @@ function(gpuslice_compile_as_one target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${GPUSLICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
+# Even so, most of a target's time went on the same few headers, so those are compiled once. The tests have their
+# own copy, because they are compiled with other options.
+foreach(kind sources tests)
+  file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/headers_for_${kind}.cc CONTENT "")
+  add_library(headers_for_${kind} OBJECT EXCLUDE_FROM_ALL ${CMAKE_BINARY_DIR}/headers_for_${kind}.cc)
+  target_link_libraries(headers_for_${kind} PRIVATE Boost::json absl::flat_hash_map)
+  target_precompile_headers(headers_for_${kind} PRIVATE
+    <algorithm> <atomic> <chrono> <deque> <expected> <format> <functional> <map> <memory> <mutex> <optional> <random>
+    <ranges> <set> <stop_token> <string> <vector> <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
+    <absl/container/inlined_vector.h> <absl/functional/function_ref.h> <boost/json/value.hpp>)
+endforeach()
+target_compile_options(headers_for_tests PRIVATE -O0)
+target_precompile_headers(headers_for_tests PRIVATE <gmock/gmock.h>)
+target_link_libraries(headers_for_tests PRIVATE GTest::gmock_main)
+
+# KIND is sources or tests.
+function(gpuslice_reuse_headers target kind)
+  target_precompile_headers(${target} REUSE_FROM headers_for_${kind})
+  # The macros and the kind of code must be those that the headers were compiled with.
+  target_link_libraries(${target} PRIVATE Boost::json)
+  target_compile_options(${target} PRIVATE -fPIC)
+endfunction()
+
 # Links the target to these folders of src, and fails its build if FILES include a header of any other folder. A
 # folder that one of those uses does not count: each must be listed. ALSO names folders that are only allowed.
 function(gpuslice_uses target)
@@ -40,9 +63,10 @@ endfunction()
 
 # Makes the current folder one library. USES lists the folders whose headers it includes, and TESTS_USE those that
 # only its tests include. LIBRARIES are others' libraries that its headers need, and PRIVATE those that they do not.
+# STANDALONE is for code that goes into other people's programs, and must need none of those libraries.
 # Every *_test.cc goes into the folder's test program, and every *main.cc is left to gpuslice_program.
 function(gpuslice_folder)
-  cmake_parse_arguments(ARG "" "" "USES;TESTS_USE;LIBRARIES;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG STANDALONE "" "USES;TESTS_USE;LIBRARIES;PRIVATE" ${ARGN})
   gpuslice_current_target(name)
   file(GLOB files CONFIGURE_DEPENDS *.cc *.h)
   file(GLOB tests CONFIGURE_DEPENDS *_test.cc)
@@ -54,10 +78,14 @@ function(gpuslice_folder)
   gpuslice_compile_as_one(${name})
   gpuslice_uses(${name} FOLDERS ${ARG_USES} FILES ${files})
   target_link_libraries(${name} PUBLIC ${ARG_LIBRARIES} PRIVATE ${ARG_PRIVATE})
+  if(NOT ARG_STANDALONE)
+    gpuslice_reuse_headers(${name} sources)
+  endif()
 
   if(tests)
     add_executable(${name}_test ${tests})
     gpuslice_compile_as_one(${name}_test)
+    gpuslice_reuse_headers(${name}_test tests)
     gpuslice_uses(${name}_test FOLDERS ${ARG_TESTS_USE} ALSO ${ARG_USES} FILES ${tests})
     set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/unit)
     target_compile_options(${name}_test PRIVATE -O0) # Optimising them takes longer than running them.
@@ -88,5 +116,6 @@ function(gpuslice_program name source)
   gpuslice_current_target(folder)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ${folder})
+  gpuslice_reuse_headers(${name} sources)
   add_dependencies(programs ${name})
 endfunction()

@@ -19,7 +19,7 @@ configure() {
 
 # compile FOLDER TARGET...: one at a time in each folder, which Ninja does not see to itself.
 compile() {
-  CCACHE_BASEDIR=$root flock "$1" ninja -j "$(nproc)" -C "$@"
+  CCACHE_BASEDIR=$root CCACHE_SLOPPINESS=pch_defines,time_macros flock "$1" ninja -j "$(nproc)" -C "$@"
 }
 
 # The toolchain's shared libraries that the programs load.

@@ -1,4 +1,4 @@
-gpuslice_folder(USES base model)
+gpuslice_folder(STANDALONE USES base model)
 
 # The stand-ins for NVIDIA's libraries, under their names and in a folder that the loader never searches.
 # Each needs only glibc, so that it can be copied or mounted alone.

@@ -1,2 +1,2 @@
-gpuslice_folder(TESTS_USE limiter/freestanding)
+gpuslice_folder(STANDALONE TESTS_USE limiter/freestanding)
 gpuslice_needs_only_libc(limiter_format)
