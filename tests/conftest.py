@@ -20,8 +20,15 @@ from harness.release import IN_OURS, our_pods, uninstall
 from harness.waiting import until, until_equal
 
 
+def pytest_addoption(parser):
+    parser.addoption("--half", type=int, choices=[0, 1], help="run only every other test file, from this one")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if (half := config.getoption("half")) is not None:
+        files = sorted({item.path for item in items})[half::2]
+        items[:] = [item for item in items if item.path in files]
     for item in items:
         if "running_cluster" in item.fixturenames:
             item.add_marker("cluster")

@@ -41,21 +41,26 @@ prepare_python_tests() {
   package_for_tests
 }
 
-# run_cluster_tests NAME [PYTEST OPTIONS...]: runs with different names can go side by side.
-run_cluster_tests() {
-  local name=$1 status=0
+# run_in_new_cluster NAME [PYTEST OPTIONS...]: call it in a subshell, whose end takes the cluster down.
+run_in_new_cluster() {
+  local name=$1
   shift
-  prepare_python_tests
   rm -rf "build/$name.xml" "build/$name-logs"
   cluster=$(mktemp -u -t gpuslice-test.XXXXXX)
   trap 'tools/cluster down "$cluster"' EXIT
-  tools/cluster up "$cluster"
-  tools/cluster in "$cluster" python -m pytest --junit-xml "build/$name.xml" "$@" || status=$?
-  if [ "$status" != 0 ]; then
-    mkdir "build/$name-logs" && cp "$cluster"/*.log "build/$name-logs/"
-    echo "The cluster's logs are in build/$name-logs."
-  fi
-  count "build/$name.xml" "$status"
+  tools/cluster up "$cluster" || return
+  tools/cluster in "$cluster" python -m pytest --junit-xml "build/$name.xml" "$@" && return
+  mkdir "build/$name-logs" && cp "$cluster"/*.log "build/$name-logs/"
+  echo "The cluster's logs are in build/$name-logs."
+  return 1
+}
+
+# run_cluster_tests NAME [PYTEST OPTIONS...]
+run_cluster_tests() {
+  local status=0
+  prepare_python_tests
+  (run_in_new_cluster "$@") || status=$?
+  count "build/$1.xml" "$status"
 }
 
 # run_simulation [OPTIONS...]
@@ -113,18 +118,26 @@ run_under_asan() {
   run_on_daemons build/sanitized -m threads tests/test_{admission,bad_input,extender,preempt_verb,webhook}.py "$@"
 }
 
-# The tests that need a cluster mostly wait, so the others run beside them.
+# The tests that need a cluster mostly wait. So they run on two clusters at once, and the others beside them.
 run_all_tests() {
-  local status=0 others
+  local name status
+  local -A runs
   run_unit_tests
   prepare_python_tests
   rm -f build/standalone.xml
-  PATH=$root/build/bin:$PATH nice python -m pytest --junit-xml build/standalone.xml -m "not cluster" >build/standalone.log 2>&1 &
-  others=$!
-  run_cluster_tests cluster -m cluster
-  wait "$others" || status=$?
-  cat build/standalone.log
-  count build/standalone.xml "$status"
+  PATH=$root/build/bin:$PATH python -m pytest --junit-xml build/standalone.xml -m "not cluster" >build/standalone.log 2>&1 &
+  runs[standalone]=$!
+  for name in 0 1; do
+    (run_in_new_cluster "cluster$name" -m cluster --half "$name") >"build/cluster$name.log" 2>&1 &
+    runs[cluster$name]=$!
+  done
+  echo "The tests are running. Their progress is in build/standalone.log, build/cluster0.log and build/cluster1.log."
+  for name in standalone cluster0 cluster1; do
+    status=0
+    wait "${runs[$name]}" || status=$?
+    cat "build/$name.log"
+    count "build/$name.xml" "$status"
+  done
 }
 
 run_tests() {

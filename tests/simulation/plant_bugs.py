@@ -37,7 +37,11 @@ BUGS = {
         "if (may_land || !failure.sent ||",
     ),
     "open bookings are never checked": ("scheduler/extender/extender.cc", "binder_.Audit();", ""),
-    "a failed wake is not repeated": ("scheduler/controllers/requeuer.cc", "failed_.push_back(pod);", "failed_.clear();"),
+    "a failed wake is not repeated": (
+        "scheduler/controllers/requeuer.cc",
+        "failed_.push_back(pod);",
+        "failed_.clear();",
+    ),
     "a restart forgets who waits": ("scheduler/controllers/requeuer.cc", "QueueInheritedPods(now);", ""),
     "kube-scheduler may evict on every node": (
         "scheduler/cache/preempt_verb.cc",
