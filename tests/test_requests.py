@@ -30,7 +30,7 @@ def test_both_spellings_fill_one_card_and_are_told_their_shares(cluster, start_a
     until_equal(lambda: cluster.annotations("legacy")[ALIYUN + "ASSIGNED"], "true")
 
     cluster.create(pod("one-more", ours("1Mi")))
-    cluster.event("one-more", "needs 1 MiB on one card, but the most free on one card is 0 GiB")
+    cluster.event("one-more", "needs 1 MiB on one card, but the most free on one card is 0 MiB")
 
 
 def test_several_cards_whole_cards_and_containers_apart(cluster, start_agent, extender):

@@ -141,7 +141,8 @@ class MainLoop {
       trouble.Report("not ready, and trying again every 2 s: " + setup.error().Text());
       metrics_server_.SetWhyNotReady(setup.error().Text());
       Node node = NodeWith({});
-      node.fault = setup.error().Text();
+      node.fault = Flaw(setup.error().cause, setup.error().remedy);
+      node.lacks_nvml = setup.error().code == Error::Code::kNotFound;
       node.left_out = CardsAwaitingReset(RecordedNode(Seen().annotations));
       if (publisher_.HasListed()) publisher_.Publish({.node = std::move(node)});
       if (WaitForShutdown(2s)) return std::nullopt;

@@ -73,8 +73,9 @@ void AgentRuntime::Withdraw() {
 }
 
 Result<> AgentRuntime::Tend(const std::optional<FileIdentity>& kubelet) {
-  std::string problem = WhyNoPodCanStart();
-  if (MoveOversized() || state_.NodeNow().cards != published_cards_ || problem != published_fault_) Publish();
+  const Flaw fault = WhyNoPodCanStart();
+  std::string problem = fault.Text();
+  if (MoveOversized() || state_.NodeNow().cards != published_cards_ || fault != published_fault_) Publish();
   if (const auto awaited = std::ranges::find(oversized_, Oversized::Step::kAwaitingKubelet, &Oversized::step);
       awaited != oversized_.end()) {
     problem = awaited->resource +
@@ -115,8 +116,8 @@ void AgentRuntime::StartPublishing() {
   if (!std::exchange(may_publish_, true)) Publish();
 }
 
-std::string AgentRuntime::WhyNoPodCanStart() const {
-  return FirstOf({limits_.WhyFolderIsUnusable(), WhyNoCardCanBeDelivered(settings_.delivery)});
+Flaw AgentRuntime::WhyNoPodCanStart() const {
+  return limits_.WhyFolderIsUnusable().Or(WhyNoCardCanBeDelivered(settings_.delivery));
 }
 
 void AgentRuntime::Publish() {

@@ -39,7 +39,7 @@ class AgentRuntime {
   void Begin(Offers offers);
   void Withdraw();
   void Publish();
-  [[nodiscard]] std::string WhyNoPodCanStart() const;
+  [[nodiscard]] Flaw WhyNoPodCanStart() const;
   [[nodiscard]] Result<Delivery> DeliveryFor(const NodePod& seen, const ContainerRequest& container,
                                              const Placement& located);
   // Takes each oversized resource a step towards the node's status, where the kubelet allows it by now.
@@ -55,7 +55,7 @@ class AgentRuntime {
   NodeState& state_;
   bool is_away_ = state_.node().agent_is_away;
   bool may_publish_ = false;
-  std::string published_fault_;
+  Flaw published_fault_;
   kube::Client client_;
   kube::EventPoster post_event_ = kube::PosterOn(client_);
   LimitManager limits_;

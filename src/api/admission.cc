@@ -106,7 +106,7 @@ Admitted Admit(Json pod, const Spellings& spellings, const std::set<std::string>
     WarnOfIgnoredParts(admitted.pod, /*gets_our_cards=*/false, request);
   }
   for (std::string& warning : warnings) AddWarning(request, std::move(warning));
-  admitted.refusal = admitted.ours.empty() ? FlawOfResourceNames(admitted.pod) : request.flaw;
+  admitted.refusal = (admitted.ours.empty() ? FlawOfResourceNames(admitted.pod) : request.flaw).Text();
   return admitted;
 }
 
@@ -115,7 +115,7 @@ Admitted AdmitEverySpelling(Json pod, const std::set<std::string>& status_only) 
   return Admit(std::move(pod), {kGpuslice, kGpushare, kVolcano, kVolcanoVgpu, kHami}, status_only);
 }
 
-std::string FlawWithoutWebhook(const Request& request, const std::set<std::string>& status_only) {
+Flaw FlawWithoutWebhook(const Request& request, const std::set<std::string>& status_only) {
   const auto is_status_only = [&](const auto& device) { return status_only.contains(device.first); };
   const auto unserved = std::ranges::find_if(request.containers, [&](const ContainerRequest& container) {
     return std::ranges::all_of(container.devices, is_status_only);

@@ -24,7 +24,7 @@ Admitted Admit(Json pod, const Spellings& spellings, const std::set<std::string>
 // As Admit, for where it is not known which spellings are on.
 Admitted AdmitEverySpelling(Json pod, const std::set<std::string>& status_only);
 
-// Why a pod that the webhook has not prepared can get no card, and how to mend it. Else "".
-std::string FlawWithoutWebhook(const Request& request, const std::set<std::string>& status_only);
+// Why a pod that the webhook has not prepared can get no card, if that is so.
+Flaw FlawWithoutWebhook(const Request& request, const std::set<std::string>& status_only);
 
 }  // namespace gpuslice

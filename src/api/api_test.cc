@@ -35,7 +35,7 @@ TEST(ReadPod, ReadsEachSpellingsAmount) {
 TEST(ReadPod, AFlawedRequestSaysHowToMendItAndNeverBooksTooLittle) {
   const auto expect = [](const std::string& limits, const std::string& flaw, Bytes at_least) {
     const Pod pod = PodWith(limits);
-    EXPECT_THAT(pod.request.flaw, HasSubstr(flaw));
+    EXPECT_THAT(pod.request.flaw.Text(), HasSubstr(flaw));
     EXPECT_GE(OnA16GiBCard(pod), at_least) << limits;
   };
   expect(R"("gpuslice.io/memory": "4Gi")",
@@ -102,7 +102,7 @@ TEST(Records, ANodeRecordThatCannotBeReadOffersNothingAndSaysWhy) {
            {"", "damaged"}, {R"({"version":2})", "newer gpuslice"}, {WriteCardsRecord(twins), "damaged"}}) {
     Node node;
     ReadCardsRecord(text, node);
-    EXPECT_THAT(node.fault, HasSubstr(fault));
+    EXPECT_THAT(node.fault.Text(), HasSubstr(fault));
     EXPECT_TRUE(node.cards.empty());
   }
 }
@@ -116,12 +116,12 @@ Node GpushareNode(const std::string& total, const std::string& count) {
 TEST(ReadNode, GuessesTheUnitOfGpusharesNodes) {
   EXPECT_EQ(GpushareNode("280", "2").cards.at(1).size, GiB(140));
   EXPECT_EQ(GpushareNode("4k", "2").cards.at(1).size, MiB(2000));
-  EXPECT_THAT(GpushareNode("16", "0").fault, HasSubstr("no usable aliyun.com/gpu-count"));
+  EXPECT_THAT(GpushareNode("16", "0").fault.Text(), HasSubstr("no usable aliyun.com/gpu-count"));
   EXPECT_TRUE(GpushareNode("16", "1e18").cards.empty());
 }
 
 TEST(PublishingPatch, AFaultLeavesTheResourcesOfRunningPodsAlone) {
-  const Json patch = PublishingPatch(nullptr, {.node = {.fault = "no driver"}}).value_or(nullptr);
+  const Json patch = PublishingPatch(nullptr, {.node = {.fault = Flaw("no driver")}}).value_or(nullptr);
   EXPECT_THAT(TextAt(patch, "metadata", "annotations", kCardsAnnotation), HasSubstr("no driver"));
   EXPECT_TRUE(MembersOf(At(patch, "status", "allocatable")).empty());
 }
@@ -156,7 +156,7 @@ TEST(ReadNode, FindsNoFaultInTheCapacityThatAPluginLeftBehind) {
                    R"({"status": {"capacity": {"aliyun.com/gpu-mem": "16"}, "allocatable": {"aliyun.com/gpu-mem": ")" +
                    allocatable + R"("}}})")
                    .value())
-        .fault;
+        .fault.Text();
   };
   EXPECT_EQ(fault("0"), "");
   EXPECT_THAT(fault("16"), testing::HasSubstr("no usable aliyun.com/gpu-count"));

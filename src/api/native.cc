@@ -8,13 +8,13 @@
 namespace gpuslice::native {
 namespace {
 
-std::string TooLittleMemory(std::int64_t bytes) {
+Flaw TooLittleMemory(std::int64_t bytes) {
   if (bytes == 0) {
-    return std::format("asks for {0}: 0; give an amount such as 4Gi, or leave {0} out for a whole card",
-                       kMemory);
+    return Flaw(std::format("asks for {}: 0", kMemory),
+                std::format("give an amount such as 4Gi, or leave {} out for a whole card", kMemory));
   }
-  return std::format("asks for {0}: {1}, which is {1} bytes; add a unit, as in {1}{2}", kMemory, bytes,
-                     bytes < 256 ? "Gi" : "Mi");
+  return Flaw(std::format("asks for {0}: {1}, which is {1} bytes", kMemory, bytes),
+              std::format("add a unit, as in {}{}", bytes, bytes < 256 ? "Gi" : "Mi"));
 }
 
 }  // namespace
@@ -31,7 +31,7 @@ ContainerReading ReadContainer(const Json& container, ContainerReading other) {
 
   const bool has_other = other.request.has_value();
   ContainerRequest request = other.request.value_or(ContainerRequest{});
-  std::string flaw = std::move(other.flaw);
+  Flaw flaw = std::move(other.flaw);
   if (gpus > 0) request.devices[kGpus] = gpus;
   request.compute = std::min<std::int64_t>(std::max(request.compute, compute), 100);
   if (!has_other) request.cards = static_cast<std::size_t>(std::max<std::int64_t>(gpus, 1));
@@ -39,9 +39,10 @@ ContainerReading ReadContainer(const Json& container, ContainerReading other) {
   if (has_other && memory.value_or(0) > 0) {
     request.memory = {};
     flaw = request.plain_nvidia
-               ? std::format("asks for {} beside {}, which means whole cards; write {} in its place",
-                             hami::kCards, kMemory, kGpus)
-               : std::format("gives its GPU memory twice, as {} and in another spelling; keep one", kMemory);
+               ? Flaw(std::format("asks for {} beside {}, which means whole cards", hami::kCards, kMemory),
+                      std::format("write {} in its place", kGpus))
+               : Flaw(std::format("gives its GPU memory twice, as {} and in another spelling", kMemory),
+                      "keep one");
   } else if (!has_other && memory && Bytes(*memory) < MiB(1)) {
     flaw = TooLittleMemory(*memory);
   } else if (!has_other && memory) {

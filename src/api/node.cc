@@ -79,7 +79,7 @@ Node ReadNode(const Json& node) {
     read = {};
     gpushare::ReadCards(At(node, "status", "capacity"), read);
     // The kubelet keeps the capacity of a plugin that has left for five minutes.
-    if (QuantityAt(allocatable, gpushare::kMemory) == 0) read.fault.clear();
+    if (QuantityAt(allocatable, gpushare::kMemory) == 0) read.fault = {};
   }
   read.name = TextAt(node, "metadata", "name");
   read.allocatable = HostIn(allocatable);

@@ -74,8 +74,9 @@ void ReadSelectors(const Json& pod, Request& request) {
     if (values.size() > kMostValues ||
         std::ranges::any_of(values, [](const auto& value) { return value.size() > 128; })) {
       request.flaw =
-          std::format("{} takes up to {} entries of up to 128 characters, with commas between; shorten it",
-                      option.annotation, kMostValues);
+          Flaw(std::format("{} takes up to {} entries of up to 128 characters, with commas between",
+                           option.annotation, kMostValues),
+               "shorten it");
       continue;
     }
     for (std::string& value : values) {

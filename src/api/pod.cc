@@ -33,8 +33,9 @@ ContainerReading ReadOtherSpellings(const Json& container) {
       found = std::move(reading);
       continue;
     }
-    found.flaw = std::format("asks for a GPU in both the {} and the {} spelling; keep one",
-                             ToString(found.request->spelling), ToString(reading.request->spelling));
+    found.flaw = Flaw(std::format("asks for a GPU in both the {} and the {} spelling",
+                                  ToString(found.request->spelling), ToString(reading.request->spelling)),
+                      "keep one");
     found.request->memory = {};
     found.request->devices.merge(reading.request->devices);
   }
@@ -51,14 +52,15 @@ void ReadContainer(const Json& container, Role role, std::size_t slot, Request& 
   // The webhook removes such amounts. Where they are still there, the kubelet counts them, and may ask for a
   // card.
   if (const std::optional<ZeroRequest> zero = ZeroRequestOf(container)) {
-    reading.flaw = std::format("sets {0}: 0, which means no GPU; remove {1}, or set {0} to 1",
-                               zero->zero.name, Join(zero->void_amounts, " and "));
+    reading.flaw =
+        Flaw(std::format("sets {}: 0, which means no GPU", zero->zero.name),
+             std::format("remove {}, or set {} to 1", Join(zero->void_amounts, " and "), zero->zero.name));
   }
   if (added.devices.empty() && reading.flaw.empty())
     reading.flaw = FlawOfMissingCount(CountResourceOf(added.spelling));
   if (std::cmp_greater(added.cards, Node::kMostCards) && !added.plain_nvidia && reading.flaw.empty()) {
-    reading.flaw =
-        std::format("asks for {} cards, and the limit is {}; ask for fewer", added.cards, Node::kMostCards);
+    reading.flaw = Flaw(std::format("asks for {} cards, and the limit is {}", added.cards, Node::kMostCards),
+                        "ask for fewer");
   }
   added.sees_share_as_total = added.spelling != Spelling::kGpushare && added.spelling != Spelling::kVolcano;
   for (const Json& variable : ItemsOf(At(container, "env"))) {
@@ -81,8 +83,9 @@ Request ReadRequest(const Json& pod) {
     ReadContainer(container, Role::kApp, slot++, request);
   }
   if (request.containers.size() > kMostGpuContainers) {
-    request.flaw = std::format("{} containers ask for a GPU, and the limit is {}; split the pod",
-                               request.containers.size(), kMostGpuContainers);
+    request.flaw = Flaw(std::format("{} containers ask for a GPU, and the limit is {}",
+                                    request.containers.size(), kMostGpuContainers),
+                        "split the pod");
   }
   return request;
 }

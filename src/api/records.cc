@@ -6,6 +6,7 @@
 
 #include "api/compat/gpushare.h"
 #include "api/compat/volcano.h"
+#include "api/quoted.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "model/quantity.h"
@@ -129,7 +130,13 @@ std::string WriteCardsRecord(const Node& node) {
   if (!node.agent_version.empty())
     record["agent"] = {{"version", node.agent_version}, {"address", node.agent_address}};
   if (node.agent_is_away) record["away"] = true;
-  if (!node.fault.empty()) record["fault"] = node.fault;
+  if (!node.fault.empty()) {
+    const Advice fault = node.fault.advice();
+    record["fault"] = fault.Text();  // All that earlier releases read.
+    record["faultCause"] = fault.cause;
+    if (!fault.remedy.empty()) record["faultRemedy"] = fault.remedy;
+    if (node.lacks_nvml) record["lacksNVML"] = true;
+  }
   return ToText(record);
 }
 
@@ -140,7 +147,8 @@ void ReadCardsRecord(std::string_view text, Node& node) {
     node.agent_address = address;
   auto cards = ReadCards(record);
   if (!cards) {
-    node.fault = std::format("its {} annotation {}", kCardsAnnotation, cards.error().Text());
+    node.fault = Flaw(std::format("its {} annotation {}", kCardsAnnotation, cards.error().cause),
+                      cards.error().remedy);
     return;
   }
   node.cards = std::move(*cards);
@@ -158,7 +166,10 @@ void ReadCardsRecord(std::string_view text, Node& node) {
     if (const auto spelling = ParseSpelling(TextOf(name))) node.spellings.insert(*spelling);
   }
   for (const Json& resource : ItemsOf(At(record, "statusOnly"))) node.status_only.emplace(TextOf(resource));
-  node.fault = Printable(Shorten(TextAt(record, "fault"), 600));
+  const auto text_at = [&](const char* member) { return Printable(Shorten(TextAt(record, member), 600)); };
+  node.fault =
+      Flaw(text_at("faultCause"), text_at("faultRemedy")).Or(Flaw(ReadQuotedAdvice(text_at("fault"))));
+  node.lacks_nvml = At(record, "lacksNVML") == true;
 }
 
 std::string WritePlacementRecord(const std::string& uid, const Placement& placement) {

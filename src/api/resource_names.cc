@@ -97,18 +97,18 @@ std::set<std::string_view> OtherResourcesOf(const Json& container) {
   return names;
 }
 
-std::string FlawOfMisspelling(const Json& container) {
+Flaw FlawOfMisspelling(const Json& container) {
   for (const std::string_view name : OtherResourcesOf(container)) {
     if (!ResemblesOurDomain(name)) continue;
     const std::string_view meant = ResourceMeantBy(name, kOurDomain);
     if (meant.empty() && !EqualsIgnoreCase(DomainOf(name), kOurDomain))
       continue;  // It may be somebody's own.
-    return std::format(
-        "asks for {}, which does not exist; write {}", Printable(Shorten(name, kLongestNameShown)),
-        meant.empty() ? std::format("{}, {} or {}", native::kMemory, native::kGpus, native::kCompute)
-                      : std::string(meant));
+    return Flaw(std::format("asks for {}, which does not exist", Printable(Shorten(name, kLongestNameShown))),
+                meant.empty()
+                    ? std::format("write {}, {} or {}", native::kMemory, native::kGpus, native::kCompute)
+                    : std::format("write {}", meant));
   }
-  return "";
+  return {};
 }
 
 }  // namespace
@@ -145,12 +145,12 @@ bool IsNearMiss(std::string_view typed, std::string_view name) {
   return typed == name || EditDistance(Lowercase(typed), name) <= kMostEdits;
 }
 
-std::string FlawOfResourceNames(const Json& pod) {
+Flaw FlawOfResourceNames(const Json& pod) {
   for (const Json* container : ContainersOf(pod)) {
-    if (const std::string flaw = FlawOfMisspelling(*container); !flaw.empty())
+    if (const Flaw flaw = FlawOfMisspelling(*container); !flaw.empty())
       return AboutContainer(TextAt(*container, "name"), flaw);
   }
-  return "";
+  return {};
 }
 
 std::vector<std::string> UnknownResourcesOf(const Json& container) {

@@ -38,8 +38,8 @@ bool ResemblesOurDomain(std::string_view name);
 // Whether at most two added, dropped or replaced characters make one the other, in any letter case.
 bool IsNearMiss(std::string_view typed, std::string_view name);
 
-// The flaw of a pod with a resource that is meant as ours but is not, or "".
-std::string FlawOfResourceNames(const Json& pod);
+// The flaw of a pod with a resource that is meant as ours but is not, if it has one.
+Flaw FlawOfResourceNames(const Json& pod);
 
 // For each resource that looks like one of another spelling but is not, a sentence that continues "container
 // NAME ...". NVIDIA's own resources, such as MIG devices, are none of these.

@@ -53,13 +53,13 @@ TEST(VolcanoVgpu, KeepsItsDefaultsAndPrecedence) {
             (Load{GiB(16), 0, 1}));
   EXPECT_EQ(LoadOf({{"volcano.sh/vgpu-memory", "3000"}, {"volcano.sh/vgpu-memory-percentage", "50"}}),
             (Load{GiB(8), 0, 1}));
-  EXPECT_EQ(ReadOne({{"volcano.sh/vgpu-memory", "3000"}}).request.flaw, "");
+  EXPECT_EQ(ReadOne({{"volcano.sh/vgpu-memory", "3000"}}).request.flaw.Text(), "");
   EXPECT_FALSE(AsksForGpu(ReadOne({{"volcano.sh/vgpu-cores", "30"}})));
 }
 
 TEST(Spellings, AnOddOrHugeAmountIsAFlawAndBooksNoLessThanACard) {
   const auto expect = [](const TextMap& limits, const std::string& flaw) {
-    EXPECT_THAT(ReadOne(limits).request.flaw, HasSubstr(flaw));
+    EXPECT_THAT(ReadOne(limits).request.flaw.Text(), HasSubstr(flaw));
     EXPECT_GE(LoadOf(limits).memory, GiB(16)) << flaw;
   };
   expect({{"nvidia.com/gpu", "1"}, {"nvidia.com/gpumem", "4Gi"}}, R"(write "nvidia.com/gpumem: 4096")");
@@ -132,7 +132,7 @@ TEST(Options, SelectorsMatchAsTheirOwnSystemsDo) {
   EXPECT_FALSE(
       Allow(ReadOne(hami, {{"gpuslice.io/avoid-models", "T4"}}).request.selectors, {.id = MinorId(0)}))
       << "gpushare's cards could be any model";
-  EXPECT_THAT(ReadOne(hami, {{"gpuslice.io/use-cards", std::string(200, 'x')}}).request.flaw,
+  EXPECT_THAT(ReadOne(hami, {{"gpuslice.io/use-cards", std::string(200, 'x')}}).request.flaw.Text(),
               HasSubstr("shorten it"));
 }
 

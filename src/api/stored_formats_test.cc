@@ -31,7 +31,7 @@ TEST(StoredCards, TheFirstForm) {
   EXPECT_EQ(WriteCardsRecord(node), kFirstCards) << "a program that is not upgraded yet must read it too";
   EXPECT_EQ(StoredNode(
                 R"({"version":1,"cards":[],"units":{"aliyun.com/gpu-mem":"GiB"},"fault":"cannot load NVML"})")
-                .fault,
+                .fault.Text(),
             "cannot load NVML");
 }
 
@@ -66,7 +66,19 @@ TEST(StoredCards, WithEveryLaterField) {
 TEST(StoredCards, ANewerVersionGetsNoPodsAndSaysWhy) {
   const Node node = StoredNode(R"({"version":2,"cards":[{"uuid":"GPU-a"}]})");
   EXPECT_THAT(node.cards, testing::IsEmpty());
-  EXPECT_THAT(node.fault, testing::HasSubstr("newer gpuslice"));
+  EXPECT_THAT(node.fault.Text(), testing::HasSubstr("newer gpuslice"));
+}
+
+TEST(StoredCards, AFaultKeepsItsSentenceForEarlierReleasesAndItsPartsBesideIt) {
+  const Node node{.fault = Flaw("no NVML (a; b)", "install it"), .lacks_nvml = true};
+  const std::string record = WriteCardsRecord(node);
+  EXPECT_THAT(record, testing::HasSubstr(R"x("fault":"no NVML (a; b); install it")x"));
+  EXPECT_EQ(StoredNode(record).fault, node.fault);
+  EXPECT_TRUE(StoredNode(record).lacks_nvml);
+  EXPECT_EQ(
+      StoredNode(R"({"version":1,"cards":[],"units":{"aliyun.com/gpu-mem":"GiB"},"fault":"none; add one"})")
+          .fault,
+      Flaw("none", "add one"));
 }
 
 TEST(StoredPlacement, EachForm) {

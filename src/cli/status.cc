@@ -34,7 +34,7 @@ std::vector<report::Waiter> WaitersIn(const diagnose::ClusterState& cluster) {
         waiters.push_back({.ns = pending.pod.ns,
                            .name = pending.pod.name,
                            .reason = explanation.cause.reason,
-                           .message = report::Sentence(explanation.cause.advice)});
+                           .advice = explanation.cause.advice});
       });
   return waiters;
 }

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "cli/columns.h"
 #include "cli/output.h"
-#include "placement/fit/refusal.h"
 
 namespace gpuslice::cli {
 namespace {
@@ -163,7 +162,7 @@ std::string WaitingTable(const Status& status, bool is_wide) {
       ++others[waiter.reason];
     } else {
       rows.push_back({waiter.ns + "/" + waiter.name, waiter.reason,
-                      is_wide ? waiter.message : Shorten(AdviceIn(waiter.message).cause, 160)});
+                      is_wide ? waiter.advice.Text() : Shorten(waiter.advice.cause, 160)});
     }
   }
   for (const auto& [reason, count] : others)

@@ -12,6 +12,15 @@ std::string ToString(Bytes size) {
 
 std::string ToString(MemoryUnit unit) { return unit == MemoryUnit::kGiB ? "GiB" : "MiB"; }
 
+MemoryUnit UnitFor(std::initializer_list<Bytes> sizes) {
+  const auto is_whole = [](Bytes size) { return size.count() % GiB(1).count() == 0; };
+  return std::ranges::all_of(sizes, is_whole) ? MemoryUnit::kGiB : MemoryUnit::kMiB;
+}
+
+std::string ToString(Bytes size, MemoryUnit unit) {
+  return std::to_string(WholeUnits(size, unit)) + " " + ToString(unit);
+}
+
 std::optional<MemoryUnit> ParseMemoryUnit(std::string_view text) {
   std::string lower(text);
   for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));

@@ -50,6 +50,10 @@ constexpr std::int64_t UnitsToHold(Bytes size, MemoryUnit unit) {
 
 std::string ToString(MemoryUnit unit);
 
+// For the sizes of one sentence: GiB if each is a whole number of those.
+MemoryUnit UnitFor(std::initializer_list<Bytes> sizes);
+std::string ToString(Bytes size, MemoryUnit unit);  // Rounded down.
+
 // Takes "GiB", "Gi", "MiB" and "Mi", in any letter case.
 std::optional<MemoryUnit> ParseMemoryUnit(std::string_view text);
 

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/advice.h"
 #include "model/host.h"
 #include "model/spelling.h"
 
@@ -61,7 +62,8 @@ struct Node {
   Units units;
   bool has_agent = false;      // Whether the cards come from our agent's record.
   bool agent_is_away = false;  // It has said that it stops, which the kubelet takes up to 10 s to show.
-  std::string fault;           // Why it has no cards or takes no pods, where that is known.
+  Flaw fault;                  // Why it has no cards or takes no pods, where that is known.
+  bool lacks_nvml = false;     // That fault is that its agent cannot load the library.
   Spellings spellings = DefaultSpellings();
   // Those of its spellings' device resources that have some allocatable.
   Counts offered;

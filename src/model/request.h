@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "model/advice.h"
 #include "model/selector.h"
 
 namespace gpuslice {
@@ -64,7 +65,7 @@ struct Request {
   Preference among_nodes = Preference::kNone;
   // Why the pod can run nowhere, and how to mend it. The amounts of such a pod are read on the large side,
   // in case it runs all the same.
-  std::string flaw;
+  Flaw flaw;
   std::vector<std::string> warnings;  // One sentence for each option that it gives in vain.
 
   friend bool operator==(const Request&, const Request&) = default;

@@ -60,7 +60,7 @@ void AddChoices(Status& status, const Ledger& ledger, const Node& node) {
 }  // namespace
 
 std::string ProblemOf(const Node& node) {
-  if (!node.fault.empty() || node.cards.empty() || IsServing(node)) return node.fault;
+  if (!node.fault.empty() || node.cards.empty() || IsServing(node)) return node.fault.Text();
   return "its kubelet offers none of its cards; check that gpuslice-agent is running and ready on it";
 }
 

@@ -39,7 +39,7 @@ struct Waiter {
   std::string ns;
   std::string name;
   std::string reason;  // One word.
-  std::string message;
+  Advice advice;
 };
 
 // What is empty leaves nothing out. Letter case does not matter.

@@ -76,7 +76,7 @@ Json ToJson(const Status& status) {
     waiting.push_back({{"namespace", waiter.ns},
                        {"name", waiter.name},
                        {"reason", waiter.reason},
-                       {"message", waiter.message}});
+                       {"message", waiter.advice.Text()}});
   }
   return {{"summary", std::move(summary)},
           {"models", std::move(models)},

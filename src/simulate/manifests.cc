@@ -74,7 +74,7 @@ Result<> AddCopies(const Template& made, const std::set<std::string>& status_onl
   const std::string& name = made.name;
   const Json& spec = At(*made.pod, "spec");
   const auto request = std::make_shared<Request>(AdmitEverySpelling(*made.pod, status_only).request);
-  if (!request->flaw.empty()) return InvalidError(request->flaw);
+  if (!request->flaw.empty()) return InvalidError(request->flaw.Text());
   if (std::cmp_greater(made.copies, kMostPods - workload.jobs.size())) {
     return TooLargeError(std::format("that is past the limit of {} pods", kMostPods), "ask for fewer");
   }

@@ -237,7 +237,7 @@ Outcome CheckSkippedPod(const Json& pod, const Rules& rules, const std::set<std:
   const Admitted admitted = Admit(pod, rules.spellings, status_only);
   if (!admitted.refusal.empty()) return {.refusal = admitted.refusal};
   if (admitted.ours.empty() && admitted.zero_slots.empty()) return {};
-  std::string flaw = FlawWithoutWebhook(ReadPod(pod).request, status_only);
+  std::string flaw = FlawWithoutWebhook(ReadPod(pod).request, status_only).Text();
   if (flaw.empty() && !admitted.ours.empty() && !rules.runtime_class.empty() &&
       TextAt(pod, "spec", "runtimeClassName").empty()) {
     flaw = "the pod would start with no card; add runtimeClassName: " + rules.runtime_class + " to its spec";

@@ -125,7 +125,8 @@ TEST(Requests, ACountOfZeroMeansNoCard) {
 
 TEST(Requests, WithoutTheWebhookAnAmountBesideACountOfZeroIsAFlaw) {
   EXPECT_EQ(
-      ReadPod(PodOf({{"volcano.sh/vgpu-number", "0"}, {"volcano.sh/vgpu-memory", "3000"}})).request.flaw,
+      ReadPod(PodOf({{"volcano.sh/vgpu-number", "0"}, {"volcano.sh/vgpu-memory", "3000"}}))
+          .request.flaw.Text(),
       "container main sets volcano.sh/vgpu-number: 0, which means no GPU; remove volcano.sh/vgpu-memory, "
       "or set volcano.sh/vgpu-number to 1");
 }

@@ -68,13 +68,13 @@ std::string DeviceFolderOf(const DeliveryOptions& options) {
 
 }  // namespace
 
-std::string WhyNoCardCanBeDelivered(const DeliveryOptions& options) {
+Flaw WhyNoCardCanBeDelivered(const DeliveryOptions& options) {
   // Under the other strategies NVIDIA's own programs make the node.
-  if (options.strategy != Strategy::kDeviceNodes) return "";
+  if (options.strategy != Strategy::kDeviceNodes) return {};
   const std::string node = DeviceFolderOf(options) + "nvidia-uvm";
-  if (IdentifyFile(node)) return "";
-  return "there is no " + node +
-         ", which CUDA needs; wait for the driver's installer, or run nvidia-modprobe -u -c 0 on the node";
+  if (IdentifyFile(node)) return {};
+  return Flaw("there is no " + node + ", which CUDA needs",
+              "wait for the driver's installer, or run nvidia-modprobe -u -c 0 on the node");
 }
 
 Result<Strategy> ParseStrategy(std::string_view name) {

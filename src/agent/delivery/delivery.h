@@ -43,8 +43,8 @@ struct ContainerSpec {
   std::vector<std::string> preloads;  // The image's own, which our ld.so.preload would hide.
 };
 
-// Why a container that was given a card now could never use it, with the remedy. Else "".
-std::string WhyNoCardCanBeDelivered(const DeliveryOptions& options);
+// Why a container that was given a card now could never use it, with the remedy.
+Flaw WhyNoCardCanBeDelivered(const DeliveryOptions& options);
 
 Delivery Deliver(const ContainerRequest& container, const Placement& located, const Node& node,
                  const ContainerSpec& spec, const DeliveryOptions& options);

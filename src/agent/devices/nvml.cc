@@ -31,9 +31,9 @@ class CardSearch {
     while (!count_ || std::cmp_less(reports_.size(), *count_)) {
       Sleep({}, 5ms);
       if (Collect()) answered = Clock::now();
-      const std::string& error = processes_.front().error();
-      if (!count_ && !error.empty()) return FailedError(error);
-      if (Clock::now() - started > kSlow || !error.empty()) AskSeparately();
+      const std::optional<Error>& error = processes_.front().error();
+      if (!count_ && error) return std::unexpected(*error);
+      if (Clock::now() - started > kSlow || error) AskSeparately();
       if (Clock::now() - answered > (count_ ? kDeadline : 5 * kDeadline)) break;
     }
     if (!count_)

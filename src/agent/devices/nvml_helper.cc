@@ -124,7 +124,9 @@ void WatchCards(NvmlOrder order) {
   const Result<Library> nvml = Library::Open(order.options);
   const Result<int> count = nvml.and_then([&](const Library& library) { return StartNvml(library, order); });
   if (!count) {
-    Tell({{"error", count.error().Text()}});
+    Tell({{"error", count.error().cause},
+          {"remedy", count.error().remedy},
+          {"notFound", count.error().code == Error::Code::kNotFound}});
     return;
   }
   Tell({{"count", *count}});

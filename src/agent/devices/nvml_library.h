@@ -37,7 +37,7 @@ class Library {
     for (const std::string& folder : Split(path.empty() ? Environment("LD_LIBRARY_PATH") : "", ':')) {
       if (void* handle = OpenIn(folder)) return Library(handle);
     }
-    return FailedError(
+    return NotFoundError(
         std::format("cannot load NVML ({})", cause),
         "install the NVIDIA driver and, in a pod, the NVIDIA container toolkit with runtimeClassName: "
         "nvidia; or point --driver-root or --nvml-library at it; or try --simulate T4:16Gi with no GPU");

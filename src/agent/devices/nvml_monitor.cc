@@ -89,7 +89,7 @@ void NvmlMonitor::Share(std::vector<CardName> cards) {
       shared_ && shared_->cards() == cards &&
       std::ranges::all_of(cards, [&](const CardName& card) { return Covers(shared_.get(), card); });
   if (cards.empty() || is_right || Clock::now() < next_share_) return;
-  next_share_ = Clock::now() + (shared_ && !shared_->error().empty() ? pause_ : 1s);
+  next_share_ = Clock::now() + (shared_ && shared_->error() ? pause_ : 1s);
   if (!replaced_) replaced_ = std::move(shared_);
   const bool attaches_all = !has_other_cards_ && cards.size() == targets_.size();
   shared_ = std::make_unique<NvmlProcess>(
@@ -105,12 +105,11 @@ void NvmlMonitor::Look(std::size_t card, bool is_wanted, News& news) {
   }
   const std::vector<CardReport> reports = target.look->Read().reports;
   if (reports.empty() && !target.look->IsLate(target.name.index, kDeadlineAlone)) return;
-  const std::string& error = target.look->error();
-  const CardReport silence{.index = target.name.index,
-                           .failure = error.empty() ? kNvmlHangs : error.substr(0, error.find(';'))};
+  const std::optional<Error>& error = target.look->error();
+  const CardReport silence{.index = target.name.index, .failure = error ? error->cause : kNvmlHangs};
   news.samples.push_back({.card = card,
                           .report = reports.empty() ? silence : reports.back(),
-                          .nvml_is_down = !error.empty() && !target.look->count()});
+                          .nvml_is_down = error && !target.look->count()});
   target.is_suspect = !news.samples.back().report.failure.empty();
   target.next_look = Clock::now() + pause_;
   target.look.reset();

@@ -87,7 +87,7 @@ NvmlOrder ReadNvmlOrder(std::string_view text) {
 
 NvmlProcess::NvmlProcess(NvmlOrder order) : order_(std::move(order)), order_text_(WriteNvmlOrder(order_)) {
   if (KilledProcesses::Get().AreStuck(order_text_)) {
-    error_ = "earlier calls are stuck in the driver; reboot the node";
+    error_ = Error{.cause = "earlier calls are stuck in the driver", .remedy = "reboot the node"};
     return;
   }
   std::array<int, 2> ends{};
@@ -99,8 +99,8 @@ NvmlProcess::NvmlProcess(NvmlOrder order) : order_(std::move(order)), order_text
   }
   if (error == 0) return;
   pid_ = 0;
-  error_ = "the agent cannot start its NVML helper (" + ErrnoText(error) +
-           "); raise its limits on memory and processes";
+  error_ = Error{.cause = "the agent cannot start its NVML helper (" + ErrnoText(error) + ")",
+                 .remedy = "raise its limits on memory and processes"};
 }
 
 NvmlProcess::~NvmlProcess() {
@@ -112,9 +112,12 @@ NvmlProcess::News NvmlProcess::Read() {
   read_at_ = Clock::now();
   News news;
   std::array<char, 4096> block{};
-  while (error_.empty()) {
+  while (!error_) {
     const ssize_t size = recv(socket_, block.data(), block.size(), MSG_DONTWAIT);
-    if (size == 0) error_ = "the agent's NVML helper has crashed; check that nvidia-smi works on the node";
+    if (size == 0) {
+      error_ = Error{.cause = "the agent's NVML helper has crashed",
+                     .remedy = "check that nvidia-smi works on the node"};
+    }
     if (size <= 0) break;
     unread_.append(block.data(), static_cast<std::size_t>(size));
     for (std::size_t end = 0; (end = unread_.find('\n')) != std::string::npos; unread_.erase(0, end + 1))
@@ -125,7 +128,11 @@ NvmlProcess::News NvmlProcess::Read() {
 
 void NvmlProcess::Take(const Json& message, News& news) {
   const int index = static_cast<int>(IntegerOf(At(message, "index")).value_or(0));
-  if (At(message, "error").is_string()) error_ = TextAt(message, "error");
+  if (At(message, "error").is_string()) {
+    error_ = Error{.code = At(message, "notFound") == true ? Error::Code::kNotFound : Error::Code::kFailed,
+                   .cause = TextAt(message, "error"),
+                   .remedy = TextAt(message, "remedy")};
+  }
   if (At(message, "warning").is_string()) news.why_no_xids[index] = TextAt(message, "warning");
   if (const auto xid = IntegerOf(At(message, "xid")))
     news.xids.push_back({.index = index, .number = static_cast<std::uint64_t>(*xid)});
@@ -139,7 +146,7 @@ void NvmlProcess::Take(const Json& message, News& news) {
 }
 
 bool NvmlProcess::IsLate(int index, Duration deadline) const {
-  if (!error_.empty()) return true;
+  if (error_) return true;
   if (!count_) return read_at_ - progressed_at_ > kStartDeadline;
   return read_at_ - (HasReported(index) ? heard_.at(index) : progressed_at_) > deadline;
 }

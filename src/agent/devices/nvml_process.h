@@ -50,7 +50,7 @@ class NvmlProcess {
 
   [[nodiscard]] const std::vector<CardName>& cards() const { return order_.cards; }
   // Why it will report nothing more, with a remedy. Else "".
-  [[nodiscard]] const std::string& error() const { return error_; }
+  [[nodiscard]] const std::optional<Error>& error() const { return error_; }
   // Of all NVML's cards, once NVML has started.
   [[nodiscard]] std::optional<int> count() const { return count_; }
   [[nodiscard]] bool HasReported(int index) const { return heard_.contains(index); }
@@ -66,7 +66,7 @@ class NvmlProcess {
   pid_t pid_ = 0;
   int socket_ = -1;
   std::string unread_;
-  std::string error_;
+  std::optional<Error> error_;
   std::optional<int> count_;
   Time read_at_ = Clock::now();
   Time progressed_at_ = read_at_;  // Its start, its count, or the first report of any card.

@@ -51,7 +51,7 @@ Node Uncordoned(Node node) {
   return node;
 }
 
-std::unexpected<Refusal> Flawed(std::string flaw) {
+std::unexpected<Refusal> Flawed(Flaw flaw) {
   return std::unexpected(RefusalOf(Refusal::Cause::kFlawedRequest, std::move(flaw)));
 }
 
@@ -62,7 +62,7 @@ std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const 
   if (!pod.request.flaw.empty()) return Flawed(pod.request.flaw);
   const std::optional<Placement> located = Locate(AsGranted(pod, grants, node), node);
   if (grants.contains(pod.uid)) {
-    if (!located) return Flawed("its cards changed while it was being admitted; create it again");
+    if (!located) return Flawed(Flaw("its cards changed while it was being admitted", "create it again"));
     return Decision{.placement = *located};
   }
 
@@ -75,9 +75,9 @@ std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const 
   }
   if (PlacedByVolcano(pod)) {
     return located ? std::unexpected(RefusalOf(Refusal::Cause::kVolcanosCardFull))
-                   : Flawed(
-                         "Volcano's annotations do not name a card of this node for each of its containers; "
-                         "create it again");
+                   : Flawed(Flaw(
+                         "Volcano's annotations do not name a card of this node for each of its containers",
+                         "create it again"));
   }
   Node in_units_of_booking = node;
   if (located) in_units_of_booking.units = located->units.value_or(node.units);

@@ -68,8 +68,8 @@ Result<> LimitManager::Admit(const Pod& pod, const ContainerRequest& container, 
   return confined;
 }
 
-std::string LimitManager::WhyFolderIsUnusable() const {
-  std::string why = folder_.WhyUnusable();
+Flaw LimitManager::WhyFolderIsUnusable() const {
+  Flaw why = folder_.WhyUnusable();
   if (why.empty()) return why;
   ModeLabels labels{.node = ValueOf(publisher_.Seen().value_or(SeenNode{}).labels, kMemoryLimitKey)};
   bool is_needed = ModeFor({}, labels, options_) != Enforcement::kOff;
@@ -78,7 +78,7 @@ std::string LimitManager::WhyFolderIsUnusable() const {
     labels.ns = mode;
     is_needed = is_needed || ModeFor({}, labels, options_) != Enforcement::kOff;
   }
-  return is_needed ? why : "";
+  return is_needed ? why : Flaw();
 }
 
 bool LimitManager::KnowsNamespaces() const { return namespaces_.WhyNotLoadedIfAllowed().empty(); }

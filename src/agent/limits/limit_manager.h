@@ -23,7 +23,7 @@ class LimitManager {
   [[nodiscard]] bool KnowsNamespaces() const;
 
   // Empty also if no container here would need the state folder.
-  [[nodiscard]] std::string WhyFolderIsUnusable() const;
+  [[nodiscard]] Flaw WhyFolderIsUnusable() const;
 
   // Call it several times a second, from one thread.
   void TendFolder() { folder_.Tick(); }

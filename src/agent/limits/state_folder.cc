@@ -48,7 +48,7 @@ void StateFolder::Tick() {
   }
 }
 
-std::string StateFolder::WhyUnusable() const {
+Flaw StateFolder::WhyUnusable() const {
   const std::scoped_lock lock(mutex_);
   return why_unusable_;
 }
@@ -71,11 +71,10 @@ void StateFolder::Check() {
   std::erase_if(overgrown_, [&](const std::string& ledger) { return !ledgers_.contains(ledger); });
   const Result<> tried = TryFolder(path_);
   const std::scoped_lock lock(mutex_);
-  why_unusable_ = tried
-                      ? ""
-                      : "the memory limit's files cannot be written: " + tried.error().Text() +
-                            "; make the agent's --state-dir writable and free some room there, and the node "
-                            "takes GPU pods again by itself";
+  why_unusable_ = tried ? Flaw()
+                        : Flaw("the memory limit's files cannot be written: " + tried.error().Text(),
+                               "make the agent's --state-dir writable and free some room there, and the node "
+                               "takes GPU pods again by itself");
 }
 
 }  // namespace gpuslice::agent

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/clock.h"
+#include "model/advice.h"
 
 namespace gpuslice::agent {
 
@@ -17,8 +18,8 @@ class StateFolder {
   void Tick();
 
   // These are safe from any thread.
-  // Why a container's files could not be written now, with the remedy. Else "".
-  [[nodiscard]] std::string WhyUnusable() const;
+  // Why a container's files could not be written now, with the remedy.
+  [[nodiscard]] Flaw WhyUnusable() const;
   // For after a container's files have been written, or could not be.
   void CheckSoon();
 
@@ -29,7 +30,7 @@ class StateFolder {
   std::set<std::string> ledgers_;
   std::set<std::string> overgrown_;  // Those that have been logged.
   mutable std::mutex mutex_;
-  std::string why_unusable_;
+  Flaw why_unusable_;
   Time next_check_;
 };
 

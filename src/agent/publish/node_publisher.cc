@@ -123,7 +123,7 @@ Result<> NodePublisher::Write(const Publication& publication, const Json& object
   const kube::Event event{.kind = "Node",
                           .object = kube::NodeRef(wanted.name),
                           .reason = "GPUsUnavailable",
-                          .message = wanted.fault,
+                          .message = wanted.fault.Text(),
                           .component = kAgentProgram};
   if (const Result<> posted = kube::PostEvent(client_, event); !posted) log::Warn(posted.error().Text());
   return {};

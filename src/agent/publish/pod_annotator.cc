@@ -56,7 +56,8 @@ std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
     if (pod.phase != Phase::kStarted) return events;
     add(true, "GPUUnknown",
         "This pod runs with no known card, so its share is booked on every card of the node: " +
-            FirstOf({pod.request.flaw, pod.record_is_newer ? WhyAdrift(pod) + "; " + kRemedyForNewer : "",
+            FirstOf({pod.request.flaw.Text(),
+                     pod.record_is_newer ? WhyAdrift(pod) + "; " + kRemedyForNewer : "",
                      "it started without gpuslice-agent, or its card is gone; create it again"}));
     return events;
   }

@@ -38,11 +38,11 @@ ContainerReading ReadContainer(const Json& container) {
                                   .together = true,
                                   .devices = {{kMemory, amount}}}};
   if (IsSizeNotCount(amount)) {
-    reading.flaw = std::format(
-        R"(asks for {0} of {1}, which is a plain count with no suffix; write "{1}: {2}" if the nodes count in )"
-        R"(GiB, or "{1}: {3}" if in MiB)",
-        amount, kMemory, UnitsToHold(Bytes(amount), MemoryUnit::kGiB),
-        UnitsToHold(Bytes(amount), MemoryUnit::kMiB));
+    reading.flaw =
+        Flaw(std::format("asks for {} of {}, which is a plain count with no suffix", amount, kMemory),
+             std::format(R"(write "{0}: {1}" if the nodes count in GiB, or "{0}: {2}" if in MiB)", kMemory,
+                         UnitsToHold(Bytes(amount), MemoryUnit::kGiB),
+                         UnitsToHold(Bytes(amount), MemoryUnit::kMiB)));
   }
   return reading;
 }
@@ -63,7 +63,8 @@ void ReadCards(const Json& capacity, Node& node) {
   const std::int64_t total = QuantityAt(capacity, kMemory).value_or(0);
   if (total == 0) return;
   if (count == 0 || count > Node::kMostCards) {
-    node.fault = std::format("it has {} but no usable {}; restart its device plugin", kMemory, kCount);
+    node.fault =
+        Flaw(std::format("it has {} but no usable {}", kMemory, kCount), "restart its device plugin");
     return;
   }
   // gpushare's own guess, MiB above 100, takes a 140 GiB card for 140 MiB.

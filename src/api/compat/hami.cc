@@ -26,8 +26,9 @@ ContainerReading ReadContainer(const Json& container) {
   const bool whole_card = percentage == 100 || (memory == 0 && percentage == 0);
   vgpu_format::SetCores(request, cores.value_or(whole_card ? 100 : 0));
   return {.request = std::move(request),
-          .flaw = FirstOf({FlawOfMebibytes(kMemory, memory), FlawOfPercentage(kPercentage, percentage),
-                           FlawOfPercentage(kCores, cores.value_or(0))})};
+          .flaw = FlawOfMebibytes(kMemory, memory)
+                      .Or(FlawOfPercentage(kPercentage, percentage))
+                      .Or(FlawOfPercentage(kCores, cores.value_or(0)))};
 }
 
 void ReadPlacement(const Json& pod, const Request& request, Placement& placement) {

@@ -14,14 +14,15 @@ ContainerReading ReadContainer(const Json& container) {
   ContainerRequest request{.spelling = Spelling::kVolcano};
   if (number > 0) request.devices[kNumber] = number;
   if (memory > 0) request.devices[kMemory] = memory;
-  std::string flaw = FlawOfMebibytes(kMemory, memory);
+  Flaw flaw = FlawOfMebibytes(kMemory, memory);
   if (memory > 0 && number <= 1) {
     request.memory = {.kind = Amount::Kind::kVolcanoUnits, .value = memory};
     request.together = true;
   } else {
     request.cards = static_cast<std::size_t>(number);
     if (memory > 0)
-      flaw = std::format("asks for {} on one card and for whole cards by {}; keep one", kMemory, kNumber);
+      flaw = Flaw(std::format("asks for {} on one card and for whole cards by {}", kMemory, kNumber),
+                  "keep one");
   }
   return {.request = std::move(request), .flaw = std::move(flaw)};
 }

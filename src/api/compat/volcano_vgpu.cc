@@ -43,8 +43,9 @@ ContainerReading ReadContainer(const Json& container) {
   }
   vgpu_format::SetCores(request, cores);
   return {.request = std::move(request),
-          .flaw = FirstOf({FlawOfMebibytes(kMemory, memory), FlawOfPercentage(kPercentage, percentage),
-                           FlawOfPercentage(kCores, cores)})};
+          .flaw = FlawOfMebibytes(kMemory, memory)
+                      .Or(FlawOfPercentage(kPercentage, percentage))
+                      .Or(FlawOfPercentage(kCores, cores))};
 }
 
 void ReadPlacement(const Json& pod, const Request& request, Placement& placement) {

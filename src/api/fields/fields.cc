@@ -33,6 +33,11 @@ std::string AboutContainer(std::string_view name, std::string_view rest) {
   return std::format("container {} {}", Printable(Shorten(name, 63)), rest);
 }
 
+Flaw AboutContainer(std::string_view name, const Flaw& flaw) {
+  const Advice advice = flaw.advice();
+  return Flaw(AboutContainer(name, advice.cause), advice.remedy);
+}
+
 std::string ContainerPath(std::size_t slot, std::size_t init_containers) {
   return slot < init_containers ? std::format("/spec/initContainers/{}", slot)
                                 : std::format("/spec/containers/{}", slot - init_containers);
@@ -76,20 +81,22 @@ std::vector<std::size_t> ContainersIn(const Request& request, Spelling spelling)
   return positions;
 }
 
-std::string FlawOfMebibytes(std::string_view resource, std::int64_t amount) {
-  if (!IsSizeNotCount(amount)) return "";
-  return std::format(R"(asks for {0} of {1}, which is a plain count of MiB with no suffix; write "{1}: {2}")",
-                     amount, resource, UnitsToHold(Bytes(amount), MemoryUnit::kMiB));
+Flaw FlawOfMebibytes(std::string_view resource, std::int64_t amount) {
+  if (!IsSizeNotCount(amount)) return {};
+  return Flaw(
+      std::format("asks for {} of {}, which is a plain count of MiB with no suffix", amount, resource),
+      std::format(R"(write "{}: {}")", resource, UnitsToHold(Bytes(amount), MemoryUnit::kMiB)));
 }
 
-std::string FlawOfPercentage(std::string_view resource, std::int64_t amount) {
-  if (amount <= 100) return "";
-  return std::format("asks for over 100 of {}, which is a percentage of each card; ask for 1 to 100",
-                     resource);
+Flaw FlawOfPercentage(std::string_view resource, std::int64_t amount) {
+  if (amount <= 100) return {};
+  return Flaw(std::format("asks for over 100 of {}, which is a percentage of each card", resource),
+              "ask for 1 to 100");
 }
 
-std::string FlawOfMissingCount(std::string_view count) {
-  return std::format(R"(would start with no card; add the line "{}: 1" to its resources.limits)", count);
+Flaw FlawOfMissingCount(std::string_view count) {
+  return Flaw("would start with no card",
+              std::format(R"(add the line "{}: 1" to its resources.limits)", count));
 }
 
 std::string FirstOf(std::initializer_list<std::string> reasons) {

@@ -15,7 +15,7 @@ using TextMap = std::map<std::string, std::string>;
 // What one spelling reads from one container.
 struct ContainerReading {
   std::optional<ContainerRequest> request;  // None if it asks for nothing in that spelling.
-  std::string flaw;                         // Continues the sentence "container NAME ...".
+  Flaw flaw;                                // Continues the sentence "container NAME ...".
 };
 
 enum class Stage : std::uint8_t { kBooked, kGranted };
@@ -35,6 +35,7 @@ std::vector<const Json*> ContainersOf(const Json& pod);
 
 // "container NAME" and the rest of the sentence.
 std::string AboutContainer(std::string_view name, std::string_view rest);
+Flaw AboutContainer(std::string_view name, const Flaw& flaw);
 
 // The JSON pointer, within a pod, of the container in this slot.
 std::string ContainerPath(std::size_t slot, std::size_t init_containers);
@@ -57,12 +58,12 @@ std::vector<std::size_t> ContainersIn(const Request& request, Spelling spelling)
 // No card has a million of any unit, so such a bare count is a size like 16Gi.
 inline bool IsSizeNotCount(std::int64_t amount) { return Bytes(amount) >= MiB(1); }
 
-// These return the flaw of such an amount, or "".
-std::string FlawOfMebibytes(std::string_view resource, std::int64_t amount);
-std::string FlawOfPercentage(std::string_view resource, std::int64_t amount);
+// These return the flaw of such an amount, if it has one.
+Flaw FlawOfMebibytes(std::string_view resource, std::int64_t amount);
+Flaw FlawOfPercentage(std::string_view resource, std::int64_t amount);
 
 // The flaw of a container for which the kubelet would not call Allocate without the resource `count`.
-std::string FlawOfMissingCount(std::string_view count);
+Flaw FlawOfMissingCount(std::string_view count);
 
 // The first that is not empty.
 std::string FirstOf(std::initializer_list<std::string> reasons);

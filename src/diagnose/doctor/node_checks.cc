@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "diagnose/doctor/checks.h"
 #include "diagnose/state/own_objects.h"
-#include "placement/fit/refusal.h"
 
 namespace gpuslice::diagnose {
 namespace {
@@ -106,11 +105,10 @@ Check CheckDrivers(const DoctorContext& context) {
   for (const Node* node : context.cluster.ledger.Nodes()) {
     cards += node->has_agent ? node->cards.size() : 0;
     if (node->fault.empty()) continue;
-    const Advice advice = AdviceIn(node->fault);
+    const Advice advice = node->fault.advice();
     const Workload* set = AgentSetFor(context, context.cluster.nodes.at(node->name).traits);
     std::string fix = advice.remedy;
-    if (set != nullptr && node->fault.contains("cannot load NVML") &&
-        TextAt(set->PodSpec(), "runtimeClassName").empty()) {
+    if (set != nullptr && node->lacks_nvml && TextAt(set->PodSpec(), "runtimeClassName").empty()) {
       fix = std::format(
           "if nvidia-smi works on the node, {} --set runtimeClassName=nvidia; else install NVIDIA's driver "
           "and container toolkit",

@@ -4,6 +4,7 @@
 
 #include "api/admission.h"
 #include "api/pod.h"
+#include "api/quoted.h"
 #include "api/records.h"
 #include "base/text.h"
 #include "diagnose/explain/start_failure.h"
@@ -54,7 +55,7 @@ std::vector<Holding> HoldingsOf(const Pod& pod, const Node& node, const Placemen
 std::optional<report::Cause> WhyLimited(const TextMap& events, const std::vector<Holding>& holdings) {
   const std::string said =
       FirstOf({ValueOf(events, "GPUMemoryRefused"), ValueOf(events, "GPUMemoryOverShare")});
-  if (!said.empty()) return report::Cause{.reason = "HitLimit", .advice = AdviceIn(said)};
+  if (!said.empty()) return report::Cause{.reason = "HitLimit", .advice = ReadQuotedAdvice(said)};
   for (const Holding& holding : holdings) {
     if (!holding.use || holding.use->refusals == 0) continue;
     return Because(
@@ -86,7 +87,7 @@ report::Cause WhyCardIsUnknown(const Pod& pod, const Node& node) {
   const std::string cause =
       std::format("it runs on {} with no known card, so its share is booked on every card there", pod.node);
   if (pod.record_is_newer) return Because("CardUnknown", cause, WhyAdrift(pod) + "; " + kRemedyForNewer);
-  const Advice flaw = AdviceIn(FlawWithoutWebhook(pod.request, node.status_only));
+  const Advice flaw = FlawWithoutWebhook(pod.request, node.status_only).advice();
   if (flaw.remedy.empty()) return Because("CardUnknown", cause, "create the pod again");
   return Because("CardUnknown",
                  std::format("{}: it skipped the webhook, without which {}", cause, flaw.cause),
@@ -156,7 +157,7 @@ std::optional<report::Cause> WhyNotAdmitted(const ClusterState& cluster, const J
         "make sure that gpuslice-agent, and no other GPU plugin, runs on the node, then create the pod "
         "again");
   }
-  const Advice advice = AdviceIn(said);
+  const Advice advice = ReadQuotedAdvice(said);
   if (had_no_card && reason != "OutOfcpu" && reason != "OutOfmemory" && reason != "OutOfpods") {
     report::Cause cause = WhySkipped(cluster, pod);
     cause.advice.cause = std::format("{} ({}), because {}", failed, advice.cause, cause.advice.cause);

@@ -90,7 +90,7 @@ report::Cause WhyWaiting(const ClusterState& cluster, const PendingPod& pending,
 }  // namespace
 
 report::Cause WhyNoNode(const PendingPod& pending, const NodeVerdicts& verdicts) {
-  if (const std::string& flaw = pending.pod.request.flaw; !flaw.empty())
+  if (const Flaw& flaw = pending.pod.request.flaw; !flaw.empty())
     return report::CauseOf(RefusalOf(Refusal::Cause::kFlawedRequest, flaw));
   if (verdicts.refusing.empty()) return report::AsOverallCause({}, {});
   return report::AsOverallCause(verdicts.refusing.front().cause, verdicts.refusing.front().nodes);

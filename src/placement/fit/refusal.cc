@@ -12,22 +12,17 @@ std::string Cards(const Refusal::Reason& reason) {
   return reason.cards == 1 ? "one card" : std::format("each of {} cards", reason.cards);
 }
 
-// A bare count is answered in its own unit.
-std::string Size(Bytes size, const Refusal::Reason& reason) {
-  if (size.count() == Bytes::kMost) return "more than any card holds";
-  if (!reason.counted_in) return ToString(size);
-  return std::format("{} {}", WholeUnits(size, *reason.counted_in), ToString(*reason.counted_in));
-}
+// Rounding the request up keeps it from reading the same as a free piece that is a few bytes short.
+Bytes RoundedUp(Bytes size) { return MiB(UnitsToHold(size, MemoryUnit::kMiB)); }
 
-std::string Needs(const Refusal::Reason& reason) {
+std::string Needs(const Refusal& refusal) {
+  const Refusal::Reason& reason = refusal.reason;
   if (!reason.memory && reason.percent < 100)
     return std::format("needs {}% of the memory of {}", reason.percent, Cards(reason));
   if (!reason.memory) {
     return reason.cards == 1 ? "needs one whole card" : std::format("needs {} whole cards", reason.cards);
   }
-  // Rounding the request up keeps it from reading the same as a free piece that is a few bytes short.
-  const Bytes asked = MiB(UnitsToHold(*reason.memory, MemoryUnit::kMiB));
-  return std::format("needs {} on {}", Size(asked, reason), Cards(reason));
+  return std::format("needs {} on {}", SizeAsIn(refusal, RoundedUp(*reason.memory)), Cards(reason));
 }
 
 // A count of GiB far past any card's size, which would fit as MiB.
@@ -40,103 +35,109 @@ bool WasMeantAsMebibytes(const Refusal& refusal) {
          *reason.memory <= largest * 1024;
 }
 
-std::string DescribeTooSmall(const Refusal& refusal) {
+Advice AdviceOnTooSmall(const Refusal& refusal) {
   const Refusal::Reason& reason = refusal.reason;
-  std::string text =
-      std::format("{}, but {} {}; ask for less", Needs(reason),
-                  reason.cards == 1 ? "the largest card has" : "the most that so many cards have is",
-                  Size(Bytes(refusal.most), reason));
+  Advice advice{
+      .cause = std::format("{}, but {} {}", Needs(refusal),
+                           reason.cards == 1 ? "the largest card has" : "the most that so many cards have is",
+                           SizeAsIn(refusal, Bytes(refusal.most))),
+      .remedy = "ask for less"};
   if (reason.counted_in) {
-    text += std::format(" (the amount is a plain count of {} here, with no suffix)",
-                        ToString(*reason.counted_in));
+    advice.remedy += std::format(" (the amount is a plain count of {} here, with no suffix)",
+                                 ToString(*reason.counted_in));
   }
   if (reason.memory && WasMeantAsMebibytes(refusal)) {
     const std::int64_t count = WholeUnits(*reason.memory, MemoryUnit::kGiB);
-    text += std::format("; if you meant {} MiB, write {}", count, UnitsToHold(MiB(count), MemoryUnit::kGiB));
+    advice.remedy +=
+        std::format("; if you meant {} MiB, write {}", count, UnitsToHold(MiB(count), MemoryUnit::kGiB));
   }
-  return text;
+  return advice;
 }
 
-std::string DescribeCause(const Refusal& refusal) {
+Advice AdviceWithoutSelectors(const Refusal& refusal) {
+  constexpr const char* kWait = "wait for a pod to end";
+  constexpr const char* kLessOrWait = "ask for less or wait for a pod to end";
   const Refusal::Reason& reason = refusal.reason;
   switch (reason.cause) {
     case Cause::kFlawedRequest:
-      return reason.detail;
-    case Cause::kUnknownNode:
-      return "gpuslice has not seen this node; if it is new, the pod is tried again when it appears";
-    case Cause::kNoAgent:
-      return "no shared GPUs on this node; if it has cards, run gpuslice-agent on it";
-    case Cause::kNodeFault:
-      return "the node's cards cannot be used: " + reason.detail;
-    case Cause::kSpellingOff:
-      return std::format(
-          "the node does not serve the {0} spelling; add {0} to its gpuslice-agent's --spellings",
-          reason.detail);
-    case Cause::kResourcePaused:
-      return std::format(
-          "the node offers no {} until five minutes after the last pod that holds it as devices has ended; "
-          "wait, or "
-          "drain the node",
-          reason.detail);
-    case Cause::kNoTrigger:
-      return std::format(
-          "the node has too much {} to list it as devices, so the container would start with no card; add "
-          "the line \"gpuslice.io/gpus: 1\" to its resources.limits, as gpuslice's webhook does for new pods",
-          reason.detail);
-    case Cause::kDevicesTaken:
-      return std::format(
-          "a card has room, but the node's kubelet has only {} of {} left to hand out; ask for less or wait "
-          "for a pod to end",
-          refusal.most, reason.detail);
-    case Cause::kNoCardSelected:
-      return std::format(
-          "no card passes {}; compare that with the models and UUIDs in the nodes' gpuslice.io/cards "
-          "annotation",
-          reason.detail);
-    case Cause::kNoComputeLeft:
-      return "the cards with enough memory have all their compute booked; wait for a pod to end";
-    case Cause::kNoIdleCard:
-      return "needs a card that no other pod is on, as 100% of the cores or the mutex policy does; ask for "
-             "less or wait for a pod to end";
-    case Cause::kPodsCapped:
-      return std::format(
-          "the cards with room already have {} pods each, the most that the operator allows; wait for a pod "
-          "to end",
-          refusal.most);
     case Cause::kOverQuota:
-      return reason.detail + "; wait for a pod of the namespace to end, or raise the quota";
+      return reason.flaw.advice();
+    case Cause::kUnknownNode:
+      return {.cause = "gpuslice has not seen this node",
+              .remedy = "if it is new, the pod is tried again when it appears"};
+    case Cause::kNoAgent:
+      return {.cause = "no shared GPUs on this node", .remedy = "if it has cards, run gpuslice-agent on it"};
+    case Cause::kNodeFault:
+      return {.cause = "the node's cards cannot be used: " + reason.flaw.advice().cause,
+              .remedy = reason.flaw.advice().remedy};
+    case Cause::kSpellingOff:
+      return {.cause = std::format("the node does not serve the {} spelling", reason.detail),
+              .remedy = std::format("add {} to its gpuslice-agent's --spellings", reason.detail)};
+    case Cause::kResourcePaused:
+      return {.cause = std::format("the node offers no {} until five minutes after the last pod that holds "
+                                   "it as devices has ended",
+                                   reason.detail),
+              .remedy = "wait, or drain the node"};
+    case Cause::kNoTrigger:
+      return {.cause = std::format(
+                  "the node has too much {} to list it as devices, so the container would start with no card",
+                  reason.detail),
+              .remedy =
+                  "add the line \"gpuslice.io/gpus: 1\" to its resources.limits, as gpuslice's webhook does "
+                  "for new pods"};
+    case Cause::kDevicesTaken:
+      return {
+          .cause = std::format("a card has room, but the node's kubelet has only {} of {} left to hand out",
+                               refusal.most, reason.detail),
+          .remedy = kLessOrWait};
+    case Cause::kNoCardSelected:
+      return {.cause = "no card passes " + reason.detail,
+              .remedy = "compare that with the models and UUIDs in the nodes' gpuslice.io/cards annotation"};
+    case Cause::kNoComputeLeft:
+      return {.cause = "the cards with enough memory have all their compute booked", .remedy = kWait};
+    case Cause::kNoIdleCard:
+      return {.cause = "needs a card that no other pod is on, as 100% of the cores or the mutex policy does",
+              .remedy = kLessOrWait};
+    case Cause::kPodsCapped:
+      return {.cause = std::format(
+                  "the cards with room already have {} pods each, the most that the operator allows",
+                  refusal.most),
+              .remedy = kWait};
     case Cause::kNotOffered:
-      return std::format("the node offers no {}; check that gpuslice-agent is running and ready on it",
-                         reason.detail);
+      return {.cause = "the node offers no " + reason.detail,
+              .remedy = "check that gpuslice-agent is running and ready on it"};
     case Cause::kTooFewCards:
-      return std::format("needs {} distinct cards, but the most on one node is {}; ask for fewer",
-                         reason.cards, refusal.most);
+      return {.cause = std::format("needs {} distinct cards, but the most on one node is {}", reason.cards,
+                                   refusal.most),
+              .remedy = "ask for fewer"};
     case Cause::kCardsTooSmall:
-      return DescribeTooSmall(refusal);
+      return AdviceOnTooSmall(refusal);
     case Cause::kCardsUnhealthy:
-      return Needs(reason) +
-             ", but too few cards of that size are healthy and in service; ask an operator to check them";
+      return {.cause = Needs(refusal) + ", but too few cards of that size are healthy and in service",
+              .remedy = "ask an operator to check them"};
     case Cause::kMemoryTaken:
-      return std::format("{}, but the most free on {} is {}; ask for less or wait for a pod to end",
-                         Needs(reason), Cards(reason), Size(Bytes(refusal.most), reason));
+      return {.cause = std::format("{}, but the most free on {} is {}", Needs(refusal), Cards(reason),
+                                   SizeAsIn(refusal, Bytes(refusal.most))),
+              .remedy = kLessOrWait};
     case Cause::kComputeTaken:
-      return std::format(
-          "needs {}% of the compute on {}, but the most free beside enough memory is {}%; ask for less or "
-          "wait "
-          "for a pod to end",
-          reason.compute, Cards(reason), refusal.most);
+      return {.cause =
+                  std::format("needs {}% of the compute on {}, but the most free beside enough memory is {}%",
+                              reason.compute, Cards(reason), refusal.most),
+              .remedy = kLessOrWait};
     case Cause::kVolcanosCardFull:
-      return "the card that Volcano chose has no room, and its scheduler would lose count of a pod that was "
-             "moved; create the pod again";
+      return {.cause =
+                  "the card that Volcano chose has no room, and its scheduler would lose count of a pod that "
+                  "was moved",
+              .remedy = "create the pod again"};
     case Cause::kNoArrangement:
-      return std::format(
-          "each container fits a card, but not all of them together: they need {} in all, and the most free "
-          "on "
-          "one card is {}; ask for less or wait for a pod to end",
-          ToString(reason.memory.value_or(Bytes())), ToString(Bytes(refusal.most)));
+      return {.cause = std::format("each container fits a card, but not all of them together: they need {} "
+                                   "in all, and the most free on one card is {}",
+                                   SizeAsIn(refusal, RoundedUp(reason.memory.value_or(Bytes()))),
+                                   SizeAsIn(refusal, Bytes(refusal.most))),
+              .remedy = kLessOrWait};
     case Cause::kSearchTooLong:
-      return "the pod's GPU containers can be arranged in too many ways to try them all; split it into "
-             "smaller pods";
+      return {.cause = "the pod's GPU containers can be arranged in too many ways to try them all",
+              .remedy = "split it into smaller pods"};
   }
   std::unreachable();
 }
@@ -197,10 +198,11 @@ std::pair<const char*, Nearness> KindOf(Cause cause) {
 }
 
 // An amount of what a quota limits, and what follows it where a pod needs it.
-std::pair<std::string, const char*> QuotaAmount(QuotaResource resource, std::int64_t amount) {
+std::pair<std::string, const char*> QuotaAmount(QuotaResource resource, std::int64_t amount,
+                                                MemoryUnit unit) {
   switch (resource) {
     case QuotaResource::kMemory:
-      return {ToString(Bytes(amount)), " of GPU memory"};
+      return {ToString(Bytes(amount), unit), " of GPU memory"};
     case QuotaResource::kCompute:
       return {std::format("{}%", amount), " of a card's compute"};
     case QuotaResource::kCards:
@@ -219,25 +221,42 @@ std::pair<std::string, const char*> QuotaAmount(QuotaResource resource, std::int
 std::optional<Refusal> WhyOverQuota(const Allowance& allowance, const QuotaUse& needs) {
   const QuotaLimit* limit = allowance.Exceeded(needs);
   if (limit == nullptr) return std::nullopt;
-  const auto [needed, of_what] = QuotaAmount(limit->resource, needs[limit->resource]);
-  return RefusalOf(Cause::kOverQuota,
-                   std::format("needs {}{}, but ResourceQuota {} of {} leaves {}", needed, of_what,
-                               limit->quota, QuotaAmount(limit->resource, limit->hard).first,
-                               QuotaAmount(limit->resource, allowance.Left(*limit)).first));
+  const auto is_too_small = [&](const QuotaLimit& each) { return needs[each.resource] > each.hard; };
+  const auto too_small = std::ranges::find_if(allowance.limits, is_too_small);
+  const bool may_wait = too_small == allowance.limits.end();
+  if (!may_wait) limit = &*too_small;
+  const QuotaResource resource = limit->resource;
+  const std::int64_t asked =
+      resource == QuotaResource::kMemory ? RoundedUp(Bytes(needs[resource])).count() : needs[resource];
+  const std::int64_t left = allowance.Left(*limit);
+  const MemoryUnit unit = UnitFor({Bytes(asked), Bytes(limit->hard), Bytes(left)});
+  const auto [needed, of_what] = QuotaAmount(resource, asked, unit);
+  return RefusalOf(
+      Cause::kOverQuota,
+      Flaw(std::format("needs {}{}, but ResourceQuota {} of {} leaves {}", needed, of_what, limit->quota,
+                       QuotaAmount(resource, limit->hard, unit).first,
+                       QuotaAmount(resource, left, unit).first),
+           may_wait ? "wait for a pod of the namespace to end, or raise the quota"
+                    : "ask for less or raise the quota, because the request is larger than the whole quota"),
+      may_wait ? 1 : 0);
 }
 
-std::string Describe(const Refusal& refusal) { return DescribeCause(refusal) + SelectorsRemark(refusal); }
-
-Advice AdviceIn(std::string_view message) {
-  const std::size_t cut = message.find("; ");
-  return {.cause = std::string(message.substr(0, cut)),
-          .remedy = cut == std::string_view::npos ? "" : std::string(message.substr(cut + 2))};
+std::string Describe(const Refusal& refusal) {
+  return AdviceWithoutSelectors(refusal).Text() + SelectorsRemark(refusal);
 }
 
 Advice AdviceOn(const Refusal& refusal) {
-  Advice advice = AdviceIn(DescribeCause(refusal));
+  Advice advice = AdviceWithoutSelectors(refusal);
   advice.cause += SelectorsRemark(refusal);
   return advice;
+}
+
+std::string SizeAsIn(const Refusal& refusal, Bytes size) {
+  if (size.count() == Bytes::kMost) return "more than any card holds";
+  const Refusal::Reason& reason = refusal.reason;
+  // A bare count is answered in its own unit.
+  return ToString(size, reason.counted_in.value_or(
+                            UnitFor({RoundedUp(reason.memory.value_or(Bytes())), Bytes(refusal.most)})));
 }
 
 std::string NameOf(const Refusal& refusal) {

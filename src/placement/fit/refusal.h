@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/advice.h"
 #include "model/quota.h"
 
 namespace gpuslice {
@@ -15,10 +16,10 @@ namespace gpuslice {
 // Why a pod does not fit a node.
 struct Refusal {
   enum class Cause : std::uint8_t {
-    kFlawedRequest,  // `detail` is the flaw.
+    kFlawedRequest,  // `flaw` says it, here and for kNodeFault and kOverQuota.
     kUnknownNode,
     kNoAgent,
-    kNodeFault,    // `detail` is the node's fault.
+    kNodeFault,
     kSpellingOff,  // `detail` is the spelling.
     kNotOffered,   // `detail` is the resource, here and in the next three.
     kResourcePaused,
@@ -33,7 +34,7 @@ struct Refusal {
     kNoComputeLeft,
     kNoIdleCard,
     kPodsCapped,
-    kOverQuota,  // `detail` names the quota, with the figures.
+    kOverQuota,  // `most` is 0 if the whole quota is too small for the pod, and else 1.
     kVolcanosCardFull,
     kNoArrangement,
     kSearchTooLong,
@@ -42,13 +43,14 @@ struct Refusal {
   // What nodes that are refused for the same reason have in common.
   struct Reason {
     Cause cause = Cause::kUnknownNode;
-    std::string detail;
-    std::size_t cards = 0;                 // How many are asked for,
-    std::optional<Bytes> memory;           // with this on each,
-    std::int64_t percent = 100;            // or else this much of each,
-    std::int64_t compute = 0;              // and this percent of its compute.
     std::optional<MemoryUnit> counted_in;  // Set where the memory was asked as a bare count.
-    std::string selectors;                 // The annotations that left some of the node's cards out.
+    std::string detail;
+    Flaw flaw;
+    std::size_t cards = 0;        // How many are asked for,
+    std::optional<Bytes> memory;  // with this on each,
+    std::int32_t percent = 100;   // or else this much of each,
+    std::int32_t compute = 0;     // and this percent of its compute.
+    std::string selectors;        // The annotations that left some of the node's cards out.
 
     friend auto operator<=>(const Reason&, const Reason&) = default;
   };
@@ -62,19 +64,20 @@ inline Refusal RefusalOf(Refusal::Cause cause, std::string detail = "", std::int
   return {.reason = {.cause = cause, .detail = std::move(detail)}, .most = most};
 }
 
+inline Refusal RefusalOf(Refusal::Cause cause, Flaw flaw, std::int64_t most = 0) {
+  return {.reason = {.cause = cause, .flaw = std::move(flaw)}, .most = most};
+}
+
 std::optional<Refusal> WhyOverQuota(const Allowance& allowance, const QuotaUse& needs);
 
 // One sentence for the pod's owner: the cause with its figures, then the remedy. It names no node.
 std::string Describe(const Refusal& refusal);
 
-struct Advice {
-  std::string cause;
-  std::string remedy;
-};
-
-// Our messages give the cause, a semicolon and the remedy.
-Advice AdviceIn(std::string_view message);
+// The same, with its cause and its remedy apart.
 Advice AdviceOn(const Refusal& refusal);
+
+// A size in the unit that the refusal's sentence has, rounded down.
+std::string SizeAsIn(const Refusal& refusal, Bytes size);
 
 // One word for the cause, as JSON output and metrics have it.
 std::string NameOf(const Refusal& refusal);

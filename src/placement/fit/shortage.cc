@@ -19,8 +19,9 @@ Refusal::Reason Asked(const SearchInput& input, const ContainerGroup& group, Loa
   const Amount amount = input.request.containers[group.containers.front()].memory;
   Refusal::Reason reason{.cards = group.cards, .compute = load.compute};
   if (!IsFraction(amount)) reason.memory = load.memory;
-  if (amount.kind == Amount::Kind::kPercent) reason.percent = amount.value;
-  if (amount.kind == Amount::Kind::kThousandths) reason.percent = (amount.value + 9) / 10;
+  if (amount.kind == Amount::Kind::kPercent) reason.percent = static_cast<std::int32_t>(amount.value);
+  if (amount.kind == Amount::Kind::kThousandths)
+    reason.percent = static_cast<std::int32_t>((amount.value + 9) / 10);
   if (amount.kind == Amount::Kind::kGpushareUnits) reason.counted_in = input.node.units.gpushare;
   return reason;
 }

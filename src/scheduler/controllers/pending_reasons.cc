@@ -62,10 +62,7 @@ std::vector<report::Waiter> PendingReasons::Waiters() const {
                                                                                    : entries_.end();
       const report::Cause cause = (entry != entries_.end() ? entry->second.cause : std::nullopt)
                                       .value_or(report::CauseOf(pod->condition));
-      waiters.push_back({.ns = pod->ns,
-                         .name = pod->name,
-                         .reason = cause.reason,
-                         .message = report::Sentence(cause.advice)});
+      waiters.push_back({.ns = pod->ns, .name = pod->name, .reason = cause.reason, .advice = cause.advice});
     }
   });
   return waiters;

@@ -39,9 +39,9 @@ TEST_F(PendingReasonsTest, ACauseIsPostedOnceWhateverItsFigures) {
   PutNode(builders::NodeOf("a", {18}));
   Pass(1min);
   EXPECT_THAT(posted, testing::ElementsAre(testing::HasSubstr("the largest card has 16 GiB")));
-  EXPECT_THAT(pending.Waiters().at(0).message, testing::HasSubstr("the largest card has 18 GiB"));
+  EXPECT_THAT(pending.Waiters().at(0).advice.cause, testing::HasSubstr("the largest card has 18 GiB"));
 
-  PutNode({.name = "a", .fault = "no driver"});
+  PutNode({.name = "a", .fault = Flaw("no driver")});
   Pass(1min);
   ASSERT_EQ(posted.size(), 2);
   EXPECT_THAT(posted.back(), testing::HasSubstr("on a, the node's cards cannot be used: no driver"));
@@ -52,10 +52,11 @@ TEST_F(PendingReasonsTest, NothingIsPostedThatIsSaidAlreadyOrIsNotOurs) {
   Refused("tainted", 4, "1 node(s) had untolerated taint. preemption: none");
   Pass(1min);
   EXPECT_THAT(posted, testing::IsEmpty());
-  EXPECT_THAT(pending.Waiters(), testing::UnorderedElementsAre(
-                                     testing::Field(&report::Waiter::reason, "CardsTooSmall"),
-                                     testing::Field(&report::Waiter::message,
-                                                    "its scheduler says: 1 node(s) had untolerated taint")));
+  EXPECT_THAT(pending.Waiters(),
+              testing::UnorderedElementsAre(
+                  testing::Field(&report::Waiter::reason, "CardsTooSmall"),
+                  testing::Field(&report::Waiter::advice,
+                                 Advice{.cause = "its scheduler says: 1 node(s) had untolerated taint"})));
 }
 
 TEST_F(PendingReasonsTest, ACrowdIsToldAtALimitedRateAndInFull) {
