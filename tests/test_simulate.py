@@ -220,6 +220,7 @@ def test_the_live_cluster_gives_its_nodes_with_what_runs_on_them(cluster, files)
 
     result = simulate(*flags[2:], **live)
     assert where(result) == {"six": "busy", "tolerant": "tainted"}
-    assert "2 nodes: ruled out by a cordon, a taint" in result["firstRefusal"]
-    assert "1 node: too little CPU or memory free" in result["firstRefusal"]
+    assert "1 node: the node is cordoned" in result["firstRefusal"]
+    assert "1 node: the pod does not tolerate the taint" in result["firstRefusal"]
+    assert "of its node's own cpu" in result["firstRefusal"]
     assert where(simulate(*flags, "--live", **live)) == {"six": "busy", "eight": "new", "tolerant": "tainted"}

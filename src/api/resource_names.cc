@@ -153,6 +153,15 @@ Flaw FlawOfResourceNames(const Json& pod) {
   return {};
 }
 
+std::string_view GpuResourceMeantBy(std::string_view name) {
+  if (IsGpuResource(name)) return "";
+  if (ResemblesOurDomain(name)) return ResourceMeantBy(name, kOurDomain);
+  const auto* sibling = std::ranges::find_if(kGpuResources, [&](const GpuResource& resource) {
+    return IsNearMiss(DomainOf(name), DomainOf(resource.name));
+  });
+  return sibling != kGpuResources.end() ? ResourceMeantBy(name, DomainOf(sibling->name)) : "";
+}
+
 std::vector<std::string> UnknownResourcesOf(const Json& container) {
   std::vector<std::string> sentences;
   for (const std::string_view name : OtherResourcesOf(container)) {

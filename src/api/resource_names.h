@@ -41,6 +41,9 @@ bool IsNearMiss(std::string_view typed, std::string_view name);
 // The flaw of a pod with a resource that is meant as ours but is not, if it has one.
 Flaw FlawOfResourceNames(const Json& pod);
 
+// The GPU resource, in any spelling, that this other name was probably meant as. Else "".
+std::string_view GpuResourceMeantBy(std::string_view name);
+
 // For each resource that looks like one of another spelling but is not, a sentence that continues "container
 // NAME ...". NVIDIA's own resources, such as MIG devices, are none of these.
 std::vector<std::string> UnknownResourcesOf(const Json& container);

@@ -87,16 +87,17 @@ Result<Explanations> Answer(const ClusterChoice& choice, const ExplainOptions& o
 
 std::string Headline(const Explanation& explanation) {
   const std::string& state = explanation.state;
-  const std::string& reason = explanation.cause.reason;
+  using report::Reason;
+  const Reason reason = explanation.cause.reason;
   std::string verb = "is " + state;
   if (state == "Fits" || state == "DoesNotFit") verb = state == "Fits" ? "fits" : "does not fit";
   if (state == "Failed" || state == "Succeeded") verb = "has " + state;
   const std::string& cause = explanation.cause.advice.cause;
-  const bool is_fine = reason == "Running" || reason == "Finished" || reason == "Fits";
+  const bool is_fine = reason == Reason::kRunning || reason == Reason::kFinished || reason == Reason::kFits;
   return Paint(is_fine ? Colour::kGreen : Colour::kRed,
                std::format("{} {}/{} {}:", explanation.kind, explanation.ns, explanation.name, verb)) +
-         Printable(std::format(" {}{}.", cause.starts_with("needs") || cause.starts_with("asks") ? "it " : "",
-                               cause));
+         Printable(std::format(
+             " {}{}.", explanation.cause.context == report::Cause::Context::kPod ? "it " : "", cause));
 }
 
 std::string HoldingLines(const std::vector<diagnose::Holding>& holdings) {
@@ -122,7 +123,7 @@ std::string InFull(const Explanation& explanation, bool is_wide) {
         !cause.advice.remedy.empty() && cause.advice.remedy != explanation.cause.advice.remedy;
     text += Printable(std::format("  {} ({}): {}", Counted(nodes.size(), "node"),
                                   FirstFew(nodes, is_wide ? nodes.size() : 3),
-                                  has_own_remedy ? report::Sentence(cause.advice) : cause.advice.cause)) +
+                                  has_own_remedy ? cause.advice.Text() : cause.advice.cause)) +
             '\n';
   }
   return text;

@@ -159,9 +159,9 @@ std::string WaitingTable(const Status& status, bool is_wide) {
   std::map<std::string, std::size_t> others;
   for (const report::Waiter& waiter : status.waiters) {
     if (rows.size() > shown) {
-      ++others[waiter.reason];
+      ++others[ToString(waiter.reason)];
     } else {
-      rows.push_back({waiter.ns + "/" + waiter.name, waiter.reason,
+      rows.push_back({waiter.ns + "/" + waiter.name, ToString(waiter.reason),
                       is_wide ? waiter.advice.Text() : Shorten(waiter.advice.cause, 160)});
     }
   }

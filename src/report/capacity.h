@@ -3,6 +3,7 @@
 #include <span>
 
 #include "model/ledger.h"
+#include "report/card_names.h"
 
 // How much is free, and how much of that is of any use.
 namespace gpuslice::report {
@@ -34,8 +35,5 @@ Capacity CapacityOf(const Ledger& ledger, std::span<const NodeInfo* const> infos
 
 // The largest request for one card that the node would take now.
 Bytes LargestFitOn(const NodeInfo& info);
-
-// gpushare's plugin does not publish it.
-inline std::string ModelOf(const Card& card) { return card.model.empty() ? "unknown" : card.model; }
 
 }  // namespace gpuslice::report

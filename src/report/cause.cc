@@ -1,5 +1,6 @@
 #include "report/cause.h"
 
+#include <array>
 #include <format>
 #include <utility>
 
@@ -27,31 +28,31 @@ Cause BadStatus(const std::string& url, const std::string& status) {
   const std::string cause =
       std::format("the extender at {} answered kube-scheduler with code {}", url, status);
   if (status != "500") {
-    return Because("ExtenderMisconfigured", cause,
+    return Because(Reason::kExtenderMisconfigured, cause,
                    "make urlPrefix in kube-scheduler's extender entry the address of gpuslice-scheduler, "
                    "ending in /gpushare-scheduler");
   }
   return Because(
-      "ExtenderFailed", cause + ", which hides the reason",
+      Reason::kExtenderFailed, cause + ", which hides the reason",
       "gpushare's own extender does that when the API server refuses its update of the pod, as it does for a "
       "field such as subPathExpr; stop that extender, and run gpuslice-scheduler at its address");
 }
 
-}  // namespace
-
-Cause AsOverallCause(Cause cause, const std::vector<std::string>& nodes) {
-  if (nodes.empty() || cause.reason == "NoAgent") {
-    return Because(
-        "NoAgent", "no node has shared GPUs, because gpuslice-agent runs on none",
-        "start it on each GPU node; with the chart, run kubectl label node NODE gpuslice.io/enabled=true");
-  }
-  if (std::string& text = cause.advice.cause; text.contains("the node") || cause.reason == "Taint")
-    text = std::format("on {}, {}", FirstFew(nodes, 3), text);
-  return cause;
+Cause::Context ContextOf(Refusal::Cause cause) {
+  using enum Refusal::Cause;
+  constexpr std::array kOfPod = {kTooFewCards,  kCardsTooSmall, kCardsUnhealthy, kMemoryTaken,
+                                 kComputeTaken, kNoIdleCard,    kOverQuota};
+  constexpr std::array kOfNode = {kNodeFault,      kSpellingOff, kNotOffered,
+                                  kResourcePaused, kNoTrigger,   kDevicesTaken};
+  if (std::ranges::contains(kOfPod, cause)) return Cause::Context::kPod;
+  return std::ranges::contains(kOfNode, cause) ? Cause::Context::kNode : Cause::Context::kNone;
 }
 
-std::string Sentence(const Advice& advice) {
-  return advice.remedy.empty() ? advice.cause : advice.cause + "; " + advice.remedy;
+}  // namespace
+
+Cause CauseOf(const Refusal& refusal) {
+  return {
+      .reason = ReasonOf(refusal), .context = ContextOf(refusal.reason.cause), .advice = AdviceOn(refusal)};
 }
 
 std::string Gist(const std::string& message) {
@@ -65,7 +66,7 @@ std::optional<Cause> FailedCallIn(const SchedulingCondition& condition) {
   const std::string& message = condition.message;
   if (condition.kind != SchedulingCondition::Kind::kError) return std::nullopt;
   if (message.contains("gpuslice-scheduler is not ready")) {
-    return Because("ExtenderNotReady", message,
+    return Because(Reason::kExtenderNotReady, message,
                    "give gpuslice-scheduler what it lacks; kubectl gpuslice doctor checks its rights");
   }
   const std::string url = UrlIn(message);
@@ -75,13 +76,13 @@ std::optional<Cause> FailedCallIn(const SchedulingCondition& condition) {
   if (!url.ends_with("/filter") && !url.ends_with("/bind")) return std::nullopt;
   if (message.ends_with("EOF") || message.contains("connection reset")) {
     return Because(
-        "ExtenderHungUp",
+        Reason::kExtenderHungUp,
         std::format("the extender at {} hung up on kube-scheduler ({})", url, InnermostError(message)),
         "gpushare's own extender does that when its entry has nodeCacheCapable: false; stop it, and run "
         "gpuslice-scheduler at its address, which takes both forms");
   }
   return Because(
-      "ExtenderUnreachable",
+      Reason::kExtenderUnreachable,
       std::format("kube-scheduler cannot reach the extender at {} ({})", url, InnermostError(message)),
       "run gpuslice-scheduler beside the kube-scheduler that leads, listening at that address; the chart "
       "does "
@@ -91,17 +92,17 @@ std::optional<Cause> FailedCallIn(const SchedulingCondition& condition) {
 Cause CauseOf(const SchedulingCondition& condition) {
   switch (condition.kind) {
     case SchedulingCondition::Kind::kNotTried:
-      return Because("NotTried", "no scheduler has tried the pod yet",
+      return Because(Reason::kNotTried, "no scheduler has tried the pod yet",
                      "if that lasts, check its schedulerName");
     case SchedulingCondition::Kind::kGated:
       return Because(
-          "Gated", "the pod has scheduling gates, so no scheduler tries it yet",
+          Reason::kGated, "the pod has scheduling gates, so no scheduler tries it yet",
           "wait for the controller that set spec.schedulingGates, such as a queue, to remove them");
     case SchedulingCondition::Kind::kNoNode:
-      return Because("OtherRule", "its scheduler says: " + Gist(condition.message), "");
+      return Because(Reason::kOtherRule, "its scheduler says: " + Gist(condition.message), "");
     case SchedulingCondition::Kind::kError:
       return FailedCallIn(condition).value_or(
-          Because("SchedulerError", "its scheduler's last try failed: " + condition.message, ""));
+          Because(Reason::kSchedulerError, "its scheduler's last try failed: " + condition.message, ""));
   }
   std::unreachable();
 }

@@ -1,34 +1,39 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 
 #include "model/pod.h"
-#include "placement/fit/refusal.h"
+#include "report/reason.h"
 
 // Why a pod waits, in words: from our own refusals, and from what kube-scheduler says of it.
 namespace gpuslice::report {
 
 // The reason of the event in which the scheduler gives a cause that kube-scheduler's own does not.
 inline constexpr const char* kUnavailableEvent = "GPUUnavailable";
+inline constexpr const char* kUnavailableEventEnd = ". For each node's reason, run kubectl gpuslice explain";
+
+// A scheduler that is running has tried a pod by this age.
+inline constexpr std::chrono::seconds kTimeToBeTried(3);
 
 struct Cause {
-  std::string reason;  // One word.
+  // What a reader must be told before the cause's sentence.
+  enum class Context : std::uint8_t {
+    kNone,
+    kPod,   // The sentence has no subject, as in "needs 4 GiB".
+    kNode,  // It speaks of "the node".
+  };
+
+  Reason reason = Reason::kNotTried;
+  Context context = Context::kNone;
   Advice advice;
 };
 
-inline Cause Because(std::string reason, std::string cause, std::string remedy = "") {
-  return {.reason = std::move(reason), .advice = {.cause = std::move(cause), .remedy = std::move(remedy)}};
+inline Cause Because(Reason reason, std::string cause, std::string remedy = "") {
+  return {.reason = reason, .advice = {.cause = std::move(cause), .remedy = std::move(remedy)}};
 }
 
-inline Cause CauseOf(const Refusal& refusal) {
-  return {.reason = NameOf(refusal), .advice = AdviceOn(refusal)};
-}
-
-// The cause of the nodes that come nearest to taking a pod, as the reason why it has none.
-Cause AsOverallCause(Cause cause, const std::vector<std::string>& nodes);
-
-// The cause and the remedy as one sentence.
-std::string Sentence(const Advice& advice);
+Cause CauseOf(const Refusal& refusal);
 
 // Without the remarks on preemption and claims that follow the reasons.
 std::string Gist(const std::string& message);

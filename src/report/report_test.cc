@@ -65,7 +65,7 @@ TEST(UsageAddress, OfAnAgentThatListensEverywhereIsItsNodes) {
 
 std::string FailureIn(const std::string& message) {
   const auto cause = FailedCallIn({.kind = SchedulingCondition::Kind::kError, .message = message});
-  return cause ? cause->reason + ": " + cause->advice.cause : "none";
+  return cause ? ToString(cause->reason) + ": " + cause->advice.cause : "none";
 }
 
 TEST(FailedCall, IsToldFromTheWordsOfOldAndNewSchedulers) {

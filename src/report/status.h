@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "report/capacity.h"
+#include "report/reason.h"
 
 // The cards with their pods, and who waits: what `kubectl gpuslice status` and the status page both show.
 namespace gpuslice::report {
@@ -38,7 +39,8 @@ struct NodeView {
 struct Waiter {
   std::string ns;
   std::string name;
-  std::string reason;  // One word.
+  Reason reason = Reason::kNotTried;
+  Reason card_reason = reason;  // What the cards alone give, as gpuslice_waiting_pods has it.
   Advice advice;
 };
 

@@ -75,7 +75,7 @@ Json ToJson(const Status& status) {
   for (const Waiter& waiter : status.waiters) {
     waiting.push_back({{"namespace", waiter.ns},
                        {"name", waiter.name},
-                       {"reason", waiter.reason},
+                       {"reason", ToString(waiter.reason)},
                        {"message", waiter.advice.Text()}});
   }
   return {{"summary", std::move(summary)},

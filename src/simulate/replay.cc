@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "placement/fit/node_filter.h"
+#include "report/pending/verdicts.h"
 #include "simulate/baselines.h"
 
 namespace gpuslice::simulate {
@@ -54,7 +55,7 @@ class Arena {
     NodeFilter filter(pod, *policy_);
     stay.site = BestSite(pod, filter);
     if (stay.site == nullptr) {
-      if (run.refused.empty()) run.first_refusal = Explain(pod, filter);
+      if (run.refused.empty()) run.first_refusal = Explain(pod, job.spec.get(), filter);
       run.refused.push_back(std::move(name));
       return;
     }
@@ -127,24 +128,25 @@ class Arena {
     return best;
   }
 
-  std::string Explain(const Pod& pod, NodeFilter& filter) const {
-    std::map<std::string, std::size_t> nodes_by_reason;
-    Refusals refusals;
-    for (std::size_t i = 0; i < sites_.size(); ++i) {
-      if (const char* why = WhyNotOffered(sites_[i], pod)) {
-        ++nodes_by_reason[why];
-      } else if (const auto refusal = filter.WhyNot(*sites_[i].info)) {
-        refusals.Add(i, *refusal);
-      }
-    }
-    for (const Rejection& rejection : std::move(refusals).Summarize()) {
-      nodes_by_reason[Describe(rejection.refusal)] += rejection.nodes.size();
-    }
+  std::string Explain(const Pod& pod, const Json* spec, NodeFilter& filter) const {
+    absl::flat_hash_map<const NodeInfo*, const Site*> sites;
+    for (const Site& site : sites_) sites[site.info] = &site;
+    const auto obstacles_on = [&](const NodeInfo& info, bool) {
+      const Site& site = *sites.at(&info);
+      report::Obstacles obstacles{.shortage = report::HostShortageOn(info, pod)};
+      report::NoteShortage(obstacles.shortage, "pods", 1, site.traits->most_pods.value_or(1), site.pods_left);
+      // A pod from a table has no spec, and only a cordon rules a node out for it.
+      if (!site.is_eligible)
+        obstacles.barrier = spec != nullptr ? report::BarrierOn(*spec, *site.traits)
+                                            : report::Barrier{.reason = report::Reason::kNodeCordoned};
+      return obstacles;
+    };
+    const report::Verdicts verdicts = report::JudgeNodes(ledger_, pod, filter, obstacles_on);
     std::vector<std::string> reasons;
-    reasons.reserve(nodes_by_reason.size());
-    for (const auto& [reason, nodes] : nodes_by_reason) {
-      reasons.push_back(std::format("{} node{}: {}.", nodes, nodes == 1 ? "" : "s", reason));
-    }
+    reasons.reserve(verdicts.refusing.size());
+    for (const report::RefusingNodes& group : verdicts.refusing)
+      reasons.push_back(
+          std::format("{}: {}.", Counted(group.nodes.size(), "node"), group.cause.advice.Text()));
     return Join(reasons, " ");
   }
 

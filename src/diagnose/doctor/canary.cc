@@ -100,7 +100,7 @@ bool IsSettled(const ClusterState& cluster, const Json& object) {
   const SchedulingCondition::Kind condition = canary.pod.condition.kind;
   // A scheduler that has not heard of a new node yet will try again.
   if (condition == SchedulingCondition::Kind::kNoNode) return FilterNodes(cluster, canary).fitting.empty();
-  const std::string trouble = TroubleOf(object);
+  const std::string trouble = StuckReasonOf(object);
   return canary.pod.phase == Phase::kFinished || condition == SchedulingCondition::Kind::kError ||
          trouble.contains("BackOff") || trouble.contains("Err");
 }
@@ -111,10 +111,8 @@ void JudgeCanary(const DoctorContext& context, const Json& pod, Check& check) {
   const std::string title = "pod " + NameOf(pod);
   if (!HasRun(pod)) {
     // Full cards, or an image that cannot be had, say nothing against the install.
-    const bool is_own_trouble = cause.reason == "MemoryTaken" || cause.reason == "MemoryScattered" ||
-                                cause.reason == "DevicesTaken" || cause.reason == "PodsCapped" ||
-                                cause.reason == "OverQuota" || cause.reason == "OtherResource";
-    const bool lacks_image = TroubleOf(pod).contains("Image");
+    const bool is_own_trouble = report::IsLackOfRoom(cause.reason) || cause.reason == Reason::kOverQuota;
+    const bool lacks_image = StuckReasonOf(pod).contains("Image");
     check.Add(!is_own_trouble && !lacks_image, title, cause.advice.cause,
               lacks_image ? "kubectl gpuslice doctor --canary --canary-image IMAGE_THAT_HAS_TRUE"
                           : cause.advice.remedy);

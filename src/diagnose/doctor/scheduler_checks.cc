@@ -80,12 +80,12 @@ Check CheckScheduler(const DoctorContext& context) {
   PodsByCause unwired;
   PodsByCause astray;
   ForEachWaiting(context.cluster, [&](const PendingPod& pending, const Explanation& explanation) {
-    const std::string& reason = explanation.cause.reason;
-    if (reason == "ExtenderNotConfigured")
+    const Reason reason = explanation.cause.reason;
+    if (reason == Reason::kExtenderNotConfigured)
       unwired.Add(FullName(pending.pod), WhyNotCalled(context.cluster, pending.scheduler));
-    if (reason == "SchedulerSkipsUs")
+    if (reason == Reason::kSchedulerSkipsUs)
       astray.Add(FullName(pending.pod), WhyNotCalled(context.cluster, pending.scheduler));
-    if (reason == "SchedulerAbsent") {
+    if (reason == Reason::kSchedulerAbsent) {
       astray.Add(FullName(pending.pod),
                  Because(reason, std::format("no scheduler named {} takes it", pending.scheduler),
                          explanation.cause.advice.remedy));

@@ -55,11 +55,11 @@ std::vector<Holding> HoldingsOf(const Pod& pod, const Node& node, const Placemen
 std::optional<report::Cause> WhyLimited(const TextMap& events, const std::vector<Holding>& holdings) {
   const std::string said =
       FirstOf({ValueOf(events, "GPUMemoryRefused"), ValueOf(events, "GPUMemoryOverShare")});
-  if (!said.empty()) return report::Cause{.reason = "HitLimit", .advice = ReadQuotedAdvice(said)};
+  if (!said.empty()) return report::Cause{.reason = Reason::kHitLimit, .advice = ReadQuotedAdvice(said)};
   for (const Holding& holding : holdings) {
     if (!holding.use || holding.use->refusals == 0) continue;
     return Because(
-        "HitLimit",
+        Reason::kHitLimit,
         std::format("container {} was refused GPU memory {}, because its share of {} is {}",
                     holding.container, Counted(static_cast<std::size_t>(holding.use->refusals), "time"),
                     holding.card.id, ToString(holding.share)),
@@ -86,10 +86,11 @@ std::string WhatItHolds(const Pod& pod, const Node* node) {
 report::Cause WhyCardIsUnknown(const Pod& pod, const Node& node) {
   const std::string cause =
       std::format("it runs on {} with no known card, so its share is booked on every card there", pod.node);
-  if (pod.record_is_newer) return Because("CardUnknown", cause, WhyAdrift(pod) + "; " + kRemedyForNewer);
+  if (pod.record_is_newer)
+    return Because(Reason::kCardUnknown, cause, WhyAdrift(pod) + "; " + kRemedyForNewer);
   const Advice flaw = FlawWithoutWebhook(pod.request, node.status_only).advice();
-  if (flaw.remedy.empty()) return Because("CardUnknown", cause, "create the pod again");
-  return Because("CardUnknown",
+  if (flaw.remedy.empty()) return Because(Reason::kCardUnknown, cause, "create the pod again");
+  return Because(Reason::kCardUnknown,
                  std::format("{}: it skipped the webhook, without which {}", cause, flaw.cause),
                  flaw.remedy + ", then create the pod again");
 }
@@ -99,14 +100,14 @@ report::Cause StateOf(const ClusterState& cluster, const Json& object, const Pod
   const std::string phase = TextAt(object, "status", "phase");
   if (ToText(At(object, "status")).contains("no-gpu-has-")) {
     return Because(
-        "NoCardChosen",
+        Reason::kNoCardChosen,
         std::format("gpushare's own plugin on {} found no card booked for it: {}", pod.node, trouble),
         WhySkipped(cluster, object).advice.remedy);
   }
   if (phase == "Succeeded")
-    return Because("Finished", std::format("it has finished on {}, and holds nothing", pod.node));
+    return Because(Reason::kFinished, std::format("it has finished on {}, and holds nothing", pod.node));
   if (phase == "Failed") {
-    return Because("Failed",
+    return Because(Reason::kFailed,
                    std::format("it has failed on {}, and holds nothing: {}", pod.node,
                                FirstOf({TextAt(object, "status", "message"), trouble, "no reason is given"})),
                    "see kubectl logs " + ArgumentsFor(object));
@@ -115,8 +116,8 @@ report::Cause StateOf(const ClusterState& cluster, const Json& object, const Pod
     return WhyCardIsUnknown(pod, *cluster.ledger.FindNode(pod.node));
   const std::string holds = card_is_unknown ? "" : WhatItHolds(pod, cluster.ledger.FindNode(pod.node));
   if (phase == "Running" && trouble.empty())
-    return Because("Running", std::format("it runs on {}{}", pod.node, holds));
-  return Because("NotStarted",
+    return Because(Reason::kRunning, std::format("it runs on {}{}", pod.node, holds));
+  return Because(Reason::kNotStarted,
                  std::format("it is bound to {}{}, but {}", pod.node, holds,
                              trouble.empty() ? "that node's kubelet has not started it" : trouble),
                  "see kubectl describe pod " + ArgumentsFor(object));
@@ -136,7 +137,7 @@ bool WasWrittenDirectly(const Json& pod, const std::vector<std::string>& path) {
 report::Cause WhySkipped(const ClusterState& cluster, const Json& pod) {
   if (!WasWrittenDirectly(pod, {"spec", "nodeName"}))
     return WhyNotCalled(cluster, TextAt(pod, "spec", "schedulerName"));
-  return Because("SchedulerSkipped", "it sets nodeName, so no scheduler chose a card for it",
+  return Because(Reason::kSchedulerSkipped, "it sets nodeName, so no scheduler chose a card for it",
                  "create the pod again with a nodeSelector on kubernetes.io/hostname in place of nodeName");
 }
 
@@ -151,7 +152,7 @@ std::optional<report::Cause> WhyNotAdmitted(const ClusterState& cluster, const J
                        said.contains("no healthy devices") || said.contains("unregistered");
   if (is_dead) {
     return Because(
-        "PluginDown",
+        Reason::kPluginDown,
         std::format("{}, where the device plugin was down or died in the call ({}){}", failed, said,
                     had_no_card ? ". It came with no card chosen, which crashes Volcano's own plugin" : ""),
         "make sure that gpuslice-agent, and no other GPU plugin, runs on the node, then create the pod "
@@ -164,7 +165,7 @@ std::optional<report::Cause> WhyNotAdmitted(const ClusterState& cluster, const J
     if (said.contains("does not fit") || said.contains("equested") || said.contains("failed to find gpu id"))
       return cause;
   }
-  return Because("AdmissionFailed", std::format("{}: {}", failed, advice.cause),
+  return Because(Reason::kAdmissionFailed, std::format("{}: {}", failed, advice.cause),
                  FirstOf({advice.remedy, "create the pod again"}));
 }
 
@@ -182,13 +183,13 @@ Explanation ExplainBound(const ClusterState& cluster, Reader& reader, const Json
   const TextMap events = AsksForGpu(read) ? EventsOf(reader, read) : TextMap();
   explanation.cause = StateOf(cluster, pod, read, node != nullptr && !located && !node->cards.empty());
   if (auto failure = WhyCannotStart(cluster, pod, ValueOf(events, kSandboxEvent)))
-    explanation.cause = {.reason = "CannotStart", .advice = std::move(failure->advice)};
+    explanation.cause = {.reason = Reason::kCannotStart, .advice = std::move(failure->advice)};
   if (auto limited = WhyLimited(events, explanation.holdings))
     explanation.notes.push_back(std::exchange(explanation.cause, std::move(*limited)).advice.cause);
   if (!AsksForGpu(read)) explanation.notes = AdmitEverySpelling(pod, {}).request.warnings;
   if (events.contains("GPUPlacedByAgent")) {
     explanation.notes.push_back("the node's agent had to choose its card: " +
-                                report::Sentence(WhySkipped(cluster, pod).advice));
+                                WhySkipped(cluster, pod).advice.Text());
   }
   for (const char* reason : {"GPUPreempted", "GPUMoved", "GPUAssignmentOverridden", "GPUOptionIgnored"}) {
     if (events.contains(reason)) explanation.notes.push_back(events.at(reason));

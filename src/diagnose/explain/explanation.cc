@@ -43,7 +43,7 @@ Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& 
     }
   }
   // The scheduler sees the nodes and pods that this user may not.
-  if (explanation.cause.reason == "Unschedulable") {
+  if (explanation.cause.reason == Reason::kUnschedulable) {
     const std::string said = ValueOf(EventsOf(reader, pending.pod), report::kUnavailableEvent);
     if (!said.empty()) explanation.notes.push_back(said.substr(0, said.find(". For each node")));
   }
@@ -53,7 +53,7 @@ Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& 
 JsonObject ToJson(const Explanation& explanation) {
   JsonArray groups;
   for (const auto& [cause, nodes] : explanation.groups) {
-    groups.push_back({{"reason", cause.reason},
+    groups.push_back({{"reason", ToString(cause.reason)},
                       {"cause", cause.advice.cause},
                       {"remedy", cause.advice.remedy},
                       {"nodes", JsonArray(nodes.begin(), nodes.end())}});
@@ -64,7 +64,7 @@ JsonObject ToJson(const Explanation& explanation) {
                      {"namespace", explanation.ns},
                      {"name", explanation.name},
                      {"state", explanation.state},
-                     {"reason", explanation.cause.reason},
+                     {"reason", ToString(explanation.cause.reason)},
                      {"cause", explanation.cause.advice.cause},
                      {"remedy", explanation.cause.advice.remedy},
                      {"node", explanation.node},

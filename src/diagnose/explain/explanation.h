@@ -29,6 +29,7 @@ struct Explanation {
 };
 
 using report::Because;
+using report::Reason;
 
 // The latest message of each reason.
 TextMap EventsOf(Reader& reader, const Pod& pod);

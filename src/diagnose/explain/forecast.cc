@@ -60,9 +60,9 @@ Explanation ForecastOne(ClusterState& cluster, const simulate::Template& made, P
   if (explanation.copies_fitting == explanation.copies) {
     explanation.state = "Fits";
     explanation.cause =
-        Because("Fits", explanation.copies == 1 ? "there is room for it now"
-                                                : std::format("there is room for all {} now", of_all));
-    explanation.groups = {{.cause = Because("Fits", "has room for it"), .nodes = first.fitting}};
+        Because(Reason::kFits, explanation.copies == 1 ? "there is room for it now"
+                                                       : std::format("there is room for all {} now", of_all));
+    explanation.groups = {{.cause = Because(Reason::kFits, "has room for it"), .nodes = first.fitting}};
     explanation.groups.append_range(first.refusing);
     return explanation;
   }
@@ -73,6 +73,7 @@ Explanation ForecastOne(ClusterState& cluster, const simulate::Template& made, P
   if (std::string& cause = explanation.cause.advice.cause; explanation.copies_fitting > 0) {
     cause = std::format("only {} of its {} would start. For the next: {}", explanation.copies_fitting, of_all,
                         cause);
+    explanation.cause.context = report::Cause::Context::kNone;
   }
   return explanation;
 }

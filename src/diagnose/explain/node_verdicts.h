@@ -15,6 +15,7 @@ struct NodeGroup {
 struct NodeVerdicts {
   std::vector<NodeGroup> refusing;  // The one that best tells why the pod waits comes first.
   std::vector<std::string> fitting;
+  report::Cause overall;  // Why no node takes the pod, if none is fitting.
 };
 
 NodeVerdicts FilterNodes(const ClusterState& cluster, const PendingPod& pending);

@@ -1,12 +1,12 @@
 #include "diagnose/explain/waiting.h"
 
-#include <array>
 #include <format>
 
 #include "api/compat/gpushare.h"
 #include "api/resources.h"
 #include "base/text.h"
 #include "diagnose/state/own_objects.h"
+#include "report/pending/verdicts.h"
 
 namespace gpuslice::diagnose {
 namespace {
@@ -20,18 +20,17 @@ bool OwnSchedulerIsDown(const ClusterState& cluster, const std::string& schedule
 report::Cause WhyNotTried(const ClusterState& cluster, const PendingPod& pending) {
   const std::string own = OwnSchedulerName(cluster);
   if (OwnSchedulerIsDown(cluster, pending.scheduler)) {
-    return Because("SchedulerAbsent", std::format("its scheduler, {}, has no ready pod", own),
+    return Because(Reason::kSchedulerAbsent, std::format("its scheduler, {}, has no ready pod", own),
                    "run kubectl gpuslice doctor, which says why");
   }
   if (pending.age < kTimeToBeTried) return report::CauseOf(pending.pod.condition);
-  return Because(
-      "SchedulerAbsent",
-      std::format("no scheduler named {} has tried the pod in the {} s since it was created",
-                  pending.scheduler, std::chrono::floor<std::chrono::seconds>(pending.age).count()),
-      pending.scheduler == own || pending.scheduler == "default-scheduler"
-          ? "check that that kube-scheduler runs, leads and has no long queue"
-          : "start that scheduler, or create the pod again " +
-                (own.empty() ? "without its schedulerName" : "with schedulerName: " + own));
+  return Because(Reason::kSchedulerAbsent,
+                 std::format("no scheduler named {} has tried the pod, which is over {} s old",
+                             pending.scheduler, kTimeToBeTried.count()),
+                 pending.scheduler == own || pending.scheduler == "default-scheduler"
+                     ? "check that that kube-scheduler runs, leads and has no long queue"
+                     : "start that scheduler, or create the pod again " +
+                           (own.empty() ? "without its schedulerName" : "with schedulerName: " + own));
 }
 
 // Our entry has kube-scheduler leave amounts to us. gpushare's does not, so its one amount proves nothing.
@@ -42,79 +41,69 @@ bool CountsAmountsItself(const PendingPod& pending) {
   });
 }
 
-bool NamesRuleThatIsNotSwept(const std::string& message) {
-  constexpr std::array kRules = {"pod affinity",  "anti-affinity", "topology spread", "free ports", "volume",
-                                 "resourceclaim", "pod group",     "podgroup",        "gang"};
-  const std::string gist = Lowercase(report::Gist(message));
-  return std::ranges::any_of(kRules, [&](const char* rule) { return gist.contains(rule); });
-}
-
+// It adds what only the plugin can see: the pod's scheduler, and the install.
 report::Cause WhyNotTaken(const ClusterState& cluster, const PendingPod& pending,
-                          const NodeVerdicts& verdicts) {
-  const SchedulingCondition& condition = pending.pod.condition;
-  const std::string room =
-      std::format("{} room for it now", verdicts.fitting.size() == 1
-                                            ? verdicts.fitting.front() + " has"
-                                            : Counted(verdicts.fitting.size(), "node") + " have");
-  const std::string said = report::Gist(condition.message);
-  if (NamesRuleThatIsNotSwept(condition.message)) {
-    return Because("OtherRule", std::format("{}, but its scheduler says: {}", room, said),
-                   "mend that rule in the pod's spec; gpuslice has no part in this");
-  }
+                          const std::vector<std::string>& fitting) {
+  report::Cause cause = report::WhyFittingNodesWerePassed(pending.pod, fitting.size(), fitting.front());
+  if (cause.reason != Reason::kFitsNow) return cause;
   if (CountsAmountsItself(pending)) {
-    report::Cause cause = WhyNotCalled(cluster, pending.scheduler);
-    cause.advice.cause = std::format("{}, but {} ({})", room, cause.advice.cause, said);
+    cause = WhyNotCalled(cluster, pending.scheduler);
+    cause.advice.cause = std::format("{}, but {} ({})", report::WhoHasRoom(fitting.size(), fitting.front()),
+                                     cause.advice.cause, report::Gist(pending.pod.condition.message));
     return cause;
   }
-  if (OwnSchedulerIsDown(cluster, pending.scheduler)) return WhyNotTried(cluster, pending);
-  return Because(
-      "FitsNow", std::format("{}, though at its last try its scheduler said: {}", room, said),
-      "it should start at the next try, within five minutes; if it does not, run kubectl gpuslice doctor");
+  return OwnSchedulerIsDown(cluster, pending.scheduler) ? WhyNotTried(cluster, pending) : cause;
+}
+
+// With some pods unseen, a node that seems to fit may not, and a figure of what is free is too high.
+bool DependsOnUnseenPods(const ClusterState& cluster, const report::Cause& cause) {
+  return !cluster.knows_all_pods && report::IsLackOfRoom(cause.reason);
 }
 
 report::Cause WhyWaiting(const ClusterState& cluster, const PendingPod& pending,
                          const NodeVerdicts& verdicts) {
-  const SchedulingCondition& condition = pending.pod.condition;
-  if (!pending.pod.request.flaw.empty()) return WhyNoNode(pending, verdicts);
-  if (condition.kind == SchedulingCondition::Kind::kNotTried) return WhyNotTried(cluster, pending);
-  // With some pods unseen, a node that refuses still does, but one that seems to fit may not.
-  if (condition.kind != SchedulingCondition::Kind::kNoNode || !cluster.knows_nodes ||
-      (!cluster.knows_all_pods && !verdicts.fitting.empty())) {
-    report::Cause cause = report::CauseOf(condition);
-    if (condition.kind == SchedulingCondition::Kind::kNoNode) cause.reason = "Unschedulable";
+  if (const auto cause = report::WhyNotScheduled(pending.pod))
+    return cause->reason == Reason::kNotTried ? WhyNotTried(cluster, pending) : *cause;
+  if (!cluster.knows_nodes || (!cluster.knows_all_pods && !verdicts.fitting.empty()) ||
+      DependsOnUnseenPods(cluster, verdicts.overall)) {
+    report::Cause cause = report::CauseOf(pending.pod.condition);
+    cause.reason = Reason::kUnschedulable;
     return cause;
   }
-  return verdicts.fitting.empty() ? WhyNoNode(pending, verdicts) : WhyNotTaken(cluster, pending, verdicts);
+  return verdicts.fitting.empty() ? verdicts.overall : WhyNotTaken(cluster, pending, verdicts.fitting);
+}
+
+// Replicas differ only in the five characters at the end.
+std::string_view NameStem(const Pod& pod) {
+  return pod.owner == Controller::kNone ? ""
+                                        : std::string_view(pod.name).substr(
+                                              0, pod.name.size() - std::min<std::size_t>(pod.name.size(), 5));
 }
 
 }  // namespace
 
-report::Cause WhyNoNode(const PendingPod& pending, const NodeVerdicts& verdicts) {
-  if (const Flaw& flaw = pending.pod.request.flaw; !flaw.empty())
-    return report::CauseOf(RefusalOf(Refusal::Cause::kFlawedRequest, flaw));
-  if (verdicts.refusing.empty()) return report::AsOverallCause({}, {});
-  return report::AsOverallCause(verdicts.refusing.front().cause, verdicts.refusing.front().nodes);
-}
+report::Cause WhyNoNode(const PendingPod&, const NodeVerdicts& verdicts) { return verdicts.overall; }
 
 report::Cause WhyNotCalled(const ClusterState& cluster, const std::string& scheduler) {
   const std::string own = OwnSchedulerName(cluster);
   const std::string cause =
       std::format("its scheduler, {}, does not call gpuslice-scheduler for it", scheduler);
   if (scheduler == "volcano") {
-    return Because("SchedulerSkipsUs", "its scheduler, volcano, chose no card for it",
+    return Because(Reason::kSchedulerSkipsUs, "its scheduler, volcano, chose no card for it",
                    "turn on Volcano's deviceshare plugin for the pod's spelling, or add volcano to the "
                    "chart's webhook.routeFrom");
   }
   if (!own.empty() && scheduler != own) {
     return Because(
-        "SchedulerSkipsUs", cause,
+        Reason::kSchedulerSkipsUs, cause,
         std::format(
             "create the pod again with schedulerName: {}, or have the webhook route it by the chart's "
             "webhook.routeFrom and webhook.excludeNamespaces",
             own));
   }
   return Because(
-      scheduler == "default-scheduler" || scheduler == own ? "ExtenderNotConfigured" : "SchedulerSkipsUs",
+      scheduler == "default-scheduler" || scheduler == own ? Reason::kExtenderNotConfigured
+                                                           : Reason::kSchedulerSkipsUs,
       cause,
       "append config/kube-scheduler-extender.yaml to that scheduler's configuration and restart it, or "
       "install the chart, "
@@ -131,8 +120,11 @@ Explanation ExplainWaiting(const ClusterState& cluster, const PendingPod& pendin
                           .notes = pod.request.warnings};
   if (!pod.request.flaw.empty()) return explanation;
   if (!verdicts.fitting.empty() && cluster.knows_all_pods)
-    explanation.groups.push_back({.cause = Because("Fits", "has room for it"), .nodes = verdicts.fitting});
+    explanation.groups.push_back(
+        {.cause = Because(Reason::kFits, "has room for it"), .nodes = verdicts.fitting});
   explanation.groups.append_range(verdicts.refusing);
+  std::erase_if(explanation.groups,
+                [&](const NodeGroup& group) { return DependsOnUnseenPods(cluster, group.cause); });
   if (pod.condition.message.contains("Insufficient GPU Memory in one device") ||
       pod.condition.message.contains("is not for GPU share")) {
     explanation.notes.emplace_back(
@@ -152,7 +144,8 @@ void ForEachWaiting(const ClusterState& cluster,
   NodeVerdicts verdicts;
   for (const PendingPod* pending : order) {
     if (swept == nullptr || swept->pod.ns != pending->pod.ns || swept->pod.request != pending->pod.request ||
-        swept->rules != pending->rules || swept->extended != pending->extended) {
+        swept->rules != pending->rules || swept->extended != pending->extended ||
+        NameStem(swept->pod) != NameStem(pending->pod)) {
       verdicts = FilterNodes(cluster, *pending);
       swept = pending;
     }

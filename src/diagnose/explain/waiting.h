@@ -5,8 +5,7 @@
 // Why a pod has no node.
 namespace gpuslice::diagnose {
 
-// A scheduler that is running has tried a pod by this age.
-inline constexpr std::chrono::seconds kTimeToBeTried(3);
+using report::kTimeToBeTried;
 
 // For verdicts in which no node fits.
 report::Cause WhyNoNode(const PendingPod& pending, const NodeVerdicts& verdicts);

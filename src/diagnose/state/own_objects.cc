@@ -5,6 +5,22 @@
 #include "base/text.h"
 
 namespace gpuslice::diagnose {
+namespace {
+
+// The status of the first container that waits or has failed, and that state. Null if there is none.
+std::pair<const Json*, const Json*> FirstStuckContainer(const Json& pod) {
+  for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
+    for (const Json& container : ItemsOf(At(pod, "status", list))) {
+      const Json& state = At(container, "state");
+      const bool has_failed = IntegerOf(At(state, "terminated", "exitCode")).value_or(0) != 0;
+      const Json& why = At(state, has_failed ? "terminated" : "waiting");
+      if (!why.is_null() && TextAt(why, "reason") != "PodInitializing") return {&container, &why};
+    }
+  }
+  return {};
+}
+
+}  // namespace
 
 std::string ComponentOf(const Json& object) {
   const Json& labels = At(object, "metadata", "labels");
@@ -52,20 +68,18 @@ const Json& TerminationOf(const Json& pod) {
 }
 
 std::string TroubleOf(const Json& pod) {
-  for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
-    for (const Json& container : ItemsOf(At(pod, "status", list))) {
-      const Json& state = At(container, "state");
-      const bool has_failed = IntegerOf(At(state, "terminated", "exitCode")).value_or(0) != 0;
-      const Json& why = At(state, has_failed ? "terminated" : "waiting");
-      const std::string reason = TextAt(why, "reason");
-      if (why.is_null() || reason == "PodInitializing") continue;
-      const std::string message =
-          FirstOf({TextAt(why, "message"), has_failed ? "exit code " + ToText(At(why, "exitCode")) : ""});
-      return std::format("container {} is in the state {}{}", TextAt(container, "name"), reason,
-                         message.empty() ? "" : " (" + Shorten(message, 400) + ")");
-    }
-  }
-  return Shorten(TextAt(ConditionOf(pod, "PodScheduled"), "message"), 400);
+  const auto [container, state] = FirstStuckContainer(pod);
+  if (container == nullptr) return Shorten(TextAt(ConditionOf(pod, "PodScheduled"), "message"), 400);
+  const Json& code = At(*state, "exitCode");
+  const std::string message =
+      FirstOf({TextAt(*state, "message"), code.is_null() ? "" : "exit code " + ToText(code)});
+  return std::format("container {} is in the state {}{}", TextAt(*container, "name"),
+                     TextAt(*state, "reason"), message.empty() ? "" : " (" + Shorten(message, 400) + ")");
+}
+
+std::string StuckReasonOf(const Json& pod) {
+  const Json* state = FirstStuckContainer(pod).second;
+  return state != nullptr ? TextAt(*state, "reason") : "";
 }
 
 }  // namespace gpuslice::diagnose

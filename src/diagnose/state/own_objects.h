@@ -29,4 +29,7 @@ const Json& TerminationOf(const Json& pod);
 // Why a container of the pod does not run, in the kubelet's or the scheduler's words. Else "".
 std::string TroubleOf(const Json& pod);
 
+// The kubelet's one word for that, such as ErrImagePull. Else "".
+std::string StuckReasonOf(const Json& pod);
+
 }  // namespace gpuslice::diagnose

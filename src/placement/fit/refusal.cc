@@ -25,16 +25,6 @@ std::string Needs(const Refusal& refusal) {
   return std::format("needs {} on {}", SizeAsIn(refusal, RoundedUp(*reason.memory)), Cards(reason));
 }
 
-// A count of GiB far past any card's size, which would fit as MiB.
-bool WasMeantAsMebibytes(const Refusal& refusal) {
-  const Refusal::Reason& reason = refusal.reason;
-  if (reason.cause != Cause::kCardsTooSmall || reason.counted_in != MemoryUnit::kGiB || !reason.memory)
-    return false;
-  const Bytes largest(refusal.most);
-  return *reason.memory >= std::min(largest * 8, std::max(largest * 3, GiB(256))) &&
-         *reason.memory <= largest * 1024;
-}
-
 Advice AdviceOnTooSmall(const Refusal& refusal) {
   const Refusal::Reason& reason = refusal.reason;
   Advice advice{
@@ -147,56 +137,6 @@ std::string SelectorsRemark(const Refusal& refusal) {
   return selectors.empty() ? "" : " (counting only the cards that pass " + selectors + ")";
 }
 
-std::pair<const char*, Nearness> KindOf(Cause cause) {
-  using enum Nearness;
-  switch (cause) {
-    case Cause::kFlawedRequest:
-      return {"FlawedRequest", kWrongCards};
-    case Cause::kUnknownNode:
-      return {"UnknownNode", kNoCards};
-    case Cause::kNoAgent:
-      return {"NoAgent", kNoCards};
-    case Cause::kNodeFault:
-      return {"NodeFault", kFault};
-    case Cause::kSpellingOff:
-      return {"SpellingOff", kNotServed};
-    case Cause::kNotOffered:
-      return {"AgentDown", kNotServed};
-    case Cause::kResourcePaused:
-      return {"ResourcePaused", kNotServed};
-    case Cause::kNoTrigger:
-      return {"NoCardCount", kNotServed};
-    case Cause::kDevicesTaken:
-      return {"DevicesTaken", kCrowded};
-    case Cause::kNoCardSelected:
-      return {"NoCardSelected", kWrongCards};
-    case Cause::kTooFewCards:
-      return {"TooFewCards", kTooSmall};
-    case Cause::kCardsTooSmall:
-      return {"CardsTooSmall", kTooSmall};
-    case Cause::kCardsUnhealthy:
-      return {"CardsUnhealthy", kUnhealthy};
-    case Cause::kMemoryTaken:
-      return {"MemoryTaken", kCrowded};
-    case Cause::kComputeTaken:
-    case Cause::kNoComputeLeft:
-      return {"ComputeTaken", kCrowded};
-    case Cause::kNoIdleCard:
-      return {"NoIdleCard", kCrowded};
-    case Cause::kPodsCapped:
-      return {"PodsCapped", kCrowded};
-    case Cause::kOverQuota:
-      return {"OverQuota", kOverQuota};
-    case Cause::kVolcanosCardFull:
-      return {"VolcanosCardFull", kCrowded};
-    case Cause::kNoArrangement:
-      return {"NoArrangement", kCrowded};
-    case Cause::kSearchTooLong:
-      return {"SearchTooLong", kCrowded};
-  }
-  std::unreachable();
-}
-
 // An amount of what a quota limits, and what follows it where a pod needs it.
 std::pair<std::string, const char*> QuotaAmount(QuotaResource resource, std::int64_t amount,
                                                 MemoryUnit unit) {
@@ -259,11 +199,50 @@ std::string SizeAsIn(const Refusal& refusal, Bytes size) {
                             UnitFor({RoundedUp(reason.memory.value_or(Bytes())), Bytes(refusal.most)})));
 }
 
-std::string NameOf(const Refusal& refusal) {
-  return WasMeantAsMebibytes(refusal) ? "WrongUnit" : KindOf(refusal.reason.cause).first;
+bool WasMeantAsMebibytes(const Refusal& refusal) {
+  const Refusal::Reason& reason = refusal.reason;
+  if (reason.cause != Cause::kCardsTooSmall || reason.counted_in != MemoryUnit::kGiB || !reason.memory)
+    return false;
+  const Bytes largest(refusal.most);
+  return *reason.memory >= std::min(largest * 8, std::max(largest * 3, GiB(256))) &&
+         *reason.memory <= largest * 1024;
 }
 
-Nearness NearnessOf(const Refusal& refusal) { return KindOf(refusal.reason.cause).second; }
+Nearness NearnessOf(const Refusal& refusal) {
+  switch (refusal.reason.cause) {
+    case Cause::kUnknownNode:
+    case Cause::kNoAgent:
+      return Nearness::kNoCards;
+    case Cause::kNodeFault:
+      return Nearness::kFault;
+    case Cause::kFlawedRequest:
+    case Cause::kNoCardSelected:
+      return Nearness::kWrongCards;
+    case Cause::kTooFewCards:
+    case Cause::kCardsTooSmall:
+      return Nearness::kTooSmall;
+    case Cause::kSpellingOff:
+    case Cause::kNotOffered:
+    case Cause::kResourcePaused:
+    case Cause::kNoTrigger:
+      return Nearness::kNotServed;
+    case Cause::kCardsUnhealthy:
+      return Nearness::kUnhealthy;
+    case Cause::kDevicesTaken:
+    case Cause::kMemoryTaken:
+    case Cause::kComputeTaken:
+    case Cause::kNoComputeLeft:
+    case Cause::kNoIdleCard:
+    case Cause::kPodsCapped:
+    case Cause::kVolcanosCardFull:
+    case Cause::kNoArrangement:
+    case Cause::kSearchTooLong:
+      return Nearness::kCrowded;
+    case Cause::kOverQuota:
+      return Nearness::kOverQuota;
+  }
+  std::unreachable();
+}
 
 bool RoomWouldHelp(const Refusal& refusal) { return NearnessOf(refusal) == Nearness::kCrowded; }
 

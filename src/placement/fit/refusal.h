@@ -79,8 +79,8 @@ Advice AdviceOn(const Refusal& refusal);
 // A size in the unit that the refusal's sentence has, rounded down.
 std::string SizeAsIn(const Refusal& refusal, Bytes size);
 
-// One word for the cause, as JSON output and metrics have it.
-std::string NameOf(const Refusal& refusal);
+// For a count of GiB far past any card's size, which would fit as MiB.
+bool WasMeantAsMebibytes(const Refusal& refusal);
 
 // How near the node came to taking the pod. Where nodes differ, the nearest tells why the pod waits.
 enum class Nearness : std::uint8_t {

@@ -3,6 +3,8 @@
 #include <numeric>
 
 #include "api/pod.h"
+#include "report/pending/scheduler_message.h"
+#include "report/pending/verdicts.h"
 #include "scheduler/cache/scores.h"
 
 namespace gpuslice::scheduler {
@@ -125,37 +127,40 @@ Result<Booked> SchedulerCache::Book(const Pod& pod, const std::string& node, Tim
   return booked;
 }
 
-std::optional<SchedulerCache::Blame> SchedulerCache::WhyNoNode(const std::string& uid) {
+std::optional<SchedulerCache::Diagnosis> SchedulerCache::WhyNoNode(const std::string& uid) {
   const std::scoped_lock lock(mutex_);
   const Pod* pod = ledger_.FindPod(uid);
   if (pod == nullptr) return std::nullopt;
   const auto was_told = [&](const Refusal& refusal) {
     return pod->condition.message.contains(Describe(refusal));
   };
-  // Filter was offered only the nodes that the pod may run on, so its answer is better while it stands.
-  if (const RefusedPod* refused = backlog_.Find(uid);
-      refused != nullptr && !refused->is_requeued && was_told(refused->nearest))
-    return Blame{.cause = report::CauseOf(refused->nearest), .was_told = true};
+  // Filter was offered only the nodes that the pod may run on. That holds while its answer is the last.
+  const RefusedPod* refused = backlog_.Find(uid);
+  if (refused != nullptr && !was_told(refused->nearest)) refused = nullptr;
+  const report::SchedulerMessage message(*pod, ledger_);
   NodeFilter filter(*pod, *policy_, ledger_.AllowanceFor(*pod));
-  Refusals refusals;
-  std::vector<const Node*> nodes;
-  bool fits = false;
-  ledger_.ForEachNodeInfo([&](const NodeInfo& info) {
-    const std::optional<Refusal> refusal = fits ? std::nullopt : filter.WhyNot(info);
-    if (refusal) refusals.Add(nodes.size(), *refusal);
-    nodes.push_back(&info.node);
-    fits = !refusal;
-  });
-  const std::vector<Rejection> rejections = std::move(refusals).Summarize();
-  const Rejection* nearest = NearestOf(rejections);
-  if (fits || nearest == nullptr) return std::nullopt;
-  std::vector<std::string> names;
-  names.reserve(nearest->nodes.size());
-  for (const std::size_t node : nearest->nodes) names.push_back(nodes[node]->name);
-  // Only the first few are shown. Every instance must show the same, so that their events are one.
-  std::ranges::partial_sort(names, names.begin() + std::min<std::ptrdiff_t>(std::ssize(names), 3));
-  return Blame{.cause = report::AsOverallCause(report::CauseOf(nearest->refusal), names),
-               .was_told = was_told(nearest->refusal)};
+  report::Verdicts verdicts =
+      report::JudgeNodes(ledger_, *pod, filter, [&](const NodeInfo& info, bool cards_would_do) {
+        return message.ObstaclesOn(
+            info, cards_would_do,
+            refused != nullptr ? std::optional(refused->offered.Has(info.number)) : std::nullopt);
+      });
+  Diagnosis diagnosis{.cause = std::move(verdicts.overall), .has_better_remedy = verdicts.has_better_remedy};
+  if (refused != nullptr) diagnosis.card_reason = report::ReasonOf(refused->nearest);
+  if (!verdicts.fitting.empty()) {
+    // Room that filter refused is kept for another pod.
+    const bool is_kept =
+        refused != nullptr && !refused->is_requeued && !report::NamesOtherRule(pod->condition.message);
+    diagnosis.cause = is_kept ? report::CauseOf(refused->nearest)
+                              : report::WhyFittingNodesWerePassed(*pod, verdicts.fitting.size(),
+                                                                  verdicts.fitting.front()->node.name);
+    return diagnosis;
+  }
+  const std::optional<Refusal> nearest =
+      verdicts.refusing.empty() ? std::nullopt : verdicts.refusing.front().refusal;
+  if (nearest) diagnosis.card_reason = report::ReasonOf(*nearest);
+  diagnosis.is_news = verdicts.has_better_remedy || (nearest && refused == nullptr && !was_told(*nearest));
+  return diagnosis;
 }
 
 std::vector<std::string> SchedulerCache::TakePodsWithVolumes() {

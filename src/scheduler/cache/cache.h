@@ -65,12 +65,14 @@ class SchedulerCache {
   // Checks the fit and books it in one step. It needs no earlier filter, and ends the pod's hold.
   Result<Booked> Book(const Pod& pod, const std::string& node, Time now);
 
-  struct Blame {
+  struct Diagnosis {
     report::Cause cause;
-    bool was_told = false;  // It is in what kube-scheduler says of the pod.
+    report::Reason card_reason = report::Reason::kOtherRule;  // As in report::Waiter.
+    bool has_better_remedy = false;                           // Than filter's.
+    bool is_news = false;  // It is ours to tell, and not in what kube-scheduler says of the pod.
   };
-  // Why no card takes a pod for which kube-scheduler found no node. None if one would.
-  std::optional<Blame> WhyNoNode(const std::string& uid);
+  // For a pod for which kube-scheduler found no node. None if the pod is gone.
+  std::optional<Diagnosis> WhyNoNode(const std::string& uid);
 
   // The pods with volume claims that passed filter since the last call.
   std::vector<std::string> TakePodsWithVolumes();

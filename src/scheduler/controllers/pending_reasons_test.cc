@@ -52,11 +52,25 @@ TEST_F(PendingReasonsTest, NothingIsPostedThatIsSaidAlreadyOrIsNotOurs) {
   Refused("tainted", 4, "1 node(s) had untolerated taint. preemption: none");
   Pass(1min);
   EXPECT_THAT(posted, testing::IsEmpty());
-  EXPECT_THAT(pending.Waiters(),
-              testing::UnorderedElementsAre(
-                  testing::Field(&report::Waiter::reason, "CardsTooSmall"),
-                  testing::Field(&report::Waiter::advice,
-                                 Advice{.cause = "its scheduler says: 1 node(s) had untolerated taint"})));
+  EXPECT_THAT(pending.Waiters(), testing::UnorderedElementsAre(
+                                     testing::Field(&report::Waiter::reason, report::Reason::kCardsTooSmall),
+                                     testing::Field(&report::Waiter::reason, report::Reason::kTaint)));
+}
+
+TEST_F(PendingReasonsTest, TheReleasedMetricKeepsItsCoarserReasons) {
+  PutNode(builders::NodeOf("a", {16, 16}));
+  cache.WithLedger([](Ledger& ledger) {
+    for (const int card : {0, 1})
+      ledger.PutPod(PlacedOn(builders::PodOf(std::to_string(card), 10), "a", builders::OnCard(card)), 0);
+    ledger.PutPod(builders::PodOf("untried", 1), 0);
+  });
+  Refused("scattered", 10);
+  Pass(1min);
+  std::map<std::string, std::string> reasons;
+  for (const report::Waiter& it : pending.Waiters())
+    reasons[it.name] = ToString(it.reason) + " " + ToString(it.card_reason);
+  EXPECT_EQ(reasons,
+            (TextMap{{"scattered", "MemoryScattered MemoryTaken"}, {"untried", "SchedulerAbsent NotTried"}}));
 }
 
 TEST_F(PendingReasonsTest, ACrowdIsToldAtALimitedRateAndInFull) {

@@ -28,10 +28,16 @@ void AddTotals(const std::string& model, const report::Totals& totals, http::Met
 }
 
 void AddWaiters(const std::vector<report::Waiter>& waiters, http::Metrics& metrics) {
-  std::map<std::string, int> by_reason = {{"NotTried", 0}};  // So that the metric is there while none waits.
-  for (const report::Waiter& waiter : waiters) ++by_reason[waiter.reason];
-  for (const auto& [reason, count] : by_reason)
-    metrics.Gauge("gpuslice_waiting_pods", "GPU pods that are not bound yet.", {{"reason", reason}}, count);
+  const auto add = [&](const char* name, const char* help, report::Reason report::Waiter::* reason_of) {
+    // So that the metric is there while none waits.
+    std::map<report::Reason, int> by_reason = {{report::Reason::kNotTried, 0}};
+    for (const report::Waiter& waiter : waiters) ++by_reason[waiter.*reason_of];
+    for (const auto& [reason, count] : by_reason)
+      metrics.Gauge(name, help, {{"reason", ToString(reason)}}, count);
+  };
+  add("gpuslice_pending_pods", "GPU pods that are not bound yet, by the reason that explain gives.",
+      &report::Waiter::reason);
+  add("gpuslice_waiting_pods", "GPU pods that are not bound yet.", &report::Waiter::card_reason);
 }
 
 }  // namespace

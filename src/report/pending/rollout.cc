@@ -1,0 +1,118 @@
+#include "report/pending/rollout.h"
+
+#include <format>
+
+#include "base/text.h"
+#include "placement/fit/node_filter.h"
+
+namespace gpuslice::report {
+namespace {
+
+// The API server cuts a generateName to this, and adds five characters.
+constexpr std::size_t kLongestGenerateName = 58;
+
+std::string_view GenerateNameOf(const Pod& pod) {
+  return std::string_view(pod.name).substr(0, pod.name.size() - std::min<std::size_t>(pod.name.size(), 5));
+}
+
+// "DEPLOYMENT-" from "DEPLOYMENT-HASH-", whose end may have been cut. "" for a name of another form.
+std::string_view DeploymentPrefixOf(const Pod& pod) {
+  std::string_view name = GenerateNameOf(pod);
+  if (name.ends_with('-')) {
+    name.remove_suffix(1);
+  } else if (name.size() != kLongestGenerateName) {
+    return "";
+  }
+  const std::size_t dash = name.find_last_not_of("456789bcdf");  // The letters of a pod-template-hash.
+  const bool has_hash = dash != std::string_view::npos && name[dash] == '-' && dash + 1 < name.size();
+  return has_hash ? name.substr(0, dash + 1) : "";
+}
+
+struct Siblings {
+  std::vector<const Pod*> old;
+  bool is_moving = false;  // One is ending, or a new one is starting, so the rollout goes on by itself.
+
+  void Add(const Pod& other, bool is_old) {
+    if (is_old) old.push_back(&other);
+    is_moving = is_moving || other.is_ending || (!is_old && other.readiness != Readiness::kReady);
+  }
+};
+
+Siblings SiblingsInDeployment(const Ledger& ledger, const Pod& pod, std::string_view prefix) {
+  Siblings siblings;
+  ledger.ForEachNodeInfo([&](const NodeInfo& info) {
+    for (const Pod* other : ledger.PodsOn(info.node.name)) {
+      if (other->owner != pod.owner || other->ns != pod.ns || DeploymentPrefixOf(*other) != prefix) continue;
+      const bool is_old = GenerateNameOf(*other) != GenerateNameOf(pod);
+      // The pods of a Job or a ReplicaSet that is only named so lack the label.
+      if (!is_old || other->labels.contains("pod-template-hash\"")) siblings.Add(*other, is_old);
+    }
+  });
+  return siblings;
+}
+
+// A DaemonSet's pod may go to one node, where any other of its pods is the old one.
+Siblings SiblingsInDaemonSet(const Ledger& ledger, const Pod& pod, std::span<const NodeInfo* const> nodes) {
+  Siblings siblings;
+  if (nodes.size() != 1) return siblings;
+  for (const Pod* other : ledger.PodsOn(nodes.front()->node.name)) {
+    if (other->owner == pod.owner && other->ns == pod.ns && GenerateNameOf(*other) == GenerateNameOf(pod))
+      siblings.Add(*other, true);
+  }
+  return siblings;
+}
+
+bool FitsWithout(const std::vector<const Pod*>& gone, const Ledger& ledger, const Pod& pod,
+                 std::span<const NodeInfo* const> nodes) {
+  const absl::flat_hash_set<const Pod*> is_gone(gone.begin(), gone.end());
+  std::optional<Allowance> allowance = ledger.AllowanceFor(pod);
+  for (const Pod* other : gone) {
+    const Node* node = ledger.FindNode(other->node);
+    if (allowance && node != nullptr) allowance->used -= QuotaUseOf(*other, *node);
+  }
+  // A pod that ends on another node helps only where the quota is what lacks.
+  const bool is_over_quota = allowance && [&] {
+    NodeFilter now(pod, TightestFit(), ledger.AllowanceFor(pod));
+    return std::ranges::any_of(nodes, [&](const NodeInfo* info) {
+      const std::optional<Refusal> refusal = now.WhyNot(*info);
+      return refusal && refusal->reason.cause == Refusal::Cause::kOverQuota;
+    });
+  }();
+  NodeFilter filter(pod, TightestFit(), allowance);
+  return std::ranges::any_of(nodes, [&](const NodeInfo* info) {
+    const auto pods = ledger.PodsOn(info->node.name);
+    if (!is_over_quota &&
+        std::ranges::none_of(pods, [&](const Pod* other) { return is_gone.contains(other); }))
+      return false;
+    Occupancy occupancy = EmptyOccupancy(info->node);
+    for (const Pod* other : pods) {
+      if (!is_gone.contains(other)) Occupy(occupancy, *other, info->node);
+    }
+    if (!Covers(occupancy.free, pod.request.host)) return false;
+    filter.Suppose(*info, std::move(occupancy));
+    return !filter.WhyNot(*info);
+  });
+}
+
+}  // namespace
+
+std::optional<Advice> AdviceOnRollout(const Ledger& ledger, const Pod& pod,
+                                      std::span<const NodeInfo* const> nodes) {
+  const bool is_daemon = pod.owner == Controller::kDaemonSet;
+  std::string_view name = is_daemon ? GenerateNameOf(pod) : DeploymentPrefixOf(pod);
+  if (nodes.empty() || name.empty() || (!is_daemon && pod.owner != Controller::kController))
+    return std::nullopt;
+  const Siblings siblings =
+      is_daemon ? SiblingsInDaemonSet(ledger, pod, nodes) : SiblingsInDeployment(ledger, pod, name);
+  if (siblings.old.empty() || siblings.is_moving || !FitsWithout(siblings.old, ledger, pod, nodes))
+    return std::nullopt;
+  if (name.ends_with('-')) name.remove_suffix(1);
+  return Advice{.cause = std::format("the old pods of its own {} {} hold the room, and end only once it runs",
+                                     is_daemon ? "DaemonSet" : "Deployment", name),
+                .remedy = std::format(
+                    "with kubectl edit {} {} -n {}, set maxSurge: 0 and a maxUnavailable of 1 or more{}",
+                    is_daemon ? "daemonset" : "deployment", ShellWord(name), ShellWord(pod.ns),
+                    is_daemon ? "" : ", or the strategy Recreate")};
+}
+
+}  // namespace gpuslice::report
