@@ -103,7 +103,7 @@ void ReadPolicy(const Json& pod, std::string_view annotation, Preference& prefer
     } else if (value == "mutex" && annotation == "hami.io/gpu-scheduler-policy") {
       for (ContainerRequest& container : request.containers) container.sharing = Sharing::kNone;
     } else {
-      WarnUnsupported(request, annotation, typed, "binpack or spread");
+      WarnUnsupported(request, annotation, typed, "pack or spread");
     }
   }
 }

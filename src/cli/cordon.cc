@@ -5,6 +5,7 @@
 #include "api/card_list.h"
 #include "api/node.h"
 #include "cli/note.h"
+#include "report/card_names.h"
 
 namespace gpuslice::cli {
 namespace {
@@ -137,7 +138,8 @@ void AddCordonFlags(Flags& flags, CordonOptions& options) {
 void PrintCards(const NamedCards& named, std::string_view done) {
   for (const std::size_t position : named.cards) {
     const Card& card = named.node.cards[position];
-    std::cout << Printable(std::format("card {} ({}) of {} {}", card.index, card.id, named.node.name, done))
+    std::cout << Printable(std::format("card {} ({}) of {} {}", report::NumberOf(card), card.id,
+                                       named.node.name, done))
               << '\n'
               << std::flush;
   }
@@ -162,7 +164,7 @@ int RunUncordon(const ClusterChoice& cluster, const CordonOptions& options) {
     for (const std::size_t position : named.cards) {
       const Card& card = named.node.cards[position];
       if (card.healthy) continue;
-      Note(std::format("card {} is out of service, because {}; {}", card.index,
+      Note(std::format("card {} is out of service, because {}; {}", report::NumberOf(card),
                        FirstOf({card.fault, "of a fault"}),
                        card.reset_id.empty()
                            ? "it returns when it has had no fault for a while"

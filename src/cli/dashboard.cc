@@ -84,17 +84,22 @@ class LocalSource {
   explicit LocalSource(const Connection& connection) : connection_(connection) {}
 
   Result<> Refresh() {
+    const Time started = Clock::now();
+    overdue_at_ = started + patience_;
     diagnose::Reader reader(*connection_.client);
     const auto view =
         diagnose::ReadClusterState(reader, connection_.home).transform([&](diagnose::ClusterState cluster) {
           return std::make_shared<const View>(View{.waiters = WaitersIn(cluster),
                                                    .agent_paths = diagnose::AgentPaths(cluster),
                                                    .gaps = reader.Gaps(),
+                                                   .knows_all_pods = cluster.knows_all_pods,
                                                    .ledger = std::move(cluster.ledger)});
         });
     const std::scoped_lock lock(mutex_);
     view_ = view;
     is_wanted_ = false;
+    overdue_at_ = Time::max();
+    if (view) patience_ = 5s + 2 * (Clock::now() - started);
     return view.transform([](const auto&) {});
   }
 
@@ -106,12 +111,17 @@ class LocalSource {
     const auto view = view_;
     is_wanted_ = true;
     lock.unlock();
+    if (Clock::now() > overdue_at_.load()) {
+      done(UnavailableError("the API server does not answer"));
+      return;
+    }
     if (!view) {
       done(std::unexpected(view.error()));
       return;
     }
     report::Status status = report::StatusOf((*view)->ledger, (*view)->waiters, selection);
     status.notes = (*view)->gaps;
+    status.knows_all_pods = (*view)->knows_all_pods;
     const auto path_of = [&](const report::NodeView& node) {
       return ValueOf((*view)->agent_paths, node.name);
     };
@@ -123,6 +133,7 @@ class LocalSource {
     std::vector<report::Waiter> waiters;
     TextMap agent_paths;
     std::vector<std::string> gaps;
+    bool knows_all_pods = false;
     Ledger ledger;
   };
 
@@ -130,6 +141,8 @@ class LocalSource {
   std::mutex mutex_;
   Result<std::shared_ptr<const View>> view_;
   std::atomic<bool> is_wanted_ = false;
+  Clock::duration patience_ = 5s;
+  std::atomic<Time> overdue_at_ = Time::max();  // For the refresh that is under way.
 };
 
 int ServeHere(const ClusterChoice& cluster, int port) {

@@ -104,7 +104,7 @@ std::string HoldingLines(const std::vector<diagnose::Holding>& holdings) {
   std::vector<Row> rows = {
       {"CONTAINER", "CARD", "MODEL", "SHARE", "COMPUTE", "USED", "PEAK", "REFUSALS", "UUID"}};
   for (const auto& [container, card, share, compute, use] : holdings) {
-    rows.push_back({container, std::to_string(card.index), report::ModelOf(card), ToString(share),
+    rows.push_back({container, report::NumberOf(card), report::ModelOf(card), ToString(share),
                     std::format("{}%", compute), use ? ToString(use->used) : "-",
                     use ? ToString(use->peak) : "-", use ? std::to_string(use->refusals) : "-", card.id});
   }

@@ -51,9 +51,12 @@ int RunStatus(const ClusterChoice& choice, const StatusOptions& options) {
   if (!node.empty() && cluster->knows_nodes && !cluster->nodes.contains(node))
     return Fail("status", NoSuchNode(node));
 
-  report::Status status =
-      report::StatusOf(cluster->ledger, WaitersIn(*cluster), {.node = node, .is_exact = !node.empty()});
-  report::KeepNamespace(status, choice.all_namespaces ? "" : choice.ns);
+  report::Status status = report::StatusOf(cluster->ledger, WaitersIn(*cluster),
+                                           {.ns = choice.all_namespaces ? "" : choice.ns,
+                                            .keeps_other_nodes = true,
+                                            .node = node,
+                                            .is_exact = !node.empty()});
+  status.knows_all_pods = cluster->knows_all_pods;
   status.notes = reader.Gaps();
   const Detail detail = options.output.IsWide() || options.output.IsDocument() || !node.empty()
                             ? Detail::kPods

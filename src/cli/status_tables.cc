@@ -25,8 +25,9 @@ std::string Gibibytes(Bytes size) {
 
 std::string UsedCell(const std::optional<Bytes>& used) { return used ? Gibibytes(*used) + " GiB" : "-"; }
 
-// It is empty only with nothing booked, and full only with nothing free.
-std::string Bar(Bytes booked, Bytes size) {
+// It is empty only with nothing booked, and full only with nothing free. Where some pods are unseen, so is
+// the rest of the bar.
+std::string Bar(const Status& status, Bytes booked, Bytes size) {
   constexpr std::int64_t kWidth = 16;
   const double part =
       static_cast<double>(booked.count()) / static_cast<double>(std::max<std::int64_t>(size.count(), 1));
@@ -34,8 +35,11 @@ std::string Bar(Bytes booked, Bytes size) {
       booked >= size
           ? kWidth
           : std::clamp<std::int64_t>(std::llround(part * kWidth), booked > Bytes() ? 1 : 0, kWidth - 1));
-  return std::format("[{}{}] {}/{} GiB", std::string(filled, '#'), std::string(kWidth - filled, '.'),
-                     Gibibytes(booked), Gibibytes(size));
+  std::string figure = Gibibytes(booked);
+  if (!status.knows_all_pods) figure = booked > Bytes() ? ">=" + figure : "?";
+  return std::format("[{}{}] {}/{} GiB", std::string(filled, '#'),
+                     std::string(kWidth - filled, status.knows_all_pods ? '.' : '?'), figure,
+                     Gibibytes(size));
 }
 
 std::string SliceName(const report::PodSlice& slice) {
@@ -63,10 +67,10 @@ std::string CardLines(const Status& status, Detail detail) {
   for (const NodeView& node : status.nodes) {
     for (const CardView& view : node.cards) {
       const Card& card = view.card;
-      rows.push_back({node.name, std::to_string(card.index), report::ModelOf(card), view.health,
-                      Bar(view.booked.memory, card.size), UsedCell(view.used)});
+      rows.push_back({node.name, report::NumberOf(card), report::ModelOf(card), ToString(view.state),
+                      Bar(status, view.booked.memory, card.size), UsedCell(view.used)});
       colours.resize(rows.size(), Colour::kNone);
-      if (view.health != "healthy") colours.back() = Colour::kRed;
+      if (view.state != report::CardState::kHealthy) colours.back() = Colour::kRed;
       if (detail == Detail::kCards) {
         std::vector<std::string> pods;
         pods.reserve(view.slices.size());
@@ -74,7 +78,8 @@ std::string CardLines(const Status& status, Detail detail) {
         rows.back().push_back(FirstFew(pods, 3));
         continue;
       }
-      rows.back().append_range(Row{std::format("{}%", view.booked.compute), card.id});
+      rows.back().append_range(
+          Row{std::format("{}{}%", status.knows_all_pods ? "" : ">=", view.booked.compute), card.id});
       for (const report::PodSlice& slice : view.slices) {
         rows.push_back({"", "", "", "", std::string(19, ' ') + ToString(slice.booked.memory),
                         UsedCell(slice.used), std::format("{}%", slice.booked.compute), SliceName(slice)});
@@ -85,13 +90,15 @@ std::string CardLines(const Status& status, Detail detail) {
 }
 
 std::string ModelLines(const Status& status) {
-  std::vector<Row> rows = {{"MODEL", "CARDS", "CLOSED", "BOOKED", "SCATTERED", "LARGEST FIT"}};
+  std::vector<Row> rows = {{"MODEL", "CARDS", "UNAVAILABLE", "BOOKED", "SCATTERED", "LARGEST FIT"}};
   for (const auto& [model, totals] : status.capacity.by_model) {
-    rows.push_back({model, std::to_string(totals.cards), std::to_string(totals.closed),
-                    Bar(totals.booked, totals.size), Gibibytes(totals.scattered) + " GiB",
-                    totals.largest_fit_node.empty()
-                        ? "none"
-                        : ToString(totals.largest_fit) + " on " + totals.largest_fit_node});
+    Row& row = rows.emplace_back(Row{model, std::to_string(totals.cards), std::to_string(totals.closed),
+                                     Bar(status, totals.booked, totals.size), "?", "?"});
+    if (!status.knows_all_pods) continue;
+    row[4] = Gibibytes(totals.scattered) + " GiB";
+    row[5] = totals.largest_fit_node.empty()
+                 ? "none"
+                 : ToString(totals.largest_fit) + " on " + totals.largest_fit_node;
   }
   return PaintedColumns(rows) + "\nFor single cards, name a node or add -o wide.\n";
 }
@@ -106,14 +113,15 @@ std::string Troubles(const Status& status, Detail detail) {
           std::format("{} card {}", node.name, card.index));
     }
     for (const CardView& view : node.cards) {
-      const std::string card = std::format("{} card {}", node.name, view.card.index);
+      const std::string card = std::format("{} card {}", node.name, report::NumberOf(view.card));
       std::vector<std::string> remarks = report::RemarksOn(view.card);
       if (!view.card.healthy && !view.card.remedy.empty()) remarks.front() += "; " + view.card.remedy;
       const bool has_remark =
           !view.card.fault.empty() || view.card.foreign > Bytes() || !view.card.cordon_reason.empty();
       if (has_remark) nodes_by_trouble[Join(remarks, "; ")].push_back(card);
-      if (!has_remark && detail == Detail::kModels && node.problem.empty() && view.health != "healthy")
-        nodes_by_trouble[view.health].push_back(card);
+      if (!has_remark && detail == Detail::kModels && node.problem.empty() &&
+          view.state != report::CardState::kHealthy)
+        nodes_by_trouble[ToString(view.state)].push_back(card);
     }
   }
   std::string text;
@@ -124,20 +132,34 @@ std::string Troubles(const Status& status, Detail detail) {
   return text;
 }
 
-std::string Summary(const report::Capacity& capacity) {
+std::string Summary(const Status& status) {
+  const report::Capacity& capacity = status.capacity;
   const report::Totals& all = capacity.all;
   if (all.cards == 0) return "No shared GPUs were found; kubectl gpuslice doctor says why.\n";
+  if (!status.knows_all_pods) {
+    return std::format(
+        "{} on {}, with {} GiB in all. What is booked, and what would fit, is not known: you may not list "
+        "all pods.\n",
+        Counted(all.cards, "card"), Counted(capacity.nodes, "node"), Gibibytes(all.size));
+  }
   std::string text = std::format("{} on {}: {} of {} GiB booked, {} GiB free.\n", Counted(all.cards, "card"),
                                  Counted(capacity.nodes, "node"), Gibibytes(all.booked), Gibibytes(all.size),
                                  Gibibytes(all.free));
+  if (status.booked_by_namespace)
+    text +=
+        std::format("This namespace has booked {} GiB of that.\n", Gibibytes(*status.booked_by_namespace));
   text += all.largest_fit_node.empty()
               ? "No request would fit now.\n"
               : std::format("The largest request that would fit is {}, on {}.\n", ToString(all.largest_fit),
                             Printable(all.largest_fit_node));
   if (all.scattered == Bytes()) return text + "No free memory is too scattered to use.\n";
+  const std::string yardstick = capacity.yardstick < GiB(1)
+                                    ? std::format("{:.2g}", static_cast<double>(capacity.yardstick.count()) /
+                                                                static_cast<double>(GiB(1).count()))
+                                    : Gibibytes(capacity.yardstick);
   return text +
-         std::format("{} GiB are too scattered to use: in pieces under {}, the {}.\n",
-                     Gibibytes(all.scattered), ToString(capacity.yardstick),
+         std::format("{} GiB are too scattered to use: in pieces under {} GiB, the {}.\n",
+                     Gibibytes(all.scattered), yardstick,
                      capacity.yardstick_waits ? "smallest request that waits for room" : "median request");
 }
 
@@ -149,11 +171,12 @@ Detail DetailFor(const Status& status) {
 
 std::string CardTables(const Status& status, Detail detail) {
   return (detail == Detail::kModels ? ModelLines(status) : CardLines(status, detail)) +
-         Troubles(status, detail) + Summary(status.capacity);
+         Troubles(status, detail) + Summary(status);
 }
 
 std::string WaitingTable(const Status& status, bool is_wide) {
-  if (status.waiters.empty()) return "No GPU pod is waiting.\n";
+  if (status.waiters.empty())
+    return status.knows_all_pods ? "No GPU pod is waiting.\n" : "No GPU pod that you may list is waiting.\n";
   const std::size_t shown = is_wide ? status.waiters.size() : std::min(status.waiters.size(), kMostListed);
   std::vector<Row> rows = {{"WAITING", "REASON", "WHY"}};
   std::map<std::string, std::size_t> others;

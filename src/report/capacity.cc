@@ -1,5 +1,7 @@
 #include "report/capacity.h"
 
+#include "base/text.h"
+
 namespace gpuslice::report {
 namespace {
 
@@ -61,7 +63,10 @@ void AddCard(Totals& totals, const NodeInfo& info, std::size_t position, Bytes y
   const Bytes booked = info.occupancy.booked[position].memory;
   const Bytes free = FreeOn(info, position);
   ++totals.cards;
-  totals.closed += IsOpen(info.node, card) ? 0 : 1;
+  if (!IsOpen(info.node, card)) {
+    ++totals.closed;
+    ++totals.closed_by_state[StateOf(info.node, card, Bytes())];
+  }
   totals.overbooked += booked > card.size ? 1 : 0;
   totals.size += card.size;
   totals.booked += booked;
@@ -75,21 +80,28 @@ void AddCard(Totals& totals, const NodeInfo& info, std::size_t position, Bytes y
 
 }  // namespace
 
-Bytes LargestFitOn(const NodeInfo& info) {
+bool IsOfModel(const Card& card, std::string_view model) {
+  return model.empty() || EqualsIgnoreCase(ModelOf(card), model);
+}
+
+Bytes LargestFitOn(const NodeInfo& info, std::string_view model) {
   Bytes largest;
-  for (std::size_t card = 0; card < info.node.cards.size(); ++card)
-    largest = std::max(largest, FreeOn(info, card));
+  for (std::size_t card = 0; card < info.node.cards.size(); ++card) {
+    if (IsOfModel(info.node.cards[card], model)) largest = std::max(largest, FreeOn(info, card));
+  }
   return largest;
 }
 
-Capacity CapacityOf(const Ledger& ledger, std::span<const NodeInfo* const> infos) {
+Capacity CapacityOf(const Ledger& ledger, std::span<const NodeInfo* const> infos, std::string_view model) {
   const std::optional<Bytes> wanted = SmallestPieceWanted(ledger, infos);
   Capacity capacity{.yardstick = wanted ? *wanted : MedianPiece(ledger, infos),
                     .yardstick_waits = wanted.has_value()};
   for (const NodeInfo* info : infos) {
     const std::vector<Card>& cards = info->node.cards;
-    capacity.nodes += cards.empty() ? 0 : 1;
+    capacity.nodes +=
+        std::ranges::any_of(cards, [&](const Card& card) { return IsOfModel(card, model); }) ? 1 : 0;
     for (std::size_t card = 0; card < cards.size(); ++card) {
+      if (!IsOfModel(cards[card], model)) continue;
       AddCard(capacity.all, *info, card, capacity.yardstick);
       AddCard(capacity.by_model[ModelOf(cards[card])], *info, card, capacity.yardstick);
     }

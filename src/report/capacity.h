@@ -4,6 +4,7 @@
 
 #include "model/ledger.h"
 #include "report/card_names.h"
+#include "report/card_state.h"
 
 // How much is free, and how much of that is of any use.
 namespace gpuslice::report {
@@ -11,6 +12,7 @@ namespace gpuslice::report {
 struct Totals {
   std::size_t cards = 0;
   std::size_t closed = 0;  // Cards that take no new pod: unhealthy, withdrawn, or on a node that takes none.
+  std::map<CardState, std::size_t> closed_by_state;
   std::size_t overbooked = 0;
   Bytes size;
   Bytes booked;
@@ -30,10 +32,14 @@ struct Capacity {
   bool yardstick_waits = false;
 };
 
-// Of these nodes of the ledger.
-Capacity CapacityOf(const Ledger& ledger, std::span<const NodeInfo* const> infos);
+// Of these nodes of the ledger. With a `model` only its cards are counted, against the yardstick of all.
+Capacity CapacityOf(const Ledger& ledger, std::span<const NodeInfo* const> infos,
+                    std::string_view model = "");
+
+// Every card is of the model "". Letter case does not matter.
+bool IsOfModel(const Card& card, std::string_view model);
 
 // The largest request for one card that the node would take now.
-Bytes LargestFitOn(const NodeInfo& info);
+Bytes LargestFitOn(const NodeInfo& info, std::string_view model = "");
 
 }  // namespace gpuslice::report

@@ -54,6 +54,43 @@ TEST_F(CapacityTest, OnlyOpenCardsHaveFreeMemory) {
   EXPECT_EQ(All().size, GiB(40));
 }
 
+class SelectionTest : public CapacityTest {
+ protected:
+  void SetUp() override {
+    Node mixed = NodeOf("a", {16, 24, 24});
+    mixed.cards[0].model = "T4";
+    mixed.cards[1].healthy = false;
+    mixed.cards[2].cordoned = true;
+    ledger.ReplaceNodes({mixed, NodeOf("b", {80})});
+    Runs("p", 10, 0);
+    Pod other = PodOf("q", 4);
+    other.ns = "team";
+    ledger.PutPod(PlacedOn(other, "a", OnCard(0)), 0);
+  }
+  [[nodiscard]] Json Summary(const Selection& selection) const {
+    return At(ToJson(StatusOf(ledger, {}, selection)), "summary");
+  }
+};
+
+TEST_F(SelectionTest, ANamespaceHasItsOwnBookingsAndMayUseAnyCard) {
+  EXPECT_EQ(At(Summary({.ns = "team"}), "namespaceBookedBytes"), GiB(4).count());
+  EXPECT_EQ(At(Summary({.ns = "team", .model = "unknown"}), "namespaceBookedBytes"), 0);
+  EXPECT_EQ(At(Summary({.ns = "idle"}), "largestFitBytes"), GiB(80).count());
+}
+
+TEST_F(SelectionTest, AModelHasTheFiguresOfItsRowInTheWholeStatus) {
+  const Status whole = StatusOf(ledger, {}, {});
+  const Status t4 = StatusOf(ledger, {}, {.model = "t4"});
+  EXPECT_EQ(t4.capacity.all.cards, 1);
+  EXPECT_EQ(t4.nodes.at(0).cards.size(), 1);
+  EXPECT_EQ(t4.capacity.all.scattered, GiB(2));
+  EXPECT_EQ(t4.capacity.all.scattered, whole.capacity.by_model.at("T4").scattered);
+}
+
+TEST_F(SelectionTest, AFaultIsNotCountedAsACordon) {
+  EXPECT_EQ(ToText(At(Summary({}), "closedCardsByState")), R"({"unhealthy":1,"cordoned":1})");
+}
+
 TEST(UsageAddress, OfAnAgentThatListensEverywhereIsItsNodes) {
   Node node = NodeOf("a", {16});
   node.agent_address = "0.0.0.0:32765";

@@ -7,25 +7,19 @@
 namespace gpuslice::report {
 namespace {
 
-std::string HealthOf(const Node& node, const Card& card, Load booked) {
-  if (!IsServing(node)) return "offline";
-  if (!card.healthy) return "unhealthy";
-  if (booked.memory > card.size) return "overbooked";
-  if (!TakesPods(card)) return "closed";
-  return node.cordoned ? "cordoned" : "healthy";
-}
-
-NodeView ViewOf(const Ledger& ledger, const NodeInfo& info) {
+NodeView ViewOf(const Ledger& ledger, const NodeInfo& info, const Selection& selection) {
   const Node& node = info.node;
   NodeView view{.name = node.name,
                 .problem = ProblemOf(node),
                 .usage_address = UsageAddressOf(node),
-                .largest_fit = LargestFitOn(info),
+                .largest_fit = LargestFitOn(info, selection.model),
                 .left_out = node.left_out};
   for (const auto& [card, booked] : std::views::zip(node.cards, info.occupancy.booked))
-    view.cards.push_back({.card = card, .health = HealthOf(node, card, booked), .booked = booked});
+    view.cards.push_back({.card = card, .state = StateOf(node, card, booked.memory), .booked = booked});
   std::vector<const Pod*> pods(std::from_range, ledger.PodsOn(node.name));
-  std::erase_if(pods, [](const Pod* pod) { return !AsksForGpu(*pod); });
+  std::erase_if(pods, [&](const Pod* pod) {
+    return !AsksForGpu(*pod) || (!selection.ns.empty() && pod->ns != selection.ns);
+  });
   std::ranges::sort(pods, {}, [](const Pod* pod) { return std::tie(pod->ns, pod->name); });
   for (const Pod* pod : pods) {
     const bool is_located = Locate(*pod, node).has_value();
@@ -39,15 +33,27 @@ NodeView ViewOf(const Ledger& ledger, const NodeInfo& info) {
                                          .card_is_known = is_located});
     }
   }
+  std::erase_if(view.cards, [&](const CardView& it) { return !IsOfModel(it.card, selection.model); });
+  std::erase_if(view.left_out, [&](const Card& card) { return !IsOfModel(card, selection.model); });
   return view;
 }
 
-bool IsSelected(const Ledger& ledger, const Node& node, const Selection& selection) {
-  const auto is_of_model = [&](const Card& card) { return EqualsIgnoreCase(ModelOf(card), selection.model); };
-  const auto is_of_namespace = [&](const Pod* pod) { return AsksForGpu(*pod) && pod->ns == selection.ns; };
+bool IsNamed(const Node& node, const Selection& selection) {
   return (selection.is_exact ? node.name == selection.node : node.name.contains(selection.node)) &&
-         (selection.model.empty() || std::ranges::any_of(node.cards, is_of_model)) &&
-         (selection.ns.empty() || std::ranges::any_of(ledger.PodsOn(node.name), is_of_namespace));
+         (!selection.among || selection.among->contains(node.name));
+}
+
+// On the node's cards of the selected model. None if no pod of the selected namespace is on one.
+std::optional<Bytes> BookedByNamespace(const Ledger& ledger, const Node& node, const Selection& selection) {
+  std::optional<Bytes> booked;
+  for (const Pod* pod : ledger.PodsOn(node.name)) {
+    if (!AsksForGpu(*pod) || pod->ns != selection.ns) continue;
+    const Loads charge = ChargeOf(*pod, node);
+    for (const auto& [card, load] : std::views::zip(node.cards, charge)) {
+      if (load != Load{} && IsOfModel(card, selection.model)) booked = booked.value_or(Bytes()) + load.memory;
+    }
+  }
+  return booked;
 }
 
 void AddChoices(Status& status, const Ledger& ledger, const Node& node) {
@@ -90,35 +96,39 @@ Status StatusOf(const Ledger& ledger, std::vector<Waiter> waiters, const Selecti
   lowered.node = Lowercase(Trim(selection.node));
   lowered.ns = Lowercase(Trim(selection.ns));
   Status status;
+  std::vector<const NodeInfo*> named;
   std::vector<const NodeInfo*> selected;
+  Bytes of_namespace;
   for (const NodeInfo* info : ledger.NodeInfos()) {
     const Node& node = info->node;
     if (node.cards.empty() && node.fault.empty()) continue;
     AddChoices(status, ledger, node);
-    if (IsSelected(ledger, node, lowered)) selected.push_back(info);
+    if (!IsNamed(node, lowered)) continue;
+    named.push_back(info);
+    const auto booked =
+        lowered.ns.empty() ? std::optional(Bytes()) : BookedByNamespace(ledger, node, lowered);
+    of_namespace += booked.value_or(Bytes());
+    const bool has_model = lowered.model.empty() || std::ranges::any_of(node.cards, [&](const Card& card) {
+                             return IsOfModel(card, lowered.model);
+                           });
+    if (has_model && (booked || selection.keeps_other_nodes)) selected.push_back(info);
   }
-  status.capacity = CapacityOf(ledger, selected);
+  status.capacity = CapacityOf(ledger, named, lowered.model);
+  if (!lowered.ns.empty()) status.booked_by_namespace = of_namespace;
   status.nodes_selected = selected.size();
   status.first_node = selection.first_node < selected.size() ? selection.first_node : 0;
   for (std::size_t i = status.first_node; i < selected.size() && status.nodes.size() < selection.most_shown;
        ++i)
-    status.nodes.push_back(ViewOf(ledger, *selected[i]));
+    status.nodes.push_back(ViewOf(ledger, *selected[i], lowered));
 
   for (const Waiter& waiter : waiters) status.all_namespaces.insert(waiter.ns);
   std::ranges::sort(waiters, {}, [](const Waiter& waiter) { return std::tie(waiter.ns, waiter.name); });
   status.waiters = std::move(waiters);
-  KeepNamespace(status, lowered.ns);
+  std::erase_if(status.waiters,
+                [&](const Waiter& pod) { return !lowered.ns.empty() && pod.ns != lowered.ns; });
+  status.waiters_selected = status.waiters.size();
   status.waiters.resize(std::min(status.waiters.size(), selection.most_shown));
   return status;
-}
-
-void KeepNamespace(Status& status, const std::string& ns) {
-  const auto is_of_another = [&](const auto& pod) { return !ns.empty() && pod.ns != ns; };
-  for (NodeView& node : status.nodes) {
-    for (CardView& card : node.cards) std::erase_if(card.slices, is_of_another);
-  }
-  std::erase_if(status.waiters, is_of_another);
-  status.waiters_selected = status.waiters.size();
 }
 
 }  // namespace gpuslice::report

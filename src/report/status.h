@@ -21,7 +21,7 @@ struct PodSlice {
 
 struct CardView {
   Card card;
-  std::string health;  // One word: healthy, unhealthy, closed, overbooked, cordoned or offline.
+  CardState state = CardState::kHealthy;
   Load booked;
   std::optional<Bytes> used;
   std::vector<PodSlice> slices;  // By namespace and name.
@@ -46,16 +46,21 @@ struct Waiter {
 
 // What is empty leaves nothing out. Letter case does not matter.
 struct Selection {
-  std::string ns;         // Only nodes with a pod of this namespace, and only those pods.
-  std::string node;       // Part of a name,
-  bool is_exact = false;  // or all of it.
-  std::string model;
+  std::string ns;                              // Only its pods, and only the nodes that have one,
+  bool keeps_other_nodes = false;              // unless this is set.
+  std::string node;                            // Part of a name,
+  bool is_exact = false;                       // or all of it.
+  std::optional<std::set<std::string>> among;  // Only nodes with these names.
+  std::string model;                           // Only its cards.
   std::size_t first_node = 0;
   std::size_t most_shown = std::numeric_limits<std::size_t>::max();  // Of nodes, and of waiters.
 };
 
 struct Status {
-  Capacity capacity;  // Of all the nodes selected, shown or not.
+  // Of the cards that are selected, shown or not. The namespace has no part in it: its pods may use any card.
+  Capacity capacity;
+  std::optional<Bytes> booked_by_namespace;  // On those cards, where one is selected.
+  bool knows_all_pods = true;  // Else what is booked is a lower bound, and what is free is not known.
   std::size_t nodes_selected = 0;
   std::size_t first_node = 0;
   std::vector<NodeView> nodes;  // By name.
@@ -76,9 +81,6 @@ std::vector<std::string> RemarksOn(const Card& card);
 
 // IP:PORT of the node's agent, or "". One that listens on every address is reached at its node's.
 std::string UsageAddressOf(const Node& node);
-
-// Drops the slices and waiters of other namespaces. The cards' figures stay whole.
-void KeepNamespace(Status& status, const std::string& ns);
 
 // docs/reference/json-output.md has the format.
 Json ToJson(const Status& status);

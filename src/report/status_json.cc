@@ -5,19 +5,26 @@ namespace {
 
 Json BytesOrNull(const std::optional<Bytes>& size) { return size ? Json(size->count()) : Json(); }
 
-JsonObject TotalsJson(const Totals& totals) {
+// For a figure that follows from the bookings of all pods.
+Json IfKnown(const Status& status, Json figure) { return status.knows_all_pods ? std::move(figure) : Json(); }
+
+JsonObject TotalsJson(const Status& status, const Totals& totals) {
+  JsonObject closed;
+  for (const auto& [state, count] : totals.closed_by_state) closed[ToString(state)] = count;
   return {{"cards", totals.cards},
           {"closedCards", totals.closed},
+          {"closedCardsByState", std::move(closed)},
           {"overbookedCards", totals.overbooked},
           {"sizeBytes", totals.size.count()},
-          {"bookedBytes", totals.booked.count()},
-          {"freeBytes", totals.free.count()},
-          {"scatteredBytes", totals.scattered.count()},
-          {"largestFitBytes", totals.largest_fit.count()},
-          {"largestFitNode", totals.largest_fit_node}};
+          {"bookedBytes", IfKnown(status, totals.booked.count())},
+          {"visibleBookedBytes", totals.booked.count()},
+          {"freeBytes", IfKnown(status, totals.free.count())},
+          {"scatteredBytes", IfKnown(status, totals.scattered.count())},
+          {"largestFitBytes", IfKnown(status, totals.largest_fit.count())},
+          {"largestFitNode", status.knows_all_pods ? totals.largest_fit_node : ""}};
 }
 
-Json CardJson(const CardView& view) {
+Json CardJson(const Status& status, const CardView& view) {
   JsonArray pods;
   for (const PodSlice& slice : view.slices) {
     pods.push_back({{"namespace", slice.ns},
@@ -28,16 +35,19 @@ Json CardJson(const CardView& view) {
                     {"cardIsKnown", slice.card_is_known}});
   }
   return {{"index", view.card.index},
+          {"minor", view.card.minor},
           {"uuid", view.card.id},
           {"model", ModelOf(view.card)},
-          {"health", view.health},
+          {"health", HealthOf(view.state)},
+          {"state", ToString(view.state)},
           {"fault", view.card.fault},
           {"remedy", view.card.remedy},
           {"cordonReason", view.card.cordon_reason},
           {"foreignBytes", view.card.foreign.count()},
           {"sizeBytes", view.card.size.count()},
-          {"bookedBytes", view.booked.memory.count()},
-          {"computePercent", view.booked.compute},
+          {"bookedBytes", IfKnown(status, view.booked.memory.count())},
+          {"visibleBookedBytes", view.booked.memory.count()},
+          {"computePercent", IfKnown(status, view.booked.compute)},
           {"usedBytes", BytesOrNull(view.used)},
           {"pods", std::move(pods)}};
 }
@@ -45,18 +55,20 @@ Json CardJson(const CardView& view) {
 }  // namespace
 
 Json ToJson(const Status& status) {
-  JsonObject summary = TotalsJson(status.capacity.all);
+  JsonObject summary = TotalsJson(status, status.capacity.all);
+  summary["nodesWithCards"] = status.capacity.nodes;
+  summary["namespaceBookedBytes"] = BytesOrNull(status.booked_by_namespace);
   summary["nodes"] = status.nodes_selected;
   summary["waitingPods"] = status.waiters_selected;
   summary["yardstickBytes"] = status.capacity.yardstick.count();
   JsonArray models;
   for (const auto& [model, totals] : status.capacity.by_model) {
-    models.emplace_back(TotalsJson(totals)).as_object()["model"] = model;
+    models.emplace_back(TotalsJson(status, totals)).as_object()["model"] = model;
   }
   JsonArray nodes;
   for (const NodeView& node : status.nodes) {
     JsonArray cards;
-    for (const CardView& card : node.cards) cards.push_back(CardJson(card));
+    for (const CardView& card : node.cards) cards.push_back(CardJson(status, card));
     JsonArray left_out;
     for (const Card& card : node.left_out) {
       left_out.push_back({{"index", card.index},
@@ -67,7 +79,7 @@ Json ToJson(const Status& status) {
     }
     nodes.push_back({{"name", node.name},
                      {"problem", node.problem},
-                     {"largestFitBytes", node.largest_fit.count()},
+                     {"largestFitBytes", IfKnown(status, node.largest_fit.count())},
                      {"cards", std::move(cards)},
                      {"leftOut", std::move(left_out)}});
   }

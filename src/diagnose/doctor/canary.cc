@@ -123,7 +123,7 @@ void JudgeCanary(const DoctorContext& context, const Json& pod, Check& check) {
     check.Fail(title, "it ran with no card", "kubectl gpuslice status " + ShellWord(explanation.node));
   } else {
     check.summary = std::format("a pod was placed on card {} of {}, ran and was removed",
-                                explanation.holdings.front().card.index, explanation.node);
+                                report::NumberOf(explanation.holdings.front().card), explanation.node);
     JudgeCanaryReport(context, pod, explanation.holdings.front(), check);
   }
 }

@@ -34,10 +34,11 @@ void CheckOverbooked(const DoctorContext& context, const NodeInfo& info, std::si
     if (pod->phase == Phase::kStarted && Locate(*pod, node)) started += share;
     if (share > Bytes() && share < least) std::tie(smallest, least) = std::pair(pod, share);
   }
+  const Bytes booked = info.occupancy.booked[position].memory;
+  const MemoryUnit unit = UnitFor({booked, card.size});
   check.Add(
-      started > card.size, std::format("card {} of {}", card.index, TitleOf(node)),
-      std::format("it is overbooked: {} of its {}", ToString(info.occupancy.booked[position].memory),
-                  ToString(card.size)),
+      started > card.size, std::format("card {} of {}", report::NumberOf(card), TitleOf(node)),
+      std::format("it is overbooked: {} of its {}", ToString(booked, unit), ToString(card.size, unit)),
       smallest != nullptr ? DeleteCommand(*smallest) : "kubectl gpuslice status " + ShellWord(node.name));
 }
 
@@ -54,14 +55,16 @@ std::string ReopenCommand(const Node& node, const Card& card) {
 
 void CheckCondition(const Node& node, const Card& card, Check& check) {
   if (!TakesPods(card)) {
+    const std::string closed = card.cordoned ? "cordoned" : "closed";
     check.Warn(
-        std::format("card {} of {}", card.index, TitleOf(node)),
-        (card.healthy && card.cordon_reason.empty() ? "it is closed" : report::RemarksOn(card).front()) +
+        std::format("card {} of {}", report::NumberOf(card), TitleOf(node)),
+        (card.healthy && card.cordon_reason.empty() ? "it is " + closed : report::RemarksOn(card).front()) +
             ", and takes no new pods",
         ReopenCommand(node, card));
   }
   if (card.foreign > Bytes()) {
-    check.Warn(std::format("card {} of {}", card.index, TitleOf(node)), report::RemarksOn(card).back(),
+    check.Warn(std::format("card {} of {}", report::NumberOf(card), TitleOf(node)),
+               report::RemarksOn(card).back(),
                card.withheld > Bytes() ? "find them with nvidia-smi on the node"
                                        : "end them, or start the agent with --subtract-foreign-memory");
   }

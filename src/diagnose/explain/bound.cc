@@ -76,8 +76,8 @@ std::string WhatItHolds(const Pod& pod, const Node* node) {
   for (std::size_t i = 0; i < charge.size(); ++i) {
     const Card& card = node->cards[i];
     if (charge[i] != Load{}) {
-      shares.push_back(
-          std::format("{} of card {} ({})", ToString(charge[i].memory), card.index, report::ModelOf(card)));
+      shares.push_back(std::format("{} of card {} ({})", ToString(charge[i].memory), report::NumberOf(card),
+                                   report::ModelOf(card)));
     }
   }
   return shares.empty() ? "" : " and holds " + Join(shares, ", ");
@@ -199,8 +199,10 @@ Explanation ExplainBound(const ClusterState& cluster, Reader& reader, const Json
   for (const Holding& holding : explanation.holdings) {
     if (!TakesPods(holding.card)) {
       explanation.notes.push_back(std::format(
-          "card {}: {}", holding.card.index,
-          holding.card.healthy ? "it is closed to new pods" : report::RemarksOn(holding.card).front()));
+          "card {}: {}", report::NumberOf(holding.card),
+          holding.card.healthy
+              ? std::format("it is {}, and takes no new pods", holding.card.cordoned ? "cordoned" : "closed")
+              : report::RemarksOn(holding.card).front()));
     }
   }
   return explanation;

@@ -10,6 +10,7 @@ Json HoldingJson(const Holding& holding) {
   const std::optional<ContainerUse>& use = holding.use;
   return {{"container", holding.container},
           {"index", holding.card.index},
+          {"minor", holding.card.minor},
           {"uuid", holding.card.id},
           {"model", report::ModelOf(holding.card)},
           {"shareBytes", holding.share.count()},

@@ -3,20 +3,23 @@
 /**
  * @typedef {{namespace: string, name: string, bookedBytes: number, usedBytes: number | null,
  *   cardIsKnown: boolean}} Slice
- * @typedef {{index: number, uuid: string, model: string, health: string, fault: string,
- *   cordonReason: string, sizeBytes: number, bookedBytes: number,
+ * @typedef {{index: number, minor: number, uuid: string, model: string, state: string, fault: string,
+ *   cordonReason: string, sizeBytes: number, bookedBytes: number | null, visibleBookedBytes: number,
  *   usedBytes: number | null, pods: Slice[]}} Card
  * @typedef {{name: string, problem: string, cards: Card[],
  *   leftOut: {index: number, fault: string, remedy: string}[]}} GpuNode
  * @typedef {{namespace: string, name: string, reason: string, message: string}} Waiter
- * @typedef {{nodes: number, cards: number, closedCards: number, sizeBytes: number, bookedBytes: number,
- *   freeBytes: number, scatteredBytes: number, yardstickBytes: number, largestFitBytes: number,
+ * @typedef {{nodes: number, nodesWithCards: number, cards: number, closedCardsByState: Record<string, number>,
+ *   sizeBytes: number, bookedBytes: number | null, namespaceBookedBytes: number | null,
+ *   freeBytes: number | null, scatteredBytes: number | null, largestFitBytes: number | null,
  *   largestFitNode: string, waitingPods: number}} Summary
  * @typedef {{from: number, size: number, namespaces: string[], models: string[]}} Page
  * @typedef {{summary: Summary, nodes: GpuNode[], waiting: Waiter[], notes: string[], page: Page}} Status
  */
 
 const REFRESH_MS = 3000;
+// The server waits up to 2 s for the agents. A reply that comes later than this is still drawn.
+const LATE_MS = 4000;
 const MIB = 2 ** 20;
 const GIB = 2 ** 30;
 
@@ -48,12 +51,22 @@ function element(tag, className, ...children) {
 }
 
 /**
- * Rounded down, so that a request of the size shown does fit.
- * @param {number} bytes
+ * A total, to the nearest tenth of a GiB, as kubectl gpuslice status gives it.
+ * @param {number | null} bytes
  */
 function size(bytes) {
-  if (bytes > 0 && bytes < GIB) return `${Math.floor(bytes / MIB)} MiB`;
-  return `${(Math.floor((10 * bytes) / GIB) / 10).toLocaleString("en")} GiB`;
+  if (bytes === null) return "not known";
+  return `${(Math.max(Math.round((10 * bytes) / GIB), bytes > 0 ? 1 : 0) / 10).toLocaleString("en")} GiB`;
+}
+
+/**
+ * A request, in the unit that it can be written in.
+ * @param {number | null} bytes
+ */
+function exactSize(bytes) {
+  if (bytes === null) return "not known";
+  if (bytes % GIB === 0) return `${bytes / GIB} GiB`;
+  return bytes < MIB ? `${bytes} bytes` : `${Math.floor(bytes / MIB)} MiB`;
 }
 
 /**
@@ -81,10 +94,10 @@ function drawSlice(pod, whole) {
   const slice = element("div", "slice");
   if (pod.usedBytes !== null)
     slice.append(withWidth(element("div", "used"), pod.usedBytes / pod.bookedBytes));
-  slice.append(element("span", "", `${pod.name} · ${size(pod.bookedBytes)}`));
+  slice.append(element("span", "", `${pod.name} · ${exactSize(pod.bookedBytes)}`));
   const used = pod.usedBytes === null ? "use not known" : `${size(pod.usedBytes)} in use`;
   const doubt = pod.cardIsKnown ? "" : "; its card is not known";
-  slice.title = `${pod.namespace}/${pod.name}: ${size(pod.bookedBytes)} booked, ${used}${doubt}`;
+  slice.title = `${pod.namespace}/${pod.name}: ${exactSize(pod.bookedBytes)} booked, ${used}${doubt}`;
   // A namespace keeps its colour from card to card, between green and violet: red is for trouble.
   const hue = 140 + [...pod.namespace].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 151, 7);
   slice.style.setProperty("--hue", String(hue));
@@ -93,27 +106,26 @@ function drawSlice(pod, whole) {
 
 /** @param {Card} card */
 function drawCard(card) {
-  const whole = Math.max(card.sizeBytes, card.bookedBytes);
+  const booked = card.visibleBookedBytes;
+  const whole = Math.max(card.sizeBytes, booked);
   const bar = element("div", "bar", ...card.pods.map((pod) => drawSlice(pod, whole)));
-  const others = card.pods.reduce((left, pod) => left - pod.bookedBytes, card.bookedBytes);
-  if (others > 0) {
-    bar.append(
-      withWidth(
-        element(
-          "div",
-          "slice others",
-          element("span", "", query.has("namespace") ? "other namespaces" : "other processes"),
-        ),
-        others / whole,
-      ),
-    );
-  }
-  const name = element("span", "", `${card.index} · ${card.model}`);
+  /** @type {(label: string, bytes: number) => void} */
+  const addRest = (label, bytes) => {
+    if (bytes <= 0) return;
+    bar.append(withWidth(element("div", "slice others", element("span", "", label)), bytes / whole));
+  };
+  const others = card.pods.reduce((left, pod) => left - pod.bookedBytes, booked);
+  addRest(query.has("namespace") ? "other namespaces" : "other processes", others);
+  if (card.bookedBytes === null) addRest("not known", whole - booked);
+  // kubectl inspect gpushare goes by the minor number.
+  const minor = card.minor === card.index ? "" : ` (GPU${card.minor})`;
+  const name = element("span", "", `${card.index}${minor} · ${card.model}`);
   name.title = card.uuid;
   const why = card.fault || card.cordonReason;
-  if (card.health !== "healthy")
-    name.append(" ", element("strong", "trouble", why ? `${card.health}: ${why}` : card.health));
-  const figures = element("span", "figures", `${size(card.bookedBytes)} of ${size(card.sizeBytes)}`);
+  if (card.state !== "healthy")
+    name.append(" ", element("strong", "trouble", why ? `${card.state}: ${why}` : card.state));
+  const bound = card.bookedBytes === null ? "at least " : "";
+  const figures = element("span", "figures", `${bound}${size(booked)} of ${size(card.sizeBytes)}`);
   if (card.usedBytes !== null) figures.append(element("span", "faint", ` · ${size(card.usedBytes)} in use`));
   return element("div", "card", name, bar, figures);
 }
@@ -129,15 +141,23 @@ function drawNode(node) {
 
 /** @param {Summary} all */
 function drawSummary(all) {
+  const closed = Object.entries(all.closedCardsByState).map(([state, count]) => `, ${count} ${state}`);
+  const byAll = all.bookedBytes === null ? "" : `; ${size(all.bookedBytes)} by all namespaces`;
   const tiles = [
-    ["Cards", all.cards.toLocaleString("en"), `on ${counted(all.nodes, "node")}, ${all.closedCards} closed`],
-    ["Booked", size(all.bookedBytes), `of ${size(all.sizeBytes)}`],
+    ["Cards", all.cards.toLocaleString("en"), `on ${counted(all.nodesWithCards, "node")}${closed.join("")}`],
+    all.namespaceBookedBytes === null
+      ? ["Booked", size(all.bookedBytes), `of ${size(all.sizeBytes)}`]
+      : ["Booked", size(all.namespaceBookedBytes), `by this namespace, of ${size(all.sizeBytes)}${byAll}`],
     [
       "Largest request that fits",
-      size(all.largestFitBytes),
+      exactSize(all.largestFitBytes),
       all.largestFitNode && `on ${all.largestFitNode}`,
     ],
-    ["Too scattered to use", size(all.scatteredBytes), `of ${size(all.freeBytes)} free`],
+    [
+      "Too scattered to use",
+      size(all.scatteredBytes),
+      all.freeBytes === null ? "" : `of ${size(all.freeBytes)} free`,
+    ],
     ["Waiting", counted(all.waitingPods, "pod"), ""],
   ];
   return tiles.map(([title, figure, remark]) =>
@@ -210,22 +230,43 @@ async function fetchStatus() {
   return text;
 }
 
+/** @param {string} why */
+function warnOfStaleness(why) {
+  find("#failure").textContent = `What is shown is out of date, and the page keeps trying: ${why}`;
+  find("#failure").hidden = false;
+}
+
+/** @param {string} text */
+function drawReply(text) {
+  // Drawing the same again would drop the reader's selection and tooltip.
+  if (text === drawn) return;
+  drawn = "";
+  try {
+    draw(JSON.parse(text));
+  } catch {
+    throw new Error("the reply is not gpuslice's status; a proxy or a login page may be in the way");
+  }
+  drawn = text;
+}
+
 async function refresh() {
   clearTimeout(timer);
   const request = ++latestRequest;
-  const [outcome] = await Promise.allSettled([fetchStatus()]);
-  if (request !== latestRequest) return;
-  timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
-  find("#failure").hidden = outcome.status === "fulfilled";
-  if (outcome.status === "rejected") {
-    find("#failure").textContent =
-      `What is shown is out of date, and the page keeps trying: ${outcome.reason.message}`;
-    return;
+  const isLatest = () => request === latestRequest;
+  const late = setTimeout(() => isLatest() && warnOfStaleness("the server does not answer"), LATE_MS);
+  try {
+    const text = await fetchStatus();
+    if (!isLatest()) return;
+    drawReply(text);
+    find("#failure").hidden = true;
+    find("#freshness").textContent = `Updated ${new Date().toLocaleTimeString()}`;
+  } catch (error) {
+    if (!isLatest()) return;
+    warnOfStaleness(/** @type {Error} */ (error).message.slice(0, 300));
+  } finally {
+    clearTimeout(late);
   }
-  // Drawing the same again would drop the reader's selection and tooltip.
-  if (outcome.value !== drawn) draw(JSON.parse(outcome.value));
-  drawn = outcome.value;
-  find("#freshness").textContent = `Updated ${new Date().toLocaleTimeString()}`;
+  timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
 }
 
 /**
