@@ -31,6 +31,14 @@ std::string CheckLines(const Check& check, bool is_wide) {
   return text;
 }
 
+const char* Conclusion(const std::vector<Check>& checks, bool has_gaps) {
+  if (std::ranges::contains(checks, Severity::kError, &Check::Outcome)) return "GPU pods are affected";
+  if (!diagnose::IsConclusive(checks))
+    return "It is not known whether GPU pods work, because most checks could not run";
+  return has_gaps ? "No error was found, but not everything could be checked"
+                  : "Nothing found breaks GPU pods";
+}
+
 }  // namespace
 
 void AddDoctorFlags(Flags& flags, DoctorOptions& options) {
@@ -74,15 +82,13 @@ int RunDoctor(const ClusterChoice& choice, const DoctorOptions& options) {
     options.output.Print(document);
   } else {
     for (const Check& check : checks) std::cout << CheckLines(check, options.output.IsWide());
-    std::cout << std::format(
-                     "\n{}: {} with errors, {} with warnings, {} skipped.\n",
-                     count(Severity::kError) > 0 ? "GPU pods are affected" : "Nothing found breaks GPU pods",
-                     Counted(count(Severity::kError), "check"), count(Severity::kWarning),
-                     count(Severity::kSkipped))
+    std::cout << std::format("\n{}: {} with errors, {} with warnings, {} skipped.\n",
+                             Conclusion(checks, !gaps.empty()), Counted(count(Severity::kError), "check"),
+                             count(Severity::kWarning), count(Severity::kSkipped))
               << std::flush;
     for (const std::string& gap : gaps) Note(gap);
   }
-  return count(Severity::kError) > 0 ? 1 : 0;
+  return diagnose::IsHealthy(checks) ? 0 : 1;
 }
 
 }  // namespace gpuslice::cli

@@ -18,7 +18,7 @@ struct DoctorOptions {
 
 void AddDoctorFlags(Flags& flags, DoctorOptions& options);
 
-// The exit status is 1 if something breaks pods now, or if nothing could be checked.
+// The exit status is 1 if something breaks pods now, or if most checks could not run.
 int RunDoctor(const ClusterChoice& cluster, const DoctorOptions& options);
 
 }  // namespace gpuslice::cli

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "diagnose/doctor/checks.h"
+#include "diagnose/explain/start_failure.h"
 #include "diagnose/state/own_objects.h"
 
 namespace gpuslice::diagnose {
@@ -49,7 +50,9 @@ Finding WhyDown(const DoctorContext& context, const Workload& workload) {
     finding.fix = "kubectl label node CONTROL_PLANE_NODE node-role.kubernetes.io/control-plane=";
   } else if (!pods.empty()) {
     finding.problem += ": " + FirstOf({TroubleOf(*pods.front()), "its readiness probe fails"});
-    finding.fix = std::format("kubectl logs {} --all-containers", ArgumentsFor(*pods.front()));
+    finding.fix = HasLogs(*pods.front())
+                      ? std::format("kubectl logs {} --all-containers", ArgumentsFor(*pods.front()))
+                      : RemedyWithoutLogs(*pods.front(), "");
   }
   return finding;
 }
@@ -109,6 +112,14 @@ std::vector<Check> RunChecks(const DoctorContext& context) {
   return checks;
 }
 
+bool IsConclusive(const std::vector<Check>& checks) {
+  return 2 * std::ranges::count(checks, true, &Check::was_skipped) <= std::ssize(checks);
+}
+
+bool IsHealthy(const std::vector<Check>& checks) {
+  return IsConclusive(checks) && !std::ranges::contains(checks, Severity::kError, &Check::Outcome);
+}
+
 JsonObject ToJson(const std::vector<Check>& checks) {
   JsonArray entries;
   for (const Check& check : checks) {
@@ -126,8 +137,8 @@ JsonObject ToJson(const std::vector<Check>& checks) {
     if (!check.details.empty())
       entries.back().as_object()["details"] = JsonArray(check.details.begin(), check.details.end());
   }
-  return {{"healthy", !std::ranges::contains(checks, Severity::kError, &Check::Outcome)},
-          {"checks", std::move(entries)}};
+  return {
+      {"healthy", IsHealthy(checks)}, {"conclusive", IsConclusive(checks)}, {"checks", std::move(entries)}};
 }
 
 }  // namespace gpuslice::diagnose

@@ -53,6 +53,10 @@ struct DoctorContext {
 
 std::vector<Check> RunChecks(const DoctorContext& context);
 
+// False where most checks were skipped, so that finding no error says nothing of the install.
+bool IsConclusive(const std::vector<Check>& checks);
+bool IsHealthy(const std::vector<Check>& checks);
+
 // docs/reference/json-output.md has the format.
 JsonObject ToJson(const std::vector<Check>& checks);
 

@@ -7,6 +7,7 @@
 #include "api/quoted.h"
 #include "api/records.h"
 #include "base/text.h"
+#include "diagnose/explain/pod_events.h"
 #include "diagnose/explain/start_failure.h"
 #include "diagnose/explain/waiting.h"
 #include "diagnose/state/own_objects.h"
@@ -95,8 +96,14 @@ report::Cause WhyCardIsUnknown(const Pod& pod, const Node& node) {
                  flaw.remedy + ", then create the pod again");
 }
 
-report::Cause StateOf(const ClusterState& cluster, const Json& object, const Pod& pod, bool card_is_unknown) {
-  const std::string trouble = TroubleOf(object);
+report::Cause StateOf(const ClusterState& cluster, const Json& object, const Pod& pod, bool card_is_unknown,
+                      const std::string& sandbox_message) {
+  std::string trouble = TroubleOf(object);
+  // Between restarts, and for a sandbox, the container's own state lacks the runtime's error.
+  if (const std::string error = StartErrorOf(object, sandbox_message); !trouble.contains(Shorten(error, 400)))
+    trouble += ", after the runtime's error: " + Shorten(error, 400);
+  const std::string remedy = HasLogs(object) ? "see kubectl logs " + ArgumentsFor(object)
+                                             : RemedyWithoutLogs(object, sandbox_message);
   const std::string phase = TextAt(object, "status", "phase");
   if (ToText(At(object, "status")).contains("no-gpu-has-")) {
     return Because(
@@ -110,7 +117,7 @@ report::Cause StateOf(const ClusterState& cluster, const Json& object, const Pod
     return Because(Reason::kFailed,
                    std::format("it has failed on {}, and holds nothing: {}", pod.node,
                                FirstOf({TextAt(object, "status", "message"), trouble, "no reason is given"})),
-                   "see kubectl logs " + ArgumentsFor(object));
+                   remedy);
   }
   if (card_is_unknown && pod.phase == Phase::kStarted)
     return WhyCardIsUnknown(pod, *cluster.ledger.FindNode(pod.node));
@@ -120,7 +127,7 @@ report::Cause StateOf(const ClusterState& cluster, const Json& object, const Pod
   return Because(Reason::kNotStarted,
                  std::format("it is bound to {}{}, but {}", pod.node, holds,
                              trouble.empty() ? "that node's kubelet has not started it" : trouble),
-                 "see kubectl describe pod " + ArgumentsFor(object));
+                 remedy);
 }
 
 }  // namespace
@@ -180,8 +187,9 @@ Explanation ExplainBound(const ClusterState& cluster, Reader& reader, const Json
   const Node* node = AsksForGpu(read) ? cluster.ledger.FindNode(read.node) : nullptr;
   const std::optional<Placement> located = node != nullptr ? Locate(read, *node) : std::nullopt;
   if (located) explanation.holdings = HoldingsOf(read, *node, *located, UseOn(cluster, reader, read.node));
-  const TextMap events = AsksForGpu(read) ? EventsOf(reader, read) : TextMap();
-  explanation.cause = StateOf(cluster, pod, read, node != nullptr && !located && !node->cards.empty());
+  const TextMap events = AsksForGpu(read) ? LatestByReason(EventsOf(reader, read)) : TextMap();
+  explanation.cause = StateOf(cluster, pod, read, node != nullptr && !located && !node->cards.empty(),
+                              ValueOf(events, kSandboxEvent));
   if (auto failure = WhyCannotStart(cluster, pod, ValueOf(events, kSandboxEvent)))
     explanation.cause = {.reason = Reason::kCannotStart, .advice = std::move(failure->advice)};
   if (auto limited = WhyLimited(events, explanation.holdings))

@@ -1,6 +1,7 @@
 #include "diagnose/explain/explanation.h"
 
 #include "diagnose/explain/bound.h"
+#include "diagnose/explain/pod_events.h"
 #include "diagnose/explain/waiting.h"
 
 namespace gpuslice::diagnose {
@@ -22,32 +23,17 @@ Json HoldingJson(const Holding& holding) {
 
 }  // namespace
 
-TextMap EventsOf(Reader& reader, const Pod& pod) {
-  const kube::Collection events{
-      .resource = "events", .field_selector = kube::FieldIs("involvedObject.uid", pod.uid), .ns = pod.ns};
-  TextMap messages;
-  for (const Json& event :
-       reader.ListWhole(events, "the pod's events are not taken into account").value_or({}))
-    messages[TextAt(event, "reason")] = TextAt(event, "message");
-  return messages;
-}
-
 Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& pod) {
   const PendingPod pending = ReadPendingPod(pod);
   if (!pending.pod.node.empty() || pending.pod.phase == Phase::kFinished)
     return ExplainBound(cluster, reader, pod);
   Explanation explanation = ExplainWaiting(cluster, pending, FilterNodes(cluster, pending));
-  if (pending.pod.priority != 0 || cluster.ledger.HasPodBelow(0)) {
-    const TextMap events = EventsOf(reader, pending.pod);
-    for (const char* reason : {"GPUPreempting", "GPUWouldPreempt", "GPUPreemptionBlocked"}) {
-      if (events.contains(reason)) explanation.notes.push_back(events.at(reason));
-    }
-  }
+  const auto note = [&](std::string news) {
+    if (!news.empty()) explanation.notes.push_back(std::move(news));
+  };
+  if (pending.pod.priority != 0 || cluster.ledger.HasPodBelow(0)) note(NewsOfPreemption(reader, pending.pod));
   // The scheduler sees the nodes and pods that this user may not.
-  if (explanation.cause.reason == Reason::kUnschedulable) {
-    const std::string said = ValueOf(EventsOf(reader, pending.pod), report::kUnavailableEvent);
-    if (!said.empty()) explanation.notes.push_back(said.substr(0, said.find(". For each node")));
-  }
+  if (explanation.cause.reason == Reason::kUnschedulable) note(NewsOfCards(reader, pending.pod));
   return explanation;
 }
 

@@ -31,9 +31,6 @@ struct Explanation {
 using report::Because;
 using report::Reason;
 
-// The latest message of each reason.
-TextMap EventsOf(Reader& reader, const Pod& pod);
-
 // Any pod, as the API server shows it. For a bound one it reads the events and asks the agent too.
 Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& pod);
 

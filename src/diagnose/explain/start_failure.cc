@@ -162,6 +162,49 @@ std::optional<StartFailure> WhyCannotStart(const ClusterState& cluster, const Js
   return StartFailure{.advice = std::move(advice), .is_pods_own = on_pod.has_value()};
 }
 
+bool HasLogs(const Json& pod) {
+  if (RuntimeErrorOf(pod, "")) return false;
+  const std::string stuck = StuckReasonOf(pod);
+  if (stuck.contains("Image") || stuck.contains("Creat") || stuck == "ContainerStatusUnknown") return false;
+  return !ItemsOf(At(pod, "status", "containerStatuses")).empty();
+}
+
+std::string RemedyWithoutLogs(const Json& pod, const std::string& sandbox_message) {
+  // The first whose words the kubelet's reason, or the runtime's error, has.
+  constexpr auto kRemedies = std::to_array<std::pair<std::string_view, const char*>>({
+      {"executable file not found", "correct the container's command, or use an image that has that program"},
+      {"no command specified", "give the container a command, or use an image that has an entrypoint"},
+      {"exec format error", "use an image that is built for the node's architecture"},
+      {"exec: \"",
+       "correct the container's command, which must name a file of the image that its user may run"},
+      {"chdir to cwd", "correct the container's workingDir"},
+      {"error mounting",
+       "correct the volumeMount that the error names; a file cannot be mounted on a folder, nor a folder on "
+       "a file"},
+      {"OOM-killed", "raise the container's limit on memory, which needs a unit, as in 512Mi"},
+      {"ErrImageNeverPull", "load the image on the node, or change the container's imagePullPolicy"},
+      {"InvalidImageName", "correct the image's name"},
+      {"ImagePull",
+       "check the image's name and tag, the pod's imagePullSecrets, and that the node reaches the registry"},
+      {"CreateContainerConfigError",
+       "create the Secret or ConfigMap that the error names, or correct the container's env or "
+       "securityContext"},
+  });
+  const std::string error = StartErrorOf(pod, sandbox_message);
+  const std::string said = StuckReasonOf(pod) + " " + error;
+  const auto* known =
+      std::ranges::find_if(kRemedies, [&](const auto& entry) { return said.contains(entry.first); });
+  if (known != kRemedies.end()) return known->second;
+  if (!error.empty())
+    return "correct what the runtime's error names, in the pod's spec or on the node, then create the pod "
+           "again";
+  return "see kubectl describe pod " + ArgumentsFor(pod);
+}
+
+std::string StartErrorOf(const Json& pod, const std::string& sandbox_message) {
+  return RuntimeErrorOf(pod, sandbox_message).value_or(RuntimeError()).message;
+}
+
 bool PredatesAgent(const ClusterState& cluster, const Json& pod) {
   const Json* agent = AgentPodOn(cluster, TextAt(pod, "spec", "nodeName"));
   return agent != nullptr && TextAt(pod, "status", "startTime") < LastStartOf(*agent);

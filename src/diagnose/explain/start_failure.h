@@ -18,6 +18,15 @@ struct StartFailure {
 std::optional<StartFailure> WhyCannotStart(const ClusterState& cluster, const Json& pod,
                                            const std::string& sandbox_message);
 
+// Whether kubectl logs can tell why the pod does not run: its container has been started.
+bool HasLogs(const Json& pod);
+
+// For a pod that has none, whatever kept it from starting.
+std::string RemedyWithoutLogs(const Json& pod, const std::string& sandbox_message);
+
+// The runtime's error for a container or a sandbox that it could not start, or "".
+std::string StartErrorOf(const Json& pod, const std::string& sandbox_message);
+
 // Whether the node's present agent started after the kubelet had admitted the pod, perhaps with other
 // settings.
 bool PredatesAgent(const ClusterState& cluster, const Json& pod);
