@@ -51,6 +51,13 @@ void Flags::Texts(const std::string& name, std::vector<std::string>& values, con
   app_->add_option(name, values, help)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)->default_str("");
 }
 
+void Flags::Repeated(const std::string& name, std::vector<std::string>& values, const std::string& help) {
+  app_->add_option(name, values, help)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->allow_extra_args(false)
+      ->default_str("");
+}
+
 void Flags::Choice(const std::string& name, std::string& value, const std::vector<std::string>& choices,
                    const std::string& help) {
   const auto read = [&value, name, choices](const std::string& text) {
@@ -96,7 +103,9 @@ std::optional<int> Flags::Parse(int argc, const char* const* argv) {
   } catch (const CLI::Success& help_or_version) {
     return app_->exit(help_or_version);
   } catch (const CLI::ParseError& mistake) {
-    return RefuseSettings(app_->get_name(), std::string(mistake.what()) + "; see --help");
+    std::string text = mistake.what();
+    if (const std::string name = app_->get_name() + ": "; text.starts_with(name)) text.erase(0, name.size());
+    return RefuseSettings(app_->get_name(), text + "; see --help");
   }
   if (app_->get_require_subcommand_max() == 0 || !app_->get_subcommands().empty()) return std::nullopt;
   std::cout << app_->help();

@@ -24,6 +24,8 @@ class Flags {
             const std::string& variable = "");
   // It can be given several times.
   void Texts(const std::string& name, std::vector<std::string>& values, const std::string& help);
+  // The same, but each time it takes one word.
+  void Repeated(const std::string& name, std::vector<std::string>& values, const std::string& help);
   // One of `choices`, in any letter case.
   void Choice(const std::string& name, std::string& value, const std::vector<std::string>& choices,
               const std::string& help);

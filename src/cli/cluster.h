@@ -12,6 +12,8 @@ struct ClusterChoice {
   std::string kubeconfig;
   std::string context;
   std::string as_user;
+  std::vector<std::string> as_groups;
+  std::string request_timeout = "0";
   std::string ns;
   bool all_namespaces = false;
 };

@@ -18,6 +18,7 @@ std::vector<std::string> NamesFor(const Flags::Completion& completion) {
   const auto connection = Connect({.kubeconfig = given("--kubeconfig"),
                                    .context = given("--context"),
                                    .as_user = given("--as"),
+                                   .as_groups = SplitList(given("--as-group")),
                                    .ns = given("--namespace")});
   if (!connection) return {};
   if (resource.empty()) return connection->all_contexts;

@@ -71,6 +71,7 @@ std::string Forward(const ClusterChoice& cluster, kube::Client& client, int port
        TextMap{{"kubeconfig", cluster.kubeconfig}, {"context", cluster.context}, {"as", cluster.as_user}}) {
     if (!value.empty()) words.push_back(std::format("--{}={}", flag, value));
   }
+  for (const std::string& group : cluster.as_groups) words.push_back("--as-group=" + group);
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   Announce("pod " + diagnose::NameOf(pod), *probe);
@@ -122,6 +123,7 @@ class LocalSource {
     report::Status status = report::StatusOf((*view)->ledger, (*view)->waiters, selection);
     status.notes = (*view)->gaps;
     status.knows_all_pods = (*view)->knows_all_pods;
+    if (!status.knows_all_pods && selection.ns != connection_.home) status.booked_by_namespace.reset();
     const auto path_of = [&](const report::NodeView& node) {
       return ValueOf((*view)->agent_paths, node.name);
     };

@@ -1,10 +1,12 @@
 #include "cli/explain.h"
 
+#include <array>
 #include <format>
 #include <thread>
 
 #include "cli/columns.h"
 #include "cli/note.h"
+#include "cli/watch.h"
 #include "diagnose/explain/forecast.h"
 #include "diagnose/explain/waiting.h"
 
@@ -14,70 +16,39 @@ namespace {
 using diagnose::Explanation;
 using Explanations = std::vector<Explanation>;
 
-Result<Json> FetchPod(kube::Client& client, const kube::Ref& pod) {
-  const kube::Reply reply = client.Do(kube::GetPod(pod, kPageTimeout));
-  if (reply) return ParseJson(*reply);
-  if (reply.error().status != 404) return std::unexpected(kube::ErrorOf(reply.error()));
-  return NotFoundError(std::format("namespace {} has no pod \"{}\"", pod.ns, pod.name),
-                       "give its namespace with -n, or -A to look in all. A workload that has no pods may "
-                       "have been refused by the webhook, which kubectl gpuslice doctor tries");
+bool IsTooNewToJudge(const Json& pod) {
+  const diagnose::PendingPod pending = diagnose::ReadPendingPod(pod);
+  return pending.pod.node.empty() && pending.pod.condition.kind == SchedulingCondition::Kind::kNotTried &&
+         pending.age < diagnose::kTimeToBeTried;
 }
 
 // A pod that was created a moment ago is given the time that a scheduler needs, so as not to blame that.
-Result<Json> FetchOnceTried(kube::Client& client, const kube::Ref& ref) {
+Result<std::vector<Json>> FindOnceTried(const PodQuery& query, const Connection& connection,
+                                        bool in_all_namespaces) {
   const Time deadline = Clock::now() + diagnose::kTimeToBeTried;  // This machine's clock may be behind.
   while (true) {
-    Result<Json> pod = FetchPod(client, ref);
-    if (!pod) return pod;
-    const diagnose::PendingPod pending = diagnose::ReadPendingPod(*pod);
-    const bool is_untried =
-        pending.pod.node.empty() && pending.pod.condition.kind == SchedulingCondition::Kind::kNotTried;
-    if (!is_untried || pending.age >= diagnose::kTimeToBeTried || Clock::now() >= deadline) return pod;
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    const Time started = Clock::now();
+    auto pods = FindPods(query, connection, in_all_namespaces);
+    if (!pods || std::ranges::none_of(*pods, IsTooNewToJudge) || Clock::now() >= deadline) return pods;
+    std::this_thread::sleep_for(std::chrono::milliseconds(100) + (Clock::now() - started));
   }
-}
-
-Result<std::vector<kube::Ref>> FindPods(const ClusterChoice& choice, const Connection& connection,
-                                        std::string name) {
-  std::string ns = connection.home;
-  if (const std::size_t slash = name.find('/'); slash != std::string::npos) {
-    const std::string prefix = name.substr(0, slash);
-    if (prefix != "pod" && prefix != "pods" && prefix != "po") ns = prefix;  // As status prints it.
-    name.erase(0, slash + 1);
-  }
-  if (name.empty()) return InvalidError("the pod's name is missing after the slash", "add it");
-  if (!choice.all_namespaces) return std::vector{kube::Ref{.ns = ns, .name = name}};
-  const auto read = [](const Json& pod) {
-    return kube::Ref{.ns = TextAt(pod, "metadata", "namespace"), .name = TextAt(pod, "metadata", "name")};
-  };
-  auto found = kube::ListAs<kube::Ref>(
-      *connection.client, {.resource = "pods", .field_selector = kube::FieldIs("metadata.name", name)},
-      kPageTimeout, read);
-  if (!found) return std::unexpected(kube::ErrorOf(found.error()));
-  if (found->empty())
-    return InvalidError("no namespace has a pod \"" + name + "\"", "kubectl get pods -A lists them");
-  return std::move(*found);
 }
 
 Result<Explanations> Answer(const ClusterChoice& choice, const ExplainOptions& options,
                             const Connection& connection, diagnose::Reader& reader) {
-  std::vector<Json> pods;
-  const auto refs =
-      options.pod.empty() ? std::vector<kube::Ref>() : FindPods(choice, connection, options.pod);
-  if (!refs) return std::unexpected(refs.error());
-  for (const kube::Ref& ref : *refs) {
-    Result<Json> pod = FetchOnceTried(*connection.client, ref);
-    if (!pod) return std::unexpected(pod.error());
-    pods.push_back(std::move(*pod));
-  }
-  Result<diagnose::ClusterState> cluster =
-      diagnose::ReadClusterState(reader, refs->empty() ? connection.home : refs->front().ns);
+  const Result<std::vector<Json>> pods = options.pods.IsEmpty()
+                                             ? std::vector<Json>()
+                                             : FindOnceTried(options.pods, connection, choice.all_namespaces);
+  if (!pods) return std::unexpected(pods.error());
+  Result<diagnose::ClusterState> cluster = diagnose::ReadClusterState(
+      reader, pods->empty() ? connection.home : TextAt(pods->front(), "metadata", "namespace"));
   if (!cluster) return std::unexpected(cluster.error());
   if (!options.files.empty()) return diagnose::Forecast(*cluster, reader, options.files, connection.home);
   Explanations explanations;
-  for (const Json& pod : pods) explanations.push_back(diagnose::ExplainPod(*cluster, reader, pod));
-  if (!pods.empty()) return explanations;
+  for (const Json& pod : *pods) explanations.push_back(diagnose::ExplainPod(*cluster, reader, pod));
+  if (!pods->empty()) return explanations;
   if (!cluster->knows_some_pods) return ForbiddenError(Join(reader.Gaps(), "; "));
+  cluster->waiting.append_range(cluster->waiting_for_other_gpus);
   diagnose::ForEachWaiting(*cluster, [&](const diagnose::PendingPod& pending, Explanation explanation) {
     if (choice.all_namespaces || pending.pod.ns == connection.home)
       explanations.push_back(std::move(explanation));
@@ -129,41 +100,52 @@ std::string InFull(const Explanation& explanation, bool is_wide) {
   return text;
 }
 
-}  // namespace
-
-void AddExplainFlags(Flags& flags, ExplainOptions& options) {
-  flags.Text("pod", options.pod, "The pod. Default: every GPU pod of the namespace that waits.");
-  flags.Texts("-f,--filename", options.files, "Manifests that are not applied yet; - is standard input.");
-  AddOutputFlag(flags, options.output);
-}
-
-int RunExplain(const ClusterChoice& choice, const ExplainOptions& options) {
-  if (!options.pod.empty() && !options.files.empty())
-    return RefuseSettings("kubectl gpuslice explain", "a pod and -f each say what to explain; give one");
-  const Result<Connection> connection = Connect(choice);
-  if (!connection) return Fail("explain", connection.error().Text());
-  diagnose::Reader reader(*connection->client);
-  const Result<Explanations> explanations = Answer(choice, options, *connection, reader);
-  if (!explanations) return Fail("explain", explanations.error().Text());
+Result<Printout> ExplainNow(const ClusterChoice& choice, const ExplainOptions& options,
+                            const Connection& connection) {
+  diagnose::Reader reader(*connection.client);
+  const Result<Explanations> explanations = Answer(choice, options, connection, reader);
+  if (!explanations) return std::unexpected(explanations.error());
   const std::vector<std::string> gaps = reader.Gaps();
   if (options.output.IsDocument()) {
     JsonArray items;
     for (const Explanation& explanation : *explanations) items.emplace_back(diagnose::ToJson(explanation));
-    options.output.Print(
-        JsonObject{{"items", std::move(items)}, {"notes", JsonArray(gaps.begin(), gaps.end())}});
-    return 0;
+    return Printout{.text = options.output.Text(JsonObject{{"items", std::move(items)},
+                                                           {"notes", JsonArray(gaps.begin(), gaps.end())}})};
   }
-  for (const Explanation& explanation : *explanations) {
-    std::cout << (&explanation == explanations->data() ? "" : "\n")
-              << InFull(explanation, options.output.IsWide());
-  }
+  Printout printout{.notes = gaps};
+  for (const Explanation& explanation : *explanations)
+    printout.text += (printout.text.empty() ? "" : "\n") + InFull(explanation, options.output.IsWide());
   if (explanations->empty()) {
-    std::cout << "No GPU pod is waiting"
-              << (choice.all_namespaces ? "" : " in namespace " + Printable(connection->home)) << ".\n";
+    printout.text = std::format("No GPU pod{} is waiting{}.\n",
+                                choice.all_namespaces && !gaps.empty() ? " that you may list" : "",
+                                choice.all_namespaces ? "" : " in namespace " + Printable(connection.home));
   }
-  std::cout << std::flush;
-  for (const std::string& gap : gaps) Note(gap);
-  return 0;
+  return printout;
+}
+
+}  // namespace
+
+void AddExplainFlags(Flags& flags, ExplainOptions& options) {
+  flags.Text("pod", options.pods.target,
+             "A pod, or a workload such as deploy/NAME. Default: every GPU pod of the namespace that waits.");
+  flags.Text("name", options.pods.name, "The workload's name, where its kind is given apart.");
+  flags.Text("-l,--selector", options.pods.selector, "Explain the pods with these labels, such as app=web.");
+  flags.Texts("-f,--filename", options.files, "Manifests that are not applied yet; - is standard input.");
+  AddWatchFlag(flags, options.watches);
+  AddOutputFlag(flags, options.output);
+}
+
+int RunExplain(const ClusterChoice& choice, const ExplainOptions& options) {
+  const std::array is_given = {!options.pods.target.empty(), !options.pods.selector.empty(),
+                               !options.files.empty()};
+  if (std::ranges::count(is_given, true) > 1)
+    return RefuseSettings("kubectl gpuslice explain", "a name, -l and -f each say what to explain; give one");
+  if (options.watches && std::ranges::contains(options.files, std::string("-")))
+    return RefuseSettings("kubectl gpuslice explain", "-w cannot read standard input again; give -f a file");
+  const Result<Connection> connection = Connect(choice);
+  if (!connection) return Fail("explain", connection.error().Text());
+  return PrintAnswers("explain", options.output, options.watches,
+                      [&] { return ExplainNow(choice, options, *connection); });
 }
 
 }  // namespace gpuslice::cli

@@ -2,6 +2,7 @@
 
 #include "cli/cluster.h"
 #include "cli/output.h"
+#include "cli/pod_query.h"
 
 namespace gpuslice::cli {
 
@@ -9,8 +10,9 @@ inline constexpr const char* kExplainDescription =
     "Says why a pod waits or failed, where it runs, or whether a manifest would fit.";
 
 struct ExplainOptions {
-  std::string pod;
+  PodQuery pods;
   std::vector<std::string> files;
+  bool watches = false;
   Output output;
 };
 

@@ -1,3 +1,7 @@
+#include <array>
+#include <iostream>
+
+#include "base/version.h"
 #include "cli/complete.h"
 #include "cli/cordon.h"
 #include "cli/dashboard.h"
@@ -38,9 +42,15 @@ int Main(std::vector<std::string> words) {
       AddCommand(flags, cluster, "drain", kDrainDescription, AddDrainFlags, RunDrain),
       AddCommand(flags, cluster, "inspect", kInspectDescription, AddInspectFlags, RunInspect),
       AddCommand(flags, cluster, "simulate", kSimulateDescription, AddSimulateFlags, RunSimulate)};
+  const Flags help = flags.Command("help", "Describes the command that follows, or all of them.");
+  const Flags version = flags.Command("version", "Prints the plugin's version.");
   if (words.front().ends_with("kubectl_complete-gpuslice"))
     return RunCompletion(flags, {words.begin() + 1, words.end()});
 
+  if (words.size() > 1 && words[1] == "help") {
+    words.erase(words.begin() + 1);
+    words.emplace_back("--help");
+  }
   std::vector<const char*> arguments;
   for (std::string& word : words) {
     if (word.size() > 3 && word[0] == '-' && word[1] != '-' && word[2] == '=')
@@ -48,6 +58,11 @@ int Main(std::vector<std::string> words) {
     arguments.push_back(word.c_str());
   }
   if (const auto status = flags.Parse(static_cast<int>(arguments.size()), arguments.data())) return *status;
+  if (help.WasChosen()) {
+    const std::array asking = {arguments.front(), "--help"};
+    return flags.Parse(static_cast<int>(asking.size()), asking.data()).value_or(0);
+  }
+  if (version.WasChosen()) std::cout << "kubectl-gpuslice " << Version() << '\n';
   for (const auto& command : commands) {
     if (const auto status = command()) return *status;
   }

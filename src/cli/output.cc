@@ -12,9 +12,11 @@
 
 namespace gpuslice::cli {
 
-void Output::Print(const Json& document) const {
-  std::cout << (format == "json" ? ToIndentedText(document) : ToYaml(document)) << std::flush;
+std::string Output::Text(const Json& document) const {
+  return format == "json" ? ToIndentedText(document) : ToYaml(document);
 }
+
+void Output::Print(const Json& document) const { std::cout << Text(document) << std::flush; }
 
 void AddOutputFlag(Flags& flags, Output& output) {
   flags.Choice("-o,--output", output.format, {"table", "wide", "json", "yaml"},

@@ -11,6 +11,7 @@ struct Output {
 
   [[nodiscard]] bool IsWide() const { return format == "wide"; }
   [[nodiscard]] bool IsDocument() const { return format == "json" || format == "yaml"; }
+  [[nodiscard]] std::string Text(const Json& document) const;
   void Print(const Json& document) const;
 };
 

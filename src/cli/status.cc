@@ -4,6 +4,7 @@
 
 #include "cli/note.h"
 #include "cli/status_tables.h"
+#include "cli/watch.h"
 #include "diagnose/explain/waiting.h"
 #include "report/web/usage_client.h"
 
@@ -20,10 +21,60 @@ report::Status WithUse(const diagnose::ClusterState& cluster, kube::Client& clie
   return result.get();
 }
 
+Result<std::set<std::string>> NodesLabelled(kube::Client& client, const std::string& selector) {
+  const auto names = kube::ListAs<std::string>(
+      client, {.resource = "nodes", .label_selector = selector, .page_size = 500}, kPageTimeout,
+      [](const Json& node) { return TextAt(node, "metadata", "name"); });
+  if (!names) return std::unexpected(kube::ErrorOf(names.error()));
+  if (names->empty()) {
+    return NotFoundError("no node has the labels " + selector,
+                         "kubectl get nodes --show-labels lists them; to select pods, use explain -l");
+  }
+  return std::set(names->begin(), names->end());
+}
+
+Result<Printout> StatusNow(const ClusterChoice& choice, const StatusOptions& options,
+                           const Connection& connection) {
+  diagnose::Reader reader(*connection.client);
+  const Result<diagnose::ClusterState> cluster = diagnose::ReadClusterState(reader, connection.home);
+  if (!cluster) return std::unexpected(cluster.error());
+  if (!cluster->knows_nodes && !cluster->knows_some_pods) return ForbiddenError(Join(reader.Gaps(), "; "));
+  std::string node = Lowercase(options.node);
+  for (const std::string_view kind : {"node/", "nodes/", "no/"}) {
+    if (node.starts_with(kind)) node.erase(0, kind.size());
+  }
+  if (!node.empty() && cluster->knows_nodes && !cluster->nodes.contains(node))
+    return NotFoundError(NoSuchNode(node));
+  report::Selection selection{.ns = choice.all_namespaces ? "" : choice.ns,
+                              .keeps_other_nodes = true,
+                              .node = node,
+                              .is_exact = !node.empty()};
+  if (!options.selector.empty()) {
+    auto labelled = NodesLabelled(*connection.client, options.selector);
+    if (!labelled) return std::unexpected(labelled.error());
+    selection.among = std::move(*labelled);
+  }
+
+  report::Status status = report::StatusOf(cluster->ledger, WaitersIn(*cluster), selection);
+  status.knows_all_pods = cluster->knows_all_pods;
+  if (!cluster->knows_some_pods) status.booked_by_namespace.reset();
+  status.notes = reader.Gaps();
+  const Detail detail = options.output.IsWide() || options.output.IsDocument() || !node.empty()
+                            ? Detail::kPods
+                            : DetailFor(status);
+  if (detail != Detail::kModels) status = WithUse(*cluster, *connection.client, std::move(status));
+  if (options.output.IsDocument()) return Printout{.text = options.output.Text(report::ToJson(status))};
+  return Printout{.text = (cluster->knows_nodes ? CardTables(status, detail) : "") +
+                          WaitingTable(status, options.output.IsWide()),
+                  .notes = status.notes};
+}
+
 }  // namespace
 
 void AddStatusFlags(Flags& flags, StatusOptions& options) {
   flags.Text("node", options.node, "Show this node alone, with a line for each pod.");
+  flags.Text("-l,--selector", options.selector, "Show only the nodes with these labels, such as zone=a.");
+  AddWatchFlag(flags, options.watches);
   AddOutputFlag(flags, options.output);
 }
 
@@ -42,34 +93,8 @@ std::vector<report::Waiter> WaitersIn(const diagnose::ClusterState& cluster) {
 int RunStatus(const ClusterChoice& choice, const StatusOptions& options) {
   const Result<Connection> connection = Connect(choice);
   if (!connection) return Fail("status", connection.error().Text());
-  diagnose::Reader reader(*connection->client);
-  const Result<diagnose::ClusterState> cluster = diagnose::ReadClusterState(reader, connection->home);
-  if (!cluster) return Fail("status", cluster.error().Text());
-  if (!cluster->knows_nodes && !cluster->knows_some_pods) return Fail("status", Join(reader.Gaps(), "; "));
-  const std::string node =
-      Lowercase(options.node.starts_with("node/") ? options.node.substr(5) : options.node);
-  if (!node.empty() && cluster->knows_nodes && !cluster->nodes.contains(node))
-    return Fail("status", NoSuchNode(node));
-
-  report::Status status = report::StatusOf(cluster->ledger, WaitersIn(*cluster),
-                                           {.ns = choice.all_namespaces ? "" : choice.ns,
-                                            .keeps_other_nodes = true,
-                                            .node = node,
-                                            .is_exact = !node.empty()});
-  status.knows_all_pods = cluster->knows_all_pods;
-  status.notes = reader.Gaps();
-  const Detail detail = options.output.IsWide() || options.output.IsDocument() || !node.empty()
-                            ? Detail::kPods
-                            : DetailFor(status);
-  if (detail != Detail::kModels) status = WithUse(*cluster, *connection->client, std::move(status));
-  if (options.output.IsDocument()) {
-    options.output.Print(report::ToJson(status));
-    return 0;
-  }
-  if (cluster->knows_nodes) std::cout << CardTables(status, detail);
-  std::cout << WaitingTable(status, options.output.IsWide()) << std::flush;
-  for (const std::string& note : status.notes) Note(note);
-  return 0;
+  return PrintAnswers("status", options.output, options.watches,
+                      [&] { return StatusNow(choice, options, *connection); });
 }
 
 }  // namespace gpuslice::cli

@@ -11,6 +11,8 @@ inline constexpr const char* kStatusDescription =
 
 struct StatusOptions {
   std::string node;
+  std::string selector;
+  bool watches = false;
   Output output;
 };
 

@@ -120,6 +120,8 @@ class Client::Loop {
           .message = credentials.error().cause, .remedy = credentials.error().remedy, .sent = false}));
       return;
     }
+    if (const std::optional<Duration> timeout = login_->config().request_timeout)
+      job->call.timeout = job->call.timeout < 10s ? std::min(job->call.timeout, *timeout) : *timeout;
     const Time deadline = job->deadline.value_or(Clock::now() + job->call.timeout);
     job->deadline = deadline;
     job->credentials = *credentials;

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/result.h"
 
 namespace gpuslice::kube {
@@ -42,6 +43,8 @@ struct Config {
   std::string basic_auth;  // "user:password".
   std::optional<ExecPlugin> exec;
   std::vector<std::string> impersonation;  // Header lines.
+  // It replaces the timeout of each call, but does not lengthen one of under 10 s, whose answer is optional.
+  std::optional<Duration> request_timeout;
 
   std::string ns = "default";  // The context's namespace.
   std::vector<std::string> all_contexts;

@@ -37,6 +37,10 @@ Counts ExtendedRequestOf(const Json& spec) {
   return MarksOf(peaks);
 }
 
+bool NamesSomeGpu(const Counts::value_type& amount) {
+  return amount.second > 0 && (amount.first.contains("gpu") || amount.first.starts_with("nvidia.com/"));
+}
+
 // Our own image can run under gpushare's names, so only the image tells.
 bool IsOtherPlugin(const Json& spec) {
   constexpr std::array kImages = {"k8s-device-plugin",  "gpushare-plugin",  "volcano-device-plugin",
@@ -64,7 +68,11 @@ void AddPod(const Json& object, const Pod& pod, ClusterState& cluster) {
   const Json& spec = At(object, "spec");
   if (!ComponentOf(object).empty()) cluster.own_pods.push_back(Detached(object));
   if (pod.node.empty()) {
-    if (AsksForGpu(pod)) cluster.waiting.push_back(ReadPendingPod(object));
+    if (AsksForGpu(pod)) {
+      cluster.waiting.push_back(ReadPendingPod(object));
+    } else if (!pod.request.flaw.empty() || std::ranges::any_of(ExtendedRequestOf(spec), NamesSomeGpu)) {
+      cluster.waiting_for_other_gpus.push_back(ReadPendingPod(object));
+    }
   } else {
     for (const auto& [name, amount] : ExtendedRequestOf(spec))
       cluster.extended_taken[pod.node][name] += amount;

@@ -35,6 +35,8 @@ struct ClusterState {
   std::map<std::string, NodeFacts> nodes;
   std::map<std::string, Counts> extended_taken;  // By node.
   std::vector<PendingPod> waiting;               // GPU pods.
+  // Those that ask for a GPU only by a name that is none of ours, such as a misspelt one or a MIG device.
+  std::vector<PendingPod> waiting_for_other_gpus;
   std::vector<Json> own_pods;
   std::vector<Json> troubled;  // Bound GPU pods and agents with a container that does not run.
   TextMap last_gpu_start;      // By node, of the GPU pods that run.
