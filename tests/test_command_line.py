@@ -21,6 +21,15 @@ def test_help_and_version(program):
     assert (wrong.returncode, "--no-such-flag; see --help" in wrong.stderr) == (2, True)
 
 
+def test_the_plugin_has_help_and_version_as_commands():
+    assert run("kubectl-gpuslice", "version").stdout == run("kubectl-gpuslice", "--version").stdout
+    for command in ([], ["explain"]):
+        assert (
+            run("kubectl-gpuslice", "help", *command).stdout == run("kubectl-gpuslice", *command, "-h").stdout
+        )
+    assert run("kubectl-gpuslice", "stats").stderr.count("kubectl-gpuslice") == 1
+
+
 @pytest.mark.parametrize(
     ("command", "variables", "message"),
     [

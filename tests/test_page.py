@@ -138,6 +138,41 @@ def test_it_filters_refreshes_and_says_when_it_is_stale(cluster, team, scheduler
     until(lambda: not page.find("#failure").is_displayed())
 
 
+def test_its_figures_are_those_of_status_whatever_is_chosen(cluster, team, url, page):
+    cluster.create(agent_node("a", 16, 16, unhealthy=[1]))
+    cluster.create(agent_node("b", 80, model="A100"))
+    cluster.create(running("web", 10, "a", 0))
+    cluster.create(team(pod("train", ours("1100Mi"), {"gpuslice.io/use-models": "T4"})))
+    for query, wanted in {
+        "model=T4": ["2", "on 1 node, 1 unhealthy", "11.1 GiB", "of 32 GiB", "5044 MiB", "on a"],
+        "namespace=team": ["3", "on 2 nodes, 1 unhealthy", "1.1 GiB"],
+        "namespace=idle": ["3", "on 2 nodes, 1 unhealthy", "0 GiB"],
+    }.items():
+        page.open(f"{url}?{query}")
+        until_equal(lambda wanted=wanted: page.texts("dd")[: len(wanted)], wanted)
+    assert page.texts("dd")[4] == "80 GiB"
+
+
+@pytest.mark.parametrize(
+    ("reply", "warning"),
+    [
+        ("Promise.resolve(new Response('<html>Log in'))", "not gpuslice's status"),
+        ("new Promise(() => {})", "the server does not answer"),
+    ],
+    ids=["not JSON", "hung"],
+)
+def test_a_reply_that_is_late_or_not_ours_shows_wherever_the_reader_is(cluster, url, page, reply, warning):
+    cluster.create(agent_node("a", *[16] * 64))
+    page.open(url)
+    until_equal(lambda: page.texts("h3"), ["a"])
+    page.browser.execute_script(
+        f"window.fetch = () => {reply}; scrollTo(0, 1e6);"
+        "document.dispatchEvent(new Event('visibilitychange'))"
+    )
+    until(lambda: warning in page.find("#failure").text)
+    assert page.each("#failure", "scrollY > 0 && e.getBoundingClientRect().top >= 0") == [True]
+
+
 def test_a_thousand_nodes_come_fifty_at_a_time(cluster, url, page):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(cluster.create, (agent_node(f"n{i:04}", *[16] * 8) for i in range(1000))))

@@ -84,15 +84,27 @@ def test_memory_in_use_comes_through_the_api_server(cluster, start_agent, extend
 
 
 def test_with_too_few_rights_it_shows_what_it_can_and_names_the_rest(cluster, cleanup, team):
-    cluster.create(agent_node("a", 16))
+    cluster.create(agent_node("a", 16, 16))
     cluster.create(running("mine", 4, "a", 0))
-    cluster.create(team(running("theirs", 8, "a", 0)))
+    cluster.create(team(running("theirs", 8, "a", 1)))
     nothing = gpuslice("status", "--as=tenant", check=False)
     assert (nothing.returncode, "the right to list nodes" in nothing.stderr) == (1, True)
     grant(cleanup, "tenant", "nodes")
     grant(cleanup, "tenant", "pods", "default")
     result = gpuslice("status", "--as=tenant")
-    assert "4/16 GiB  -     default/mine" in result.stdout
+    assert result.stdout.splitlines()[1:5] == [
+        "a     0     T4     healthy  [####????????????] >=4/16 GiB  -     default/mine",
+        "a     1     T4     healthy  [????????????????] ?/16 GiB    -",
+        "",
+        "2 cards on 1 node, with 32 GiB in all. What is booked, and what would fit, is not known: "
+        "you may not list all pods.",
+    ]
+    summary = status("--as=tenant")["summary"]
+    assert [summary[f"{each}Bytes"] for each in ("free", "largestFit", "visibleBooked")] == [
+        None,
+        None,
+        4 * GIB,
+    ]
     assert (
         "cards may be fuller than shown, because you lack the right to list pods cluster-wide"
         in result.stderr
