@@ -9,6 +9,7 @@
 #include "api/quoted.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "model/quantity.h"
 
 namespace gpuslice {
@@ -33,10 +34,8 @@ std::optional<Units> ReadUnits(const Json& record) {
 
 // It goes into a URL, where it must name no other host or path.
 bool IsAddressAndPort(const std::string& text) {
-  const std::size_t colon = text.rfind(':');
-  const char* allowed = text.starts_with('[') ? "[]:.0123456789abcdefABCDEF" : ":.0123456789";
-  return text.size() <= 53 && colon != std::string::npos && ParseInteger(text.substr(colon + 1)) &&
-         text.find_first_not_of(allowed) == std::string::npos;
+  const std::optional<Authority> authority = ParseAuthority(text);
+  return authority && authority->is_address && authority->has_port;
 }
 
 std::optional<int> ReadCardNumber(const Json& value) {

@@ -1,10 +1,11 @@
 #include "base/json.h"
 
-#include <boost/json/monotonic_resource.hpp>
-#include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
+#include <unicode/unistr.h>
+
 #include <algorithm>
+#include <cmath>
 #include <format>
 
 #include "base/text.h"
@@ -12,63 +13,62 @@
 namespace gpuslice {
 namespace {
 
-// Copies the JSON string that starts at `start`, and returns the position of its closing quote.
-std::size_t AppendSafeString(std::string& text, const std::string& json, std::size_t start) {
-  text += '"';
-  std::size_t i = start + 1;
-  for (; json[i] != '"'; ++i) {
-    const auto next = static_cast<unsigned char>(json[i + 1]);
-    if (json[i] == '\xC2' && (next & 0xE0) == 0x80) {
-      text += std::format("\\u{:04x}", next);
-      ++i;
-    } else {
-      if (json[i] == '\\') text += json[i++];
-      text += json[i];
-    }
-  }
-  text += '"';
-  return i;
-}
-
-}  // namespace
-
-Result<Json> ParseJson(std::string_view text) {
-  boost::json::parse_options options;
-  options.max_depth = 128;
-  boost::system::error_code error;
-  Json value = boost::json::parse(
-      text, error, boost::json::make_shared_resource<boost::json::monotonic_resource>(), options);
-  if (error == boost::json::error::too_deep) return TooLargeError("nested deeper than the limit of 128");
-  if (error) return InvalidError("not valid JSON (" + error.message() + ")");
-  return value;
-}
-
-Result<Json> ParseRequestJson(std::string_view text) {
-  constexpr std::ptrdiff_t kMostValues = 16'000'000;
-  const auto starts_value = [](char c) { return c == ',' || c == '[' || c == '{'; };
-  if (std::ssize(text) > kMostValues && std::ranges::count_if(text, starts_value) > kMostValues)
-    return TooLargeError("over the limit of 16 million values");
-  return ParseJson(text);
-}
-
-std::string WithListsEmptied(std::string text, std::string_view key) {
-  const std::size_t start = text.find('"' + std::string(key) + "\":{");
-  if (start == std::string::npos) return text;
-  std::size_t kept = start;
-  std::size_t next = start;
-  int lists = 0;
-  bool in_string = false;
-  for (bool escaped = false; next < text.size() && (in_string || lists > 0 || text[next] != '}'); ++next) {
-    const char c = text[next];
-    if (!in_string && c == ']') --lists;
-    if (lists == 0) text[kept++] = c;
-    if (!in_string && c == '[') ++lists;
-    if (c == '"' && !escaped) in_string = !in_string;
-    escaped = c == '\\' && !escaped;
-  }
-  text.erase(kept, next - kept);
+std::string AsJsonEscape(char32_t control) {
+  const icu::UnicodeString units(static_cast<UChar32>(control));
+  std::string text;
+  for (std::int32_t i = 0; i < units.length(); ++i) text += std::format("\\u{:04x}", int{units[i]});
   return text;
 }
+
+// Boost.JSON has no indentation, and writes a fraction only with an exponent.
+class JsonPrinter {
+ public:
+  explicit JsonPrinter(bool indents) : indents_(indents) {}
+
+  std::string Print(const Json& value) && {
+    Add(value, 0);
+    return std::move(text_);
+  }
+
+ private:
+  void Add(const Json& value, std::size_t depth) {  // NOLINT(misc-no-recursion): our own few levels.
+    if (value.is_double() && std::isfinite(value.get_double())) {
+      text_ += std::format("{}", value.get_double());
+      return;
+    }
+    if (ItemsOf(value).empty() && MembersOf(value).empty()) {
+      text_ += WithControlsReplaced(ToText(value), AsJsonEscape);
+      return;
+    }
+    char before = value.is_array() ? '[' : '{';
+    for (const Json& item : ItemsOf(value)) {
+      Break(std::exchange(before, ','), depth + 1);
+      Add(item, depth + 1);
+    }
+    for (const auto& member : MembersOf(value)) {
+      Break(std::exchange(before, ','), depth + 1);
+      Add(Json(member.key()), depth + 1);
+      text_ += indents_ ? ": " : ":";
+      Add(member.value(), depth + 1);
+    }
+    NewLine(depth);
+    text_ += value.is_array() ? ']' : '}';
+  }
+
+  void Break(char after, std::size_t depth) {
+    text_ += after;
+    NewLine(depth);
+  }
+
+  void NewLine(std::size_t depth) {
+    if (indents_) text_ += '\n' + std::string(4 * depth, ' ');
+  }
+
+  bool indents_;
+  std::string text_;
+};
+
+}  // namespace
 
 Json Detached(const Json& value) {
   Json copy;
@@ -78,31 +78,9 @@ Json Detached(const Json& value) {
 
 std::string ToText(const Json& value) { return boost::json::serialize(value); }
 
-std::string ToIndentedText(const Json& value) {
-  const std::string compact = ToText(value);
-  std::string text;
-  std::size_t depth = 0;
-  const auto new_line = [&] { text += '\n' + std::string(4 * depth, ' '); };
-  for (std::size_t i = 0; i < compact.size(); ++i) {
-    const char c = compact[i];
-    if (c == '"') {
-      i = AppendSafeString(text, compact, i);
-    } else if ((c == '{' || c == '[') && compact[i + 1] != '}' && compact[i + 1] != ']') {
-      text += c;
-      ++depth;
-      new_line();
-    } else if ((c == '}' || c == ']') && compact[i - 1] != '{' && compact[i - 1] != '[') {
-      --depth;
-      new_line();
-      text += c;
-    } else {
-      text += c;
-      if (c == ':') text += ' ';
-      if (c == ',') new_line();
-    }
-  }
-  return text + '\n';
-}
+std::string ToPrintableText(const Json& value) { return JsonPrinter(/*indents=*/false).Print(value); }
+
+std::string ToIndentedText(const Json& value) { return JsonPrinter(/*indents=*/true).Print(value) + '\n'; }
 
 void AppendQuoted(std::string& json, std::string_view text) {
   const auto needs_escape = [](char c) {

@@ -22,20 +22,21 @@ using JsonArray = boost::json::array;
 // of it goes, so copy strings out of it rather than keep values.
 Result<Json> ParseJson(std::string_view text);
 
-// The same for a request's body. A value costs many times its text, so it also refuses more than 16 million,
-// as counted by commas and brackets.
+// The same for a request's body. A value costs many times its text, so it also refuses more than 16 million.
 Result<Json> ParseRequestJson(std::string_view text);
 
-// JSON text without the items of the lists in the object under `key`, so that parsing it does not build them.
-// It takes the first such key, and only as Go writes it, with no spaces.
-std::string WithListsEmptied(std::string text, std::string_view key);
+// As ParseJson, but each list under a member named `key` is left empty, so its items take no memory.
+Result<Json> ParseJsonWithoutLists(std::string_view text, std::string_view key);
 
 // A copy that does not keep its document's memory alive.
 Json Detached(const Json& value);
 
 std::string ToText(const Json& value);
 
-// Indented as kubectl prints it, with the control characters that a terminal would obey escaped.
+// For people too: 96.5 is not written as 9.65E1, and the characters that Printable removes are escaped.
+std::string ToPrintableText(const Json& value);
+
+// The same, indented as kubectl prints it.
 std::string ToIndentedText(const Json& value);
 
 // Appends `text` as a JSON string, for a reply that is too large to build as a document first.

@@ -1,27 +1,39 @@
 #include "base/text.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
 #include <absl/strings/match.h>
-#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
+#include <unicode/uchar.h>
+#include <unicode/utf8.h>
 
+#include <algorithm>
 #include <charconv>
 #include <format>
 
 namespace gpuslice {
 
 std::string Printable(std::string_view text) {
+  return WithControlsReplaced(text, [](char32_t) { return std::string(" "); });
+}
+
+std::string WithControlsReplaced(std::string_view text, std::string (*replace)(char32_t control)) {
+  constexpr std::uint32_t kControls = U_GC_CC_MASK | U_GC_CF_MASK | U_GC_ZL_MASK | U_GC_ZP_MASK;
   std::string safe;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    // U+0080 to U+009F are controls too, and terminals obey some of them.
-    const bool wide_control =
-        byte == 0xC2 && i + 1 < text.size() && (static_cast<unsigned char>(text[i + 1]) & 0xE0) == 0x80;
-    safe += wide_control || absl::ascii_iscntrl(byte) ? ' ' : text[i];
-    i += wide_control ? 1 : 0;
+  safe.reserve(text.size());
+  for (std::size_t next = 0; next < text.size();) {
+    const std::size_t start = next;
+    UChar32 c = 0;
+    U8_NEXT(text, next, text.size(), c);
+    if (c < 0) {
+      safe += '?';
+    } else if ((U_GET_GC_MASK(c) & kControls) != 0 ||
+               u_hasBinaryProperty(c, UCHAR_DEFAULT_IGNORABLE_CODE_POINT) != 0) {
+      safe += replace(static_cast<char32_t>(c));
+    } else {
+      safe += text.substr(start, next - start);
+    }
   }
   return safe;
 }
@@ -30,40 +42,6 @@ std::string Shorten(std::string_view text, std::size_t limit) {
   if (text.size() <= limit) return std::string(text);
   while (limit > 0 && (static_cast<unsigned char>(text[limit]) & 0xC0) == 0x80) --limit;
   return std::string(text.substr(0, limit)) + "...";
-}
-
-std::string UrlEncode(std::string_view text) {
-  std::string encoded;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (absl::ascii_isalnum(byte) || std::string_view("-._~").contains(c)) {
-      encoded += c;
-    } else {
-      absl::StrAppendFormat(&encoded, "%%%02X", byte);
-    }
-  }
-  return encoded;
-}
-
-std::string HostInUrl(const std::string& address) {
-  return address.contains(':') ? "[" + address + "]" : address;
-}
-
-std::string QueryValue(std::string_view query, std::string_view name) {
-  for (std::string_view entry : absl::StrSplit(query, '&')) {
-    if (!absl::ConsumePrefix(&entry, name) || !absl::ConsumePrefix(&entry, "=")) continue;
-    std::string value;
-    while (!entry.empty()) {
-      std::string byte;
-      const bool is_escape =
-          entry.size() >= 3 && entry[0] == '%' && absl::HexStringToBytes(entry.substr(1, 2), &byte);
-      if (!is_escape) byte = entry[0] == '+' ? ' ' : entry[0];
-      value += byte;
-      entry.remove_prefix(is_escape ? 3 : 1);
-    }
-    return value;
-  }
-  return "";
 }
 
 std::string ShellWord(std::string_view text) {
@@ -91,9 +69,7 @@ std::optional<std::int64_t> ParseInteger(std::string_view text) {
   return number;
 }
 
-std::string_view Trim(std::string_view text) {
-  return absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF"));
-}
+std::string_view Trim(std::string_view text) { return absl::StripAsciiWhitespace(text); }
 
 std::vector<std::string> Split(std::string_view text, char separator) {
   std::vector<std::string> pieces;

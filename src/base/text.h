@@ -8,20 +8,15 @@
 
 namespace gpuslice {
 
-// Makes text that others wrote safe for a terminal or a log line: control characters become spaces.
+// Makes text that others wrote safe for a terminal or a log line. Control characters, and the invisible ones
+// that reorder or hide text, become spaces. A byte that is not UTF-8 becomes "?". The text never grows.
 std::string Printable(std::string_view text);
+
+// The same, with `replace` to say what stands for each such character.
+std::string WithControlsReplaced(std::string_view text, std::string (*replace)(char32_t control));
 
 // Cuts `text` to about `limit` bytes, between UTF-8 characters, and marks the cut with "...".
 std::string Shorten(std::string_view text, std::size_t limit);
-
-// Percent-encodes all but unreserved characters, for one segment of a path or one value of a query.
-std::string UrlEncode(std::string_view text);
-
-// An IPv6 address gets its brackets.
-std::string HostInUrl(const std::string& address);
-
-// The value of `name` in a URL's query, decoded, or "".
-std::string QueryValue(std::string_view query, std::string_view name);
 
 // As one word of a shell command that a person is told to run.
 std::string ShellWord(std::string_view text);
@@ -35,7 +30,7 @@ std::string FirstFew(const std::vector<std::string>& names, std::size_t most);
 // The whole of `text` as a decimal number.
 std::optional<std::int64_t> ParseInteger(std::string_view text);
 
-// Without white space at either end, and without a UTF-8 byte-order mark.
+// Without white space at either end.
 std::string_view Trim(std::string_view text);
 
 // The trimmed pieces between separators. Empty ones are left out.

@@ -11,7 +11,13 @@ TEST(Text, PrintableLeavesNothingThatATerminalObeys) {
   EXPECT_EQ(Printable("a\x1b[2J\r\nb\xC2\x9B"
                       "c\x7F"),
             "a [2J  b c ");
-  EXPECT_EQ(Printable("größe °"), "größe °");
+  EXPECT_EQ(Printable("größe ° שלום 🚀"), "größe ° שלום 🚀");
+  EXPECT_EQ(Printable("a\x9Bz"), "a?z");
+}
+
+TEST(Text, PrintableLeavesNothingThatReordersOrHidesText) {
+  // NOLINTNEXTLINE(misc-misleading-bidirectional): they are the input.
+  EXPECT_EQ(Printable("a\u202Eb\u2066c\u200Bd\u2028e\uFEFFf\U000E0041g\u3164h"), "a b c d e f g h");
 }
 
 TEST(Text, ShortenKeepsCharactersWhole) {
@@ -19,19 +25,12 @@ TEST(Text, ShortenKeepsCharactersWhole) {
   EXPECT_EQ(Shorten("abc", 3), "abc");
 }
 
-TEST(Text, UrlEncodeKeepsANameInsideItsSegment) {
-  EXPECT_EQ(UrlEncode("../a b?c=ö"), "..%2Fa%20b%3Fc%3D%C3%B6");
-}
-
 TEST(Text, SplitWordsTakesEverySeparatorThatPeopleType) {
   EXPECT_THAT(SplitWords("0, 1;2 3\t4\r\n5,"), testing::ElementsAre("0", "1", "2", "3", "4", "5"));
 }
 
-TEST(Text, SplitDropsBlanksAndAByteOrderMark) {
-  EXPECT_THAT(Split("\xEF\xBB\xBF"
-                    "a: b ::c\r\n",
-                    ':'),
-              testing::ElementsAre("a", "b", "c"));
+TEST(Text, SplitDropsBlanks) {
+  EXPECT_THAT(Split("a: b ::c\r\n", ':'), testing::ElementsAre("a", "b", "c"));
 }
 
 TEST(Json, WhatIsMissingOrOfAnotherTypeReadsAsEmpty) {
@@ -45,11 +44,6 @@ TEST(Json, WhatIsMissingOrOfAnotherTypeReadsAsEmpty) {
 TEST(Json, NestingIsLimitedTo128) {
   EXPECT_TRUE(ParseJson(std::string(128, '[') + std::string(128, ']')));
   EXPECT_FALSE(ParseJson(std::string(129, '[') + std::string(129, ']')));
-}
-
-TEST(QueryValue, DecodesOneWholeName) {
-  EXPECT_EQ(QueryValue("nodes=x&node=a+b%2Fc%zz%4", "node"), "a b/c%zz%4");
-  EXPECT_EQ(QueryValue("node", "node"), "");
 }
 
 TEST(ShellWord, QuotesAllButPlainNames) {

@@ -1,5 +1,6 @@
 #include "cli/study_report.h"
 
+#include <cmath>
 #include <format>
 
 #include "base/text.h"
@@ -13,34 +14,38 @@ using simulate::Finding;
 using simulate::Protocol;
 using simulate::Study;
 
-// Boost.JSON would write 96.5 as 9.65E1.
-std::string FigureMembers(const Figures& figures) {
-  return std::format(
-      R"("pods":{},"placed":{},"demandPercent":{:.3f},"allocatedPercent":{:.3f},"peakAllocatedPercent":{:.3f},)"
-      R"("meanAllocatedPercent":{:.3f},"allocatedPercentAtFullDemand":{:.3f})",
-      std::llround(figures.offered), std::llround(figures.placed), figures.demand_percent,
-      figures.allocated_percent, figures.peak_percent, figures.mean_percent, figures.at_full_demand_percent);
+void AddFigures(const Figures& figures, JsonObject& json) {
+  const auto rounded = [](double percent) { return std::round(1000 * percent) / 1000; };
+  json["pods"] = std::llround(figures.offered);
+  json["placed"] = std::llround(figures.placed);
+  json["demandPercent"] = rounded(figures.demand_percent);
+  json["allocatedPercent"] = rounded(figures.allocated_percent);
+  json["peakAllocatedPercent"] = rounded(figures.peak_percent);
+  json["meanAllocatedPercent"] = rounded(figures.mean_percent);
+  json["allocatedPercentAtFullDemand"] = rounded(figures.at_full_demand_percent);
 }
 
-std::string FindingJson(const Study& study, const Finding& finding) {
-  std::vector<std::string> runs;
-  runs.reserve(finding.runs.size());
+JsonObject FindingJson(const Study& study, const Finding& finding) {
+  JsonArray runs;
   for (const Figures& figures : finding.runs) {
-    runs.push_back(
-        std::format(R"({{"seed":{},{}}})", study.plan.first_seed + runs.size(), FigureMembers(figures)));
+    JsonObject run;
+    run["seed"] = study.plan.first_seed + runs.size();
+    AddFigures(figures, run);
+    runs.emplace_back(std::move(run));
   }
-  std::vector<std::string> placements;
-  placements.reserve(finding.first_run.placed.size());
-  for (const auto& [pod, node, cards] : finding.first_run.placed) {
-    placements.push_back(
-        ToText(JsonObject{{"pod", pod}, {"node", node}, {"cards", JsonArray(cards.begin(), cards.end())}}));
+  const simulate::Run& first = finding.first_run;
+  JsonArray placements;
+  for (const auto& [pod, node, cards] : first.placed) {
+    placements.emplace_back(
+        JsonObject{{"pod", pod}, {"node", node}, {"cards", JsonArray(cards.begin(), cards.end())}});
   }
-  const simulate::Run& run = finding.first_run;
-  return std::format(
-      R"({{"policy":"{}","nodes":{},"gpus":{},{},"runs":[{}],"unplaced":{},"firstRefusal":{},"placements":[{}]}})",
-      finding.policy, study.nodes, study.cards, FigureMembers(simulate::MeanOf(finding.runs)),
-      Join(runs, ","), ToText(JsonArray(run.refused.begin(), run.refused.end())),
-      ToText(Json(run.first_refusal)), Join(placements, ","));
+  JsonObject json = {{"policy", finding.policy}, {"nodes", study.nodes}, {"gpus", study.cards}};
+  AddFigures(simulate::MeanOf(finding.runs), json);
+  json["runs"] = std::move(runs);
+  json["unplaced"] = JsonArray(first.refused.begin(), first.refused.end());
+  json["firstRefusal"] = first.first_refusal;
+  json["placements"] = std::move(placements);
+  return json;
 }
 
 }  // namespace
@@ -77,10 +82,12 @@ std::string StudyTable(const Study& study, bool with_departures) {
 }
 
 std::string StudyJson(const Study& study) {
-  std::vector<std::string> results;
-  results.reserve(study.findings.size());
-  for (const Finding& finding : study.findings) results.push_back(FindingJson(study, finding));
-  return (results.size() == 1 ? results.front() : R"({"results":[)" + Join(results, ",") + "]}") + "\n";
+  JsonArray results;
+  for (const Finding& finding : study.findings) results.emplace_back(FindingJson(study, finding));
+  if (results.size() == 1) return ToPrintableText(results.front()) + "\n";
+  JsonObject all;
+  all["results"] = std::move(results);
+  return ToPrintableText(std::move(all)) + "\n";
 }
 
 }  // namespace gpuslice::cli

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "http/connection.h"
 
 namespace gpuslice::http {

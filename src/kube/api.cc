@@ -3,6 +3,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "base/text.h"
+#include "base/url.h"
 
 namespace gpuslice::kube {
 namespace {

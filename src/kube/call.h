@@ -7,14 +7,16 @@
 
 #include "base/clock.h"
 #include "base/result.h"
+#include "base/url.h"
 
 namespace gpuslice::kube {
 
 // One request to the API server.
 struct Call {
-  std::string method = "GET";  // A PATCH is a JSON merge patch.
-  std::string path;            // With its query, already encoded.
+  std::string method = "GET";
+  std::string path;  // With its query, already encoded.
   std::string body;
+  bool is_strategic = false;  // Else a PATCH is a JSON merge patch.
   Duration timeout = std::chrono::seconds(30);  // For all its tries together.
   std::chrono::seconds most_silence{};  // If not 0, it fails when nothing has arrived for about this long.
   bool waits_out_429 = true;            // An eviction that a budget forbids is a 429 too.

@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "kube/kubeconfig.h"
 
 namespace gpuslice::kube {

@@ -7,8 +7,10 @@
 #include <format>
 #include <map>
 
+#include "base/encoding.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "base/yaml.h"
 
 namespace gpuslice::kube {
@@ -51,7 +53,7 @@ void AddEntries(const Json& document, const std::string& kind, const std::string
 }
 
 Result<> Merge(const std::string& file, Merged& merged) {
-  const auto text = ReadFile(file, 16);
+  const auto text = ReadTextFile(file, 16);
   if (!text) return InvalidError(text.error().cause, "check KUBECONFIG or --kubeconfig");
   const auto document = ParseYaml(*text);
   if (!document) {

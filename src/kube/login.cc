@@ -4,6 +4,7 @@
 #include <absl/time/time.h>
 #include <unistd.h>
 
+#include "base/encoding.h"
 #include "base/files.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -47,7 +48,7 @@ Result<Json> RunPlugin(const Config& config, const ExecPlugin& plugin, const std
   process.command.append_range(plugin.arguments);
   process.variables.emplace_back("KUBERNETES_EXEC_INFO", ExecInfo(config, plugin, interactive));
   return RunForOutput(std::move(process), stop).and_then([](const std::string& output) -> Result<Json> {
-    Json status = At(ParseJson(Trim(output)).value_or(nullptr), "status");
+    Json status = At(ToUtf8(output).and_then(ParseJson).value_or(nullptr), "status");
     if (TextAt(status, "token").empty() && TextAt(status, "clientKeyData").empty()) {
       return FailedError("printed no ExecCredential with a token or a certificate");
     }
@@ -68,7 +69,7 @@ std::chrono::system_clock::time_point ExpiryOf(const Json& status) {
 std::optional<Result<Credentials>> Login::AtHand() {
   std::string token = config_.token;
   if (!config_.token_file.empty()) {
-    const auto content = ReadFile(config_.token_file, 1);
+    const auto content = ReadTextFile(config_.token_file, 1);
     if (!content && token.empty()) {
       return FailedError(content.error().cause,
                          "check the kubeconfig's tokenFile, or the pod's service account");

@@ -184,9 +184,11 @@ void Transfer::SetHeaders(const Credentials& credentials) {
   lines.emplace_back("Expect:");
   lines.push_back("User-Agent: gpuslice/" + std::string(Version()));
   if (!credentials.authorization.empty()) lines.push_back("Authorization: " + credentials.authorization);
-  if (call_.method != "GET") {
-    lines.emplace_back(call_.method == "PATCH" ? "Content-Type: application/merge-patch+json"
-                                               : "Content-Type: application/json");
+  if (call_.method == "PATCH") {
+    lines.emplace_back(call_.is_strategic ? "Content-Type: application/strategic-merge-patch+json"
+                                          : "Content-Type: application/merge-patch+json");
+  } else if (call_.method != "GET") {
+    lines.emplace_back("Content-Type: application/json");
   }
   for (const std::string& line : lines) headers_.reset(curl_slist_append(headers_.release(), line.c_str()));
   curl_easy_setopt(handle(), CURLOPT_HTTPHEADER, headers_.get());

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "base/text.h"
+#include "base/url.h"
 
 namespace gpuslice::kube {
 namespace {

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "base/text.h"
+#include "base/url.h"
 
 namespace gpuslice::report {
 namespace {

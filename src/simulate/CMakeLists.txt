@@ -1,2 +1,2 @@
 gpuslice_folder(USES api api/fields base model placement/fit placement/score report/pending
-                PRIVATE absl::strings ${ICONV_LIBRARY})
+                PRIVATE absl::strings)

@@ -5,9 +5,8 @@
 #include <format>
 
 #include "api/resources.h"
-#include "base/files.h"
+#include "base/encoding.h"
 #include "base/text.h"
-#include "simulate/encoding.h"
 #include "simulate/manifests.h"
 #include "simulate/trace.h"
 
@@ -15,13 +14,7 @@ namespace gpuslice::simulate {
 
 Result<std::string> ReadText(const std::string& path) {
   constexpr std::size_t kMostMebibytes = 64;
-  return ReadFile(path == "-" ? "/dev/stdin" : path, kMostMebibytes).and_then([&](const std::string& bytes) {
-    if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0") ||
-        bytes.starts_with("\x1F\x8B")) {
-      return Result<std::string>(InvalidError(path + " is a workbook or an archive", "save it as CSV"));
-    }
-    return ToUtf8(bytes).transform_error([&](const Error& why) { return why.Within(path + " "); });
-  });
+  return ReadTextFile(path == "-" ? "/dev/stdin" : path, kMostMebibytes);
 }
 
 namespace {

@@ -2,6 +2,7 @@
 
 #include <absl/strings/escaping.h>
 
+#include "base/url.h"
 #include "base/log.h"
 #include "kube/api.h"
 
@@ -20,10 +21,7 @@ std::string HostOf(const Json& client_config) {
   if (const Json& service = At(client_config, "service"); service.is_object()) {
     return TextAt(service, "name") + "." + TextAt(service, "namespace") + ".svc";
   }
-  std::string_view url = TextOf(At(client_config, "url"));
-  url.remove_prefix(std::min(url.size(), std::string_view("https://").size()));
-  return std::string(url.starts_with('[') ? url.substr(1, url.find(']') - 1)
-                                          : url.substr(0, url.find_first_of(":/")));
+  return HostOfUrl(TextOf(At(client_config, "url")));
 }
 
 }  // namespace

@@ -18,7 +18,7 @@
 #include "model/quantity.h"
 #include "placement/fit/place.h"
 #include "placement/score/policies.h"
-#include "simulate/encoding.h"
+#include "base/encoding.h"
 #include "simulate/trace.h"
 
 namespace gpuslice {
@@ -125,8 +125,7 @@ void UsageReport(std::string_view text) {
 }
 
 void Checkpoint(std::string_view text) {
-  const std::string emptied = WithListsEmptied(std::string(text), "RegisteredDevices");
-  Require(!ParseJson(text) || ParseJson(emptied));
+  Require(ParseJson(text).has_value() == ParseJsonWithoutLists(text, "RegisteredDevices").has_value());
 }
 
 void LimitsFile(std::string_view text) {
@@ -161,7 +160,7 @@ void UsageLayout(std::string_view text) {
 }
 
 void Tables(std::string_view bytes) {
-  const Result<std::string> text = simulate::ToUtf8(std::string(bytes));
+  const Result<std::string> text = ToUtf8(std::string(bytes));
   if (!text) return;
   simulate::Workload workload;
   for (const Result<>& read : {simulate::AddNodeTable("t.csv", *text, workload),

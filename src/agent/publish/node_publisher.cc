@@ -4,6 +4,7 @@
 
 #include "base/programs.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "base/threads.h"
 #include "kube/events.h"
 

@@ -2,6 +2,7 @@
 
 #include <format>
 
+#include "base/encoding.h"
 #include "base/text.h"
 #include "model/charge.h"
 
@@ -112,7 +113,8 @@ std::optional<Withdrawal> ReadWithdrawal(const Json& config_map) {
   const std::string name = TextAt(config_map, "metadata", "name");
   if (!name.starts_with(kNamePrefix)) return std::nullopt;
   Withdrawal withdrawal{.node = name.substr(kNamePrefix.size())};
-  for (const std::string& index : SplitWords(TextAt(config_map, "data", "gpus"))) {
+  const std::string list = TextAt(config_map, "data", "gpus");  // It may have come from a file.
+  for (const std::string& index : SplitWords(ToUtf8(list).value_or(list))) {
     if (ParseInteger(index)) {
       withdrawal.cards.push_back(CardId(index));
     } else {

@@ -1,6 +1,7 @@
 #include "report/web/page.h"
 
 #include "base/text.h"
+#include "base/url.h"
 #include "embedded.h"
 
 namespace gpuslice::report {
@@ -10,10 +11,7 @@ namespace {
 constexpr std::size_t kNodesOnPage = 50;
 
 bool IsLoopback(std::string_view host) {
-  if (host.starts_with("[::1]") || host == "::1") return true;
-  host = host.substr(0, host.find(':'));
-  return EqualsIgnoreCase(host, "localhost") ||
-         (host.starts_with("127.") && host.find_first_not_of(".0123456789") == std::string_view::npos);
+  return host == "::1" || ParseAuthority(host).value_or({}).is_loopback;
 }
 
 http::Response Served(std::string_view type, std::string_view body, int status = 200) {

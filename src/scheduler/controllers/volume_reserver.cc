@@ -1,6 +1,7 @@
 #include "scheduler/controllers/volume_reserver.h"
 
 #include "base/text.h"
+#include "base/url.h"
 
 namespace gpuslice::scheduler {
 namespace {
