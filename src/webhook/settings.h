@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/flags.h"
-#include "webhook/mutation.h"
+#include "webhook/mutation/mutation.h"
 
 namespace gpuslice::webhook {
 

@@ -4,7 +4,7 @@
 #include "http/server.h"
 #include "kube/watcher.h"
 #include "model/quota.h"
-#include "webhook/card_kinds.h"
+#include "webhook/mutation/card_kinds.h"
 #include "webhook/certificate_keeper.h"
 #include "webhook/settings.h"
 

@@ -1,4 +1,4 @@
-#include "webhook/card_kinds.h"
+#include "webhook/mutation/card_kinds.h"
 
 #include <algorithm>
 #include <format>

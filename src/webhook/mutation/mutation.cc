@@ -1,4 +1,4 @@
-#include "webhook/mutation.h"
+#include "webhook/mutation/mutation.h"
 
 #include <format>
 

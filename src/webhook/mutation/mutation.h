@@ -3,7 +3,7 @@
 #include <set>
 
 #include "api/fields/fields.h"
-#include "webhook/card_kinds.h"
+#include "webhook/mutation/card_kinds.h"
 
 // What the webhook does to a new pod. No I/O happens here, and doing it twice changes nothing more.
 namespace gpuslice::webhook {

@@ -5,7 +5,7 @@
 
 #include "api/pod.h"
 #include "api/resources.h"
-#include "webhook/mutation.h"
+#include "webhook/mutation/mutation.h"
 
 namespace gpuslice::webhook::requests {
 namespace {

@@ -1,0 +1,1 @@
+gpuslice_folder(USES api api/compat api/fields base model)
