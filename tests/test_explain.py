@@ -14,7 +14,6 @@ from harness.objects import (
     COUNT,
     GPUS,
     MEM,
-    MEMORY,
     ON_NODE,
     VGPU_NUMBER,
     agent_node,
@@ -360,34 +359,6 @@ def test_allocate_eof(cluster, start_agent, stock_scheduler):
     cluster.admission_failure("p")
     reason, cause = said(explain(cluster, "p"))
     assert (reason, "It came with no card chosen" in cause) == ("PluginDown", True)
-
-
-def workload(kind, name, limits, **spec):
-    template = {"spec": {"containers": [container("main", limits)]}}
-    return json.dumps({"kind": kind, "metadata": {"name": name}, "spec": {"template": template, **spec}})
-
-
-def test_manifests_are_tried_in_turn_and_nothing_is_created(cluster, relay):
-    cluster.create(agent_node("a", 16, 16))
-    manifests = [
-        workload("Job", "job", ours("6Gi"), parallelism=2),
-        json.dumps({"kind": "Service", "metadata": {"name": "passed-over"}}),
-        workload("Deployment", "web", 5, replicas=4),
-        workload("StatefulSet", "no-webhook", {MEMORY: "1Gi"}),
-    ]
-    job, web, uncounted = explanations(
-        "--kubeconfig", relay.kubeconfig, "-f", "-", given="\n---\n".join(manifests)
-    )
-    assert [(each["state"], each["podsFitting"], each["pods"]) for each in (job, web)] == [
-        ("Fits", 2, 2),
-        ("DoesNotFit", 3, 4),
-    ]
-    assert web["cause"].startswith(
-        "only 3 of its 4 pods would start. For the next: "
-        "needs 5 GiB on one card, but the most free on one card is 4 GiB"
-    )
-    assert f'add the line "{GPUS}: 1"' in uncounted["remedy"]
-    assert relay.writes() == []
 
 
 @pytest.mark.parametrize(

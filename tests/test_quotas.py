@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.objects import BY_HAND, agent_node, hami, offering, ours, pod
+from harness.objects import BY_HAND, agent_node, hami, offering, ours, pod, workload
 from harness.plugin import Doctor, explain, explanations
 from harness.waiting import until, until_equal
 
@@ -31,7 +31,7 @@ def test_a_quota_counts_every_spelling_and_card(cluster, extender, quota, team):
     cluster.event("over", cause)
     explanation = explain(cluster, "over")
     assert (explanation["reason"], explanation["cause"]) == ("OverQuota", cause)
-    replicas = {"kind": "Job", "spec": {"parallelism": 3, "template": pod("job", 1)}}
+    replicas = workload("Job", "job", 1, parallelism=3)
     assert explanations("-f", "-", given=json.dumps(replicas))[0]["podsFitting"] == 2
     assert extender.fits(team(pod("elsewhere", 8)), "n")
 

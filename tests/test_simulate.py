@@ -12,6 +12,7 @@ from harness.objects import MEMORY, agent_node, hami, node, pod, running
 from harness.programs import run, simulate
 
 NODE_TABLE = "sn,cpu_milli,memory_mib,gpu,model\nsmall,16000,65536,1,A10\nlarge,64000,262144,2,A100\n"
+SIZED_NODE = "sn,cpu_milli,memory_mib,gpu,gpu_memory_mib\nn,64000,262144,2,16384\n"
 POD_TABLE = """name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec
 café,12000,3152,1,600,A10
 plain,20000,1024,0,0,
@@ -74,6 +75,7 @@ def test_the_json_and_the_table(files):
         .replace("12000", "12.000")
         .replace("600", "600,00"),
         POD_TABLE + "Total,34000,6224,4,2100,\n",
+        POD_TABLE.replace("\ncafé", "\nInsgesamt,34000,6224,4,,\ncafé"),
         POD_TABLE.replace("20000", "2.0E+04").replace("12000", "12\u00a0000"),
         "".join(f'"a ""note"",\nof two lines",{line}\n' for line in POD_TABLE.splitlines()),
     ],
@@ -85,6 +87,7 @@ def test_the_json_and_the_table(files):
         "typed",
         "german",
         "totals",
+        "totals on top",
         "formatted",
         "another column",
     ],
@@ -132,6 +135,8 @@ def test_a_table_as_spreadsheets_save_it_reads_the_same(files, saved):
             "limit of",
         ),
         ("kind: Pod\nspec: [", NODE_TABLE, "mend the YAML"),
+        (json.dumps(pod("p", {MEMORY: "6GB"})), NODE_TABLE, "6GB, which is not a quantity; write 6Gi"),
+        ("kind: Pod\nspec: {}\nkind: Pod\nspec: {}", NODE_TABLE, "line 3: kind is given a second time"),
     ],
 )
 def test_bad_input_is_named(files, pods, nodes, message):
@@ -140,11 +145,35 @@ def test_bad_input_is_named(files, pods, nodes, message):
     assert message in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("rows", "gpus", "note"),
+    [
+        ("All,80000,327680,3,", 3, '"All" adds up those above it, and is left out'),
+        ("third,1000,1024,1,T4\nCluster,81000,328704,4,", 4, '"Cluster" adds up those above it'),
+        ("Subtotal,80000,327680,3,\nthird,1000,1024,1,T4\nSubtotal,1000,1024,1,", 4, "line 6: the row"),
+        ("third,1000,1024,1,T4\nhuge,81000,328704,4,H100", 8, '"huge" is taken for a node; remove it if'),
+    ],
+)
+def test_a_row_that_adds_up_the_others_is_judged_by_its_content(files, rows, gpus, note):
+    result = run("kubectl-gpuslice", "simulate", "-o", "json", *files(nodes=NODE_TABLE + rows))
+    assert (json.loads(result.stdout)["gpus"], note in result.stderr) == (gpus, True), result.stderr
+
+
+def test_a_column_that_is_not_read_is_named(files):
+    pods = POD_TABLE.replace("gpu_spec", "gpu_specs,Count,owner")
+    notes = run("kubectl-gpuslice", "simulate", *files(pods)).stderr
+    assert "the column gpu_specs is not read; if it means gpu_spec, give it that name" in notes
+    assert "the column count is not read, and each row is one pod" in notes
+    assert "these columns are not read: owner" in notes
+    assert run("kubectl-gpuslice", "simulate", *files()).stderr == ""
+
+
 def test_names_stay_text(files):
-    name = '\x1b[2J"<x>'
+    name = '\x1b[2J"<x>\u202e\x9b'
     flags = files(POD_TABLE.replace("late", '"' + name.replace('"', '""') + '"'))
     assert simulate(*flags)["unplaced"] == [name]
-    assert "\x1b" not in run("kubectl-gpuslice", "simulate", *flags).stdout
+    for form in ("table", "json"):
+        assert not set("\x1b\u202e\x9b") & set(run("kubectl-gpuslice", "simulate", *flags, "-o", form).stdout)
 
 
 def test_a_pod_leaves_before_the_first_arrival_that_reaches_its_time(files):
@@ -185,8 +214,7 @@ def test_manifests_are_taken_as_the_webhook_would_leave_them(files):
         workload("DaemonSet", "monitor", {}),
         pod("large", 7),
     ]
-    nodes = "sn,cpu_milli,memory_mib,gpu,gpu_memory_mib\nn,64000,262144,2,16384\n"
-    flags = files("\n---\n".join(map(json.dumps, objects)), nodes)
+    flags = files("\n---\n".join(map(json.dumps, objects)), SIZED_NODE)
     result = simulate(*flags)
     assert list(where(result)) == ["serve-0", "serve-1", "serve-2", "tune-0", "tune-1"]
     assert (result["unplaced"], result["allocatedPercent"]) == (["large"], 81.25)
@@ -196,6 +224,68 @@ def test_manifests_are_taken_as_the_webhook_would_leave_them(files):
     )
     examples = sorted((ROOT / "examples").glob("[0-9]*.yaml"))
     assert simulate(*flags[:2], "--pods", *examples)["unplaced"] == ["too-large"]
+
+
+MIXED_MANIFESTS = """---
+{apiVersion: v1, kind: Pod, metadata: {name: flow}, spec: {containers: [{name: c}]}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: misspelt}
+spec: {Replicas: 3, template: {spec: {containers: [{name: c}]}}}
+---
+apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata: {name: train}
+spec:
+  tasks:
+    - {name: ps, replicas: 1, template: {spec: {containers: [{name: c}]}}}
+    - name: worker
+      replicas: 2
+      template: {spec: {containers: [{name: c, resources: {limits: {gpuslice.io/memory: 8Gi}}}]}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: mig}
+spec: {containers: [{name: c, resources: {limits: {nvidia.com/mig-1g.10gb: 1}}}]}
+---
+apiVersion: example.com/v1
+kind: Model
+metadata: {name: own}
+spec: {gpus: 2}
+"""
+
+
+def test_each_object_is_simulated_or_named(files):
+    result = run("kubectl-gpuslice", "simulate", "-o", "json", *files(MIXED_MANIFESTS, SIZED_NODE))
+    found = json.loads(result.stdout)
+    assert list(where(found)) == ["flow", "train-ps-0", "train-worker-0", "train-worker-1", "mig"]
+    assert (found["allocatedPercent"], result.returncode) == (50, 1)
+    for said in (
+        "Deployment misspelt: its spec has Replicas, which Kubernetes does not know; write replicas",
+        "mig: it asks for nvidia.com/mig-1g.10gb, which is not simulated",
+        "own: the pods of a Model are not simulated, although it asks for a GPU at spec.gpus",
+        "the figures leave out 1 object with a mistake",
+    ):
+        assert said in result.stderr
+
+
+def test_only_aliases_count_against_their_limit(files):
+    """A value counts as 64 bytes, so these few MiB would pass it."""
+    record = json.dumps(agent_node("n", 16)["metadata"]["annotations"])
+    item = f"""- kind: Node
+  metadata: {{name: NAME, annotations: {record}}}
+  status:
+    allocatable: {{cpu: 64, memory: 256Gi, gpuslice.io/gpus: 256}}
+    images: [{"a," * 2200}]
+"""
+    nodes = "kind: List\nitems:\n" + "".join(item.replace("NAME", f"n{i}") for i in range(500))
+    assert simulate(*files(json.dumps(pod("p", {MEMORY: "1Gi"})), nodes))["nodes"] == 500
+    bomb = "kind: Node\nl0: &l0 [a, a]\n" + "".join(
+        f"l{i + 1}: &l{i + 1} [*l{i}, *l{i}]\n" for i in range(60)
+    )
+    result = run("kubectl-gpuslice", "simulate", *files(nodes=bomb))
+    assert (result.returncode, "aliases expand to more than 64 MiB" in result.stderr) == (1, True)
 
 
 def test_the_live_cluster_gives_its_nodes_with_what_runs_on_them(cluster, files):

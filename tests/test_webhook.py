@@ -298,6 +298,20 @@ def test_what_is_misspelt_or_has_no_effect_is_named_but_only_gpu_pods_need_the_w
         admitted(manifest)
 
 
+def test_explain_sees_a_manifest_as_the_webhook_leaves_it(cluster, serve):
+    cluster.create(agent_node("a", 16))
+    serve(flags=["--route-from", "default-scheduler,hami-scheduler"])
+    manifests = [
+        pod("routed", {MEMORY: "2Gi"}, schedulerName="hami-scheduler"),
+        pod("not-routed", {MEMORY: "2Gi"}, schedulerName="other"),
+        pod("misspelt", {"gpuslice.io/mem": "2Gi"}),
+    ]
+    routed, other, misspelt = explanations("-f", "-", given={"kind": "List", "items": manifests})
+    assert (routed["state"], routed["notes"]) == ("Fits", [])
+    assert "it names the scheduler other" in other["notes"][0]
+    assert (misspelt["state"], misspelt["remedy"]) == ("DoesNotFit", f"write {MEMORY}")
+
+
 def test_a_gpu_pod_in_a_skipped_namespace_gets_its_card_or_is_refused(
     cluster, serve, start_agent, stock_scheduler
 ):

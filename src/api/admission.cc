@@ -110,9 +110,13 @@ Admitted Admit(Json pod, const Spellings& spellings, const std::set<std::string>
   return admitted;
 }
 
-Admitted AdmitEverySpelling(Json pod, const std::set<std::string>& status_only) {
+Spellings EverySpelling() {
   using enum Spelling;
-  return Admit(std::move(pod), {kGpuslice, kGpushare, kVolcano, kVolcanoVgpu, kHami}, status_only);
+  return {kGpuslice, kGpushare, kVolcano, kVolcanoVgpu, kHami};
+}
+
+Admitted AdmitEverySpelling(Json pod, const std::set<std::string>& status_only) {
+  return Admit(std::move(pod), EverySpelling(), status_only);
 }
 
 Flaw FlawWithoutWebhook(const Request& request, const std::set<std::string>& status_only) {

@@ -21,7 +21,8 @@ bool HidesCards(const Json& variable);
 // `status_only` has the resources that some node cannot list as devices. Takes any JSON object.
 Admitted Admit(Json pod, const Spellings& spellings, const std::set<std::string>& status_only);
 
-// As Admit, for where it is not known which spellings are on.
+// For where it is not known which spellings are on.
+Spellings EverySpelling();
 Admitted AdmitEverySpelling(Json pod, const std::set<std::string>& status_only);
 
 // Why a pod that the webhook has not prepared can get no card, if that is so.

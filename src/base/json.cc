@@ -1,7 +1,6 @@
 #include "base/json.h"
 
 #include <boost/json/serialize.hpp>
-
 #include <unicode/unistr.h>
 
 #include <algorithm>

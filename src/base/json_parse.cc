@@ -20,7 +20,9 @@ boost::json::parse_options JsonOptions() {
   return options;
 }
 
-boost::json::storage_ptr NewArena() { return boost::json::make_shared_resource<boost::json::monotonic_resource>(); }
+boost::json::storage_ptr NewArena() {
+  return boost::json::make_shared_resource<boost::json::monotonic_resource>();
+}
 
 std::unexpected<Error> JsonError(const error_code& error) {
   if (error == boost::json::error::too_deep) return TooLargeError("nested deeper than the limit of 128");

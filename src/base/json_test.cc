@@ -6,7 +6,9 @@ namespace gpuslice {
 namespace {
 
 TEST(Json, ListsAreEmptiedOnlyUnderTheKey) {
-  const auto without = [](std::string_view text) { return ToText(ParseJsonWithoutLists(text, "key").value()); };
+  const auto without = [](std::string_view text) {
+    return ToText(ParseJsonWithoutLists(text, "key").value());
+  };
   EXPECT_EQ(without(R"({"a":[1],"key":{"x[":["]}","\"]","\\"],"y":null,"z":[[2],{"key":[]}]},"b":[3]})"),
             R"({"a":[1],"key":{"x[":[],"y":null,"z":[]},"b":[3]})");
   EXPECT_EQ(without(R"({"k\u0065y" : { "x" : [ 1, true ] }, "b": ["\u00e9\n", -1, false]})"),

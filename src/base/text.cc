@@ -6,7 +6,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <unicode/uchar.h>
-#include <unicode/utf8.h>
+#include <unicode/utext.h>
 
 #include <algorithm>
 #include <charconv>
@@ -19,20 +19,23 @@ std::string Printable(std::string_view text) {
 }
 
 std::string WithControlsReplaced(std::string_view text, std::string (*replace)(char32_t control)) {
+  if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; })) return std::string(text);
   constexpr std::uint32_t kControls = U_GC_CC_MASK | U_GC_CF_MASK | U_GC_ZL_MASK | U_GC_ZP_MASK;
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUTextPointer characters(utext_openUTF8(nullptr, text.data(), std::ssize(text), &status));
   std::string safe;
-  safe.reserve(text.size());
-  for (std::size_t next = 0; next < text.size();) {
-    const std::size_t start = next;
-    UChar32 c = 0;
-    U8_NEXT(text, next, text.size(), c);
-    if (c < 0) {
+  for (std::size_t start = 0; start < text.size() && U_SUCCESS(status) != 0;) {
+    const UChar32 c = utext_next32(characters.getAlias());
+    const auto end = static_cast<std::size_t>(utext_getNativeIndex(characters.getAlias()));
+    const std::string_view bytes = text.substr(start, end - start);
+    start = end;
+    if (c == 0xFFFD && bytes != "\uFFFD") {
       safe += '?';
     } else if ((U_GET_GC_MASK(c) & kControls) != 0 ||
                u_hasBinaryProperty(c, UCHAR_DEFAULT_IGNORABLE_CODE_POINT) != 0) {
       safe += replace(static_cast<char32_t>(c));
     } else {
-      safe += text.substr(start, next - start);
+      safe += bytes;
     }
   }
   return safe;

@@ -29,9 +29,7 @@ TEST(Text, SplitWordsTakesEverySeparatorThatPeopleType) {
   EXPECT_THAT(SplitWords("0, 1;2 3\t4\r\n5,"), testing::ElementsAre("0", "1", "2", "3", "4", "5"));
 }
 
-TEST(Text, SplitDropsBlanks) {
-  EXPECT_THAT(Split("a: b ::c\r\n", ':'), testing::ElementsAre("a", "b", "c"));
-}
+TEST(Text, SplitDropsBlanks) { EXPECT_THAT(Split("a: b ::c\r\n", ':'), testing::ElementsAre("a", "b", "c")); }
 
 TEST(Json, WhatIsMissingOrOfAnotherTypeReadsAsEmpty) {
   const Json value = ParseJson(R"({"a": {"b": "c"}, "n": 1})").value();

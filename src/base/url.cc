@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
-
 #include <boost/url/authority_view.hpp>
 #include <boost/url/encode.hpp>
 #include <boost/url/parse.hpp>
@@ -12,14 +11,17 @@
 
 namespace gpuslice {
 
-std::string UrlEncode(std::string_view text) { return boost::urls::encode(text, boost::urls::unreserved_chars); }
+std::string UrlEncode(std::string_view text) {
+  return boost::urls::encode(text, boost::urls::unreserved_chars);
+}
 
 std::string HostInUrl(const std::string& address) {
   return address.contains(':') ? "[" + address + "]" : address;
 }
 
 std::string QueryValue(std::string_view query, std::string_view name) {
-  // One entry at a time: browsers leave characters such as | as they are, for which Boost refuses a whole query.
+  // One entry at a time: browsers leave characters such as | as they are, for which Boost refuses a whole
+  // query.
   for (std::string_view entry : absl::StrSplit(query, '&')) {
     if (!absl::ConsumePrefix(&entry, name) || !absl::ConsumePrefix(&entry, "=")) continue;
     boost::urls::encoding_opts as_in_a_form;

@@ -5,7 +5,9 @@
 namespace gpuslice {
 namespace {
 
-TEST(Url, EncodingKeepsANameInsideItsSegment) { EXPECT_EQ(UrlEncode("../a b?c=ö"), "..%2Fa%20b%3Fc%3D%C3%B6"); }
+TEST(Url, EncodingKeepsANameInsideItsSegment) {
+  EXPECT_EQ(UrlEncode("../a b?c=ö"), "..%2Fa%20b%3Fc%3D%C3%B6");
+}
 
 TEST(Url, AQueryGivesTheValueOfOneWholeName) {
   EXPECT_EQ(QueryValue("nodes=x%&node=a+b%2Fc|d", "node"), "a b/c|d");
@@ -21,7 +23,8 @@ TEST(Url, TheHostComesWithoutBracketsOrPort) {
 TEST(Url, OnlyALoopbackHostIsCalledOne) {
   for (const char* host : {"127.0.0.1:80", "127.1.2.3", "[::1]:80", "LocalHost:1"})
     EXPECT_TRUE(ParseAuthority(host).value_or({}).is_loopback) << host;
-  for (const char* host : {"127.0.0.1.a.test", "localhost@a.test", "a@localhost", "[::1].a.test", "10.0.0.1", ""})
+  for (const char* host :
+       {"127.0.0.1.a.test", "localhost@a.test", "a@localhost", "[::1].a.test", "10.0.0.1", ""})
     EXPECT_FALSE(ParseAuthority(host).value_or({}).is_loopback) << host;
 }
 

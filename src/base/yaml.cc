@@ -23,7 +23,8 @@ constexpr std::size_t kMostRepeatedKeys = 5;
 
 // By YAML 1.1, which is what kubectl reads.
 Json TypedScalar(const std::string& text) {
-  if (bool truth = false; text.size() <= 5 && YAML::convert<bool>::decode(YAML::Node(text), truth)) return truth;
+  if (bool truth = false; text.size() <= 5 && YAML::convert<bool>::decode(YAML::Node(text), truth))
+    return truth;
   if (text.find_first_of("+-.0123456789") != 0) return Json(text);
   const std::string digits = absl::StrReplaceAll(text, {{"_", ""}});
   if (std::int64_t whole = 0; YAML::convert<std::int64_t>::decode(YAML::Node(digits), whole)) return whole;
@@ -57,7 +58,8 @@ class JsonBuilder final : public YAML::EventHandler {
                 const std::string& text) override {
     const bool is_key = !open_.empty() && open_.back().built.value.is_object() && !open_.back().key;
     const bool is_typed = options_.has_types && !is_key && tag != "!" && tag != "tag:yaml.org,2002:str";
-    Add({.value = is_typed ? TypedScalar(text) : Json(text), .bytes = kBytesOfAValue + text.size()}, mark, anchor);
+    Add({.value = is_typed ? TypedScalar(text) : Json(text), .bytes = kBytesOfAValue + text.size()}, mark,
+        anchor);
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);  // One that is still open would contain itself.
@@ -99,7 +101,8 @@ class JsonBuilder final : public YAML::EventHandler {
   // A few lines of aliases can stand for gigabytes.
   Built CopyOf(const Built& built, const YAML::Mark& mark) {
     copied_bytes_ += built.bytes;
-    if (copied_bytes_ > kMostCopiedBytes) throw YAML::Exception(mark, "its aliases expand to more than 64 MiB");
+    if (copied_bytes_ > kMostCopiedBytes)
+      throw YAML::Exception(mark, "its aliases expand to more than 64 MiB");
     return built;
   }
 
@@ -172,7 +175,8 @@ std::string_view FirstPartOf(std::string_view text) {
   return text;
 }
 
-Result<> ReadPart(std::string_view part, JsonBuilder& builder, const std::function<Result<>(YamlDocument)>& use) {
+Result<> ReadPart(std::string_view part, JsonBuilder& builder,
+                  const std::function<Result<>(YamlDocument)>& use) {
   std::ispanstream stream{std::span<const char>(part)};
   try {
     for (YAML::Parser parser(stream); parser.HandleNextDocument(builder);) {

@@ -27,7 +27,8 @@ struct YamlDocument {
   std::vector<RepeatedKey> repeated_keys;  // The first few. The later value is the one that counts.
 };
 
-// Each document that is not empty, until `use` fails. A mistake in one does not keep the next from being read.
+// Each document that is not empty, until `use` fails. A mistake in one does not keep the next from being
+// read.
 Result<> ForEachYamlDocument(std::string_view text, const YamlOptions& options,
                              const std::function<Result<>(YamlDocument)>& use);
 

@@ -21,7 +21,8 @@ std::vector<std::string> DocumentsIn(std::string_view text, const YamlOptions& o
 TEST(Yaml, ScalarsHaveTheTypesThatKubectlGivesThem) {
   const char* text = "on: [2, '2', !!str 2, 0644, 0x10, 1_000, 0.5, 1e3, yes, Off, 6Gi, 1.2.3, 500m, ~]";
   EXPECT_THAT(DocumentsIn(text, {.has_types = true}),
-              testing::ElementsAre(R"({"on":[2,"2","2",420,16,1000,0.5,1000,true,false,"6Gi","1.2.3","500m",null]})"));
+              testing::ElementsAre(
+                  R"({"on":[2,"2","2",420,16,1000,0.5,1000,true,false,"6Gi","1.2.3","500m",null]})"));
   EXPECT_THAT(DocumentsIn("[2, yes]"), testing::ElementsAre(R"(["2","yes"])"));
 }
 

@@ -1,5 +1,5 @@
-gpuslice_folder(USES api api/compat api/fields base cluster diagnose/doctor diagnose/explain diagnose/state
-                     kube model placement/score report report/web simulate
+gpuslice_folder(USES api api/compat api/fields base cluster diagnose/doctor diagnose/explain diagnose/forecast
+                     diagnose/state kube model placement/score report report/web simulate
                 PRIVATE absl::time)
 gpuslice_program(kubectl-gpuslice gpuslice_main.cc)
 gpuslice_program(kubectl-inspect-gpushare gpushare_main.cc)

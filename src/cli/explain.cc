@@ -7,8 +7,8 @@
 #include "cli/columns.h"
 #include "cli/note.h"
 #include "cli/watch.h"
-#include "diagnose/explain/forecast.h"
 #include "diagnose/explain/waiting.h"
+#include "diagnose/forecast/forecast.h"
 
 namespace gpuslice::cli {
 namespace {
@@ -61,7 +61,10 @@ std::string Headline(const Explanation& explanation) {
   using report::Reason;
   const Reason reason = explanation.cause.reason;
   std::string verb = "is " + state;
-  if (state == "Fits" || state == "DoesNotFit") verb = state == "Fits" ? "fits" : "does not fit";
+  if (state == diagnose::kFitsState) verb = "fits";
+  if (state == diagnose::kDoesNotFitState) verb = "does not fit";
+  if (state == diagnose::kUnknownState) verb = "cannot be judged";
+  if (state == diagnose::kUnreadableState) return Paint(Colour::kRed, explanation.cause.advice.cause + ".");
   if (state == "Failed" || state == "Succeeded") verb = "has " + state;
   const std::string& cause = explanation.cause.advice.cause;
   const bool is_fine = reason == Reason::kRunning || reason == Reason::kFinished || reason == Reason::kFits;
@@ -106,13 +109,16 @@ Result<Printout> ExplainNow(const ClusterChoice& choice, const ExplainOptions& o
   const Result<Explanations> explanations = Answer(choice, options, connection, reader);
   if (!explanations) return std::unexpected(explanations.error());
   const std::vector<std::string> gaps = reader.Gaps();
+  const int status =
+      std::ranges::contains(*explanations, diagnose::kUnreadableState, &Explanation::state) ? 1 : 0;
   if (options.output.IsDocument()) {
     JsonArray items;
     for (const Explanation& explanation : *explanations) items.emplace_back(diagnose::ToJson(explanation));
     return Printout{.text = options.output.Text(JsonObject{{"items", std::move(items)},
-                                                           {"notes", JsonArray(gaps.begin(), gaps.end())}})};
+                                                           {"notes", JsonArray(gaps.begin(), gaps.end())}}),
+ .status = status};
   }
-  Printout printout{.notes = gaps};
+  Printout printout{.notes = gaps, .status = status};
   for (const Explanation& explanation : *explanations)
     printout.text += (printout.text.empty() ? "" : "\n") + InFull(explanation, options.output.IsWide());
   if (explanations->empty()) {
@@ -130,7 +136,7 @@ void AddExplainFlags(Flags& flags, ExplainOptions& options) {
              "A pod, or a workload such as deploy/NAME. Default: every GPU pod of the namespace that waits.");
   flags.Text("name", options.pods.name, "The workload's name, where its kind is given apart.");
   flags.Text("-l,--selector", options.pods.selector, "Explain the pods with these labels, such as app=web.");
-  flags.Texts("-f,--filename", options.files, "Manifests that are not applied yet; - is standard input.");
+  flags.Texts("-f,--filename", options.files, "Manifests to try by a dry run; - is standard input.");
   AddWatchFlag(flags, options.watches);
   AddOutputFlag(flags, options.output);
 }

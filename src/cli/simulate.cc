@@ -107,8 +107,12 @@ Result<simulate::Workload> WorkloadOf(const ClusterChoice& cluster, const Simula
     return std::unexpected(
         base.error().Within("cannot read the cluster's nodes, for which --nodes can stand in: "));
   }
-  return simulate::ReadWorkload({.nodes = options.nodes, .pods = options.pods, .timed = options.departures},
-                                std::move(*base));
+  const Result<> read = simulate::ReadWorkload(
+      {.nodes = options.nodes, .pods = options.pods, .timed = options.departures}, *base);
+  for (const std::string& note : base->notes) Note(note);
+  for (const Error& mistake : base->mistakes) Fail("simulate", mistake.Text());
+  if (!read) return std::unexpected(read.error());
+  return base;
 }
 
 Result<> WritePlot(const std::string& path, const simulate::Study& study) {
@@ -145,15 +149,20 @@ int RunSimulate(const ClusterChoice& cluster, const SimulateOptions& options) {
   const Result<simulate::Plan> plan = PlanOf(options);
   if (!plan) return RefuseSettings(kSimulate, plan.error().Text());
   const Result<> done = WorkloadOf(cluster, options).and_then([&](const simulate::Workload& workload) {
-    for (const std::string& note : workload.notes) Note(note);
     Progress progress;
     const auto study = simulate::Conduct(workload, *plan, [&](double part) { progress.Show(part); });
     progress.Clear();
-    return study.and_then([&](const simulate::Study& found) {
-      std::cout << (options.output == "json" ? StudyJson(found) : StudyTable(found, options.departures))
-                << std::flush;
-      return options.plot.empty() ? Result<>() : WritePlot(options.plot, found);
-    });
+    return study
+        .and_then([&](const simulate::Study& found) {
+          std::cout << (options.output == "json" ? StudyJson(found) : StudyTable(found, options.departures))
+                    << std::flush;
+          return options.plot.empty() ? Result<>() : WritePlot(options.plot, found);
+        })
+        .and_then([&]() -> Result<> {
+          if (workload.mistakes.empty()) return {};
+          return InvalidError(std::format("the figures leave out {} with a mistake",
+                                          Counted(workload.mistakes.size(), "object")));
+        });
   });
   return done ? 0 : Fail("simulate", done.error().Text());
 }

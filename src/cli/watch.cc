@@ -21,7 +21,7 @@ int PrintAnswers(std::string_view command, const Output& output, bool watches,
       if (next) std::cout << next->text << std::flush;
       for (const std::string& note : next ? next->notes : std::vector{next.error().Text()}) Note(note);
     }
-    if (!watches) return 0;
+    if (!watches) return next->status;
     last = next;
     // In a large cluster, listing takes at most a fifth of the time.
     Sleep({}, std::max<Duration>(std::chrono::seconds(2),

@@ -11,6 +11,7 @@ namespace gpuslice::cli {
 struct Printout {
   std::string text;
   std::vector<std::string> notes;  // For stderr.
+  int status = 0;
 
   friend bool operator==(const Printout&, const Printout&) = default;
 };

@@ -16,7 +16,7 @@ struct Call {
   std::string method = "GET";
   std::string path;  // With its query, already encoded.
   std::string body;
-  bool is_strategic = false;  // Else a PATCH is a JSON merge patch.
+  bool is_strategic = false;                    // Else a PATCH is a JSON merge patch.
   Duration timeout = std::chrono::seconds(30);  // For all its tries together.
   std::chrono::seconds most_silence{};  // If not 0, it fails when nothing has arrived for about this long.
   bool waits_out_429 = true;            // An eviction that a budget forbids is a 429 too.

@@ -115,6 +115,14 @@ std::string ToString(Reason reason) {
       return "Failed";
     case Reason::kFits:
       return "Fits";
+    case Reason::kRefused:
+      return "Refused";
+    case Reason::kRolloutBlocked:
+      return "RolloutBlocked";
+    case Reason::kCannotKnow:
+      return "CannotKnow";
+    case Reason::kUnreadable:
+      return "Unreadable";
   }
   std::unreachable();
 }

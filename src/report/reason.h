@@ -71,6 +71,11 @@ enum class Reason : std::uint8_t {
   kFailed,
   // For a manifest, or a group of nodes.
   kFits,
+  // For a manifest alone.
+  kRefused,
+  kRolloutBlocked,
+  kCannotKnow,
+  kUnreadable,
 };
 
 std::string ToString(Reason reason);

@@ -1,2 +1,3 @@
-gpuslice_folder(USES api api/fields base model placement/fit placement/score report/pending
-                PRIVATE absl::strings)
+gpuslice_folder(USES api api/fields api/manifests base model placement/fit placement/score report/pending
+                     webhook/mutation
+                PRIVATE absl::strings Boost::headers)

@@ -1,6 +1,7 @@
 #include "simulate/csv.h"
 
 #include <absl/strings/str_replace.h>
+#include <boost/spirit/home/x3.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -26,54 +27,35 @@ class Scanner {
 
   // With no empty cells at its end, so an empty row has none. The error continues "line N ...".
   Result<std::vector<std::string>> NextRow() {
-    std::vector<std::string> cells;
-    do {
-      if (cells.size() == kMostColumns) return InvalidError(std::format("has over {} cells", kMostColumns));
-      const std::optional<std::string> cell = NextCell();
-      if (!cell)
-        return InvalidError(std::format("opens a quote in cell {} that never closes", cells.size() + 1));
-      cells.emplace_back(Trim(absl::StrReplaceAll(*cell, {{"\u00A0", " "}, {"\u202F", " "}})));
-    } while (Take(separator_));
-    TakeLineEnd();
+    namespace x3 = boost::spirit::x3;
+    std::vector<std::string> cells(1);
+    const auto keep = [&](auto& match) { cells.back() += x3::_attr(match); };
+    const auto count_line = [&](auto& /*match*/) { ++line_; };
+    const auto next_cell = [&](auto& match) {
+      x3::_pass(match) = cells.size() < kMostColumns;
+      cells.emplace_back();
+    };
+    // RFC 4180, with any line end, spaces before a quote, and text after one.
+    const auto line_end = x3::eol[count_line];
+    const auto quoted = '"' >> *(('"' >> x3::char_('"')[keep]) | (line_end >> x3::attr('\n')[keep]) |
+                                 (~x3::char_('"'))[keep]) >>
+                        '"';
+    const auto cell =
+        *x3::lit(' ') >> (quoted | !x3::lit('"')) >> *((x3::char_ - x3::lit(separator_) - x3::eol)[keep]);
+    const char* next = rest_.data();
+    const bool is_read = x3::parse(next, rest_.data() + rest_.size(),
+                                   cell >> *(x3::lit(separator_)[next_cell] >> cell) >> (line_end | x3::eoi));
+    if (cells.size() > kMostColumns) return InvalidError(std::format("has over {} cells", kMostColumns));
+    if (!is_read)
+      return InvalidError(std::format("opens a quote in cell {} that never closes", cells.size()));
+    rest_.remove_prefix(static_cast<std::size_t>(next - rest_.data()));
+    for (std::string& text : cells)
+      text = std::string(Trim(absl::StrReplaceAll(text, {{"\u00A0", " "}, {"\u202F", " "}})));
     while (!cells.empty() && cells.back().empty()) cells.pop_back();
     return cells;
   }
 
  private:
-  bool Take(char wanted) {
-    if (!rest_.starts_with(wanted)) return false;
-    rest_.remove_prefix(1);
-    return true;
-  }
-
-  bool TakeLineEnd() {
-    const bool carriage_return = Take('\r');
-    const bool ended = Take('\n') || carriage_return;
-    line_ += ended ? 1 : 0;
-    return ended;
-  }
-
-  std::optional<std::string> NextCell() {
-    std::string cell;
-    while (rest_.starts_with(' ')) rest_.remove_prefix(1);
-    for (bool quoted = Take('"'); quoted;) {
-      if (rest_.empty()) return std::nullopt;
-      if (TakeLineEnd()) {
-        cell += '\n';
-      } else if (!Take('"')) {
-        cell += rest_.front();
-        rest_.remove_prefix(1);
-      } else if (Take('"')) {
-        cell += '"';
-      } else {
-        quoted = false;
-      }
-    }
-    const std::string_view plain = rest_.substr(0, rest_.find_first_of(std::string{separator_, '\r', '\n'}));
-    rest_.remove_prefix(plain.size());
-    return cell.append(plain);
-  }
-
   std::string_view rest_;
   char separator_;
   std::size_t line_;
@@ -125,8 +107,10 @@ Result<Csv> Csv::Open(std::string path, std::string_view text, const Columns& co
   Csv csv;
   for (std::size_t i = 0; i < header.names.size(); ++i) {
     const std::string& name = header.names[i];
-    if (!std::ranges::contains(columns.required, name) && !std::ranges::contains(columns.optional, name))
+    if (!std::ranges::contains(columns.required, name) && !std::ranges::contains(columns.optional, name)) {
+      if (!name.empty()) csv.unread_columns_.push_back(Shorten(name, 40));
       continue;
+    }
     if (!csv.positions_.emplace(name, i).second) {
       return InvalidError(std::format("{}, line {}: two columns are named {}", path, header.line, name),
                           "keep one");
@@ -176,6 +160,11 @@ const std::string& Csv::Row::Text(const std::string& column) const {
   static const std::string kEmpty;
   const auto found = csv_.positions_.find(column);
   return found != csv_.positions_.end() && found->second < cells_.size() ? cells_[found->second] : kEmpty;
+}
+
+std::optional<double> Csv::Row::NumberIfAny(const std::string& column) const {
+  const Result<double> number = ReadNumber(Text(column), csv_.thousands_marks_);
+  return number ? std::optional(*number) : std::nullopt;
 }
 
 double Csv::Row::Number(const std::string& column) {

@@ -26,6 +26,9 @@ class Csv {
    public:
     // "" where the cell is empty or the file lacks the column.
     [[nodiscard]] const std::string& Text(const std::string& column) const;
+    [[nodiscard]] std::size_t line() const { return line_; }
+    // None where the cell has no number, which is no mistake.
+    [[nodiscard]] std::optional<double> NumberIfAny(const std::string& column) const;
     // These return 0 after a mistake.
     std::int64_t Count(const std::string& column, std::int64_t most);
     double Number(const std::string& column);
@@ -48,6 +51,8 @@ class Csv {
 
   [[nodiscard]] bool Has(const std::string& column) const { return positions_.contains(column); }
 
+  [[nodiscard]] const std::vector<std::string>& unread_columns() const { return unread_columns_; }
+
   Result<> ForEachRow(const std::function<void(Row&)>& read) const;
 
  private:
@@ -60,6 +65,7 @@ class Csv {
   char separator_ = ',';
   std::size_t width_ = 0;
   std::map<std::string, std::size_t> positions_;
+  std::vector<std::string> unread_columns_;
   std::set<char> thousands_marks_;  // Those that some cell uses beyond doubt.
 };
 

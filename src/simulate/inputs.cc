@@ -1,30 +1,16 @@
 #include "simulate/inputs.h"
 
-#include <absl/strings/str_split.h>
-
 #include <format>
 
+#include "api/manifests/objects.h"
 #include "api/resources.h"
-#include "base/encoding.h"
 #include "base/text.h"
 #include "simulate/manifests.h"
 #include "simulate/trace.h"
 
 namespace gpuslice::simulate {
 
-Result<std::string> ReadText(const std::string& path) {
-  constexpr std::size_t kMostMebibytes = 64;
-  return ReadTextFile(path == "-" ? "/dev/stdin" : path, kMostMebibytes);
-}
-
 namespace {
-
-bool IsManifests(std::string_view text) {
-  for (const std::string_view line : absl::StrSplit(text, absl::ByAnyChar("\r\n"))) {
-    if (Trim(line).starts_with("apiVersion:") || Trim(line).starts_with("kind:")) return true;
-  }
-  return Trim(text).starts_with('{');
-}
 
 // A table's nodes serve whatever spellings the pods use.
 void OfferDevices(Workload& workload) {
@@ -42,6 +28,7 @@ void OfferDevices(Workload& workload) {
 }
 
 Result<> CheckComplete(const Files& files, const Workload& workload) {
+  if (workload.jobs.empty() && !workload.mistakes.empty()) return InvalidError("no pod is left to place");
   if (workload.jobs.empty()) return InvalidError(Join(files.pods, " and ") + " has no pods", "add one");
   const auto has_memory = [](const Machine& machine) {
     return std::ranges::any_of(machine.node.cards, [](const Card& card) { return card.size > Bytes(); });
@@ -65,16 +52,17 @@ Result<> CheckComplete(const Files& files, const Workload& workload) {
 
 }  // namespace
 
-Result<Workload> ReadWorkload(const Files& files, Workload workload) {
+Result<> ReadWorkload(const Files& files, Workload& workload) {
   for (const std::string& path : files.nodes) {
-    const Result<> added = ReadText(path).and_then([&](const std::string& text) {
-      return IsManifests(text) ? AddNodeManifests(path, text, workload) : AddNodeTable(path, text, workload);
+    const Result<> added = manifests::ReadInput(path).and_then([&](const std::string& text) {
+      return manifests::AreManifests(text) ? AddNodeManifests(path, text, workload)
+                                           : AddNodeTable(path, text, workload);
     });
     if (!added) return std::unexpected(added.error());
   }
   for (const std::string& path : files.pods) {
-    const Result<> added = ReadText(path).and_then([&](const std::string& text) -> Result<> {
-      if (!IsManifests(text)) return AddPodTable(path, text, files.timed, workload);
+    const Result<> added = manifests::ReadInput(path).and_then([&](const std::string& text) -> Result<> {
+      if (!manifests::AreManifests(text)) return AddPodTable(path, text, files.timed, workload);
       if (files.timed)
         return InvalidError(path + " has manifests, which give no times", "leave --departures out");
       return AddPodManifests(path, text, workload);
@@ -82,7 +70,7 @@ Result<Workload> ReadWorkload(const Files& files, Workload workload) {
     if (!added) return std::unexpected(added.error());
   }
   OfferDevices(workload);
-  return CheckComplete(files, workload).transform([&] { return std::move(workload); });
+  return CheckComplete(files, workload);
 }
 
 }  // namespace gpuslice::simulate

@@ -11,10 +11,7 @@ struct Files {
 };
 
 // Adds the files to `workload`, which is empty or a live cluster's. Each is a table or manifests, by its
-// content. The result can be replayed.
-Result<Workload> ReadWorkload(const Files& files, Workload workload);
-
-// A file that a person saved, as UTF-8. "-" is standard input.
-Result<std::string> ReadText(const std::string& path);
+// content. If it succeeds, the workload can be replayed. Its notes and mistakes hold either way.
+Result<> ReadWorkload(const Files& files, Workload& workload);
 
 }  // namespace gpuslice::simulate

@@ -3,91 +3,89 @@
 #include <format>
 
 #include "api/admission.h"
-#include "api/fields/host.h"
+#include "api/manifests/mentions.h"
+#include "api/manifests/pod_templates.h"
 #include "api/node.h"
+#include "api/pod.h"
+#include "api/resource_names.h"
 #include "base/text.h"
-#include "base/yaml.h"
+#include "webhook/mutation/mutation.h"
 
 namespace gpuslice::simulate {
 namespace {
 
-// Each object of the file, lists opened.
-Result<> ForEachObject(const std::string& path, const std::string& text,
-                       const std::function<Result<>(const std::string& kind, const Json& object)>& read) {
-  const auto documents = ParseYamlDocuments(text);
-  if (!documents) return std::unexpected(documents.error().Within(path + ", ", "mend the YAML there"));
-  for (const Json& document : *documents) {
-    const std::string outer = TextAt(document, "kind");
-    const bool is_list = outer.ends_with("List");
-    for (const Json& object : is_list ? ItemsOf(At(document, "items")) : std::span(&document, 1)) {
-      std::string kind = TextAt(object, "kind");
-      if (kind.empty() && is_list) kind = outer.substr(0, outer.size() - 4);
-      if (kind.empty())
-        return InvalidError(path + " has an object with no kind", "give each one, as in kind: Pod");
-      if (const Result<> done = read(kind, object); !done) {
-        return std::unexpected(done.error().Within(std::format(
-            "{}, {} {}: ", path, Shorten(kind, 63), Shorten(TextAt(object, "metadata", "name"), 253))));
-      }
+// An error of `read` is a mistake of that object, unless the input is too large.
+Result<> ForEachReadable(const std::string& path, const std::string& text, Workload& workload,
+                         const std::function<Result<>(const manifests::Object&)>& read) {
+  // A label such as "gpu: true" means the text, whether or not it has the quotes that the API server wants.
+  return manifests::ForEachObject(
+      path, text, /*has_types=*/false, [&](const manifests::Object& object) -> Result<> {
+        workload.notes.append_range(object.notes);
+        const Result<> done =
+            object.mistake
+                ? Result<>(std::unexpect, *object.mistake)
+                : read(object).transform_error([&](const Error& why) { return why.Within(object.place); });
+        if (done || done.error().code == Error::Code::kTooLarge) return done;
+        workload.mistakes.push_back(done.error());
+        return {};
+      });
+}
+
+std::vector<std::string> WhatIsNotSimulated(const Json& pod) {
+  std::vector<std::string> notes;
+  if (DependsOnOtherPods(At(pod, "spec")))
+    notes.emplace_back("pod affinity and topology spread are not simulated");
+  if (!ItemsOf(At(pod, "spec", "resourceClaims")).empty())
+    notes.emplace_back("its resourceClaims are not simulated");
+  for (const Json* container : ContainersOf(pod)) {
+    for (const auto& limit : MembersOf(At(*container, "resources", "limits"))) {
+      if (!manifests::LooksLikeGpuResource(limit.key()) || IsGpuResource(limit.key())) continue;
+      notes.push_back(std::format("it asks for {}, which is not simulated, so it is placed as if it did not",
+                                  Shorten(limit.key(), 80)));
     }
   }
-  return {};
+  return notes;
 }
 
-Result<std::int64_t> CountAt(const Json& spec, const char* field, std::int64_t otherwise) {
-  const Json& value = At(spec, field);
-  const auto count = value.is_string() ? ParseInteger(TextOf(value)) : IntegerOf(value);
-  if (value.is_null() || count >= 0) return count.value_or(otherwise);
-  return InvalidError(std::format("{} is {}", field, Shorten(ToText(value), 40)), "write a whole number");
+// With no name.
+Result<Job> JobOf(const manifests::PodTemplate& made, const std::set<std::string>& status_only,
+                  std::set<std::string>& notes) {
+  if (made.flaw) return std::unexpected(*made.flaw);
+  const webhook::Outcome outcome =
+      webhook::PrepareGpuPod(made.pod, {.spellings = EverySpelling()}, status_only);
+  if (!outcome.refusal.empty()) return InvalidError(outcome.refusal);
+  const Json& pod = outcome.pod.is_null() ? made.pod : outcome.pod;
+  notes.insert_range(outcome.warnings);
+  notes.insert_range(WhatIsNotSimulated(pod));
+  if (made.copies == 0) notes.insert(std::format("{} starts with no pod", FirstOf({made.part, "it"})));
+  return Job{.request = std::make_shared<Request>(ReadPod(pod).request),
+             .spec = std::make_shared<Json>(At(pod, "spec"), boost::json::storage_ptr())};
 }
 
-Result<Template> TemplateOf(const std::string& kind, const Json& object) {
-  if (kind == "Pod") return Template{.pod = &object};
-  const Json& spec = kind == "CronJob" ? At(object, "spec", "jobTemplate", "spec") : At(object, "spec");
-  const auto of = [&](std::int64_t copies) {
-    return Template{.pod = &At(spec, "template"), .copies = copies};
-  };
-  if (kind == "Job" || kind == "CronJob") {
-    return CountAt(spec, "parallelism", 1).and_then([&](std::int64_t at_once) {
-      return CountAt(spec, "completions", at_once).transform([&](std::int64_t all) {
-        return of(std::min(at_once, all));
-      });
-    });
-  }
-  if (kind == "Deployment" || kind == "StatefulSet" || kind == "ReplicaSet" ||
-      kind == "ReplicationController") {
-    return CountAt(spec, "replicas", 1).transform(of);
-  }
-  return Template{};
-}
-
-Result<> CheckPod(const Json& pod) {
-  const Json& spec = At(pod, "spec");
-  if (ItemsOf(At(spec, "containers")).empty())
-    return InvalidError("it has no containers", "check its indentation");
-  const Host host = HostRequestOf(spec);
-  if (host.millicores == Host::kMostMillicores || host.memory.count() == Bytes::kMost)
-    return InvalidError("its cpu or memory is not a quantity", "write one such as 500m or 4Gi");
-  return {};
-}
-
-Result<> AddCopies(const Template& made, const std::set<std::string>& status_only, Workload& workload) {
-  const std::string& name = made.name;
-  const Json& spec = At(*made.pod, "spec");
-  const auto request = std::make_shared<Request>(AdmitEverySpelling(*made.pod, status_only).request);
-  if (!request->flaw.empty()) return InvalidError(request->flaw.Text());
-  if (std::cmp_greater(made.copies, kMostPods - workload.jobs.size())) {
+Result<> AddPodsOf(const manifests::Object& object, const std::set<std::string>& status_only,
+                   Workload& workload) {
+  const Result<manifests::Pods> pods = manifests::PodsOf(object);
+  if (!pods) return std::unexpected(pods.error());
+  if (std::cmp_greater(manifests::CopiesOf(pods->templates), kMostPods - workload.jobs.size()))
     return TooLargeError(std::format("that is past the limit of {} pods", kMostPods), "ask for fewer");
+  std::set<std::string> notes(std::from_range, pods->notes);
+  if (const std::optional<std::string>& where = pods->passed_over) {
+    notes.insert(pods->templates.empty()
+                     ? std::format("the pods of a {} are not simulated{}", object.kind,
+                                   where->empty() ? "" : ", although it asks for a GPU at " + *where)
+                     : std::format("what it asks for at {} is not simulated", *where));
   }
-  if (DependsOnOtherPods(spec))
-    workload.notes.push_back(name + ": pod affinity and topology spread are not simulated");
-  for (const std::string& warning : request->warnings)
-    workload.notes.push_back(std::format("{}: {}", name, warning));
-  const auto shared_spec = std::make_shared<Json>(spec, boost::json::storage_ptr());
-  for (std::int64_t copy = 0; copy < made.copies; ++copy) {
-    workload.jobs.push_back({.name = made.kind == "Pod" ? name : std::format("{}-{}", name, copy),
-                             .request = request,
-                             .spec = shared_spec});
+  std::vector<Job> jobs;
+  for (const manifests::PodTemplate& made : pods->templates) {
+    const Result<Job> job = JobOf(made, status_only, notes);
+    if (!job) return std::unexpected(job.error());
+    const std::string name =
+        made.part.empty() ? object.name : std::format("{}-{}", object.name, Lowercase(made.part));
+    for (std::int64_t copy = 0; copy < made.copies; ++copy)
+      jobs.emplace_back(*job).name = object.Is("Pod") ? name : std::format("{}-{}", name, copy);
   }
+  workload.jobs.append_range(jobs);
+  for (const std::string& note : notes) workload.notes.push_back(std::format("{}: {}", object.name, note));
   return {};
 }
 
@@ -98,38 +96,33 @@ Machine ReadMachine(const Json& node) { return {.node = ReadNode(node), .traits 
 Result<> AddNodeManifests(const std::string& path, const std::string& text, Workload& workload) {
   std::set<std::string> names;
   for (const Machine& machine : workload.machines) names.insert(machine.node.name);
-  return ForEachObject(path, text, [&](const std::string& kind, const Json& object) -> Result<> {
-    if (kind != "Node") return {};
-    const std::string& name = workload.machines.emplace_back(ReadMachine(object)).node.name;
-    if (name.empty() || !names.insert(name).second) return InvalidError("give each node a name of its own");
+  std::vector<std::string> asking;
+  Result<> read = ForEachReadable(path, text, workload, [&](const manifests::Object& object) -> Result<> {
+    if (!object.Is("Node")) {
+      if (!manifests::FindGpuMention(At(object.json, "spec")).empty())
+        asking.push_back(object.kind + " " + object.name);
+      return {};
+    }
+    Machine machine = ReadMachine(object.json);
+    if (machine.node.name.empty() || !names.insert(machine.node.name).second)
+      return InvalidError("give each node a name of its own");
     if (names.size() > kMostNodes)
       return TooLargeError(std::format("it is past the limit of {} nodes", kMostNodes));
+    workload.machines.push_back(std::move(machine));
     return {};
   });
-}
-
-Result<> ForEachTemplate(const std::string& path, const std::string& text,
-                         const std::function<Result<>(const Template&)>& use) {
-  return ForEachObject(path, text, [&](const std::string& kind, const Json& object) {
-    return TemplateOf(kind, object).and_then([&](Template made) -> Result<> {
-      made.kind = Shorten(kind, 63);
-      made.name = Shorten(FirstOf({TextAt(object, "metadata", "name"),
-                                   TextAt(object, "metadata", "generateName"), "unnamed"}),
-                          253);
-      made.ns = Shorten(TextAt(object, "metadata", "namespace"), 63);
-      if (made.pod != nullptr) return CheckPod(*made.pod).and_then([&] { return use(made); });
-      return ToText(object).contains(R"("containers":)") ? use(made) : Result<>();
-    });
-  });
+  if (!asking.empty()) {
+    workload.notes.push_back(std::format("{}: --nodes reads only Nodes, and not {}; pods go with --pods",
+                                         path, FirstFew(asking, 3)));
+  }
+  return read;
 }
 
 Result<> AddPodManifests(const std::string& path, const std::string& text, Workload& workload) {
   std::set<std::string> status_only;
   for (const Machine& machine : workload.machines) status_only.insert_range(machine.node.status_only);
-  return ForEachTemplate(path, text, [&](const Template& made) -> Result<> {
-    if (made.pod != nullptr) return AddCopies(made, status_only, workload);
-    workload.notes.push_back(std::format("{}: the pods of a {} are not simulated", made.name, made.kind));
-    return {};
+  return ForEachReadable(path, text, workload, [&](const manifests::Object& object) {
+    return AddPodsOf(object, status_only, workload);
   });
 }
 

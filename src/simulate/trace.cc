@@ -1,9 +1,12 @@
 #include "simulate/trace.h"
 
+#include <array>
 #include <format>
 
+#include "api/resource_names.h"
 #include "base/text.h"
 #include "simulate/csv.h"
+#include "simulate/totals.h"
 
 namespace gpuslice::simulate {
 namespace {
@@ -24,20 +27,35 @@ Host HostOf(Csv::Row& row) {
           .memory = MiB(row.Count("memory_mib", kMostMebibytes))};
 }
 
-// Without a spreadsheet's row of totals, which would pass for one more large node or pod.
-Result<> ForEachEntry(const Csv& csv, const std::string& name_column, Workload& workload,
-                      const std::function<void(Csv::Row&)>& read) {
-  double sum = 0;
-  return csv.ForEachRow([&](Csv::Row& row) {
-    const double millicores = row.Number("cpu_milli");
-    const std::string name = Lowercase(row.Text(name_column));
-    if (millicores > 0 && millicores == sum && (name.contains("total") || name.starts_with("sum"))) {
-      workload.notes.push_back(std::format(R"(the row "{}" adds up those above it, and is left out)",
-                                           Shorten(row.Text(name_column), 40)));
-      return;
+void NoteUnreadColumns(const std::string& path, const Csv& csv, const Csv::Columns& columns,
+                       std::string_view noun, std::vector<std::string>& notes) {
+  constexpr std::array kCountWords = {"count", "replica", "quantity", "qty", "copies", "instances"};
+  std::vector<std::string> others;
+  for (const std::string& name : csv.unread_columns()) {
+    const auto meant = std::ranges::find_if(columns.optional, [&](const std::string& known) {
+      return !csv.Has(known) &&
+             (IsNearMiss(name, known) || name.contains(known) || (name.size() > 5 && known.contains(name)));
+    });
+    const std::string unread = std::format("{}: the column {} is not read", path, name);
+    if (meant != columns.optional.end()) {
+      notes.push_back(std::format("{}; if it means {}, give it that name", unread, *meant));
+    } else if (std::ranges::any_of(kCountWords, [&](const char* word) { return name.contains(word); })) {
+      notes.push_back(std::format("{}, and each row is one {}; write a row for each", unread, noun));
+    } else {
+      others.push_back(name);
     }
-    sum += millicores;
-    read(row);
+  }
+  if (others.empty()) return;
+  notes.push_back(std::format("{}: these columns are not read: {}", path, FirstFew(others, 20)));
+}
+
+// Without a spreadsheet's rows of totals, which would pass for large nodes or pods.
+Result<> ForEachEntry(const std::string& path, const Csv& csv, const TableShape& shape, Workload& workload,
+                      const std::function<void(Csv::Row&)>& read) {
+  const Totals totals = FindTotals(csv, shape);
+  for (const std::string& note : totals.notes) workload.notes.push_back(std::format("{}, {}", path, note));
+  return csv.ForEachRow([&](Csv::Row& row) {
+    if (!totals.lines.contains(row.line())) read(row);
   });
 }
 
@@ -94,12 +112,15 @@ Request RequestOf(Csv::Row& row, Selector::Match match) {
 }  // namespace
 
 Result<> AddNodeTable(const std::string& path, std::string_view text, Workload& workload) {
-  const auto csv = Csv::Open(
-      path, text, {.required = {"sn", "cpu_milli", "memory_mib", "gpu"}, .optional = {"model", kGpuMemory}});
+  const Csv::Columns columns{.required = {"sn", "cpu_milli", "memory_mib", "gpu"},
+                             .optional = {"model", kGpuMemory}};
+  const auto csv = Csv::Open(path, text, columns);
   if (!csv) return std::unexpected(csv.error());
+  NoteUnreadColumns(path, *csv, columns, "node", workload.notes);
   std::set<std::string> names;
   for (const Machine& machine : workload.machines) names.insert(machine.node.name);
-  return ForEachEntry(*csv, "sn", workload, [&](Csv::Row& row) {
+  const TableShape shape{.noun = "node", .name = "sn", .model = "model", .cards = "gpu"};
+  return ForEachEntry(path, *csv, shape, workload, [&](Csv::Row& row) {
     workload.machines.push_back(MachineOf(row));
     if (!names.insert(row.Text("sn")).second) {
       row.Refuse("sn",
@@ -110,10 +131,11 @@ Result<> AddNodeTable(const std::string& path, std::string_view text, Workload& 
 }
 
 Result<> AddPodTable(const std::string& path, std::string_view text, bool timed, Workload& workload) {
-  const auto csv = Csv::Open(path, text,
-                             {.required = {"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"},
-                              .optional = {"gpu_spec", kGpuMemory, "creation_time", "deletion_time"}});
+  const Csv::Columns columns{.required = {"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"},
+                             .optional = {"gpu_spec", kGpuMemory, "creation_time", "deletion_time"}};
+  const auto csv = Csv::Open(path, text, columns);
   if (!csv) return std::unexpected(csv.error());
+  NoteUnreadColumns(path, *csv, columns, "pod", workload.notes);
   if (timed && !(csv->Has("creation_time") && csv->Has("deletion_time"))) {
     return InvalidError(path + " lacks the column creation_time or deletion_time",
                         "add both, or leave --departures out");
@@ -122,7 +144,8 @@ Result<> AddPodTable(const std::string& path, std::string_view text, bool timed,
   const Selector::Match match = std::ranges::all_of(workload.machines, &Machine::from_table)
                                     ? Selector::Match::kModel
                                     : Selector::Match::kModelWords;
-  return ForEachEntry(*csv, "name", workload, [&](Csv::Row& row) {
+  const TableShape shape{.noun = "pod", .name = "name", .model = "gpu_spec", .cards = "num_gpu"};
+  return ForEachEntry(path, *csv, shape, workload, [&](Csv::Row& row) {
     Job& job = workload.jobs.emplace_back(Job{.name = NameIn(row, "name")});
     job.request = std::make_shared<Request>(RequestOf(row, match));
     if (timed) job.created = row.Number("creation_time");

@@ -31,7 +31,8 @@ struct Workload {
   std::vector<Machine> machines;
   std::vector<Pod> running;  // They stay throughout.
   std::vector<Job> jobs;
-  std::vector<std::string> notes;  // On what was passed over.
+  std::vector<std::string> notes;  // On what was passed over or assumed.
+  std::vector<Error> mistakes;     // Of the objects that are left out.
 };
 
 }  // namespace gpuslice::simulate

@@ -2,8 +2,8 @@
 
 #include <absl/strings/escaping.h>
 
-#include "base/url.h"
 #include "base/log.h"
+#include "base/url.h"
 #include "kube/api.h"
 
 namespace gpuslice::webhook {

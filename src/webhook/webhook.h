@@ -4,8 +4,8 @@
 #include "http/server.h"
 #include "kube/watcher.h"
 #include "model/quota.h"
-#include "webhook/mutation/card_kinds.h"
 #include "webhook/certificate_keeper.h"
+#include "webhook/mutation/card_kinds.h"
 #include "webhook/settings.h"
 
 namespace gpuslice::webhook {

@@ -13,12 +13,12 @@
 #include "api/pod.h"
 #include "api/records.h"
 #include "api/usage.h"
+#include "base/encoding.h"
 #include "base/text.h"
 #include "limiter/format/usage_file.h"
 #include "model/quantity.h"
 #include "placement/fit/place.h"
 #include "placement/score/policies.h"
-#include "base/encoding.h"
 #include "simulate/trace.h"
 
 namespace gpuslice {

@@ -72,6 +72,21 @@ def pod(name, limits=None, annotations=None, **spec):
     }
 
 
+def workload(kind, name, limits, template=None, **spec):
+    """A Job, or a Deployment or the like, of such pods. `template` has more of their spec."""
+    pods = {"metadata": {"labels": {"app": name}}, "spec": pod(name, limits, **(template or {}))["spec"]}
+    if kind == "Job":
+        pods["spec"]["restartPolicy"] = "Never"
+    else:
+        spec["selector"] = {"matchLabels": {"app": name}}
+    return {
+        "apiVersion": "batch/v1" if kind == "Job" else "apps/v1",
+        "kind": kind,
+        "metadata": {"name": name},
+        "spec": {"template": pods, **spec},
+    }
+
+
 def node(name, resources=None, annotations=None):
     """A node with no kubelet."""
     amounts = {"cpu": "64", "memory": "256Gi", "pods": "500"}

@@ -47,9 +47,8 @@ Result<std::vector<ListedPod>> ListKubeletPods(const std::string& socket) {
 Result<Checkpoint> ReadCheckpoint(const std::string& device_plugin_folder) {
   // It lists every device of the node, which can be hundreds of thousands, and only the resources matter.
   const auto checkpoint =
-      ReadFile(device_plugin_folder + "/kubelet_internal_checkpoint", 256).and_then([](const std::string& text) {
-        return ParseJsonWithoutLists(text, "RegisteredDevices");
-      });
+      ReadFile(device_plugin_folder + "/kubelet_internal_checkpoint", 256)
+          .and_then([](const std::string& text) { return ParseJsonWithoutLists(text, "RegisteredDevices"); });
   if (!checkpoint) return std::unexpected(checkpoint.error());
   if (!At(*checkpoint, "Data").is_object()) {
     return FailedError("the kubelet's checkpoint has an unknown format");

@@ -4,8 +4,8 @@
 
 #include "base/programs.h"
 #include "base/text.h"
-#include "base/url.h"
 #include "base/threads.h"
+#include "base/url.h"
 #include "kube/events.h"
 
 namespace gpuslice::agent {

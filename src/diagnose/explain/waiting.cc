@@ -82,8 +82,6 @@ std::string_view NameStem(const Pod& pod) {
 
 }  // namespace
 
-report::Cause WhyNoNode(const PendingPod&, const NodeVerdicts& verdicts) { return verdicts.overall; }
-
 report::Cause WhyNotCalled(const ClusterState& cluster, const std::string& scheduler) {
   const std::string own = OwnSchedulerName(cluster);
   const std::string cause =

@@ -7,9 +7,6 @@ namespace gpuslice::diagnose {
 
 using report::kTimeToBeTried;
 
-// For verdicts in which no node fits.
-report::Cause WhyNoNode(const PendingPod& pending, const NodeVerdicts& verdicts);
-
 Explanation ExplainWaiting(const ClusterState& cluster, const PendingPod& pending,
                            const NodeVerdicts& verdicts);
 

@@ -8,11 +8,8 @@
 #include "api/node.h"
 #include "api/pod.h"
 #include "base/text.h"
-<<<<<<< HEAD
-#include "cluster/ledger_sources.h"
-=======
 #include "base/url.h"
->>>>>>> 919ab40 (Leave encodings, URLs and the scanning of JSON to libraries)
+#include "cluster/ledger_sources.h"
 #include "diagnose/state/own_objects.h"
 #include "model/high_water.h"
 

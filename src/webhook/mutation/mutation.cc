@@ -43,7 +43,10 @@ class Draft {
     Warn(AboutContainer(TextAt(Container(slot), "name"), text));
   }
 
-  Outcome Finish() && { return std::move(outcome_); }
+  Outcome Finish() && {
+    outcome_.pod = std::move(pod_);
+    return std::move(outcome_);
+  }
 
  private:
   [[nodiscard]] std::string PathOf(std::size_t slot) const {

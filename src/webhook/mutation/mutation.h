@@ -17,6 +17,7 @@ struct Rules {
 };
 
 struct Outcome {
+  Json pod;         // With the patch applied. It may be null where there is no patch.
   JsonArray patch;  // A JSON Patch.
   std::vector<std::string> warnings;
   std::string refusal;

@@ -1,0 +1,51 @@
+#include "diagnose/forecast/foreseen_webhook.h"
+
+#include "api/admission.h"
+#include "api/pod.h"
+#include "api/resources.h"
+#include "base/text.h"
+#include "diagnose/state/install.h"
+#include "diagnose/state/own_objects.h"
+
+namespace gpuslice::diagnose {
+
+ForeseenWebhook::ForeseenWebhook(const ClusterState& cluster, Reader& reader)
+    : rules_{.spellings = EverySpelling()},
+      hooks_(ReadWebhooks(reader, "the webhook is taken to be installed wherever a dry run cannot show it")) {
+  for (const Node* node : cluster.ledger.Nodes()) status_only_.insert_range(node->status_only);
+  const std::vector<const Json*> pods = OwnPods(cluster, "webhook");
+  knows_routing_ = !pods.empty() || (hooks_ && hooks_->empty());
+  if (pods.empty()) return;
+  const Json& spec = At(*pods.front(), "spec");
+  rules_ = {.spellings = ParseSpellings(FlagIn(spec, "--spellings")).value_or(rules_.spellings),
+            .scheduler = FlagIn(spec, "--route-to"),
+            .routed_from = SplitList(FlagIn(spec, "--route-from")),
+            .runtime_class = FlagIn(spec, "--runtime-class")};
+}
+
+ForeseenWebhook::Foreseen ForeseenWebhook::Foresee(const Json& pod) const {
+  Foreseen foreseen{.pod = pod, .request = ReadPod(pod).request};
+  if (hooks_ && hooks_->empty()) return foreseen;
+  const std::string ns = TextAt(pod, "metadata", "namespace");
+  const auto leaves_it_out = [&](const Json& requirement) {
+    return TextAt(requirement, "key") == "kubernetes.io/metadata.name" &&
+           TextAt(requirement, "operator") == "NotIn" &&
+           std::ranges::contains(ItemsOf(At(requirement, "values")), ns, TextOf);
+  };
+  if (hooks_ &&
+      std::ranges::any_of(ItemsOf(At(hooks_->front(), "hook", "namespaceSelector", "matchExpressions")),
+                          leaves_it_out)) {
+    foreseen.is_skipped = !foreseen.request.containers.empty();
+    foreseen.refusal = webhook::CheckSkippedPod(pod, rules_, status_only_).refusal;
+    foreseen.request.flaw = FlawWithoutWebhook(foreseen.request, status_only_);
+    return foreseen;
+  }
+  webhook::Outcome outcome = webhook::PrepareGpuPod(pod, rules_, status_only_);
+  if (!outcome.pod.is_null()) foreseen.pod = std::move(outcome.pod);
+  foreseen.refusal = std::move(outcome.refusal);
+  foreseen.request = Admit(pod, rules_.spellings, status_only_).request;
+  foreseen.request.warnings = std::move(outcome.warnings);
+  return foreseen;
+}
+
+}  // namespace gpuslice::diagnose
