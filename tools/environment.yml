@@ -18,7 +18,7 @@ dependencies:
   - yaml-cpp=0.8
   - cli11=2
   - prometheus-cpp=1.3
-  - libiconv
+  - icu
   - gtest=1.17
   - gmock=1.17
   - cuda-nvml-dev=13
