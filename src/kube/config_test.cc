@@ -138,6 +138,30 @@ TEST_F(Kubeconfig, APluginsLoginIsKeptUntilItExpires) {
   EXPECT_EQ(runs_for_two_calls("2001-01-01T00:00:00Z"), 2);
 }
 
+std::string OutcomeOf(const std::string& script) {
+  const Result<std::string> output = RunForOutput(
+      {.command = {"sh", "-c", script}, .variables = {{"HOME", "a=b"}}, .timeout = std::chrono::minutes(1)},
+      {});
+  return output ? *output : output.error().Text();
+}
+
+TEST(Subprocess, GivesItsOutputOrHowItEnded) {
+  EXPECT_EQ(OutcomeOf("cat; echo $HOME"), "a=b\n");
+  EXPECT_EQ(OutcomeOf("head -c 1048576 /dev/zero"), std::string(1 << 20, '\0'));
+  EXPECT_EQ(OutcomeOf("exec yes"), "printed more than 1 MiB");
+  EXPECT_EQ(OutcomeOf("exit 3"), "exited with status 3");
+  EXPECT_EQ(OutcomeOf("kill -9 $$"), "was killed by signal 9");
+  for (const char* missing : {"gpuslice-no-such-login", "/no/such/login"}) {
+    EXPECT_EQ(ErrorText(RunForOutput({.command = {missing}}, {})),
+              "could not be started (No such file or directory)");
+  }
+}
+
+TEST(Subprocess, DoesNotWaitForAChildThatKeepsItsOutputOpen) {
+  const std::string browser = OutcomeOf("sleep 999 2>/dev/null & echo $!");
+  EXPECT_EQ(kill(std::stoi(browser), SIGKILL), 0);
+}
+
 TEST(Subprocess, OneThatHangsIsEnded) {
   EXPECT_EQ(ErrorText(RunForOutput({.command = {"sleep", "999"}, .timeout = Duration(1)}, {})),
             "did not finish in time");

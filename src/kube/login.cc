@@ -47,7 +47,7 @@ Result<Json> RunPlugin(const Config& config, const ExecPlugin& plugin, const std
                      .timeout = interactive ? 5min : 1min};
   process.command.append_range(plugin.arguments);
   process.variables.emplace_back("KUBERNETES_EXEC_INFO", ExecInfo(config, plugin, interactive));
-  return RunForOutput(std::move(process), stop).and_then([](const std::string& output) -> Result<Json> {
+  return RunForOutput(process, stop).and_then([](const std::string& output) -> Result<Json> {
     Json status = At(ToUtf8(output).and_then(ParseJson).value_or(nullptr), "status");
     if (TextAt(status, "token").empty() && TextAt(status, "clientKeyData").empty()) {
       return FailedError("printed no ExecCredential with a token or a certificate");

@@ -1,112 +1,90 @@
 #include "kube/subprocess.h"
 
-#include <fcntl.h>
-#include <poll.h>
-#include <spawn.h>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/read.hpp>
+#include <boost/asio/readable_pipe.hpp>
+#include <boost/process/v2/environment.hpp>
+#include <boost/process/v2/process.hpp>
+#include <boost/process/v2/stdio.hpp>
 #include <sys/wait.h>
-#include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <csignal>
+#include <map>
 
 #include "base/files.h"
 
 namespace gpuslice::kube {
 namespace {
 
-std::vector<char*> ToArgv(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& text : strings) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
+namespace asio = boost::asio;
+namespace bp = boost::process::v2;
 
-std::vector<std::string> MergedEnvironment(const Subprocess& process) {
-  std::vector<std::string> entries;
-  for (char* const* entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
-  for (const auto& [name, value] : process.variables) {
-    const std::string prefix = name + "=";
-    std::erase_if(entries, [&](const std::string& entry) { return entry.starts_with(prefix); });
-    entries.push_back(prefix + value);
-  }
-  return entries;
-}
+constexpr std::size_t kMostOutput = std::size_t{1} << 20;
 
-Result<pid_t> Spawn(Subprocess& process, int output) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  if (!process.inherits_stdin) {
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+// Our threads block the shutdown signals; the child must not inherit that.
+struct UnblockSignals {
+  // NOLINTNEXTLINE(readability-identifier-naming): Boost calls it by this name.
+  static bp::error_code on_exec_setup(bp::default_process_launcher& /*launcher*/,
+                                      const bp::filesystem::path& /*program*/,
+                                      const char* const*& /*arguments*/) {
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, nullptr);
+    return {};
   }
-  // Our threads block the shutdown signals; the child must not inherit that.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+};
 
-  std::vector<std::string> environment = MergedEnvironment(process);
-  pid_t pid = 0;
-  const int error = posix_spawnp(&pid, process.command.front().c_str(), &actions, &attributes,
-                                 ToArgv(process.command).data(), ToArgv(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return FailedError("could not be started (" + ErrnoText(error) + ")");
-  return pid;
-}
-
-// Appends what arrives within a moment, and returns whether anything did. Sets `input` to -1 at its end.
-bool ReadSome(pollfd& input, std::string& output) {
-  if (poll(&input, 1, 10) <= 0) return false;
-  std::array<char, 4096> block{};
-  const ssize_t size = read(input.fd, block.data(), block.size());
-  if (size <= 0) {
-    input.fd = -1;
-    return false;
-  }
-  output.append(block.data(), static_cast<std::size_t>(size));
-  return true;
-}
-
-// Waits for the process rather than the pipe's end: a browser that a login opened may keep the pipe.
-Result<std::string> Collect(pid_t pid, int pipe, Duration timeout, const std::stop_token& stop) {
-  const Time deadline = Clock::now() + timeout;
-  pollfd input{.fd = pipe, .events = POLLIN};
-  std::string output;
-  int status = 0;
-  for (bool exited = false; ReadSome(input, output) || !exited;) {
-    exited = exited || waitpid(pid, &status, WNOHANG) != 0;
-    const bool too_long = output.size() > 1 << 20;
-    if (!too_long && Clock::now() < deadline && !stop.stop_requested()) continue;
-    if (!exited) {
-      kill(pid, SIGKILL);
-      waitpid(pid, &status, 0);
-    }
-    return too_long ? TooLargeError("printed more than 1 MiB") : UnavailableError("did not finish in time");
-  }
-  if (!WIFEXITED(status)) return FailedError("was killed by signal " + std::to_string(WTERMSIG(status)));
-  if (WEXITSTATUS(status) != 0) {
-    return FailedError("exited with status " + std::to_string(WEXITSTATUS(status)));
-  }
-  return output;
+Result<bp::process> Start(asio::io_context& context, const Subprocess& process, asio::readable_pipe& output) {
+  const std::string& name = process.command.front();
+  const bp::filesystem::path program = name.contains('/') ? name : bp::environment::find_executable(name);
+  if (program.empty()) return FailedError("could not be started (" + ErrnoText(ENOENT) + ")");
+  std::map<std::string, std::string> variables;
+  for (const auto& entry : bp::environment::current())
+    variables[entry.key().string()] = entry.value().string();
+  for (const auto& [key, value] : process.variables) variables[key] = value;
+  bp::process_stdio streams{.out = output};
+  if (!process.inherits_stdin) streams.in = nullptr;
+  bp::error_code failure;
+  bp::process child = bp::default_process_launcher()(
+      context, failure, program, std::vector(process.command.begin() + 1, process.command.end()), streams,
+      bp::process_environment(variables), UnblockSignals());
+  if (failure) return FailedError("could not be started (" + failure.message() + ")");
+  return child;
 }
 
 }  // namespace
 
-Result<std::string> RunForOutput(Subprocess process, const std::stop_token& stop) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
-    return FailedError("could not be started (" + ErrnoText(errno) + ")");
+Result<std::string> RunForOutput(const Subprocess& process, const std::stop_token& stop) {
+  const Time deadline = Clock::now() + process.timeout;
+  std::string output;
+  asio::io_context context;
+  asio::readable_pipe pipe(context);
+  Result<bp::process> child = Start(context, process, pipe);  // Its destructor kills it.
+  if (!child) return std::unexpected(child.error());
+
+  // The buffer is longer than what has been read into it.
+  std::size_t size = 0;
+  asio::async_read(
+      pipe, asio::dynamic_buffer(output, kMostOutput + 1),
+      [&](const bp::error_code& error, std::size_t so_far) {
+        size = so_far;
+        return asio::transfer_all()(error, so_far);
+      },
+      [](const bp::error_code&, std::size_t) {});
+  // It waits for the process rather than the pipe's end: a browser that a login opened may keep the pipe.
+  const auto keeps_running = asio::make_work_guard(context);
+  bp::error_code ignored;
+  while (size <= kMostOutput && child->running(ignored)) {
+    if (Clock::now() >= deadline || stop.stop_requested()) return UnavailableError("did not finish in time");
+    context.run_for(std::chrono::milliseconds(10));
   }
-  const Result<pid_t> pid = Spawn(process, ends[1]);
-  close(ends[1]);
-  auto output = pid.and_then([&](pid_t child) { return Collect(child, ends[0], process.timeout, stop); });
-  close(ends[0]);
-  return output;
+  context.poll();
+  if (size > kMostOutput) return TooLargeError("printed more than 1 MiB");
+  const int status = child->native_exit_code();
+  if (!WIFEXITED(status)) return FailedError("was killed by signal " + std::to_string(WTERMSIG(status)));
+  if (WEXITSTATUS(status) != 0)
+    return FailedError("exited with status " + std::to_string(WEXITSTATUS(status)));
+  return output.substr(0, size);
 }
 
 }  // namespace gpuslice::kube

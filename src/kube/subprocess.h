@@ -19,6 +19,6 @@ struct Subprocess {
 
 // Returns what it printed, up to 1 MiB, if it exits with 0. Its stderr is ours.
 // The error continues the sentence "the program ...".
-Result<std::string> RunForOutput(Subprocess process, const std::stop_token& stop);
+Result<std::string> RunForOutput(const Subprocess& process, const std::stop_token& stop);
 
 }  // namespace gpuslice::kube
