@@ -1,6 +1,6 @@
 # Every build has the library, so that it is linted. Only Clang can link the program.
 add_library(fuzz_targets OBJECT targets.cc)
-target_link_libraries(fuzz_targets PUBLIC simulate limiter_format)
+target_link_libraries(fuzz_targets PUBLIC agent_deviceplugin_messages simulate limiter_format)
 if(GPUSLICE_SANITIZE STREQUAL "fuzzer")
   add_executable(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets)

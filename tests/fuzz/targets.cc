@@ -8,6 +8,7 @@
 #include <iostream>
 #include <source_location>
 
+#include "agent/deviceplugin/messages/checkpoint.h"
 #include "api/card_list.h"
 #include "api/node.h"
 #include "api/pod.h"
@@ -124,8 +125,14 @@ void UsageReport(std::string_view text) {
   if (const auto use = ReadUse(text, "n")) Require(ReadUse(WriteUse(*use), "n").has_value());
 }
 
+// The reader skips the lists of devices, and must still agree with a parser that skips nothing.
 void Checkpoint(std::string_view text) {
-  Require(ParseJson(text).has_value() == ParseJsonWithoutLists(text, "RegisteredDevices").has_value());
+  const Result<agent::Checkpoint> read = agent::ParseCheckpoint(text);
+  const Result<Json> whole = ParseJson(text);
+  Require(read.has_value() == (whole && At(*whole, "Data").is_object()));
+  if (!read) return;
+  Require(read->registered.size() == MembersOf(At(*whole, "Data", "RegisteredDevices")).size());
+  Require(read->replies.size() <= ItemsOf(At(*whole, "Data", "PodDeviceEntries")).size());
 }
 
 void LimitsFile(std::string_view text) {

@@ -1,15 +1,21 @@
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-add_library(kubelet_api STATIC proto/device_plugin.proto proto/pod_resources.proto)
-protobuf_generate(TARGET kubelet_api IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} PROTOC_OUT_DIR ${generated})
-protobuf_generate(TARGET kubelet_api IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} PROTOC_OUT_DIR ${generated}
+set(folders IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} PROTOC_OUT_DIR ${generated})
+add_library(device_plugin_messages STATIC)
+protobuf_generate(TARGET device_plugin_messages PROTOS proto/device_plugin.proto ${folders})
+target_include_directories(device_plugin_messages SYSTEM PUBLIC ${generated})
+target_compile_options(device_plugin_messages PRIVATE -w -O1)
+target_link_libraries(device_plugin_messages PUBLIC protobuf::libprotobuf)
+
+add_library(kubelet_api STATIC)
+protobuf_generate(TARGET kubelet_api PROTOS proto/pod_resources.proto ${folders})
+protobuf_generate(TARGET kubelet_api PROTOS proto/device_plugin.proto proto/pod_resources.proto ${folders}
                   LANGUAGE grpc GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
                   PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
-target_include_directories(kubelet_api SYSTEM PUBLIC ${generated})
 target_compile_options(kubelet_api PRIVATE -w -O1)
-target_link_libraries(kubelet_api PUBLIC gRPC::grpc++ protobuf::libprotobuf)
+target_link_libraries(kubelet_api PUBLIC device_plugin_messages gRPC::grpc++)
 
-gpuslice_folder(USES agent/delivery agent/grants agent/publish api api/compat api/fields base
+gpuslice_folder(USES agent/delivery agent/deviceplugin/messages agent/grants agent/publish api api/compat base
                 TESTS_USE model
                 PRIVATE kubelet_api absl::time)
 # These two read gRPC's headers, and seldom change. tests/simulation replaces the second.

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "api/fields/fields.h"
+#include "agent/deviceplugin/messages/checkpoint.h"
 
 // What the kubelet can be asked. It keeps gRPC, which is slow to compile, out of other files.
 namespace gpuslice::agent {
@@ -22,22 +22,6 @@ struct ListedPod {
 // PodResources' List. It is rate limited, so a failure is worth trying again.
 Result<std::vector<ListedPod>> ListKubeletPods(const std::string& socket);
 
-// An Allocate reply that the kubelet has stored, from this agent or the plugin before it.
-struct StoredReply {
-  std::string pod_uid;
-  std::string container;
-  std::string resource;
-  TextMap variables;
-  std::vector<std::string> device_ids;
-};
-
-struct Checkpoint {
-  std::vector<StoredReply> replies;  // Some may be of pods that have ended.
-  std::set<std::string> registered;  // The resources that the kubelet takes for devices.
-};
-
-// Reads the device manager's checkpoint. Its format is the kubelet's own and has no version, so nothing
-// depends on it alone.
 Result<Checkpoint> ReadCheckpoint(const std::string& device_plugin_folder);
 
 // The kubelet makes this socket anew each time that it starts.

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/deviceplugin/device_list.h"
+#include "agent/deviceplugin/messages/device_list.h"
 #include "agent/deviceplugin/recovery.h"
 #include "api/node.h"
 
