@@ -116,7 +116,7 @@ Result<Printout> ExplainNow(const ClusterChoice& choice, const ExplainOptions& o
     for (const Explanation& explanation : *explanations) items.emplace_back(diagnose::ToJson(explanation));
     return Printout{.text = options.output.Text(JsonObject{{"items", std::move(items)},
                                                            {"notes", JsonArray(gaps.begin(), gaps.end())}}),
- .status = status};
+                    .status = status};
   }
   Printout printout{.notes = gaps, .status = status};
   for (const Explanation& explanation : *explanations)

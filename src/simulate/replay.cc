@@ -141,7 +141,7 @@ class Arena {
                                             : report::Barrier{.reason = report::Reason::kNodeCordoned};
       return obstacles;
     };
-    const report::Verdicts verdicts = report::JudgeNodes(ledger_, pod, filter, obstacles_on);
+    const report::Verdicts verdicts = report::JudgeNodes(cluster_, pod, filter, obstacles_on);
     std::vector<std::string> reasons;
     reasons.reserve(verdicts.refusing.size());
     for (const report::RefusingNodes& group : verdicts.refusing)

@@ -20,7 +20,23 @@ struct NodeVerdicts {
 
 NodeVerdicts FilterNodes(const ClusterState& cluster, const PendingPod& pending);
 
-// Books up to `copies` of the pod as tightly as they go, and returns how many found room.
-std::int64_t BookCopies(ClusterState& cluster, const PendingPod& pending, std::int64_t copies);
+// The cluster as it would be with some pods added and others gone. It leaves the cluster state as it is.
+class WhatIf {
+ public:
+  explicit WhatIf(const ClusterState& cluster)
+      : cluster_(cluster),
+        snapshot_(cluster.ledger.snapshot().Fork()),
+        extended_taken_(cluster.extended_taken) {}
+
+  [[nodiscard]] NodeVerdicts FilterNodes(const PendingPod& pending) const;
+  // Adds up to `copies` of the pod as tightly as they go, and returns how many found room.
+  std::int64_t AddCopies(const PendingPod& pending, std::int64_t copies);
+  void Remove(const PendingPod& existing);  // It need not have a node.
+
+ private:
+  const ClusterState& cluster_;
+  Snapshot snapshot_;
+  std::map<std::string, Counts> extended_taken_;
+};
 
 }  // namespace gpuslice::diagnose

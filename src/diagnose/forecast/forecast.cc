@@ -82,7 +82,8 @@ bool ExplainRefusal(const AdmissionTrial& admitted, Explanation& explanation) {
   if (admitted.flaw) {
     explanation.cause = Because(Reason::kFlawedRequest, admitted.flaw->cause, admitted.flaw->remedy);
   } else if (flawed != admitted.pods.end()) {
-    explanation.cause = report::CauseOf(RefusalOf(Refusal::Cause::kFlawedRequest, flawed->pending.pod.request.flaw));
+    explanation.cause =
+        report::CauseOf(RefusalOf(Refusal::Cause::kFlawedRequest, flawed->pending.pod.request.flaw));
   } else if (admitted.refusal) {
     explanation.cause = Because(Reason::kRefused, admitted.refusal->cause, admitted.refusal->remedy);
     return true;
@@ -101,9 +102,9 @@ void ExplainLackOfRoom(const RoomTrial& room, bool is_sure, Explanation& explana
                                 kHowToRollOut);
     return;
   }
-  const report::Cause next = room.over_quota
-                                 ? Because(Reason::kOverQuota, room.over_quota->cause, room.over_quota->remedy)
-                                 : room.verdicts.overall;
+  const report::Cause next =
+      room.over_quota ? Because(Reason::kOverQuota, room.over_quota->cause, room.over_quota->remedy)
+                      : room.verdicts.overall;
   if (!room.over_quota) explanation.groups = room.verdicts.refusing;
   const std::string& part = room.stuck->part;
   std::string start = part.empty() ? "" : std::format("for {}: ", part);
@@ -134,7 +135,7 @@ void ExplainRoom(const RoomTrial& room, Explanation& explanation) {
 
 class Forecaster {
  public:
-  Forecaster(ClusterState& cluster, Reader& reader, std::set<std::string> defined)
+  Forecaster(const ClusterState& cluster, Reader& reader, std::set<std::string> defined)
       : admissions_(cluster, reader, std::move(defined)), room_(cluster, reader) {}
 
   Explanation Explain(const Entry& entry, const std::string& ns) {
@@ -195,7 +196,7 @@ class Forecaster {
 
 }  // namespace
 
-Result<std::vector<Explanation>> Forecast(ClusterState& cluster, Reader& reader,
+Result<std::vector<Explanation>> Forecast(const ClusterState& cluster, Reader& reader,
                                           const std::vector<std::string>& paths, const std::string& home) {
   if (!cluster.knows_nodes) return ForbiddenError(Join(reader.Gaps(), "; "));
   const Result<Contents> contents = ReadContents(paths);

@@ -10,10 +10,10 @@ inline constexpr const char* kDoesNotFitState = "DoesNotFit";  // Or the API ser
 inline constexpr const char* kUnknownState = "Unknown";
 inline constexpr const char* kUnreadableState = "Unreadable";
 
-// What would become of the pods of these files' workloads, each beside those before it. It books them in
-// the cluster state, and writes to the API server only by dry runs. `home` is the namespace of a manifest
-// that names none. It fails if the files have no workload that can be read.
-Result<std::vector<Explanation>> Forecast(ClusterState& cluster, Reader& reader,
+// What would become of the pods of these files' workloads, each beside those before it. It writes to the API
+// server only by dry runs. `home` is the namespace of a manifest that names none. It fails if the files have
+// no workload that can be read.
+Result<std::vector<Explanation>> Forecast(const ClusterState& cluster, Reader& reader,
                                           const std::vector<std::string>& paths, const std::string& home);
 
 }  // namespace gpuslice::diagnose

@@ -30,7 +30,7 @@ RoomTrial Room::Try(const manifests::Object& object, const AdmissionTrial& admit
       .keeps_its_pods = !old.empty() && std::ranges::all_of(old, HasNode) &&
                         KeepsItsPods(object, admitted.live, admitted.stored) &&
                         (admitted.pods.size() == 1 || std::ssize(old) >= manifests::CopiesOf(admitted.pods)),
-      .verdicts = FilterNodes(cluster_, first.pending)};
+      .verdicts = what_if_.FilterNodes(first.pending)};
   const std::optional<std::int64_t> most_unavailable = MostUnavailable(object, first.copies);
   std::int64_t booked = 0;
   bool has_stalled = false;
@@ -51,7 +51,7 @@ RoomTrial Room::Try(const manifests::Object& object, const AdmissionTrial& admit
   if (has_stalled) trial.fitting = booked;
   trial.would_block_next_rollout =
       !has_stalled && most_unavailable == 0 && AsksForGpu(first.pending.pod) &&
-      (in.quotas.WhyNot(first.pod) || FilterNodes(cluster_, first.pending).fitting.empty());
+      (in.quotas.WhyNot(first.pod) || what_if_.FilterNodes(first.pending).fitting.empty());
   return trial;
 }
 
@@ -128,25 +128,20 @@ void Room::BookTheRest(const AdmissionTrial& admitted, std::int64_t booked, Name
     trial.fitting += fitting;
     if (fitting == pods.copies || trial.stuck != nullptr) continue;
     trial.stuck = &pods;
-    trial.verdicts = FilterNodes(cluster_, pods.pending);
+    trial.verdicts = what_if_.FilterNodes(pods.pending);
     if (!trial.verdicts.fitting.empty()) trial.over_quota = in.quotas.WhyNot(pods.pod);
   }
 }
 
 std::int64_t Room::Book(const AdmittedPods& pods, std::int64_t copies, Namespace& in) {
-  const std::int64_t booked = BookCopies(cluster_, pods.pending, in.quotas.CopiesAllowed(pods.pod, copies));
+  const std::int64_t booked = what_if_.AddCopies(pods.pending, in.quotas.CopiesAllowed(pods.pod, copies));
   in.quotas.Add(pods.pod, booked);
   return booked;
 }
 
 void Room::Remove(const Json& pod, Namespace& in) {
   in.quotas.Remove(pod);
-  const PendingPod read = ReadPendingPod(pod);
-  if (cluster_.ledger.FindPod(read.pod.uid) == nullptr) return;
-  cluster_.ledger.RemovePod(read.pod.uid, 0);
-  if (read.pod.node.empty()) return;
-  for (const auto& [resource, amount] : read.extended)
-    cluster_.extended_taken[read.pod.node][resource] -= amount;
+  what_if_.Remove(ReadPendingPod(pod));
 }
 
 }  // namespace gpuslice::diagnose

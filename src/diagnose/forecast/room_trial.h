@@ -18,10 +18,10 @@ struct RoomTrial {
   bool would_block_next_rollout = false;  // They fit, and leave no room for one more.
 };
 
-// Each trial is beside those before it, whose pods it has booked in the cluster state.
+// Each trial is beside those before it.
 class Room {
  public:
-  Room(ClusterState& cluster, Reader& reader) : cluster_(cluster), reader_(reader) {}
+  Room(const ClusterState& cluster, Reader& reader) : cluster_(cluster), reader_(reader), what_if_(cluster) {}
 
   // The result points into `admitted`, which has at least one template.
   RoomTrial Try(const manifests::Object& object, const AdmissionTrial& admitted, const std::string& ns);
@@ -44,8 +44,9 @@ class Room {
   std::int64_t Book(const AdmittedPods& pods, std::int64_t copies, Namespace& in);
   void Remove(const Json& pod, Namespace& in);
 
-  ClusterState& cluster_;
+  const ClusterState& cluster_;
   Reader& reader_;
+  WhatIf what_if_;
   std::map<std::string, Namespace> namespaces_;
 };
 

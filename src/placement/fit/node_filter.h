@@ -37,6 +37,8 @@ class NodeFilter {
   std::optional<double> Cost(const NodeInfo& info);
   std::expected<Fit, Refusal> Place(const NodeInfo& info);
 
+  [[nodiscard]] const std::optional<Allowance>& allowance() const { return allowance_; }
+
   // The least that the pod would count as in a quota, on any node that has been judged.
   [[nodiscard]] QuotaUse LeastUse() const;
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/fields/node_rules.h"
-#include "model/ledger.h"
+#include "model/snapshot.h"
 #include "report/cause.h"
 
 // What makes kube-scheduler pass a node over before it asks about the cards.

@@ -13,11 +13,13 @@ namespace {
 bool IsClosedByOperator(const Card& card) { return card.healthy && (card.cordoned || card.withdrawn); }
 
 // The closed cards that the pod would get if they were open. None if that would not help.
-std::vector<Card> CardsToOpen(const Ledger& ledger, const Pod& pod, const NodeInfo& info) {
+std::vector<Card> CardsToOpen(const Pod& pod, const std::optional<Allowance>& allowance,
+                              const NodeInfo& info) {
   Node opened = info.node;
   for (Card& card : opened.cards) card.cordoned = card.withdrawn = false;
-  const NodeInfo supposed{.node_class = &opened, .occupancy = info.occupancy, .node = opened};
-  const auto fit = NodeFilter(pod, TightestFit(), ledger.AllowanceFor(pod)).Place(supposed);
+  const NodeInfo supposed{
+      .node_class = std::make_shared<const Node>(opened), .occupancy = info.occupancy, .node = opened};
+  const auto fit = NodeFilter(pod, TightestFit(), allowance).Place(supposed);
   std::vector<Card> cards;
   for (std::size_t i = 0; fit && i < fit->charge.size(); ++i) {
     if (fit->charge[i] != Load{} && IsClosedByOperator(info.node.cards[i]))
@@ -51,7 +53,7 @@ Advice AdviceOnOpening(const std::string& node, const std::vector<Card>& cards) 
 
 }  // namespace
 
-std::optional<Advice> AdviceOnClosedCards(const Ledger& ledger, const Pod& pod,
+std::optional<Advice> AdviceOnClosedCards(const Pod& pod, const std::optional<Allowance>& allowance,
                                           std::span<const NodeInfo* const> nodes) {
   const NodeInfo* first = nullptr;
   std::vector<Card> to_open;
@@ -59,7 +61,7 @@ std::optional<Advice> AdviceOnClosedCards(const Ledger& ledger, const Pod& pod,
     if (std::ranges::none_of(info->node_class->cards, IsClosedByOperator) ||
         (first != nullptr && first->node.name < info->node.name))
       continue;
-    if (std::vector<Card> cards = CardsToOpen(ledger, pod, *info); !cards.empty()) {
+    if (std::vector<Card> cards = CardsToOpen(pod, allowance, *info); !cards.empty()) {
       first = info;
       to_open = std::move(cards);
     }

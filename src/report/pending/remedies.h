@@ -2,14 +2,14 @@
 
 #include <span>
 
-#include "model/ledger.h"
+#include "model/snapshot.h"
 
 // What would let a pod start, where a node's own refusal does not say. Each cause continues the sentence of
 // what the pod lacks.
 namespace gpuslice::report {
 
 // For the first of these nodes, by name, that would take the pod if its closed cards were opened.
-std::optional<Advice> AdviceOnClosedCards(const Ledger& ledger, const Pod& pod,
+std::optional<Advice> AdviceOnClosedCards(const Pod& pod, const std::optional<Allowance>& allowance,
                                           std::span<const NodeInfo* const> nodes);
 
 // For nodes that have room, and are cordoned. There is at least one.

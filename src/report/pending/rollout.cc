@@ -38,73 +38,58 @@ struct Siblings {
   }
 };
 
-Siblings SiblingsInDeployment(const Ledger& ledger, const Pod& pod, std::string_view prefix) {
+Siblings SiblingsInDeployment(const Snapshot& cluster, const Pod& pod, std::string_view prefix) {
   Siblings siblings;
-  ledger.ForEachNodeInfo([&](const NodeInfo& info) {
-    for (const Pod* other : ledger.PodsOn(info.node.name)) {
-      if (other->owner != pod.owner || other->ns != pod.ns || DeploymentPrefixOf(*other) != prefix) continue;
-      const bool is_old = GenerateNameOf(*other) != GenerateNameOf(pod);
+  cluster.ForEachNodeInfo([&](const NodeInfo& info) {
+    for (const Allocation& allocation : info.allocations) {
+      const Pod& other = allocation.owner.pod();
+      if (other.owner != pod.owner || other.ns != pod.ns || DeploymentPrefixOf(other) != prefix) continue;
+      const bool is_old = GenerateNameOf(other) != GenerateNameOf(pod);
       // The pods of a Job or a ReplicaSet that is only named so lack the label.
-      if (!is_old || other->labels.contains("pod-template-hash\"")) siblings.Add(*other, is_old);
+      if (!is_old || other.labels.contains("pod-template-hash\"")) siblings.Add(other, is_old);
     }
   });
   return siblings;
 }
 
 // A DaemonSet's pod may go to one node, where any other of its pods is the old one.
-Siblings SiblingsInDaemonSet(const Ledger& ledger, const Pod& pod, std::span<const NodeInfo* const> nodes) {
+Siblings SiblingsInDaemonSet(const Pod& pod, std::span<const NodeInfo* const> nodes) {
   Siblings siblings;
   if (nodes.size() != 1) return siblings;
-  for (const Pod* other : ledger.PodsOn(nodes.front()->node.name)) {
-    if (other->owner == pod.owner && other->ns == pod.ns && GenerateNameOf(*other) == GenerateNameOf(pod))
-      siblings.Add(*other, true);
+  for (const Allocation& allocation : nodes.front()->allocations) {
+    const Pod& other = allocation.owner.pod();
+    if (other.owner == pod.owner && other.ns == pod.ns && GenerateNameOf(other) == GenerateNameOf(pod))
+      siblings.Add(other, true);
   }
   return siblings;
 }
 
-bool FitsWithout(const std::vector<const Pod*>& gone, const Ledger& ledger, const Pod& pod,
+bool FitsWithout(const std::vector<const Pod*>& gone, const Snapshot& cluster, const Pod& pod,
                  std::span<const NodeInfo* const> nodes) {
-  const absl::flat_hash_set<const Pod*> is_gone(gone.begin(), gone.end());
-  std::optional<Allowance> allowance = ledger.AllowanceFor(pod);
-  for (const Pod* other : gone) {
-    const Node* node = ledger.FindNode(other->node);
-    if (allowance && node != nullptr) allowance->used -= QuotaUseOf(*other, *node);
-  }
-  // A pod that ends on another node helps only where the quota is what lacks.
-  const bool is_over_quota = allowance && [&] {
-    NodeFilter now(pod, TightestFit(), ledger.AllowanceFor(pod));
-    return std::ranges::any_of(nodes, [&](const NodeInfo* info) {
-      const std::optional<Refusal> refusal = now.WhyNot(*info);
-      return refusal && refusal->reason.cause == Refusal::Cause::kOverQuota;
-    });
-  }();
-  NodeFilter filter(pod, TightestFit(), allowance);
-  return std::ranges::any_of(nodes, [&](const NodeInfo* info) {
-    const auto pods = ledger.PodsOn(info->node.name);
-    if (!is_over_quota &&
-        std::ranges::none_of(pods, [&](const Pod* other) { return is_gone.contains(other); }))
-      return false;
-    Occupancy occupancy = EmptyOccupancy(info->node);
-    for (const Pod* other : pods) {
-      if (!is_gone.contains(other)) Occupy(occupancy, *other, info->node);
-    }
-    if (!Covers(occupancy.free, pod.request.host)) return false;
-    filter.Suppose(*info, std::move(occupancy));
-    return !filter.WhyNot(*info);
+  Snapshot without = cluster.Fork();
+  for (const Pod* other : gone)
+    without.Remove(other->node, [&](const Allocation& it) { return &it.owner.pod() == other; });
+  NodeFilter before(pod, TightestFit(), cluster.AllowanceIn(pod.ns));
+  NodeFilter filter(pod, TightestFit(), without.AllowanceIn(pod.ns));
+  return std::ranges::any_of(nodes, [&](const NodeInfo* now) {
+    const NodeInfo& info = *without.NodeInfoNumbered(now->number);
+    // A pod that ends on another node helps only where the quota is what lacks.
+    const bool has_changed = &info != now || before.WhyNot(*now);
+    return has_changed && Covers(info.occupancy.free, pod.request.host) && !filter.WhyNot(info);
   });
 }
 
 }  // namespace
 
-std::optional<Advice> AdviceOnRollout(const Ledger& ledger, const Pod& pod,
+std::optional<Advice> AdviceOnRollout(const Snapshot& cluster, const Pod& pod,
                                       std::span<const NodeInfo* const> nodes) {
   const bool is_daemon = pod.owner == Controller::kDaemonSet;
   std::string_view name = is_daemon ? GenerateNameOf(pod) : DeploymentPrefixOf(pod);
   if (nodes.empty() || name.empty() || (!is_daemon && pod.owner != Controller::kController))
     return std::nullopt;
   const Siblings siblings =
-      is_daemon ? SiblingsInDaemonSet(ledger, pod, nodes) : SiblingsInDeployment(ledger, pod, name);
-  if (siblings.old.empty() || siblings.is_moving || !FitsWithout(siblings.old, ledger, pod, nodes))
+      is_daemon ? SiblingsInDaemonSet(pod, nodes) : SiblingsInDeployment(cluster, pod, name);
+  if (siblings.old.empty() || siblings.is_moving || !FitsWithout(siblings.old, cluster, pod, nodes))
     return std::nullopt;
   if (name.ends_with('-')) name.remove_suffix(1);
   return Advice{.cause = std::format("the old pods of its own {} {} hold the room, and end only once it runs",

@@ -107,8 +107,8 @@ SchedulerMessage::SchedulerMessage(const Pod& pod, const Ledger& ledger) : pod_(
     return std::pair(barrier.has_value(), barrier && barrier->reason == Reason::kNodeSelector);
   });
   std::int64_t cardless = 0;
-  for (const auto& [node_class, nodes] : ledger.NodeClasses())
-    cardless += node_class.cards.empty() ? nodes : 0;
+  for (const auto& [node_class, nodes] : ledger.snapshot().NodeClasses())
+    cardless += node_class->cards.empty() ? nodes : 0;
   likeliest_ =
       Likeliest(std::move(suspects), cardless).value_or(Obstacles{.barrier = Barrier{.detail = gist}});
   if (NamesOtherRule(gist)) likeliest_.barrier.reset();

@@ -110,7 +110,8 @@ Cause AsOverallCause(const std::vector<RefusingNodes>& refusing) {
 // Sorts nodes by their answers to one pod.
 class Tally {
  public:
-  Tally(const Ledger& ledger, const Pod& pod) : ledger_(ledger), pod_(pod) {}
+  Tally(const Snapshot& cluster, const Pod& pod, const std::optional<Allowance>& allowance)
+      : cluster_(cluster), pod_(pod), allowance_(allowance) {}
 
   void Add(const NodeInfo& info, const std::optional<Refusal>& refusal, const Obstacles& obstacles) {
     const auto& [barrier, shortage] = obstacles;
@@ -202,10 +203,10 @@ class Tally {
     }
     const bool is_crowded =
         nearest.refusal && RoomWouldHelp(*nearest.refusal) && IsLackOfRoom(nearest.cause.reason);
-    const std::optional<Advice> instead = AdviceOnRollout(ledger_, pod_, full_).or_else([&] {
+    const std::optional<Advice> instead = AdviceOnRollout(cluster_, pod_, full_).or_else([&] {
       return is_crowded ? AdviceIfWaitingIsInVain(pod_, full_) : std::nullopt;
     });
-    const std::optional<Advice> besides = AdviceOnClosedCards(ledger_, pod_, short_of_cards_).or_else([&] {
+    const std::optional<Advice> besides = AdviceOnClosedCards(pod_, allowance_, short_of_cards_).or_else([&] {
       return cordoned_with_room_.empty() ? std::nullopt
                                          : std::optional(AdviceOnCordonedNodes(cordoned_with_room_));
     });
@@ -220,8 +221,9 @@ class Tally {
     if (verdicts.has_better_remedy) nearest.cause.advice.remedy = advice.remedy;
   }
 
-  const Ledger& ledger_;
+  const Snapshot& cluster_;
   const Pod& pod_;
+  const std::optional<Allowance>& allowance_;
   Refusals refusals_;
   NodeList refused_;  // By their positions in `refusals_`.
   std::map<Barrier, std::pair<Rank, NodeList>> barred_;
@@ -234,9 +236,9 @@ class Tally {
 
 }  // namespace
 
-Verdicts JudgeNodes(const Ledger& ledger, const Pod& pod, NodeFilter& filter, ObstaclesOn obstacles_on) {
-  Tally tally(ledger, pod);
-  ledger.ForEachNodeInfo([&](const NodeInfo& info) {
+Verdicts JudgeNodes(const Snapshot& cluster, const Pod& pod, NodeFilter& filter, ObstaclesOn obstacles_on) {
+  Tally tally(cluster, pod, filter.allowance());
+  cluster.ForEachNodeInfo([&](const NodeInfo& info) {
     const std::optional<Refusal> refusal = filter.WhyNot(info);
     tally.Add(info, refusal, obstacles_on(info, !refusal));
   });

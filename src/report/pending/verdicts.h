@@ -15,7 +15,7 @@ struct RefusingNodes {
   std::optional<Refusal> refusal;      // None where kube-scheduler refuses them.
 };
 
-// It points into the ledger.
+// It points into the snapshot.
 struct Verdicts {
   std::vector<RefusingNodes> refusing;  // Those that come nearest to taking the pod are first.
   std::vector<const NodeInfo*> fitting;
@@ -26,7 +26,7 @@ struct Verdicts {
 using ObstaclesOn = absl::FunctionRef<Obstacles(const NodeInfo&, bool cards_would_do)>;
 
 // Every node's answer to the pod. `filter` is for that pod.
-Verdicts JudgeNodes(const Ledger& ledger, const Pod& pod, NodeFilter& filter, ObstaclesOn obstacles_on);
+Verdicts JudgeNodes(const Snapshot& cluster, const Pod& pod, NodeFilter& filter, ObstaclesOn obstacles_on);
 
 // For a pod that has no node, where that does not depend on the nodes: its request is flawed, or its
 // scheduler has not said that no node takes it.

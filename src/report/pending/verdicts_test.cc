@@ -25,9 +25,10 @@ class VerdictsTest : public testing::Test {
     pod.condition = {.kind = SchedulingCondition::Kind::kNoNode, .message = message};
     NodeFilter filter(pod, TightestFit(), ledger.AllowanceFor(pod));
     const SchedulerMessage said(pod, ledger);
-    const Verdicts verdicts = JudgeNodes(ledger, pod, filter, [&](const NodeInfo& info, bool cards_would_do) {
-      return said.ObstaclesOn(info, cards_would_do, std::nullopt);
-    });
+    const Verdicts verdicts =
+        JudgeNodes(ledger.snapshot(), pod, filter, [&](const NodeInfo& info, bool cards_would_do) {
+          return said.ObstaclesOn(info, cards_would_do, std::nullopt);
+        });
     return verdicts.fitting.empty()
                ? ToString(verdicts.overall.reason) + ": " + verdicts.overall.advice.Text()
                : "fits";

@@ -140,7 +140,7 @@ std::optional<SchedulerCache::Diagnosis> SchedulerCache::WhyNoNode(const std::st
   const report::SchedulerMessage message(*pod, ledger_);
   NodeFilter filter(*pod, *policy_, ledger_.AllowanceFor(*pod));
   report::Verdicts verdicts =
-      report::JudgeNodes(ledger_, *pod, filter, [&](const NodeInfo& info, bool cards_would_do) {
+      report::JudgeNodes(ledger_.snapshot(), *pod, filter, [&](const NodeInfo& info, bool cards_would_do) {
         return message.ObstaclesOn(
             info, cards_would_do,
             refused != nullptr ? std::optional(refused->offered.Has(info.number)) : std::nullopt);
