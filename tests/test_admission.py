@@ -23,7 +23,7 @@ def hand_written(index, amount):
     return {ALIYUN + name: str(value) for name, value in annotations.items()}
 
 
-def test_f1_pods_that_skip_the_extender_get_a_real_card_and_are_counted(cluster, start_agent, extender):
+def test_pods_that_skip_the_extender_get_a_real_card_and_are_counted(cluster, start_agent, extender):
     start_agent("T4:16Gi,T4:16Gi")
     cluster.create(pod("plain", 4, **ON_NODE))
     assert cluster.card("plain") == uuid(0)
@@ -41,7 +41,7 @@ def test_f1_pods_that_skip_the_extender_get_a_real_card_and_are_counted(cluster,
     until_equal(lambda: extender.used("node1"), [8, 14])
 
 
-def test_f1_a_pod_with_no_room_fails_with_the_figures_and_stops_no_other(cluster, start_agent):
+def test_a_pod_with_no_room_fails_with_the_figures_and_stops_no_other(cluster, start_agent):
     start_agent("T4:16Gi,T4:16Gi")
     for name in ("a", "b"):
         cluster.create(pod(name, 10, **ON_NODE))
@@ -63,7 +63,7 @@ def test_a_copied_manifests_record_is_void(cluster, start_agent, extender):
     assert recorded_cards(cluster.pod("copy")) == {"main": [uuid(1)]}
 
 
-def test_f2_twelve_equal_pods_bound_in_reverse_and_admitted_from_a_new_list(cluster, start_agent, extender):
+def test_twelve_equal_pods_bound_in_reverse_and_admitted_from_a_new_list(cluster, start_agent, extender):
     agent = start_agent("T4:12Gi,T4:12Gi,T4:12Gi,T4:12Gi")
     names = [f"p{i:02}" for i in range(12)]
     pods = [cluster.create(pod(name, 4, **BY_HAND)) for name in names]
@@ -83,7 +83,7 @@ def test_f2_twelve_equal_pods_bound_in_reverse_and_admitted_from_a_new_list(clus
     assert re.findall(r"of default/(\w+) gets", agent.log()) != names[::-1], "the order was not upset"
 
 
-def test_f2_the_later_booking_is_admitted_first_while_the_watch_is_late(cluster, start_agent, relay):
+def test_the_later_booking_is_admitted_first_while_the_watch_is_late(cluster, start_agent, relay):
     start_agent("T4:16Gi,T4:16Gi", KUBECONFIG=relay.kubeconfig)
     with relay.watches_late():
         # gpushare's extender annotates A and then B, and their Bindings arrive the other way round.
@@ -95,7 +95,7 @@ def test_f2_the_later_booking_is_admitted_first_while_the_watch_is_late(cluster,
         assert (cluster.card("a"), cluster.card("b")) == (uuid(0), uuid(1))
 
 
-def test_f2_a_pod_deleted_before_admission_leaves_its_card_to_nobody(cluster, start_agent, extender, relay):
+def test_a_pod_deleted_before_admission_leaves_its_card_to_nobody(cluster, start_agent, extender, relay):
     start_agent("T4:16Gi,T4:16Gi", KUBECONFIG=relay.kubeconfig)
     with relay.watches_late():
         with cluster.paused("kubelet"):
@@ -106,7 +106,7 @@ def test_f2_a_pod_deleted_before_admission_leaves_its_card_to_nobody(cluster, st
         assert recorded_cards(cluster.pod("b")) == {"main": [uuid(1)]}
 
 
-def test_f2_a_reused_name_gets_its_own_card_not_its_predecessors(cluster, start_agent, extender, relay):
+def test_a_reused_name_gets_its_own_card_not_its_predecessors(cluster, start_agent, extender, relay):
     agent = start_agent("S:8Gi,L:16Gi", KUBECONFIG=relay.kubeconfig)
     book(cluster, extender, pod("web-0", ours("4Gi")))
     assert cluster.card("web-0") == uuid(0)
@@ -146,7 +146,7 @@ def test_room_granted_to_a_pod_that_the_kubelet_then_rejects_goes_to_the_next(cl
 
 
 @pytest.mark.threads
-def test_f11_two_replicas_overbook_but_exactly_two_pods_start(cluster, start_agent, start_extender, relay):
+def test_two_replicas_overbook_but_exactly_two_pods_start(cluster, start_agent, start_extender, relay):
     start_agent("A:24Gi,A:24Gi")
     first = start_extender()
     second = start_extender(PORT=web.free_port(), KUBECONFIG=relay.kubeconfig)

@@ -56,7 +56,7 @@ def test_the_node_shows_each_card_and_every_resource(cluster, start_agent):
     assert amounts == {MEM: "37", COUNT: "2", GPUS: "512", MEMORY: "38360Mi", COMPUTE: "200"}
 
 
-def test_f15_without_nvml_it_names_the_fix_and_recovers_unaided(cluster, launch_agent, tmp_path):
+def test_without_nvml_it_names_the_fix_and_recovers_unaided(cluster, launch_agent, tmp_path):
     driver = tmp_path / "driver"
     agent = launch_agent("--nvml-library", driver / SIMULATED_NVML.name, GPUSLICE_SIM_CARDS="T4:16Gi")
     agent.wait_unready("runtimeClassName: nvidia")
@@ -74,14 +74,14 @@ def test_f15_without_nvml_it_names_the_fix_and_recovers_unaided(cluster, launch_
     assert cluster.card("after") == uuid(0)
 
 
-def test_f15_a_card_that_does_not_report_its_memory_is_skipped(cluster, start_agent):
+def test_a_card_that_does_not_report_its_memory_is_skipped(cluster, start_agent):
     agent = start_agent("GB10:128Gi:unified,T4:16Gi")
     assert "card 0 is left out" in agent.log()
     cluster.create(pod("a", 4, **ON_NODE))
     assert cluster.card("a") == uuid(1)
 
 
-def test_f16_allocate_that_cannot_be_served_gets_a_readable_error(cluster, start_agent):
+def test_allocate_that_cannot_be_served_gets_a_readable_error(cluster, start_agent):
     agent = start_agent("T4:16Gi", "--allocate-timeout", 2)
     cluster.create(pod("running", 4, **ON_NODE))
     assert cluster.card("running") == uuid(0)

@@ -40,7 +40,7 @@ def race(extender, pods):
 
 
 @pytest.mark.parametrize("restart", [False, True], ids=["racing", "restart after the first"])
-def test_f11_exactly_two_of_three_fit(extender, add_node, waiting, restart):
+def test_exactly_two_of_three_fit(extender, add_node, waiting, restart):
     add_node(24, 24)
     assert extender.bind(waiting("filler", 24), "n") == ""
     pods = [waiting(name, 12) for name in "abc"]
@@ -57,7 +57,7 @@ def test_f11_exactly_two_of_three_fit(extender, add_node, waiting, restart):
 
 
 @pytest.mark.threads
-def test_f11_three_hundred_racing_binds_never_overbook_nor_hold_up_filter(
+def test_three_hundred_racing_binds_never_overbook_nor_hold_up_filter(
     cluster, extender, add_node, waiting, relay
 ):
     add_node(100, 100)
@@ -76,7 +76,7 @@ def test_f11_three_hundred_racing_binds_never_overbook_nor_hold_up_filter(
     assert (cards.count(uuid(0)), cards.count(uuid(1))) == (100, 100)
 
 
-def test_f11_a_terminating_pod_keeps_its_share(cluster, extender, add_node, waiting):
+def test_a_terminating_pod_keeps_its_share(cluster, extender, add_node, waiting):
     add_node(16, 1)
     assert extender.bind(waiting("leaving", 16), "n") == ""
     cluster.delete_pod("leaving", grace=600)
@@ -88,7 +88,7 @@ def test_f11_a_terminating_pod_keeps_its_share(cluster, extender, add_node, wait
 
 
 @pytest.mark.threads
-def test_f19_a_hundred_pods_come_and_go_and_nothing_leaks(cluster, extender, add_node, waiting, relay):
+def test_a_hundred_pods_come_and_go_and_nothing_leaks(cluster, extender, add_node, waiting, relay):
     add_node(4)
     for i in range(100):
         name = f"p{i}"
@@ -105,7 +105,7 @@ def test_f19_a_hundred_pods_come_and_go_and_nothing_leaks(cluster, extender, add
         until_equal(lambda: extender.used("n"), [0])
 
 
-def test_f19_a_pod_that_the_watch_never_shows_is_fetched_and_later_released(
+def test_a_pod_that_the_watch_never_shows_is_fetched_and_later_released(
     cluster, extender, add_node, waiting, relay
 ):
     add_node(4)
@@ -116,7 +116,7 @@ def test_f19_a_pod_that_the_watch_never_shows_is_fetched_and_later_released(
     until_equal(lambda: extender.used("n"), [0])
 
 
-def test_f23_bind_is_one_write_that_leaves_the_spec_alone(cluster, extender, add_node, relay):
+def test_bind_is_one_write_that_leaves_the_spec_alone(cluster, extender, add_node, relay):
     add_node(16)
     mounts = [{"name": "logs", "mountPath": "/logs", "subPathExpr": "$(POD)"}]
     main = container(
@@ -133,7 +133,7 @@ def test_f23_bind_is_one_write_that_leaves_the_spec_alone(cluster, extender, add
     assert extender.used("n") == [1]
 
 
-def test_f23_the_api_servers_own_refusal_comes_back_and_the_retry_succeeds(cluster, extender, add_node):
+def test_the_api_servers_own_refusal_comes_back_and_the_retry_succeeds(cluster, extender, add_node):
     add_node(16)
     gated = cluster.create(pod("gated", 16, schedulingGates=[{"name": "example.com/wait"}], **BY_HAND))
     assert "has non-empty .spec.schedulingGates" in extender.bind(gated, "n")
@@ -143,7 +143,7 @@ def test_f23_the_api_servers_own_refusal_comes_back_and_the_retry_succeeds(clust
 
 
 @pytest.mark.parametrize("status", [403, 500])
-def test_f23_a_refusal_leaves_nothing_booked(extender, add_node, waiting, relay, status):
+def test_a_refusal_leaves_nothing_booked(extender, add_node, waiting, relay, status):
     add_node(16)
     created = waiting("a", 16)
     relay.once(is_binding, failure(status, "a webhook said no"))

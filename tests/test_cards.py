@@ -100,7 +100,7 @@ def test_cordon_names_a_mistake_and_changes_nothing(cluster, arguments, message)
     assert "gpuslice.io/cordoned-cards" not in cluster.node_annotations("a")
 
 
-def test_f20_excluded_cards_are_left_to_another_plugin(cluster, start_agent, start_other_plugin, extender):
+def test_excluded_cards_are_left_to_another_plugin(cluster, start_agent, start_other_plugin, extender):
     start_other_plugin(NVIDIA_GPU, "nvidia-gpu.sock", [uuid(2), uuid(3)], lambda *_: {})
     agent = start_agent(",".join(["T4:16Gi"] * 4), "--exclude-cards", f"2, {uuid(3)}")
     until_equal(lambda: (cluster.allocatable(MEM), cluster.allocatable(GPUS)), ("32", "512"))

@@ -92,7 +92,7 @@ def test_the_servers_certificate_is_checked(cluster, server, tmp_path):
     assert "certificate-authority and server name" in output(**server, **{"tls-server-name": "other.invalid"})
 
 
-def test_f25_exec_plugins_give_tokens_or_certificates(cluster, server, tmp_path):
+def test_exec_plugins_give_tokens_or_certificates(cluster, server, tmp_path):
     user = exec_user(
         tmp_path,
         f'echo "$1 $REGION $KUBERNETES_EXEC_INFO" >{tmp_path}/seen; {credential(token=cluster.token)}',
@@ -125,7 +125,7 @@ def test_a_refused_login_is_renewed_and_a_missing_right_is_named(cluster, server
     )
 
 
-def test_f25_a_token_file_that_rotates(cluster, server, start_extender, tmp_path):
+def test_a_token_file_that_rotates(cluster, server, start_extender, tmp_path):
     token = tmp_path / "token"
     token.write_text(cluster.token + "\n")
     extender = start_extender(
@@ -138,7 +138,7 @@ def test_f25_a_token_file_that_rotates(cluster, server, start_extender, tmp_path
     assert extender.bind(created, "gpu-node") == ""
 
 
-def test_f25_the_shipped_roles_are_enough(cluster, shipped_roles, start_agent, start_extender, tmp_path):
+def test_the_shipped_roles_are_enough(cluster, shipped_roles, start_agent, start_extender, tmp_path):
     def kubeconfig_of(name):
         shipped_roles(name)
         server = {"server": cluster.server, "certificate-authority": str(cluster.authority)}

@@ -67,7 +67,7 @@ def faulty_extender(cleanup):
     return start
 
 
-def test_f7_each_node_gets_its_reason(cluster, two_cards_with_6_free):
+def test_each_node_gets_its_reason(cluster, two_cards_with_6_free):
     cluster.create(node("b"))
     cluster.create(pod("ten", 10))
     cluster.create(pod("twenty", 20))
@@ -90,7 +90,7 @@ def test_f7_each_node_gets_its_reason(cluster, two_cards_with_6_free):
     assert [each["name"] for each in explanations()] == ["ten", "twenty"]
 
 
-def test_f7_the_event_has_the_cause_where_the_extender_is_not_asked(
+def test_the_event_has_the_cause_where_the_extender_is_not_asked(
     cluster, two_cards_with_6_free, stock_scheduler
 ):
     cluster.create(pod("twenty", 20, **stock_scheduler()))

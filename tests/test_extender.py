@@ -132,7 +132,7 @@ def test_a_waiting_pod_starts_although_the_watch_showed_room_late(cluster, start
     assert cluster.bound_node("waiter") == "n"
 
 
-def test_f17_filter_follows_the_nodes_current_cards(cluster, extender):
+def test_filter_follows_the_nodes_current_cards(cluster, extender):
     def verdicts():
         return [extender.fits(pod("probe", limits), "n") for limits in (16, 24, ours("1Gi", gpus=2))]
 
@@ -154,7 +154,7 @@ def test_f17_filter_follows_the_nodes_current_cards(cluster, extender):
     until_equal(verdicts, [True, False, True])
 
 
-def test_f17_a_dead_agents_record_gets_no_pods(cluster, start_agent, extender):
+def test_a_dead_agents_record_gets_no_pods(cluster, start_agent, extender):
     agent = start_agent("T4:16Gi,T4:16Gi")
     extender.wait_offered(pod("probe", 16))
     agent.kill()
@@ -184,7 +184,7 @@ def test_one_bad_node_or_pod_stops_no_other_and_is_booked_cautiously(cluster, ex
 
 
 @pytest.mark.threads
-def test_f22_both_forms_agree_also_fifty_at_once_while_pods_churn(cluster, extender):
+def test_both_forms_agree_also_fifty_at_once_while_pods_churn(cluster, extender):
     nodes = [
         cluster.create(n) for n in (agent_node("big", 80), gpushare_node("small", 1, 2), node("cpu-only"))
     ]
@@ -220,7 +220,7 @@ MALFORMED = {
 
 
 @pytest.mark.parametrize("case", MALFORMED)
-def test_f22_malformed_input_gets_200_and_a_reason(extender, case):
+def test_malformed_input_gets_200_and_a_reason(extender, case):
     body, reason = MALFORMED[case]
     assert reason in extender.post("filter", body)["Error"]
     assert reason in extender.post("bind", body)["Error"]

@@ -129,7 +129,7 @@ def test_a_rolling_upgrade_from_the_released_chart(cluster, start_churn):
 
 
 @pytest.mark.threads
-def test_f10_a_deleted_and_a_rejected_pod_hold_up_none_of_the_other_38(cluster, start_agent, extender):
+def test_a_deleted_and_a_rejected_pod_hold_up_none_of_the_other_38(cluster, start_agent, extender):
     start_agent(",".join(["T4:16Gi"] * 8))
     extender.wait_offered(pod("probe", 1))
     too_hungry = container("main", {MEM: 1, "cpu": 1000})
@@ -172,7 +172,7 @@ def cut_connections(process, socket_name):
 
 
 @pytest.mark.threads
-def test_f12_restarts_a_dropped_stream_and_a_repeated_allocate_change_nothing(cluster, start_agent, extender):
+def test_restarts_a_dropped_stream_and_a_repeated_allocate_change_nothing(cluster, start_agent, extender):
     agent = start_agent(CARDS)
     extender.wait_offered(pod("probe", 1))
     for name, amount in (("a", 10), ("b", 12)):
@@ -212,7 +212,7 @@ def test_f12_restarts_a_dropped_stream_and_a_repeated_allocate_change_nothing(cl
     until_equal(lambda: extender.used("node1"), used)
 
 
-def test_f18_a_pod_that_waited_through_a_restart_is_tried_again(cluster, extender):
+def test_a_pod_that_waited_through_a_restart_is_tried_again(cluster, extender):
     cluster.create(agent_node("n", 16))
     extender.wait_for("n")
     cluster.create(pod("waiter", ours("32Gi")))

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("priorities")
 
 
 @pytest.mark.threads
-def test_f18_under_gpushares_entry_and_the_shipped_role_it_frees_one_card_and_keeps_the_room(
+def test_under_gpushares_entry_and_the_shipped_role_it_frees_one_card_and_keeps_the_room(
     cluster, start_extender, stock_scheduler, shipped_roles, tmp_path
 ):
     shipped_roles("gpuslice-scheduler")

@@ -49,7 +49,7 @@ def outlast_a_probation(cluster, faults):
 
 
 @pytest.mark.threads
-def test_f8_a_hardware_xid_takes_one_card_out_and_a_programs_xid_none(cluster, start_agent, extender, faults):
+def test_a_hardware_xid_takes_one_card_out_and_a_programs_xid_none(cluster, start_agent, extender, faults):
     agent = start_agent(TWO, *LONG, "--ignore-xids", "61", GPUSLICE_SIM_FAULTS=faults.path)
     cluster.create(pod("resident", 2))
     assert cluster.card("resident") == uuid(0)
@@ -76,7 +76,7 @@ def test_f8_a_hardware_xid_takes_one_card_out_and_a_programs_xid_none(cluster, s
     assert (cluster.pod("resident")["status"]["phase"], cluster.allocatable(MEM)) == ("Running", "32")
 
 
-def test_f8_a_card_returns_by_itself_and_later_if_it_flaps(cluster, start_agent, extender, faults):
+def test_a_card_returns_by_itself_and_later_if_it_flaps(cluster, start_agent, extender, faults):
     start_agent("T4:16Gi", *SHORT, GPUSLICE_SIM_FAULTS=faults.path)
     faults("0 lost")
     cluster.node_event("GPUUnhealthy", "it does not answer (GPU is lost). It returns after 1 s")

@@ -35,7 +35,7 @@ def scheduled_by(cluster, name):
 
 
 @needs_the_webhook
-def test_f9_f25_own_scheduler_through_install_upgrade_and_uninstall(cluster):
+def test_own_scheduler_through_install_upgrade_and_uninstall(cluster):
     """Nothing answers the default scheduler's extender entry here, so it can place no GPU pod."""
     assert "pod-security.kubernetes.io/enforce=privileged" in install()
     cluster.create(pod("first", {MEMORY: "10Gi"}))
@@ -104,7 +104,7 @@ def test_f9_f25_own_scheduler_through_install_upgrade_and_uninstall(cluster):
     assert (status["phase"], status["containerStatuses"][0]["restartCount"]) == ("Running", 0)
 
 
-def test_f21_drop_in_with_no_kube_proxy_and_only_the_control_plane_label(cluster, stock_scheduler):
+def test_drop_in_with_no_kube_proxy_and_only_the_control_plane_label(cluster, stock_scheduler):
     role = "node-role.kubernetes.io/control-plane"
     stock = stock_scheduler()
     cluster.patch_node(labels={role: ""})
@@ -130,7 +130,7 @@ def test_f21_drop_in_with_no_kube_proxy_and_only_the_control_plane_label(cluster
 
 
 @needs_the_webhook
-def test_f5_an_unchanged_pod_of_256_mib_runs_on_eight_large_cards(cluster):
+def test_an_unchanged_pod_of_256_mib_runs_on_eight_large_cards(cluster):
     cluster.restart_kubelet(forgetting_devices=True)
     install("memoryUnit=MiB", "simulate={" + ",".join(["H200:140Gi"] * 8) + "}", "webhook.replicas=1")
     until_equal(lambda: cluster.allocatable(MEM), "1146880")

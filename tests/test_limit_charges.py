@@ -24,7 +24,7 @@ def charge_of(worker):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_s1_each_kind_by_each_route_fills_the_share_and_again_after_a_release(box, kind):
+def test_each_kind_by_each_route_fills_the_share_and_again_after_a_release(box, kind):
     for route in ROUTES:
         for stream in ("legacy", "per-thread"):
             result = box.fill(f"kind={kind}", f"route={route}", f"stream={stream}", "then=repeat", **NO_METER)
@@ -32,7 +32,7 @@ def test_s1_each_kind_by_each_route_fills_the_share_and_again_after_a_release(bo
     assert box.peak() == CONTEXT + 3328
 
 
-def test_s1_the_first_versions_of_the_calls_are_charged_too(box, exact):
+def test_the_first_versions_of_the_calls_are_charged_too(box, exact):
     assert exact("a = make('cuMemAlloc', 2048 * MIB); a") > 0
     assert exact("make('cuMemAllocPitch', byref(c_uint64()), 1024, 2 * MIB, 4)") == REFUSED
     assert exact("make('cuArrayCreate', packed('IIiI', 32768, 16384, 0x20, 1))") == REFUSED
@@ -55,7 +55,7 @@ def test_rounding_and_packing_are_paid_for(box, exact):
     assert box.peak() == 4096
 
 
-def test_s7_padding_and_every_mipmap_level_are_paid_for_and_overflow_is_refused(box, exact):
+def test_padding_and_every_mipmap_level_are_paid_for_and_overflow_is_refused(box, exact):
     assert exact("pitched(1, 2 * MIB)") > 0
     assert charge_of(exact) == box.used() == CONTEXT + 1024
     assert exact("make('cuArray3DCreate_v2', shape(1, 65536))") > 0
@@ -74,14 +74,14 @@ def test_s7_padding_and_every_mipmap_level_are_paid_for_and_overflow_is_refused(
     assert charge_of(exact) == box.peak()
 
 
-def test_s7_a_pitch_wider_than_expected_is_corrected_or_undone(box):
+def test_a_pitch_wider_than_expected_is_corrected_or_undone(box):
     worker = box.started(GPUSLICE_SIM_PITCH="1024", **NO_METER)
     assert worker("pitched(1, 2 * MIB)") > 0
     assert worker("pitched(1, 2 * MIB)") == REFUSED
     assert (box.used(), charge_of(worker)) == (CONTEXT + 2048, 640 + 2048)
 
 
-def test_s8_freed_pool_memory_stays_charged_is_reusable_and_returns(box, exact):
+def test_freed_pool_memory_stays_charged_is_reusable_and_returns(box, exact):
     other = box.started(**NO_METER)
     exact("pool = make('cuDeviceGetMemPool', 0); blocks = fill(500, pooled); 0")
     full = box.used()
@@ -102,7 +102,7 @@ def test_s8_freed_pool_memory_stays_charged_is_reusable_and_returns(box, exact):
     assert box.peak() <= 4096
 
 
-def test_s8_a_pool_is_charged_to_its_own_place_and_until_its_last_block_goes(box, exact):
+def test_a_pool_is_charged_to_its_own_place_and_until_its_last_block_goes(box, exact):
     exact("take = lambda pool, size: make('cuMemAllocFromPoolAsync', size * MIB, pool, 0); 0")
     assert exact("take(make('cuMemPoolCreate', location(None)), 9000)") > 0
     assert exact("take(make('cuDeviceGetDefaultMemPool', 1), 3000)") == REFUSED
@@ -115,7 +115,7 @@ def test_s8_a_pool_is_charged_to_its_own_place_and_until_its_last_block_goes(box
     assert charge_of(exact) == box.used() == CONTEXT
 
 
-def test_s9_virtual_memory_is_charged_until_its_last_handle_and_mapping_are_gone(box, exact):
+def test_virtual_memory_is_charged_until_its_last_handle_and_mapping_are_gone(box, exact):
     def expect(line, held):
         assert exact(line) == 0
         assert charge_of(exact) == box.used() == CONTEXT + held
@@ -149,7 +149,7 @@ def test_s9_virtual_memory_is_charged_until_its_last_handle_and_mapping_are_gone
     assert (box.used(0), box.used(1), charge_of(exact)) == (CONTEXT, 2048, CONTEXT)
 
 
-def test_s10_a_captured_allocation_is_charged_once_and_no_capture_is_ruined(box, exact):
+def test_a_captured_allocation_is_charged_once_and_no_capture_is_ruined(box, exact):
     exact("side = make('cuStreamCreate', 1); stream = make('cuStreamCreate', 1); free(pooled(64, side))")
     exact(
         "call('cuStreamBeginCapture_v2', stream, 0); "
@@ -194,7 +194,7 @@ def test_s10_a_captured_allocation_is_charged_once_and_no_capture_is_ruined(box,
     ],
     ids=["destroy", "detach", "reset", "release"],
 )
-def test_s11_a_context_ends_with_its_own_memory_but_not_with_pools_or_virtual_memory(box, exact, begin, end):
+def test_a_context_ends_with_its_own_memory_but_not_with_pools_or_virtual_memory(box, exact, begin, end):
     exact(f"alloc(100); second = {begin}; call('cuCtxSetCurrent', second)")
     exact(
         "alloc(1000); alloc(0.1); make('cuArray3DCreate_v2', shape(4096, 4096)); pooled(64); "
@@ -206,7 +206,7 @@ def test_s11_a_context_ends_with_its_own_memory_but_not_with_pools_or_virtual_me
     assert charge_of(exact) == box.used() == CONTEXT + 100 + 64 + 200
 
 
-def test_s12_imports_and_failures_change_nothing_and_unknown_frees_reach_the_driver(box, exact):
+def test_imports_and_failures_change_nothing_and_unknown_frees_reach_the_driver(box, exact):
     exact("a = alloc(1000); mapped(2, make('cuMemImportFromShareableHandle', 0, 1))")
     assert exact("free(make('cuIpcOpenMemHandle_v2', 0))") == 0
     assert exact("free(12345)") == 1

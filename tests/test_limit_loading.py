@@ -16,7 +16,7 @@ from harness.objects import uuid
 INTERPOSER = ROOT / "tests/programs/interposer.c"
 
 
-def test_s2_the_resolver_gives_the_drivers_own_choice_of_version_and_twin(box):
+def test_the_resolver_gives_the_drivers_own_choice_of_version_and_twin(box):
     worker = box.worker()
     ours, drivers = "libgpuslice-limit", "libcuda"
     for lookup, wanted in {
@@ -43,13 +43,13 @@ def test_s2_the_resolver_gives_the_drivers_own_choice_of_version_and_twin(box):
     assert worker.log() == ""
 
 
-def test_s19_kernel_launches_are_not_wrapped(box):
+def test_kernel_launches_are_not_wrapped(box):
     assert box.worker()("named(resolve('cuLaunchKernel', 12000, 2))") == ("libcuda", "cuLaunchKernel_ptsz")
     assert "cuLaunch" not in tool("x86_64-conda-linux-gnu-nm", "-D", LIBRARY).stdout
 
 
 @pytest.mark.parametrize("call", ["cuMemAllocSomehow", "cuMemGetInfo_v3"])
-def test_s3_a_new_allocating_call_or_version_fails_the_scan(tmp_path, call):
+def test_a_new_allocating_call_or_version_fails_the_scan(tmp_path, call):
     cache = dict(re.findall(r"^(\w+):\w+=(.*)$", (ROOT / "build/CMakeCache.txt").read_text(), re.MULTILINE))
     header = tmp_path / "cuda.h"
     header.write_text(
@@ -74,7 +74,7 @@ def test_s3_a_new_allocating_call_or_version_fails_the_scan(tmp_path, call):
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
-def test_s4_rtld_next_and_dlerror_behave_as_without_it(box, tmp_path, level):
+def test_rtld_next_and_dlerror_behave_as_without_it(box, tmp_path, level):
     other, program = tmp_path / "other.so", tmp_path / "program"
     tool(COMPILER, level, "-shared", "-fPIC", "-DAS_LIBRARY", INTERPOSER, "-o", other, "-ldl")
     tool(COMPILER, level, INTERPOSER, "-o", program, "-ldl")
@@ -95,7 +95,7 @@ def test_s4_rtld_next_and_dlerror_behave_as_without_it(box, tmp_path, level):
     assert output(LIBRARY, other) == output(other, LIBRARY) == output(other)
 
 
-def test_s5_it_needs_only_libc_2_17_and_exports_only_hooks():
+def test_it_needs_only_libc_2_17_and_exports_only_hooks():
     dynamic = tool("x86_64-conda-linux-gnu-readelf", "-d", LIBRARY).stdout
     assert re.findall(r"\((?:NEEDED|RPATH|RUNPATH)\).*\[(.*)\]", dynamic) == ["libc.so.6"]
     symbols = tool("x86_64-conda-linux-gnu-nm", "-D", LIBRARY).stdout
@@ -109,7 +109,7 @@ def test_s5_it_needs_only_libc_2_17_and_exports_only_hooks():
     assert not re.search(r" U (pthread_create|signal|sigaction|umask|exit)\b", symbols)
 
 
-def test_s5_programs_run_unchanged_on_glibc_2_17_on_this_machines_and_on_musl(box, tmp_path):
+def test_programs_run_unchanged_on_glibc_2_17_on_this_machines_and_on_musl(box, tmp_path):
     def run(*command, **variables):
         result = subprocess.run(command, env=variables, capture_output=True, text=True)
         return result.returncode, result.stdout, result.stderr
@@ -166,7 +166,7 @@ def test_s5_programs_run_unchanged_on_glibc_2_17_on_this_machines_and_on_musl(bo
         (None, "limits cannot be read"),
     ],
 )
-def test_s6_a_broken_limit_fails_cuinit_with_one_line(box, text, fault):
+def test_a_broken_limit_fails_cuinit_with_one_line(box, text, fault):
     box.limit(text) if text is not None else (box.folder / "limits").unlink()
     result = box.fill()
     assert result.stdout == "cannot start: CUDA_ERROR_NOT_PERMITTED\n"
@@ -175,7 +175,7 @@ def test_s6_a_broken_limit_fails_cuinit_with_one_line(box, text, fault):
     assert "this process cannot use the GPU" in line
 
 
-def test_s6_sizes_are_exact_and_a_ledger_that_cannot_be_used_never_means_unlimited(box):
+def test_sizes_are_exact_and_a_ledger_that_cannot_be_used_never_means_unlimited(box):
     box.limit("\ufeff# A comment\r", "", f"  {uuid(0).upper()}\t1Gi \r")
     assert box.worker()("call('cuInit', 0); make('cuDeviceTotalMem_v2', 0)") == 1 << 30
     (box.folder / "ledger").unlink()

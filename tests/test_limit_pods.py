@@ -88,7 +88,7 @@ def test_two_processes_compete_for_one_share_and_the_agent_sees_their_use(cluste
     assert any(line + size in listing for size in (f"{got + 2 * CONTEXT} MiB", "4 GiB")), listing
 
 
-def test_f4_only_the_offender_fails(cluster, start_agent, tmp_path):
+def test_only_the_offender_fails(cluster, start_agent, tmp_path):
     start_agent("RTX:11Gi", "--memory-unit", "MiB")
 
     def on_the_shared_card(name, amount, script):

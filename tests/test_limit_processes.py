@@ -17,7 +17,7 @@ from harness.objects import uuid
 from harness.waiting import until, until_equal
 
 
-def test_s13_the_first_exits_the_second_sweeps_and_the_third_is_still_counted(box):
+def test_the_first_exits_the_second_sweeps_and_the_third_is_still_counted(box):
     first, second, third = (box.started() for _ in range(3))
     assert first("alloc(1500)") > 0
     assert third("alloc(500)") > 0
@@ -29,7 +29,7 @@ def test_s13_the_first_exits_the_second_sweeps_and_the_third_is_still_counted(bo
     assert box.peak() == box.used() == 2 * CONTEXT + 2900
 
 
-def test_s13_a_full_slot_table_fails_clearly(box):
+def test_a_full_slot_table_fails_clearly(box):
     with (box.folder / "ledger").open("r+") as ledger:
         fcntl.fcntl(ledger, fcntl.F_OFD_SETLK, struct.pack("hhqqi", fcntl.F_WRLCK, 0, 0, 1024, 0))
         worker = box.worker()
@@ -38,7 +38,7 @@ def test_s13_a_full_slot_table_fails_clearly(box):
     assert worker("start()") > 0
 
 
-def test_s14_threads_and_processes_race_for_the_last_bytes(box):
+def test_threads_and_processes_race_for_the_last_bytes(box):
     workers = [box.started() for _ in range(4)]
     assert workers[0]("alloc(1700)") > 0
     for worker in workers:
@@ -59,7 +59,7 @@ def test_s14_threads_and_processes_race_for_the_last_bytes(box):
     assert 4 * CONTEXT + 1700 + 2 * got == box.used() == box.peak() == 4096
 
 
-def test_s15_a_process_stopped_or_killed_anywhere_blocks_nobody_and_only_the_dead_lose_their_charge(box):
+def test_a_process_stopped_or_killed_anywhere_blocks_nobody_and_only_the_dead_lose_their_charge(box):
     survivor = box.started()
     assert survivor("alloc(1000)") > 0
     for _ in range(8):
@@ -77,7 +77,7 @@ def test_s15_a_process_stopped_or_killed_anywhere_blocks_nobody_and_only_the_dea
         assert survivor("info()")[0] == 4096 - CONTEXT - 1000
 
 
-def test_s15_after_each_instruction_that_writes_the_ledger(box, tmp_path):
+def test_a_process_killed_after_any_instruction_leaves_the_usage_file_sound(box, tmp_path):
     """A kill leaves the file as it is and drops the lock, which is what a copy of the file has."""
     program = tmp_path / "stepped"
     tool(
@@ -118,7 +118,7 @@ def test_s15_after_each_instruction_that_writes_the_ledger(box, tmp_path):
     assert held == {0, CONTEXT, CONTEXT + 1024}
 
 
-def test_s15_a_restart_is_clean_although_the_pid_is_the_same(box):
+def test_a_restart_is_clean_although_the_pid_is_the_same(box):
     worker = box.started()
     assert worker("alloc(3000)") > 0
     pid = worker("os.getpid()")
@@ -126,7 +126,7 @@ def test_s15_a_restart_is_clean_although_the_pid_is_the_same(box):
     assert (worker("os.getpid()"), worker("start(); info()")) == (pid, (4096 - CONTEXT,) * 2)
 
 
-def test_s16_fork_and_closing_every_descriptor_leave_the_sum_right(box):
+def test_fork_and_closing_every_descriptor_leave_the_sum_right(box):
     parent, watcher = box.started(), box.started()
     parent("mine = alloc(1000); os.closerange(3, 4096); stop = []; 0")
     parent("threads, _ = in_threads(context, 2, lambda: [free(alloc(2)) for _ in iter(stop.__len__, 1)]); 0")
@@ -207,7 +207,7 @@ def test_observing_with_an_unusable_ledger_refuses_nothing_in_any_thread(box):
     )
 
 
-def test_s17_two_cards_keep_their_own_limits_however_they_are_numbered(box):
+def test_two_cards_keep_their_own_limits_however_they_are_numbered(box):
     box.limit(f"{uuid(1)} 8Gi", f"{uuid(0)} 2Gi")
     for visible, totals in (
         ("1,0", [8192, 2048]),
@@ -229,7 +229,7 @@ def test_a_card_that_the_container_was_not_given_is_refused(box):
     assert box.peak(1) == 0
 
 
-def test_s18_cuda_and_nvml_agree(box):
+def test_cuda_and_nvml_agree(box):
     worker, smi = box.started(), box.worker()
 
     def expect(free):
@@ -249,7 +249,7 @@ def test_s18_cuda_and_nvml_agree(box):
     expect(0)
 
 
-def test_s18_a_program_for_gpushare_sees_the_real_total_with_free_capped(box):
+def test_a_program_for_gpushare_sees_the_real_total_with_free_capped(box):
     box.limit(f"{uuid(0)} 4Gi", "total card")
     worker = box.started()
     free = 4096 - CONTEXT

@@ -65,7 +65,7 @@ def test_an_amount_that_would_start_with_no_card_is_refused_with_the_line_to_add
     assert not extender.fits(pod("probe", 13), "node1")
 
 
-def test_f3_several_containers_and_sidecars(cluster, start_agent, extender):
+def test_several_containers_and_sidecars(cluster, start_agent, extender):
     start_agent("T4:16Gi")
     apps = [container("one", 1), container("proxy", {}), container("two", 2)]
     cluster.create(pod("pair", containers=apps))
@@ -82,7 +82,7 @@ def test_f3_several_containers_and_sidecars(cluster, start_agent, extender):
     assert cluster.annotations("with-sidecar")[ALIYUN + "POD"] == "7"
 
 
-def test_f3_init_containers_are_booked_at_the_peak(cluster, start_agent, extender):
+def test_init_containers_are_booked_at_the_peak(cluster, start_agent, extender):
     start_agent("T4:16Gi")
     inits = [
         container("early", 5, ends=True),
@@ -98,7 +98,7 @@ def test_f3_init_containers_are_booked_at_the_peak(cluster, start_agent, extende
     assert extender.used("node1") == [2 + 6]
 
 
-def test_f3_equal_containers_each_get_their_own_card(cluster, start_agent, extender):
+def test_equal_containers_each_get_their_own_card(cluster, start_agent, extender):
     """Every Allocate here asks for one ID, so only the order tells them apart."""
     start_agent("A:4Gi,B:8Gi,C:16Gi")
     inits = [container("side", ours("4Gi"), **SIDECAR), container("init", ours("15Gi"), ends=True)]
@@ -110,7 +110,7 @@ def test_f3_equal_containers_each_get_their_own_card(cluster, start_agent, exten
 
 
 @pytest.mark.parametrize("sizes", [(8, 16), (16, 8)])
-def test_f13_cards_of_different_sizes(cluster, start_agent, extender, sizes):
+def test_cards_of_different_sizes(cluster, start_agent, extender, sizes):
     start_agent(",".join(f"X:{size}Gi" for size in sizes))
     cluster.create(pod("twelve", 12))
     assert cluster.card("twelve") == uuid(sizes.index(16))
@@ -123,7 +123,7 @@ def test_f13_cards_of_different_sizes(cluster, start_agent, extender, sizes):
     assert inspect().stdout.splitlines()[1].split()[2:] == [*cells, "20/24"]
 
 
-def test_f24_visible_devices_in_the_image_and_in_the_spec(cluster, start_agent, extender):
+def test_visible_devices_in_the_image_and_in_the_spec(cluster, start_agent, extender):
     start_agent("T4:16Gi,T4:16Gi")
     cluster.create(pod("filler", 16))
     assert cluster.card("filler") == uuid(0)

@@ -9,7 +9,7 @@ EIGHT_H200 = ",".join(["H200:140Gi"] * 8)
 IN_MIB = ["--memory-unit", "MiB"]
 
 
-def test_f5_eight_large_cards_offer_every_mib(cluster, kubelet, start_agent, extender):
+def test_eight_large_cards_offer_every_mib(cluster, kubelet, start_agent, extender):
     cluster.restart_kubelet(forgetting_devices=True)
     agent = start_agent(EIGHT_H200, *IN_MIB, "--spellings", "aliyun,volcano-vgpu")
     assert cluster.allocatable(MEM) == cluster.allocatable(VGPU_MEMORY) == "1146880"
@@ -37,7 +37,7 @@ def test_f5_eight_large_cards_offer_every_mib(cluster, kubelet, start_agent, ext
     assert cluster.pod("small")["status"]["phase"] == "Running"
 
 
-def test_f6_running_pods_keep_their_size_and_their_devices_in_mib(cluster, start_agent, extender):
+def test_running_pods_keep_their_size_and_their_devices_in_mib(cluster, start_agent, extender):
     agent = start_agent("A100:80Gi")
     cluster.create(pod("old", 10))
     assert cluster.card("old") == uuid(0)
@@ -60,7 +60,7 @@ def test_f6_running_pods_keep_their_size_and_their_devices_in_mib(cluster, start
     assert cluster.allocatable(MEM) == "81920"
 
 
-def test_f6_going_back_to_gib_is_refused_while_such_pods_run(cluster, start_agent, launch_agent):
+def test_going_back_to_gib_is_refused_while_such_pods_run(cluster, start_agent, launch_agent):
     agent = start_agent("T4:16Gi", *IN_MIB)
     cluster.create(pod("fine-grained", 3000, **ON_NODE))
     assert cluster.card("fine-grained") == uuid(0)

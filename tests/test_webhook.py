@@ -365,7 +365,7 @@ def test_sidecars_init_and_ephemeral_containers_are_treated_as_the_others(cluste
     assert [each["env"] for each in debuggers] == [[ALL_DEVICES | {"value": "void"}]] * 2
 
 
-def test_f14_an_untrusted_certificate_stops_only_gpu_pods_and_a_new_one_is_picked_up(
+def test_an_untrusted_certificate_stops_only_gpu_pods_and_a_new_one_is_picked_up(
     cluster, configure, start_webhook, tmp_path
 ):
     certificate, key = make_certificate(tmp_path, "served")
@@ -408,7 +408,7 @@ def test_doctor_warns_of_a_certificate_that_is_about_to_expire(cluster, serve):
 
 
 @pytest.mark.threads
-def test_f14_replicas_renew_their_own_certificate_with_no_failed_call(cluster, serve, start_webhook, port):
+def test_replicas_renew_their_own_certificate_with_no_failed_call(cluster, serve, start_webhook, port):
     short_lived = ["--webhook-cert-lifetime", 30]
     serve(flags=short_lived)
     second = web.free_port()
