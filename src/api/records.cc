@@ -6,11 +6,11 @@
 
 #include "api/compat/gpushare.h"
 #include "api/compat/volcano.h"
-#include "api/quoted.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "model/quantity.h"
+#include "model/quoted.h"
 
 namespace gpuslice {
 namespace {

@@ -13,6 +13,7 @@ struct Event {
   std::string reason;
   std::string message;
   std::string component;
+  JsonObject annotations;  // For programs, which must not read the message.
 };
 
 // Blocks. It succeeds too if the event is there already, or its namespace is gone.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "model/quoted.h"
 
 namespace gpuslice::report {
 namespace {
@@ -65,7 +66,7 @@ std::string Gist(const std::string& message) {
 std::optional<Cause> FailedCallIn(const SchedulingCondition& condition) {
   const std::string& message = condition.message;
   if (condition.kind != SchedulingCondition::Kind::kError) return std::nullopt;
-  if (message.contains("gpuslice-scheduler is not ready")) {
+  if (message.contains(kSchedulerNotReadyWords)) {
     return Because(Reason::kExtenderNotReady, message,
                    "give gpuslice-scheduler what it lacks; kubectl gpuslice doctor checks its rights");
   }

@@ -13,6 +13,9 @@ namespace gpuslice::report {
 inline constexpr const char* kUnavailableEvent = "GPUUnavailable";
 inline constexpr const char* kUnavailableEventEnd = ". For each node's reason, run kubectl gpuslice explain";
 
+// On the event GPUPreemptionBlocked: Protection::budgets, with commas between them.
+inline constexpr const char* kBudgetsAnnotation = "gpuslice.io/disruption-budgets";
+
 // A scheduler that is running has tried a pod by this age.
 inline constexpr std::chrono::seconds kTimeToBeTried(3);
 

@@ -16,7 +16,7 @@ target_compile_options(kubelet_api PRIVATE -w -O1)
 target_link_libraries(kubelet_api PUBLIC device_plugin_messages gRPC::grpc++)
 
 gpuslice_folder(USES agent/delivery agent/deviceplugin/messages agent/grants agent/publish api api/compat base
-                TESTS_USE model
+                     model
                 PRIVATE kubelet_api absl::time)
 # These two read gRPC's headers, and seldom change. tests/simulation replaces the second.
 set_source_files_properties(device_plugin.cc kubelet.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -7,6 +7,7 @@
 #include "api/records.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "model/quoted.h"
 
 namespace gpuslice::agent {
 namespace {
@@ -171,8 +172,8 @@ Allocator::Outcome Allocator::Try(Attempt& attempt, Source source) {
                                                   "scheduler does not call gpuslice-scheduler)";
     const Advice advice = AdviceOn(decision.error());
     return Fail({.code = Error::Code::kDoesNotFit,
-                 .cause = std::format("pod {} does not fit {}: {}{}", FullName(pod), state_.node().name,
-                                      advice.cause, hint),
+                 .cause = std::format("pod {} {} {}: {}{}", FullName(pod), kDoesNotFitWords,
+                                      state_.node().name, advice.cause, hint),
                  .remedy = advice.remedy},
                 fresh && !room_is_coming, fresh ? pod.uid : "");
   }

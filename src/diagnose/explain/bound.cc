@@ -4,13 +4,13 @@
 
 #include "api/admission.h"
 #include "api/pod.h"
-#include "api/quoted.h"
 #include "api/records.h"
 #include "base/text.h"
 #include "diagnose/explain/pod_events.h"
 #include "diagnose/explain/start_failure.h"
 #include "diagnose/explain/waiting.h"
 #include "diagnose/state/own_objects.h"
+#include "model/quoted.h"
 #include "report/web/usage_client.h"
 
 namespace gpuslice::diagnose {
@@ -169,7 +169,8 @@ std::optional<report::Cause> WhyNotAdmitted(const ClusterState& cluster, const J
   if (had_no_card && reason != "OutOfcpu" && reason != "OutOfmemory" && reason != "OutOfpods") {
     report::Cause cause = WhySkipped(cluster, pod);
     cause.advice.cause = std::format("{} ({}), because {}", failed, advice.cause, cause.advice.cause);
-    if (said.contains("does not fit") || said.contains("equested") || said.contains("failed to find gpu id"))
+    if (said.contains(kDoesNotFitWords) || said.contains("equested") ||
+        said.contains("failed to find gpu id"))
       return cause;
   }
   return Because(Reason::kAdmissionFailed, std::format("{}: {}", failed, advice.cause),

@@ -9,19 +9,16 @@
 namespace gpuslice::diagnose {
 namespace {
 
-// The event names each budget as NAMESPACE/NAME. Where they cannot be listed, it is believed.
-bool BlamesBudgetsThatLetGo(Reader& reader, const std::string& message) {
-  constexpr std::string_view kBeforeNames = "PodDisruptionBudget forbids evicting them: ";
-  const std::size_t start = message.find(kBeforeNames);
-  if (start == std::string::npos) return false;
+// Where the budgets cannot be listed, the event is believed.
+bool BlamesBudgetsThatLetGo(Reader& reader, const Json& event) {
+  const std::vector<std::string> blamed =
+      Split(TextAt(event, "metadata", "annotations", report::kBudgetsAnnotation), ',');
+  if (blamed.empty()) return false;
   const auto budgets = reader.ListWhole({.resource = "poddisruptionbudgets", .group = "policy/v1"},
                                         "a PodDisruptionBudget that an event names may be gone");
-  const std::vector<std::string> names = SplitWords(message.substr(start + kBeforeNames.size()));
-  // The API server's own refusal names the victim, and any budget of its namespace may be the one.
-  const bool names_victim = !names.empty() && names.front() == "for";
   return budgets && std::ranges::none_of(*budgets, [&](const Json& budget) {
-           return names_victim ? message.contains(" " + TextAt(budget, "metadata", "namespace") + "/")
-                               : std::ranges::contains(names, NameOf(budget));
+           return std::ranges::contains(blamed, NameOf(budget)) ||
+                  std::ranges::contains(blamed, TextAt(budget, "metadata", "namespace") + "/*");
          });
 }
 
@@ -51,7 +48,7 @@ std::string NewsOfPreemption(Reader& reader, const Pod& pod) {
     const std::string reason = TextAt(event, "reason");
     const std::string message = TextAt(event, "message");
     if (reason == "GPUPreempting" || reason == "GPUWouldPreempt") return message;
-    if (reason == "GPUPreemptionBlocked") return BlamesBudgetsThatLetGo(reader, message) ? "" : message;
+    if (reason == "GPUPreemptionBlocked") return BlamesBudgetsThatLetGo(reader, event) ? "" : message;
   }
   return "";
 }

@@ -28,8 +28,10 @@ struct Severity {
 // What limits the eviction of some pods: a PodDisruptionBudget, or an admission rule.
 struct Protection {
   bool is_budget = true;
-  std::string name;
+  std::string name;  // For a person.
   std::int64_t evictions_allowed = 0;
+  // Each as NAMESPACE/NAME, or as NAMESPACE/* if the API server has not said which.
+  std::vector<std::string> budgets;
 
   friend auto operator<=>(const Protection&, const Protection&) = default;
 };

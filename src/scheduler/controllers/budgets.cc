@@ -26,7 +26,8 @@ Result<Budgets::Change> Budgets::Refresh(kube::Client& client, Duration age) {
     const std::int64_t desired = figure("status", "desiredHealthy");
     listed[ns][name] = {
         .protection = {.name = ns + "/" + name,
-                       .evictions_allowed = is_processed ? figure("status", "disruptionsAllowed") : 0},
+                       .evictions_allowed = is_processed ? figure("status", "disruptionsAllowed") : 0,
+                       .budgets = {ns + "/" + name}},
         .selector = Detached(At(object, "spec", "selector")),
         .lets_unready_pods_go = TextAt(object, "spec", "unhealthyPodEvictionPolicy") == "AlwaysAllow" ||
                                 (desired > 0 && figure("status", "currentHealthy") >= desired)};
@@ -96,7 +97,8 @@ Protection* Budgets::BudgetOf(const Pod& pod) {
     }
     if (names.size() > 1) {
       const std::string name = FirstFew(names, 3) + " (the API server evicts no pod that has several)";
-      covering = &overlaps_.try_emplace(name, Budget{.protection = {.name = name}}).first->second;
+      covering =
+          &overlaps_.try_emplace(name, Budget{.protection = {.name = name, .budgets = names}}).first->second;
     }
   }
   if (covering == nullptr || (pod.readiness == Readiness::kNotReady && covering->lets_unready_pods_go))

@@ -4,6 +4,7 @@
 
 #include "base/programs.h"
 #include "base/text.h"
+#include "report/cause.h"
 #include "scheduler/controllers/evictor.h"
 
 namespace gpuslice::scheduler {
@@ -30,6 +31,14 @@ std::string DescribeBlockers(const std::set<Protection>& blockers) {
   return "Less important pods could make room for this pod, but " +
          (budgets.empty() ? "an admission rule forbids evicting them: " + FirstFew(rules, 1)
                           : "a PodDisruptionBudget forbids evicting them: " + FirstFew(budgets, 3));
+}
+
+JsonObject BudgetsAnnotation(const std::set<Protection>& blockers) {
+  constexpr std::size_t kMostNamed = 100;
+  std::set<std::string> names;
+  for (const Protection& blocker : blockers) names.insert_range(blocker.budgets);
+  if (names.empty()) return {};
+  return {{report::kBudgetsAnnotation, Join({std::from_range, names | std::views::take(kMostNamed)}, ",")}};
 }
 
 }  // namespace
@@ -65,7 +74,7 @@ Result<bool> Preemptor::Pursue(const SchedulerCache::Plan& plan) {
     if (Result<bool> changed = RefreshBudgets(kBudgetsAgeForEvicting); changed != false) return changed;
   }
   if (!plan.eviction) {
-    Post(pod, "GPUPreemptionBlocked", DescribeBlockers(plan.blockers));
+    Post(pod, "GPUPreemptionBlocked", DescribeBlockers(plan.blockers), BudgetsAnnotation(plan.blockers));
     cache_.NoteBlocked(pod.uid);
     return false;
   }
@@ -133,13 +142,15 @@ Result<> Preemptor::Carry(const Eviction& eviction) {
   return {};
 }
 
-void Preemptor::Post(const Pod& pod, const std::string& reason, const std::string& message) {
+void Preemptor::Post(const Pod& pod, const std::string& reason, const std::string& message,
+                     JsonObject annotations) {
   log::Info(FullName(pod) + ": " + message);
   post_({.kind = "Pod",
          .object = kube::RefTo(pod),
          .reason = reason,
          .message = message,
-         .component = kSchedulerProgram});
+         .component = kSchedulerProgram,
+         .annotations = std::move(annotations)});
 }
 
 }  // namespace gpuslice::scheduler

@@ -27,7 +27,8 @@ class Preemptor {
   Result<bool> FindProtectedVictim(const Eviction& eviction);
   Result<bool> RefreshBudgets(Duration age);
   Result<> Carry(const Eviction& eviction);
-  void Post(const Pod& pod, const std::string& reason, const std::string& message);
+  void Post(const Pod& pod, const std::string& reason, const std::string& message,
+            JsonObject annotations = {});
 
   SchedulerCache& cache_;
   kube::Client& client_;

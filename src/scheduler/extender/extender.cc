@@ -1,6 +1,7 @@
 #include "scheduler/extender/extender.h"
 
 #include "base/threads.h"
+#include "model/quoted.h"
 #include "report/web/page.h"
 #include "report/web/usage_client.h"
 
@@ -47,7 +48,7 @@ void Extender::Tick() {
 
 void Extender::Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done) {
   if (const std::string why = WhyNotReady(); !why.empty()) {
-    done(UnavailableError("gpuslice-scheduler is not ready: " + why));
+    done(UnavailableError(kSchedulerNotReadyWords + (": " + why)));
     return;
   }
   std::vector<report::Waiter> waiters = pending_.Waiters();

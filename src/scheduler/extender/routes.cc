@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/version.h"
 #include "http/health.h"
+#include "model/quoted.h"
 
 namespace gpuslice::scheduler {
 namespace {
@@ -51,7 +52,8 @@ void Routes::Handle(const http::Request& request, const http::Respond& respond) 
 
 Result<Json> Routes::Accept(const http::Request& request) const {
   if (const std::string why = informers_.WhyNotReady(); !why.empty()) {
-    return UnavailableError("gpuslice-scheduler is not ready, and the pod will be tried again: " + why);
+    return UnavailableError(
+        std::format("{}, and the pod will be tried again: {}", kSchedulerNotReadyWords, why));
   }
   return request.body.and_then(ParseRequestJson).transform_error([](const Error& error) {
     return error.Within("the request's body is ", "send what kube-scheduler sends");

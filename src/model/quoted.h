@@ -6,6 +6,11 @@
 
 namespace gpuslice {
 
+// kube-scheduler and the kubelet keep only the text of our errors, and a plugin may be newer than the program
+// that wrote one. These words in it stand for its code, so they must never change.
+inline constexpr const char* kSchedulerNotReadyWords = "gpuslice-scheduler is not ready";
+inline constexpr const char* kDoesNotFitWords = "does not fit";
+
 // For a sentence of ours that another program wrote, and the API server kept as plain text: an event, the
 // kubelet's quote of the agent, or the fault in the node record of an earlier release.
 inline Advice ReadQuotedAdvice(std::string_view sentence) {
