@@ -84,6 +84,23 @@ def test_a_pod_that_lacks_both_a_card_and_cpu_gets_both(cluster, extender):
     assert cluster.bound_node("urgent") == "n"
 
 
+def test_a_nominated_pod_whose_card_is_taken_stops_holding_the_nodes_cpu(cluster, extender):
+    cluster.create(agent_node("n", 16))
+    cluster.create(agent_node("full", 16))
+    fill(cluster, extender, "full", ("holder", "high", 16, 0))
+    for name in ("n", "full"):  # So kube-scheduler always has a candidate, which the verb turns down.
+        take_cpu(cluster, f"on-{name}", name)
+    extender.wait_for("n")
+    cluster.create(with_cpu(ALL_CORES, of_class("high", pod("urgent", 12))))
+    until_equal(lambda: cluster.pod("urgent")["status"].get("nominatedNodeName"), "n")
+    fill(cluster, extender, "n", ("intruder", "high", 8, 0))
+    cluster.delete_pod("on-n")
+    until(lambda: "nominatedNodeName" not in cluster.pod("urgent")["status"])
+    cluster.create(with_cpu(1, of_class("low", pod("small", 4))))
+    assert cluster.bound_node("small") == "n"
+    until(lambda: NO_CANDIDATE in str(cluster.pod("urgent")["status"]))
+
+
 def test_no_cpu_is_freed_where_a_budget_keeps_the_card(cluster, cleanup, extender):
     cluster.create(agent_node("n", 16, 16))
     start(cluster, with_cpu(ALL_CORES, of_class("low", running("both", 16, "n", 0))))

@@ -5,6 +5,16 @@
 #include "placement/score/policies.h"
 
 namespace gpuslice::simulation {
+namespace {
+
+std::string WithNomination(const ApiPod& pod, const std::string& node) {
+  if (node.empty()) return pod.json;
+  Json nominated = ParseJson(pod.json).value();
+  nominated.at("status").as_object()["nominatedNodeName"] = node;
+  return ToText(nominated);
+}
+
+}  // namespace
 
 ControlPlane::ControlPlane(std::string name, Store& store, std::string policy)
     : name_(std::move(name)), store_(store), policy_(std::move(policy)) {
@@ -67,7 +77,9 @@ void ControlPlane::Try(Queued& queued) {
   queued.is_parked = false;
   const auto ask = [&](const std::string& verb, const Json& nodes) {
     Json reply;
-    Call(verb, std::format(R"({{"Pod":{},"NodeNames":{}}})", queued.pod->json, ToText(nodes)),
+    Call(verb,
+         std::format(R"({{"Pod":{},"NodeNames":{}}})", WithNomination(*queued.pod, queued.nominated),
+                     ToText(nodes)),
          [&](const Json& answer) { reply = answer; });
     return reply;
   };
@@ -79,6 +91,8 @@ void ControlPlane::Try(Queued& queued) {
   const Json result = all.empty() ? JsonObject{{"NodeNames", all}} : ask("filter", all);
   const Json& passed = At(result, "NodeNames");
   if (ItemsOf(passed).empty()) {
+    // An error ends a nomination.
+    if (!passed.is_array() && !std::exchange(queued.nominated, "").empty()) RequeueThoseWhoLackCpu();
     // Preemption runs after any refusal, and ends a nomination if it finds no candidate.
     const bool is_given_up = !At(result, "FailedAndUnresolvableNodes", queued.nominated).is_null();
     if (passed.is_array() && (queued.lacks_cpu || is_given_up) && !Preempt(queued, result)) {

@@ -83,6 +83,11 @@ FilterResult SchedulerCache::Filter(const FilterArgs& args, Time now) {
   refused.offered = std::move(offered);
   refused.candidates = {};
   refused.has_unknown_node = has_unknown_node;
+  own = ledger_.FindReservation(pod.uid);
+  const NodeInfo* in_status = ledger_.FindNodeInfo(args.nominated_node);
+  if (in_status != nullptr && refused.offered.Has(in_status->number) &&
+      (own == nullptr || own->allocation.node() != args.nominated_node))
+    result.against_nomination = refused.nearest;
   return result;
 }
 

@@ -19,13 +19,16 @@ namespace gpuslice::scheduler {
 struct FilterArgs {
   Pod pod;
   std::vector<std::string_view> nodes;
-  Ledger::Revision revision = 0;  // The pod's.
+  Ledger::Revision revision = 0;    // The pod's.
+  std::string_view nominated_node;  // From the pod's status.
 };
 
 struct FilterResult {
   std::vector<std::size_t> passed;  // Positions among the nodes offered, here and in the next two.
   std::vector<Rejection> rejections;
   std::optional<std::size_t> nominated;  // kube-scheduler has evicted pods there for this one.
+  // Why the pod's nominated node is of no more use to it, if so and no other node passes.
+  std::optional<Refusal> against_nomination;
 };
 
 struct Booked {

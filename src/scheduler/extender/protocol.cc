@@ -83,6 +83,7 @@ Result<ExtenderArgs> ReadExtenderArgs(const Json& document) {
   ExtenderArgs args;
   args.pod = std::move(*asked);
   args.revision = RevisionOf(pod);
+  args.nominated_node = TextOf(At(pod, "status", "nominatedNodeName"));
   if (names.is_array()) {
     for (const Json& name : ItemsOf(names)) args.nodes.emplace_back(TextOf(name));
   } else if (list.is_object()) {
@@ -143,6 +144,12 @@ Result<BindOrder> ReadBindOrder(const Json& document) {
 }
 
 std::string WriteFilterResult(const ExtenderArgs& args, const FilterResult& result) {
+  // kube-scheduler keeps a nominated node's CPU and memory from less important pods. It ends the nomination
+  // after an error, but not after a refusal if the preempt verb then turns down its other candidates.
+  if (result.against_nomination) {
+    return WriteFilterError(std::format("the pod gives up its nominated node {}, and will be tried again: {}",
+                                        args.nominated_node, Describe(*result.against_nomination)));
+  }
   std::size_t size = kNameSize * args.nodes.size();
   for (const Rejection& rejection : result.rejections)
     size += 2 * rejection.nodes.size() * (kNameSize + Describe(rejection.refusal).size());
