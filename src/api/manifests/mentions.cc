@@ -15,10 +15,11 @@ constexpr auto kOnlyNaming = std::to_array<std::string_view>(
 
 // Also in a document that a ConfigMap or a chart's values hold as text.
 bool TextNamesGpu(std::string_view text) {
-  constexpr auto kStarts = std::to_array<std::string_view>(
-      {"gpuslice.io/gpus", "gpuslice.io/mem", "gpuslice.io/compute", ".com/gpu", ".sh/gpu-", ".sh/vgpu-",
-       "nvidia.com/mig-", "gpu.nvidia.com"});
-  return std::ranges::any_of(kStarts, [&](std::string_view start) { return text.contains(start); });
+  const auto is_in_it = [&](std::string_view name) { return text.contains(name); };
+  constexpr auto kOfOtherPlugins =
+      std::to_array<std::string_view>({".com/gpu", "nvidia.com/mig-", "gpu.nvidia.com"});
+  return std::ranges::any_of(GpuResources(), is_in_it, &GpuResource::name) ||
+         std::ranges::any_of(kOfOtherPlugins, is_in_it);
 }
 
 // A controller's own word for a number of cards, such as gpu, numGPUs or gpu_count.
