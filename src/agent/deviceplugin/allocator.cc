@@ -172,9 +172,9 @@ Allocator::Outcome Allocator::Try(Attempt& attempt, Source source) {
                                                   "scheduler does not call gpuslice-scheduler)";
     const Advice advice = AdviceOn(decision.error());
     return Fail({.code = Error::Code::kDoesNotFit,
-                 .cause = std::format("pod {} {} {}: {}{}", FullName(pod), kDoesNotFitWords,
-                                      state_.node().name, advice.cause, hint),
-                 .remedy = advice.remedy},
+                 .cause = std::format("pod {} {} {}: {}", FullName(pod), kDoesNotFitWords, state_.node().name,
+                                      advice.cause),
+                 .remedy = advice.remedy + hint},
                 fresh && !room_is_coming, fresh ? pod.uid : "");
   }
   // The scheduler must see a new placement before the pod uses it.
