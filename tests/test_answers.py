@@ -140,7 +140,12 @@ def test_a_container_that_never_started_is_not_sent_to_its_logs(cluster, start_a
         "once": (no_program, "Never", "executable file not found", "correct the container's command"),
         "always": (no_program, "Always", "executable file not found", "correct the container's command"),
         "secret": (no_secret, "Never", '"missing" not found', "create the Secret"),
-        "exits": (container("main", 1, command=["false"]), "Never", "exit code 1", "see kubectl logs"),
+        "exits": (
+            container("main", 1, command=["sh", "-c", "exit 1"]),
+            "Never",
+            "exit code 1",
+            "see kubectl logs",
+        ),
     }
     for name, (main, restarts, _, _) in cases.items():
         cluster.create(pod(name, containers=[main], restartPolicy=restarts))

@@ -194,6 +194,7 @@ def test_the_image_is_small_and_skopeo_can_copy_it(tmp_path):
     assert len(json.loads((tmp_path / "copy/manifest.json").read_text())["layers"]) == 1
 
 
+@pytest.mark.usefixtures("running_cluster")
 def test_every_example_is_a_valid_manifest():
     created = tool("kubectl", "create", "--dry-run=server", "-f", ROOT / "examples").stdout
     assert "deployment.apps/inference-server" in created

@@ -63,6 +63,7 @@ def test_a_mistake_in_the_settings_is_named(command, variables, message):
     assert message in result.stderr
 
 
+@pytest.mark.usefixtures("running_cluster")
 def test_the_schedulers_own_port_being_taken_is_an_error():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = run("gpuslice-scheduler", KUBECONFIG=os.environ["KUBECONFIG"], PORT=taken.getsockname()[1])

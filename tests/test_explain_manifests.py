@@ -38,7 +38,9 @@ def core(kind, name, **members):
 def apply(cleanup):
     def run(manifest):
         tool("kubectl", "apply", "-f-", given=manifest)
-        cleanup.callback(tool, "kubectl", "delete", "--ignore-not-found", "-f-", given=manifest)
+        cleanup.callback(
+            tool, "kubectl", "delete", "--ignore-not-found", "--wait=false", "-f-", given=manifest
+        )
 
     return run
 
@@ -172,7 +174,7 @@ def test_a_workload_that_exists_takes_the_place_of_its_own_pods(cluster, extende
     assert (verdict(blocked), "Recreate" in blocked["remedy"]) == (("DoesNotFit", "RolloutBlocked", 0), True)
     for manifest, expected in (
         (resized(9, rollingUpdate={"maxSurge": 0, "maxUnavailable": 1}), ("Fits", "Fits", 2)),
-        (resized(11, type="Recreate"), ("DoesNotFit", "MemoryTaken", 0)),
+        (resized(11, type="Recreate"), ("DoesNotFit", "MemoryScattered", 0)),
         (changed(server, "spec", replicas=3), ("DoesNotFit", "MemoryTaken", 2)),
         (pod("alone", 5), ("DoesNotFit", "Refused", 0)),
     ):

@@ -125,7 +125,9 @@ run_all_tests() {
   run_unit_tests
   prepare_python_tests
   rm -f build/standalone.xml
-  PATH=$root/build/bin:$PATH python -m pytest --junit-xml build/standalone.xml -m "not cluster" >build/standalone.log 2>&1 &
+  # These run outside any test cluster, and must not find the developer's own.
+  KUBECONFIG=/dev/null PATH=$root/build/bin:$PATH \
+    python -m pytest --junit-xml build/standalone.xml -m "not cluster" >build/standalone.log 2>&1 &
   runs[standalone]=$!
   for name in 0 1; do
     (run_in_new_cluster "cluster$name" -m cluster --half "$name") >"build/cluster$name.log" 2>&1 &

@@ -22,7 +22,9 @@ CHECKPOINT = PLUGINS / "kubelet_internal_checkpoint"
 def tool(*command, given=None, check=True):
     """Runs kubectl, helm or the like. `given` is a manifest, or text, for its standard input."""
     text = given if given is None or isinstance(given, str) else json.dumps(given)
-    result = subprocess.run(list(map(str, command)), input=text, capture_output=True, text=True, cwd=ROOT)
+    result = subprocess.run(
+        list(map(str, command)), input=text, capture_output=True, text=True, cwd=ROOT, timeout=300
+    )
     assert not check or result.returncode == 0, result.stderr
     return result
 
