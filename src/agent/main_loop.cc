@@ -189,6 +189,20 @@ class MainLoop {
         });
   }
 
+  // One round of serving and publishing. Returns the node's settings as they are now.
+  Result<NodeConfig> Tend(AgentRuntime& runtime, const Setup& setup,
+                          const std::optional<FileIdentity>& kubelet, log::RecurringProblem& mistake) {
+    const Result<> tended = runtime.Tend(kubelet);
+    const std::string trouble = tended ? publisher_.WhyNotPublished() : tended.error().Text();
+    // A node that is deleted takes its annotations with it, and that is no choice of the operator's.
+    const std::optional<SeenNode> seen = publisher_.Seen();
+    Result<NodeConfig> choices = seen ? Overridden(settings_.choices, seen->annotations) : setup.choices;
+    ReportMistake(choices, mistake);
+    PublishOnceSure(runtime, setup);
+    metrics_server_.SetWhyNotReady(choices ? trouble : choices.error().Text());
+    return choices;
+  }
+
   // Returns the exit status, or none when the cards are to be offered afresh.
   std::optional<int> Serve(const Setup& setup) {
     const Node& node = setup.node;
@@ -215,15 +229,7 @@ class MainLoop {
         if (!offers) return RefuseSettings(kAgentProgram, offers.error().Text());
         runtime.Replace(std::move(*offers));
       }
-      const Result<> tended = runtime.Tend(kubelet);
-      const std::string trouble = tended ? publisher_.WhyNotPublished() : tended.error().Text();
-      // A node that is deleted takes its annotations with it, and that is no choice of the operator's.
-      const std::optional<SeenNode> seen = publisher_.Seen();
-      const Result<NodeConfig> choices =
-          seen ? Overridden(settings_.choices, seen->annotations) : setup.choices;
-      ReportMistake(choices, mistake);
-      PublishOnceSure(runtime, setup);
-      metrics_server_.SetWhyNotReady(choices ? trouble : choices.error().Text());
+      const Result<NodeConfig> choices = Tend(runtime, setup, kubelet, mistake);
       if (NeedsNewContainer(runtime)) {
         log::Error("NVML no longer starts in this container; exiting, so that the kubelet starts it again");
         StepAway(runtime, *state);

@@ -22,6 +22,7 @@ std::string WithControlsReplaced(std::string_view text, std::string (*replace)(c
   if (std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; })) return std::string(text);
   constexpr std::uint32_t kControls = U_GC_CC_MASK | U_GC_CF_MASK | U_GC_ZL_MASK | U_GC_ZP_MASK;
   UErrorCode status = U_ZERO_ERROR;
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size follows.
   const icu::LocalUTextPointer characters(utext_openUTF8(nullptr, text.data(), std::ssize(text), &status));
   std::string safe;
   for (std::size_t start = 0; start < text.size() && U_SUCCESS(status) != 0;) {

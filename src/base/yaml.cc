@@ -25,11 +25,11 @@ constexpr std::size_t kMostRepeatedKeys = 5;
 Json TypedScalar(const std::string& text) {
   if (bool truth = false; text.size() <= 5 && YAML::convert<bool>::decode(YAML::Node(text), truth))
     return truth;
-  if (text.find_first_of("+-.0123456789") != 0) return Json(text);
+  if (text.find_first_of("+-.0123456789") != 0) return boost::json::string(text);
   const std::string digits = absl::StrReplaceAll(text, {{"_", ""}});
   if (std::int64_t whole = 0; YAML::convert<std::int64_t>::decode(YAML::Node(digits), whole)) return whole;
   double number = 0;
-  if (!absl::SimpleAtod(digits, &number) || !std::isfinite(number)) return Json(text);
+  if (!absl::SimpleAtod(digits, &number) || !std::isfinite(number)) return boost::json::string(text);
   return number == std::floor(number) && std::abs(number) < 1e18 ? Json(static_cast<std::int64_t>(number))
                                                                  : Json(number);
 }

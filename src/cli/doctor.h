@@ -19,6 +19,6 @@ struct DoctorOptions {
 void AddDoctorFlags(Flags& flags, DoctorOptions& options);
 
 // The exit status is 1 if something breaks pods now, or if most checks could not run.
-int RunDoctor(const ClusterChoice& cluster, const DoctorOptions& options);
+int RunDoctor(const ClusterChoice& choice, const DoctorOptions& options);
 
 }  // namespace gpuslice::cli

@@ -50,9 +50,10 @@ class Drain {
     }
     const int status = reply.error().status;
     if (status == 401) return std::unexpected(kube::ErrorOf(reply.error()));
-    if (status != 404 && status != 409 && told_.insert(pod.uid).second)
+    if (status != 404 && status != 409 && told_.insert(pod.uid).second) {
       Note(std::format("cannot evict {} yet, and trying again: {}", FullName(pod),
                        kube::Describe(reply.error())));
+    }
     return {};
   }
 

@@ -19,6 +19,6 @@ struct ExplainOptions {
 void AddExplainFlags(Flags& flags, ExplainOptions& options);
 
 // The exit status is 0 whenever it has an answer, whatever that is.
-int RunExplain(const ClusterChoice& cluster, const ExplainOptions& options);
+int RunExplain(const ClusterChoice& choice, const ExplainOptions& options);
 
 }  // namespace gpuslice::cli

@@ -49,9 +49,10 @@ bool IsOwnedBy(const Json& pod, const std::string& kind, const std::string& name
       return owner_kind == "replicaset" && owner_name.substr(0, dash) == name &&
              owner_name.substr(dash + 1) == TextAt(pod, "metadata", "labels", "pod-template-hash");
     }
-    if (kind == "cronjob")
+    if (kind == "cronjob") {
       return owner_kind == "job" && owner_name.substr(0, dash) == name &&
              ParseInteger(owner_name.substr(dash + 1));
+    }
     return NamesKind(kind, owner_kind) && owner_name == name;
   });
 }
@@ -157,7 +158,7 @@ FoundPods FindPods(const PodQuery& query, const Connection& connection, bool in_
   FoundPods pod =
       PodsNamed(client, in_all_namespaces && WorkloadKindNamed(kind) == nullptr ? "" : prefix, name);
   if (pod || pod.error().code == Error::Code::kUnavailable) return pod;
-  FoundPods owned = PodsOfWorkload(client, ns, kind, name);
+  const FoundPods owned = PodsOfWorkload(client, ns, kind, name);
   return owned || WorkloadKindNamed(kind) != nullptr ? owned : pod;
 }
 

@@ -18,7 +18,7 @@ struct StatusOptions {
 
 void AddStatusFlags(Flags& flags, StatusOptions& options);
 
-int RunStatus(const ClusterChoice& cluster, const StatusOptions& options);
+int RunStatus(const ClusterChoice& choice, const StatusOptions& options);
 
 // With the reasons that `explain` gives.
 std::vector<report::Waiter> WaitersIn(const diagnose::ClusterState& cluster);

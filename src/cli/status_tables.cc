@@ -145,9 +145,10 @@ std::string Summary(const Status& status) {
   std::string text = std::format("{} on {}: {} of {} GiB booked, {} GiB free.\n", Counted(all.cards, "card"),
                                  Counted(capacity.nodes, "node"), Gibibytes(all.booked), Gibibytes(all.size),
                                  Gibibytes(all.free));
-  if (status.booked_by_namespace)
+  if (status.booked_by_namespace) {
     text +=
         std::format("This namespace has booked {} GiB of that.\n", Gibibytes(*status.booked_by_namespace));
+  }
   text += all.largest_fit_node.empty()
               ? "No request would fit now.\n"
               : std::format("The largest request that would fit is {}, on {}.\n", ToString(all.largest_fit),

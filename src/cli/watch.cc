@@ -4,6 +4,14 @@
 #include "cli/note.h"
 
 namespace gpuslice::cli {
+namespace {
+
+void Print(const Result<Printout>& answer) {
+  if (answer) std::cout << answer->text << std::flush;
+  for (const std::string& note : answer ? answer->notes : std::vector{answer.error().Text()}) Note(note);
+}
+
+}  // namespace
 
 void AddWatchFlag(Flags& flags, bool& watches) {
   flags.Switch("-w,--watch", watches, "Keep running, and print the answer again when it changes.");
@@ -16,11 +24,8 @@ int PrintAnswers(std::string_view command, const Output& output, bool watches,
     const Time started = Clock::now();
     const Result<Printout> next = answer();
     if (!next && !last) return Fail(command, next.error().Text());
-    if (!last || *last != next) {
-      if (next && last) std::cout << (output.format == "yaml" ? "---\n" : "\n");
-      if (next) std::cout << next->text << std::flush;
-      for (const std::string& note : next ? next->notes : std::vector{next.error().Text()}) Note(note);
-    }
+    if (last && next && *last != next) std::cout << (output.format == "yaml" ? "---\n" : "\n");
+    if (!last || *last != next) Print(next);
     if (!watches) return next->status;
     last = next;
     // In a large cluster, listing takes at most a fifth of the time.

@@ -36,7 +36,8 @@ class Flaw {
 
   friend std::strong_ordering operator<=>(const Flaw& a, const Flaw& b) {
     if (a.advice_ == b.advice_) return std::strong_ordering::equal;
-    return a.empty() || b.empty() ? b.empty() <=> a.empty() : *a.advice_ <=> *b.advice_;
+    if (a.empty()) return std::strong_ordering::less;
+    return b.empty() ? std::strong_ordering::greater : *a.advice_ <=> *b.advice_;
   }
   friend bool operator==(const Flaw& a, const Flaw& b) { return std::is_eq(a <=> b); }
 

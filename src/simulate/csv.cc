@@ -140,9 +140,10 @@ Result<> Csv::ForEachRow(const std::function<void(Row&)>& read) const {
   for (Scanner scanner(body_, separator_, first_line_); !scanner.rest().empty();) {
     const std::size_t line = scanner.line();
     auto cells = scanner.NextRow();
-    if (!cells)
+    if (!cells) {
       return std::unexpected(
           cells.error().Within(std::format("{}, line {} ", path_, line), "mend or remove it"));
+    }
     if (cells->size() > width_) {
       return InvalidError(std::format("{}, line {}, column {}: the header has only {} columns", path_, line,
                                       cells->size(), width_),

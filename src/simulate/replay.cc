@@ -136,17 +136,19 @@ class Arena {
       report::Obstacles obstacles{.shortage = report::HostShortageOn(info, pod)};
       report::NoteShortage(obstacles.shortage, "pods", 1, site.traits->most_pods.value_or(1), site.pods_left);
       // A pod from a table has no spec, and only a cordon rules a node out for it.
-      if (!site.is_eligible)
+      if (!site.is_eligible) {
         obstacles.barrier = spec != nullptr ? report::BarrierOn(*spec, *site.traits)
                                             : report::Barrier{.reason = report::Reason::kNodeCordoned};
+      }
       return obstacles;
     };
     const report::Verdicts verdicts = report::JudgeNodes(cluster_, pod, filter, obstacles_on);
     std::vector<std::string> reasons;
     reasons.reserve(verdicts.refusing.size());
-    for (const report::RefusingNodes& group : verdicts.refusing)
+    for (const report::RefusingNodes& group : verdicts.refusing) {
       reasons.push_back(
           std::format("{}: {}.", Counted(group.nodes.size(), "node"), group.cause.advice.Text()));
+    }
     return Join(reasons, " ");
   }
 

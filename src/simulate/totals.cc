@@ -94,9 +94,10 @@ Totals FindTotals(const Csv& csv, const TableShape& shape) {
       group = {};
       continue;
     }
-    if (adds_up || EqualsIgnoreCase(row.name, "total") || EqualsIgnoreCase(row.name, "all"))
+    if (adds_up || EqualsIgnoreCase(row.name, "total") || EqualsIgnoreCase(row.name, "all")) {
       totals.notes.push_back(
           std::format("{} is taken for a {}; remove it if it is a total", start(), shape.noun));
+    }
     above.Add(row);
     group.Add(row);
   }

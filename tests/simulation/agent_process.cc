@@ -45,8 +45,9 @@ void AgentProcess::Run(const std::function<void()>& offer_to_kubelet) {
 }
 
 void AgentProcess::BeforeRegistering() {
+  if (!pod_allocator_) return;
   for (const agent::Offer& offer : offers_.listed)
-    pod_allocator_.value().HandlersFor(offer.resource).before_registering();
+    pod_allocator_->HandlersFor(offer.resource).before_registering();
 }
 
 void AgentProcess::Allocate(const agent::AllocateCall& call, const Done& done) {

@@ -129,13 +129,18 @@ int ControlPlane::CoresFor(const Queued& queued, const std::string& node) const 
 }
 
 bool ControlPlane::Preempt(Queued& queued, const Json& result) {
-  const bool awaits_victims = At(result, "FailedAndUnresolvableNodes", queued.nominated).is_null();
+  const auto is_its_victim = [&](const PodVersion& pod) {
+    return !queued.nominated.empty() && pod->node == queued.nominated && pod->is_deleting &&
+           !HasEnded(*pod) && pod->shape.priority < queued.pod->shape.priority;
+  };
+  if (At(result, "FailedAndUnresolvableNodes", queued.nominated).is_null() &&
+      std::ranges::any_of(std::views::values(store_.pods()), is_its_victim))
+    return true;
   JsonObject candidates;
   for (const auto& [name, node] : store_.nodes()) {
     std::vector<PodVersion> lower;
     for (const auto& [uid, pod] : store_.pods()) {
       if (pod->node != name || HasEnded(*pod) || pod->shape.priority >= queued.pod->shape.priority) continue;
-      if (name == queued.nominated && pod->is_deleting && awaits_victims) return true;
       if (pod->shape.cores > 0) lower.push_back(pod);
     }
     const auto needed = static_cast<std::size_t>(std::max(1 - CoresFor(queued, name), 0));

@@ -53,6 +53,7 @@ std::string Promises::Check() {
   if (has_changed) evictions_.Update();
   is_settled_ = true;
   CheckBookings();
+  CheckGrants();
   // An Allocate that is in doubt holds up its node, and the pods that wait for room there.
   const Time last_allocate = std::ranges::max(kubelets_ | std::views::transform(&Kubelet::last_allocate));
   const bool is_held_up =
@@ -73,9 +74,10 @@ void Promises::CheckEvictions(bool is_held_up) {
     const auto gone = gone_since_.find(eviction.victim->uid);
     last_end = std::max(last_end, gone != gone_since_.end() ? gone->second : World().now());
   }
-  if (IsOverdue(last_end) && !is_held_up)
+  if (IsOverdue(last_end) && !is_held_up) {
     Break("5: " + evictions_.open().front().victim->uid +
           " was evicted, but no more important pod got a node");
+  }
 }
 
 // A pod that is deleted by force counts no longer, although its containers take a moment to stop.
@@ -85,9 +87,10 @@ void Promises::CheckCards(const Kubelet& kubelet) {
     const PodVersion pod = store_.Find(uid);
     if (!pod) continue;
     AddUse(granted, admitted.shape, admitted.cards);
-    if (pod->record != admitted.cards)
+    if (pod->record != admitted.cards) {
       Break(std::format("2: {} has{}, but its record says{}", uid, ToString(admitted.cards),
                         ToString(pod->record)));
+    }
   }
   Gibibytes booked = books_are_exact_ ? BookedOn(kubelet, "") : Gibibytes();
   for (const auto& [id, size] : kubelet.cards()) {
@@ -143,6 +146,9 @@ void Promises::CheckBookings() {
       }
     });
   }
+}
+
+void Promises::CheckGrants() {
   for (const Kubelet& kubelet : kubelets_) {
     AgentView& view = agents_[kubelet.node()];
     if (kubelet.agent() == nullptr) {

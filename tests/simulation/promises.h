@@ -46,6 +46,7 @@ class Promises {
   void CheckNewcomer(const Kubelet& kubelet);
   void CheckEvictions(bool is_held_up);
   void CheckBookings();
+  void CheckGrants();
   void CheckBooking(const std::string& uid, const std::string& holder, Time since = {});
   // Something has been owed since then.
   bool IsOverdue(Time since);

@@ -44,7 +44,7 @@ class Scenario {
   Outcome Play() {
     Outcome outcome;
     const Time quiet = World().now() + calm_start_ + period_ + 3s;
-    Promises& promises = promises_.value();
+    Promises& promises = promises_.value();  // NOLINT(bugprone-unchecked-optional-access)
     while (outcome.broken_promise.empty() &&
            (World().now() < std::max(quiet, World().faults_end() + 3s) || !promises.AreSettled())) {
       World().Step();

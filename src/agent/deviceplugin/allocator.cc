@@ -30,10 +30,11 @@ Error Undecided(std::string cause) {
 Error NobodyWaits(const AllocateCall& call, const Matches& matches) {
   const std::string text =
       std::format("no pod that the kubelet is admitting asks for {} of {}", call.count, call.resource);
-  if (matches.strangers.empty())
+  if (matches.strangers.empty()) {
     return {.code = Error::Code::kNotFound,
             .cause = text,
             .remedy = "if a pod failed with this, create it again"};
+  }
   return {.code = Error::Code::kNotFound,
           .cause = std::format("{}, among those that the API server shows. It lacks {}: a deleted pod, or a "
                                "static pod, which cannot "

@@ -20,9 +20,10 @@ ContainerReading ReadContainer(const Json& container) {
     request.together = true;
   } else {
     request.cards = static_cast<std::size_t>(number);
-    if (memory > 0)
+    if (memory > 0) {
       flaw = Flaw(std::format("asks for {} on one card and for whole cards by {}", kMemory, kNumber),
                   "keep one");
+    }
   }
   return {.request = std::move(request), .flaw = std::move(flaw)};
 }

@@ -29,9 +29,10 @@ std::optional<Error> NearMissIn(const Json& value, std::initializer_list<std::st
     const std::string_view key = member.key();
     if (std::ranges::contains(names, key)) continue;
     for (const std::string_view name : names) {
-      if (IsNearMiss(key, Lowercase(name)))
+      if (IsNearMiss(key, Lowercase(name))) {
         return Flaw(std::format("has {}, which Kubernetes does not know", key),
                     std::format("write {}", name));
+      }
     }
   }
   return std::nullopt;
@@ -106,7 +107,7 @@ std::optional<Error> FlawOfContainer(const Json& container) {
 // NOLINTNEXTLINE(misc-no-recursion): the parser has limited the depth.
 std::string StrayResourceIn(const Json& value, const Json& in_place) {
   for (const auto& member : MembersOf(value)) {
-    const std::string key = Shorten(member.key(), 80);
+    std::string key = Shorten(member.key(), 80);
     if (LooksLikeGpuResource(key)) return key;
     const bool is_list = key == "limits" || key == "requests";
     if ((!is_list && key != "resources") || (is_list && &value == &in_place && member.value().is_object()))

@@ -14,9 +14,10 @@ using testing::HasSubstr;
 // templates as PART=COPIES, and whatever is said of it.
 std::string Read(std::string text) {
   for (const auto& [word, limit] : {std::pair("GPU", "nvidia.com/gpu"), std::pair("CPU", "cpu")}) {
-    for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word))
+    for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word)) {
       text.replace(at, 3,
                    std::format("{{containers: [{{name: c, resources: {{limits: {{{}: 1}}}}}}]}}", limit));
+    }
   }
   EXPECT_TRUE(AreManifests(text)) << text;
   std::string said;
@@ -118,9 +119,10 @@ TEST(Manifests, AMemberOrAmountThatWouldBeDroppedIsAFlaw) {
       {"resources: {requests: {nvidia.com/gpu: 1}}", "but not in its limits"},
       {"resources: {requests: {nvidia.com/gpu: 1}, limits: {nvidia.com/gpu: 2}}", "but 2 in its limits"},
   };
-  for (const auto& [members, flaw] : rows)
+  for (const auto& [members, flaw] : rows) {
     EXPECT_THAT(ReadSpec("v1", "Pod", std::format("containers: [{{name: c, {}}}]", members)),
                 HasSubstr(flaw));
+  }
   EXPECT_THAT(ReadSpec("apps/v1", "Deployment", "Replicas: 3, template: {spec: GPU}"),
               HasSubstr("write replicas"));
   EXPECT_THAT(ReadSpec("v1", "Pod", "nodeselector: {a: b}, containers: [{}]"),

@@ -46,7 +46,7 @@ std::string NewsOfPreemption(Reader& reader, const Pod& pod) {
   const std::vector<Json> events = EventsOf(reader, pod);
   for (const Json& event : events | std::views::reverse) {
     const std::string reason = TextAt(event, "reason");
-    const std::string message = TextAt(event, "message");
+    std::string message = TextAt(event, "message");
     if (reason == "GPUPreempting" || reason == "GPUWouldPreempt") return message;
     if (reason == "GPUPreemptionBlocked") return BlamesBudgetsThatLetGo(reader, event) ? "" : message;
   }

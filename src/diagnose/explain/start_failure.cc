@@ -195,9 +195,10 @@ std::string RemedyWithoutLogs(const Json& pod, const std::string& sandbox_messag
   const auto* known =
       std::ranges::find_if(kRemedies, [&](const auto& entry) { return said.contains(entry.first); });
   if (known != kRemedies.end()) return known->second;
-  if (!error.empty())
+  if (!error.empty()) {
     return "correct what the runtime's error names, in the pod's spec or on the node, then create the pod "
            "again";
+  }
   return "see kubectl describe pod " + ArgumentsFor(pod);
 }
 

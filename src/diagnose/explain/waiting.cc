@@ -117,9 +117,10 @@ Explanation ExplainWaiting(const ClusterState& cluster, const PendingPod& pendin
                           .cause = WhyWaiting(cluster, pending, verdicts),
                           .notes = pod.request.warnings};
   if (!pod.request.flaw.empty()) return explanation;
-  if (!verdicts.fitting.empty() && cluster.knows_all_pods)
+  if (!verdicts.fitting.empty() && cluster.knows_all_pods) {
     explanation.groups.push_back(
         {.cause = Because(Reason::kFits, "has room for it"), .nodes = verdicts.fitting});
+  }
   explanation.groups.append_range(verdicts.refusing);
   std::erase_if(explanation.groups,
                 [&](const NodeGroup& group) { return DependsOnUnseenPods(cluster, group.cause); });

@@ -49,16 +49,19 @@ DryRun RefusalIn(const kube::Failure& failure, const std::string& ns) {
   const bool is_refusal =
       failure.status == 400 || failure.status == 403 || failure.status == 413 || failure.status == 422;
   if (!is_refusal || said.contains("does not support dry run")) return Undecided(kube::ErrorOf(failure));
-  if (said.contains("exceeded quota: "))
+  if (said.contains("exceeded quota: ")) {
     return NotAccepted(Verdict::kOverQuota, said,
                        "ask for less, or have an operator raise that ResourceQuota");
-  if (failure.status == 403 || said.contains("denied the request") || said.contains("denied request"))
+  }
+  if (failure.status == 403 || said.contains("denied the request") || said.contains("denied request")) {
     return NotAccepted(Verdict::kDenied, said,
                        "change the manifest to meet that rule, or ask an operator about it");
+  }
   if (said.contains("field is immutable") || said.contains("updates may not change") ||
-      said.contains("updates to statefulset"))
+      said.contains("updates to statefulset")) {
     return NotAccepted(Verdict::kInvalid, said,
                        "delete the object that exists first, or give this one another name");
+  }
   return NotAccepted(Verdict::kInvalid, said, "mend that part of the manifest");
 }
 

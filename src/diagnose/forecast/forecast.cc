@@ -120,16 +120,18 @@ void ExplainLackOfRoom(const RoomTrial& room, bool is_sure, Explanation& explana
 void ExplainRoom(const RoomTrial& room, Explanation& explanation) {
   const std::string all = explanation.copies == 1 ? "it" : std::format("all {} pods", explanation.copies);
   std::string cause = std::format("there is room for {} now", all);
-  if (room.replaced > 0)
+  if (room.replaced > 0) {
     cause = std::format("there is room for {} in place of the {} that it has", all,
                         Counted(room.replaced, "pod"));
+  }
   if (room.keeps_its_pods)
     cause = std::format("it exists already and keeps its pods, and there is room for {}", all);
   explanation.state = kFitsState;
   explanation.cause = Because(Reason::kFits, cause);
-  if (!room.verdicts.fitting.empty())
+  if (!room.verdicts.fitting.empty()) {
     explanation.groups.push_back(
         {.cause = Because(Reason::kFits, "has room for it"), .nodes = room.verdicts.fitting});
+  }
   explanation.groups.append_range(room.verdicts.refusing);
 }
 

@@ -27,9 +27,10 @@ std::optional<std::vector<Json>> Reader::ListWhole(const kube::Collection& colle
   std::vector<Json> items;
   const Result<bool> listed = List(
       collection, loss, [&] { items.clear(); }, [&](const Json& item) { items.push_back(Detached(item)); });
-  if (!listed)
+  if (!listed) {
     NoteGap(
         std::format("{}, because listing {} failed: {}", loss, collection.resource, listed.error().Text()));
+  }
   if (!listed.value_or(false)) return std::nullopt;
   return items;
 }

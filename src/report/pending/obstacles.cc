@@ -23,9 +23,10 @@ std::string RemedyForUnoffered(const std::string& resource) {
 
 Advice AdviceOnShortage(const Shortage& shortage) {
   const std::string& resource = shortage.resource;
-  if (!shortage.is_offered)
+  if (!shortage.is_offered) {
     return {.cause = std::format("asks for {}, but no node offers this resource", resource),
             .remedy = RemedyForUnoffered(resource)};
+  }
   if (shortage.needs == 0) {
     return {.cause = std::format("asks for more of {} than its scheduler finds on any node", resource),
             .remedy = resource.contains('/')
@@ -96,10 +97,11 @@ Cause CauseOf(const Barrier& barrier) {
 }
 
 Cause CauseOf(const Shortage& shortage) {
-  if (shortage.resource != gpushare::kCount)
+  if (shortage.resource != gpushare::kCount) {
     return {.reason = Reason::kOtherResource,
             .context = Cause::Context::kPod,
             .advice = AdviceOnShortage(shortage)};
+  }
   return {.reason = Reason::kWholeCardCount,
           .context = Cause::Context::kPod,
           .advice = {

@@ -24,9 +24,10 @@ std::vector<CountedReason> ReasonsIn(const std::string& gist) {
        Split(start == std::string::npos ? gist : gist.substr(start + kStart.size()), ',')) {
     const std::size_t space = part.find(' ');
     const auto nodes = ParseInteger(part.substr(0, space));
-    if (nodes && space != std::string::npos)
+    if (nodes && space != std::string::npos) {
       reasons.push_back(
           {.nodes = std::clamp<std::int64_t>(*nodes, 0, 1'000'000), .text = part.substr(space + 1)});
+    }
   }
   return reasons;
 }

@@ -116,15 +116,14 @@ class Tally {
   void Add(const NodeInfo& info, const std::optional<Refusal>& refusal, const Obstacles& obstacles) {
     const auto& [barrier, shortage] = obstacles;
     const bool has_no_cards = refusal && NearnessOf(*refusal) == Nearness::kNoCards;
-    if (shortage && !shortage->is_offered) {
-      AddShort(info, *shortage);
-    } else if (barrier && !has_no_cards) {
+    const bool is_unoffered = shortage && !shortage->is_offered;
+    if (barrier && !has_no_cards && !is_unoffered) {
       auto& [rank, nodes] = barred_[*barrier];
       rank = std::max(rank, RankOf(*barrier, !refusal));
       nodes.push_back(&info);
       if (barrier->reason == Reason::kNodeCordoned && !refusal && !shortage)
         cordoned_with_room_.push_back(&info);
-    } else if (shortage && (!refusal || (shortage->is_lasting && RoomWouldHelp(*refusal)))) {
+    } else if (shortage && (is_unoffered || !refusal || (shortage->is_lasting && RoomWouldHelp(*refusal)))) {
       AddShort(info, *shortage);
     } else if (refusal) {
       refusals_.Add(refused_.size(), WhyNever(pod_, info, *refusal));
@@ -168,9 +167,10 @@ class Tally {
           RefusingNodes{.cause = std::move(cause), .nodes = std::move(nodes), .refusal = rejection.refusal});
     }
     ranked.reserve(ranked.size() + barred_.size() + shortages_.size());
-    for (auto& [barrier, shared] : barred_)
+    for (auto& [barrier, shared] : barred_) {
       ranked.emplace_back(shared.first,
                           RefusingNodes{.cause = CauseOf(barrier), .nodes = std::move(shared.second)});
+    }
     for (auto& [resource, shared] : shortages_) {
       ranked.emplace_back(shared.first.is_offered ? kShortOfOthers : kAsksForUnoffered,
                           RefusingNodes{.cause = CauseOf(shared.first), .nodes = std::move(shared.second)});

@@ -20,6 +20,15 @@ std::unexpected<Error> Refused(const Refusal& refusal) {
   return DoesNotFitError(std::move(advice.cause), std::move(advice.remedy));
 }
 
+// Whether the pod's nominated node has refused it, and no room is being made for it there.
+bool HasUselessNomination(const Ledger& ledger, const FilterArgs& args, const NodeSet& refusing) {
+  const NodeInfo* nominated = ledger.FindNodeInfo(args.nominated_node);
+  if (nominated == nullptr || !refusing.Has(nominated->number)) return false;
+  return std::ranges::none_of(ledger.promises().On(nominated->node.name), [&](const Promise* promise) {
+    return promise->allocation.owner.uid() == args.pod.uid;
+  });
+}
+
 }  // namespace
 
 void SchedulerCache::WithLedger(const std::function<void(Ledger&)>& use) {
@@ -83,11 +92,7 @@ FilterResult SchedulerCache::Filter(const FilterArgs& args, Time now) {
   refused.offered = std::move(offered);
   refused.candidates = {};
   refused.has_unknown_node = has_unknown_node;
-  own = ledger_.FindReservation(pod.uid);
-  const NodeInfo* in_status = ledger_.FindNodeInfo(args.nominated_node);
-  if (in_status != nullptr && refused.offered.Has(in_status->number) &&
-      (own == nullptr || own->allocation.node() != args.nominated_node))
-    result.against_nomination = refused.nearest;
+  if (HasUselessNomination(ledger_, args, refused.offered)) result.against_nomination = refused.nearest;
   return result;
 }
 
