@@ -11,18 +11,22 @@ set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
 option(GPUSLICE_UNITY "Compile each folder as one file; turn it off for an editor's compile_commands.json" ON)
-set(GPUSLICE_SANITIZE "" CACHE STRING "address (with UBSan), thread, or fuzzer (with both, and for Clang)")
+set(GPUSLICE_SANITIZE "" CACHE STRING "address (with UBSan), thread, or fuzzer (with both); all are for Clang")
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Werror -Wno-missing-field-initializers
                     -fstack-protector-strong)
-if(GPUSLICE_UNITY)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  # Clang builds only for the sanitizers and the linter. The prebuilt libraries have GCC's mangled names.
+  add_compile_options(-w -fclang-abi-compat=17)
+  add_link_options(-fuse-ld=lld)
+elseif(GPUSLICE_UNITY)
   add_compile_options(-Wno-subobject-linkage) # GCC takes a .cc file that is included for a header.
 endif()
 # The prebuilt Abseil has NDEBUG's layouts and symbols. Our own code has no assert() to lose.
 add_compile_definitions(NDEBUG _GLIBCXX_ASSERTIONS)
 add_link_options(-Wl,--as-needed,-z,relro,-z,now)
 if(GPUSLICE_SANITIZE STREQUAL "thread")
-  add_compile_options(-O1 -g1 -fsanitize=thread -Wno-tsan) # Asio has fences, which TSan does not follow.
+  add_compile_options(-O0 -g1 -fsanitize=thread)
   add_compile_definitions(NDEBUG_SANITIZER)
   add_link_options(-fsanitize=thread)
 elseif(GPUSLICE_SANITIZE)
@@ -35,7 +39,7 @@ else()
   add_compile_options(-O2)
 endif()
 if(GPUSLICE_SANITIZE STREQUAL "fuzzer")
-  add_compile_options(-O1 -fsanitize=fuzzer-no-link -w) # Warnings are the other builds' job.
+  add_compile_options(-O1 -fsanitize=fuzzer-no-link)
 endif()
 
 find_package(Threads REQUIRED)

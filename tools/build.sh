@@ -17,6 +17,11 @@ configure() {
   echo "$stamp" >"$folder/configured"
 }
 
+# configure_for_clang FOLDER [CMAKE OPTIONS...]: for the builds that are never shipped, since it is faster than GCC.
+configure_for_clang() {
+  configure "$@" -DCMAKE_CXX_COMPILER="$toolchain/bin/clang++"
+}
+
 # compile FOLDER TARGET...: one at a time in each folder, which Ninja does not see to itself.
 compile() {
   CCACHE_BASEDIR=$root CCACHE_SLOPPINESS=pch_defines,time_macros flock "$1" ninja -j "$(nproc)" -C "$@"
@@ -45,6 +50,10 @@ build_programs() {
 }
 
 build_with_tsan() {
-  configure build/threads -DGPUSLICE_SANITIZE=thread
+  configure_for_clang build/threads -DGPUSLICE_SANITIZE=thread
   compile build/threads gpuslice-scheduler gpuslice-agent
+}
+
+configure_with_asan() {
+  configure_for_clang build/sanitized -DGPUSLICE_SANITIZE=address
 }

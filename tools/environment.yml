@@ -27,6 +27,7 @@ dependencies:
   - clang-tools=22
   - clangxx=22
   - compiler-rt=22
+  - lld=22
   - shellcheck
   - kubernetes-server=1.34
   - kubernetes-client=1.34

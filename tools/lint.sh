@@ -28,9 +28,10 @@ lint() {
   CONDA_PREFIX=${toolchain:?} tsc --noEmit --allowJs --checkJs --strict --target es2022 --module es2022 \
     src/report/web/page/page.js
   helm lint --strict --quiet --kube-version 1.34.0 chart
-  configure build
-  compile build kubelet_api # Its generated headers must exist.
-  run-clang-tidy -quiet -j "$(nproc)" -p build -config-file .clang-tidy '^(?!.*\.pb\.cc$)' 2>&1 |
+  # clang-tidy takes half the time with the precompiled headers of a Clang build.
+  configure_with_asan
+  compile build/sanitized headers_for_sources headers_for_tests kubelet_api
+  run-clang-tidy -quiet -j "$(nproc)" -p build/sanitized -config-file .clang-tidy '^(?!.*(\.pb\.cc|cmake_pch.*|headers_for_.*)$)' 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d; /^$/d; s/^(\[.*s\]) .* /\1 /'
   echo "Format and lint are clean."
 }

@@ -23,7 +23,7 @@ run_unit_tests() {
   local folder=build status=0
   case $* in
   "") configure build ;;
-  --sanitize) folder=build/sanitized && configure "$folder" -DGPUSLICE_SANITIZE=address ;;
+  --sanitize) folder=build/sanitized && configure_with_asan ;;
   *) die "test unit takes only --sanitize" ;;
   esac
   compile "$folder" unit_tests
@@ -74,7 +74,7 @@ run_simulation() {
 run_fuzzers() {
   local seed name length=(-seed=1 -runs=20000) corpus=()
   [[ $* =~ ^[0-9]*$ ]] || die "test fuzz takes only a number of seconds"
-  configure build/fuzz -DGPUSLICE_SANITIZE=fuzzer -DCMAKE_CXX_COMPILER="${toolchain:?}/bin/clang++"
+  configure_for_clang build/fuzz -DGPUSLICE_SANITIZE=fuzzer
   compile build/fuzz fuzz
   for seed in tests/fuzz/seeds/*; do
     name=$(basename "$seed")
@@ -112,7 +112,7 @@ run_under_tsan() {
 
 # Those of them that send the HTTP server, the binder and the allocator the most varied input.
 run_under_asan() {
-  configure build/sanitized -DGPUSLICE_SANITIZE=address
+  configure_with_asan
   compile build/sanitized gpuslice-scheduler gpuslice-agent
   export ASAN_OPTIONS=detect_leaks=0 # gRPC and Abseil keep memory until the end.
   run_on_daemons build/sanitized -m threads tests/test_{admission,bad_input,extender,preempt_verb,webhook}.py "$@"

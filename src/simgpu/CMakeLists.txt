@@ -12,8 +12,11 @@ function(stand_in target name)
   target_link_libraries(${target} PRIVATE Threads::Threads)
   # It is never unloaded, because the static libstdc++ would leak its exception pool each time. Like the driver,
   # it calls its own functions directly, not through a preloaded library.
-  target_link_options(${target} PRIVATE ${standalone} -Wl,-z,defs,-z,nodelete,-Bsymbolic
+  target_link_options(${target} PRIVATE ${standalone} -Wl,-z,nodelete,-Bsymbolic
                       -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map)
+  if(NOT GPUSLICE_SANITIZE) # A sanitizer's own functions are in the program that loads it.
+    target_link_options(${target} PRIVATE -Wl,-z,defs)
+  endif()
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${folder}
                         UNITY_BUILD ${GPUSLICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   add_dependencies(programs ${target})
