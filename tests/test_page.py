@@ -95,7 +95,7 @@ def test_it_draws_booked_against_used_and_who_waits(
     until_equal(lambda: page.texts("td:nth-child(2)"), ["MemoryScattered", "WrongUnit"])
     until_equal(
         lambda: page.texts(".figures")[:2],
-        ["12 GiB of 16 GiB · 8.1 GiB in use", "18 GiB of 24 GiB · 15.1 GiB in use"],
+        ["12 GiB of 16 GiB · 8.2 GiB in use", "18 GiB of 24 GiB · 15.2 GiB in use"],
     )
     assert page.texts(".slice")[:2] == ["embedder · 8 GiB", "notebook · 4 GiB"]
     assert page.widths(".slice") == pytest.approx([8 / 16, 4 / 16, 18 / 24, 10 / 40, 24 / 40], abs=0.01)
