@@ -128,14 +128,7 @@ int ControlPlane::CoresFor(const Queued& queued, const std::string& node) const 
   return cores;
 }
 
-bool ControlPlane::Preempt(Queued& queued, const Json& result) {
-  const auto is_its_victim = [&](const PodVersion& pod) {
-    return !queued.nominated.empty() && pod->node == queued.nominated && pod->is_deleting &&
-           !HasEnded(*pod) && pod->shape.priority < queued.pod->shape.priority;
-  };
-  if (At(result, "FailedAndUnresolvableNodes", queued.nominated).is_null() &&
-      std::ranges::any_of(std::views::values(store_.pods()), is_its_victim))
-    return true;
+JsonObject ControlPlane::CandidatesFor(const Queued& queued) const {
   JsonObject candidates;
   for (const auto& [name, node] : store_.nodes()) {
     std::vector<PodVersion> lower;
@@ -151,6 +144,18 @@ bool ControlPlane::Preempt(Queued& queued, const Json& result) {
       victims.push_back(JsonObject{{"UID", pod->uid}});
     candidates[name] = JsonObject{{"Pods", victims}};
   }
+  return candidates;
+}
+
+bool ControlPlane::Preempt(Queued& queued, const Json& result) {
+  const auto is_its_victim = [&](const PodVersion& pod) {
+    return !queued.nominated.empty() && pod->node == queued.nominated && pod->is_deleting &&
+           !HasEnded(*pod) && pod->shape.priority < queued.pod->shape.priority;
+  };
+  if (At(result, "FailedAndUnresolvableNodes", queued.nominated).is_null() &&
+      std::ranges::any_of(std::views::values(store_.pods()), is_its_victim))
+    return true;
+  const JsonObject candidates = CandidatesFor(queued);
   Json reply = JsonObject();
   if (candidates.empty()) {
     if (!std::exchange(queued.nominated, "").empty()) RequeueThoseWhoLackCpu();

@@ -39,7 +39,8 @@ class ControlPlane {
   void Requeue(Queued& queued, Duration wait);
   void Try(Queued& queued);
   [[nodiscard]] int CoresFor(const Queued& queued, const std::string& node) const;
-  bool Preempt(Queued& queued, const Json& result);  // False if a call fails.
+  [[nodiscard]] JsonObject CandidatesFor(const Queued& queued) const;  // With the victims on each.
+  bool Preempt(Queued& queued, const Json& result);                    // False if a call fails.
   void RequeueThoseWhoLackCpu();
   void Bind(Queued& queued, const std::string& node);
   void BackOff(Queued& queued, const std::string& why, bool is_refused);
