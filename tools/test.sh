@@ -48,6 +48,7 @@ run_in_new_cluster() {
   rm -rf "build/$name.xml" "build/$name-logs"
   cluster=$(mktemp -u -t gpuslice-test.XXXXXX)
   trap 'tools/cluster down "$cluster"' EXIT
+  export GOGC=400 GOMEMLIMIT=1GiB # Kubernetes' programs spend less time on collecting garbage.
   tools/cluster up "$cluster" || return
   tools/cluster in "$cluster" python -m pytest --junit-xml "build/$name.xml" "$@" && return
   mkdir "build/$name-logs" && cp "$cluster"/*.log "build/$name-logs/"
@@ -73,6 +74,7 @@ run_simulation() {
 # run_fuzzers [SECONDS]: for that long each, or else briefly and repeatably. What they learn is kept in build/fuzz.
 run_fuzzers() {
   local seed name length=(-seed=1 -runs=20000) corpus=()
+  local -A runs
   [[ $* =~ ^[0-9]*$ ]] || die "test fuzz takes only a number of seconds"
   configure_for_clang build/fuzz -DGPUSLICE_SANITIZE=fuzzer
   compile build/fuzz fuzz
@@ -82,8 +84,13 @@ run_fuzzers() {
       length=("-max_total_time=$1") corpus=("build/fuzz/corpus/$name")
       mkdir -p "${corpus[@]}"
     fi
-    if FUZZ_TARGET=$name TMPDIR=build/fuzz build/fuzz/bin/fuzz "${length[@]}" -timeout=20 -seed_inputs="$seed" \
-      -artifact_prefix="build/fuzz/$name-" "${corpus[@]}" 2>"build/fuzz/$name.log"; then
+    while [ "$(jobs -rp | wc -l)" -ge "$(nproc)" ]; do sleep 0.2; done
+    FUZZ_TARGET=$name TMPDIR=build/fuzz build/fuzz/bin/fuzz "${length[@]}" -timeout=60 -seed_inputs="$seed" \
+      -artifact_prefix="build/fuzz/$name-" "${corpus[@]}" 2>"build/fuzz/$name.log" &
+    runs[$name]=$!
+  done
+  for name in "${!runs[@]}"; do
+    if wait "${runs[$name]}"; then
       echo "$name: $(tail -n 1 "build/fuzz/$name.log")"
       passed=$((passed + 1))
     else

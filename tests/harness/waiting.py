@@ -8,6 +8,7 @@ def until(condition, what=None, patience=PATIENCE):
     """Returns the condition's first true value. An AssertionError or OSError counts as not yet."""
     deadline = time.monotonic() + patience
     while True:
+        started = time.monotonic()
         try:
             if last := condition():
                 return last
@@ -15,7 +16,8 @@ def until(condition, what=None, patience=PATIENCE):
             last = error
         if time.monotonic() > deadline:
             raise AssertionError(f"gave up waiting for {what or 'a condition'}; last: {last!r}")
-        time.sleep(0.05)
+        # A condition that runs kubectl would otherwise keep a core busy, which slows what it waits for.
+        time.sleep(min(max(0.05, 2 * (time.monotonic() - started)), 0.5))
 
 
 def until_equal(read, wanted):
