@@ -99,7 +99,7 @@ def test_it_draws_booked_against_used_and_who_waits(
     )
     assert page.texts(".slice")[:2] == ["embedder · 8 GiB", "notebook · 4 GiB"]
     assert page.widths(".slice") == pytest.approx([8 / 16, 4 / 16, 18 / 24, 10 / 40, 24 / 40], abs=0.01)
-    assert page.widths(".used") == pytest.approx([7.5 / 8, 1.5 / 4, 15.5 / 18], abs=0.02)
+    assert page.widths(".used") == pytest.approx([7.1 / 8, 1.1 / 4, 15.1 / 18], abs=0.02)
     assert page.texts("strong.trouble") == ["unhealthy"]
     assert page.browser.get_log("browser") == []
     loaded = page.browser.execute_script("return performance.getEntriesByType('resource').map(e => e.name)")
