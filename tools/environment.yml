@@ -28,6 +28,7 @@ dependencies:
   - clangxx=22
   - compiler-rt=22
   - lld=22
+  - llvm-tools=22
   - shellcheck
   - kubernetes-server=1.34
   - kubernetes-client=1.34

@@ -112,8 +112,9 @@ run_on_daemons() {
 # The tests that have the scheduler's and the agent's threads at work.
 run_under_tsan() {
   build_with_tsan
-  # TSan cannot see the locks inside prebuilt libraries.
+  # TSan cannot see the locks inside prebuilt libraries. Its suppressions go by the names of functions.
   export TSAN_OPTIONS="ignore_noninstrumented_modules=1 suppressions=$root/tests/tsan/suppressions"
+  TSAN_OPTIONS+=" external_symbolizer_path=${toolchain:?}/bin/llvm-symbolizer"
   run_on_daemons build/threads -m threads "$@"
 }
 
@@ -121,7 +122,8 @@ run_under_tsan() {
 run_under_asan() {
   configure_with_asan
   compile build/sanitized gpuslice-scheduler gpuslice-agent
-  export ASAN_OPTIONS=detect_leaks=0 # gRPC and Abseil keep memory until the end.
+  # gRPC and Abseil keep memory until the end.
+  export ASAN_OPTIONS="detect_leaks=0 external_symbolizer_path=$toolchain/bin/llvm-symbolizer"
   run_on_daemons build/sanitized -m threads tests/test_{admission,bad_input,extender,preempt_verb,webhook}.py "$@"
 }
 
