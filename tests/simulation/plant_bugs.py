@@ -13,8 +13,8 @@ COPY = ROOT / "build/planted"
 BUGS = {
     "the agent grants whatever was booked": (
         "agent/grants/granting.cc",
-        "if (located && FitsAsPlaced(",
-        "if (located && pod.record) return Decision{.placement = *located};\n  if (located && FitsAsPlaced(",
+        "const OtherLoads others =",
+        "if (located && pod.record) return Decision{.placement = *located};\n  const OtherLoads others =",
     ),
     "the agent takes the first of several candidates": (
         "agent/deviceplugin/allocator.cc",
