@@ -85,7 +85,7 @@ run_fuzzers() {
       mkdir -p "${corpus[@]}"
     fi
     while [ "$(jobs -rp | wc -l)" -ge "$(nproc)" ]; do sleep 0.2; done
-    FUZZ_TARGET=$name TMPDIR=build/fuzz build/fuzz/bin/fuzz "${length[@]}" -timeout=60 -seed_inputs="$seed" \
+    FUZZ_TARGET=$name TMPDIR=build/fuzz build/fuzz/bin/fuzz "${length[@]}" -timeout=20 -seed_inputs="$seed" \
       -artifact_prefix="build/fuzz/$name-" "${corpus[@]}" 2>"build/fuzz/$name.log" &
     runs[$name]=$!
   done
@@ -118,7 +118,7 @@ run_under_tsan() {
   run_on_daemons build/threads -m threads "$@"
 }
 
-# Those of them that send the HTTP server, the binder and the allocator the most varied input.
+# The threaded tests that send the HTTP server, the binder and the allocator the most varied input.
 run_under_asan() {
   configure_with_asan
   compile build/sanitized gpuslice-scheduler gpuslice-agent
