@@ -19,6 +19,7 @@ from harness.objects import (
     pod,
     running,
     uuid,
+    workload,
 )
 from harness.plugin import explain, explanations, gpuslice, status
 from harness.priorities import fill, of_class, protect
@@ -39,11 +40,7 @@ def deploy(cleanup):
     """Applies a workload whose pods have these limits."""
 
     def apply(kind, name, limits, **spec):
-        template = labelled(pod(name, limits), {"app": name})
-        template = {"metadata": {"labels": template["metadata"]["labels"]}, "spec": template["spec"]}
-        spec |= {"selector": {"matchLabels": {"app": name}}, "template": template}
-        manifest = {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
-        tool("kubectl", "apply", "-f-", given=manifest)
+        tool("kubectl", "apply", "-f-", given=workload(kind, name, limits, **spec))
         cleanup.callback(tool, "kubectl", "delete", kind, name, "--ignore-not-found")
 
     return apply
