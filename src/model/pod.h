@@ -67,6 +67,11 @@ struct Pod {
 
 inline std::string FullName(const Pod& pod) { return pod.ns + "/" + pod.name; }
 
+// The API server adds five characters to the generateName that a controller gives its pods.
+inline std::string_view GenerateNameOf(const Pod& pod) {
+  return std::string_view(pod.name).substr(0, pod.name.size() - std::min<std::size_t>(pod.name.size(), 5));
+}
+
 inline bool AsksForGpu(const Pod& pod) { return !pod.request.containers.empty(); }
 
 // A pod holds its booking from bind until it has finished or is gone.

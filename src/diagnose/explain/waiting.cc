@@ -73,11 +73,12 @@ report::Cause WhyWaiting(const ClusterState& cluster, const PendingPod& pending,
   return verdicts.fitting.empty() ? verdicts.overall : WhyNotTaken(cluster, pending, verdicts.fitting);
 }
 
-// Replicas differ only in the five characters at the end.
-std::string_view NameStem(const Pod& pod) {
-  return pod.owner == Controller::kNone ? ""
-                                        : std::string_view(pod.name).substr(
-                                              0, pod.name.size() - std::min<std::size_t>(pod.name.size(), 5));
+// Whether every node gives both the same answer. That takes in their workload, whose old pods may be in the
+// way.
+bool AreAlike(const PendingPod& one, const PendingPod& other) {
+  return one.pod.ns == other.pod.ns && one.pod.request == other.pod.request && one.rules == other.rules &&
+         one.extended == other.extended && one.pod.owner == other.pod.owner &&
+         (one.pod.owner == Controller::kNone || GenerateNameOf(one.pod) == GenerateNameOf(other.pod));
 }
 
 }  // namespace
@@ -142,9 +143,7 @@ void ForEachWaiting(const ClusterState& cluster,
   const PendingPod* swept = nullptr;
   NodeVerdicts verdicts;
   for (const PendingPod* pending : order) {
-    if (swept == nullptr || swept->pod.ns != pending->pod.ns || swept->pod.request != pending->pod.request ||
-        swept->rules != pending->rules || swept->extended != pending->extended ||
-        NameStem(swept->pod) != NameStem(pending->pod)) {
+    if (swept == nullptr || !AreAlike(*swept, *pending)) {
       verdicts = FilterNodes(cluster, *pending);
       swept = pending;
     }

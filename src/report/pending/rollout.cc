@@ -8,12 +8,8 @@
 namespace gpuslice::report {
 namespace {
 
-// The API server cuts a generateName to this, and adds five characters.
+// The API server cuts a generateName to this length.
 constexpr std::size_t kLongestGenerateName = 58;
-
-std::string_view GenerateNameOf(const Pod& pod) {
-  return std::string_view(pod.name).substr(0, pod.name.size() - std::min<std::size_t>(pod.name.size(), 5));
-}
 
 // "DEPLOYMENT-" from "DEPLOYMENT-HASH-", whose end may have been cut. "" for a name of another form.
 std::string_view DeploymentPrefixOf(const Pod& pod) {
