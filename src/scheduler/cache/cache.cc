@@ -21,12 +21,9 @@ std::unexpected<Error> Refused(const Refusal& refusal) {
 }
 
 // Whether the pod's nominated node has refused it, and no room is being made for it there.
-bool HasUselessNomination(const Ledger& ledger, const FilterArgs& args, const NodeSet& refusing) {
-  const NodeInfo* nominated = ledger.FindNodeInfo(args.nominated_node);
-  if (nominated == nullptr || !refusing.Has(nominated->number)) return false;
-  return std::ranges::none_of(ledger.promises().On(nominated->node.name), [&](const Promise* promise) {
-    return promise->allocation.owner.uid() == args.pod.uid;
-  });
+bool HasUselessNomination(const NodeInfo* nominated, const NodeSet& refusing, const Promise* reservation) {
+  return nominated != nullptr && refusing.Has(nominated->number) &&
+         (reservation == nullptr || reservation->allocation.node() != nominated->node.name);
 }
 
 }  // namespace
@@ -92,7 +89,8 @@ FilterResult SchedulerCache::Filter(const FilterArgs& args, Time now) {
   refused.offered = std::move(offered);
   refused.candidates = {};
   refused.has_unknown_node = has_unknown_node;
-  if (HasUselessNomination(ledger_, args, refused.offered)) result.against_nomination = refused.nearest;
+  if (HasUselessNomination(ledger_.FindNodeInfo(args.nominated_node), refused.offered, own))
+    result.against_nomination = refused.nearest;
   return result;
 }
 
