@@ -90,11 +90,21 @@ std::optional<Cause> FailedCallIn(const SchedulingCondition& condition) {
       "so with mode=drop-in");
 }
 
+Cause WhyNotTried(std::chrono::nanoseconds age, const std::string& scheduler) {
+  if (age < kTimeToBeTried) {
+    return Because(Reason::kNotTried, "no scheduler has tried the pod yet",
+                   "if that lasts, check its schedulerName");
+  }
+  return Because(Reason::kSchedulerAbsent,
+                 std::format("no scheduler{} has tried the pod, which is over {} s old",
+                             scheduler.empty() ? "" : " named " + scheduler, kTimeToBeTried.count()),
+                 "check that the scheduler in its schedulerName runs, leads and has no long queue");
+}
+
 Cause CauseOf(const SchedulingCondition& condition) {
   switch (condition.kind) {
     case SchedulingCondition::Kind::kNotTried:
-      return Because(Reason::kNotTried, "no scheduler has tried the pod yet",
-                     "if that lasts, check its schedulerName");
+      return WhyNotTried({});
     case SchedulingCondition::Kind::kGated:
       return Because(
           Reason::kGated, "the pod has scheduling gates, so no scheduler tries it yet",

@@ -44,6 +44,9 @@ std::string Gist(const std::string& message);
 // The cause as far as the PodScheduled condition alone tells it.
 Cause CauseOf(const SchedulingCondition& condition);
 
+// For a pod that no scheduler has tried for so long. `scheduler` is its schedulerName, where that is known.
+Cause WhyNotTried(std::chrono::nanoseconds age, const std::string& scheduler = "");
+
 // A failed call to an extender, ours or one at its address. None for any other PodScheduled condition.
 std::optional<Cause> FailedCallIn(const SchedulingCondition& condition);
 

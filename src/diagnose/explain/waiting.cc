@@ -23,14 +23,13 @@ report::Cause WhyNotTried(const ClusterState& cluster, const PendingPod& pending
     return Because(Reason::kSchedulerAbsent, std::format("its scheduler, {}, has no ready pod", own),
                    "run kubectl gpuslice doctor, which says why");
   }
-  if (pending.age < kTimeToBeTried) return report::CauseOf(pending.pod.condition);
-  return Because(Reason::kSchedulerAbsent,
-                 std::format("no scheduler named {} has tried the pod, which is over {} s old",
-                             pending.scheduler, kTimeToBeTried.count()),
-                 pending.scheduler == own || pending.scheduler == "default-scheduler"
-                     ? "check that that kube-scheduler runs, leads and has no long queue"
-                     : "start that scheduler, or create the pod again " +
-                           (own.empty() ? "without its schedulerName" : "with schedulerName: " + own));
+  report::Cause cause = report::WhyNotTried(pending.age, pending.scheduler);
+  if (cause.reason == Reason::kSchedulerAbsent && pending.scheduler != own &&
+      pending.scheduler != "default-scheduler") {
+    cause.advice.remedy = "start that scheduler, or create the pod again " +
+                          (own.empty() ? "without its schedulerName" : "with schedulerName: " + own);
+  }
+  return cause;
 }
 
 // Our entry has kube-scheduler leave amounts to us. gpushare's does not, so its one amount proves nothing.

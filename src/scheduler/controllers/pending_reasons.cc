@@ -74,12 +74,8 @@ report::Waiter PendingReasons::Describe(const Pod& pod) const {
   }
   cause = report::WhyNotScheduled(pod).value_or(std::move(cause));
   if (const auto since = untried_since_.find(absl::HashOf(pod.uid));
-      cause.reason == report::Reason::kNotTried && since != untried_since_.end() &&
-      last_queued_ - since->second >= report::kTimeToBeTried) {
-    cause = report::Because(
-        report::Reason::kSchedulerAbsent,
-        std::format("no scheduler has tried the pod, which is over {} s old", report::kTimeToBeTried.count()),
-        "check that the scheduler in its schedulerName runs, leads and has no long queue");
+      cause.reason == report::Reason::kNotTried && since != untried_since_.end()) {
+    cause = report::WhyNotTried(last_queued_ - since->second);
   }
   return {.ns = pod.ns,
           .name = pod.name,
