@@ -1,3 +1,3 @@
 gpuslice_folder(USES api api/fields api/manifests base diagnose/explain diagnose/state kube model
-                     webhook/mutation
+                     report/pending webhook/mutation
                 PRIVATE absl::strings)

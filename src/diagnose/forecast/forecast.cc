@@ -5,13 +5,10 @@
 
 #include "base/text.h"
 #include "diagnose/forecast/room_trial.h"
+#include "report/pending/rollout.h"
 
 namespace gpuslice::diagnose {
 namespace {
-
-constexpr const char* kHowToRollOut =
-    "set its strategy.type to Recreate, or let it stop old pods first with maxSurge: 0 and a maxUnavailable "
-    "of 1 or more";
 
 struct Entry {
   manifests::Object object;
@@ -99,7 +96,7 @@ void ExplainLackOfRoom(const RoomTrial& room, bool is_sure, Explanation& explana
     explanation.cause = Because(Reason::kRolloutBlocked,
                                 "its rolling update would never finish: its old pods hold the room that a "
                                 "new one needs, and wait for that one",
-                                kHowToRollOut);
+                                report::HowToEndOldPodsFirst());
     return;
   }
   const report::Cause next =
@@ -165,7 +162,7 @@ class Forecaster {
     if (room.would_block_next_rollout) {
       explanation.notes.push_back(
           std::format("no room is left for one more pod, so its next rolling update would never finish; {}",
-                      kHowToRollOut));
+                      report::HowToEndOldPodsFirst()));
     }
     // What cannot be seen can only take room away, so a lack of room is sure.
     if (room.fitting < explanation.copies) {

@@ -77,6 +77,11 @@ bool FitsWithout(const std::vector<const Pod*>& gone, const Snapshot& cluster, c
 
 }  // namespace
 
+std::string HowToEndOldPodsFirst(bool is_daemon_set) {
+  return std::string("set maxSurge: 0 and a maxUnavailable of 1 or more in its rollingUpdate") +
+         (is_daemon_set ? "" : ", or set its strategy.type to Recreate");
+}
+
 std::optional<Advice> AdviceOnRollout(const Snapshot& cluster, const Pod& pod,
                                       std::span<const NodeInfo* const> nodes) {
   const bool is_daemon = pod.owner == Controller::kDaemonSet;
@@ -88,12 +93,11 @@ std::optional<Advice> AdviceOnRollout(const Snapshot& cluster, const Pod& pod,
   if (siblings.old.empty() || siblings.is_moving || !FitsWithout(siblings.old, cluster, pod, nodes))
     return std::nullopt;
   if (name.ends_with('-')) name.remove_suffix(1);
-  return Advice{.cause = std::format("the old pods of its own {} {} hold the room, and end only once it runs",
-                                     is_daemon ? "DaemonSet" : "Deployment", name),
-                .remedy = std::format(
-                    "with kubectl edit {} {} -n {}, set maxSurge: 0 and a maxUnavailable of 1 or more{}",
-                    is_daemon ? "daemonset" : "deployment", ShellWord(name), ShellWord(pod.ns),
-                    is_daemon ? "" : ", or the strategy Recreate")};
+  return Advice{
+      .cause = std::format("the old pods of its own {} {} hold the room, and end only once it runs",
+                           is_daemon ? "DaemonSet" : "Deployment", name),
+      .remedy = std::format("with kubectl edit {} {} -n {}, {}", is_daemon ? "daemonset" : "deployment",
+                            ShellWord(name), ShellWord(pod.ns), HowToEndOldPodsFirst(is_daemon))};
 }
 
 }  // namespace gpuslice::report

@@ -6,6 +6,9 @@
 
 namespace gpuslice::report {
 
+// The change to a workload that lets its old pods end before its new ones start.
+std::string HowToEndOldPodsFirst(bool is_daemon_set = false);
+
 // For a pod of a rolling update that would fit one of these nodes but for its workload's old pods, which end
 // only once it runs. The cause continues the sentence of what the pod lacks.
 //
