@@ -47,6 +47,7 @@ find_package(absl CONFIG REQUIRED)
 find_package(Boost CONFIG REQUIRED COMPONENTS json process url)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(CURL REQUIRED)
+find_package(fmt CONFIG REQUIRED) # std::format is compiled again in each file, which took a fifth of the build.
 find_package(GTest CONFIG REQUIRED)
 find_package(ICU REQUIRED COMPONENTS uc) # libcurl loads this part already.
 find_package(OpenSSL REQUIRED)

@@ -21,11 +21,11 @@ endfunction()
 foreach(kind sources tests)
   file(CONFIGURE OUTPUT ${CMAKE_BINARY_DIR}/headers_for_${kind}.cc CONTENT "")
   add_library(headers_for_${kind} OBJECT EXCLUDE_FROM_ALL ${CMAKE_BINARY_DIR}/headers_for_${kind}.cc)
-  target_link_libraries(headers_for_${kind} PRIVATE Boost::json absl::flat_hash_map)
+  target_link_libraries(headers_for_${kind} PRIVATE Boost::json absl::flat_hash_map fmt::fmt)
   target_precompile_headers(headers_for_${kind} PRIVATE
-    <algorithm> <atomic> <chrono> <deque> <expected> <format> <functional> <map> <memory> <mutex> <optional> <random>
+    <algorithm> <atomic> <chrono> <deque> <expected> <functional> <map> <memory> <mutex> <optional> <random>
     <ranges> <set> <stop_token> <string> <vector> <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
-    <absl/container/inlined_vector.h> <absl/functional/function_ref.h> <boost/json/value.hpp>)
+    <absl/container/inlined_vector.h> <absl/functional/function_ref.h> <boost/json/value.hpp> <fmt/format.h>)
 endforeach()
 target_compile_options(headers_for_tests PRIVATE -O0)
 target_precompile_headers(headers_for_tests PRIVATE <gmock/gmock.h>)
@@ -35,7 +35,7 @@ target_link_libraries(headers_for_tests PRIVATE GTest::gmock_main)
 function(gpuslice_reuse_headers target kind)
   target_precompile_headers(${target} REUSE_FROM headers_for_${kind})
   # The macros and the kind of code must be those that the headers were compiled with.
-  target_link_libraries(${target} PRIVATE Boost::json)
+  target_link_libraries(${target} PRIVATE Boost::json fmt::fmt)
   target_compile_options(${target} PRIVATE -fPIC)
 endfunction()
 

@@ -15,6 +15,7 @@ dependencies:
   - libgrpc=1.83
   - libprotobuf
   - libabseil
+  - fmt=12
   - yaml-cpp=0.8
   - cli11=2
   - prometheus-cpp=1.3

@@ -1,6 +1,7 @@
 #include "agent/card_watch.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <ranges>
 
 #include "agent/limits/readings.h"
@@ -15,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::string Title(const Card& card) { return std::format("Card {} ({})", card.index, card.id); }
+std::string Title(const Card& card) { return fmt::format("Card {} ({})", card.index, card.id); }
 
 std::vector<Card> CardsToMonitor(const Node& node) {
   std::vector<Card> cards = node.cards;
@@ -87,7 +88,7 @@ std::vector<bool> CardWatch::CardsToRelease() const {
 
 void CardWatch::TakeXid(Watched& watched, std::uint64_t xid) {
   if (settings_.ignored_xids.contains(xid)) {
-    log::Debug(std::format("{} reports Xid {}, which is ignored", Title(watched.card), xid));
+    log::Debug(fmt::format("{} reports Xid {}, which is ignored", Title(watched.card), xid));
     return;
   }
   const bool has_verdict =
@@ -96,7 +97,7 @@ void CardWatch::TakeXid(Watched& watched, std::uint64_t xid) {
     Fail(watched, *fault);
   } else if (watched.xid_events.Allows(Clock::now())) {
     PostOnNode(true, "GPUXid",
-               std::format("{} reported Xid {}, {}. That does not take the card out of service",
+               fmt::format("{} reported Xid {}, {}. That does not take the card out of service",
                            Title(watched.card), xid,
                            IsProgramsXid(xid) ? "which ends the program that caused it and no other"
                                               : "which asks for no action by itself"));
@@ -109,19 +110,19 @@ void CardWatch::TakeSample(Watched& watched, const NvmlMonitor::Sample& sample, 
   if (const auto fault = watched.health.Hear(sample.report)) Fail(watched, *fault);
   if ((sample.is_watched || is_released) && watched.health.Pass(Clock::now())) {
     PostOnNode(false, "GPURecovered",
-               std::format("{} is back in service after {} s without a fault", Title(watched.card),
+               fmt::format("{} is back in service after {} s without a fault", Title(watched.card),
                            watched.health.probation() / 1s));
   }
 }
 
 void CardWatch::Fail(Watched& watched, const Fault& fault) {
-  const std::string reset_id = std::format("{}/{}/{}", boot_id_, watched.card.index, UnixNanoseconds());
+  const std::string reset_id = fmt::format("{}/{}/{}", boot_id_, watched.card.index, UnixNanoseconds());
   if (!watched.health.Fail(fault, reset_id, Clock::now())) return;
   ++figures_.faults[watched.card.id];
   Show();
-  std::string message = std::format("{} is out of service, because {}. ", Title(watched.card), fault.cause);
+  std::string message = fmt::format("{} is out of service, because {}. ", Title(watched.card), fault.cause);
   message += fault.kind == Fault::Kind::kPassing
-                 ? std::format("It returns after {} s without a fault", watched.health.probation() / 1s)
+                 ? fmt::format("It returns after {} s without a fault", watched.health.probation() / 1s)
                  : "It does not return by itself: " + fault.remedy;
   PostOnNode(true, "GPUUnhealthy", message);
   const std::size_t card = FindCard(state_.node(), watched.card.id).value_or(0);
@@ -158,7 +159,7 @@ void CardWatch::NoteForeign(Card& card, Bytes foreign) {
     next_foreign_event_ = Clock::now() + 1min;
     PostOnNode(
         true, "GPUForeignMemory",
-        std::format("{} has {} in use by processes that are not gpuslice's pods; find them with nvidia-smi",
+        fmt::format("{} has {} in use by processes that are not gpuslice's pods; find them with nvidia-smi",
                     Title(card), ToString(foreign)));
   }
   card.foreign = foreign;
@@ -187,7 +188,7 @@ void CardWatch::Show() {
   knows_history_ = has_listed;
   for (const auto& [was, is] : std::views::zip(before.cards, now.cards)) {
     if (was.cordoned != is.cordoned)
-      log::Info(std::format("card {} is {}", is.index, is.cordoned ? "cordoned" : "open again"));
+      log::Info(fmt::format("card {} is {}", is.index, is.cordoned ? "cordoned" : "open again"));
   }
 }
 

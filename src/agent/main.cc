@@ -1,6 +1,6 @@
+#include <fmt/format.h>
 #include <malloc.h>
 
-#include <format>
 #include <fstream>
 #include <iostream>
 
@@ -34,7 +34,7 @@ int ListUsage(const std::string& folder) {
   for (const std::string& uid : ConfinedPods(folder)) {
     for (const CardUsage& card : UsageOf(folder, uid)) {
       std::cout << Printable(
-                       std::format("pod {}, container {}, {}: {} share {}, used {}, peak {}, refusals {}",
+                       fmt::format("pod {}, container {}, {}: {} share {}, used {}, peak {}, refusals {}",
                                    uid, card.container, card.card, card.is_enforced ? "enforced" : "observed",
                                    ToString(card.share), size(card.usage.used), size(card.usage.peak),
                                    card.usage.refusals))

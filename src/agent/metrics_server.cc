@@ -1,6 +1,6 @@
 #include "agent/metrics_server.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -31,7 +31,7 @@ MetricsServer::~MetricsServer() {
 
 std::string MetricsServer::Address() const {
   const std::string host = settings_.health_address == "localhost" ? "127.0.0.1" : settings_.health_address;
-  return server_ ? std::format("{}:{}", HostInUrl(host), server_->Port()) : "";
+  return server_ ? fmt::format("{}:{}", HostInUrl(host), server_->Port()) : "";
 }
 
 void MetricsServer::SetWhyNotReady(std::string why) {

@@ -1,6 +1,6 @@
 #include "agent/runtime.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/compat/gpushare.h"
 #include "base/programs.h"
@@ -55,7 +55,7 @@ void AgentRuntime::Begin(Offers offers) {
     } else if (const auto part = std::ranges::find(oversized_, offer.resource, &Oversized::resource);
                part != oversized_.end()) {
       log::Warn(
-          std::format("offering only {} of the node's {} of {}, which is all that the kubelet can list, "
+          fmt::format("offering only {} of the node's {} of {}, which is all that the kubelet can list, "
                       "until no pod here asks for it; drain the node to offer it all",
                       offer.ids.size(), part->amount, offer.resource));
     }

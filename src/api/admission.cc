@@ -1,6 +1,6 @@
 #include "api/admission.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/ignored.h"
 #include "api/native.h"
@@ -26,11 +26,11 @@ void ChangeResources(Json& pod, std::size_t slot, const std::function<void(JsonO
 // Continues "container NAME ...". A count of 0 by itself needs no warning.
 std::string WarningOfZero(const ZeroRequest& request) {
   if (!request.void_amounts.empty()) {
-    return std::format("sets {}: 0, so it gets no GPU, and its request for {} is dropped", request.zero.name,
+    return fmt::format("sets {}: 0, so it gets no GPU, and its request for {} is dropped", request.zero.name,
                        Join(request.void_amounts, " and "));
   }
   if (request.zero.kind == GpuResource::Kind::kCount) return "";
-  return std::format("sets {}: 0 and no card count, so it gets no GPU", request.zero.name);
+  return fmt::format("sets {}: 0 and no card count, so it gets no GPU", request.zero.name);
 }
 
 // After a webhook has changed a pod, the API server applies a LimitRange's defaults once more, lists them in
@@ -91,7 +91,7 @@ Admitted Admit(Json pod, const Spellings& spellings, const std::set<std::string>
     if (!spellings.contains(container.spelling) && !container.plain_nvidia) {
       warnings.push_back(AboutContainer(
           TextAt(written, "name"),
-          std::format("uses the {0} spelling, which is off, so gpuslice gives it no card; ask for {1} "
+          fmt::format("uses the {0} spelling, which is off, so gpuslice gives it no card; ask for {1} "
                       "instead, or add {0} to the chart's spellings",
                       ToString(container.spelling), native::kMemory)));
     }

@@ -1,7 +1,8 @@
 #include "api/ignored.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 #include "api/compat/gpushare.h"
 #include "api/compat/hami.h"
@@ -42,26 +43,26 @@ std::string WhyIgnored(const GpuLimit& limit, const std::vector<GpuLimit>& all,
   if (request == nullptr)
     return limit.amount > 0 ? "alone gives no GPU; ask for GPU memory too, or remove it" : "";
   if (limit.kind == kCount && limit.amount == 0)
-    return std::format("does not void its request in the {} spelling", ToString(request->spelling));
+    return fmt::format("does not void its request in the {} spelling", ToString(request->spelling));
   if (limit.IsMemory() &&
       std::ranges::none_of(all, [](const GpuLimit& it) { return it.IsMemory() && it.amount > 0; }))
     return "sets no limit, so it gets all of a card's memory; give an amount, or set its card count to 0";
   if (limit.name == gpushare::kCount) return "does not change how many cards it gets; remove it";
   if (limit.amount == 0) return "";
   if (limit.name == native::kGpus && limit.amount > 1 && std::cmp_not_equal(limit.amount, request->cards)) {
-    return std::format("counts no cards beside the {} spelling, so it gets {}", ToString(request->spelling),
+    return fmt::format("counts no cards beside the {} spelling, so it gets {}", ToString(request->spelling),
                        Counted(request->cards, "card"));
   }
   if (limit.spelling != request->spelling && limit.spelling != Spelling::kGpuslice)
-    return std::format("has no effect beside the {} spelling; remove it", ToString(request->spelling));
+    return fmt::format("has no effect beside the {} spelling; remove it", ToString(request->spelling));
   if (limit.kind == kCompute && limit.amount < request->compute) {
-    return std::format("has no effect, because its other resources book {}% of the compute",
+    return fmt::format("has no effect, because its other resources book {}% of the compute",
                        request->compute);
   }
   const auto* overridden = std::ranges::find(kOverridden, limit.name, &NamePair::first);
   if (overridden == kOverridden.end()) return "";
   const auto winner = std::ranges::find(all, overridden->second, &GpuLimit::name);
-  return winner != all.end() && winner->amount > 0 ? std::format("{} overrides; keep one", winner->name) : "";
+  return winner != all.end() && winner->amount > 0 ? fmt::format("{} overrides; keep one", winner->name) : "";
 }
 
 void WarnOfResources(const Json& container, std::size_t slot, Request& request) {
@@ -75,7 +76,7 @@ void WarnOfResources(const Json& container, std::size_t slot, Request& request) 
     if (!why.empty()) {
       AddWarning(request,
                  AboutContainer(TextAt(container, "name"),
-                                std::format("sets {}: {}, which {}", limit.name, limit.amount, why)));
+                                fmt::format("sets {}: {}, which {}", limit.name, limit.amount, why)));
     }
   }
 }
@@ -89,7 +90,7 @@ std::string InsteadOf(std::string_view key) {
       is_meant_as_ours ? "gpuslice.io" + std::string(key.substr(key.find('/'))) : std::string(key);
   for (const std::string_view option : OptionAnnotations()) {
     if (DomainOf(typed) == DomainOf(option) && IsNearMiss(typed, option))
-      return std::format("the annotation {}", option);
+      return fmt::format("the annotation {}", option);
   }
   return is_meant_as_ours ? "the annotation use-models, avoid-models, use-cards, avoid-cards, card-policy, "
                             "node-policy, memory-limit, memory-total or preload of gpuslice.io"
@@ -105,7 +106,7 @@ void WarnOfAnnotations(const Json& pod, bool gets_our_cards, Request& request) {
       if (!gets_our_cards) {
         AddWarning(
             request,
-            std::format("the annotation {} is ignored, because no container asks gpuslice for a GPU", key));
+            fmt::format("the annotation {} is ignored, because no container asks gpuslice for a GPU", key));
       }
       continue;
     }
@@ -123,7 +124,7 @@ void WarnOfLabels(const Json& pod, Request& request) {
     const std::string instead =
         std::ranges::contains(OptionAnnotations(), key) ? "an annotation of that name" : InsteadOf(key);
     if (!instead.empty())
-      WarnUnsupported(request, std::format("the label {}", key), TextOf(member.value()), instead);
+      WarnUnsupported(request, fmt::format("the label {}", key), TextOf(member.value()), instead);
   }
 }
 

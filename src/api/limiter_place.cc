@@ -1,7 +1,8 @@
 #include "api/limiter_place.h"
 
+#include <fmt/format.h>
+
 #include <filesystem>
-#include <format>
 
 #include "api/fields/fields.h"
 #include "base/text.h"
@@ -26,12 +27,12 @@ std::vector<std::string> MountPathsOf(const Json& container) {
 
 std::string LimiterPlace::Flaw() const {
   if (folder.empty()) {
-    return std::format(
+    return fmt::format(
         "has mounts over both {} and {}, one of which the GPU memory limit needs; mount them elsewhere",
         kUsualLimiterFolder, kOtherLimiterFolder);
   }
   if (!needs_variable || !sets_variable || names_library) return "";
-  return std::format(
+  return fmt::format(
       "mounts over {0} and sets {1}, so the GPU memory limit cannot be loaded; add {2} to its {1}",
       kPreloadPath, kPreloadVariable, Library());
 }

@@ -1,6 +1,6 @@
 #include "api/native.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/compat/hami.h"
 #include "base/text.h"
@@ -10,11 +10,11 @@ namespace {
 
 Flaw TooLittleMemory(std::int64_t bytes) {
   if (bytes == 0) {
-    return Flaw(std::format("asks for {}: 0", kMemory),
-                std::format("give an amount such as 4Gi, or leave {} out for a whole card", kMemory));
+    return Flaw(fmt::format("asks for {}: 0", kMemory),
+                fmt::format("give an amount such as 4Gi, or leave {} out for a whole card", kMemory));
   }
-  return Flaw(std::format("asks for {0}: {1}, which is {1} bytes", kMemory, bytes),
-              std::format("add a unit, as in {}{}", bytes, bytes < 256 ? "Gi" : "Mi"));
+  return Flaw(fmt::format("asks for {0}: {1}, which is {1} bytes", kMemory, bytes),
+              fmt::format("add a unit, as in {}{}", bytes, bytes < 256 ? "Gi" : "Mi"));
 }
 
 }  // namespace
@@ -39,9 +39,9 @@ ContainerReading ReadContainer(const Json& container, ContainerReading other) {
   if (has_other && memory.value_or(0) > 0) {
     request.memory = {};
     flaw = request.plain_nvidia
-               ? Flaw(std::format("asks for {} beside {}, which means whole cards", hami::kCards, kMemory),
-                      std::format("write {} in its place", kGpus))
-               : Flaw(std::format("gives its GPU memory twice, as {} and in another spelling", kMemory),
+               ? Flaw(fmt::format("asks for {} beside {}, which means whole cards", hami::kCards, kMemory),
+                      fmt::format("write {} in its place", kGpus))
+               : Flaw(fmt::format("gives its GPU memory twice, as {} and in another spelling", kMemory),
                       "keep one");
   } else if (!has_other && memory && Bytes(*memory) < MiB(1)) {
     flaw = TooLittleMemory(*memory);

@@ -1,7 +1,8 @@
 #include "api/options.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 #include <ranges>
 #include <utility>
 
@@ -59,7 +60,7 @@ std::vector<std::string> ValuesOf(const Json& pod, std::string_view annotation) 
 }
 
 void WarnOverridden(Request& request, std::string_view annotation, std::string_view by) {
-  AddWarning(request, std::format("{} has no effect, because {} overrides it; keep one", annotation, by));
+  AddWarning(request, fmt::format("{} has no effect, because {} overrides it; keep one", annotation, by));
 }
 
 void ReadSelectors(const Json& pod, Request& request) {
@@ -74,7 +75,7 @@ void ReadSelectors(const Json& pod, Request& request) {
     if (values.size() > kMostValues ||
         std::ranges::any_of(values, [](const auto& value) { return value.size() > 128; })) {
       request.flaw =
-          Flaw(std::format("{} takes up to {} entries of up to 128 characters, with commas between",
+          Flaw(fmt::format("{} takes up to {} entries of up to 128 characters, with commas between",
                            option.annotation, kMostValues),
                "shorten it");
       continue;
@@ -99,7 +100,7 @@ void ReadPolicy(const Json& pod, std::string_view annotation, Preference& prefer
       const Preference wished = value == "spread" ? Preference::kSpread : Preference::kPack;
       if (preference == Preference::kNone) preference = wished;
       if (preference != wished)
-        WarnOverridden(request, std::format("{}: {}", annotation, value), "another policy");
+        WarnOverridden(request, fmt::format("{}: {}", annotation, value), "another policy");
     } else if (value == "mutex" && annotation == "hami.io/gpu-scheduler-policy") {
       for (ContainerRequest& container : request.containers) container.sharing = Sharing::kNone;
     } else {
@@ -161,7 +162,7 @@ void AddWarning(Request& request, std::string warning) {
 
 void WarnUnsupported(Request& request, std::string_view key, std::string_view value,
                      std::string_view supported) {
-  AddWarning(request, std::format("{}: {} is not supported and has no effect; use {}",
+  AddWarning(request, fmt::format("{}: {} is not supported and has no effect; use {}",
                                   Printable(Shorten(key, 80)), Printable(Shorten(value, 40)), supported));
 }
 

@@ -1,6 +1,7 @@
 #include "api/pod.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "api/compat/gpushare.h"
@@ -33,7 +34,7 @@ ContainerReading ReadOtherSpellings(const Json& container) {
       found = std::move(reading);
       continue;
     }
-    found.flaw = Flaw(std::format("asks for a GPU in both the {} and the {} spelling",
+    found.flaw = Flaw(fmt::format("asks for a GPU in both the {} and the {} spelling",
                                   ToString(found.request->spelling), ToString(reading.request->spelling)),
                       "keep one");
     found.request->memory = {};
@@ -53,13 +54,13 @@ void ReadContainer(const Json& container, Role role, std::size_t slot, Request& 
   // card.
   if (const std::optional<ZeroRequest> zero = ZeroRequestOf(container)) {
     reading.flaw =
-        Flaw(std::format("sets {}: 0, which means no GPU", zero->zero.name),
-             std::format("remove {}, or set {} to 1", Join(zero->void_amounts, " and "), zero->zero.name));
+        Flaw(fmt::format("sets {}: 0, which means no GPU", zero->zero.name),
+             fmt::format("remove {}, or set {} to 1", Join(zero->void_amounts, " and "), zero->zero.name));
   }
   if (added.devices.empty() && reading.flaw.empty())
     reading.flaw = FlawOfMissingCount(CountResourceOf(added.spelling));
   if (std::cmp_greater(added.cards, Node::kMostCards) && !added.plain_nvidia && reading.flaw.empty()) {
-    reading.flaw = Flaw(std::format("asks for {} cards, and the limit is {}", added.cards, Node::kMostCards),
+    reading.flaw = Flaw(fmt::format("asks for {} cards, and the limit is {}", added.cards, Node::kMostCards),
                         "ask for fewer");
   }
   added.sees_share_as_total = added.spelling != Spelling::kGpushare && added.spelling != Spelling::kVolcano;
@@ -83,7 +84,7 @@ Request ReadRequest(const Json& pod) {
     ReadContainer(container, Role::kApp, slot++, request);
   }
   if (request.containers.size() > kMostGpuContainers) {
-    request.flaw = Flaw(std::format("{} containers ask for a GPU, and the limit is {}",
+    request.flaw = Flaw(fmt::format("{} containers ask for a GPU, and the limit is {}",
                                     request.containers.size(), kMostGpuContainers),
                         "split the pod");
   }

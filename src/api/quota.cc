@@ -1,7 +1,8 @@
 #include "api/quota.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 #include "api/compat/gpushare.h"
 #include "api/compat/hami.h"
@@ -69,11 +70,11 @@ std::optional<QuotaKeyFault> FaultOfUnknownKey(const QuotaKey& key) {
   const bool is_percentage = key.name == hami::kPercentage || key.name == volcano_vgpu::kPercentage;
   if (key.is_of_requests && (!is_shared_name || is_percentage)) return std::nullopt;
   const std::string ours =
-      std::format("limits.{}, limits.{} or limits.{}", native::kMemory, native::kCompute, native::kGpus);
+      fmt::format("limits.{}, limits.{} or limits.{}", native::kMemory, native::kCompute, native::kGpus);
   return QuotaKeyFault{.problem = "does nothing: neither the API server nor gpuslice enforces it",
                        .remedy = is_shared_name || key.key == key.name
                                      ? "write " + ours + " in its place"
-                                     : std::format("write requests.{} in its place", key.name)};
+                                     : fmt::format("write requests.{} in its place", key.name)};
 }
 
 std::optional<QuotaKeyFault> FaultOfKey(const QuotaKey& key, bool serves_hami) {
@@ -81,13 +82,13 @@ std::optional<QuotaKeyFault> FaultOfKey(const QuotaKey& key, bool serves_hami) {
   if (key.name == hami::kCards && !serves_hami) {
     if (key.is_of_requests) return std::nullopt;
     return QuotaKeyFault{.problem = "does nothing, because no node serves the hami spelling",
-                         .remedy = std::format("write requests.{} for NVIDIA's device plugin, or limits.{} "
+                         .remedy = fmt::format("write requests.{} for NVIDIA's device plugin, or limits.{} "
                                                "for shared cards",
                                                hami::kCards, native::kGpus)};
   }
   if (key.name != native::kMemory && IsSizeNotCount(key.amount)) {
     return QuotaKeyFault{.problem = "does nothing: it takes a plain count, and no namespace reaches this one",
-                         .remedy = std::format("write the count with no suffix, or use limits.{} for a size "
+                         .remedy = fmt::format("write the count with no suffix, or use limits.{} for a size "
                                                "such as 20Gi",
                                                native::kMemory)};
   }

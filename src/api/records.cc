@@ -1,6 +1,7 @@
 #include "api/records.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <ranges>
 #include <set>
 
@@ -20,7 +21,7 @@ constexpr std::int64_t kVersion = 1;
 // What is at its default is left out of a record, here and below.
 JsonObject WriteUnits(Units units) {
   JsonObject written = {{gpushare::kMemory, ToString(units.gpushare)}};
-  if (units.volcano_mebibytes != 1) written[volcano::kMemory] = std::format("{}MiB", units.volcano_mebibytes);
+  if (units.volcano_mebibytes != 1) written[volcano::kMemory] = fmt::format("{}MiB", units.volcano_mebibytes);
   return written;
 }
 
@@ -82,7 +83,7 @@ Result<std::vector<Card>> ReadCards(const Json& record) {
   const auto damaged = InvalidError("is damaged", "restart gpuslice-agent on the node");
   if (version != kVersion || !At(record, "cards").is_array() || !ReadUnits(record)) return damaged;
   if (std::ssize(ItemsOf(At(record, "cards"))) > Node::kMostCards) {
-    return TooLargeError(std::format("lists more than the limit of {} cards", Node::kMostCards),
+    return TooLargeError(fmt::format("lists more than the limit of {} cards", Node::kMostCards),
                          "exclude some");
   }
   std::vector<Card> cards;
@@ -146,7 +147,7 @@ void ReadCardsRecord(std::string_view text, Node& node) {
     node.agent_address = address;
   auto cards = ReadCards(record);
   if (!cards) {
-    node.fault = Flaw(std::format("its {} annotation {}", kCardsAnnotation, cards.error().cause),
+    node.fault = Flaw(fmt::format("its {} annotation {}", kCardsAnnotation, cards.error().cause),
                       cards.error().remedy);
     return;
   }

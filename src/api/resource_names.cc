@@ -1,7 +1,8 @@
 #include "api/resource_names.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 #include <numeric>
 
 #include "api/compat/gpushare.h"
@@ -103,10 +104,10 @@ Flaw FlawOfMisspelling(const Json& container) {
     const std::string_view meant = ResourceMeantBy(name, kOurDomain);
     if (meant.empty() && !EqualsIgnoreCase(DomainOf(name), kOurDomain))
       continue;  // It may be somebody's own.
-    return Flaw(std::format("asks for {}, which does not exist", Printable(Shorten(name, kLongestNameShown))),
+    return Flaw(fmt::format("asks for {}, which does not exist", Printable(Shorten(name, kLongestNameShown))),
                 meant.empty()
-                    ? std::format("write {}, {} or {}", native::kMemory, native::kGpus, native::kCompute)
-                    : std::format("write {}", meant));
+                    ? fmt::format("write {}, {} or {}", native::kMemory, native::kGpus, native::kCompute)
+                    : fmt::format("write {}", meant));
   }
   return {};
 }
@@ -172,10 +173,10 @@ std::vector<std::string> UnknownResourcesOf(const Json& container) {
     if (sibling == kGpuResources.end()) continue;
     const std::string_view meant = ResourceMeantBy(name, DomainOf(sibling->name));
     if (meant.empty() && !name.contains("gpu")) continue;
-    sentences.push_back(std::format(
+    sentences.push_back(fmt::format(
         "asks for {}, which gpuslice does not know, so the pod waits unless another plugin offers it; {}",
         Printable(Shorten(name, kLongestNameShown)),
-        meant.empty() ? "remove it" : std::format("the nearest name is {}", meant)));
+        meant.empty() ? "remove it" : fmt::format("the nearest name is {}", meant)));
   }
   return sentences;
 }

@@ -1,7 +1,8 @@
 #include "api/resources.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 #include "api/compat/gpushare.h"
 #include "api/compat/hami.h"
@@ -41,7 +42,7 @@ std::vector<DeviceResource> DeviceResourcesOf(const Node& node, int sharers_per_
       {.name = native::kGpus,
        .socket = "gpuslice.sock",
        .count = Each(256),
-       .id = [](const Card&, std::int64_t, std::size_t serial) { return std::format("share-{}", serial); }},
+       .id = [](const Card&, std::int64_t, std::size_t serial) { return fmt::format("share-{}", serial); }},
       {.name = gpushare::kMemory,
        .spelling = Spelling::kGpushare,
        .socket = "aliyungpushare.sock",
@@ -52,7 +53,7 @@ std::vector<DeviceResource> DeviceResourcesOf(const Node& node, int sharers_per_
        .socket = "volcano.sock",
        .count = volcano_units,
        .id = [](const Card& card, std::int64_t n,
-                std::size_t) { return std::format("{}-{}", card.index, n); }},
+                std::size_t) { return fmt::format("{}-{}", card.index, n); }},
       {.name = volcano::kNumber,
        .spelling = Spelling::kVolcano,
        .socket = "volcano-number.sock",
@@ -126,7 +127,7 @@ Result<Spellings> ParseSpellings(std::string_view list) {
   for (const std::string& name : SplitWords(list)) {
     const auto spelling = ParseSpelling(Lowercase(name));
     if (!spelling) {
-      return InvalidError(std::format(
+      return InvalidError(fmt::format(
           R"(--spellings takes a list of aliyun, volcano, volcano-vgpu and hami, not "{}")", name));
     }
     spellings.insert(*spelling);

@@ -1,11 +1,11 @@
 #include "base/json.h"
 
 #include <boost/json/serialize.hpp>
+#include <fmt/format.h>
 #include <unicode/unistr.h>
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 
 #include "base/text.h"
 
@@ -15,7 +15,7 @@ namespace {
 std::string AsJsonEscape(char32_t control) {
   const icu::UnicodeString units(static_cast<UChar32>(control));
   std::string text;
-  for (std::int32_t i = 0; i < units.length(); ++i) text += std::format("\\u{:04x}", int{units[i]});
+  for (std::int32_t i = 0; i < units.length(); ++i) text += fmt::format("\\u{:04x}", int{units[i]});
   return text;
 }
 
@@ -32,7 +32,7 @@ class JsonPrinter {
  private:
   void Add(const Json& value, std::size_t depth) {  // NOLINT(misc-no-recursion): our own few levels.
     if (value.is_double() && std::isfinite(value.get_double())) {
-      text_ += std::format("{}", value.get_double());
+      text_ += fmt::format("{}", value.get_double());
       return;
     }
     if (ItemsOf(value).empty() && MembersOf(value).empty()) {

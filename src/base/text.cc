@@ -5,12 +5,12 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
+#include <fmt/format.h>
 #include <unicode/uchar.h>
 #include <unicode/utext.h>
 
 #include <algorithm>
 #include <charconv>
-#include <format>
 
 namespace gpuslice {
 
@@ -57,13 +57,13 @@ std::string ShellWord(std::string_view text) {
 }
 
 std::string Counted(std::size_t count, std::string_view noun) {
-  return std::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string FirstFew(const std::vector<std::string>& names, std::size_t most) {
   if (names.size() <= most) return Join(names, ", ");
   const auto end = names.begin() + static_cast<std::ptrdiff_t>(most);
-  return std::format("{} and {} more", absl::StrJoin(names.begin(), end, ", "), names.size() - most);
+  return fmt::format("{} and {} more", absl::StrJoin(names.begin(), end, ", "), names.size() - most);
 }
 
 std::optional<std::int64_t> ParseInteger(std::string_view text) {

@@ -3,12 +3,12 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/strip.h>
+#include <fmt/format.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 #include <map>
 #include <spanstream>
 
@@ -95,7 +95,7 @@ class JsonBuilder final : public YAML::EventHandler {
 
   void CheckDepth(const YAML::Mark& mark, std::size_t more) const {
     if (open_.size() + more > options_.most_depth)
-      throw YAML::Exception(mark, std::format("it is nested more than {} deep", options_.most_depth));
+      throw YAML::Exception(mark, fmt::format("it is nested more than {} deep", options_.most_depth));
   }
 
   // A few lines of aliases can stand for gigabytes.
@@ -187,7 +187,7 @@ Result<> ReadPart(std::string_view part, JsonBuilder& builder,
     return {};
   } catch (const YAML::Exception& error) {
     const std::size_t line = builder.LineOf(error.mark);
-    return use({.value = InvalidError(std::format("line {}: {}", line, error.msg)), .line = line});
+    return use({.value = InvalidError(fmt::format("line {}: {}", line, error.msg)), .line = line});
   }
 }
 

@@ -1,8 +1,7 @@
 #include "cli/cluster.h"
 
 #include <absl/time/time.h>
-
-#include <format>
+#include <fmt/format.h>
 
 #include "api/fields/fields.h"
 #include "base/text.h"
@@ -17,7 +16,7 @@ Result<std::optional<Duration>> ParseRequestTimeout(const std::string& text) {
   absl::Duration timeout;
   if (!absl::ParseDuration(ParseInteger(trimmed) ? trimmed + "s" : trimmed, &timeout) ||
       timeout < absl::ZeroDuration())
-    return InvalidError(std::format(R"(--request-timeout takes a time such as 5s or 2m, not "{}")", text));
+    return InvalidError(fmt::format(R"(--request-timeout takes a time such as 5s or 2m, not "{}")", text));
   if (timeout == absl::ZeroDuration()) return std::nullopt;
   return absl::ToChronoMilliseconds(std::clamp(timeout, absl::Milliseconds(1), absl::Hours(24 * 365)));
 }

@@ -1,6 +1,6 @@
 #include "cli/cordon.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/card_list.h"
 #include "api/node.h"
@@ -21,12 +21,12 @@ Result<NamedCards> CardsNamed(Node node, const std::vector<std::string>& entries
       cards.push_back(static_cast<std::size_t>(card - node.cards.begin()));
     } else if (const auto out = std::ranges::find_if(node.left_out, is_named); out != node.left_out.end()) {
       return InvalidError(
-          std::format("{} does not offer card {}, because {}", node.name, out->index, out->fault),
+          fmt::format("{} does not offer card {}, because {}", node.name, out->index, out->fault),
           out->remedy);
     } else {
       return NotFoundError(
-          std::format(R"({} has no card "{}")", node.name, entry),
-          std::format("kubectl gpuslice status {} lists their indexes and UUIDs", node.name));
+          fmt::format(R"({} has no card "{}")", node.name, entry),
+          fmt::format("kubectl gpuslice status {} lists their indexes and UUIDs", node.name));
     }
   }
   return NamedCards{.node = std::move(node), .cards = std::move(cards)};
@@ -109,11 +109,11 @@ int Change(const ClusterChoice& cluster, const CordonOptions& options, const std
   const std::vector<std::string> entries = SplitWords(Join(options.cards, ","));
   if (entries.empty()) {
     return RefuseSettings("kubectl gpuslice " + command,
-                          std::format("give a node and a card's index or UUID, as in {} gpu-1 0", command));
+                          fmt::format("give a node and a card's index or UUID, as in {} gpu-1 0", command));
   }
   if (options.reason.size() > kLongestCordonReason) {
     return RefuseSettings("kubectl gpuslice " + command,
-                          std::format("--reason takes at most {} bytes; shorten it", kLongestCordonReason));
+                          fmt::format("--reason takes at most {} bytes; shorten it", kLongestCordonReason));
   }
   const Result<> done = Connect(cluster).and_then([&](const Connection& connection) {
     return Annotate(*connection.client, options.node, entries, change).and_then([&](const NamedCards& named) {
@@ -138,7 +138,7 @@ void AddCordonFlags(Flags& flags, CordonOptions& options) {
 void PrintCards(const NamedCards& named, std::string_view done) {
   for (const std::size_t position : named.cards) {
     const Card& card = named.node.cards[position];
-    std::cout << Printable(std::format("card {} ({}) of {} {}", report::NumberOf(card), card.id,
+    std::cout << Printable(fmt::format("card {} ({}) of {} {}", report::NumberOf(card), card.id,
                                        named.node.name, done))
               << '\n'
               << std::flush;
@@ -164,7 +164,7 @@ int RunUncordon(const ClusterChoice& cluster, const CordonOptions& options) {
     for (const std::size_t position : named.cards) {
       const Card& card = named.node.cards[position];
       if (card.healthy) continue;
-      Note(std::format("card {} is out of service, because {}; {}", report::NumberOf(card),
+      Note(fmt::format("card {} is out of service, because {}; {}", report::NumberOf(card),
                        FirstOf({card.fault, "of a fault"}),
                        card.reset_id.empty()
                            ? "it returns when it has had no fault for a while"

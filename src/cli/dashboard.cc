@@ -1,8 +1,7 @@
 #include "cli/dashboard.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
-
-#include <format>
 
 #include "base/files.h"
 #include "base/threads.h"
@@ -18,7 +17,7 @@ namespace {
 using namespace std::chrono_literals;
 
 void Announce(const std::string& source, int port) {
-  std::cout << std::format("The status page of {} is at http://127.0.0.1:{}/ until Ctrl-C.\n",
+  std::cout << fmt::format("The status page of {} is at http://127.0.0.1:{}/ until Ctrl-C.\n",
                            Printable(source), port)
             << std::flush;
 }
@@ -66,10 +65,10 @@ std::string Forward(const ClusterChoice& cluster, kube::Client& client, int port
                                     "--address=127.0.0.1",
                                     "--namespace=" + ns,
                                     "pod/" + TextAt(pod, "metadata", "name"),
-                                    std::format("{}:{}", *probe, remote)};
+                                    fmt::format("{}:{}", *probe, remote)};
   for (const auto& [flag, value] :
        TextMap{{"kubeconfig", cluster.kubeconfig}, {"context", cluster.context}, {"as", cluster.as_user}}) {
-    if (!value.empty()) words.push_back(std::format("--{}={}", flag, value));
+    if (!value.empty()) words.push_back(fmt::format("--{}={}", flag, value));
   }
   for (const std::string& group : cluster.as_groups) words.push_back("--as-group=" + group);
   std::vector<char*> arguments(words.size() + 1);

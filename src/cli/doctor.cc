@@ -1,7 +1,8 @@
 #include "cli/doctor.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 #include <ranges>
 
 #include "base/threads.h"
@@ -17,17 +18,17 @@ using diagnose::Severity;
 std::string CheckLines(const Check& check, bool is_wide) {
   constexpr std::array kColours = {Colour::kGreen, Colour::kNone, Colour::kYellow, Colour::kRed};
   const Severity outcome = check.Outcome();
-  std::string text = Paint(kColours[std::to_underlying(outcome)], std::format("{:<9}", ToString(outcome))) +
-                     Printable(std::format("{:<17}{}", check.name, check.summary)) + '\n';
-  for (const std::string& detail : check.details) text += std::format("         {}\n", Printable(detail));
+  std::string text = Paint(kColours[std::to_underlying(outcome)], fmt::format("{:<9}", ToString(outcome))) +
+                     Printable(fmt::format("{:<17}{}", check.name, check.summary)) + '\n';
+  for (const std::string& detail : check.details) text += fmt::format("         {}\n", Printable(detail));
   const std::size_t shown = is_wide ? check.findings.size() : std::min<std::size_t>(check.findings.size(), 5);
   for (const diagnose::Finding& finding : check.findings | std::views::take(shown)) {
-    text += std::format("         {} {}\n", Paint(Colour::kBold, finding.object + ":"),
+    text += fmt::format("         {} {}\n", Paint(Colour::kBold, finding.object + ":"),
                         Printable(finding.problem));
-    if (!finding.fix.empty()) text += std::format("           fix: {}\n", Printable(finding.fix));
+    if (!finding.fix.empty()) text += fmt::format("           fix: {}\n", Printable(finding.fix));
   }
   if (shown < check.findings.size())
-    text += std::format("         and {} more, which -o wide lists\n", check.findings.size() - shown);
+    text += fmt::format("         and {} more, which -o wide lists\n", check.findings.size() - shown);
   return text;
 }
 
@@ -82,7 +83,7 @@ int RunDoctor(const ClusterChoice& choice, const DoctorOptions& options) {
     options.output.Print(document);
   } else {
     for (const Check& check : checks) std::cout << CheckLines(check, options.output.IsWide());
-    std::cout << std::format("\n{}: {} with errors, {} with warnings, {} skipped.\n",
+    std::cout << fmt::format("\n{}: {} with errors, {} with warnings, {} skipped.\n",
                              Conclusion(checks, !gaps.empty()), Counted(count(Severity::kError), "check"),
                              count(Severity::kWarning), count(Severity::kSkipped))
               << std::flush;

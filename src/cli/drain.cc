@@ -1,8 +1,8 @@
 #include "cli/drain.h"
 
 #include <absl/time/time.h>
+#include <fmt/format.h>
 
-#include <format>
 #include <ranges>
 
 #include "api/fields/node_rules.h"
@@ -41,7 +41,7 @@ class Drain {
   Result<> Evict(const Pod& pod) {
     const kube::Reply reply = client_.Do(kube::EvictPod(kube::RefTo(pod), false));
     if (reply) {
-      std::cout << Printable(std::format(
+      std::cout << Printable(fmt::format(
                        "pod {} evicted{}", FullName(pod),
                        pod.owner == Controller::kNone ? "; it has no controller to create it again" : ""))
                 << '\n'
@@ -51,7 +51,7 @@ class Drain {
     const int status = reply.error().status;
     if (status == 401) return std::unexpected(kube::ErrorOf(reply.error()));
     if (status != 404 && status != 409 && told_.insert(pod.uid).second) {
-      Note(std::format("cannot evict {} yet, and trying again: {}", FullName(pod),
+      Note(fmt::format("cannot evict {} yet, and trying again: {}", FullName(pod),
                        kube::Describe(reply.error())));
     }
     return {};
@@ -74,7 +74,7 @@ Result<> DrainCards(kube::Client& client, const NamedCards& cordoned, Duration t
     if (left->empty() || waited < timeout) continue;
     const auto name = [](const Pod& pod) { return FullName(pod) + (pod.is_ending ? " (ending)" : ""); };
     return InvalidError(
-        std::format("the time is up, and the card stays cordoned with {} on it",
+        fmt::format("the time is up, and the card stays cordoned with {} on it",
                     FirstFew({std::from_range, std::views::transform(*left, name)}, 5)),
         "see to what is noted above, such as a disruption budget, or run this again with a longer --timeout");
   }
@@ -92,7 +92,7 @@ int RunDrain(const ClusterChoice& cluster, const DrainOptions& options) {
   absl::Duration timeout;
   if (!absl::ParseDuration(Trim(options.timeout), &timeout) || timeout < absl::ZeroDuration()) {
     return RefuseSettings("kubectl gpuslice drain",
-                          std::format(R"(--timeout takes a time with its unit, such as 30s or 10m, not "{}")",
+                          fmt::format(R"(--timeout takes a time with its unit, such as 30s or 10m, not "{}")",
                                       options.timeout));
   }
   if (timeout == absl::ZeroDuration()) timeout = absl::InfiniteDuration();

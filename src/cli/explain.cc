@@ -1,7 +1,8 @@
 #include "cli/explain.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 #include <thread>
 
 #include "cli/columns.h"
@@ -69,8 +70,8 @@ std::string Headline(const Explanation& explanation) {
   const std::string& cause = explanation.cause.advice.cause;
   const bool is_fine = reason == Reason::kRunning || reason == Reason::kFinished || reason == Reason::kFits;
   return Paint(is_fine ? Colour::kGreen : Colour::kRed,
-               std::format("{} {}/{} {}:", explanation.kind, explanation.ns, explanation.name, verb)) +
-         Printable(std::format(
+               fmt::format("{} {}/{} {}:", explanation.kind, explanation.ns, explanation.name, verb)) +
+         Printable(fmt::format(
              " {}{}.", explanation.cause.context == report::Cause::Context::kPod ? "it " : "", cause));
 }
 
@@ -79,7 +80,7 @@ std::string HoldingLines(const std::vector<diagnose::Holding>& holdings) {
       {"CONTAINER", "CARD", "MODEL", "SHARE", "COMPUTE", "USED", "PEAK", "REFUSALS", "UUID"}};
   for (const auto& [container, card, share, compute, use] : holdings) {
     rows.push_back({container, report::NumberOf(card), report::ModelOf(card), ToString(share),
-                    std::format("{}%", compute), use ? ToString(use->used) : "-",
+                    fmt::format("{}%", compute), use ? ToString(use->used) : "-",
                     use ? ToString(use->peak) : "-", use ? std::to_string(use->refusals) : "-", card.id});
   }
   return Columns(rows);
@@ -95,7 +96,7 @@ std::string InFull(const Explanation& explanation, bool is_wide) {
   for (const auto& [cause, nodes] : explanation.groups) {
     const bool has_own_remedy =
         !cause.advice.remedy.empty() && cause.advice.remedy != explanation.cause.advice.remedy;
-    text += Printable(std::format("  {} ({}): {}", Counted(nodes.size(), "node"),
+    text += Printable(fmt::format("  {} ({}): {}", Counted(nodes.size(), "node"),
                                   FirstFew(nodes, is_wide ? nodes.size() : 3),
                                   has_own_remedy ? cause.advice.Text() : cause.advice.cause)) +
             '\n';
@@ -122,7 +123,7 @@ Result<Printout> ExplainNow(const ClusterChoice& choice, const ExplainOptions& o
   for (const Explanation& explanation : *explanations)
     printout.text += (printout.text.empty() ? "" : "\n") + InFull(explanation, options.output.IsWide());
   if (explanations->empty()) {
-    printout.text = std::format("No GPU pod{} is waiting{}.\n",
+    printout.text = fmt::format("No GPU pod{} is waiting{}.\n",
                                 choice.all_namespaces && !gaps.empty() ? " that you may list" : "",
                                 choice.all_namespaces ? "" : " in namespace " + Printable(connection.home));
   }

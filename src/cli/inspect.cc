@@ -1,6 +1,7 @@
 #include "cli/inspect.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <iostream>
 
 #include "base/text.h"
@@ -20,7 +21,7 @@ void NoteWhatIsMissing(const std::vector<const Node*>& nodes) {
       Note(node->name + " is left out: " + problem);
     for (const Card& card : node->cards) {
       for (const std::string& remark : report::RemarksOn(card))
-        Note(std::format("GPU{} of {}: {}", card.minor, node->name, remark));
+        Note(fmt::format("GPU{} of {}: {}", card.minor, node->name, remark));
     }
   }
   if (!explained) Note("no shared GPUs were found; run gpuslice-agent on each node that has cards");

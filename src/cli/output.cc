@@ -1,9 +1,9 @@
 #include "cli/output.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>
-#include <format>
 #include <iostream>
 
 #include "base/files.h"
@@ -28,7 +28,7 @@ std::string Paint(Colour colour, std::string_view text) {
       isatty(STDOUT_FILENO) != 0 && Environment("NO_COLOR").empty() && Environment("TERM") != "dumb";
   constexpr std::array kCodes = {0, 1, 32, 33, 31};
   if (!kInColour || colour == Colour::kNone) return Printable(text);
-  return std::format("\033[{}m{}\033[0m", kCodes[std::to_underlying(colour)], Printable(text));
+  return fmt::format("\033[{}m{}\033[0m", kCodes[std::to_underlying(colour)], Printable(text));
 }
 
 }  // namespace gpuslice::cli

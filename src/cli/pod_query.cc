@@ -1,7 +1,8 @@
 #include "cli/pod_query.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 #include "api/fields/fields.h"
 #include "base/text.h"
@@ -78,7 +79,7 @@ FoundPods PodsNamed(kube::Client& client, const std::string& ns, const std::stri
   const Result<Json> pod = kube::DocumentIn(client.Do(kube::GetPod({.ns = ns, .name = name}, kPageTimeout)));
   if (pod) return std::vector<Json>(1, *pod);
   if (pod.error().code != Error::Code::kNotFound) return std::unexpected(pod.error());
-  return NotFoundError(std::format("namespace {} has no pod \"{}\"", ns, name),
+  return NotFoundError(fmt::format("namespace {} has no pod \"{}\"", ns, name),
                        "give its namespace with -n, or -A to look in all. For a workload's pods, write its "
                        "kind too, as in deploy/NAME");
 }
@@ -91,23 +92,23 @@ Error WhyWorkloadHasNoPods(kube::Client& client, const WorkloadKind& kind, const
                                     .group = std::string(kind.group)};
   const auto found = kube::ListAs<Json>(client, collection, kPageTimeout, Detached);
   if (found && found->empty()) {
-    return ns.empty() ? NotFoundError(std::format(R"(no namespace has a {} "{}")", kind.name, name),
-                                      std::format("kubectl get {} -A lists them", collection.resource))
+    return ns.empty() ? NotFoundError(fmt::format(R"(no namespace has a {} "{}")", kind.name, name),
+                                      fmt::format("kubectl get {} -A lists them", collection.resource))
                             .error()
-                      : NotFoundError(std::format(R"(namespace {} has no {} "{}")", ns, kind.name, name),
+                      : NotFoundError(fmt::format(R"(namespace {} has no {} "{}")", ns, kind.name, name),
                                       "give its namespace with -n, or -A to look in all")
                             .error();
   }
   const Json workload = found ? found->front() : Json();
   const std::string arguments =
-      std::format("{} {} -n {}", kind.name, ShellWord(name),
+      fmt::format("{} {} -n {}", kind.name, ShellWord(name),
                   ShellWord(FirstOf({TextAt(workload, "metadata", "namespace"), ns})));
   Error error{.code = Error::Code::kNotFound,
-              .cause = std::format(R"({} "{}" has no pods)", kind.name, name),
+              .cause = fmt::format(R"({} "{}" has no pods)", kind.name, name),
               .remedy = "see the events in kubectl describe " + arguments};
   if (At(workload, "spec", "replicas") == 0) {
     error.cause += ", because it is scaled to 0";
-    error.remedy = std::format("run kubectl scale {} --replicas=1", arguments);
+    error.remedy = fmt::format("run kubectl scale {} --replicas=1", arguments);
   } else if (At(workload, "spec", "suspend") == true) {
     error.cause += ", because it is suspended";
     error.remedy = "set its spec.suspend to false, or wait for the queue that set it";
@@ -128,7 +129,7 @@ FoundPods PodsOfWorkload(kube::Client& client, const std::string& ns, const std:
       ListPods(client, {.ns = ns}, [&](const Json& pod) { return IsOwnedBy(pod, full_kind, name); });
   if (!found || !found->empty()) return found;
   if (known != nullptr) return std::unexpected(WhyWorkloadHasNoPods(client, *known, ns, name));
-  return NotFoundError(std::format(R"(no pod is owned by a {} "{}")", kind, name),
+  return NotFoundError(fmt::format(R"(no pod is owned by a {} "{}")", kind, name),
                        "name a pod or a controller's kind, or select pods with -l");
 }
 
@@ -141,7 +142,7 @@ FoundPods FindPods(const PodQuery& query, const Connection& connection, bool in_
     FoundPods found = ListPods(client, {.ns = ns, .label_selector = query.selector}, AnyPod);
     if (!found || !found->empty()) return found;
     return NotFoundError(
-        std::format("no pod{} has the labels {}", ns.empty() ? "" : " in namespace " + ns, query.selector),
+        fmt::format("no pod{} has the labels {}", ns.empty() ? "" : " in namespace " + ns, query.selector),
         "kubectl get pods --show-labels lists them");
   }
   const std::size_t slash = query.target.find('/');

@@ -1,8 +1,8 @@
 #include "cli/simulate.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
-#include <format>
 #include <fstream>
 #include <iostream>
 
@@ -29,7 +29,7 @@ class Progress {
   void Show(double done) {
     if (Clock::now() < next_) return;
     next_ = Clock::now() + std::chrono::seconds(on_terminal_ ? 1 : 5);
-    std::cerr << std::format("Simulating: {:.0f}% done{}", 100 * done, on_terminal_ ? '\r' : '\n');
+    std::cerr << fmt::format("Simulating: {:.0f}% done{}", 100 * done, on_terminal_ ? '\r' : '\n');
   }
 
   void Clear() const {
@@ -160,7 +160,7 @@ int RunSimulate(const ClusterChoice& cluster, const SimulateOptions& options) {
         })
         .and_then([&]() -> Result<> {
           if (workload.mistakes.empty()) return {};
-          return InvalidError(std::format("the figures leave out {} with a mistake",
+          return InvalidError(fmt::format("the figures leave out {} with a mistake",
                                           Counted(workload.mistakes.size(), "object")));
         });
   });

@@ -1,7 +1,8 @@
 #include "cli/status_tables.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
-#include <format>
 #include <ranges>
 
 #include "base/text.h"
@@ -20,7 +21,7 @@ constexpr std::size_t kMostListed = 10;
 
 std::string Gibibytes(Bytes size) {
   const double exact = static_cast<double>(size.count()) / static_cast<double>(GiB(1).count());
-  return std::format("{}", std::max(std::round(exact * 10), size > Bytes() ? 1.0 : 0.0) / 10);
+  return fmt::format("{}", std::max(std::round(exact * 10), size > Bytes() ? 1.0 : 0.0) / 10);
 }
 
 std::string UsedCell(const std::optional<Bytes>& used) { return used ? Gibibytes(*used) + " GiB" : "-"; }
@@ -37,13 +38,13 @@ std::string Bar(const Status& status, Bytes booked, Bytes size) {
           : std::clamp<std::int64_t>(std::llround(part * kWidth), booked > Bytes() ? 1 : 0, kWidth - 1));
   std::string figure = Gibibytes(booked);
   if (!status.knows_all_pods) figure = booked > Bytes() ? ">=" + figure : "?";
-  return std::format("[{}{}] {}/{} GiB", std::string(filled, '#'),
+  return fmt::format("[{}{}] {}/{} GiB", std::string(filled, '#'),
                      std::string(kWidth - filled, status.knows_all_pods ? '.' : '?'), figure,
                      Gibibytes(size));
 }
 
 std::string SliceName(const report::PodSlice& slice) {
-  return std::format("{}/{}{}", slice.ns, slice.name, slice.card_is_known ? "" : " (card unknown)");
+  return fmt::format("{}/{}{}", slice.ns, slice.name, slice.card_is_known ? "" : " (card unknown)");
 }
 
 // The first row is the heading.
@@ -79,10 +80,10 @@ std::string CardLines(const Status& status, Detail detail) {
         continue;
       }
       rows.back().append_range(
-          Row{std::format("{}{}%", status.knows_all_pods ? "" : ">=", view.booked.compute), card.id});
+          Row{fmt::format("{}{}%", status.knows_all_pods ? "" : ">=", view.booked.compute), card.id});
       for (const report::PodSlice& slice : view.slices) {
         rows.push_back({"", "", "", "", std::string(19, ' ') + ToString(slice.booked.memory),
-                        UsedCell(slice.used), std::format("{}%", slice.booked.compute), SliceName(slice)});
+                        UsedCell(slice.used), fmt::format("{}%", slice.booked.compute), SliceName(slice)});
       }
     }
   }
@@ -109,11 +110,11 @@ std::string Troubles(const Status& status, Detail detail) {
   for (const NodeView& node : status.nodes) {
     if (!node.problem.empty()) nodes_by_trouble[node.problem].push_back(node.name);
     for (const Card& card : node.left_out) {
-      nodes_by_trouble[std::format("it is not offered, because {}; {}", card.fault, card.remedy)].push_back(
-          std::format("{} card {}", node.name, card.index));
+      nodes_by_trouble[fmt::format("it is not offered, because {}; {}", card.fault, card.remedy)].push_back(
+          fmt::format("{} card {}", node.name, card.index));
     }
     for (const CardView& view : node.cards) {
-      const std::string card = std::format("{} card {}", node.name, report::NumberOf(view.card));
+      const std::string card = fmt::format("{} card {}", node.name, report::NumberOf(view.card));
       std::vector<std::string> remarks = report::RemarksOn(view.card);
       if (!view.card.healthy && !view.card.remedy.empty()) remarks.front() += "; " + view.card.remedy;
       const bool has_remark =
@@ -126,7 +127,7 @@ std::string Troubles(const Status& status, Detail detail) {
   }
   std::string text;
   for (const auto& [trouble, names] : nodes_by_trouble | std::views::take(kMostListed))
-    text += Paint(Colour::kRed, std::format("{}: {}", FirstFew(names, 5), trouble)) + '\n';
+    text += Paint(Colour::kRed, fmt::format("{}: {}", FirstFew(names, 5), trouble)) + '\n';
   if (nodes_by_trouble.size() > kMostListed)
     text += "kubectl gpuslice doctor -o wide lists the other troubles.\n";
   return text;
@@ -137,29 +138,29 @@ std::string Summary(const Status& status) {
   const report::Totals& all = capacity.all;
   if (all.cards == 0) return "No shared GPUs were found; kubectl gpuslice doctor says why.\n";
   if (!status.knows_all_pods) {
-    return std::format(
+    return fmt::format(
         "{} on {}, with {} GiB in all. What is booked, and what would fit, is not known: you may not list "
         "all pods.\n",
         Counted(all.cards, "card"), Counted(capacity.nodes, "node"), Gibibytes(all.size));
   }
-  std::string text = std::format("{} on {}: {} of {} GiB booked, {} GiB free.\n", Counted(all.cards, "card"),
+  std::string text = fmt::format("{} on {}: {} of {} GiB booked, {} GiB free.\n", Counted(all.cards, "card"),
                                  Counted(capacity.nodes, "node"), Gibibytes(all.booked), Gibibytes(all.size),
                                  Gibibytes(all.free));
   if (status.booked_by_namespace) {
     text +=
-        std::format("This namespace has booked {} GiB of that.\n", Gibibytes(*status.booked_by_namespace));
+        fmt::format("This namespace has booked {} GiB of that.\n", Gibibytes(*status.booked_by_namespace));
   }
   text += all.largest_fit_node.empty()
               ? "No request would fit now.\n"
-              : std::format("The largest request that would fit is {}, on {}.\n", ToString(all.largest_fit),
+              : fmt::format("The largest request that would fit is {}, on {}.\n", ToString(all.largest_fit),
                             Printable(all.largest_fit_node));
   if (all.scattered == Bytes()) return text + "No free memory is too scattered to use.\n";
   const std::string yardstick = capacity.yardstick < GiB(1)
-                                    ? std::format("{:.2g}", static_cast<double>(capacity.yardstick.count()) /
+                                    ? fmt::format("{:.2g}", static_cast<double>(capacity.yardstick.count()) /
                                                                 static_cast<double>(GiB(1).count()))
                                     : Gibibytes(capacity.yardstick);
   return text +
-         std::format("{} GiB are too scattered to use: in pieces under {} GiB, the {}.\n",
+         fmt::format("{} GiB are too scattered to use: in pieces under {} GiB, the {}.\n",
                      Gibibytes(all.scattered), yardstick,
                      capacity.yardstick_waits ? "smallest request that waits for room" : "median request");
 }
@@ -190,7 +191,7 @@ std::string WaitingTable(const Status& status, bool is_wide) {
     }
   }
   for (const auto& [reason, count] : others)
-    rows.push_back({std::format("and {} more", count), reason, "-o wide lists them"});
+    rows.push_back({fmt::format("and {} more", count), reason, "-o wide lists them"});
   return '\n' + PaintedColumns(rows);
 }
 

@@ -1,7 +1,8 @@
 #include "cli/study_report.h"
 
+#include <fmt/format.h>
+
 #include <cmath>
-#include <format>
 
 #include "base/text.h"
 #include "cli/columns.h"
@@ -64,19 +65,19 @@ std::string StudyTable(const Study& study, bool with_departures) {
   for (const auto& [title, figure] : percentages) rows.front().emplace_back(title);
   for (const Finding& finding : study.findings) {
     const Figures mean = simulate::MeanOf(finding.runs);
-    Row& row = rows.emplace_back(Row{finding.policy, std::format("{:.0f}", mean.placed),
-                                     std::format("{:.0f}", mean.offered - mean.placed)});
-    for (const auto& [title, figure] : percentages) row.push_back(std::format("{:.2f}%", mean.*figure));
+    Row& row = rows.emplace_back(Row{finding.policy, fmt::format("{:.0f}", mean.placed),
+                                     fmt::format("{:.0f}", mean.offered - mean.placed)});
+    for (const auto& [title, figure] : percentages) row.push_back(fmt::format("{:.2f}%", mean.*figure));
   }
   const Finding& first = study.findings.front();
   const Figures mean = simulate::MeanOf(first.runs);
   std::string text =
-      std::format("Nodes: {}. GPUs: {}. Pods: {:.0f}, which bring the demand to {:.1f}%.{}\n\n", study.nodes,
+      fmt::format("Nodes: {}. GPUs: {}. Pods: {:.0f}, which bring the demand to {:.1f}%.{}\n\n", study.nodes,
                   study.cards, mean.offered, mean.demand_percent,
-                  study.plan.runs > 1 ? std::format(" Means of {} runs.", study.plan.runs) : "");
+                  study.plan.runs > 1 ? fmt::format(" Means of {} runs.", study.plan.runs) : "");
   text += Columns(rows);
   if (first.first_run.refused.empty()) return text;
-  return text + std::format("\nThe first pod that {} could not place is {}. {}\n", first.policy,
+  return text + fmt::format("\nThe first pod that {} could not place is {}. {}\n", first.policy,
                             Printable(first.first_run.refused.front()),
                             Printable(first.first_run.first_refusal));
 }

@@ -1,6 +1,7 @@
 #include "cli/tables.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <set>
 
 #include "cli/columns.h"
@@ -8,10 +9,10 @@
 namespace gpuslice::cli {
 namespace {
 
-std::string Fraction(std::int64_t used, std::int64_t total) { return std::format("{}/{}", used, total); }
+std::string Fraction(std::int64_t used, std::int64_t total) { return fmt::format("{}/{}", used, total); }
 
 std::string Percent(std::int64_t used, std::int64_t total) {
-  return std::format("({}%)", total > 0 ? used * 100 / total : 0);
+  return fmt::format("({}%)", total > 0 ? used * 100 / total : 0);
 }
 
 std::string AddressOf(const InspectedNode& node) { return node.address.empty() ? "unknown" : node.address; }
@@ -48,13 +49,13 @@ std::vector<Row> PodRows(const InspectedNode& node) {
 
 std::string NodeDetails(const InspectedNode& node) {
   Row header = {"NAME", "NAMESPACE"};
-  for (const InspectedCard& card : node.cards) header.push_back(std::format("GPU{}(Allocated)", card.minor));
+  for (const InspectedCard& card : node.cards) header.push_back(fmt::format("GPU{}(Allocated)", card.minor));
   if (node.pending > 0) header.emplace_back("Pending(Allocated)");
   header.emplace_back();
   std::vector<Row> rows = PodRows(node);
   rows.insert(rows.begin(), header);
-  rows.push_back({"Allocated :", std::format("{} {}", node.used, Percent(node.used, node.total)), ""});
-  rows.push_back({"Total :", std::format("{} ", node.total), ""});
+  rows.push_back({"Allocated :", fmt::format("{} {}", node.used, Percent(node.used, node.total)), ""});
+  rows.push_back({"Total :", fmt::format("{} ", node.total), ""});
   return "\n" + Columns({{"NAME:", node.name}, {"IPADDRESS:", AddressOf(node)}}) + "\n" + Columns(rows);
 }
 
@@ -69,10 +70,10 @@ std::string SummaryTable(const std::vector<InspectedNode>& nodes) {
       std::ranges::any_of(nodes, [](const InspectedNode& node) { return node.pending > 0; });
 
   std::vector<Row> rows = {Row{"NAME", "IPADDRESS"}};
-  for (const int minor : minors) rows[0].push_back(std::format("GPU{}(Allocated/Total)", minor));
+  for (const int minor : minors) rows[0].push_back(fmt::format("GPU{}(Allocated/Total)", minor));
   if (any_pending) rows[0].emplace_back("PENDING(Allocated)");
   rows[0].push_back(
-      std::format("GPU Memory({})", ToString(nodes.empty() ? MemoryUnit::kGiB : nodes[0].unit)));
+      fmt::format("GPU Memory({})", ToString(nodes.empty() ? MemoryUnit::kGiB : nodes[0].unit)));
   for (const InspectedNode& node : nodes) {
     Row& row = rows.emplace_back(Row{node.name, AddressOf(node)});
     for (const int minor : minors) {

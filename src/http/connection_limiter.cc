@@ -1,6 +1,7 @@
 #include "http/connection_limiter.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <utility>
 
 #include "base/log.h"
@@ -51,7 +52,7 @@ void ConnectionLimiter::Evict(std::list<Guest>::iterator guest) {
   bytes_ -= std::exchange(guest->bytes, 0);
   guest->evict();
   if (warnings_.Allows(Clock::now())) {
-    log::Warn(std::format(
+    log::Warn(fmt::format(
         "past {} connections or {} MiB on their way, so closing the slowest; find who else calls this port",
         most_connections_, most_bytes_ >> 20));
   }

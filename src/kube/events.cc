@@ -2,8 +2,7 @@
 
 #include <absl/time/clock.h>
 #include <absl/time/time.h>
-
-#include <format>
+#include <fmt/format.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -15,7 +14,7 @@ Call CreateEvent(const Event& event) {
   const Ref& object = event.object;
   const std::string now = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone());
   const std::size_t digest = std::hash<std::string>()(object.uid + event.reason + event.message);
-  const JsonObject body = {{"metadata", JsonObject{{"name", std::format("gpuslice.{:016x}", digest)},
+  const JsonObject body = {{"metadata", JsonObject{{"name", fmt::format("gpuslice.{:016x}", digest)},
                                                    {"annotations", event.annotations}}},
                            {"involvedObject",
                             {{"apiVersion", "v1"},

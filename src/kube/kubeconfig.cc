@@ -1,10 +1,10 @@
 #include "kube/kubeconfig.h"
 
 #include <absl/strings/escaping.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
-#include <format>
 #include <map>
 
 #include "base/encoding.h"
@@ -57,7 +57,7 @@ Result<> Merge(const std::string& file, Merged& merged) {
   if (!text) return InvalidError(text.error().cause, "check KUBECONFIG or --kubeconfig");
   const auto document = ParseYaml(*text);
   if (!document) {
-    return InvalidError(std::format("cannot read {} as YAML ({})", file, document.error().cause),
+    return InvalidError(fmt::format("cannot read {} as YAML ({})", file, document.error().cause),
                         "mend that line, and use only plain spaces to indent");
   }
   if (!document->is_object() && !document->is_null()) {
@@ -79,19 +79,19 @@ std::string Choices(const Entries& entries) {
 
 Result<Entry> Find(const Entries& entries, std::string_view kind, const std::string& name) {
   if (const auto found = entries.find(name); found != entries.end()) return found->second;
-  return InvalidError(std::format("the kubeconfig has no {} \"{}\"", kind, name),
-                      std::format("{}", Choices(entries)));
+  return InvalidError(fmt::format("the kubeconfig has no {} \"{}\"", kind, name),
+                      fmt::format("{}", Choices(entries)));
 }
 
 Result<> ReadPem(const Entry& entry, const std::string& key, Pem& pem) {
   if (const std::string data = Text(entry.fields, key + "-data"); !data.empty()) {
     if (absl::Base64Unescape(data, &pem.text)) return {};
-    return InvalidError(std::format("{}-data in {} is not base64", key, entry.file), "copy it again, whole");
+    return InvalidError(fmt::format("{}-data in {} is not base64", key, entry.file), "copy it again, whole");
   }
   pem.path = Resolve(entry, Text(entry.fields, key));
   if (pem.path.empty()) return {};
   if (const auto content = ReadFile(pem.path, 16); !content) {
-    return InvalidError(content.error().cause, std::format("mend {} in {}", key, entry.file));
+    return InvalidError(content.error().cause, fmt::format("mend {} in {}", key, entry.file));
   }
   return {};
 }
@@ -144,7 +144,7 @@ Result<> ReadUser(const Entry& user, Config& config) {
     config.token = Text(AtAnyCase(provider, "config"), "id-token");
     if (config.token.empty()) {
       return InvalidError(
-          std::format("the auth-provider \"{}\" in {} has no id-token", Text(provider, "name"), user.file),
+          fmt::format("the auth-provider \"{}\" in {} has no id-token", Text(provider, "name"), user.file),
           "run any kubectl command to log in, or switch to an exec plugin such as kubelogin or "
           "gke-gcloud-auth-plugin");
     }
@@ -177,8 +177,8 @@ Result<Config> ReadKubeconfigs(const std::vector<std::string>& files, const std:
   const std::string name = context.empty() ? merged.current_context : context;
   if (name.empty()) {
     return InvalidError(
-        std::format("{} sets no current-context", Join(files, ":")),
-        std::format("set one with kubectl config use-context ({})", Choices(merged.contexts)));
+        fmt::format("{} sets no current-context", Join(files, ":")),
+        fmt::format("set one with kubectl config use-context ({})", Choices(merged.contexts)));
   }
   const auto chosen = Find(merged.contexts, "context", name);
   if (!chosen) return std::unexpected(chosen.error());

@@ -1,8 +1,7 @@
 #include "kube/transfer.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
-
-#include <format>
 
 #include "base/files.h"
 #include "base/json.h"
@@ -55,7 +54,7 @@ std::string Remedy(CURLcode result) {
 std::string Explain(int status, const std::string& body) {
   std::string message = TextAt(ParseJson(body).value_or(nullptr), "message");
   if (message.empty()) message = Trim(body);
-  return std::format("{} (HTTP {})", Printable(Shorten(message, 700)), status);
+  return fmt::format("{} (HTTP {})", Printable(Shorten(message, 700)), status);
 }
 
 }  // namespace
@@ -90,7 +89,7 @@ Reply Transfer::Finish(CURLcode result) {
     curl_easy_getinfo(handle(), CURLINFO_REQUEST_SIZE, &bytes_sent);
     const char* cause = error_[0] != '\0' ? error_.data() : curl_easy_strerror(result);
     return std::unexpected(
-        Failure{.message = std::format("no answer from the API server at {} ({})", config_.server, cause),
+        Failure{.message = fmt::format("no answer from the API server at {} ({})", config_.server, cause),
                 .remedy = Remedy(result),
                 .sent = bytes_sent > 0});
   }

@@ -1,7 +1,8 @@
 #include "report/cause.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 #include <utility>
 
 #include "base/text.h"
@@ -27,7 +28,7 @@ std::string InnermostError(const std::string& message) {
 
 Cause BadStatus(const std::string& url, const std::string& status) {
   const std::string cause =
-      std::format("the extender at {} answered kube-scheduler with code {}", url, status);
+      fmt::format("the extender at {} answered kube-scheduler with code {}", url, status);
   if (status != "500") {
     return Because(Reason::kExtenderMisconfigured, cause,
                    "make urlPrefix in kube-scheduler's extender entry the address of gpuslice-scheduler, "
@@ -78,13 +79,13 @@ std::optional<Cause> FailedCallIn(const SchedulingCondition& condition) {
   if (message.ends_with("EOF") || message.contains("connection reset")) {
     return Because(
         Reason::kExtenderHungUp,
-        std::format("the extender at {} hung up on kube-scheduler ({})", url, InnermostError(message)),
+        fmt::format("the extender at {} hung up on kube-scheduler ({})", url, InnermostError(message)),
         "gpushare's own extender does that when its entry has nodeCacheCapable: false; stop it, and run "
         "gpuslice-scheduler at its address, which takes both forms");
   }
   return Because(
       Reason::kExtenderUnreachable,
-      std::format("kube-scheduler cannot reach the extender at {} ({})", url, InnermostError(message)),
+      fmt::format("kube-scheduler cannot reach the extender at {} ({})", url, InnermostError(message)),
       "run gpuslice-scheduler beside the kube-scheduler that leads, listening at that address; the chart "
       "does "
       "so with mode=drop-in");
@@ -96,7 +97,7 @@ Cause WhyNotTried(std::chrono::nanoseconds age, const std::string& scheduler) {
                    "if that lasts, check its schedulerName");
   }
   return Because(Reason::kSchedulerAbsent,
-                 std::format("no scheduler{} has tried the pod, which is over {} s old",
+                 fmt::format("no scheduler{} has tried the pod, which is over {} s old",
                              scheduler.empty() ? "" : " named " + scheduler, kTimeToBeTried.count()),
                  "check that the scheduler in its schedulerName runs, leads and has no long queue");
 }

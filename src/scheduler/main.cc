@@ -1,4 +1,4 @@
-#include <format>
+#include <fmt/format.h>
 
 #include "base/programs.h"
 #include "base/threads.h"
@@ -35,12 +35,12 @@ Preemption PreemptionOf(const Settings& settings) {
 void RunUntilShutdown(const Settings& settings, std::optional<Extender>& extender,
                       const std::vector<std::unique_ptr<http::Server>>& servers) {
   if (extender) {
-    log::Info(std::format("{} {} is listening on {}:{}", kSchedulerProgram, Version(), settings.address,
+    log::Info(fmt::format("{} {} is listening on {}:{}", kSchedulerProgram, Version(), settings.address,
                           settings.port));
   }
   if (webhook::IsOn(settings.webhook)) {
     log::Info(
-        std::format("the webhook is listening on {}:{}", settings.webhook.address, settings.webhook.port));
+        fmt::format("the webhook is listening on {}:{}", settings.webhook.address, settings.webhook.port));
   }
   while (!WaitForShutdown(100ms)) {
     if (extender) extender->Tick();
@@ -60,7 +60,7 @@ int Serve(const Settings& settings, kube::Config config) {
 
   const auto keep = [&](Result<std::unique_ptr<http::Server>> server, std::string_view flags) {
     if (!server)
-      log::Error(std::format("{}; stop what is listening there, or change {}", server.error().Text(), flags));
+      log::Error(fmt::format("{}; stop what is listening there, or change {}", server.error().Text(), flags));
     if (server && *server) servers.push_back(std::move(*server));
     return server.has_value();
   };

@@ -1,6 +1,7 @@
 #include "simulate/arrivals.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <numeric>
 #include <queue>
 #include <random>
@@ -76,7 +77,7 @@ Result<std::vector<Arrival>> Drawn(const std::vector<Job>& jobs, const Scale& sc
     if (scale.Percent(arrived) > most_percent) return arrivals;
     arrivals.push_back({.job = job, .copy = copies[job]++, .demand_percent = scale.Percent(arrived)});
   }
-  return TooLargeError(std::format("the limit of {} pods is reached before they ask for {}% of the GPUs",
+  return TooLargeError(fmt::format("the limit of {} pods is reached before they ask for {}% of the GPUs",
                                    kMostPods, most_percent),
                        "give fewer nodes, or pods that ask for more");
 }

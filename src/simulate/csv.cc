@@ -2,10 +2,10 @@
 
 #include <absl/strings/str_replace.h>
 #include <boost/spirit/home/x3.hpp>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 
 #include "base/text.h"
 #include "simulate/number.h"
@@ -45,9 +45,9 @@ class Scanner {
     const char* next = rest_.data();
     const bool is_read = x3::parse(next, rest_.data() + rest_.size(),
                                    cell >> *(x3::lit(separator_)[next_cell] >> cell) >> (line_end | x3::eoi));
-    if (cells.size() > kMostColumns) return InvalidError(std::format("has over {} cells", kMostColumns));
+    if (cells.size() > kMostColumns) return InvalidError(fmt::format("has over {} cells", kMostColumns));
     if (!is_read)
-      return InvalidError(std::format("opens a quote in cell {} that never closes", cells.size()));
+      return InvalidError(fmt::format("opens a quote in cell {} that never closes", cells.size()));
     rest_.remove_prefix(static_cast<std::size_t>(next - rest_.data()));
     for (std::string& text : cells)
       text = std::string(Trim(absl::StrReplaceAll(text, {{"\u00A0", " "}, {"\u202F", " "}})));
@@ -96,13 +96,13 @@ Header FindHeader(std::string_view text, const std::vector<std::string>& require
 Result<Csv> Csv::Open(std::string path, std::string_view text, const Columns& columns) {
   const Header header = FindHeader(text, columns.required);
   if (header.names.empty()) {
-    return InvalidError(std::format("{} has no header row", path),
-                        std::format("start it with {}", Join(columns.required, ",")));
+    return InvalidError(fmt::format("{} has no header row", path),
+                        fmt::format("start it with {}", Join(columns.required, ",")));
   }
   if (!header.missing.empty()) {
-    return InvalidError(std::format("{}, line {}: the header has no column {}", path, header.line,
+    return InvalidError(fmt::format("{}, line {}: the header has no column {}", path, header.line,
                                     Join(header.missing, " or ")),
-                        std::format("it needs {}", Join(columns.required, ", ")));
+                        fmt::format("it needs {}", Join(columns.required, ", ")));
   }
   Csv csv;
   for (std::size_t i = 0; i < header.names.size(); ++i) {
@@ -112,7 +112,7 @@ Result<Csv> Csv::Open(std::string path, std::string_view text, const Columns& co
       continue;
     }
     if (!csv.positions_.emplace(name, i).second) {
-      return InvalidError(std::format("{}, line {}: two columns are named {}", path, header.line, name),
+      return InvalidError(fmt::format("{}, line {}: two columns are named {}", path, header.line, name),
                           "keep one");
     }
   }
@@ -142,10 +142,10 @@ Result<> Csv::ForEachRow(const std::function<void(Row&)>& read) const {
     auto cells = scanner.NextRow();
     if (!cells) {
       return std::unexpected(
-          cells.error().Within(std::format("{}, line {} ", path_, line), "mend or remove it"));
+          cells.error().Within(fmt::format("{}, line {} ", path_, line), "mend or remove it"));
     }
     if (cells->size() > width_) {
-      return InvalidError(std::format("{}, line {}, column {}: the header has only {} columns", path_, line,
+      return InvalidError(fmt::format("{}, line {}, column {}: the header has only {} columns", path_, line,
                                       cells->size(), width_),
                           "put quotes around a cell that holds the separator");
     }
@@ -180,12 +180,12 @@ std::int64_t Csv::Row::Count(const std::string& column, std::int64_t most) {
     return static_cast<std::int64_t>(number);
   }
   Refuse(column,
-         std::format(R"(has "{}"; write a whole number from 0 to {})", Shorten(Text(column), 40), most));
+         fmt::format(R"(has "{}"; write a whole number from 0 to {})", Shorten(Text(column), 40), most));
   return 0;
 }
 
 void Csv::Row::Refuse(const std::string& column, const std::string& why) {
-  if (mistake_.empty()) mistake_ = std::format("{}, line {}, column {} {}", csv_.path_, line_, column, why);
+  if (mistake_.empty()) mistake_ = fmt::format("{}, line {}, column {} {}", csv_.path_, line_, column, why);
 }
 
 }  // namespace gpuslice::simulate

@@ -1,6 +1,6 @@
 #include "simulate/inputs.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/manifests/objects.h"
 #include "api/resources.h"
@@ -45,7 +45,7 @@ Result<> CheckComplete(const Files& files, const Workload& workload) {
   });
   if (sizeless == workload.machines.end() || in_bytes == workload.jobs.end()) return {};
   return InvalidError(
-      std::format("pod {} asks for an amount of GPU memory, but the size of {}'s cards is not given",
+      fmt::format("pod {} asks for an amount of GPU memory, but the size of {}'s cards is not given",
                   in_bytes->name, sizeless->node.name),
       "add the column gpu_memory_mib to the nodes");
 }

@@ -1,6 +1,6 @@
 #include "simulate/manifests.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/admission.h"
 #include "api/manifests/mentions.h"
@@ -40,7 +40,7 @@ std::vector<std::string> WhatIsNotSimulated(const Json& pod) {
   for (const Json* container : ContainersOf(pod)) {
     for (const auto& limit : MembersOf(At(*container, "resources", "limits"))) {
       if (!manifests::LooksLikeGpuResource(limit.key()) || IsGpuResource(limit.key())) continue;
-      notes.push_back(std::format("it asks for {}, which is not simulated, so it is placed as if it did not",
+      notes.push_back(fmt::format("it asks for {}, which is not simulated, so it is placed as if it did not",
                                   Shorten(limit.key(), 80)));
     }
   }
@@ -57,7 +57,7 @@ Result<Job> JobOf(const manifests::PodTemplate& made, const std::set<std::string
   const Json& pod = outcome.pod.is_null() ? made.pod : outcome.pod;
   notes.insert_range(outcome.warnings);
   notes.insert_range(WhatIsNotSimulated(pod));
-  if (made.copies == 0) notes.insert(std::format("{} starts with no pod", FirstOf({made.part, "it"})));
+  if (made.copies == 0) notes.insert(fmt::format("{} starts with no pod", FirstOf({made.part, "it"})));
   return Job{.request = std::make_shared<Request>(ReadPod(pod).request),
              .spec = std::make_shared<Json>(At(pod, "spec"), boost::json::storage_ptr())};
 }
@@ -67,25 +67,25 @@ Result<> AddPodsOf(const manifests::Object& object, const std::set<std::string>&
   const Result<manifests::Pods> pods = manifests::PodsOf(object);
   if (!pods) return std::unexpected(pods.error());
   if (std::cmp_greater(manifests::CopiesOf(pods->templates), kMostPods - workload.jobs.size()))
-    return TooLargeError(std::format("that is past the limit of {} pods", kMostPods), "ask for fewer");
+    return TooLargeError(fmt::format("that is past the limit of {} pods", kMostPods), "ask for fewer");
   std::set<std::string> notes(std::from_range, pods->notes);
   if (const std::optional<std::string>& where = pods->passed_over) {
     notes.insert(pods->templates.empty()
-                     ? std::format("the pods of a {} are not simulated{}", object.kind,
+                     ? fmt::format("the pods of a {} are not simulated{}", object.kind,
                                    where->empty() ? "" : ", although it asks for a GPU at " + *where)
-                     : std::format("what it asks for at {} is not simulated", *where));
+                     : fmt::format("what it asks for at {} is not simulated", *where));
   }
   std::vector<Job> jobs;
   for (const manifests::PodTemplate& made : pods->templates) {
     const Result<Job> job = JobOf(made, status_only, notes);
     if (!job) return std::unexpected(job.error());
     const std::string name =
-        made.part.empty() ? object.name : std::format("{}-{}", object.name, Lowercase(made.part));
+        made.part.empty() ? object.name : fmt::format("{}-{}", object.name, Lowercase(made.part));
     for (std::int64_t copy = 0; copy < made.copies; ++copy)
-      jobs.emplace_back(*job).name = object.Is("Pod") ? name : std::format("{}-{}", name, copy);
+      jobs.emplace_back(*job).name = object.Is("Pod") ? name : fmt::format("{}-{}", name, copy);
   }
   workload.jobs.append_range(jobs);
-  for (const std::string& note : notes) workload.notes.push_back(std::format("{}: {}", object.name, note));
+  for (const std::string& note : notes) workload.notes.push_back(fmt::format("{}: {}", object.name, note));
   return {};
 }
 
@@ -107,12 +107,12 @@ Result<> AddNodeManifests(const std::string& path, const std::string& text, Work
     if (machine.node.name.empty() || !names.insert(machine.node.name).second)
       return InvalidError("give each node a name of its own");
     if (names.size() > kMostNodes)
-      return TooLargeError(std::format("it is past the limit of {} nodes", kMostNodes));
+      return TooLargeError(fmt::format("it is past the limit of {} nodes", kMostNodes));
     workload.machines.push_back(std::move(machine));
     return {};
   });
   if (!asking.empty()) {
-    workload.notes.push_back(std::format("{}: --nodes reads only Nodes, and not {}; pods go with --pods",
+    workload.notes.push_back(fmt::format("{}: --nodes reads only Nodes, and not {}; pods go with --pods",
                                          path, FirstFew(asking, 3)));
   }
   return read;

@@ -3,10 +3,10 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
-#include <format>
 
 #include "base/text.h"
 
@@ -48,7 +48,7 @@ Result<double> ReadNumber(std::string_view text, const std::set<char>& thousands
       std::erase(plain, mark);
     } else if (plain.ends_with("000")) {
       return InvalidError(
-          std::format(R"(has "{0}", which could be {1} or {1}000)", text, plain.substr(0, plain.size() - 4)),
+          fmt::format(R"(has "{0}", which could be {1} or {1}000)", text, plain.substr(0, plain.size() - 4)),
           "write one of those");
     }
     break;
@@ -56,7 +56,7 @@ Result<double> ReadNumber(std::string_view text, const std::set<char>& thousands
   std::ranges::replace(plain, ',', '.');
   double number = 0;
   if (absl::SimpleAtod(plain, &number) && std::isfinite(number)) return number;
-  return InvalidError(std::format("has \"{}\"", Shorten(text, 40)), "write a plain number");
+  return InvalidError(fmt::format("has \"{}\"", Shorten(text, 40)), "write a plain number");
 }
 
 }  // namespace gpuslice::simulate

@@ -1,8 +1,9 @@
 #include "simulate/plot.h"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <cmath>
-#include <format>
 
 namespace gpuslice::simulate {
 namespace {
@@ -64,19 +65,19 @@ std::vector<std::size_t> ShownArrivals(const Study& study) {
 std::string Grid(const Axis& x, const Axis& y) {
   std::string svg;
   for (const double tick : x.Ticks()) {
-    svg += std::format(
+    svg += fmt::format(
         R"(<path d="M{0:.1f} {1}V{2}" stroke="#ddd"/><text x="{0:.1f}" y="{3}" text-anchor="middle">{4:g}</text>)"
         "\n",
         x.PixelOf(tick), kTop, kBottom, kBottom + 18, tick);
   }
   for (const double tick : y.Ticks()) {
-    svg += std::format(
+    svg += fmt::format(
         R"(<path d="M{1} {0:.1f}H{2}" stroke="#ddd"/><text x="{3}" y="{0:.1f}" dy="4" text-anchor="end">{4:g}</text>)"
         "\n",
         y.PixelOf(tick), kLeft, kRight, kLeft - 8, tick);
   }
   return svg +
-         std::format(
+         fmt::format(
              R"svg(<text x="{}" y="{}" text-anchor="middle">GPU demand that has arrived, % of capacity</text>
 <text transform="translate(20 {}) rotate(-90)" text-anchor="middle">GPU allocated, %</text>
 )svg",
@@ -106,13 +107,13 @@ std::string Plot(const Study& study) {
   for (std::size_t line = 0; line < study.findings.size(); ++line) {
     const Finding& finding = study.findings[line];  // Its policy is one of our names, and needs no escaping.
     const char* colour = kColours.at(line % kColours.size());
-    svg += std::format(R"(<polyline fill="none" stroke-width="2" stroke="{}" points=")", colour);
+    svg += fmt::format(R"(<polyline fill="none" stroke-width="2" stroke="{}" points=")", colour);
     for (const std::size_t i : shown) {
-      svg += std::format("{:.1f},{:.1f} ", x.PixelOf(demand[i]),
+      svg += fmt::format("{:.1f},{:.1f} ", x.PixelOf(demand[i]),
                          y.PixelOf(finding.first_run.allocated_percent[i]));
     }
     svg += "\"/>\n";
-    svg += std::format(
+    svg += fmt::format(
         R"(<path d="M{0} {1}h20" stroke-width="3" stroke="{2}"/><text x="{3}" y="{1}" dy="4">{4}</text>)"
         "\n",
         kRight + 14, kTop + 10 + (20 * line), colour, kRight + 40, finding.policy);

@@ -1,6 +1,7 @@
 #include "simulate/replay.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <random>
 
 #include "base/text.h"
@@ -46,7 +47,7 @@ class Arena {
   void Offer(const Arrival& arrival, Run& run) {
     const Job& job = workload_.jobs[arrival.job];
     const Pod pod{.uid = std::to_string(stays_.size()), .request = *job.request};
-    std::string name = arrival.copy == 0 ? job.name : std::format("{}#{}", job.name, arrival.copy + 1);
+    std::string name = arrival.copy == 0 ? job.name : fmt::format("{}#{}", job.name, arrival.copy + 1);
     Stay& stay = stays_.emplace_back();
     stay.asks_for_gpu = AsksForGpu(pod);
     if (stay.asks_for_gpu) turnover_.arrived.push_back(&pod);
@@ -147,7 +148,7 @@ class Arena {
     reasons.reserve(verdicts.refusing.size());
     for (const report::RefusingNodes& group : verdicts.refusing) {
       reasons.push_back(
-          std::format("{}: {}.", Counted(group.nodes.size(), "node"), group.cause.advice.Text()));
+          fmt::format("{}: {}.", Counted(group.nodes.size(), "node"), group.cause.advice.Text()));
     }
     return Join(reasons, " ");
   }

@@ -1,7 +1,8 @@
 #include "simulate/totals.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 #include "base/text.h"
 
@@ -83,20 +84,20 @@ Totals FindTotals(const Csv& csv, const TableShape& shape) {
     const bool is_first = &row == &rows.front();
     const Sum& others = is_first ? below_first : above;
     const bool adds_up = (is_first || &row == &rows.back()) && others.rows >= 2 && others.IsWhollyIn(row);
-    const auto start = [&] { return std::format(R"(line {}: the row "{}")", row.line, row.name); };
+    const auto start = [&] { return fmt::format(R"(line {}: the row "{}")", row.line, row.name); };
     const bool is_called_so =
         IsCalledTotal(row) && (is_first ? adds_up : above.IsPartlyIn(row) || group.IsPartlyIn(row));
     if ((is_called_so && (!row.names_a_model || adds_up)) ||
         (adds_up && others.rows > 2 && !LooksLikeAnEntry(row, rows))) {
       totals.lines.insert(row.line);
       totals.notes.push_back(
-          std::format("{} adds up those {} it, and is left out", start(), is_first ? "below" : "above"));
+          fmt::format("{} adds up those {} it, and is left out", start(), is_first ? "below" : "above"));
       group = {};
       continue;
     }
     if (adds_up || EqualsIgnoreCase(row.name, "total") || EqualsIgnoreCase(row.name, "all")) {
       totals.notes.push_back(
-          std::format("{} is taken for a {}; remove it if it is a total", start(), shape.noun));
+          fmt::format("{} is taken for a {}; remove it if it is a total", start(), shape.noun));
     }
     above.Add(row);
     group.Add(row);

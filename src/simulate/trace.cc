@@ -1,7 +1,8 @@
 #include "simulate/trace.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 #include "api/resource_names.h"
 #include "base/text.h"
@@ -36,24 +37,24 @@ void NoteUnreadColumns(const std::string& path, const Csv& csv, const Csv::Colum
       return !csv.Has(known) &&
              (IsNearMiss(name, known) || name.contains(known) || (name.size() > 5 && known.contains(name)));
     });
-    const std::string unread = std::format("{}: the column {} is not read", path, name);
+    const std::string unread = fmt::format("{}: the column {} is not read", path, name);
     if (meant != columns.optional.end()) {
-      notes.push_back(std::format("{}; if it means {}, give it that name", unread, *meant));
+      notes.push_back(fmt::format("{}; if it means {}, give it that name", unread, *meant));
     } else if (std::ranges::any_of(kCountWords, [&](const char* word) { return name.contains(word); })) {
-      notes.push_back(std::format("{}, and each row is one {}; write a row for each", unread, noun));
+      notes.push_back(fmt::format("{}, and each row is one {}; write a row for each", unread, noun));
     } else {
       others.push_back(name);
     }
   }
   if (others.empty()) return;
-  notes.push_back(std::format("{}: these columns are not read: {}", path, FirstFew(others, 20)));
+  notes.push_back(fmt::format("{}: these columns are not read: {}", path, FirstFew(others, 20)));
 }
 
 // Without a spreadsheet's rows of totals, which would pass for large nodes or pods.
 Result<> ForEachEntry(const std::string& path, const Csv& csv, const TableShape& shape, Workload& workload,
                       const std::function<void(Csv::Row&)>& read) {
   const Totals totals = FindTotals(csv, shape);
-  for (const std::string& note : totals.notes) workload.notes.push_back(std::format("{}, {}", path, note));
+  for (const std::string& note : totals.notes) workload.notes.push_back(fmt::format("{}, {}", path, note));
   return csv.ForEachRow([&](Csv::Row& row) {
     if (!totals.lines.contains(row.line())) read(row);
   });
@@ -124,9 +125,9 @@ Result<> AddNodeTable(const std::string& path, std::string_view text, Workload& 
     workload.machines.push_back(MachineOf(row));
     if (!names.insert(row.Text("sn")).second) {
       row.Refuse("sn",
-                 std::format(R"(has "{}", as an earlier node does; give each its own name)", row.Text("sn")));
+                 fmt::format(R"(has "{}", as an earlier node does; give each its own name)", row.Text("sn")));
     }
-    if (names.size() > kMostNodes) row.Refuse("sn", std::format("is past the limit of {} nodes", kMostNodes));
+    if (names.size() > kMostNodes) row.Refuse("sn", fmt::format("is past the limit of {} nodes", kMostNodes));
   });
 }
 
@@ -151,7 +152,7 @@ Result<> AddPodTable(const std::string& path, std::string_view text, bool timed,
     if (timed) job.created = row.Number("creation_time");
     if (timed && !row.Text("deletion_time").empty()) job.deleted = row.Number("deletion_time");
     if (workload.jobs.size() > kMostPods)
-      row.Refuse("name", std::format("is past the limit of {} pods", kMostPods));
+      row.Refuse("name", fmt::format("is past the limit of {} pods", kMostPods));
   });
 }
 

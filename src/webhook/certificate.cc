@@ -1,11 +1,11 @@
 #include "webhook/certificate.h"
 
 #include <arpa/inet.h>
+#include <fmt/format.h>
 #include <openssl/rand.h>
 #include <openssl/x509v3.h>
 
 #include <array>
-#include <format>
 
 #include "http/openssl.h"
 
@@ -46,7 +46,7 @@ Result<KeyPair> MakeSelfSigned(const std::string& host, std::chrono::seconds lif
 
   X509* certificate = made.get();
   // Clients look an authority up by its name, and trust two of ours during a renewal.
-  const std::string name = std::format("gpuslice webhook {:016x}", serial);
+  const std::string name = fmt::format("gpuslice webhook {:016x}", serial);
   const bool done =
       X509_set_version(certificate, X509_VERSION_3) == 1 &&
       ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), serial | 1U) == 1 &&

@@ -1,6 +1,6 @@
 #include "simulation/control_plane.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "placement/score/policies.h"
 
@@ -78,7 +78,7 @@ void ControlPlane::Try(Queued& queued) {
   const auto ask = [&](const std::string& verb, const Json& nodes) {
     Json reply;
     Call(verb,
-         std::format(R"({{"Pod":{},"NodeNames":{}}})", WithNomination(*queued.pod, queued.nominated),
+         fmt::format(R"({{"Pod":{},"NodeNames":{}}})", WithNomination(*queued.pod, queued.nominated),
                      ToText(nodes)),
          [&](const Json& answer) { reply = answer; });
     return reply;
@@ -161,13 +161,13 @@ bool ControlPlane::Preempt(Queued& queued, const Json& result) {
     if (!std::exchange(queued.nominated, "").empty()) RequeueThoseWhoLackCpu();
   } else {
     Call("preempt",
-         std::format(R"({{"Pod":{},"NodeNameToMetaVictims":{}}})", queued.pod->json, ToText(candidates)),
+         fmt::format(R"({{"Pod":{},"NodeNameToMetaVictims":{}}})", queued.pod->json, ToText(candidates)),
          [&](const Json& answer) { reply = answer; });
   }
   auto kept = MembersOf(At(reply, "NodeNameToMetaVictims"));
   if (kept.empty() || store_.IsDown()) return reply.is_object() && kept.empty();
   const auto& chosen = World().OneOf(kept);
-  World().Note(std::format("{} nominates {} for {}", name_, std::string(chosen.key()), queued.pod->uid));
+  World().Note(fmt::format("{} nominates {} for {}", name_, std::string(chosen.key()), queued.pod->uid));
   if (!std::exchange(queued.nominated, chosen.key()).empty()) RequeueThoseWhoLackCpu();
   for (const Json& victim : ItemsOf(At(chosen.value(), "Pods"))) store_.Evict(TextAt(victim, "UID"));
   return true;
@@ -180,7 +180,7 @@ void ControlPlane::RequeueThoseWhoLackCpu() {
 }
 
 void ControlPlane::Bind(Queued& queued, const std::string& node) {
-  World().Note(std::format("{} binds {} to {}", name_, queued.pod->uid, node));
+  World().Note(fmt::format("{} binds {} to {}", name_, queued.pod->uid, node));
   const JsonObject order = {{"PodName", queued.pod->name},
                             {"PodNamespace", "default"},
                             {"PodUID", queued.pod->uid},
@@ -191,7 +191,7 @@ void ControlPlane::Bind(Queued& queued, const std::string& node) {
 }
 
 void ControlPlane::BackOff(Queued& queued, const std::string& why, bool is_refused) {
-  World().Note(std::format("{} fails {}: {}", name_, queued.pod->uid, why));
+  World().Note(fmt::format("{} fails {}: {}", name_, queued.pod->uid, why));
   if (!std::exchange(queued.assumed, "").empty()) RequeueThoseWhoLackCpu();
   queued.backoff = std::min<Duration>(2 * queued.backoff, 10s);
   queued.not_before = World().now() + queued.backoff;

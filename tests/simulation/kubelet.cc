@@ -1,6 +1,6 @@
 #include "simulation/kubelet.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/text.h"
 
@@ -154,7 +154,7 @@ void Kubelet::Admit(const ApiPod& pod) {
   newcomer_.clear();
   // The kubelet checks CPU and memory only after it has called Allocate.
   if (outcome && World().Chance(5)) outcome = FailedError("OutOfcpu");
-  World().Note(std::format("{} admits {}:{}", node_, pod.uid,
+  World().Note(fmt::format("{} admits {}:{}", node_, pod.uid,
                            outcome ? ToString(cards) : " no, " + outcome.error().Text()));
   if (exited_.contains(pod.uid)) return;
   ++admissions_;

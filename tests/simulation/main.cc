@@ -1,4 +1,5 @@
-#include <format>
+#include <fmt/format.h>
+
 #include <iostream>
 
 #include "base/flags.h"
@@ -27,10 +28,10 @@ int main(int argc, char** argv) {
     for (const auto& [kind, count] : outcome.faults) all.faults[kind] += count;
     if (outcome.broken_promise.empty()) continue;
     ++failures;
-    std::cout << std::format("seed {} breaks promise {}\n", seed, outcome.broken_promise) << std::flush;
+    std::cout << fmt::format("seed {} breaks promise {}\n", seed, outcome.broken_promise) << std::flush;
   }
-  for (const auto& [kind, count] : all.faults) std::cout << std::format("{:9} {}\n", count, kind);
-  std::cout << std::format("{} seeds, {} steps, digest {:016x}, {} failed\n", seed - first, all.steps,
+  for (const auto& [kind, count] : all.faults) std::cout << fmt::format("{:9} {}\n", count, kind);
+  std::cout << fmt::format("{} seeds, {} steps, digest {:016x}, {} failed\n", seed - first, all.steps,
                            all.digest, failures);
   if (failures > 0 && seeds > 1) std::cout << "To see one again: ./dev test faults --seed N\n";
   return failures > 0 ? 1 : 0;

@@ -1,6 +1,6 @@
 #include "simulation/network.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "kube/client.h"
 
@@ -66,7 +66,7 @@ void Network::Carry(const std::string& program, const kube::Call& call,
     });
   };
   const auto fault = [&](const char* kind, Duration length) {
-    World().Fault(kind, std::format("{} {} {}", program, call.method, call.path), length);
+    World().Fault(kind, fmt::format("{} {} {}", program, call.method, call.path), length);
   };
   const Duration silence = World().Chance(50) ? Hop() : std::min<Duration>(call.timeout, 10s);
   switch (World().Chance(spoiled_percent_) ? World().Between(1, 6) : 0) {

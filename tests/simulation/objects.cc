@@ -1,6 +1,6 @@
 #include "simulation/objects.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace gpuslice::simulation {
 namespace {
@@ -17,7 +17,7 @@ int PeakOf(const Shape& shape, const std::function<bool(std::size_t)>& counts) {
 JsonObject ContainerJson(const Shape& shape, std::size_t position) {
   JsonObject limits;
   for (const auto& [resource, count] : DevicesOf(shape, position)) limits[resource] = std::to_string(count);
-  if (!shape.asks_gpushare) limits["gpuslice.io/memory"] = std::format("{}Gi", shape.gibibytes[position]);
+  if (!shape.asks_gpushare) limits["gpuslice.io/memory"] = fmt::format("{}Gi", shape.gibibytes[position]);
   if (position + 1 == shape.gibibytes.size()) limits["cpu"] = std::to_string(shape.cores);
   return {{"name", ContainerName(position)}, {"resources", JsonObject{{"limits", limits}}}};
 }
@@ -57,7 +57,7 @@ std::string JsonOf(const ApiPod& pod, std::size_t version) {
   }
   constexpr std::string_view kUnschedulable =
       R"({"type":"PodScheduled","status":"False","reason":"Unschedulable"})";
-  return std::format(
+  return fmt::format(
       R"({{"metadata":{{"namespace":"default","name":"{}","uid":"{}","resourceVersion":"{}",{}{}"annotations":{}}},)"
       R"("spec":{{"nodeName":"{}","priority":{},"initContainers":[{}],"containers":[{}]}},)"
       R"("status":{{"phase":"{}","conditions":[{}]}}}})",
@@ -79,7 +79,7 @@ Cards RecordIn(const TextMap& annotations) {
 std::string ToString(const Cards& cards) {
   std::string text;
   for (const auto& [container, ids] : cards) {
-    for (const std::string& id : ids) text += std::format(" {}:{}", container, id);
+    for (const std::string& id : ids) text += fmt::format(" {}:{}", container, id);
   }
   return text;
 }

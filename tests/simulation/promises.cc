@@ -1,6 +1,6 @@
 #include "simulation/promises.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace gpuslice::simulation {
 namespace {
@@ -28,7 +28,7 @@ Promises::Promises(const Store& store, std::list<Kubelet>& kubelets, std::list<C
           !World().faults().empty()) {
         World().Fault("refusal rather than a guess", newcomer.uid, 0ms);
       } else {
-        Break(std::format("4: {} fits, but was refused: {}", newcomer.uid, why));
+        Break(fmt::format("4: {} fits, but was refused: {}", newcomer.uid, why));
       }
     });
   }
@@ -88,14 +88,14 @@ void Promises::CheckCards(const Kubelet& kubelet) {
     if (!pod) continue;
     AddUse(granted, admitted.shape, admitted.cards);
     if (pod->record != admitted.cards) {
-      Break(std::format("2: {} has{}, but its record says{}", uid, ToString(admitted.cards),
+      Break(fmt::format("2: {} has{}, but its record says{}", uid, ToString(admitted.cards),
                         ToString(pod->record)));
     }
   }
   Gibibytes booked = books_are_exact_ ? BookedOn(kubelet, "") : Gibibytes();
   for (const auto& [id, size] : kubelet.cards()) {
-    if (granted[id] > size) Break(std::format("1: {} of {} GiB are granted on {}", granted[id], size, id));
-    if (booked[id] > size) Break(std::format("1: {} of {} GiB are booked on {}", booked[id], size, id));
+    if (granted[id] > size) Break(fmt::format("1: {} of {} GiB are granted on {}", granted[id], size, id));
+    if (booked[id] > size) Break(fmt::format("1: {} of {} GiB are booked on {}", booked[id], size, id));
   }
 }
 
@@ -141,7 +141,7 @@ void Promises::CheckBookings() {
           CheckBooking(pod->uid, plane.name());
           const Pod* seen = ledger.FindPod(pod->uid);
           if (seen != nullptr && seen != pod && !seen->node.empty())
-            Break(std::format("3: {} counts {} twice", plane.name(), pod->uid));
+            Break(fmt::format("3: {} counts {} twice", plane.name(), pod->uid));
         }
       }
     });
@@ -168,7 +168,7 @@ void Promises::CheckGrants() {
 void Promises::CheckBooking(const std::string& uid, const std::string& holder, Time since) {
   const auto gone = gone_since_.find(uid);
   if (gone != gone_since_.end() && IsOverdue(std::max(gone->second, since)))
-    Break(std::format("3: {} is gone, but {} still counts it", uid, holder));
+    Break(fmt::format("3: {} is gone, but {} still counts it", uid, holder));
 }
 
 bool Promises::IsOverdue(Time since) {

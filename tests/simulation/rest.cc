@@ -1,6 +1,6 @@
 #include "simulation/rest.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/text.h"
 
@@ -19,7 +19,7 @@ std::string ListOf(const Store& store, const Selection& selection) {
   for (const auto& [name, node] : store.nodes()) {
     if (selection.HasNode(name)) items.push_back(ToText(node));
   }
-  return std::format(R"({{"metadata":{{"resourceVersion":"{}"}},"items":[{}]}})", store.log().size(),
+  return fmt::format(R"({{"metadata":{{"resourceVersion":"{}"}},"items":[{}]}})", store.log().size(),
                      Join(items, ","));
 }
 
@@ -34,7 +34,7 @@ kube::Reply WriteToPod(Store& store, const ApiPod& pod, const kube::Call& call) 
   if (!uid.empty() && uid != pod.uid)
     return Status(call.method == "PATCH" ? 422 : 409, "another pod has that name");
   const std::string version = TextAt(body, "metadata", "resourceVersion");
-  if (!version.empty() && !pod.json.contains(std::format(R"("resourceVersion":"{}")", version)))
+  if (!version.empty() && !pod.json.contains(fmt::format(R"("resourceVersion":"{}")", version)))
     return Status(409, "the object has been modified");
   if (call.path.ends_with("/binding")) {
     if (!pod.node.empty() || pod.is_deleting) return Status(409, "the pod is already assigned");
@@ -95,7 +95,7 @@ std::string Selection::EventOf(const Change& change) const {
   const char* type = "MODIFIED";
   if (change.after && (!change.before || !Has(*change.before))) type = "ADDED";
   if (change.after && (change.is_removal || !Has(*change.after))) type = "DELETED";
-  return std::format(R"({{"type":"{}","object":{}}})", type,
+  return fmt::format(R"({{"type":"{}","object":{}}})", type,
                      change.after ? change.after->json : change.node_json);
 }
 

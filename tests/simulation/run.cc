@@ -1,7 +1,8 @@
 #include "simulation/run.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 #include "simulation/promises.h"
 #include "simulation/workloads.h"
@@ -17,8 +18,8 @@ class Scenario {
     for (int node = World().Between(1, 2); node > 0; --node) {
       Gibibytes cards;
       for (int card = World().Between(1, 3); card > 0; --card)
-        cards[std::format("GPU-{}{}", node, card)] = 8 * World().Between(1, 2);
-      kubelets_.emplace_back(std::format("n{}", node), std::move(cards), World().Chance(40), store_);
+        cards[fmt::format("GPU-{}{}", node, card)] = 8 * World().Between(1, 2);
+      kubelets_.emplace_back(fmt::format("n{}", node), std::move(cards), World().Chance(40), store_);
     }
     constexpr auto kPolicies = std::to_array({"pack", "spread", "adaptive"});
     const char* policy = World().OneOf(kPolicies);

@@ -1,6 +1,6 @@
 #include "simulation/store.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace gpuslice::simulation {
 namespace {
@@ -74,7 +74,7 @@ int Store::FreeCores(const std::string& node) const {
 
 void Store::Commit(PodVersion before, ApiPod pod, bool is_removal) {
   pod.json = JsonOf(pod, log_.size() + 1);
-  World().Note(std::format("api {}: {} {} {} {}{}{}", log_.size() + 1, pod.uid, pod.name,
+  World().Note(fmt::format("api {}: {} {} {} {}{}{}", log_.size() + 1, pod.uid, pod.name,
                            is_removal ? "removed" : pod.phase, pod.node, pod.is_deleting ? " deleting" : "",
                            ToString(pod.record)));
   const auto after = std::make_shared<const ApiPod>(std::move(pod));
@@ -89,7 +89,7 @@ void Store::PatchNode(const std::string& name, const Json& patch) {
   if (patched == nodes_[name]) return;
   const JsonObject metadata = {{"name", name}, {"resourceVersion", std::to_string(log_.size() + 1)}};
   MergePatch(patched, JsonObject{{"metadata", metadata}});
-  World().Note(std::format("api {}: {} offers {}", log_.size() + 1, name,
+  World().Note(fmt::format("api {}: {} offers {}", log_.size() + 1, name,
                            ToText(At(patched, "status", "allocatable"))));
   nodes_[name] = patched;
   Append({.node_name = name, .node_json = ToText(patched)});

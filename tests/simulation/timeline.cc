@@ -1,6 +1,7 @@
 #include "simulation/timeline.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <iostream>
 #include <utility>
 
@@ -40,11 +41,11 @@ Duration Timeline::Between(Duration least, Duration most) {
 void Timeline::Note(const std::string& line) {
   const auto elapsed = (now_ - Time(1h)) / 1ms;
   digest_ = (digest_ * 31) + std::hash<std::string>()(line) + static_cast<std::size_t>(elapsed);
-  if (prints_notes_) std::cerr << std::format("{:4}.{:03} {}\n", elapsed / 1000, elapsed % 1000, line);
+  if (prints_notes_) std::cerr << fmt::format("{:4}.{:03} {}\n", elapsed / 1000, elapsed % 1000, line);
 }
 
 void Timeline::Fault(const std::string& kind, const std::string& where, Duration length) {
-  Note(std::format("FAULT {}: {}, for {} ms", kind, where, length.count()));
+  Note(fmt::format("FAULT {}: {}, for {} ms", kind, where, length.count()));
   faults_end_ = std::max(faults_end_, now_ + length);
   ++faults_[kind];
 }

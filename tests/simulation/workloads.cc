@@ -1,6 +1,6 @@
 #include "simulation/workloads.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace gpuslice::simulation {
 namespace {
@@ -39,7 +39,7 @@ Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period
   Duration arrival{};
   for (int i = World().Between(4, 14); i > 0; --i) {
     Workload& workload = workloads_.emplace_back(
-        std::format("w{}", i), RandomShape(some_skip_the_extender, has_priorities, some_need_cpu));
+        fmt::format("w{}", i), RandomShape(some_skip_the_extender, has_priorities, some_need_cpu));
     if (World().Chance(50)) arrival = World().Between(0ms, period);  // The others come in a burst.
     store_.WhenUp(life_, arrival, [this, &workload] { CreatePod(workload); });
     for (int ends = World().Between(0, 2); ends > 0; --ends) {
@@ -50,7 +50,7 @@ Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period
 }
 
 void Workloads::CreatePod(Workload& workload) {
-  workload.uid = std::format("u{:03}", ++last_pod_);
+  workload.uid = fmt::format("u{:03}", ++last_pod_);
   const Shape& shape = workload.shape;
   const std::string node = World().OneOf(kubelets_).node();
   ApiPod pod{.uid = workload.uid,

@@ -1,7 +1,8 @@
 #include "agent/delivery/delivery.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 #include "api/pod.h"
 #include "base/socket_file.h"
@@ -23,7 +24,7 @@ std::vector<std::string> NamesOf(const std::vector<Card>& cards, Name name) {
   return names;
 }
 
-std::string DeviceNodeOf(const Card& card) { return std::format("nvidia{}", card.minor); }
+std::string DeviceNodeOf(const Card& card) { return fmt::format("nvidia{}", card.minor); }
 
 // The agent sees the host's `folder` under `root`.
 void AddDeviceNodes(const std::vector<Card>& cards, const std::string& root, const std::string& folder,
@@ -88,7 +89,7 @@ Result<Strategy> ParseStrategy(std::string_view name) {
   for (const auto& [known, strategy] : kNames) {
     if (EqualsIgnoreCase(known, Trim(name))) return strategy;
   }
-  return InvalidError(std::format(
+  return InvalidError(fmt::format(
       R"(--device-list-strategy is envvar, volume-mounts, cdi-cri, cdi-annotations or device-nodes, not "{}")",
       name));
 }
@@ -118,7 +119,7 @@ Delivery Deliver(const ContainerRequest& container, const Placement& located, co
     case Strategy::kVolumeMounts: {
       visible = kMountedCards;
       const bool is_cdi = NeedsCdiNames(spec.runtime_class, options.runtime);
-      const std::string folder = is_cdi ? std::format("{}/cdi/{}/", visible, kRuntimeCdiKind) : visible + "/";
+      const std::string folder = is_cdi ? fmt::format("{}/cdi/{}/", visible, kRuntimeCdiKind) : visible + "/";
       for (const Card& card : cards) delivery.mounts[folder + card.id] = "/dev/null";
       if (!is_cdi) AddDeviceNodesForHook(cards, options, delivery);
       break;

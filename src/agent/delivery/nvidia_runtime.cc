@@ -1,7 +1,8 @@
 #include "agent/delivery/nvidia_runtime.h"
 
+#include <fmt/format.h>
+
 #include <filesystem>
-#include <format>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -30,7 +31,7 @@ Result<RuntimeMode> ParseRuntimeMode(std::string_view name) {
   if (mode == "detect") return RuntimeMode::kDetect;
   if (mode == "cdi") return RuntimeMode::kCdi;
   if (mode == "auto" || mode == "legacy") return RuntimeMode::kOther;
-  return InvalidError(std::format(R"(--nvidia-runtime-mode is detect, cdi, auto or legacy, not "{}")", name));
+  return InvalidError(fmt::format(R"(--nvidia-runtime-mode is detect, cdi, auto or legacy, not "{}")", name));
 }
 
 bool NeedsCdiNames(std::string_view runtime_class, const RuntimeOptions& options) {

@@ -1,6 +1,6 @@
 #include "agent/deviceplugin/allocator.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "agent/deviceplugin/recovery.h"
 #include "api/pod.h"
@@ -29,14 +29,14 @@ Error Undecided(std::string cause) {
 
 Error NobodyWaits(const AllocateCall& call, const Matches& matches) {
   const std::string text =
-      std::format("no pod that the kubelet is admitting asks for {} of {}", call.count, call.resource);
+      fmt::format("no pod that the kubelet is admitting asks for {} of {}", call.count, call.resource);
   if (matches.strangers.empty()) {
     return {.code = Error::Code::kNotFound,
             .cause = text,
             .remedy = "if a pod failed with this, create it again"};
   }
   return {.code = Error::Code::kNotFound,
-          .cause = std::format("{}, among those that the API server shows. It lacks {}: a deleted pod, or a "
+          .cause = fmt::format("{}, among those that the API server shows. It lacks {}: a deleted pod, or a "
                                "static pod, which cannot "
                                "share a GPU",
                                text, Shorten(Join(matches.strangers, ", "), 300)),
@@ -89,7 +89,7 @@ Result<Delivery> Allocator::Allocate(const AllocateCall& call) {
     const Error error =
         setback.is_final
             ? setback.error
-            : commonest->second.second.Within(std::format("gave up after {} s: ", patience / 1s));
+            : commonest->second.second.Within(fmt::format("gave up after {} s: ", patience / 1s));
     log::Warn("refused an Allocate: " + error.Text());
     return std::unexpected(error);
   }
@@ -173,7 +173,7 @@ Allocator::Outcome Allocator::Try(Attempt& attempt, Source source) {
                                                   "scheduler does not call gpuslice-scheduler)";
     const Advice advice = AdviceOn(decision.error());
     return Fail({.code = Error::Code::kDoesNotFit,
-                 .cause = std::format("pod {} {} {}: {}", FullName(pod), kDoesNotFitWords, state_.node().name,
+                 .cause = fmt::format("pod {} {} {}: {}", FullName(pod), kDoesNotFitWords, state_.node().name,
                                       advice.cause),
                  .remedy = advice.remedy + hint},
                 fresh && !room_is_coming, fresh ? pod.uid : "");
@@ -232,7 +232,7 @@ Allocator::Outcome Allocator::Serve(const AllocateCall& call, const Candidate& c
     grant.served.emplace(candidate.container->name, call.resource);
     grant.pod = pod;
   });
-  log::Info(std::format("container {} of {} gets {}", candidate.container->name, FullName(pod),
+  log::Info(fmt::format("container {} of {} gets {}", candidate.container->name, FullName(pod),
                         Join(decision.placement.cards.at(candidate.container->name), ",")));
   return deliver_(*candidate.pod, *candidate.container, decision.placement)
       .transform_error(

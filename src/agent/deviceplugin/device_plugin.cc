@@ -1,11 +1,11 @@
 #include "agent/deviceplugin/device_plugin.h"
 
+#include <fmt/format.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <proto/device_plugin.grpc.pb.h>
 
 #include <condition_variable>
-#include <format>
 #include <mutex>
 #include <set>
 
@@ -170,7 +170,7 @@ void DevicePlugin::Tend(const std::optional<FileIdentity>& kubelet) {
   if (SocketAnswers(KubeletSocketIn(folder_))) handlers_.before_registering();
   registered_ = RegisterWithKubelet(folder_, offer_.socket, offer_.resource);
   if (registered_)
-    log::Info(std::format("registered {} of {} with the kubelet", offer_.ids.size(), offer_.resource));
+    log::Info(fmt::format("registered {} of {} with the kubelet", offer_.ids.size(), offer_.resource));
   next_registration_ = Clock::now() + (registered_ ? 2s : 250ms);
   watch_due_ = Clock::now() + (registered_ ? 500ms : 0ms);
 }
@@ -180,7 +180,7 @@ std::string DevicePlugin::WhyNotInUse() const {
   if (endpoint_->IsWatched(std::chrono::ceil<Duration>(watch_due_ - Clock::now()))) return "";
   // Newer kubelets answer a registration at a path that they are still connected to, and then ignore it.
   if (!registered_) return registered_.error().Text();
-  return std::format(
+  return fmt::format(
       "the kubelet has not asked for the devices of {}; if another plugin ran at {}/{}, stop it",
       offer_.resource, folder_, offer_.socket);
 }

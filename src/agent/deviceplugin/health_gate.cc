@@ -1,6 +1,6 @@
 #include "agent/deviceplugin/health_gate.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "agent/deviceplugin/kubelet.h"
 #include "agent/deviceplugin/offers.h"
@@ -35,7 +35,7 @@ bool HealthGate::IsOn(const std::optional<FileIdentity>& kubelet, const std::opt
       trouble_.Clear();
     } else {
       trouble_.Report(
-          std::format("cannot read the kubelet's metrics, so taking its gate ResourceHealthStatus to be {}; "
+          fmt::format("cannot read the kubelet's metrics, so taking its gate ResourceHealthStatus to be {}; "
                       "let the agent get "
                       "nodes/metrics and reach its node's kubelet: {}",
                       was_on_ || is_on_by_default ? "on" : "off", answer.error().Text()));

@@ -1,6 +1,6 @@
 #include "agent/deviceplugin/offers.h"
 
-#include <format>
+#include <fmt/format.h>
 
 namespace gpuslice::agent {
 namespace {
@@ -68,7 +68,7 @@ DeviceList IdsForReadmission(const std::string& resource, const Recovery& recove
 }
 
 std::string WhyPaused(const std::string& resource) {
-  return std::format(
+  return fmt::format(
       "this node takes no new pods that ask for {} until those that hold it as devices have ended, because "
       "its "
       "kubelet would copy each unit's ID into their status; wait, or drain the node",

@@ -1,6 +1,6 @@
 #include "agent/deviceplugin/recovery.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/compat/gpushare.h"
 #include "api/native.h"
@@ -21,7 +21,7 @@ std::string FlagToKeep(Amount::Kind kind, Units its, Units nodes) {
   const Amount one{.kind = kind, .value = 1};
   if (Resolve(one, Bytes(), its) >= Resolve(one, Bytes(), nodes)) return "";
   return kind == Amount::Kind::kGpushareUnits ? "--memory-unit " + ToString(its.gpushare)
-                                              : std::format("--gpu-memory-factor {}", its.volcano_mebibytes);
+                                              : fmt::format("--gpu-memory-factor {}", its.volcano_mebibytes);
 }
 
 Result<> CheckUnits(const Checkpoint& checkpoint, const std::optional<Pods>& pods, const Node& node) {
@@ -53,7 +53,7 @@ Result<> CheckUnits(const Checkpoint& checkpoint, const std::optional<Pods>& pod
   return FailedError(
       "cannot change to a larger unit while pods that count in the smaller one run, because the kubelet "
       "compares bare counts",
-      std::format("keep {}, or first end {}", flag, Shorten(Join({names.begin(), names.end()}, ", "), 300)));
+      fmt::format("keep {}, or first end {}", flag, Shorten(Join({names.begin(), names.end()}, ", "), 300)));
 }
 
 }  // namespace

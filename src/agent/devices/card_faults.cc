@@ -1,8 +1,9 @@
 #include "agent/devices/card_faults.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
-#include <format>
 
 namespace gpuslice::agent {
 namespace {
@@ -24,7 +25,7 @@ constexpr std::uint64_t kContextSwitchTimeout = 109;
 constexpr const char* kReboot = "drain the node and reboot it";
 
 std::string ResetRemedy(int index) {
-  return std::format(
+  return fmt::format(
       "run kubectl gpuslice drain on the card, then nvidia-smi --gpu-reset -i {} on the node, and then "
       "kubectl gpuslice uncordon",
       index);
@@ -44,7 +45,7 @@ std::optional<Fault> FaultOfXid(std::uint64_t xid, const Card& card, bool has_ve
   if (IsProgramsXid(xid) || std::ranges::contains(kHarmlessXids, xid) ||
       (xid == kContextSwitchTimeout && has_verdict))
     return std::nullopt;
-  const std::string cause = std::format("it reported Xid {}", xid);
+  const std::string cause = fmt::format("it reported Xid {}", xid);
   if (std::ranges::contains(kRebootXids, xid))
     return Fault{.kind = Fault::Kind::kNeedsReset, .cause = cause, .remedy = kReboot};
   if (std::ranges::contains(kResetXids, xid))
@@ -54,18 +55,18 @@ std::optional<Fault> FaultOfXid(std::uint64_t xid, const Card& card, bool has_ve
 
 std::optional<Fault> WhyUnusable(const CardReport& report) {
   if (!report.failure.empty()) {
-    return Fault{.cause = std::format("it does not answer ({})", report.failure),
+    return Fault{.cause = fmt::format("it does not answer ({})", report.failure),
                  .remedy = "check it with nvidia-smi"};
   }
   const auto mode = [](const char* cause, std::string remedy) {
     return Fault{.kind = Fault::Kind::kMode, .cause = cause, .remedy = std::move(remedy)};
   };
-  const std::string to_default = std::format("run nvidia-smi -i {} -c DEFAULT on the node", report.index);
+  const std::string to_default = fmt::format("run nvidia-smi -i {} -c DEFAULT on the node", report.index);
   switch (report.mode) {
     case CardReport::Mode::kMig:
       return mode(
           "it is in MIG mode, where programs cannot use the whole card",
-          std::format("turn MIG off with nvidia-smi -i {} -mig 0 to share it, or exclude it", report.index));
+          fmt::format("turn MIG off with nvidia-smi -i {} -mig 0 to share it, or exclude it", report.index));
     case CardReport::Mode::kExclusive:
       return mode("its compute mode is exclusive, so only one process could use it",
                   "stop any MPS daemon, and " + to_default);

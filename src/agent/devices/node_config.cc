@@ -1,6 +1,6 @@
 #include "agent/devices/node_config.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "agent/devices/card_faults.h"
 #include "api/card_list.h"
@@ -15,7 +15,7 @@ Result<std::vector<std::string>> ReadExcluded(std::string_view list) {
   for (const std::string& entry : entries) {
     if (ParseInteger(entry).value_or(-1) < 0 && !Lowercase(entry).starts_with("gpu-")) {
       return InvalidError(
-          std::format(R"(takes indexes or UUIDs, such as 2,3, not "{}")", Shorten(entry, 60)));
+          fmt::format(R"(takes indexes or UUIDs, such as 2,3, not "{}")", Shorten(entry, 60)));
     }
   }
   return entries;
@@ -23,7 +23,7 @@ Result<std::vector<std::string>> ReadExcluded(std::string_view list) {
 
 Result<NodeConfig> Overridden(NodeConfig by_flags, const TextMap& annotations) {
   const auto mistake = [&](const char* annotation, const std::string& what) {
-    return InvalidError(std::format("the node's annotation {} {}", annotation, what));
+    return InvalidError(fmt::format("the node's annotation {} {}", annotation, what));
   };
   if (annotations.contains(kExcludeAnnotation)) {
     auto excluded = ReadExcluded(annotations.at(kExcludeAnnotation));

@@ -1,6 +1,7 @@
 #include "agent/devices/nvml.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <list>
 #include <ranges>
 
@@ -73,12 +74,12 @@ class CardSearch {
 }  // namespace
 
 std::string Describe(const Card& card) {
-  return std::format("card {}: {}, {} bytes ({}), /dev/nvidia{}, {}", card.index, card.id, card.size.count(),
+  return fmt::format("card {}: {}, {} bytes ({}), /dev/nvidia{}, {}", card.index, card.id, card.size.count(),
                      ToString(card.size), card.minor, card.model);
 }
 
 std::string DescribeLeftOut(const Card& card) {
-  return std::format("card {} is left out: {}; {}", card.index, card.fault, card.remedy);
+  return fmt::format("card {} is left out: {}; {}", card.index, card.fault, card.remedy);
 }
 
 Card CardFrom(const CardReport& report, const DiscoveryOptions& options) {

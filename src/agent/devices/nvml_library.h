@@ -2,9 +2,9 @@
 
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <dlfcn.h>
+#include <fmt/format.h>
 #include <nvml.h>
 
-#include <format>
 #include <memory>
 
 #include "agent/devices/nvml.h"
@@ -38,7 +38,7 @@ class Library {
       if (void* handle = OpenIn(folder)) return Library(handle);
     }
     return NotFoundError(
-        std::format("cannot load NVML ({})", cause),
+        fmt::format("cannot load NVML ({})", cause),
         "install the NVIDIA driver and, in a pod, the NVIDIA container toolkit with runtimeClassName: "
         "nvidia; or point --driver-root or --nvml-library at it; or try --simulate T4:16Gi with no GPU");
   }
@@ -51,7 +51,7 @@ class Library {
 
   [[nodiscard]] std::string Explain(nvmlReturn_t result) const {
     auto* describe = Find<decltype(nvmlErrorString)>("nvmlErrorString");
-    return describe != nullptr ? describe(result) : std::format("NVML error {}", static_cast<int>(result));
+    return describe != nullptr ? describe(result) : fmt::format("NVML error {}", static_cast<int>(result));
   }
 
  private:

@@ -1,6 +1,6 @@
 #include "agent/devices/nvml_monitor.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "agent/devices/card_faults.h"
 #include "base/log.h"
@@ -60,7 +60,7 @@ void NvmlMonitor::ReadShared(NvmlProcess& process, News& news) {
   for (const auto& [index, why] : read.why_no_xids) {
     if (!std::exchange(targets_[PositionOf(index)].has_warned, true)) {
       log::Warn(
-          std::format("cannot listen for the Xids of card {} ({}); trying again every second", index, why));
+          fmt::format("cannot listen for the Xids of card {} ({}); trying again every second", index, why));
     }
   }
   for (CardReport& report : read.reports) {

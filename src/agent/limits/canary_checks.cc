@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 #include <dlfcn.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>
@@ -16,13 +17,13 @@ namespace {
 
 using Limit = CanaryReport::Limit;
 
-std::string PathInContainer(const char* file) { return std::format("{}/{}", kUsualLimiterFolder, file); }
+std::string PathInContainer(const char* file) { return fmt::format("{}/{}", kUsualLimiterFolder, file); }
 
 std::vector<std::int64_t> MinorsInDev() {
   constexpr int kControlMinor = 255;
   std::vector<std::int64_t> minors;
   for (int minor = 0; minor < kControlMinor; ++minor) {
-    if (access(std::format("/dev/nvidia{}", minor).c_str(), F_OK) == 0) minors.push_back(minor);
+    if (access(fmt::format("/dev/nvidia{}", minor).c_str(), F_OK) == 0) minors.push_back(minor);
   }
   return minors;
 }
@@ -89,7 +90,7 @@ std::pair<Limit, std::string> TryLimit(const DiscoveryOptions& options) {
   if (result == CUDA_SUCCESS) return {Limit::kAllowed, ""};
   if (result == CUDA_ERROR_NOT_FOUND) return {Limit::kUntried, library + " lacks a function"};
   if (result == CUDA_ERROR_OUT_OF_MEMORY && LimiterHasRefused()) return {Limit::kRefused, ""};
-  return {Limit::kCudaFailed, std::format("CUDA error {}", static_cast<int>(result))};
+  return {Limit::kCudaFailed, fmt::format("CUDA error {}", static_cast<int>(result))};
 }
 
 }  // namespace

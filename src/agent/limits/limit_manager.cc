@@ -1,6 +1,7 @@
 #include "agent/limits/limit_manager.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <fstream>
 #include <ranges>
 
@@ -27,7 +28,7 @@ bool IsWholeCard(const CardUsage& card, const Node& node) {
 
 void WarnIfNoMode(const std::string& whose, const std::string& value) {
   if (value.empty() || ParseEnforcement(value)) return;
-  log::Warn(std::format(R"(the label {}={} of {} has no effect; set it to enforce, observe or off)",
+  log::Warn(fmt::format(R"(the label {}={} of {} has no effect; set it to enforce, observe or off)",
                         kMemoryLimitKey, Shorten(value, 63), whose));
 }
 
@@ -124,13 +125,13 @@ void LimitManager::Tick() {
 void LimitManager::ReportUse(const Pod& pod, const CardUsage& card) {
   if (card.usage.refusals > 0) {
     Report(pod, card, "GPUMemoryRefused",
-           std::format("Container {} was refused {} more of GPU memory, because its share of {} is {}; "
+           fmt::format("Container {} was refused {} more of GPU memory, because its share of {} is {}; "
                        "ask for more in its resources.limits, or make the program use less",
                        card.container, RoundedUp(card.usage.first_refused), card.card, ToString(card.share)));
   }
   if (std::cmp_greater(card.usage.peak, card.share.count()) && !IsWholeCard(card, state_.node())) {
     Report(pod, card, "GPUMemoryOverShare",
-           std::format("Container {} used {} of {}, which is over its share of {}, {}; ask for more in its "
+           fmt::format("Container {} used {} of {}, which is over its share of {}, {}; ask for more in its "
                        "resources.limits",
                        card.container, RoundedUp(card.usage.peak), card.card, ToString(card.share),
                        card.is_enforced ? "through memory that cannot be refused, such as a kernel's stack"
@@ -145,7 +146,7 @@ void LimitManager::ReportBypasses(const std::vector<BypassWatch::Suspect>& suspe
     if (size == Bytes()) continue;
     const CardUsage& card = suspect.card;
     Report(*suspect.pod, card, "GPUMemoryLimitNotLoaded",
-           std::format(
+           fmt::format(
                "Container {} seems to use {} without the memory limit: no program in it has used CUDA "
                "through the "
                "limiter, and {} have appeared on the card that no limiter accounts for. If it does use the "

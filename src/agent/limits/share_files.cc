@@ -1,12 +1,11 @@
 #include "agent/limits/share_files.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
-
-#include <format>
 
 #include "base/files.h"
 #include "base/socket_file.h"
@@ -67,7 +66,7 @@ Result<> WriteWhole(const fs::path& path, std::string_view content, mode_t mode)
   if (file >= 0) close(file);
   if (written) return {};
   unlink(draft.c_str());
-  return FailedError(std::format("cannot write {} ({})", path.string(), ErrnoText(cause)));
+  return FailedError(fmt::format("cannot write {} ({})", path.string(), ErrnoText(cause)));
 }
 
 Result<> MakeFolder(const std::string& root, const fs::path& folder) {
@@ -75,7 +74,7 @@ Result<> MakeFolder(const std::string& root, const fs::path& folder) {
   fs::create_directories(folder, error);
   // Ledgers are writable by any user, since a container can run as any.
   if (!error) fs::permissions(PodsIn(root), fs::perms::owner_all, error);
-  if (error) return FailedError(std::format("cannot make {} ({})", folder.string(), error.message()));
+  if (error) return FailedError(fmt::format("cannot make {} ({})", folder.string(), error.message()));
   struct statvfs mount{};
   if (statvfs(folder.c_str(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) != 0) {
     return FailedError(root + " is mounted noexec, so no container could load the library from it");
@@ -149,7 +148,7 @@ Result<> TryFolder(const std::string& folder) {
     unlink(path.c_str());
     if (has_room && !is_full) return {};
     return FailedError(
-        std::format("{} takes no new file ({})", folder, ErrnoText(has_room ? ENOSPC : cause)));
+        fmt::format("{} takes no new file ({})", folder, ErrnoText(has_room ? ENOSPC : cause)));
   });
 }
 

@@ -1,6 +1,6 @@
 #include "agent/publish/node_publisher.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/programs.h"
 #include "base/text.h"
@@ -18,7 +18,7 @@ std::string KubeletUrlOf(const Json& node) {
   const std::string address = ReadNode(node).address;
   const std::int64_t port =
       IntegerOf(At(node, "status", "daemonEndpoints", "kubeletEndpoint", "Port")).value_or(0);
-  return address.empty() || port == 0 ? "" : std::format("https://{}:{}", HostInUrl(address), port);
+  return address.empty() || port == 0 ? "" : fmt::format("https://{}:{}", HostInUrl(address), port);
 }
 
 }  // namespace

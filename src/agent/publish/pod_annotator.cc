@@ -1,6 +1,6 @@
 #include "agent/publish/pod_annotator.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/pod.h"
 #include "api/records.h"
@@ -29,7 +29,7 @@ std::string WhyPassedOver(const Pod& pod, const Grant* grant, const std::set<std
     const auto is_its = [&](const auto& served) { return served.first == container.name; };
     const std::string count = MissingCount(container, status_only);
     if (count.empty() || (grant != nullptr && std::ranges::any_of(grant->served, is_its))) continue;
-    return std::format(
+    return fmt::format(
         "Container {} started with no card, because this node does not list its amount as devices; add the "
         "line "
         "\"{}: 1\" to its resources.limits, as gpuslice's webhook does, and create the pod again",
@@ -83,7 +83,7 @@ std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
       std::ranges::find(pod.request.containers, true, &ContainerRequest::overrides_visible_devices);
   if (overriding != pod.request.containers.end()) {
     add(true, "GPUAssignmentOverridden",
-        std::format("Container {0} sets {1}, which overrides the card that it was given. "
+        fmt::format("Container {0} sets {1}, which overrides the card that it was given. "
                     "CUDA_VISIBLE_DEVICES keeps CUDA on "
                     "{2}, unless the container sets that too; remove {1} from its env",
                     overriding->name, kVisibleDevices, Join(located->cards.at(overriding->name), ", ")));

@@ -1,6 +1,6 @@
 #include "api/compat/gpushare.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/encoding.h"
 #include "base/text.h"
@@ -40,8 +40,8 @@ ContainerReading ReadContainer(const Json& container) {
                                   .devices = {{kMemory, amount}}}};
   if (IsSizeNotCount(amount)) {
     reading.flaw =
-        Flaw(std::format("asks for {} of {}, which is a plain count with no suffix", amount, kMemory),
-             std::format(R"(write "{0}: {1}" if the nodes count in GiB, or "{0}: {2}" if in MiB)", kMemory,
+        Flaw(fmt::format("asks for {} of {}, which is a plain count with no suffix", amount, kMemory),
+             fmt::format(R"(write "{0}: {1}" if the nodes count in GiB, or "{0}: {2}" if in MiB)", kMemory,
                          UnitsToHold(Bytes(amount), MemoryUnit::kGiB),
                          UnitsToHold(Bytes(amount), MemoryUnit::kMiB)));
   }
@@ -65,7 +65,7 @@ void ReadCards(const Json& capacity, Node& node) {
   if (total == 0) return;
   if (count == 0 || count > Node::kMostCards) {
     node.fault =
-        Flaw(std::format("it has {} but no usable {}", kMemory, kCount), "restart its device plugin");
+        Flaw(fmt::format("it has {} but no usable {}", kMemory, kCount), "restart its device plugin");
     return;
   }
   // gpushare's own guess, MiB above 100, takes a 140 GiB card for 140 MiB.

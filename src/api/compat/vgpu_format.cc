@@ -1,6 +1,6 @@
 #include "api/compat/vgpu_format.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "model/charge.h"
@@ -43,7 +43,7 @@ std::string DeviceEntry(const ContainerRequest& container, const Placement& loca
   std::string entry;
   for (const Card& card : CardsOf(located, container.name, node)) {
     const Bytes memory = ShareOf(container, card, located, node);
-    entry += std::format("{},NVIDIA,{},{}:", card.id, memory.count() / unit.count(), container.compute);
+    entry += fmt::format("{},NVIDIA,{},{}:", card.id, memory.count() / unit.count(), container.compute);
   }
   return entry;
 }
@@ -52,10 +52,10 @@ TextMap Variables(const ContainerRequest& container, std::span<const Card> cards
                   std::string_view cache_folder) {
   TextMap variables = {
       {"CUDA_DEVICE_SM_LIMIT", std::to_string(container.compute)},
-      {"CUDA_DEVICE_MEMORY_SHARED_CACHE", std::format("{}/{}.cache", cache_folder, container.name)}};
+      {"CUDA_DEVICE_MEMORY_SHARED_CACHE", fmt::format("{}/{}.cache", cache_folder, container.name)}};
   for (std::size_t i = 0; i < cards.size(); ++i) {
-    variables[std::format("CUDA_DEVICE_MEMORY_LIMIT_{}", i)] =
-        std::format("{}m", WholeUnits(Resolve(container.memory, cards[i].size, units), MemoryUnit::kMiB));
+    variables[fmt::format("CUDA_DEVICE_MEMORY_LIMIT_{}", i)] =
+        fmt::format("{}m", WholeUnits(Resolve(container.memory, cards[i].size, units), MemoryUnit::kMiB));
   }
   return variables;
 }

@@ -1,6 +1,6 @@
 #include "api/compat/volcano.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "model/charge.h"
@@ -21,7 +21,7 @@ ContainerReading ReadContainer(const Json& container) {
   } else {
     request.cards = static_cast<std::size_t>(number);
     if (memory > 0) {
-      flaw = Flaw(std::format("asks for {} on one card and for whole cards by {}", kMemory, kNumber),
+      flaw = Flaw(fmt::format("asks for {} on one card and for whole cards by {}", kMemory, kNumber),
                   "keep one");
     }
   }

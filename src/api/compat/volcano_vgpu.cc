@@ -1,6 +1,6 @@
 #include "api/compat/volcano_vgpu.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/compat/vgpu_format.h"
 #include "base/text.h"
@@ -81,7 +81,7 @@ std::string Registration(const Node& node, int sharers_per_card) {
     if (!TakesPods(card)) continue;
     std::string model = card.model;
     std::ranges::replace_if(model, [](char c) { return c == ',' || c == ':'; }, ' ');
-    text += std::format("{},{},{},NVIDIA-{},true,hami-core:", card.id, sharers_per_card,
+    text += fmt::format("{},{},{},NVIDIA-{},true,hami-core:", card.id, sharers_per_card,
                         WholeUnits(card.size, MemoryUnit::kMiB) / node.units.volcano_mebibytes, model);
   }
   return text;

@@ -1,6 +1,7 @@
 #include "api/fields/fields.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <limits>
 
 #include "base/text.h"
@@ -30,7 +31,7 @@ std::vector<const Json*> ContainersOf(const Json& pod) {
 }
 
 std::string AboutContainer(std::string_view name, std::string_view rest) {
-  return std::format("container {} {}", Printable(Shorten(name, 63)), rest);
+  return fmt::format("container {} {}", Printable(Shorten(name, 63)), rest);
 }
 
 Flaw AboutContainer(std::string_view name, const Flaw& flaw) {
@@ -39,8 +40,8 @@ Flaw AboutContainer(std::string_view name, const Flaw& flaw) {
 }
 
 std::string ContainerPath(std::size_t slot, std::size_t init_containers) {
-  return slot < init_containers ? std::format("/spec/initContainers/{}", slot)
-                                : std::format("/spec/containers/{}", slot - init_containers);
+  return slot < init_containers ? fmt::format("/spec/initContainers/{}", slot)
+                                : fmt::format("/spec/containers/{}", slot - init_containers);
 }
 
 std::optional<std::string_view> AnnotationOf(const Json& object, std::string_view key) {
@@ -84,19 +85,19 @@ std::vector<std::size_t> ContainersIn(const Request& request, Spelling spelling)
 Flaw FlawOfMebibytes(std::string_view resource, std::int64_t amount) {
   if (!IsSizeNotCount(amount)) return {};
   return Flaw(
-      std::format("asks for {} of {}, which is a plain count of MiB with no suffix", amount, resource),
-      std::format(R"(write "{}: {}")", resource, UnitsToHold(Bytes(amount), MemoryUnit::kMiB)));
+      fmt::format("asks for {} of {}, which is a plain count of MiB with no suffix", amount, resource),
+      fmt::format(R"(write "{}: {}")", resource, UnitsToHold(Bytes(amount), MemoryUnit::kMiB)));
 }
 
 Flaw FlawOfPercentage(std::string_view resource, std::int64_t amount) {
   if (amount <= 100) return {};
-  return Flaw(std::format("asks for over 100 of {}, which is a percentage of each card", resource),
+  return Flaw(fmt::format("asks for over 100 of {}, which is a percentage of each card", resource),
               "ask for 1 to 100");
 }
 
 Flaw FlawOfMissingCount(std::string_view count) {
   return Flaw("would start with no card",
-              std::format(R"(add the line "{}: 1" to its resources.limits)", count));
+              fmt::format(R"(add the line "{}: 1" to its resources.limits)", count));
 }
 
 std::string FirstOf(std::initializer_list<std::string> reasons) {

@@ -1,8 +1,8 @@
 #include "api/manifests/flaws.h"
 
 #include <absl/strings/str_replace.h>
+#include <fmt/format.h>
 
-#include <format>
 #include <limits>
 
 #include "api/fields/fields.h"
@@ -30,8 +30,8 @@ std::optional<Error> NearMissIn(const Json& value, std::initializer_list<std::st
     if (std::ranges::contains(names, key)) continue;
     for (const std::string_view name : names) {
       if (IsNearMiss(key, Lowercase(name))) {
-        return Flaw(std::format("has {}, which Kubernetes does not know", key),
-                    std::format("write {}", name));
+        return Flaw(fmt::format("has {}, which Kubernetes does not know", key),
+                    fmt::format("write {}", name));
       }
     }
   }
@@ -50,7 +50,7 @@ std::string QuantityMeantBy(std::string_view resource, const std::string& text) 
   const std::size_t unit = joined.find_first_not_of(".0123456789");
   if (unit == 0 || unit == std::string::npos || !std::string_view("kmgt").contains(joined[unit]))
     return "one such as 4Gi";
-  return std::format("{}{}i", Shorten(joined.substr(0, unit), 20),
+  return fmt::format("{}{}i", Shorten(joined.substr(0, unit), 20),
                      static_cast<char>(joined[unit] - 'a' + 'A'));
 }
 
@@ -61,7 +61,7 @@ std::optional<Error> FlawOfQuantities(const Json& resources, bool of_extended) {
       const std::string text = AmountText(entry.value());
       if (name.contains('/') != of_extended || entry.value().is_null() || ParseQuantity(text)) continue;
       return Flaw(
-          std::format("asks for {}: {}, which is not a quantity", Shorten(name, 80), Shorten(text, 40)),
+          fmt::format("asks for {}: {}, which is not a quantity", Shorten(name, 80), Shorten(text, 40)),
           "write " + QuantityMeantBy(name, text));
     }
   }
@@ -74,12 +74,12 @@ std::optional<Error> FlawOfExtendedAmounts(const Json& resources) {
   for (const auto& entry : MembersOf(At(resources, "requests"))) {
     if (!LooksLikeGpuResource(entry.key())) continue;
     const std::string asks =
-        std::format("has {}: {} in its requests", Shorten(entry.key(), 80), AmountText(entry.value()));
+        fmt::format("has {}: {} in its requests", Shorten(entry.key(), 80), AmountText(entry.value()));
     const Json& limit = At(limits, entry.key());
     if (limit.is_null())
       return Flaw(asks + " but not in its limits", "give a GPU amount in resources.limits");
     if (QuantityAt(limits, entry.key()) != QuantityAt(At(resources, "requests"), entry.key())) {
-      return Flaw(std::format("{} but {} in its limits", asks, AmountText(limit)),
+      return Flaw(fmt::format("{} but {} in its limits", asks, AmountText(limit)),
                   "make the two equal, or give a GPU amount only in resources.limits");
     }
   }
@@ -88,10 +88,10 @@ std::optional<Error> FlawOfExtendedAmounts(const Json& resources) {
     const std::int64_t thousandths = ParseThousandths(text).value_or(0);
     const bool is_whole = thousandths % 1000 == 0 || thousandths == std::numeric_limits<std::int64_t>::max();
     if (is_whole || !LooksLikeGpuResource(entry.key())) continue;
-    return Flaw(std::format("asks for {}: {}, which is not a whole number", Shorten(entry.key(), 80), text),
+    return Flaw(fmt::format("asks for {}: {}, which is not a whole number", Shorten(entry.key(), 80), text),
                 entry.key() == native::kMemory
                     ? "write a whole number of Mi or Gi"
-                    : std::format("write one, and for part of a card ask for {}", native::kMemory));
+                    : fmt::format("write one, and for part of a card ask for {}", native::kMemory));
   }
   return std::nullopt;
 }
@@ -115,7 +115,7 @@ std::string StrayResourceIn(const Json& value, const Json& in_place) {
     for (const Json& list :
          member.value().is_array() ? ItemsOf(member.value()) : std::span(&member.value(), 1)) {
       if (const std::string rest = StrayResourceIn(list, in_place); !rest.empty())
-        return std::format("{}.{}", key, rest);
+        return fmt::format("{}.{}", key, rest);
       if (LooksLikeGpuResource(TextOf(list))) return key;  // No space follows its colon.
     }
   }
@@ -125,7 +125,7 @@ std::string StrayResourceIn(const Json& value, const Json& in_place) {
 std::optional<Error> FlawOfPlace(const Json& value, const Json& in_place) {
   const std::string stray = StrayResourceIn(value, in_place);
   if (stray.empty()) return std::nullopt;
-  return Flaw(std::format("has a GPU amount at {}, in a place or form that Kubernetes does not read", stray),
+  return Flaw(fmt::format("has a GPU amount at {}, in a place or form that Kubernetes does not read", stray),
               "write NAME: AMOUNT directly under a container's resources.limits, and check the indentation");
 }
 

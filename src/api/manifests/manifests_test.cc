@@ -1,7 +1,7 @@
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <array>
-#include <format>
 
 #include "api/manifests/pod_templates.h"
 
@@ -16,7 +16,7 @@ std::string Read(std::string text) {
   for (const auto& [word, limit] : {std::pair("GPU", "nvidia.com/gpu"), std::pair("CPU", "cpu")}) {
     for (std::size_t at = text.find(word); at != std::string::npos; at = text.find(word)) {
       text.replace(at, 3,
-                   std::format("{{containers: [{{name: c, resources: {{limits: {{{}: 1}}}}}}]}}", limit));
+                   fmt::format("{{containers: [{{name: c, resources: {{limits: {{{}: 1}}}}}}]}}", limit));
     }
   }
   EXPECT_TRUE(AreManifests(text)) << text;
@@ -25,7 +25,7 @@ std::string Read(std::string text) {
     const Result<Pods> pods = object.mistake ? Result<Pods>(std::unexpect, *object.mistake) : PodsOf(object);
     said += ErrorText(pods);
     for (const PodTemplate& made : pods.value_or({}).templates)
-      said += std::format("{}={} {}", made.part, made.copies, made.flaw.value_or({}).Text());
+      said += fmt::format("{}={} {}", made.part, made.copies, made.flaw.value_or({}).Text());
     if (const auto where = pods.value_or({}).passed_over) said += "passed over " + *where;
     for (const std::string& note : object.notes) said += note;
     for (const std::string& note : pods.value_or({}).notes) said += note;
@@ -36,7 +36,7 @@ std::string Read(std::string text) {
 }
 
 std::string ReadSpec(std::string_view api_version, std::string_view kind, std::string_view spec) {
-  return Read(std::format("apiVersion: {}\nkind: {}\nspec: {{{}}}", api_version, kind, spec));
+  return Read(fmt::format("apiVersion: {}\nkind: {}\nspec: {{{}}}", api_version, kind, spec));
 }
 
 TEST(Manifests, EachControllersPodsAreCounted) {
@@ -120,7 +120,7 @@ TEST(Manifests, AMemberOrAmountThatWouldBeDroppedIsAFlaw) {
       {"resources: {requests: {nvidia.com/gpu: 1}, limits: {nvidia.com/gpu: 2}}", "but 2 in its limits"},
   };
   for (const auto& [members, flaw] : rows) {
-    EXPECT_THAT(ReadSpec("v1", "Pod", std::format("containers: [{{name: c, {}}}]", members)),
+    EXPECT_THAT(ReadSpec("v1", "Pod", fmt::format("containers: [{{name: c, {}}}]", members)),
                 HasSubstr(flaw));
   }
   EXPECT_THAT(ReadSpec("apps/v1", "Deployment", "Replicas: 3, template: {spec: GPU}"),

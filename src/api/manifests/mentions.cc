@@ -1,7 +1,8 @@
 #include "api/manifests/mentions.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 #include "api/resource_names.h"
 #include "base/text.h"
@@ -34,7 +35,7 @@ std::optional<std::string> PathOfMention(const Json& value, const std::set<const
   if (TextNamesGpu(TextOf(value))) return "";
   for (const Json& item : ItemsOf(value)) {
     if (const auto rest = PathOfMention(item, skipped))
-      return std::format("[{}]{}", &item - ItemsOf(value).data(), *rest);
+      return fmt::format("[{}]{}", &item - ItemsOf(value).data(), *rest);
   }
   for (const auto& member : MembersOf(value)) {
     const std::string_view key = member.key();
@@ -42,7 +43,7 @@ std::optional<std::string> PathOfMention(const Json& value, const std::set<const
     const auto rest = LooksLikeGpuResource(key) || CountsGpus(key, member.value())
                           ? std::optional<std::string>("")
                           : PathOfMention(member.value(), skipped);
-    if (rest) return std::format(".{}{}", Shorten(key, 63), *rest);
+    if (rest) return fmt::format(".{}{}", Shorten(key, 63), *rest);
   }
   return std::nullopt;
 }

@@ -2,8 +2,7 @@
 
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
-
-#include <format>
+#include <fmt/format.h>
 
 #include "api/fields/fields.h"
 #include "base/encoding.h"
@@ -25,9 +24,9 @@ Object ObjectOf(const std::string& path, std::size_t line, Json json, Object fro
   object.name =
       Shorten(FirstOf({TextAt(metadata, "name"), TextAt(metadata, "generateName"), "unnamed"}), 253);
   object.ns = Shorten(TextAt(metadata, "namespace"), 63);
-  object.place = std::format("{}, {} {}: ", path, object.kind, object.name);
+  object.place = fmt::format("{}, {} {}: ", path, object.kind, object.name);
   if (object.kind.empty()) {
-    object.mistake = InvalidError(std::format("{} has an object with no kind, from line {}", path, line),
+    object.mistake = InvalidError(fmt::format("{} has an object with no kind, from line {}", path, line),
                                   "give each one, as in kind: Pod")
                          .error();
   }
@@ -58,7 +57,7 @@ Result<> OpenDocument(const std::string& path, YamlDocument document, const UseO
   Object from;
   for (const auto& [key, line, is_outermost] : document.repeated_keys) {
     const std::string repeat =
-        std::format("{}, line {}: {} is given a second time", path, line, Shorten(key, 63));
+        fmt::format("{}, line {}: {} is given a second time", path, line, Shorten(key, 63));
     if (is_outermost) {
       return use({.mistake = InvalidError(repeat + ", which would hide the first",
                                           "put a line with --- between two objects, or keep one")

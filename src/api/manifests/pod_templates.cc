@@ -1,7 +1,8 @@
 #include "api/manifests/pod_templates.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 #include "api/fields/fields.h"
 #include "api/manifests/flaws.h"
@@ -73,14 +74,14 @@ class TemplateFinder {
     only_spec_ = pointer.empty() ? nullptr : object_.json.find_pointer(pointer, absent);
     if (!pointer.empty() && (only_spec_ == nullptr || !HasContainers(*only_spec_))) {
       return InvalidError("it has no containers",
-                          std::format("check the spelling and the indentation of {}.containers",
+                          fmt::format("check the spelling and the indentation of {}.containers",
                                       Join(Split(pointer, '/'), ".")));
     }
     Visit("spec", At(object_.json, "spec"), At(object_.json, "metadata"), {});
     if (mistake_) return std::unexpected(*mistake_);
     if (only_spec_ == nullptr) PassOverTheRest();
     if (CopiesOf(pods_.templates) > kMostPods)
-      return TooLargeError(std::format("that is past the limit of {} pods", kMostPods), "ask for fewer");
+      return TooLargeError(fmt::format("that is past the limit of {} pods", kMostPods), "ask for fewer");
     if (pods_.templates.size() == 1) pods_.templates.front().part.clear();
     for (const PodTemplate& made : pods_.templates) {
       if (const std::optional<Error> mistake = MistakeInHostAmounts(made.pod))
@@ -140,7 +141,7 @@ class TemplateFinder {
     const auto count = written.is_string() ? ParseInteger(TextOf(written)) : IntegerOf(written);
     if (count && *count >= 0) return std::min(*count, kMostCount);
     if (!written.is_null() && !mistake_) {
-      mistake_ = InvalidError(std::format("{} is {}", field, Shorten(ToPrintableText(written), 40)),
+      mistake_ = InvalidError(fmt::format("{} is {}", field, Shorten(ToPrintableText(written), 40)),
                               "write a whole number")
                      .error();
     }

@@ -1,6 +1,6 @@
 #include "diagnose/doctor/canary.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/compat/gpushare.h"
 #include "api/native.h"
@@ -71,7 +71,7 @@ JsonObject CanaryContainer(const ClusterState& cluster, const Json& agent, const
     command = {"gpuslice-agent", "--canary-report=/dev/termination-log"};
     for (const char* flag : {"--simulate", "--simulate-uuid-prefix"}) {
       if (const std::string value = FlagIn(agent, flag); !value.empty())
-        command.emplace_back(std::format("{}={}", flag, value));
+        command.emplace_back(fmt::format("{}={}", flag, value));
     }
   }
   JsonObject limits = LeastRequest(cluster);
@@ -122,7 +122,7 @@ void JudgeCanary(const DoctorContext& context, const Json& pod, Check& check) {
   } else if (explanation.holdings.empty()) {
     check.Fail(title, "it ran with no card", "kubectl gpuslice status " + ShellWord(explanation.node));
   } else {
-    check.summary = std::format("a pod was placed on card {} of {}, ran and was removed",
+    check.summary = fmt::format("a pod was placed on card {} of {}, ran and was removed",
                                 report::NumberOf(explanation.holdings.front().card), explanation.node);
     JudgeCanaryReport(context, pod, explanation.holdings.front(), check);
   }
@@ -168,7 +168,7 @@ Check SendCanary(const DoctorContext& context, const CanaryOptions& options, Dur
     is_interrupted = WaitForShutdown(200ms);
     pod = kube::DocumentIn(client.Do(kube::GetPod(ref, 10s)));
   }
-  const std::string title = std::format("pod {}/{}", ref.ns, ref.name);
+  const std::string title = fmt::format("pod {}/{}", ref.ns, ref.name);
   if (is_interrupted) {
     check = {.name = "canary", .summary = "it was interrupted", .was_skipped = true};
   } else if (pod) {
@@ -179,7 +179,7 @@ Check SendCanary(const DoctorContext& context, const CanaryOptions& options, Dur
   if (const kube::Reply removed = client.Do(kube::DeletePod(ref));
       !removed && removed.error().status != 404) {
     check.Warn(title, "it could not be removed: " + kube::Describe(removed.error()),
-               std::format("kubectl delete pod {} -n {}", ref.name, ref.ns));
+               fmt::format("kubectl delete pod {} -n {}", ref.name, ref.ns));
   }
   return check;
 }

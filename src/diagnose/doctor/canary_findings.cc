@@ -1,6 +1,6 @@
 #include "diagnose/doctor/canary_findings.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/canary_report.h"
 #include "base/text.h"
@@ -42,10 +42,10 @@ class CanaryJudge {
 
  private:
   void Checked(std::string_view claim, std::string_view how) {
-    check_.details.push_back(std::format("checked that {}: {}", claim, how));
+    check_.details.push_back(fmt::format("checked that {}: {}", claim, how));
   }
   void NotChecked(std::string_view claim, std::string_view why) {
-    check_.details.push_back(std::format("could not check that {}: {}", claim, why));
+    check_.details.push_back(fmt::format("could not check that {}: {}", claim, why));
   }
   void Fail(std::string problem, std::string fix) {
     check_.Fail("pod " + NameOf(pod_), std::move(problem), std::move(fix));
@@ -83,7 +83,7 @@ class CanaryJudge {
         TextAt(pod_, "spec", "runtimeClassName").empty()
             ? "set the chart's value runtimeClassName=nvidia, unless NVIDIA's runtime is the node's default; "
             : "";
-    return std::format("{}if the runtime's config.toml does not accept this way of naming cards, {}", first,
+    return fmt::format("{}if the runtime's config.toml does not accept this way of naming cards, {}", first,
                        change_to(strategy == "volume-mounts" ? "envvar" : "volume-mounts"));
   }
 
@@ -93,13 +93,13 @@ class CanaryJudge {
     const bool has_node = report.minors.empty() || std::erase(report.minors, card.minor) > 0;
     const bool is_listed = std::erase(report.uuids, card.id) > 0;
     std::vector<std::string> others = report.uuids;
-    for (const std::int64_t minor : report.minors) others.push_back(std::format("/dev/nvidia{}", minor));
+    for (const std::int64_t minor : report.minors) others.push_back(fmt::format("/dev/nvidia{}", minor));
     if (!has_node || !is_listed) {
-      Fail(std::format("it started on {} without its card {}{}", node_, card.id,
+      Fail(fmt::format("it started on {} without its card {}{}", node_, card.id,
                        report.nvml_error.empty() ? "" : ": " + report.nvml_error),
            FixForNoCard());
     } else if (!others.empty()) {
-      Fail(std::format("on {} it also sees cards that it was not given: {}", node_, FirstFew(others, 3)),
+      Fail(fmt::format("on {} it also sees cards that it was not given: {}", node_, FirstFew(others, 3)),
            "look for an admission webhook, an OCI hook or a base runtime spec that sets "
            "NVIDIA_VISIBLE_DEVICES or adds devices to containers");
     } else {
@@ -126,18 +126,18 @@ class CanaryJudge {
       case kCudaFailed:
         NotChecked(kLimitAssertion, "CUDA failed first");
         check_.Warn("pod " + NameOf(pod_),
-                    std::format("CUDA does not work in it on {}: {}", node_, report.limit_error),
+                    fmt::format("CUDA does not work in it on {}: {}", node_, report.limit_error),
                     "run a CUDA program on the node itself, and mend the driver if that fails too");
         break;
       case kNotLoaded:
-        Fail(std::format("the limiter was not loaded into it on {}, so pods there can use more than their "
+        Fail(fmt::format("the limiter was not loaded into it on {}, so pods there can use more than their "
                          "shares",
                          node_),
              "let containers read the agent's state folder, for example by the SELinux label "
              "container_file_t, and let nothing else be mounted on /etc/ld.so.preload");
         break;
       case kAllowed:
-        Fail(std::format("on {} it got more GPU memory than its share of {}", node_, share),
+        Fail(fmt::format("on {} it got more GPU memory than its share of {}", node_, share),
              "run gpuslice-check-gpu on the node, which shows what the limiter misses");
         break;
     }

@@ -1,4 +1,4 @@
-#include <format>
+#include <fmt/format.h>
 
 #include "api/compat/gpushare.h"
 #include "api/pod.h"
@@ -18,7 +18,7 @@ void ForEachGpuPod(const ClusterState& cluster, const std::function<void(const P
 }
 
 std::string DeleteCommand(const Pod& pod) {
-  return std::format("kubectl delete pod {} -n {}", ShellWord(pod.name), ShellWord(pod.ns));
+  return fmt::format("kubectl delete pod {} -n {}", ShellWord(pod.name), ShellWord(pod.ns));
 }
 
 // Bookings that pass a card's size are settled at admission. Only pods that have started can run it out of
@@ -37,18 +37,18 @@ void CheckOverbooked(const DoctorContext& context, const NodeInfo& info, std::si
   const Bytes booked = info.occupancy.booked[position].memory;
   const MemoryUnit unit = UnitFor({booked, card.size});
   check.Add(
-      started > card.size, std::format("card {} of {}", report::NumberOf(card), TitleOf(node)),
-      std::format("it is overbooked: {} of its {}", ToString(booked, unit), ToString(card.size, unit)),
+      started > card.size, fmt::format("card {} of {}", report::NumberOf(card), TitleOf(node)),
+      fmt::format("it is overbooked: {} of its {}", ToString(booked, unit), ToString(card.size, unit)),
       smallest != nullptr ? DeleteCommand(*smallest) : "kubectl gpuslice status " + ShellWord(node.name));
 }
 
 std::string ReopenCommand(const Node& node, const Card& card) {
   if (card.withdrawn) {
-    return std::format("kubectl edit configmap {} -n {}", ShellWord("unhealthy-gpu-" + node.name),
+    return fmt::format("kubectl edit configmap {} -n {}", ShellWord("unhealthy-gpu-" + node.name),
                        gpushare::kWithdrawalsNamespace);
   }
   if (!card.healthy && !card.remedy.empty()) return card.remedy;
-  if (card.cordoned) return std::format("kubectl gpuslice uncordon {} {}", ShellWord(node.name), card.index);
+  if (card.cordoned) return fmt::format("kubectl gpuslice uncordon {} {}", ShellWord(node.name), card.index);
   return card.healthy ? "it is excluded, and leaves when its pods have ended"
                       : "check it with nvidia-smi; it returns by itself once it has no fault";
 }
@@ -57,13 +57,13 @@ void CheckCondition(const Node& node, const Card& card, Check& check) {
   if (!TakesPods(card)) {
     const std::string closed = card.cordoned ? "cordoned" : "closed";
     check.Warn(
-        std::format("card {} of {}", report::NumberOf(card), TitleOf(node)),
+        fmt::format("card {} of {}", report::NumberOf(card), TitleOf(node)),
         (card.healthy && card.cordon_reason.empty() ? "it is " + closed : report::RemarksOn(card).front()) +
             ", and takes no new pods",
         ReopenCommand(node, card));
   }
   if (card.foreign > Bytes()) {
-    check.Warn(std::format("card {} of {}", report::NumberOf(card), TitleOf(node)),
+    check.Warn(fmt::format("card {} of {}", report::NumberOf(card), TitleOf(node)),
                report::RemarksOn(card).back(),
                card.withheld > Bytes() ? "find them with nvidia-smi on the node"
                                        : "end them, or start the agent with --subtract-foreign-memory");
@@ -82,7 +82,7 @@ Check CheckCards(const DoctorContext& context) {
       CheckCondition(node, card, check);
     }
     for (const Card& card : node.left_out) {
-      check.Warn(std::format("card {} of {}", card.index, TitleOf(node)),
+      check.Warn(fmt::format("card {} of {}", card.index, TitleOf(node)),
                  "it is not offered, because " + card.fault, card.remedy);
     }
   }
@@ -101,9 +101,9 @@ Check CheckVisibleDevices(const DoctorContext& context) {
     for (const ContainerRequest& container : pod.request.containers) {
       if (!container.overrides_visible_devices) continue;
       check.Warn("pod " + FullName(pod),
-                 std::format("container {} sets {}, which overrides the card that it was given",
+                 fmt::format("container {} sets {}, which overrides the card that it was given",
                              container.name, kVisibleDevices),
-                 std::format("kubectl set env WORKLOAD -n {} {}-, or remove it from the pod's manifest",
+                 fmt::format("kubectl set env WORKLOAD -n {} {}-, or remove it from the pod's manifest",
                              ShellWord(pod.ns), kVisibleDevices));
     }
   });

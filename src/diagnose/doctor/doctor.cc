@@ -1,7 +1,8 @@
 #include "diagnose/doctor/doctor.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 #include "base/text.h"
 #include "diagnose/doctor/checks.h"
@@ -40,18 +41,18 @@ Finding WhyDown(const DoctorContext& context, const Workload& workload) {
   Finding finding{.severity = Severity::kError,
                   .object = workload.Title(),
                   .problem = "it has no ready pod",
-                  .fix = std::format("kubectl describe {} {}", workload.kind, ArgumentsFor(workload.object))};
+                  .fix = fmt::format("kubectl describe {} {}", workload.kind, ArgumentsFor(workload.object))};
   const std::vector<const Json*> pods = OwnPods(context.cluster, workload.component);
   if (At(workload.object, "spec", "replicas") == 0) {
     finding.problem = "it is scaled to 0";
-    finding.fix = std::format("kubectl scale deployment {} --replicas=1", ArgumentsFor(workload.object));
+    finding.fix = fmt::format("kubectl scale deployment {} --replicas=1", ArgumentsFor(workload.object));
   } else if (At(workload.object, "status", "desiredNumberScheduled") == 0) {
     finding.problem = "no node has the labels that it selects, so it runs nowhere";
     finding.fix = "kubectl label node CONTROL_PLANE_NODE node-role.kubernetes.io/control-plane=";
   } else if (!pods.empty()) {
     finding.problem += ": " + FirstOf({TroubleOf(*pods.front()), "its readiness probe fails"});
     finding.fix = HasLogs(*pods.front())
-                      ? std::format("kubectl logs {} --all-containers", ArgumentsFor(*pods.front()))
+                      ? fmt::format("kubectl logs {} --all-containers", ArgumentsFor(*pods.front()))
                       : RemedyWithoutLogs(*pods.front(), "");
   }
   return finding;

@@ -1,4 +1,4 @@
-#include <format>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "base/version.h"
@@ -30,7 +30,7 @@ Check CheckVersions(const DoctorContext& context) {
   const std::vector<const Workload*> schedulers = context.Own("scheduler");
   for (const auto& [version, programs] : others) {
     if (version == own || version.empty()) continue;
-    check.Warn(FirstFew(programs, 3), std::format("version {} differs from this plugin's {}", version, own),
+    check.Warn(FirstFew(programs, 3), fmt::format("version {} differs from this plugin's {}", version, own),
                "upgrade the older one" +
                    (schedulers.empty() ? "" : "; for the chart, " + schedulers.front()->Upgrade()));
   }
@@ -45,7 +45,7 @@ Check CheckVersions(const DoctorContext& context) {
           MinorOf(tag) == MinorOf(server))
         continue;
       check.Warn(scheduler->Title(),
-                 std::format("its kube-scheduler is {}, and the API server {}", tag, server),
+                 fmt::format("its kube-scheduler is {}, and the API server {}", tag, server),
                  scheduler->Upgrade() + " --set kubeScheduler.image.tag=");
     }
   }

@@ -1,4 +1,4 @@
-#include <format>
+#include <fmt/format.h>
 
 #include "api/compat/gpushare.h"
 #include "api/compat/hami.h"
@@ -27,12 +27,12 @@ std::string RestartAgent(const DoctorContext& context, const Node& node) {
 std::string StartAgent(const DoctorContext& context, const Node& node) {
   const std::vector<const Workload*> sets = context.Own("agent");
   if (sets.empty()) {
-    return std::format("on the node, run NODE_NAME={} gpuslice-agent, or install the chart",
+    return fmt::format("on the node, run NODE_NAME={} gpuslice-agent, or install the chart",
                        ShellWord(node.name));
   }
   std::string command = "kubectl label --overwrite node " + ShellWord(node.name);
   for (const auto& [label, value] : ToTextMap(At(sets.front()->PodSpec(), "nodeSelector"))) {
-    if (label != "kubernetes.io/os") command += " " + ShellWord(std::format("{}={}", label, value));
+    if (label != "kubernetes.io/os") command += " " + ShellWord(fmt::format("{}={}", label, value));
   }
   return command;
 }
@@ -52,7 +52,7 @@ void CheckIdleNode(const DoctorContext& context, const Node& node, Check& check)
                              : "kubectl describe daemonset " + ArgumentsFor(set->object));
   } else if (ValueOf(traits.labels, label) == "true") {
     check.Add(breaks_pods, TitleOf(node),
-              std::format("it is labelled {}=true, but no agent serves it", label),
+              fmt::format("it is labelled {}=true, but no agent serves it", label),
               StartAgent(context, node));
   } else if (!node.cards.empty() && context.Own("agent").empty()) {
     check.Add(breaks_pods, TitleOf(node), "it has published cards, but no agent serves it now",
@@ -60,7 +60,7 @@ void CheckIdleNode(const DoctorContext& context, const Node& node, Check& check)
   } else if (node.has_agent) {
     check.Warn(TitleOf(node),
                "it keeps a record of cards, but is outside the chart's selector, so no agent serves it",
-               std::format("kubectl annotate node {} gpuslice.io/cards-", ShellWord(node.name)));
+               fmt::format("kubectl annotate node {} gpuslice.io/cards-", ShellWord(node.name)));
   }
 }
 
@@ -94,8 +94,8 @@ Check CheckAgents(const DoctorContext& context) {
                StartAgent(context, {.name = "NODE"}));
   }
   check.summary =
-      std::format("{} served{}", Counted(served, "node"),
-                  by_gpushare > 0 ? std::format(", and {} by gpushare's plugin", by_gpushare) : "");
+      fmt::format("{} served{}", Counted(served, "node"),
+                  by_gpushare > 0 ? fmt::format(", and {} by gpushare's plugin", by_gpushare) : "");
   return check;
 }
 
@@ -109,7 +109,7 @@ Check CheckDrivers(const DoctorContext& context) {
     const Workload* set = AgentSetFor(context, context.cluster.nodes.at(node->name).traits);
     std::string fix = advice.remedy;
     if (set != nullptr && node->lacks_nvml && TextAt(set->PodSpec(), "runtimeClassName").empty()) {
-      fix = std::format(
+      fix = fmt::format(
           "if nvidia-smi works on the node, {} --set runtimeClassName=nvidia; else install NVIDIA's driver "
           "and container toolkit",
           set->Upgrade());
@@ -132,7 +132,7 @@ Check CheckCapacity(const DoctorContext& context) {
       const bool breaks_pods =
           shown == 0 && (allocatable.contains(resource) || !StatusResourcesOf(*node).contains(resource));
       check.Add(breaks_pods && IsInService(context, *node), TitleOf(*node),
-                std::format("it offers {} of {}, but its cards make {}", shown, resource,
+                fmt::format("it offers {} of {}, but its cards make {}", shown, resource,
                             expected == 0 ? "more" : std::to_string(expected)),
                 RestartAgent(context, *node));
     }
@@ -148,24 +148,24 @@ Check CheckUnits(const DoctorContext& context) {
       if (!IsServing(*node) || node->offered.contains(resource)) continue;
       check.Warn(
           TitleOf(*node),
-          std::format(
+          fmt::format(
               "it offers no {} until five minutes after the last pod that holds it as devices has ended",
               resource),
-          std::format("wait, or run: kubectl drain {} --ignore-daemonsets", ShellWord(node->name)));
+          fmt::format("wait, or run: kubectl drain {} --ignore-daemonsets", ShellWord(node->name)));
     }
     if (node->offered.contains(gpushare::kMemory))
       nodes[gpushare::kMemory][ToString(node->units.gpushare)].push_back(node->name);
     for (const char* resource : {volcano::kMemory, volcano_vgpu::kMemory}) {
       if (node->offered.contains(resource))
-        nodes[resource][std::format("{} MiB", node->units.volcano_mebibytes)].push_back(node->name);
+        nodes[resource][fmt::format("{} MiB", node->units.volcano_mebibytes)].push_back(node->name);
     }
   }
   std::vector<std::string> summaries;
   for (const auto& [resource, by_unit] : nodes) {
     std::vector<std::string> parts;
     for (const auto& [unit, names] : by_unit)
-      parts.push_back(std::format("{} on {}", unit, by_unit.size() == 1 ? "every node" : FirstFew(names, 3)));
-    summaries.push_back(std::format("{} counts in {}", resource, Join(parts, ", and in ")));
+      parts.push_back(fmt::format("{} on {}", unit, by_unit.size() == 1 ? "every node" : FirstFew(names, 3)));
+    summaries.push_back(fmt::format("{} counts in {}", resource, Join(parts, ", and in ")));
     if (by_unit.size() == 1) continue;
     check.Warn("resource " + resource,
                "the same number is two sizes: it counts in " + Join(parts, ", and in "),
@@ -181,7 +181,7 @@ Check CheckOtherPlugins(const DoctorContext& context) {
   Check check{.summary = "the agents have their cards to themselves"};
   const auto stop = [](const std::string& resource, const Node& node) {
     return resource == hami::kCards
-               ? std::format(
+               ? fmt::format(
                      "kubectl label --overwrite node {} nvidia.com/gpu.deploy.device-plugin=false, or take "
                      "the node out of that plugin's DaemonSet",
                      ShellWord(node.name))
@@ -197,7 +197,7 @@ Check CheckOtherPlugins(const DoctorContext& context) {
               (resource == hami::kCards ? node->excluded_cards : 0))
         continue;
       check.Warn(TitleOf(*node),
-                 std::format("another plugin offers {} of the same cards, and keeps its own books", resource),
+                 fmt::format("another plugin offers {} of the same cards, and keeps its own books", resource),
                  stop(resource, *node));
       reported.insert(node->name);
     }
@@ -208,7 +208,7 @@ Check CheckOtherPlugins(const DoctorContext& context) {
       continue;
     check.Warn(
         "pod " + plugin.pod,
-        std::format("it is another GPU plugin on {}, and may take the agent's resources over", plugin.node),
+        fmt::format("it is another GPU plugin on {}, and may take the agent's resources over", plugin.node),
         stop("", *node));
   }
   return check;

@@ -1,4 +1,4 @@
-#include <format>
+#include <fmt/format.h>
 
 #include "diagnose/doctor/checks.h"
 #include "diagnose/state/own_objects.h"
@@ -37,7 +37,7 @@ Check CheckPreemption(const DoctorContext& context) {
     const Json& entry = ExtenderEntryIn(*configuration);
     if (!entry.is_null() && TextAt(entry, "preemptVerb") != "preempt") {
       check.Warn("configmap " + NameOf(scheduler->object),
-                 std::format("its entry for the extender has no preemptVerb, so {}", kRiskWithoutVerb),
+                 fmt::format("its entry for the extender has no preemptVerb, so {}", kRiskWithoutVerb),
                  scheduler->Upgrade());
     }
   }
@@ -46,7 +46,7 @@ Check CheckPreemption(const DoctorContext& context) {
   if (const Pod* preemptor = FindPreemptor(context.cluster.ledger)) {
     check.Warn(
         "kube-scheduler",
-        std::format("pod {} outranks other pods, and the extender's entry cannot be seen from here; if "
+        fmt::format("pod {} outranks other pods, and the extender's entry cannot be seen from here; if "
                     "it has no preemptVerb, as gpushare's has none, {}",
                     FullName(*preemptor), kRiskWithoutVerb),
         "unless it is there, add the line preemptVerb: preempt to the entry, and restart kube-scheduler");

@@ -1,4 +1,4 @@
-#include <format>
+#include <fmt/format.h>
 
 #include "api/quota.h"
 #include "diagnose/doctor/checks.h"
@@ -17,8 +17,8 @@ Check CheckQuotas(const DoctorContext& context) {
   Check check{.summary = "every GPU key of a ResourceQuota is enforced"};
   for (const Json& quota : *quotas) {
     for (const QuotaKeyFault& fault : FaultsOfQuota(quota, serves_hami)) {
-      check.Warn("resourcequota " + NameOf(quota), std::format("the key {} {}", fault.key, fault.problem),
-                 std::format("{}: kubectl edit resourcequota {}", fault.remedy, ArgumentsFor(quota)));
+      check.Warn("resourcequota " + NameOf(quota), fmt::format("the key {} {}", fault.key, fault.problem),
+                 fmt::format("{}: kubectl edit resourcequota {}", fault.remedy, ArgumentsFor(quota)));
     }
   }
   return check;

@@ -1,4 +1,4 @@
-#include <format>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "base/yaml.h"
@@ -47,7 +47,7 @@ std::vector<Holder> HoldersOfRoles(const DoctorContext& context) {
   for (const std::string component : {"agent", "scheduler"}) {
     for (const Workload* workload : context.Own(component)) {
       holders.push_back({.component = component,
-                         .user = std::format("system:serviceaccount:{}:{}",
+                         .user = fmt::format("system:serviceaccount:{}:{}",
                                              TextAt(workload->object, "metadata", "namespace"),
                                              TextAt(workload->PodSpec(), "serviceAccountName")),
                          .fix = workload->Upgrade(),
@@ -116,7 +116,7 @@ bool IsVital(const Holder& holder, const Right& right) {
 Check CheckRoles(const DoctorContext& context) {
   const std::vector<Holder> holders = HoldersOfRoles(context);
   Check check{
-      .summary = std::format("{} with every right of the shipped roles", Counted(holders.size(), "account"))};
+      .summary = fmt::format("{} with every right of the shipped roles", Counted(holders.size(), "account"))};
   if (holders.empty())
     return {.summary = "no account is known to run gpuslice's programs", .was_skipped = true};
   for (const Holder& holder : holders) {
@@ -131,7 +131,7 @@ Check CheckRoles(const DoctorContext& context) {
     }
     if (!missing.empty()) {
       check.Add(is_vital && holder.is_running, "user " + holder.user,
-                std::format("the {} may not {}", holder.component, Join(missing, ", ")), holder.fix);
+                fmt::format("the {} may not {}", holder.component, Join(missing, ", ")), holder.fix);
     }
   }
   return check;

@@ -1,4 +1,4 @@
-#include <format>
+#include <fmt/format.h>
 
 #include "api/pod.h"
 #include "base/text.h"
@@ -75,7 +75,7 @@ void CheckOperatorsUpgrades(const DoctorContext& context, const GpuOperator& gpu
   if (gpu_operator.validates_plugin && !unvalidated.empty()) {
     check.Warn(
         title,
-        std::format("its validator waits for nvidia.com/gpu on {}, so it never passes there, and driver "
+        fmt::format("its validator waits for nvidia.com/gpu on {}, so it never passes there, and driver "
                     "upgrades fail there",
                     FirstFew(unvalidated, 3)),
         SetInOperator("devicePlugin.enabled=false") +
@@ -87,7 +87,7 @@ void CheckOperatorsUpgrades(const DoctorContext& context, const GpuOperator& gpu
         "a driver upgrade evicts only pods that ask for nvidia.com/gpu, so other GPU pods keep the old "
         "driver in use and the upgrade fails",
         SetInOperator(
-            std::format("driver.upgradePolicy.waitForCompletion.podSelector={}=true", kGpuPodLabel)));
+            fmt::format("driver.upgradePolicy.waitForCompletion.podSelector={}=true", kGpuPodLabel)));
   }
 }
 
@@ -115,7 +115,7 @@ Check CheckRuntimeClass(const DoctorContext& context) {
                                  {"handler", name}};
     check.Fail("runtimeclass " + name, "it does not exist, so no agent and no GPU pod can be created",
                is_deleted ? SetInOperator(kTurnNriOff)
-                          : std::format("echo {} | kubectl create -f -", ShellWord(ToText(manifest))));
+                          : fmt::format("echo {} | kubectl create -f -", ShellWord(ToText(manifest))));
   }
   return check;
 }

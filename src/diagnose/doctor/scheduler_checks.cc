@@ -1,4 +1,4 @@
-#include <format>
+#include <fmt/format.h>
 
 #include "api/pod.h"
 #include "base/text.h"
@@ -73,7 +73,7 @@ bool ShowsSampling(const std::string& message) {
 Check CheckScheduler(const DoctorContext& context) {
   Check check{.summary = "it is not the chart's, so only pods show its wiring; --canary sends one"};
   for (const Workload* scheduler : context.Own("scheduler")) {
-    check.summary = std::format("{} has {}", scheduler->Title(),
+    check.summary = fmt::format("{} has {}", scheduler->Title(),
                                 Counted(static_cast<std::size_t>(scheduler->ReadyPods()), "ready pod"));
     CheckOwnScheduler(context, *scheduler, check);
   }
@@ -87,7 +87,7 @@ Check CheckScheduler(const DoctorContext& context) {
       astray.Add(FullName(pending.pod), WhyNotCalled(context.cluster, pending.scheduler));
     if (reason == Reason::kSchedulerAbsent) {
       astray.Add(FullName(pending.pod),
-                 Because(reason, std::format("no scheduler named {} takes it", pending.scheduler),
+                 Because(reason, fmt::format("no scheduler named {} takes it", pending.scheduler),
                          explanation.cause.advice.remedy));
     }
   });
@@ -126,7 +126,7 @@ Check CheckSampling(const DoctorContext& context) {
     if (!ShowsSampling(pending.pod.condition.message) || !sampling.insert(pending.scheduler).second) continue;
     check.Warn(
         "scheduler " + pending.scheduler,
-        std::format(
+        fmt::format(
             "it tried only a sample of the nodes for pod {}, which can wait while another node has room",
             FullName(pending.pod)),
         fix);
@@ -140,7 +140,7 @@ Check CheckSampling(const DoctorContext& context) {
   if (sampling.empty() && std::cmp_greater(served, kNodesNeverSampled) &&
       std::ranges::none_of(context.Own("scheduler"), tries_all)) {
     check.Warn("kube-scheduler",
-               std::format("by default it tries only a sample of these {} GPU nodes, and its configuration "
+               fmt::format("by default it tries only a sample of these {} GPU nodes, and its configuration "
                            "cannot be seen from here",
                            served),
                "unless it is there, " + fix);

@@ -1,4 +1,4 @@
-#include <format>
+#include <fmt/format.h>
 
 #include "api/pod.h"
 #include "base/text.h"
@@ -62,7 +62,7 @@ Check CheckContainerStarts(const DoctorContext& context) {
     const auto& [name, fix] = key;
     const Node* node = cluster.ledger.FindNode(name);
     check.Add(node == nullptr || IsInService(context, *node), "node " + name,
-              std::format("in {} {}, {}", shared.pods.size() == 1 ? "pod" : "pods", FirstFew(shared.pods, 3),
+              fmt::format("in {} {}, {}", shared.pods.size() == 1 ? "pod" : "pods", FirstFew(shared.pods, 3),
                           shared.cause),
               fix);
   }

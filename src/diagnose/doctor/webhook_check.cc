@@ -1,6 +1,5 @@
 #include <absl/strings/escaping.h>
-
-#include <format>
+#include <fmt/format.h>
 
 #include "api/pod.h"
 #include "base/text.h"
@@ -32,10 +31,10 @@ std::string RenewCommand(const Json& configuration) {
   if (service.is_null())
     return "give the webhook a valid certificate, and put its authority in the configuration's caBundle";
   const std::string arguments =
-      std::format("{} -n {}", ShellWord(TextAt(service, "name")), ShellWord(TextAt(service, "namespace")));
+      fmt::format("{} -n {}", ShellWord(TextAt(service, "name")), ShellWord(TextAt(service, "namespace")));
   if (AnnotationOf(configuration, "cert-manager.io/inject-ca-from"))
     return "kubectl describe certificate " + arguments;
-  return std::format(R"(kubectl patch secret {} -p '{{"data": null}}')", arguments);
+  return fmt::format(R"(kubectl patch secret {} -p '{{"data": null}}')", arguments);
 }
 
 std::string ConfigurationTitle(const Json& configuration) {
@@ -51,10 +50,10 @@ void CheckCertificate(const Json& configuration, Check& check) {
   } else if (left && days < 14) {
     check.Warn(
         ConfigurationTitle(configuration),
-        std::format("its certificate expires within {}", Counted(static_cast<std::size_t>(days) + 1, "day")),
+        fmt::format("its certificate expires within {}", Counted(static_cast<std::size_t>(days) + 1, "day")),
         RenewCommand(configuration));
   } else if (left) {
-    check.summary += std::format(", and its certificate lasts {} more days", days);
+    check.summary += fmt::format(", and its certificate lasts {} more days", days);
   }
 }
 

@@ -1,6 +1,6 @@
 #include "diagnose/explain/bound.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/admission.h"
 #include "api/pod.h"
@@ -61,7 +61,7 @@ std::optional<report::Cause> WhyLimited(const TextMap& events, const std::vector
     if (!holding.use || holding.use->refusals == 0) continue;
     return Because(
         Reason::kHitLimit,
-        std::format("container {} was refused GPU memory {}, because its share of {} is {}",
+        fmt::format("container {} was refused GPU memory {}, because its share of {} is {}",
                     holding.container, Counted(static_cast<std::size_t>(holding.use->refusals), "time"),
                     holding.card.id, ToString(holding.share)),
         "ask for more in its resources.limits, or make the program use less");
@@ -77,7 +77,7 @@ std::string WhatItHolds(const Pod& pod, const Node* node) {
   for (std::size_t i = 0; i < charge.size(); ++i) {
     const Card& card = node->cards[i];
     if (charge[i] != Load{}) {
-      shares.push_back(std::format("{} of card {} ({})", ToString(charge[i].memory), report::NumberOf(card),
+      shares.push_back(fmt::format("{} of card {} ({})", ToString(charge[i].memory), report::NumberOf(card),
                                    report::ModelOf(card)));
     }
   }
@@ -86,13 +86,13 @@ std::string WhatItHolds(const Pod& pod, const Node* node) {
 
 report::Cause WhyCardIsUnknown(const Pod& pod, const Node& node) {
   const std::string cause =
-      std::format("it runs on {} with no known card, so its share is booked on every card there", pod.node);
+      fmt::format("it runs on {} with no known card, so its share is booked on every card there", pod.node);
   if (pod.record_is_newer)
     return Because(Reason::kCardUnknown, cause, WhyAdrift(pod) + "; " + kRemedyForNewer);
   const Advice flaw = FlawWithoutWebhook(pod.request, node.status_only).advice();
   if (flaw.remedy.empty()) return Because(Reason::kCardUnknown, cause, "create the pod again");
   return Because(Reason::kCardUnknown,
-                 std::format("{}: it skipped the webhook, without which {}", cause, flaw.cause),
+                 fmt::format("{}: it skipped the webhook, without which {}", cause, flaw.cause),
                  flaw.remedy + ", then create the pod again");
 }
 
@@ -108,14 +108,14 @@ report::Cause StateOf(const ClusterState& cluster, const Json& object, const Pod
   if (ToText(At(object, "status")).contains("no-gpu-has-")) {
     return Because(
         Reason::kNoCardChosen,
-        std::format("gpushare's own plugin on {} found no card booked for it: {}", pod.node, trouble),
+        fmt::format("gpushare's own plugin on {} found no card booked for it: {}", pod.node, trouble),
         WhySkipped(cluster, object).advice.remedy);
   }
   if (phase == "Succeeded")
-    return Because(Reason::kFinished, std::format("it has finished on {}, and holds nothing", pod.node));
+    return Because(Reason::kFinished, fmt::format("it has finished on {}, and holds nothing", pod.node));
   if (phase == "Failed") {
     return Because(Reason::kFailed,
-                   std::format("it has failed on {}, and holds nothing: {}", pod.node,
+                   fmt::format("it has failed on {}, and holds nothing: {}", pod.node,
                                FirstOf({TextAt(object, "status", "message"), trouble, "no reason is given"})),
                    remedy);
   }
@@ -123,9 +123,9 @@ report::Cause StateOf(const ClusterState& cluster, const Json& object, const Pod
     return WhyCardIsUnknown(pod, *cluster.ledger.FindNode(pod.node));
   const std::string holds = card_is_unknown ? "" : WhatItHolds(pod, cluster.ledger.FindNode(pod.node));
   if (phase == "Running" && trouble.empty())
-    return Because(Reason::kRunning, std::format("it runs on {}{}", pod.node, holds));
+    return Because(Reason::kRunning, fmt::format("it runs on {}{}", pod.node, holds));
   return Because(Reason::kNotStarted,
-                 std::format("it is bound to {}{}, but {}", pod.node, holds,
+                 fmt::format("it is bound to {}{}, but {}", pod.node, holds,
                              trouble.empty() ? "that node's kubelet has not started it" : trouble),
                  remedy);
 }
@@ -152,7 +152,7 @@ std::optional<report::Cause> WhyNotAdmitted(const ClusterState& cluster, const J
   const std::string reason = TextAt(pod, "status", "reason");
   if (reason != "UnexpectedAdmissionError" && !reason.starts_with("OutOf")) return std::nullopt;
   const std::string said = InnerMessage(TextAt(pod, "status", "message"));
-  const std::string failed = std::format("it failed admission on {}", TextAt(pod, "spec", "nodeName"));
+  const std::string failed = fmt::format("it failed admission on {}", TextAt(pod, "spec", "nodeName"));
   const Pod read = ReadPod(pod);
   const bool had_no_card = AsksForGpu(read) && !read.record && !read.legacy;
   const bool is_dead = TextAt(pod, "status", "message").contains("code = Unavailable") ||
@@ -160,7 +160,7 @@ std::optional<report::Cause> WhyNotAdmitted(const ClusterState& cluster, const J
   if (is_dead) {
     return Because(
         Reason::kPluginDown,
-        std::format("{}, where the device plugin was down or died in the call ({}){}", failed, said,
+        fmt::format("{}, where the device plugin was down or died in the call ({}){}", failed, said,
                     had_no_card ? ". It came with no card chosen, which crashes Volcano's own plugin" : ""),
         "make sure that gpuslice-agent, and no other GPU plugin, runs on the node, then create the pod "
         "again");
@@ -168,12 +168,12 @@ std::optional<report::Cause> WhyNotAdmitted(const ClusterState& cluster, const J
   const Advice advice = ReadQuotedAdvice(said);
   if (had_no_card && reason != "OutOfcpu" && reason != "OutOfmemory" && reason != "OutOfpods") {
     report::Cause cause = WhySkipped(cluster, pod);
-    cause.advice.cause = std::format("{} ({}), because {}", failed, advice.cause, cause.advice.cause);
+    cause.advice.cause = fmt::format("{} ({}), because {}", failed, advice.cause, cause.advice.cause);
     if (said.contains(kDoesNotFitWords) || said.contains("equested") ||
         said.contains("failed to find gpu id"))
       return cause;
   }
-  return Because(Reason::kAdmissionFailed, std::format("{}: {}", failed, advice.cause),
+  return Because(Reason::kAdmissionFailed, fmt::format("{}: {}", failed, advice.cause),
                  FirstOf({advice.remedy, "create the pod again"}));
 }
 
@@ -204,13 +204,13 @@ Explanation ExplainBound(const ClusterState& cluster, Reader& reader, const Json
     if (events.contains(reason)) explanation.notes.push_back(events.at(reason));
   }
   if (const std::string problem = node != nullptr ? report::ProblemOf(*node) : ""; !problem.empty())
-    explanation.notes.push_back(std::format("{} takes no new GPU pods: {}", read.node, problem));
+    explanation.notes.push_back(fmt::format("{} takes no new GPU pods: {}", read.node, problem));
   for (const Holding& holding : explanation.holdings) {
     if (!TakesPods(holding.card)) {
-      explanation.notes.push_back(std::format(
+      explanation.notes.push_back(fmt::format(
           "card {}: {}", report::NumberOf(holding.card),
           holding.card.healthy
-              ? std::format("it is {}, and takes no new pods", holding.card.cordoned ? "cordoned" : "closed")
+              ? fmt::format("it is {}, and takes no new pods", holding.card.cordoned ? "cordoned" : "closed")
               : report::RemarksOn(holding.card).front()));
     }
   }

@@ -1,7 +1,8 @@
 #include "diagnose/explain/start_failure.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 
 #include "api/pod.h"
 #include "base/text.h"
@@ -147,7 +148,7 @@ std::optional<StartFailure> WhyCannotStart(const ClusterState& cluster, const Js
   if (!on_runtime) return std::nullopt;
   const std::optional<Advice> on_pod = is_agent ? std::nullopt : AdviceOnPod(symptom, pod, error->container);
   Advice advice = on_pod.value_or(*on_runtime);
-  advice.cause = std::format("{} cannot start on {}, because {} ({})",
+  advice.cause = fmt::format("{} cannot start on {}, because {} ({})",
                              error->container.empty() ? "its sandbox" : "container " + error->container, node,
                              advice.cause, RuntimesOwnWords(error->message));
   // The kubelet keeps the agent's reply for as long as the pod lives.
@@ -215,8 +216,8 @@ std::string ChangeAgent(const ClusterState& cluster, const std::string& node, co
                         const std::string& flag) {
   const Json* agent = AgentPodOn(cluster, node);
   return agent != nullptr
-             ? std::format("{} --set {}", Workload{.object = *agent}.Upgrade(), value)
-             : std::format("restart the node's gpuslice-agent with {} (in the chart, {})", flag, value);
+             ? fmt::format("{} --set {}", Workload{.object = *agent}.Upgrade(), value)
+             : fmt::format("restart the node's gpuslice-agent with {} (in the chart, {})", flag, value);
 }
 
 }  // namespace gpuslice::diagnose

@@ -1,6 +1,6 @@
 #include "diagnose/explain/waiting.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/compat/gpushare.h"
 #include "api/resources.h"
@@ -20,7 +20,7 @@ bool OwnSchedulerIsDown(const ClusterState& cluster, const std::string& schedule
 report::Cause WhyNotTried(const ClusterState& cluster, const PendingPod& pending) {
   const std::string own = OwnSchedulerName(cluster);
   if (OwnSchedulerIsDown(cluster, pending.scheduler)) {
-    return Because(Reason::kSchedulerAbsent, std::format("its scheduler, {}, has no ready pod", own),
+    return Because(Reason::kSchedulerAbsent, fmt::format("its scheduler, {}, has no ready pod", own),
                    "run kubectl gpuslice doctor, which says why");
   }
   report::Cause cause = report::WhyNotTried(pending.age, pending.scheduler);
@@ -47,7 +47,7 @@ report::Cause WhyNotTaken(const ClusterState& cluster, const PendingPod& pending
   if (cause.reason != Reason::kFitsNow) return cause;
   if (CountsAmountsItself(pending)) {
     cause = WhyNotCalled(cluster, pending.scheduler);
-    cause.advice.cause = std::format("{}, but {} ({})", report::WhoHasRoom(fitting.size(), fitting.front()),
+    cause.advice.cause = fmt::format("{}, but {} ({})", report::WhoHasRoom(fitting.size(), fitting.front()),
                                      cause.advice.cause, report::Gist(pending.pod.condition.message));
     return cause;
   }
@@ -85,7 +85,7 @@ bool AreAlike(const PendingPod& one, const PendingPod& other) {
 report::Cause WhyNotCalled(const ClusterState& cluster, const std::string& scheduler) {
   const std::string own = OwnSchedulerName(cluster);
   const std::string cause =
-      std::format("its scheduler, {}, does not call gpuslice-scheduler for it", scheduler);
+      fmt::format("its scheduler, {}, does not call gpuslice-scheduler for it", scheduler);
   if (scheduler == "volcano") {
     return Because(Reason::kSchedulerSkipsUs, "its scheduler, volcano, chose no card for it",
                    "turn on Volcano's deviceshare plugin for the pod's spelling, or add volcano to the "
@@ -94,7 +94,7 @@ report::Cause WhyNotCalled(const ClusterState& cluster, const std::string& sched
   if (!own.empty() && scheduler != own) {
     return Because(
         Reason::kSchedulerSkipsUs, cause,
-        std::format(
+        fmt::format(
             "create the pod again with schedulerName: {}, or have the webhook route it by the chart's "
             "webhook.routeFrom and webhook.excludeNamespaces",
             own));

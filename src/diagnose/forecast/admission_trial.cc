@@ -1,6 +1,6 @@
 #include "diagnose/forecast/admission_trial.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/pod.h"
 
@@ -15,7 +15,7 @@ void CompleteContainers(JsonObject& spec) {
     for (std::size_t i = 0; containers != nullptr && i < containers->size(); ++i) {
       JsonObject* container = (*containers)[i].if_object();
       if (container == nullptr) continue;
-      container->emplace("name", std::format("container-{}", i));
+      container->emplace("name", fmt::format("container-{}", i));
       container->emplace("image", "unknown");
       for (const Json& mount : ItemsOf(At((*containers)[i], "volumeMounts")))
         mounted.insert(TextAt(mount, "name"));
@@ -91,7 +91,7 @@ void Admissions::TryPod(const manifests::Object& object, const manifests::PodTem
   notes.append_range(RemarksOn(pods, written, run.IsAccepted()));
   if (foreseen.is_skipped) {
     notes.push_back(
-        std::format("the webhook skips namespace {}, so the pod must give its own card count and, where "
+        fmt::format("the webhook skips namespace {}, so the pod must give its own card count and, where "
                     "the chart sets them for other pods, its schedulerName and runtimeClassName",
                     ns));
   }
@@ -127,9 +127,9 @@ DryRun Admissions::RetryWithoutWhatIsDefined(Json pod, const std::string& ns, Dr
        {std::pair("serviceAccountName", "ServiceAccount"), std::pair("serviceAccount", "ServiceAccount"),
         std::pair("priorityClassName", "PriorityClass"), std::pair("runtimeClassName", "RuntimeClass")}) {
     const std::string name = TextAt(pod, "spec", member);
-    if (!defined_.contains(std::format("{}/{}", kind, name))) continue;
+    if (!defined_.contains(fmt::format("{}/{}", kind, name))) continue;
     pod.at("spec").as_object().erase(member);
-    AddOnce(trial.notes, std::format("its pod was tried without {} {}, which the files define", kind, name));
+    AddOnce(trial.notes, fmt::format("its pod was tried without {} {}, which the files define", kind, name));
     has_changed = true;
   }
   if (!has_changed) return denied;
@@ -138,7 +138,7 @@ DryRun Admissions::RetryWithoutWhatIsDefined(Json pod, const std::string& ns, Dr
 
 DryRun Admissions::UnlessNamespaceIsDefined(DryRun run, const std::string& ns) const {
   if (run.verdict != DryRun::Verdict::kNoNamespace || !defined_.contains("Namespace/" + ns)) return run;
-  return {.why = {.cause = std::format(
+  return {.why = {.cause = fmt::format(
                       "the API server cannot try it, because namespace {} does not exist yet", ns),
                   .remedy = "apply the Namespace alone, and ask again"}};
 }
@@ -151,14 +151,14 @@ std::vector<std::string> Admissions::RemarksOn(const AdmittedPods& pods, const J
     notes.emplace_back("pod affinity and topology spread are not taken into account");
   const bool is_routed = pending.scheduler != TextAt(written, "spec", "schedulerName");
   if (!is_routed && pending.scheduler != "default-scheduler" && pending.scheduler != own_scheduler_) {
-    notes.push_back(std::format(
+    notes.push_back(fmt::format(
         "it names the scheduler {}, which must be running and call gpuslice-scheduler{}", pending.scheduler,
         was_tried || webhook_.KnowsRouting() ? "" : ", unless the webhook routes the pod"));
   }
   if (std::ranges::contains(ReadPod(pods.pod).request.containers, true,
                             &ContainerRequest::overrides_visible_devices)) {
     notes.push_back(
-        std::format("it sets {}, which would override its card; remove that from its env", kVisibleDevices));
+        fmt::format("it sets {}, which would override its card; remove that from its env", kVisibleDevices));
   }
   return notes;
 }

@@ -1,6 +1,6 @@
 #include "diagnose/forecast/dry_run.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "base/url.h"
@@ -43,8 +43,8 @@ JsonObject AsWritten(const manifests::Object& object) {
 DryRun RefusalIn(const kube::Failure& failure, const std::string& ns) {
   const std::string& said = failure.message;
   if (failure.status == 404 && said.starts_with("namespaces ")) {
-    return NotAccepted(Verdict::kNoNamespace, std::format("namespace {} does not exist", ns),
-                       std::format("run kubectl create namespace {}, or name another", ShellWord(ns)));
+    return NotAccepted(Verdict::kNoNamespace, fmt::format("namespace {} does not exist", ns),
+                       fmt::format("run kubectl create namespace {}, or name another", ShellWord(ns)));
   }
   const bool is_refusal =
       failure.status == 400 || failure.status == 403 || failure.status == 413 || failure.status == 422;
@@ -105,10 +105,10 @@ std::expected<DryRunner::Resource, DryRun> DryRunner::ResourceOf(const manifests
         .group = object.Group(),
         .name = name,
         .ns = within,
-        .path = std::format("{}{}/{}", PathOfVersion(version),
+        .path = fmt::format("{}{}/{}", PathOfVersion(version),
                             within.empty() ? "" : "/namespaces/" + UrlEncode(within), UrlEncode(name))};
   }
-  const std::string cause = std::format("the cluster does not serve the kind {} in {}", object.kind, version);
+  const std::string cause = fmt::format("the cluster does not serve the kind {} in {}", object.kind, version);
   if (object.IsBuiltIn()) {
     return std::unexpected(NotAccepted(Verdict::kInvalid, cause,
                                        "write the apiVersion that kubectl api-resources gives for it"));
@@ -151,7 +151,7 @@ DryRun DryRunner::Write(const Resource& resource, const std::string& verb, const
     return RefusalIn(reply.error(), resource.ns);
   return NotAccepted(
       Verdict::kUnknown,
-      std::format("the API server cannot try it, because you lack the right to {} {} in namespace {}",
+      fmt::format("the API server cannot try it, because you lack the right to {} {} in namespace {}",
                   exists_unseen ? "get" : verb, resource.name, resource.ns),
       "ask as a user who has that right; a dry run needs it, and changes nothing");
 }

@@ -1,6 +1,7 @@
 #include "diagnose/forecast/forecast.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <ranges>
 
 #include "base/text.h"
@@ -26,12 +27,12 @@ void AddEntry(manifests::Object object, Contents& contents) {
   if (!pods) object.mistake = pods.error().Within(object.place);
   if (object.IsBuiltIn()) contents.defined.insert(object.kind + "/" + object.name);
   if (object.Is("ResourceQuota") || object.Is("LimitRange"))
-    contents.notes.push_back(std::format("{} {} counts only once it is applied", object.kind, object.name));
+    contents.notes.push_back(fmt::format("{} {} counts only once it is applied", object.kind, object.name));
   if (pods && pods->passed_over) {
     const std::string& where = *pods->passed_over;
     contents.notes.push_back(
-        std::format("{} {} {}is passed over, since its pods cannot be foreseen", object.kind, object.name,
-                    where.empty() ? "" : std::format("asks for a GPU at {}, but that ", where)));
+        fmt::format("{} {} {}is passed over, since its pods cannot be foreseen", object.kind, object.name,
+                    where.empty() ? "" : fmt::format("asks for a GPU at {}, but that ", where)));
   }
   if (object.mistake || (pods && !pods->templates.empty()))
     contents.entries.push_back({.object = std::move(object), .pods = std::move(pods).value_or({})});
@@ -104,9 +105,9 @@ void ExplainLackOfRoom(const RoomTrial& room, bool is_sure, Explanation& explana
                       : room.verdicts.overall;
   if (!room.over_quota) explanation.groups = room.verdicts.refusing;
   const std::string& part = room.stuck->part;
-  std::string start = part.empty() ? "" : std::format("for {}: ", part);
+  std::string start = part.empty() ? "" : fmt::format("for {}: ", part);
   if (room.fitting > 0) {
-    start = std::format("{} {} of its {} would start. For the next{}: ", is_sure ? "only" : "at most",
+    start = fmt::format("{} {} of its {} would start. For the next{}: ", is_sure ? "only" : "at most",
                         room.fitting, Counted(static_cast<std::size_t>(explanation.copies), "pod"),
                         part.empty() ? "" : ", of " + part);
   }
@@ -115,14 +116,14 @@ void ExplainLackOfRoom(const RoomTrial& room, bool is_sure, Explanation& explana
 }
 
 void ExplainRoom(const RoomTrial& room, Explanation& explanation) {
-  const std::string all = explanation.copies == 1 ? "it" : std::format("all {} pods", explanation.copies);
-  std::string cause = std::format("there is room for {} now", all);
+  const std::string all = explanation.copies == 1 ? "it" : fmt::format("all {} pods", explanation.copies);
+  std::string cause = fmt::format("there is room for {} now", all);
   if (room.replaced > 0) {
-    cause = std::format("there is room for {} in place of the {} that it has", all,
+    cause = fmt::format("there is room for {} in place of the {} that it has", all,
                         Counted(room.replaced, "pod"));
   }
   if (room.keeps_its_pods)
-    cause = std::format("it exists already and keeps its pods, and there is room for {}", all);
+    cause = fmt::format("it exists already and keeps its pods, and there is room for {}", all);
   explanation.state = kFitsState;
   explanation.cause = Because(Reason::kFits, cause);
   if (!room.verdicts.fitting.empty()) {
@@ -161,7 +162,7 @@ class Forecaster {
     explanation.copies_fitting = room.fitting;
     if (room.would_block_next_rollout) {
       explanation.notes.push_back(
-          std::format("no room is left for one more pod, so its next rolling update would never finish; {}",
+          fmt::format("no room is left for one more pod, so its next rolling update would never finish; {}",
                       report::HowToEndOldPodsFirst()));
     }
     // What cannot be seen can only take room away, so a lack of room is sure.
@@ -183,8 +184,8 @@ class Forecaster {
     explanation.state = kUnknownState;
     explanation.cause = Because(
         Reason::kCannotKnow,
-        std::format("{}. Nothing that could be checked stands in the way of its {}", doubts.front().cause,
-                    explanation.copies == 1 ? "pod" : std::format("{} pods", explanation.copies)),
+        fmt::format("{}. Nothing that could be checked stands in the way of its {}", doubts.front().cause,
+                    explanation.copies == 1 ? "pod" : fmt::format("{} pods", explanation.copies)),
         doubts.front().remedy);
     doubts.erase(doubts.begin());
   }

@@ -1,6 +1,6 @@
 #include "diagnose/forecast/room_trial.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "diagnose/forecast/live_workload.h"
 
@@ -65,7 +65,7 @@ std::vector<Error> Room::DoubtsIn(const std::string& ns) {
              "ask as a user who has that right, or apply it and run kubectl gpuslice explain on its pod"});
   }
   if (!NamespaceNamed(ns).knows_quotas) {
-    doubts.push_back({.cause = std::format("the ResourceQuotas of namespace {} cannot be read", ns),
+    doubts.push_back({.cause = fmt::format("the ResourceQuotas of namespace {} cannot be read", ns),
                       .remedy = "ask as a user who may list them"});
   }
   return doubts;

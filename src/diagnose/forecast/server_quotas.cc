@@ -1,8 +1,7 @@
 #include "diagnose/forecast/server_quotas.h"
 
 #include <absl/strings/strip.h>
-
-#include <format>
+#include <fmt/format.h>
 
 #include "api/fields/fields.h"
 #include "model/high_water.h"
@@ -64,7 +63,7 @@ std::optional<Error> ServerQuotas::WhyNot(const Json& pod) const {
   for (const Limit& limit : limits_) {
     if (CountedUnder(limit.key, pod) <= std::max<std::int64_t>(limit.hard - limit.used, 0)) continue;
     return Error{
-        .cause = std::format("the API server would refuse the pod, because ResourceQuota {} limits {} to {}",
+        .cause = fmt::format("the API server would refuse the pod, because ResourceQuota {} limits {} to {}",
                              limit.quota, limit.key, limit.hard_text),
         .remedy = "ask for less or for fewer pods, or have an operator raise that ResourceQuota"};
   }

@@ -1,7 +1,8 @@
 #include "diagnose/state/cluster_state.h"
 
+#include <fmt/format.h>
+
 #include <array>
-#include <format>
 #include <future>
 #include <mutex>
 
@@ -95,7 +96,7 @@ Result<bool> Load(Reader& reader, const cluster::LedgerSource& source, const std
 // For what the rest can do without.
 void LoadIfPossible(Reader& reader, const cluster::LedgerSource& source, const std::string& loss) {
   if (const Result<bool> loaded = Load(reader, source, loss); !loaded) {
-    reader.NoteGap(std::format("{}, because listing {} failed: {}", loss, source.collection.resource,
+    reader.NoteGap(fmt::format("{}, because listing {} failed: {}", loss, source.collection.resource,
                                loaded.error().Text()));
   }
 }
@@ -211,7 +212,7 @@ TextMap AgentPaths(const ClusterState& cluster) {
     if (!port_on(node->name).empty() &&
         report::UsageAddressOf(*node) == HostInUrl(node->address) + port_on(node->name)) {
       paths[node->name] =
-          std::format("/api/v1/nodes/http:{}{}/proxy", UrlEncode(node->name), port_on(node->name));
+          fmt::format("/api/v1/nodes/http:{}{}/proxy", UrlEncode(node->name), port_on(node->name));
     }
   }
   for (const Json* pod : OwnPods(cluster, "agent")) {

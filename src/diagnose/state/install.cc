@@ -1,6 +1,6 @@
 #include "diagnose/state/install.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "base/yaml.h"
@@ -15,7 +15,7 @@ std::int64_t Workload::ReadyPods() const {
 std::string Workload::Title() const { return kind + " " + NameOf(object); }
 
 std::string Workload::Upgrade() const {
-  return std::format("helm upgrade {} CHART -n {} --reuse-values",
+  return fmt::format("helm upgrade {} CHART -n {} --reuse-values",
                      ShellWord(TextAt(object, "metadata", "labels", "app.kubernetes.io/instance")),
                      ShellWord(TextAt(object, "metadata", "namespace")));
 }

@@ -1,6 +1,6 @@
 #include "diagnose/state/own_objects.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/text.h"
 
@@ -34,7 +34,7 @@ std::string NameOf(const Json& object) {
 }
 
 std::string ArgumentsFor(const Json& object) {
-  return std::format("{} -n {}", ShellWord(TextAt(object, "metadata", "name")),
+  return fmt::format("{} -n {}", ShellWord(TextAt(object, "metadata", "name")),
                      ShellWord(TextAt(object, "metadata", "namespace")));
 }
 
@@ -73,7 +73,7 @@ std::string TroubleOf(const Json& pod) {
   const Json& code = At(*state, "exitCode");
   const std::string message =
       FirstOf({TextAt(*state, "message"), code.is_null() ? "" : "exit code " + ToText(code)});
-  return std::format("container {} is in the state {}{}", TextAt(*container, "name"),
+  return fmt::format("container {} is in the state {}{}", TextAt(*container, "name"),
                      TextAt(*state, "reason"), message.empty() ? "" : " (" + Shorten(message, 400) + ")");
 }
 

@@ -2,9 +2,9 @@
 
 #include <absl/time/clock.h>
 #include <absl/time/time.h>
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <format>
 
 namespace gpuslice::diagnose {
 
@@ -16,7 +16,7 @@ Result<bool> Reader::List(kube::Collection collection, const std::string& loss,
   if (listed) return true;
   if (listed.error().status != 403) return std::unexpected(kube::ErrorOf(listed.error()));
   on_start();
-  NoteMissingRight(std::format("list {} {}", collection.resource,
+  NoteMissingRight(fmt::format("list {} {}", collection.resource,
                                collection.ns.empty() ? "cluster-wide" : "in namespace " + collection.ns),
                    loss);
   return false;
@@ -29,14 +29,14 @@ std::optional<std::vector<Json>> Reader::ListWhole(const kube::Collection& colle
       collection, loss, [&] { items.clear(); }, [&](const Json& item) { items.push_back(Detached(item)); });
   if (!listed) {
     NoteGap(
-        std::format("{}, because listing {} failed: {}", loss, collection.resource, listed.error().Text()));
+        fmt::format("{}, because listing {} failed: {}", loss, collection.resource, listed.error().Text()));
   }
   if (!listed.value_or(false)) return std::nullopt;
   return items;
 }
 
 void Reader::NoteMissingRight(const std::string& right, const std::string& loss) {
-  NoteGap(std::format("{}, because you lack the right to {}", loss, right));
+  NoteGap(fmt::format("{}, because you lack the right to {}", loss, right));
 }
 
 void Reader::NoteGap(const std::string& gap) {

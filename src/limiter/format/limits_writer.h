@@ -1,7 +1,8 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 #include <span>
 #include <string>
 
@@ -17,13 +18,13 @@ struct NamedShare {
 
 // The text of a limits file, with the settings of `limits` and the cards of `shares`.
 inline std::string WriteLimits(const Limits& limits, std::span<const NamedShare> shares) {
-  std::string text = std::format("version 1\nmode {}\ntotal {}\n", limits.enforces ? "enforce" : "observe",
+  std::string text = fmt::format("version 1\nmode {}\ntotal {}\n", limits.enforces ? "enforce" : "observe",
                                  limits.reports_share ? "share" : "card");
-  if (limits.context_bytes) text += std::format("context {}\n", *limits.context_bytes);
+  if (limits.context_bytes) text += fmt::format("context {}\n", *limits.context_bytes);
   if (!limits.charges_managed) text += "managed ignore\n";
   for (const NamedShare& share : shares) {
     // A simulated card's UUID can start with anything.
-    text += std::format("{}{} {}\n", share.card.starts_with("GPU-") ? "" : "GPU-", share.card,
+    text += fmt::format("{}{} {}\n", share.card.starts_with("GPU-") ? "" : "GPU-", share.card,
                         std::max<std::uint64_t>(share.bytes, 1));
   }
   return text;

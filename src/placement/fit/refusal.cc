@@ -1,6 +1,7 @@
 #include "placement/fit/refusal.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <utility>
 
 namespace gpuslice {
@@ -9,7 +10,7 @@ namespace {
 using Cause = Refusal::Cause;
 
 std::string Cards(const Refusal::Reason& reason) {
-  return reason.cards == 1 ? "one card" : std::format("each of {} cards", reason.cards);
+  return reason.cards == 1 ? "one card" : fmt::format("each of {} cards", reason.cards);
 }
 
 // Rounding the request up keeps it from reading the same as a free piece that is a few bytes short.
@@ -18,28 +19,28 @@ Bytes RoundedUp(Bytes size) { return MiB(UnitsToHold(size, MemoryUnit::kMiB)); }
 std::string Needs(const Refusal& refusal) {
   const Refusal::Reason& reason = refusal.reason;
   if (!reason.memory && reason.percent < 100)
-    return std::format("needs {}% of the memory of {}", reason.percent, Cards(reason));
+    return fmt::format("needs {}% of the memory of {}", reason.percent, Cards(reason));
   if (!reason.memory) {
-    return reason.cards == 1 ? "needs one whole card" : std::format("needs {} whole cards", reason.cards);
+    return reason.cards == 1 ? "needs one whole card" : fmt::format("needs {} whole cards", reason.cards);
   }
-  return std::format("needs {} on {}", SizeAsIn(refusal, RoundedUp(*reason.memory)), Cards(reason));
+  return fmt::format("needs {} on {}", SizeAsIn(refusal, RoundedUp(*reason.memory)), Cards(reason));
 }
 
 Advice AdviceOnTooSmall(const Refusal& refusal) {
   const Refusal::Reason& reason = refusal.reason;
   Advice advice{
-      .cause = std::format("{}, but {} {}", Needs(refusal),
+      .cause = fmt::format("{}, but {} {}", Needs(refusal),
                            reason.cards == 1 ? "the largest card has" : "the most that so many cards have is",
                            SizeAsIn(refusal, Bytes(refusal.most))),
       .remedy = "ask for less"};
   if (reason.counted_in) {
-    advice.remedy += std::format(" (the amount is a plain count of {} here, with no suffix)",
+    advice.remedy += fmt::format(" (the amount is a plain count of {} here, with no suffix)",
                                  ToString(*reason.counted_in));
   }
   if (reason.memory && WasMeantAsMebibytes(refusal)) {
     const std::int64_t count = WholeUnits(*reason.memory, MemoryUnit::kGiB);
     advice.remedy +=
-        std::format("; if you meant {} MiB, write {}", count, UnitsToHold(MiB(count), MemoryUnit::kGiB));
+        fmt::format("; if you meant {} MiB, write {}", count, UnitsToHold(MiB(count), MemoryUnit::kGiB));
   }
   return advice;
 }
@@ -61,15 +62,15 @@ Advice AdviceWithoutSelectors(const Refusal& refusal) {
       return {.cause = "the node's cards cannot be used: " + reason.flaw.advice().cause,
               .remedy = reason.flaw.advice().remedy};
     case Cause::kSpellingOff:
-      return {.cause = std::format("the node does not serve the {} spelling", reason.detail),
-              .remedy = std::format("add {} to its gpuslice-agent's --spellings", reason.detail)};
+      return {.cause = fmt::format("the node does not serve the {} spelling", reason.detail),
+              .remedy = fmt::format("add {} to its gpuslice-agent's --spellings", reason.detail)};
     case Cause::kResourcePaused:
-      return {.cause = std::format("the node offers no {} until five minutes after the last pod that holds "
+      return {.cause = fmt::format("the node offers no {} until five minutes after the last pod that holds "
                                    "it as devices has ended",
                                    reason.detail),
               .remedy = "wait, or drain the node"};
     case Cause::kNoTrigger:
-      return {.cause = std::format(
+      return {.cause = fmt::format(
                   "the node has too much {} to list it as devices, so the container would start with no card",
                   reason.detail),
               .remedy =
@@ -77,7 +78,7 @@ Advice AdviceWithoutSelectors(const Refusal& refusal) {
                   "for new pods"};
     case Cause::kDevicesTaken:
       return {
-          .cause = std::format("a card has room, but the node's kubelet has only {} of {} left to hand out",
+          .cause = fmt::format("a card has room, but the node's kubelet has only {} of {} left to hand out",
                                refusal.most, reason.detail),
           .remedy = kLessOrWait};
     case Cause::kNoCardSelected:
@@ -89,7 +90,7 @@ Advice AdviceWithoutSelectors(const Refusal& refusal) {
       return {.cause = "needs a card that no other pod is on, as 100% of the cores or the mutex policy does",
               .remedy = kLessOrWait};
     case Cause::kPodsCapped:
-      return {.cause = std::format(
+      return {.cause = fmt::format(
                   "the cards with room already have {} pods each, the most that the operator allows",
                   refusal.most),
               .remedy = kWait};
@@ -97,7 +98,7 @@ Advice AdviceWithoutSelectors(const Refusal& refusal) {
       return {.cause = "the node offers no " + reason.detail,
               .remedy = "check that gpuslice-agent is running and ready on it"};
     case Cause::kTooFewCards:
-      return {.cause = std::format("needs {} distinct cards, but the most on one node is {}", reason.cards,
+      return {.cause = fmt::format("needs {} distinct cards, but the most on one node is {}", reason.cards,
                                    refusal.most),
               .remedy = "ask for fewer"};
     case Cause::kCardsTooSmall:
@@ -106,12 +107,12 @@ Advice AdviceWithoutSelectors(const Refusal& refusal) {
       return {.cause = Needs(refusal) + ", but too few cards of that size are healthy and in service",
               .remedy = "ask an operator to check them"};
     case Cause::kMemoryTaken:
-      return {.cause = std::format("{}, but the most free on {} is {}", Needs(refusal), Cards(reason),
+      return {.cause = fmt::format("{}, but the most free on {} is {}", Needs(refusal), Cards(reason),
                                    SizeAsIn(refusal, Bytes(refusal.most))),
               .remedy = kLessOrWait};
     case Cause::kComputeTaken:
       return {.cause =
-                  std::format("needs {}% of the compute on {}, but the most free beside enough memory is {}%",
+                  fmt::format("needs {}% of the compute on {}, but the most free beside enough memory is {}%",
                               reason.compute, Cards(reason), refusal.most),
               .remedy = kLessOrWait};
     case Cause::kVolcanosCardFull:
@@ -120,7 +121,7 @@ Advice AdviceWithoutSelectors(const Refusal& refusal) {
                   "was moved",
               .remedy = "create the pod again"};
     case Cause::kNoArrangement:
-      return {.cause = std::format("each container fits a card, but not all of them together: they need {} "
+      return {.cause = fmt::format("each container fits a card, but not all of them together: they need {} "
                                    "in all, and the most free on one card is {}",
                                    SizeAsIn(refusal, RoundedUp(reason.memory.value_or(Bytes()))),
                                    SizeAsIn(refusal, Bytes(refusal.most))),
@@ -144,10 +145,10 @@ std::pair<std::string, const char*> QuotaAmount(QuotaResource resource, std::int
     case QuotaResource::kMemory:
       return {ToString(Bytes(amount), unit), " of GPU memory"};
     case QuotaResource::kCompute:
-      return {std::format("{}%", amount), " of a card's compute"};
+      return {fmt::format("{}%", amount), " of a card's compute"};
     case QuotaResource::kCards:
     case QuotaResource::kHamiCards:
-      return {std::format("{} card{}", amount, amount == 1 ? "" : "s"), ""};
+      return {fmt::format("{} card{}", amount, amount == 1 ? "" : "s"), ""};
     case QuotaResource::kGpushareUnits:
       return {std::to_string(amount), " of GPU memory in gpushare's unit"};
     case QuotaResource::kVolcanoUnits:
@@ -173,7 +174,7 @@ std::optional<Refusal> WhyOverQuota(const Allowance& allowance, const QuotaUse& 
   const auto [needed, of_what] = QuotaAmount(resource, asked, unit);
   return RefusalOf(
       Cause::kOverQuota,
-      Flaw(std::format("needs {}{}, but ResourceQuota {} of {} leaves {}", needed, of_what, limit->quota,
+      Flaw(fmt::format("needs {}{}, but ResourceQuota {} of {} leaves {}", needed, of_what, limit->quota,
                        QuotaAmount(resource, limit->hard, unit).first,
                        QuotaAmount(resource, left, unit).first),
            may_wait ? "wait for a pod of the namespace to end, or raise the quota"

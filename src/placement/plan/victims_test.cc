@@ -1,8 +1,8 @@
 #include "placement/plan/victims.h"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include <format>
 #include <random>
 #include <ranges>
 
@@ -125,7 +125,7 @@ class RandomVictims : public Victims {
       std::vector<std::tuple<std::string, int, int>> pods;
       int free = 16;
       while (free > 2) {
-        const auto [name, size, priority] = pods.emplace_back(std::format("{}-{}", card, pods.size()),
+        const auto [name, size, priority] = pods.emplace_back(fmt::format("{}-{}", card, pods.size()),
                                                               draw(2, std::min(free, 8)), draw(0, 3));
         Runs(name, size, card, priority);
         losses[name] = static_cast<Loss>(draw(0, 2));

@@ -1,6 +1,6 @@
 #include "report/pending/obstacles.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/compat/gpushare.h"
 #include "api/native.h"
@@ -11,24 +11,24 @@ namespace {
 
 std::string RemedyForUnoffered(const std::string& resource) {
   if (resource.starts_with("nvidia.com/mig-") || resource.starts_with("nvidia.com/gpu.")) {
-    return std::format(
+    return fmt::format(
         "gpuslice offers neither MIG devices nor time-sliced ones, so ask for {} in its place, or run "
         "NVIDIA's device plugin on a node that is set up for it",
         native::kMemory);
   }
   if (const std::string_view meant = GpuResourceMeantBy(resource); !meant.empty())
-    return std::format("write {} in its place, or start the device plugin that offers it", meant);
+    return fmt::format("write {} in its place, or start the device plugin that offers it", meant);
   return "remove it from the pod's resources, or start the device plugin that offers it";
 }
 
 Advice AdviceOnShortage(const Shortage& shortage) {
   const std::string& resource = shortage.resource;
   if (!shortage.is_offered) {
-    return {.cause = std::format("asks for {}, but no node offers this resource", resource),
+    return {.cause = fmt::format("asks for {}, but no node offers this resource", resource),
             .remedy = RemedyForUnoffered(resource)};
   }
   if (shortage.needs == 0) {
-    return {.cause = std::format("asks for more of {} than its scheduler finds on any node", resource),
+    return {.cause = fmt::format("asks for more of {} than its scheduler finds on any node", resource),
             .remedy = resource.contains('/')
                           ? "if no node offers this resource, " + RemedyForUnoffered(resource)
                           : "wait for a pod to end"};
@@ -36,10 +36,10 @@ Advice AdviceOnShortage(const Shortage& shortage) {
   const auto amount = [&](std::int64_t count) {
     if (resource == "memory")
       return ToString(Bytes(count), UnitFor({Bytes(shortage.needs), Bytes(shortage.left)}));
-    return resource == "cpu" ? std::format("{}", static_cast<double>(count) / 1000) : std::to_string(count);
+    return resource == "cpu" ? fmt::format("{}", static_cast<double>(count) / 1000) : std::to_string(count);
   };
   return {
-      .cause = std::format("needs {} of its node's own {}, but the most free on one node is {}",
+      .cause = fmt::format("needs {} of its node's own {}, but the most free on one node is {}",
                            amount(shortage.needs), resource, amount(shortage.left)),
       .remedy =
           shortage.is_lasting
@@ -56,7 +56,7 @@ std::optional<Barrier> BarrierOn(const Json& rules, const NodeTraits& node) {
   if (taint == nullptr) return std::nullopt;
   if (taint->key == kCordonTaint) return Barrier{.reason = Reason::kNodeCordoned};
   return Barrier{.reason = Reason::kTaint,
-                 .detail = std::format("{}{}:{}", taint->key, taint->value.empty() ? "" : "=" + taint->value,
+                 .detail = fmt::format("{}{}:{}", taint->key, taint->value.empty() ? "" : "=" + taint->value,
                                        taint->effect)};
 }
 
@@ -105,13 +105,13 @@ Cause CauseOf(const Shortage& shortage) {
   return {.reason = Reason::kWholeCardCount,
           .context = Cause::Context::kPod,
           .advice = {
-              .cause = shortage.needs == 0 ? std::format("asks for more of {}, which kube-scheduler counts "
+              .cause = shortage.needs == 0 ? fmt::format("asks for more of {}, which kube-scheduler counts "
                                                          "as whole cards, than any node has left",
                                                          gpushare::kCount)
-                                           : std::format("asks for {} of {}, which kube-scheduler counts as "
+                                           : fmt::format("asks for {} of {}, which kube-scheduler counts as "
                                                          "whole cards, and the most left on one node is {}",
                                                          shortage.needs, gpushare::kCount, shortage.left),
-              .remedy = std::format("remove {} from its resources.limits, since {} alone shares a card",
+              .remedy = fmt::format("remove {} from its resources.limits, since {} alone shares a card",
                                     gpushare::kCount, gpushare::kMemory)}};
 }
 

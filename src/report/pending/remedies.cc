@@ -1,6 +1,6 @@
 #include "report/pending/remedies.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/compat/gpushare.h"
 #include "base/text.h"
@@ -34,18 +34,18 @@ Advice AdviceOnOpening(const std::string& node, const std::vector<Card>& cards) 
   std::string cordoned;
   for (const Card& card : cards) {
     numbers.push_back(NumberOf(card));
-    if (card.cordoned) cordoned += std::format(" {}", card.index);
+    if (card.cordoned) cordoned += fmt::format(" {}", card.index);
   }
   std::vector<std::string> steps;
   if (!cordoned.empty())
-    steps.push_back(std::format("run kubectl gpuslice uncordon {}{}", ShellWord(node), cordoned));
+    steps.push_back(fmt::format("run kubectl gpuslice uncordon {}{}", ShellWord(node), cordoned));
   if (std::ranges::any_of(cards, &Card::withdrawn)) {
-    steps.push_back(std::format("take it off the list with kubectl edit configmap {} -n {}",
+    steps.push_back(fmt::format("take it off the list with kubectl edit configmap {} -n {}",
                                 ShellWord("unhealthy-gpu-" + node), gpushare::kWithdrawalsNamespace));
   }
   const bool is_one = cards.size() == 1;
   const std::string& why = cards.front().cordon_reason;
-  return {.cause = std::format("{} {} of {} {} room but {} {}{}", is_one ? "card" : "cards",
+  return {.cause = fmt::format("{} {} of {} {} room but {} {}{}", is_one ? "card" : "cards",
                                Join(numbers, ", "), node, is_one ? "has" : "have", is_one ? "is" : "are",
                                cordoned.empty() ? "closed" : "cordoned", why.empty() ? "" : " (" + why + ")"),
           .remedy = "ask an operator to " + Join(steps, " and ")};
@@ -73,7 +73,7 @@ Advice AdviceOnCordonedNodes(std::span<const NodeInfo* const> nodes) {
   const std::string& name = std::ranges::min(nodes, {}, [](const NodeInfo* info) {
                               return std::string_view(info->node.name);
                             })->node.name;
-  return {.cause = std::format("node {} has room but is cordoned", name),
+  return {.cause = fmt::format("node {} has room but is cordoned", name),
           .remedy = "ask an operator to run kubectl uncordon " + ShellWord(name)};
 }
 

@@ -1,6 +1,6 @@
 #include "report/pending/rollout.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "placement/fit/node_filter.h"
@@ -94,9 +94,9 @@ std::optional<Advice> AdviceOnRollout(const Snapshot& cluster, const Pod& pod,
     return std::nullopt;
   if (name.ends_with('-')) name.remove_suffix(1);
   return Advice{
-      .cause = std::format("the old pods of its own {} {} hold the room, and end only once it runs",
+      .cause = fmt::format("the old pods of its own {} {} hold the room, and end only once it runs",
                            is_daemon ? "DaemonSet" : "Deployment", name),
-      .remedy = std::format("with kubectl edit {} {} -n {}, {}", is_daemon ? "daemonset" : "deployment",
+      .remedy = fmt::format("with kubectl edit {} {} -n {}, {}", is_daemon ? "daemonset" : "deployment",
                             ShellWord(name), ShellWord(pod.ns), HowToEndOldPodsFirst(is_daemon))};
 }
 

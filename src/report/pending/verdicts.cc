@@ -1,6 +1,6 @@
 #include "report/pending/verdicts.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "report/card_names.h"
@@ -48,7 +48,7 @@ std::string WhatIsOnOffer(const NodeList& nodes, const Pod& pod) {
   for (const NodeInfo* info : nodes) {
     for (const Card& card : info->node_class->cards) models.insert(ModelOf(card));
   }
-  return std::format(" (the pod names {}, and the cards are {})", FirstFew(named, 4),
+  return fmt::format(" (the pod names {}, and the cards are {})", FirstFew(named, 4),
                      FirstFew({models.begin(), models.end()}, 4));
 }
 
@@ -77,7 +77,7 @@ Cause CauseAmong(const Refusal& refusal, const NodeList& nodes, const Pod& pod) 
       free >= *reason.memory * static_cast<std::int64_t>(reason.cards)) {
     cause.reason = Reason::kMemoryScattered;
     cause.advice.cause +=
-        std::format(" ({} are free in all, but cards are never pooled)", SizeAsIn(refusal, free));
+        fmt::format(" ({} are free in all, but cards are never pooled)", SizeAsIn(refusal, free));
   }
   return cause;
 }
@@ -103,7 +103,7 @@ Cause AsOverallCause(const std::vector<RefusingNodes>& refusing) {
   Cause cause = refusing.front().cause;
   if (cause.context != Cause::Context::kNode) return cause;
   return Because(cause.reason,
-                 std::format("on {}, {}", FirstNames(refusing.front().nodes), cause.advice.cause),
+                 fmt::format("on {}, {}", FirstNames(refusing.front().nodes), cause.advice.cause),
                  cause.advice.remedy);
 }
 
@@ -260,11 +260,11 @@ Cause WhyFittingNodesWerePassed(const Pod& pod, std::size_t fitting_nodes, const
   const std::string room = WhoHasRoom(fitting_nodes, one_of_them);
   const std::string said = Gist(pod.condition.message);
   if (NamesOtherRule(pod.condition.message)) {
-    return Because(Reason::kOtherRule, std::format("{}, but its scheduler says: {}", room, said),
+    return Because(Reason::kOtherRule, fmt::format("{}, but its scheduler says: {}", room, said),
                    "mend that rule in the pod's spec; gpuslice has no part in this");
   }
   return Because(
-      Reason::kFitsNow, std::format("{}, though at its last try its scheduler said: {}", room, said),
+      Reason::kFitsNow, fmt::format("{}, though at its last try its scheduler said: {}", room, said),
       "it should start at the next try, within five minutes; if it does not, run kubectl gpuslice doctor");
 }
 

@@ -1,6 +1,6 @@
 #include "report/web/usage_client.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/text.h"
 
@@ -35,7 +35,7 @@ class Round : public std::enable_shared_from_this<Round> {
   Round& operator=(const Round&) = delete;
   ~Round() {
     if (answered_ < agents_.size()) {
-      status_.notes.push_back(std::format("memory in use is not known on {}: {}",
+      status_.notes.push_back(fmt::format("memory in use is not known on {}: {}",
                                           Counted(agents_.size() - answered_, "node"),
                                           refusal_.empty() ? "no answer came from the agent" : refusal_));
     }

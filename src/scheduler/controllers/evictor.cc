@@ -1,6 +1,6 @@
 #include "scheduler/controllers/evictor.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/pod.h"
 #include "base/text.h"
@@ -19,7 +19,7 @@ Result<std::optional<Protection>> WhyNotEvictable(kube::Client& client, const Po
   if (!is_rule && !is_budget) return std::unexpected(kube::ErrorOf(tried.error()));
   return Protection{
       .is_budget = !is_rule,
-      .name = std::format("for {} the API server says: {}", FullName(victim), Shorten(message, 250)),
+      .name = fmt::format("for {} the API server says: {}", FullName(victim), Shorten(message, 250)),
       .budgets = is_rule ? std::vector<std::string>() : std::vector{victim.ns + "/*"}};
 }
 

@@ -1,6 +1,6 @@
 #include "scheduler/controllers/informers.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/records.h"
 #include "base/log.h"
@@ -20,7 +20,7 @@ bool IsAdrift(const Ledger& ledger, const Pod* pod) {
 }
 
 void ReportAdrift(const Pod& pod) {
-  log::Warn(std::format("{} is booked on every card of {}, because {}; {}", FullName(pod), pod.node,
+  log::Warn(fmt::format("{} is booked on every card of {}, because {}; {}", FullName(pod), pod.node,
                         WhyAdrift(pod), pod.record_is_newer ? kRemedyForNewer : "recreate the pod"));
 }
 
@@ -63,7 +63,7 @@ cluster::LedgerSource PodsFor(SchedulerCache& cache) {
 
 void ReportUnread(const gpushare::Withdrawal& withdrawal) {
   if (withdrawal.unread.empty()) return;
-  log::Warn(std::format(
+  log::Warn(fmt::format(
       R"(ConfigMap unhealthy-gpu-{} lists "{}", which closes no card; write minor numbers, as in gpus: "0,2")",
       withdrawal.node, Shorten(withdrawal.unread, 60)));
 }

@@ -1,7 +1,5 @@
 #include "scheduler/controllers/pending_reasons.h"
 
-#include <format>
-
 #include "base/programs.h"
 #include "report/pending/verdicts.h"
 

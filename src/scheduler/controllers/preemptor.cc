@@ -1,6 +1,6 @@
 #include "scheduler/controllers/preemptor.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "base/programs.h"
 #include "base/text.h"
@@ -21,7 +21,7 @@ constexpr auto kBudgetsAgeForBlocked = 5s;
 std::string VictimList(const Eviction& eviction) {
   std::vector<std::string> names(std::from_range, eviction.victims | std::views::transform(FullName));
   std::ranges::sort(names);
-  return std::format("{} from {}", FirstFew(names, 8), eviction.placed.node);
+  return fmt::format("{} from {}", FirstFew(names, 8), eviction.placed.node);
 }
 
 std::string DescribeBlockers(const std::set<Protection>& blockers) {
@@ -86,7 +86,7 @@ Result<bool> Preemptor::Pursue(const SchedulerCache::Plan& plan) {
     cache_.SetAside(pod.uid, eviction.victims.empty() ? Clock::now() + kRetryInterval : Time::max());
     if (!eviction.victims.empty()) {
       Post(pod, "GPUWouldPreempt",
-           std::format("Evicting {} would make room for this pod, but preemption is set only to report",
+           fmt::format("Evicting {} would make room for this pod, but preemption is set only to report",
                        VictimList(eviction)));
     }
     return false;
@@ -131,13 +131,13 @@ Result<> Preemptor::Carry(const Eviction& eviction) {
     if (!evicted) continue;
     budgets_.NoteEvicted(victim);
     Post(victim, "GPUPreempted",
-         std::format(
+         fmt::format(
              "Evicted to make room on a card of {} for {}, whose priority of {} is above this pod's {}",
              pod.node, FullName(pod), pod.priority, victim.priority));
   }
   if (!eviction.victims.empty()) {
     Post(pod, "GPUPreempting",
-         std::format("Evicted {}; the room is kept for this pod", VictimList(eviction)));
+         fmt::format("Evicted {}; the room is kept for this pod", VictimList(eviction)));
   }
   return {};
 }

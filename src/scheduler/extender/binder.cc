@@ -1,6 +1,6 @@
 #include "scheduler/extender/binder.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/pod.h"
 #include "base/log.h"
@@ -56,7 +56,7 @@ void Binder::BookAndWrite(const Pod& pod, const std::string& node, const Done& d
   }
   Result<Booked> booked = cache_.Book(pod, node, Clock::now());
   if (!booked) {
-    done(std::unexpected(booked.error().Within(std::format("the pod does not fit {}: ", node))));
+    done(std::unexpected(booked.error().Within(fmt::format("the pod does not fit {}: ", node))));
     return;
   }
   for (const std::string& warning : pod.request.warnings) log::Warn(FullName(pod) + ": " + warning);
@@ -132,7 +132,7 @@ void Binder::Audit() {
   for (const auto& [booking, write] : due) {
     Check(booking, write, [order = write.order](Finding finding) {
       if (finding != Finding::kNeverWill) return;
-      log::Info(std::format("released the booking of {}/{} on {}: the pod is not there", order.pod.ns,
+      log::Info(fmt::format("released the booking of {}/{} on {}: the pod is not there", order.pod.ns,
                             order.pod.name, order.node));
     });
   }

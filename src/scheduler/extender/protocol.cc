@@ -1,6 +1,7 @@
 #include "scheduler/extender/protocol.h"
 
-#include <format>
+#include <fmt/format.h>
+
 #include <ranges>
 
 #include "api/pod.h"
@@ -55,7 +56,7 @@ void AppendRejected(std::string& json, const ExtenderArgs& args, const FilterRes
 Result<Pod> ReadAskedPod(const Json& pod, std::string_view example) {
   if (!At(pod, "spec").is_object()) {
     return InvalidError("the request has no pod",
-                        std::format("send {{\"Pod\": {{...}}, {}}}, as kube-scheduler does", example));
+                        fmt::format("send {{\"Pod\": {{...}}, {}}}, as kube-scheduler does", example));
   }
   if (ToText(pod).size() > kLargestPod)
     return TooLargeError("the pod is larger than the limit of 8 MiB", "send a real one");
@@ -147,7 +148,7 @@ std::string WriteFilterResult(const ExtenderArgs& args, const FilterResult& resu
   // kube-scheduler keeps a nominated node's CPU and memory from less important pods. It ends the nomination
   // after an error, but not after a refusal if the preempt verb then turns down its other candidates.
   if (result.against_nomination) {
-    return WriteFilterError(std::format("the pod gives up its nominated node {}, and will be tried again: {}",
+    return WriteFilterError(fmt::format("the pod gives up its nominated node {}, and will be tried again: {}",
                                         args.nominated_node, Describe(*result.against_nomination)));
   }
   std::size_t size = kNameSize * args.nodes.size();

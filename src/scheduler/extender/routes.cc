@@ -1,6 +1,6 @@
 #include "scheduler/extender/routes.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/compat/inspection.h"
 #include "base/log.h"
@@ -53,7 +53,7 @@ void Routes::Handle(const http::Request& request, const http::Respond& respond) 
 Result<Json> Routes::Accept(const http::Request& request) const {
   if (const std::string why = informers_.WhyNotReady(); !why.empty()) {
     return UnavailableError(
-        std::format("{}, and the pod will be tried again: {}", kSchedulerNotReadyWords, why));
+        fmt::format("{}, and the pod will be tried again: {}", kSchedulerNotReadyWords, why));
   }
   return request.body.and_then(ParseRequestJson).transform_error([](const Error& error) {
     return error.Within("the request's body is ", "send what kube-scheduler sends");
@@ -66,7 +66,7 @@ std::string Routes::Filter(const http::Request& request) const {
   if (!args) return WriteFilterError(args.error().Text());
   const FilterResult result = cache_.Filter(*args, Clock::now());
   log::Debug(
-      std::format("{} fits {} of {} nodes", FullName(args->pod), result.passed.size(), args->nodes.size()));
+      fmt::format("{} fits {} of {} nodes", FullName(args->pod), result.passed.size(), args->nodes.size()));
   return WriteFilterResult(*args, result);
 }
 
@@ -87,7 +87,7 @@ std::string Routes::Preempt(const http::Request& request) const {
     return WriteCandidates({}, {}, args.error().Text());
   }
   const std::vector<std::size_t> kept = cache_.Preempt(*args, may_free_cards_, Clock::now());
-  log::Debug(std::format("kube-scheduler may evict for {} on {} of {} nodes", FullName(args->pod),
+  log::Debug(fmt::format("kube-scheduler may evict for {} on {} of {} nodes", FullName(args->pod),
                          kept.size(), args->candidates.size()));
   return WriteCandidates(args->candidates, kept, "");
 }
@@ -100,7 +100,7 @@ void Routes::Bind(const http::Request& request, const http::Respond& respond) co
     return;
   }
   binder_.Bind(
-      *order, [this, respond, what = std::format("{}/{} to {}", order->pod.ns, order->pod.name, order->node)](
+      *order, [this, respond, what = fmt::format("{}/{} to {}", order->pod.ns, order->pod.name, order->node)](
                   const Result<>& outcome) {
         log::Info(outcome ? "bound " + what : "did not bind " + what + ": " + outcome.error().Text());
         telemetry_.CountBind(outcome.has_value());

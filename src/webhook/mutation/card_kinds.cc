@@ -1,7 +1,8 @@
 #include "webhook/mutation/card_kinds.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <format>
 
 #include "base/text.h"
 
@@ -43,7 +44,7 @@ std::string CardKinds::WhyTooSmall(const ContainerRequest& container,
     needed = std::max(needed, kind.context);
   }
   if (models.empty()) return "";
-  return std::format(
+  return fmt::format(
       "asks for too little GPU memory to start CUDA on {}, where a process's context is charged up to {}; "
       "ask for more{}",
       FirstFew({models.begin(), models.end()}, 3), ToString(needed),

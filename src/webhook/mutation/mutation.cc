@@ -1,6 +1,6 @@
 #include "webhook/mutation/mutation.h"
 
-#include <format>
+#include <fmt/format.h>
 
 #include "api/admission.h"
 #include "api/compat/gpushare.h"
@@ -51,7 +51,7 @@ class Draft {
  private:
   [[nodiscard]] std::string PathOf(std::size_t slot) const {
     return slot < lasting_count_ ? ContainerPath(slot, init_count_)
-                                 : std::format("/spec/ephemeralContainers/{}", slot - lasting_count_);
+                                 : fmt::format("/spec/ephemeralContainers/{}", slot - lasting_count_);
   }
 
   Json pod_;
@@ -126,7 +126,7 @@ bool HideCardsFrom(std::size_t slot, Draft& draft) {
     return IsVisibleDevices(variable) && !HidesCards(variable);
   };
   if (std::ranges::any_of(before, shows_cards)) {
-    draft.Warn(slot, std::format("asks for no GPU, so its {} was set to void", kVisibleDevices));
+    draft.Warn(slot, fmt::format("asks for no GPU, so its {} was set to void", kVisibleDevices));
   } else if (std::ranges::any_of(before, IsVisibleDevices)) {
     return false;
   }
@@ -158,7 +158,7 @@ void KeepLimiterLoaded(std::size_t slot, Draft& draft) {
   if (!place.needs_variable) return;
   draft.Warn(
       slot,
-      std::format("mounts over {}, so its GPU memory limit is loaded by {}, which its programs must keep; "
+      fmt::format("mounts over {}, so its GPU memory limit is loaded by {}, which its programs must keep; "
                   "a value from its image is replaced",
                   kPreloadPath, kPreloadVariable));
   if (!place.sets_variable || place.names_library) return;
@@ -180,7 +180,7 @@ void PrepareForCards(const std::vector<ContainerRequest>& ours, const Rules& rul
     if (!container.overrides_visible_devices) continue;
     draft.SetIn(container.slot, "/env", OtherVariables(draft.Container(container.slot)));
     draft.Warn(container.slot,
-               std::format("set {}, which would override the card that it is given, so that was removed",
+               fmt::format("set {}, which would override the card that it is given, so that was removed",
                            kVisibleDevices));
   }
   WarnOfPrivileged({}, draft);
@@ -201,7 +201,7 @@ Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::s
   const Admitted admitted = Admit(pod, rules.spellings, status_only);
   if (!admitted.refusal.empty()) return {.refusal = admitted.refusal};
   if (!admitted.ours.empty() && !quota.empty() && !TextAt(pod, "spec", "nodeName").empty()) {
-    return {.refusal = std::format("the pod sets nodeName, so it would skip the scheduler that holds the "
+    return {.refusal = fmt::format("the pod sets nodeName, so it would skip the scheduler that holds the "
                                    "namespace to ResourceQuota {}; "
                                    "use a nodeSelector on kubernetes.io/hostname",
                                    quota)};
@@ -246,7 +246,7 @@ Outcome CheckSkippedPod(const Json& pod, const Rules& rules, const std::set<std:
     flaw = "the pod would start with no card; add runtimeClassName: " + rules.runtime_class + " to its spec";
   }
   if (flaw.empty()) return {};
-  return {.refusal = std::format("gpuslice changes no pod in namespace {}, where {}",
+  return {.refusal = fmt::format("gpuslice changes no pod in namespace {}, where {}",
                                  Printable(Shorten(TextAt(pod, "metadata", "namespace"), 63)), flaw)};
 }
 

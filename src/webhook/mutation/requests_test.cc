@@ -1,7 +1,6 @@
 // No part of a GPU request is changed or ignored in silence.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
-
-#include <format>
 
 #include "api/pod.h"
 #include "api/resources.h"
@@ -158,7 +157,7 @@ TEST(Requests, AMisspeltResourceOfOursIsRefusedWithTheNameThatWasMeant) {
   };
   for (const auto& [typed, meant] : meant_by) {
     const std::string refusal =
-        std::format("container main asks for {}, which does not exist; write gpuslice.io/{}", typed, meant);
+        fmt::format("container main asks for {}, which does not exist; write gpuslice.io/{}", typed, meant);
     EXPECT_EQ(Prepared(PodOf({{typed, "1"}})).outcome.refusal, refusal);
     EXPECT_EQ(Prepared(PodOf({{typed, "1"}, {"aliyun.com/gpu-mem", "1"}})).outcome.refusal, refusal);
   }
