@@ -58,9 +58,14 @@ def until(condition: Callable[[], object], what: str, pause: float = 0.05) -> No
     sys.exit(f"bench: gave up waiting for {what}; last: {last!r}")
 
 
+# Below the ports that the kernel gives to clients, any of which could take one while no extender listens on it.
+_PORTS = iter(range(10000, 20000))
+
+
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", next(_PORTS))) as listener:
+            return int(listener.getsockname()[1])
 
 
 def folder() -> Path:

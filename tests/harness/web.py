@@ -1,4 +1,7 @@
+import contextlib
+import itertools
 import json
+import os
 import socket
 import urllib.error
 import urllib.request
@@ -18,7 +21,12 @@ def call(url, method="GET", body=None, headers=None, tls=None):
         return reply.code, reply.read().decode()
 
 
+# Below the ports that the kernel gives to clients, any of which could take one before our program listens on it,
+# and below those of tools/cluster. Each run of pytest starts at a place of its own.
+_PORTS = (10000 + (500 * os.getpid() + count) % 10000 for count in itertools.count())
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", next(_PORTS))) as probe:
+            return probe.getsockname()[1]
