@@ -44,6 +44,7 @@ dependencies:
   - python=3.11
   - pytest
   - grpcio
+  - urllib3
   - ruff
   - mypy
   - selenium

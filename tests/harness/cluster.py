@@ -8,7 +8,8 @@ import ssl
 import subprocess
 from pathlib import Path
 
-from . import web
+import urllib3
+
 from .objects import CARDS, pod
 from .waiting import until
 
@@ -38,15 +39,21 @@ class Cluster:
         self.token = (self.folder / "tokens.csv").read_text().split(",")[0]
         self.tls = ssl.create_default_context(cafile=self.authority)
         self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        # The tests poll, and a handshake costs the API server more than most calls.
+        self._connections = urllib3.PoolManager(ssl_context=self.tls, maxsize=8, retries=False, timeout=90)
         self.why_no_kubelet = os.environ["CLUSTER_NO_KUBELET"]
         self._api_server_restarted = False
 
     def text(self, path, method="GET", body=None):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": kind}
-        status, text = web.call(self.server + path, method, body, headers, self.tls)
-        assert status < 300, f"{method} {path}: {status} {text}"
-        return text
+        data = None if body is None else json.dumps(body)
+        try:
+            reply = self._connections.request(method, self.server + path, body=data, headers=headers)
+        except urllib3.exceptions.HTTPError as error:
+            raise OSError(f"{method} {path}") from error
+        assert reply.status < 300, f"{method} {path}: {reply.status} {reply.data.decode()}"
+        return reply.data.decode()
 
     def call(self, path, method="GET", body=None):
         return json.loads(self.text(path, method, body))
