@@ -21,14 +21,20 @@ from harness.waiting import until, until_equal
 
 
 def pytest_addoption(parser):
-    parser.addoption("--half", type=int, choices=[0, 1], help="run only every other test file, from this one")
+    parser.addoption("--half", type=int, choices=[0, 1], help="run only every other test, from this one")
+
+
+def slowness(item):
+    return [
+        fixture in item.fixturenames for fixture in ("start_churn", "chart", "kubelet", "running_cluster")
+    ]
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     if (half := config.getoption("half")) is not None:
-        files = sorted({item.path for item in items})[half::2]
-        items[:] = [item for item in items if item.path in files]
+        chosen = set(sorted(items, key=slowness)[half::2])  # So that both halves take about as long.
+        items[:] = [item for item in items if item in chosen]
     for item in items:
         if "running_cluster" in item.fixturenames:
             item.add_marker("cluster")

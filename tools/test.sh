@@ -131,7 +131,6 @@ run_under_asan() {
 run_all_tests() {
   local name status
   local -A runs
-  run_unit_tests
   prepare_python_tests
   rm -f build/standalone.xml
   # These run outside any test cluster, and must not find the developer's own.
@@ -142,7 +141,8 @@ run_all_tests() {
     (run_in_new_cluster "cluster$name" -m cluster --half "$name") >"build/cluster$name.log" 2>&1 &
     runs[cluster$name]=$!
   done
-  echo "The tests are running. Their progress is in build/standalone.log, build/cluster0.log and build/cluster1.log."
+  run_unit_tests
+  echo "The other tests are running. Their progress is in build/standalone.log, build/cluster0.log and build/cluster1.log."
   for name in standalone cluster0 cluster1; do
     status=0
     wait "${runs[$name]}" || status=$?
