@@ -1,3 +1,3 @@
 gpuslice_folder(USES api api/fields api/manifests base model placement/fit placement/score report/pending
-                     webhook/mutation
-                PRIVATE absl::strings Boost::headers)
+                     simulate/workload webhook/mutation
+                PRIVATE absl::strings)

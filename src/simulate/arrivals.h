@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simulate/workload.h"
+#include "simulate/workload/workload.h"
 
 // The order in which pods come and go. It never depends on where they are placed, so every policy meets the
 // same one.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "placement/score/policy.h"
-#include "simulate/workload.h"
+#include "simulate/workload/workload.h"
 
 namespace gpuslice::simulate {
 

@@ -6,7 +6,7 @@
 #include "api/resources.h"
 #include "base/text.h"
 #include "simulate/manifests.h"
-#include "simulate/trace.h"
+#include "simulate/workload/trace.h"
 
 namespace gpuslice::simulate {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simulate/workload.h"
+#include "simulate/workload/workload.h"
 
 namespace gpuslice::simulate {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simulate/workload.h"
+#include "simulate/workload/workload.h"
 
 // The nodes and pods of manifests. An object that cannot be read is left out, and is among the mistakes.
 namespace gpuslice::simulate {

@@ -20,7 +20,7 @@
 #include "model/quantity.h"
 #include "placement/fit/place.h"
 #include "placement/score/policies.h"
-#include "simulate/trace.h"
+#include "simulate/workload/trace.h"
 
 namespace gpuslice {
 namespace {

@@ -1,4 +1,4 @@
-#include "simulate/totals.h"
+#include "simulate/workload/totals.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "simulate/trace.h"
+#include "simulate/workload/trace.h"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 
 #include "api/resource_names.h"
 #include "base/text.h"
-#include "simulate/csv.h"
-#include "simulate/totals.h"
+#include "simulate/workload/csv.h"
+#include "simulate/workload/totals.h"
 
 namespace gpuslice::simulate {
 namespace {

@@ -1,4 +1,4 @@
-#include "simulate/csv.h"
+#include "simulate/workload/csv.h"
 
 #include <absl/strings/str_replace.h>
 #include <boost/spirit/home/x3.hpp>
@@ -8,7 +8,7 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "simulate/number.h"
+#include "simulate/workload/number.h"
 
 namespace gpuslice::simulate {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simulate/workload.h"
+#include "simulate/workload/workload.h"
 
 // Tables with the columns of Alibaba's cluster-trace-gpu-v2023.
 namespace gpuslice::simulate {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simulate/csv.h"
+#include "simulate/workload/csv.h"
 
 // The rows of a table that add up other rows.
 namespace gpuslice::simulate {

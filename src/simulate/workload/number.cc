@@ -1,4 +1,4 @@
-#include "simulate/number.h"
+#include "simulate/workload/number.h"
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
