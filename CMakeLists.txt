@@ -21,6 +21,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   add_link_options(-fuse-ld=lld)
 elseif(GPUSLICE_UNITY)
   add_compile_options(-Wno-subobject-linkage) # GCC takes a .cc file that is included for a header.
+  add_compile_options(--param=ggc-min-heapsize=1000000) # It collects no garbage below 1 GB, which saves a tenth.
 endif()
 # The prebuilt Abseil has NDEBUG's layouts and symbols. Our own code has no assert() to lose.
 add_compile_definitions(NDEBUG _GLIBCXX_ASSERTIONS)

@@ -24,7 +24,9 @@ configure_for_clang() {
 
 # compile FOLDER TARGET...: one at a time in each folder, which Ninja does not see to itself.
 compile() {
-  CCACHE_BASEDIR=$root CCACHE_SLOPPINESS=pch_defines,time_macros flock "$1" ninja -j "$(nproc)" -C "$@"
+  # On a miss, ccache's depend mode runs no preprocessor. Huge pages save the compilers most of their page faults.
+  CCACHE_BASEDIR=$root CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1 GLIBC_TUNABLES=glibc.malloc.hugetlb=1 \
+    flock "$1" ninja -j "$(nproc)" -C "$@"
 }
 
 # The toolchain's shared libraries that the programs load.

@@ -31,7 +31,7 @@ lint() {
   # clang-tidy takes half the time with the precompiled headers of a Clang build.
   configure_with_asan
   compile build/sanitized headers_for_sources headers_for_tests kubelet_api
-  run-clang-tidy -quiet -j "$(nproc)" -p build/sanitized -config-file .clang-tidy '^(?!.*(\.pb\.cc|cmake_pch.*|headers_for_.*)$)' 2>&1 |
+  run-clang-tidy -quiet -j "$(nproc)" -p build/sanitized -config-file .clang-tidy '^(?!.*(\.pb\.cc|kubelet_api\.dir.*|cmake_pch.*|headers_for_.*)$)' 2>&1 |
     sed -E '/^[0-9]+ warnings? generated\.$/d; /^$/d; s/^(\[.*s\]) .* /\1 /'
   echo "Format and lint are clean."
 }

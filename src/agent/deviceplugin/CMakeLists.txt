@@ -1,10 +1,11 @@
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 set(folders IMPORT_DIRS ${CMAKE_CURRENT_SOURCE_DIR} PROTOC_OUT_DIR ${generated})
+set(for_generated_code -w $<$<CXX_COMPILER_ID:GNU>:-O1>)
 add_library(device_plugin_messages STATIC)
 protobuf_generate(TARGET device_plugin_messages PROTOS proto/device_plugin.proto ${folders})
 target_include_directories(device_plugin_messages SYSTEM PUBLIC ${generated})
-target_compile_options(device_plugin_messages PRIVATE -w -O1)
+target_compile_options(device_plugin_messages PRIVATE ${for_generated_code})
 target_link_libraries(device_plugin_messages PUBLIC protobuf::libprotobuf)
 
 add_library(kubelet_api STATIC)
@@ -12,7 +13,8 @@ protobuf_generate(TARGET kubelet_api PROTOS proto/pod_resources.proto ${folders}
 protobuf_generate(TARGET kubelet_api PROTOS proto/device_plugin.proto proto/pod_resources.proto ${folders}
                   LANGUAGE grpc GENERATE_EXTENSIONS .grpc.pb.h .grpc.pb.cc
                   PLUGIN "protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>")
-target_compile_options(kubelet_api PRIVATE -w -O1)
+target_compile_options(kubelet_api PRIVATE ${for_generated_code})
+gpuslice_compile_as_one(kubelet_api)
 target_link_libraries(kubelet_api PUBLIC device_plugin_messages gRPC::grpc++)
 
 gpuslice_folder(USES agent/delivery agent/deviceplugin/messages agent/grants agent/publish api api/compat base
