@@ -58,7 +58,7 @@ def until(condition: Callable[[], object], what: str, pause: float = 0.05) -> No
     sys.exit(f"bench: gave up waiting for {what}; last: {last!r}")
 
 
-# Below the ports that the kernel gives to clients, any of which could take one while no extender listens on it.
+# Below the ports that the kernel gives to clients, which could take one while no extender listens on it.
 _PORTS = iter(range(10000, 20000))
 
 

@@ -21,7 +21,7 @@ def call(url, method="GET", body=None, headers=None, tls=None):
         return reply.code, reply.read().decode()
 
 
-# Below the ports that the kernel gives to clients, any of which could take one before our program listens on it,
+# Below the ports that the kernel gives to clients, which could take one before our program listens on it,
 # and below those of tools/cluster. Each run of pytest starts at a place of its own.
 _PORTS = (10000 + (500 * os.getpid() + count) % 10000 for count in itertools.count())
 
