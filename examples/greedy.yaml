@@ -9,7 +9,7 @@ spec:
   terminationGracePeriodSeconds: 1
   containers:
     - name: main
-      image: gpuslice:0.1.0
+      image: gpuslice:0.2.0
       command: [/opt/gpuslice/lib/simgpu/fill, then=wait]
       env:
         - {name: GPUSLICE_SIM_CARDS, value: "T4:16Gi,T4:16Gi"}
@@ -27,7 +27,7 @@ spec:
   terminationGracePeriodSeconds: 1
   containers:
     - name: main
-      image: gpuslice:0.1.0
+      image: gpuslice:0.2.0
       command: [/opt/gpuslice/lib/simgpu/fill, most=11Gi, then=wait]
       env:
         - {name: GPUSLICE_SIM_CARDS, value: "T4:16Gi,T4:16Gi"}

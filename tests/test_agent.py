@@ -20,7 +20,7 @@ from harness.objects import (
     pod,
     uuid,
 )
-from harness.programs import SIMULATED_NVML, Agent
+from harness.programs import SIMULATED_NVML, VERSION, Agent
 from harness.relay import LOSE_REQUEST
 from harness.waiting import until, until_equal
 
@@ -50,7 +50,7 @@ def test_the_node_shows_each_card_and_every_resource(cluster, start_agent):
             },
         ],
         "units": {MEM: "GiB"},
-        "agent": {"version": "0.1.0", "address": "127.0.0.1:32765"},
+        "agent": {"version": VERSION, "address": "127.0.0.1:32765"},
     }
     amounts = {name: cluster.allocatable(name) for name in (MEM, COUNT, GPUS, MEMORY, COMPUTE)}
     assert amounts == {MEM: "37", COUNT: "2", GPUS: "512", MEMORY: "38360Mi", COMPUTE: "200"}

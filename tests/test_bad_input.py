@@ -9,7 +9,7 @@ import pytest
 
 from harness import web
 from harness.objects import CARDS, GPUS, agent_node, changed, container, ours, pod
-from harness.programs import Extender
+from harness.programs import VERSION, Extender
 from harness.waiting import until
 
 MIB = 1 << 20
@@ -85,7 +85,7 @@ def test_bodies_are_taken_up_to_the_limit_and_refused_at_once_past_it(extender, 
     assert "header limit exceeded" in exchange(b"GET / HTTP/1.1\r\n" + b"a: b\r\n" * 300 + b"\r\n")
     assert extender.get("/gpushare-scheduler/filter")[0] == 405
     assert extender.get("/filter")[0] == 404
-    assert extender.get("/version") == (200, "0.1.0")
+    assert extender.get("/version") == (200, VERSION)
 
 
 def test_pods_and_nodes_past_their_limits_are_refused_and_stop_no_other(cluster, extender):

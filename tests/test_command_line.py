@@ -7,14 +7,14 @@ import socket
 import pytest
 
 from harness.objects import ALIYUN, agent_node, gpushare_node, ours, pod
-from harness.programs import BIN, SIMULATED_NVML, inspect, run
+from harness.programs import BIN, SIMULATED_NVML, VERSION, inspect, run
 
 PROGRAMS = ["gpuslice-scheduler", "gpuslice-agent", "kubectl-gpuslice", "kubectl-inspect-gpushare"]
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_help_and_version(program):
-    assert run(program, "--version").stdout == f"{program} 0.1.0\n"
+    assert run(program, "--version").stdout == f"{program} {VERSION}\n"
     helped = run(program, "--help")
     assert (helped.returncode, "--kubeconfig" in helped.stdout) == (0, True)
     wrong = run(program, "--no-such-flag")

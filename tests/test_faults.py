@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.chart import packaged
 from harness.churn import CARDS, PLACES
 from harness.cluster import ROOT, tool
 from harness.objects import BY_HAND, MEM, agent_node, container, ours, pod, recorded_cards, uuid
 from harness.plugin import status
+from harness.programs import VERSION
 from harness.release import IN_OURS, install, needs_the_webhook, our_pods
 from harness.waiting import until, until_equal
 
@@ -103,14 +103,12 @@ def test_the_other_replica_takes_over_from_a_leader_that_is_killed(cluster, star
 @pytest.mark.usefixtures("chart")
 def test_a_rolling_upgrade_from_the_released_chart(cluster, start_churn):
     """GPUSLICE_UPGRADE_FROM names the released image's archive. Without it, today's stands in."""
-    cluster.control("load", os.environ.get("GPUSLICE_UPGRADE_FROM", packaged("*.oci.tar")))
-    (image,) = [
-        name
-        for name in tool(*CTR, "images", "list", "--quiet").stdout.split()
-        if name.endswith("gpuslice:0.1.0")
-    ]
-    tool(*CTR, "images", "tag", "--force", image, image.replace("0.1.0", "released"))
-    cluster.control("load", packaged("*.oci.tar"))
+    tag = VERSION
+    if archive := os.environ.get("GPUSLICE_UPGRADE_FROM"):
+        cluster.control("load", archive)
+        tag = "0.1.0"
+    image = "docker.io/library/gpuslice:"
+    tool(*CTR, "images", "tag", "--force", image + tag, image + "released")
     (released,) = (ROOT / "tests/released").glob("*.tgz")
     values = ["simulate={" + CARDS + ",T4:2Gi}", "scheduler.replicas=2"]
     install(*values, "image.tag=released", chart=released)
@@ -120,7 +118,7 @@ def test_a_rolling_upgrade_from_the_released_chart(cluster, start_churn):
     churn.check()
 
     before = {each["metadata"]["name"] for each in our_pods()}
-    install(*values, "image.tag=0.1.0", flags=["--reuse-values"])
+    install(*values, f"image.tag={VERSION}", flags=["--reuse-values"])
     until(lambda: not before & {each["metadata"]["name"] for each in our_pods()}, "the old pods to end")
     churn.check(agent_was_down=True)
     churn.end()

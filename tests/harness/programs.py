@@ -16,6 +16,7 @@ from .cluster import ROOT
 from .objects import GPUS, OFFERS
 from .waiting import until
 
+VERSION = "0.2.0"
 BIN = ROOT / "build/bin"
 # `./dev test threads` and `addresses` name their own builds of the scheduler and the agent.
 DAEMONS = Path(os.environ.get("GPUSLICE_DAEMONS", BIN))
