@@ -13,7 +13,8 @@ endfunction()
 # Reading the standard library's headers costs more than compiling a file, in clang-tidy too, so a target's files
 # are compiled as one. Names in unnamed namespaces must therefore be unique within a folder.
 function(gpuslice_compile_as_one target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${GPUSLICE_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${GPUSLICE_UNITY} UNITY_BUILD_BATCH_SIZE 0
+                                             UNITY_BUILD_RELOCATABLE ON) # For ccache.
 endfunction()
 
 # Even so, most of a target's time went on the same few headers, so those are compiled once. The tests have their

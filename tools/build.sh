@@ -14,6 +14,9 @@ configure() {
     -DCMAKE_CXX_COMPILER="$toolchain/bin/x86_64-conda-linux-gnu-g++" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
     -DCMAKE_PREFIX_PATH="$toolchain" "$@" >"$folder/configure.log" 2>&1 ||
     die "CMake failed: $(tail -n 20 "$folder/configure.log")"
+  # A precompiled header differs at each build, but holds only the toolchain's headers. ccache reads these in its
+  # place, and so serves a second checkout too.
+  echo "$toolchain" | tee "$folder"/CMakeFiles/headers_for_{sources,tests}.dir/cmake_pch.hxx.{gch,pch}.sum >/dev/null
   echo "$stamp" >"$folder/configured"
 }
 
@@ -25,8 +28,8 @@ configure_for_clang() {
 # compile FOLDER TARGET...: one at a time in each folder, which Ninja does not see to itself.
 compile() {
   # On a miss, ccache's depend mode runs no preprocessor. Huge pages save the compilers most of their page faults.
-  CCACHE_BASEDIR=$root CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1 GLIBC_TUNABLES=glibc.malloc.hugetlb=1 \
-    flock "$1" ninja -j "$(nproc)" -C "$@"
+  CCACHE_BASEDIR=$root CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_PCH_EXTSUM=1 CCACHE_DEPEND=1 \
+    GLIBC_TUNABLES=glibc.malloc.hugetlb=1 flock "$1" ninja -j "$(nproc)" -C "$@"
 }
 
 # The toolchain's shared libraries that the programs load.
