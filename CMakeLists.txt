@@ -43,6 +43,7 @@ if(GPUSLICE_SANITIZE STREQUAL "fuzzer")
   add_compile_options(-O1 -fsanitize=fuzzer-no-link)
 endif()
 
+set(THREADS_PREFER_PTHREAD_FLAG ON) # A later package asks for it, which would change every flag at the second run.
 find_package(Threads REQUIRED)
 find_package(absl CONFIG REQUIRED)
 find_package(Boost CONFIG REQUIRED COMPONENTS json process url)
