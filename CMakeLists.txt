@@ -12,10 +12,18 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
 option(GPUSLICE_UNITY "Compile each folder as one file; turn it off for an editor's compile_commands.json" ON)
 set(GPUSLICE_SANITIZE "" CACHE STRING "address (with UBSan), thread, or fuzzer (with both); all are for Clang")
+option(GPUSLICE_PLUGIN_ONLY "Build only the kubectl plugin, which needs no gRPC, no CUDA headers and no Linux" OFF)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Werror -Wno-missing-field-initializers
                     -fstack-protector-strong)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+if(GPUSLICE_PLUGIN_ONLY)
+  # The compiler and the libraries are the user's own.
+  add_compile_options(-Wno-error $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  add_compile_definitions(GPUSLICE_PLUGIN_ONLY)
+  set(CMAKE_BUILD_WITH_INSTALL_RPATH OFF)
+  set(CMAKE_INSTALL_RPATH "")
+  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   # Clang builds only for the sanitizers and the linter. The prebuilt libraries have GCC's mangled names.
   add_compile_options(-w -fclang-abi-compat=17)
   add_link_options(-fuse-ld=lld)
@@ -25,7 +33,9 @@ elseif(GPUSLICE_UNITY)
 endif()
 # The prebuilt Abseil has NDEBUG's layouts and symbols. Our own code has no assert() to lose.
 add_compile_definitions(NDEBUG _GLIBCXX_ASSERTIONS)
-add_link_options(-Wl,--as-needed,-z,relro,-z,now)
+if(LINUX)
+  add_link_options(-Wl,--as-needed,-z,relro,-z,now)
+endif()
 if(GPUSLICE_SANITIZE STREQUAL "thread")
   add_compile_options(-O0 -g1 -fsanitize=thread)
   add_compile_definitions(NDEBUG_SANITIZER)
@@ -50,21 +60,27 @@ find_package(Boost CONFIG REQUIRED COMPONENTS json process url)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(CURL REQUIRED)
 find_package(fmt CONFIG REQUIRED) # std::format is compiled again in each file, which took a fifth of the build.
-find_package(GTest CONFIG REQUIRED)
-find_package(ICU REQUIRED COMPONENTS uc) # libcurl loads this part already.
+find_package(ICU REQUIRED COMPONENTS uc) # A release has only the data in tools/release/trim_icu_data.py.
 find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
+find_package(yaml-cpp CONFIG REQUIRED)
+
+file(GLOB_RECURSE folders CONFIGURE_DEPENDS src/CMakeLists.txt)
+list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
+if(GPUSLICE_PLUGIN_ONLY)
+  include(cmake/plugin_only.cmake)
+  return()
+endif()
+
+find_package(GTest CONFIG REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
-find_package(yaml-cpp CONFIG REQUIRED)
 find_path(NVML_INCLUDE_DIR nvml.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
 find_path(CUDA_INCLUDE_DIR cuda.h PATH_SUFFIXES targets/x86_64-linux/include REQUIRED)
 
 enable_testing()
 include(cmake/folders.cmake)
 
-file(GLOB_RECURSE folders CONFIGURE_DEPENDS src/CMakeLists.txt)
-list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
 foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()

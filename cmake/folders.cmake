@@ -30,7 +30,7 @@ foreach(kind sources tests)
 endforeach()
 target_compile_options(headers_for_tests PRIVATE -O0)
 target_precompile_headers(headers_for_tests PRIVATE <gmock/gmock.h>)
-target_link_libraries(headers_for_tests PRIVATE GTest::gmock_main)
+target_link_libraries(headers_for_tests PRIVATE $<TARGET_NAME_IF_EXISTS:GTest::gmock_main>)
 
 # KIND is sources or tests.
 function(gpuslice_reuse_headers target kind)
@@ -83,7 +83,7 @@ function(gpuslice_folder)
     gpuslice_reuse_headers(${name} sources)
   endif()
 
-  if(tests)
+  if(tests AND NOT GPUSLICE_PLUGIN_ONLY)
     add_executable(${name}_test ${tests})
     gpuslice_compile_as_one(${name}_test)
     gpuslice_reuse_headers(${name}_test tests)

@@ -1,0 +1,13 @@
+# The rest of the build when GPUSLICE_PLUGIN_ONLY is on. It has no tests, and compiles only what the plugin links.
+include(cmake/folders.cmake)
+
+foreach(folder IN LISTS folders)
+  cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/src OUTPUT_VARIABLE name)
+  if(NOT name MATCHES "^(agent|limiter|scheduler|simgpu)(/|$)")
+    add_subdirectory(${folder} EXCLUDE_FROM_ALL)
+  endif()
+endforeach()
+set_target_properties(kubectl-gpuslice kubectl-inspect-gpushare PROPERTIES EXCLUDE_FROM_ALL OFF)
+
+install(TARGETS kubectl-gpuslice kubectl-inspect-gpushare)
+install(FILES ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/kubectl_complete-gpuslice TYPE BIN)
