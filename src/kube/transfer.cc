@@ -159,6 +159,8 @@ void Transfer::SetProxy(std::string_view host) {
   // Go's socks5 lets the proxy look the name up, which libcurl spells socks5h.
   if (proxy.starts_with("socks5:")) proxy.insert(6, "h");
   curl_easy_setopt(handle(), CURLOPT_PROXY, proxy.c_str());
+  // By default libcurl would also offer Kerberos, which kubectl does not, and let the proxy choose it.
+  curl_easy_setopt(handle(), CURLOPT_SOCKS5_AUTH, CURLAUTH_BASIC);
   curl_easy_setopt(handle(), CURLOPT_NOPROXY, exceptions.c_str());
   if (!proxy.empty()) curl_easy_setopt(handle(), CURLOPT_PROXY_CAINFO, SystemAuthorities().c_str());
 }
