@@ -151,17 +151,16 @@ def test_with_cert_manager_the_webhook_reads_its_secret_and_may_change_nothing()
 
 def test_the_package_runs_wherever_it_is_unpacked(tmp_path):
     version = run("gpuslice-agent", "--version").stdout.split()[1]
-    names = [
-        f"gpuslice-{version}{end}"
-        for end in ("-drop-in.yaml", "-linux-amd64.tar.gz", "-own-scheduler.yaml", ".oci.tar", ".tgz")
-    ]
+    ends = "-drop-in.yaml -linux-amd64.cdx.json -linux-amd64.tar.gz -own-scheduler.yaml .oci.tar .tgz"
+    names = [f"gpuslice-{version}{end}" for end in ends.split()]
+    names += ["gpuslice.yaml", f"kubectl-gpuslice-{version}-linux-amd64.tar.gz"]
     checked = subprocess.run(
         ["sha256sum", "-c", "SHA256SUMS"], cwd=DIST, capture_output=True, text=True, check=True
     )
     assert sorted(checked.stdout.splitlines()) == [f"{name}: OK" for name in names]
     assert f'image: "gpuslice:{version}"' in template().stdout
 
-    tool("tar", "-xf", packaged("*.tar.gz"), "-C", tmp_path)
+    tool("tar", "-xf", packaged("gpuslice-*.tar.gz"), "-C", tmp_path)
     programs = tmp_path / f"gpuslice-{version}/bin"
     assert "T4" in run(programs / "gpuslice-agent", "--simulate", "T4:16Gi", "--list-cards").stdout
     for program in set(programs.iterdir()) - {programs / "gpuslice-check-gpu"}:

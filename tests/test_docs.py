@@ -14,7 +14,7 @@ from harness.programs import BIN, run
 
 README = ROOT / "README.md"
 DOCS = ROOT / "docs"
-PAGES = [README, ROOT / "CONTRIBUTING.md", *sorted(DOCS.rglob("*.md"))]
+PAGES = [README, ROOT / "CONTRIBUTING.md", ROOT / "SECURITY.md", *sorted(DOCS.rglob("*.md"))]
 FLAGS_PAGE = DOCS / "reference/command-line.md"
 NAMES_PAGE = DOCS / "reference/annotations-labels-events.md"
 # The heading under which the reference has each program's flags.

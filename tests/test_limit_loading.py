@@ -195,7 +195,7 @@ def test_the_stand_in_driver_counts_alone_where_it_has_nowhere_to_share(box, tmp
 
 
 def test_the_real_gpu_check_passes_on_the_stand_in_and_fails_without_a_limit(box, tmp_path):
-    tool("tar", "-xf", packaged("*.tar.gz"), "-C", tmp_path)
+    tool("tar", "-xf", packaged("gpuslice-*.tar.gz"), "-C", tmp_path)
     (package,) = tmp_path.glob("gpuslice-*/")
     smi = tmp_path / "nvidia-smi"
     smi.write_text(

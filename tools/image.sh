@@ -17,18 +17,31 @@ add_blob() {
   echo "\"mediaType\": \"application/vnd.oci.image.$3\", \"digest\": \"sha256:$digest\", \"size\": $size"
 }
 
-# write_image FOLDER NAME:TAG CONFIG GZIP_LEVEL: writes an OCI archive of the folder to stdout.
+# finish_archive NAME:TAG DESCRIPTOR: names the image of the layout in the current folder, and writes it to stdout.
+finish_archive() {
+  local name=$1
+  # The kubelet looks a name with no registry up in this long form.
+  [[ $name == */* ]] || name=docker.io/library/$name
+  cat >index.json <<END
+{"schemaVersion": 2, "manifests": [{$2,
+  "annotations": {"io.containerd.image.name": "$name", "org.opencontainers.image.ref.name": "${name##*:}"}}]}
+END
+  echo '{"imageLayoutVersion": "1.0.0"}' >oci-layout
+  reproducible_tar blobs index.json manifest.json oci-layout
+}
+
+# write_image FOLDER NAME:TAG CONFIG GZIP_LEVEL [ARCHITECTURE]: writes an OCI archive of the folder to stdout.
 # CONFIG is the image's "config" object. The manifest.json in it is for docker load.
 write_image() (
   set -e
-  folder=$1 name=$2 config=$3 level=$4
+  folder=$1 name=$2 config=$3 level=$4 architecture=${5:-amd64}
   layout=$(mktemp -d)
   trap 'rm -rf "$layout"' EXIT
   cd "$layout"
   mkdir -p blobs/sha256
   reproducible_tar -C "$folder" . >layer
   cat >config.json <<END
-{"architecture": "amd64", "os": "linux", "config": $config,
+{"architecture": "$architecture", "os": "linux", "config": $config,
  "rootfs": {"type": "layers", "diff_ids": ["sha256:$(digest_of layer)"]}}
 END
   gzip -n "-$level" layer
@@ -40,12 +53,5 @@ END
 {"schemaVersion": 2, "mediaType": "application/vnd.oci.image.manifest.v1+json",
  "config": {$(add_blob . config.json config.v1+json)}, "layers": [{$(add_blob . layer.gz layer.v1.tar+gzip)}]}
 END
-  # The kubelet looks a name with no registry up in this long form.
-  [[ $name == */* ]] || name=docker.io/library/$name
-  cat >index.json <<END
-{"schemaVersion": 2, "manifests": [{$(add_blob . image manifest.v1+json),
-  "annotations": {"io.containerd.image.name": "$name", "org.opencontainers.image.ref.name": "${name##*:}"}}]}
-END
-  echo '{"imageLayoutVersion": "1.0.0"}' >oci-layout
-  reproducible_tar blobs index.json manifest.json oci-layout
+  finish_archive "$name" "$(add_blob . image manifest.v1+json)"
 )

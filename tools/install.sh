@@ -66,6 +66,11 @@ use_chosen_kubernetes() {
   export PATH=$cache/kubernetes-$version/bin:$PATH
 }
 
+use_release_programs() {
+  install_once "$cache/release-programs" "cosign and actionlint" cosign=3.0 actionlint
+  export PATH=$PATH:$cache/release-programs/bin
+}
+
 # apt-get with package lists and downloads of its own, so that the system's stay as they are.
 private_apt() {
   local state=$cache/apt

@@ -10,10 +10,10 @@ project_files() {
 }
 
 lint() {
-  local cpp shell python=(tests bench tools/gpuslice-check-gpu)
+  local cpp shell python=(tests bench tools/gpuslice-check-gpu tools/release)
   case $* in "" | --fix) ;; *) die "lint takes only --fix" ;; esac
   mapfile -t cpp < <(project_files '*.cc' '*.h' '*.c')
-  mapfile -t shell < <(project_files '*.sh' dev .ci/run tools/cluster tools/demo)
+  mapfile -t shell < <(project_files '*.sh' dev .ci/run tools/cluster tools/demo tools/release/sign)
   if [ $# -gt 0 ]; then
     clang-format -i "${cpp[@]}"
     ruff format --quiet "${python[@]}"
@@ -23,7 +23,9 @@ lint() {
   shellcheck --external-sources "${shell[@]}"
   ruff format --check --quiet "${python[@]}"
   ruff check --quiet "${python[@]}"
-  mypy --strict --no-error-summary --cache-dir build/mypy tools/gpuslice-check-gpu bench/*.py
+  mypy --strict --no-error-summary --cache-dir build/mypy tools/gpuslice-check-gpu bench/*.py tools/release/*.py
+  use_release_programs
+  actionlint
   biome ci --error-on-warnings --colors=off >/dev/null
   CONDA_PREFIX=${toolchain:?} tsc --noEmit --allowJs --checkJs --strict --target es2022 --module es2022 \
     src/report/web/page/page.js

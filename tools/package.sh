@@ -4,58 +4,10 @@
 
 # shellcheck source=tools/image.sh
 . "$root/tools/image.sh"
+# shellcheck source=tools/release/stage.sh
+. "$root/tools/release/stage.sh"
 
 project_version() { build/bin/gpuslice-agent --version | cut -d ' ' -f 2; }
-
-# The conda-forge packages that these libraries come from, each with its version and licence.
-list_packages() {
-  local library record
-  for library; do
-    grep -lF "\"lib/$(basename "$library")\"" "${toolchain:?}"/conda-meta/*.json || true
-  done | sort -u | while read -r record; do
-    echo "$(basename "$record" .json): $(sed -n 's/^ *"license": "\(.*\)",$/\1/p' "$record")"
-  done
-}
-
-# stage_programs FOLDER: the programs and their libraries, which run wherever the folder is put.
-stage_programs() {
-  local folder=$1 libraries
-  mapfile -t libraries < <(needed_libraries)
-  mkdir -p "$folder/lib/simgpu"
-  cp -r build/bin LICENSE "$folder/"
-  cp -L "${libraries[@]}" build/lib/libgpuslice-limit.so "$folder/lib/"
-  cp -L build/lib/simgpu/{*.so.1,fill} "$folder/lib/simgpu/"
-  x86_64-conda-linux-gnu-strip --strip-unneeded "$folder"/bin/* "$folder"/lib/*.so* "$folder"/lib/simgpu/*
-  # The compiler adds the toolchain's own folder to each search path.
-  # shellcheck disable=SC2016
-  patchelf --force-rpath --set-rpath '$ORIGIN/../lib' "$folder"/bin/*
-  # shellcheck disable=SC2016
-  patchelf --force-rpath --set-rpath '$ORIGIN' "$folder"/lib/simgpu/*
-  cp tools/gpuslice-check-gpu "$folder/bin/"
-  {
-    echo "The libraries in lib/ come from these conda-forge packages, under their own licences:"
-    list_packages "${libraries[@]}"
-  } >"$folder/THIRD-PARTY"
-}
-
-# build_image PROGRAMS FILE: the staged programs on a bare glibc.
-build_image() {
-  local image=$root/build/package/image glibc=${cache:?}/glibc-2.34
-  # Newer than the one that we link against: NVIDIA's runtime mounts the host's NVML, which may need it.
-  install_once "$glibc" "glibc for the image" sysroot_linux-64=2.34
-  mkdir -p "$image"/{etc,lib64,opt,tmp,usr/lib64}
-  cp -a "$1" "$image/opt/gpuslice"
-  ln -s gpuslice-agent "$image/opt/gpuslice/bin/gpushare-device-plugin-v2"
-  cp -L "$glibc"/x86_64-conda-linux-gnu/sysroot/lib64/{ld-linux-x86-64.so.2,lib{c,m}.so.6,lib{dl,resolv}.so.2,lib{rt,util}.so.1,libpthread.so.0} \
-    "$image/lib64/"
-  x86_64-conda-linux-gnu-strip --strip-debug "$image"/lib64/*
-  echo "glibc 2.34, in /lib64: LGPL-2.1-or-later, from conda-forge's sysroot_linux-64" >"$image/opt/THIRD-PARTY"
-  printf '%s\n' root:x:0:0::/:/sbin/nologin nonroot:x:65532:65532::/:/sbin/nologin >"$image/etc/passwd"
-  echo 'hosts: files dns' >"$image/etc/nsswitch.conf"
-  # The runtime puts NVML in one of these folders, by its mode and the host's distribution.
-  write_image "$image" "gpuslice:$(project_version)" '{"Cmd": ["gpuslice-agent", "--help"], "Env": ["PATH=/opt/gpuslice/bin",
-    "LD_LIBRARY_PATH=/usr/lib64:/usr/lib/x86_64-linux-gnu:/usr/local/nvidia/lib64"]}' 6 >"$2"
-}
 
 # render_manifests MODE [HELM OPTIONS...]
 render_manifests() {
@@ -72,24 +24,98 @@ END
   helm template gpuslice chart --namespace gpuslice --kube-version "$version" --set "mode=$1" "${@:2}"
 }
 
-# package FOLDER [HELM OPTIONS...]: the options shape the plain manifests.
+# package_architecture ARCHITECTURE VERSION: its two archives and its SBOM into build/package/out, and its image
+# into build/package/ARCHITECTURE.oci.tar.
+package_architecture() (
+  architecture=$1 version=$2 work=$root/build/package/$1 out=$root/build/package/out
+  "describe_$architecture"
+  stage_programs "$work/gpuslice-$version"
+  stage_plugin "$work/gpuslice-$version" "$work/kubectl-gpuslice-$version"
+  for name in {,kubectl-}"gpuslice-$version"; do
+    reproducible_tar -C "$work" "$name" | gzip -n >"$out/$name-linux-$architecture.tar.gz"
+  done &
+  stage_image "$work/gpuslice-$version" "$work/image"
+  cp "$work/image/opt/gpuslice/sbom.cdx.json" "$out/gpuslice-$version-linux-$architecture.cdx.json"
+  write_image "$work/image" "gpuslice:$version" "$(image_config)" 6 "$architecture" >"$work.oci.tar"
+  wait $!
+)
+
+# krew_manifest VERSION URL ARCHITECTURE...: for the plugin's archives in build/package/out, which will be served
+# under that URL. With no URL it names only the files, which is enough for krew's --archive.
+krew_manifest() {
+  local version=$1 url=$2 architecture archive
+  cat <<END
+apiVersion: krew.googlecontainertools.github.com/v1alpha2
+kind: Plugin
+metadata:
+  name: gpuslice
+spec:
+  version: v$version
+  shortDescription: Show how GPUs are shared, and why a pod waits
+  description: |
+    Shows which pods share each GPU of a cluster that runs gpuslice, explains
+    why a pod waits, checks the installation, and cordons or drains a card.
+  platforms:
+END
+  for architecture in "${@:3}"; do
+    archive=kubectl-gpuslice-$version-linux-$architecture.tar.gz
+    cat <<END
+    - selector:
+        matchLabels: {os: linux, arch: $architecture}
+      uri: "${url:+${url%/}/}$archive"
+      sha256: "$(digest_of "build/package/out/$archive")"
+      files:
+        - {from: kubectl-gpuslice-$version/*, to: .}
+      bin: bin/kubectl-gpuslice
+END
+  done
+}
+
+# Sets the variables of package, which calls it, from its options. What it does not know is for Helm.
+read_package_options() {
+  while [ $# -gt 0 ]; do
+    case $1 in
+    --sign-key=* | --release-url=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" && continue ;;
+    --sign-key)
+      key=${2:-} && shift
+      [[ $key == /* || $key == *://* ]] || key=${started_in:?}/$key
+      [[ -f $key || $key == *://* ]] ||
+        die "--sign-key takes a private key of cosign, and $key is no file; make one with cosign generate-key-pair"
+      ;;
+    --release-url)
+      url=${2:-} && shift
+      [[ $url =~ ^https?://[^[:space:]\"\\]+$ ]] ||
+        die "--release-url takes the http or https address under which the files will be served, not \"$url\""
+      ;;
+    *) helm_options+=("$1") ;;
+    esac
+    shift
+  done
+}
+
+# package FOLDER [--sign-key KEY] [--release-url URL] [HELM OPTIONS...]: Helm's shape the plain manifests.
 package() {
-  local out=$1 name mode
-  shift
+  local out=$1 key="" url="" helm_options=() version mode
+  read_package_options "${@:2}"
   build_programs
-  name=gpuslice-$(project_version)
+  version=$(project_version)
   rm -rf build/package
   mkdir -p build/package/out "$out"
   for mode in own-scheduler drop-in; do
-    render_manifests "$mode" "$@" >"build/package/out/$name-$mode.yaml" || die "helm could not render the manifests"
+    render_manifests "$mode" "${helm_options[@]}" >"build/package/out/gpuslice-$version-$mode.yaml" ||
+      die "helm could not render the manifests"
   done
   helm package chart --destination build/package/out >/dev/null
-  stage_programs "build/package/$name"
-  reproducible_tar -C build/package "$name" | gzip -n >"build/package/out/$name-linux-amd64.tar.gz" &
-  build_image "build/package/$name" "build/package/out/$name.oci.tar"
-  wait $!
-  (cd build/package/out && sha256sum -- * >../SHA256SUMS)
-  mv build/package/out/* build/package/SHA256SUMS "$out/"
+  package_architecture amd64 "$version"
+  mv build/package/amd64.oci.tar "build/package/out/gpuslice-$version.oci.tar"
+  krew_manifest "$version" "$url" amd64 >build/package/out/gpuslice.yaml
+  (cd build/package/out && sha256sum -- * >../SHA256SUMS && mv ../SHA256SUMS .)
+  if [ -n "$key" ]; then
+    use_release_programs
+    tools/release/sign "$key" build/package/out/SHA256SUMS
+  fi
+  rm -f "$out"/SHA256SUMS* # An earlier signature would not match.
+  mv build/package/out/* "$out/"
 }
 
 # Packages into build/dist, unless nothing that goes into it has changed since the last time.

@@ -38,6 +38,7 @@ prepare_python_tests() {
   use_musl
   use_prometheus
   use_browser
+  use_release_programs
   package_for_tests
 }
 
