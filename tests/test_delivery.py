@@ -1,15 +1,17 @@
 """The ways in which a card reaches its container."""
 
-import base64
+import json
 import os
+from pathlib import Path
 
 import pytest
 
-from harness.objects import GPUS, ON_NODE, container, ours, pod, uuid
-from harness.other_plugin import field
+from harness.chart import kubernetes_minor
+from harness.cluster import tool
+from harness.objects import ON_NODE, container, ours, pod, uuid
+from harness.plugin import explanations
 from harness.programs import SIMULATED_NVML, make_driver_folder
-
-TWO_CARDS = ours("1Gi", gpus=2)
+from harness.waiting import until
 
 
 def test_volume_mounts_also_across_a_restart(cluster, start_agent):
@@ -40,22 +42,54 @@ def test_device_nodes_and_the_drivers_folder_as_on_gke(cluster, launch_agent, tm
     assert variables["NVIDIA_VISIBLE_DEVICES"] == "void"
 
 
-NAMES = [f"example.com/gpu={uuid(i)}" for i in range(2)]
+@pytest.fixture
+def write_cdi_spec(kubelet, cleanup, tmp_path):
+    """As `nvidia-ctk cdi generate` writes it, for three cards. It takes a function that names each card."""
+    if " 1.6." in tool("containerd", "--version").stdout.replace(" v", " "):
+        pytest.skip("CDI needs containerd 1.7")
+    make_driver_folder(tmp_path, "nvidia0", "nvidia1", "nvidia2")
+    path = Path("/var/run/cdi/nvidia.json")  # The cluster has its own /run.
+    path.parent.mkdir(exist_ok=True)
+    cleanup.callback(path.unlink, missing_ok=True)
+
+    def node(name):
+        return {"deviceNodes": [{"path": f"/dev/{name}", "hostPath": f"{tmp_path}/dev/{name}"}]}
+
+    def write(kind, name_of):
+        library = f"/lib64/{SIMULATED_NVML.name}"
+        mount = {"hostPath": f"{tmp_path}{library}", "containerPath": library, "options": ["ro", "bind"]}
+        spec = {
+            "cdiVersion": "0.5.0",
+            "kind": kind,
+            "devices": [{"name": name_of(i), "containerEdits": node(f"nvidia{i}")} for i in range(3)],
+            "containerEdits": node("nvidiactl") | {"mounts": [mount]},
+        }
+        path.write_text(json.dumps(spec))
+
+    return write
 
 
-@pytest.mark.parametrize(
-    ("strategy", "part"),
-    [
-        ("cdi-cri", b"".join(field(5, field(1, name)) for name in NAMES)),
-        ("cdi-annotations", field(4, field(1, "cdi.k8s.io/gpuslice_cards") + field(2, ",".join(NAMES)))),
-    ],
-    ids=["cri", "annotations"],
-)
-def test_the_form_of_a_cdi_reply_as_the_kubelet_stored_it(cluster, start_agent, strategy, part):
-    """This containerd predates CDI, and passes over both forms."""
-    start_agent("T4:16Gi,T4:16Gi", "--device-list-strategy", strategy, "--cdi-kind", "example.com/gpu")
-    uid = cluster.create(pod("a", TWO_CARDS, **ON_NODE))["metadata"]["uid"]
-    assert cluster.environment("a")["NVIDIA_VISIBLE_DEVICES"] == "void"
-    (entry,) = (each for each in cluster.checkpoint()["PodDeviceEntries"] if each["PodUID"] == uid)
-    assert entry["ResourceName"] == GPUS
-    assert part in base64.b64decode(entry["AllocResp"])
+needs_cdi_in_cri = pytest.mark.skipif(kubernetes_minor() < 29, reason="cdi-cri needs Kubernetes 1.29")
+THREE_CARDS = "T4:8Gi,T4:16Gi,T4:16Gi"
+
+
+@pytest.mark.parametrize("strategy", [pytest.param("cdi-cri", marks=needs_cdi_in_cri), "cdi-annotations"])
+def test_containerd_gives_a_container_its_cards_through_cdi(cluster, write_cdi_spec, start_agent, strategy):
+    write_cdi_spec("example.com/gpu", uuid)
+    start_agent(THREE_CARDS, "--device-list-strategy", strategy, "--cdi-kind", "example.com/gpu")
+    look = "echo NODES=$(cd /dev; ls nvidia*); echo LIBS=$(ls /lib64)"
+    containers = [container("main", ours("10Gi", gpus=2), first=look), container("plain", {}, first=look)]
+    cluster.create(pod("a", containers=containers, **ON_NODE))
+    variables = cluster.environment("a")
+    assert (variables["NODES"], variables["LIBS"]) == ("nvidia1 nvidia2 nvidiactl", SIMULATED_NVML.name)
+    assert variables["NVIDIA_VISIBLE_DEVICES"] == "void"
+    assert cluster.environment("a", "plain")["NODES"] == ""
+
+
+@needs_cdi_in_cri
+def test_a_cdi_specification_that_names_cards_by_index_is_explained(cluster, write_cdi_spec, start_agent):
+    write_cdi_spec("nvidia.com/gpu", str)
+    start_agent(THREE_CARDS, "--device-list-strategy", "cdi-cri")
+    cluster.create(pod("a", ours("8Gi"), **ON_NODE))
+    cluster.event("a", f"unresolvable CDI devices nvidia.com/gpu={uuid(0)}")
+    until(lambda: "--device-name-strategy=uuid" in str(explanations("a")), "explain to give the fix")

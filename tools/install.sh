@@ -104,6 +104,36 @@ unpack_with_needs() {
   ) 9>"$cache/lock"
 }
 
+# The Debian mirror in the machine's own apt sources. On another distribution it prints nothing.
+debian_mirror() {
+  local release
+  release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+  grep -qx ID=debian /etc/os-release || return 0
+  # shellcheck disable=SC2016
+  apt-get indextargets --no-release-info --format '$(RELEASE) $(COMPONENT) $(REPO_URI)' |
+    sed -En "s/^($release|stable|oldstable) main //p" | sed -n 1p
+}
+
+# use_debian13 PACKAGE: puts Debian 13's build of it first on the PATH. It must need nothing but glibc 2.34.
+use_debian13() {
+  local folder=$cache/debian13/$1 mirror
+  if [ ! -e "$folder/.complete" ]; then
+    mirror=$(debian_mirror) && [ -n "$mirror" ] || return
+    (
+      flock 9
+      [ ! -e "$folder/.complete" ] || exit 0
+      echo "Unpacking Debian 13's $1 into $folder..."
+      rm -rf "$folder" && mkdir -p "$folder" && cd "$folder" || exit
+      echo "deb $mirror trixie main" >../sources.list
+      # The package lists stay apart from those of the machine's own release.
+      set -- "$1/trixie" -o "Dir::Etc::SourceList=$cache/debian13/sources.list" -o Dir::Etc::SourceParts=-
+      cache=$cache/debian13 private_apt update "${@:2}" && cache=$cache/debian13 private_apt download "$@" &&
+        dpkg-deb -x ./*.deb . && rm ./*.deb && touch .complete
+    ) 9>"$cache/lock" || return
+  fi
+  export PATH=$folder/usr/bin:$PATH
+}
+
 has_static_busybox() {
   local busybox
   busybox=$(type -P busybox) && ! ldd "$busybox" >/dev/null 2>&1
@@ -142,6 +172,7 @@ use_cluster_programs() {
   [ "$(id -u)" = 0 ] || return 0
   export PATH=$cache/debian/usr/bin:$cache/debian/bin:$PATH
   type -P apt-get >/dev/null || return 0
-  type -P containerd >/dev/null || unpack_debian containerd || true
+  # Debian 12's containerd is 1.6, which has no CDI.
+  use_debian13 containerd || type -P containerd >/dev/null || unpack_debian containerd || true
   has_static_busybox || unpack_debian busybox-static || true
 }

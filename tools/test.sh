@@ -34,11 +34,11 @@ run_unit_tests() {
 }
 
 prepare_python_tests() {
-  use_cluster_programs
   use_musl
   use_prometheus
   use_browser
   use_release_programs
+  use_cluster_programs # Last, so that its containerd is the first on the PATH.
   package_for_tests
 }
 

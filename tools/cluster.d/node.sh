@@ -72,6 +72,8 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
   restrict_oom_score_adj = true
   disable_hugetlb_controller = true
   disable_apparmor = true
+  enable_cdi = true
+  cdi_spec_dirs = ["/var/run/cdi"]
   [plugins."io.containerd.grpc.v1.cri".cni]
     bin_dir = "${CNI_PATH:?the folder of the CNI plugins}"
     conf_dir = "$dir/cni"
