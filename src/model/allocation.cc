@@ -24,10 +24,10 @@ Allocation Allocate(Owner owner, Allocation::State state, const Node& node) {
   const Pod& pod = allocation.owner.pod();
   if (!AsksForGpu(pod)) return allocation;
   const Loads charge = ChargeOf(pod, node);
-  for (const auto& [card, load] : std::views::enumerate(charge)) {
+  for (std::uint32_t card = 0; card < charge.size(); ++card) {
+    const Load& load = charge[card];
     if (load == Load{}) continue;
-    allocation.slices.push_back(
-        {.memory = load.memory, .compute = load.compute, .card = static_cast<std::uint32_t>(card)});
+    allocation.slices.push_back({.memory = load.memory, .compute = load.compute, .card = card});
   }
   allocation.extended = ExtendedCountsOf(pod.request, node);
   const bool may_be_nvidias =

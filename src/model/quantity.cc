@@ -30,8 +30,8 @@ std::optional<Scale> ParseSuffix(std::string_view suffix) {
   if (suffix[0] != 'e' && suffix[0] != 'E') return std::nullopt;
   suffix.remove_prefix(suffix[1] == '+' ? 2 : 1);
   int tens = 0;
-  const auto [end, error] = std::from_chars(suffix.begin(), suffix.end(), tens);
-  if (error != std::errc() || end != suffix.end()) return std::nullopt;
+  const auto [end, error] = std::from_chars(suffix.data(), suffix.data() + suffix.size(), tens);
+  if (error != std::errc() || end != suffix.data() + suffix.size()) return std::nullopt;
   return Scale{.tens = std::clamp(tens, -200, 200)};
 }
 
