@@ -16,13 +16,8 @@ option(GPUSLICE_PLUGIN_ONLY "Build only the kubectl plugin, which needs no gRPC,
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Werror -Wno-missing-field-initializers
                     -fstack-protector-strong)
-if(GPUSLICE_PLUGIN_ONLY)
-  # The compiler and the libraries are the user's own.
-  add_compile_options(-Wno-error $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
-  add_compile_definitions(GPUSLICE_PLUGIN_ONLY)
-  set(CMAKE_BUILD_WITH_INSTALL_RPATH OFF)
-  set(CMAKE_INSTALL_RPATH "")
-  set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+if(GPUSLICE_PLUGIN_ONLY AND NOT "${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}" MATCHES "^GNU 15")
+  add_compile_options(-w) # Another compiler has other warnings, which its user cannot fix.
 elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   # Clang builds only for the sanitizers and the linter. The prebuilt libraries have GCC's mangled names.
   add_compile_options(-w -fclang-abi-compat=17)
