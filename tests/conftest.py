@@ -7,17 +7,20 @@ import subprocess
 
 import pytest
 
+from harness import gpushare
 from harness.chart import kubernetes_minor, packaged, render
 from harness.churn import Churn
 from harness.cluster import Cluster, tool, write_kubeconfig
 from harness.limited import DRIVER, STATE, Container, import_cuda_images
-from harness.objects import MEM, changed
+from harness.objects import changed
 from harness.other_plugin import OtherPlugin
 from harness.priorities import priority_classes
 from harness.programs import Agent, Extender
 from harness.relay import Relay
 from harness.release import IN_OURS, our_pods, uninstall
 from harness.waiting import until, until_equal
+
+collect_ignore = ["kubeadm"]  # Those need another cluster: see `./dev test kubeadm`.
 
 
 def pytest_addoption(parser):
@@ -124,15 +127,7 @@ def stock_scheduler(cluster, cleanup, tmp_path):
     """Starts a second kube-scheduler with gpushare's own entry, and returns the pod fields that choose it."""
 
     def start(node_cache_capable=True, with_extender=True):
-        entry = {
-            "urlPrefix": f"http://127.0.0.1:{os.environ['PORT']}/gpushare-scheduler",
-            "filterVerb": "filter",
-            "bindVerb": "bind",
-            "enableHTTPS": False,
-            "nodeCacheCapable": node_cache_capable,
-            "managedResources": [{"name": MEM, "ignoredByScheduler": False}],
-            "ignorable": False,
-        }
+        entry = gpushare.extender_entry(os.environ["PORT"]) | {"nodeCacheCapable": node_cache_capable}
         config = {
             "apiVersion": "kubescheduler.config.k8s.io/" + ("v1" if kubernetes_minor() >= 25 else "v1beta3"),
             "kind": "KubeSchedulerConfiguration",

@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from harness.cluster import NODES, PODS, tool
+from harness.cluster import PODS, tool
+from harness.gpushare import device_ids, start_plugin
 from harness.objects import (
     ALIYUN,
-    COUNT,
     MEM,
     ON_NODE,
     PLACEMENT,
@@ -22,27 +22,11 @@ from harness.programs import BIN, run
 from harness.waiting import until, until_equal
 
 OLD_FLAGS = ["-logtostderr", "--v=5", "--memory-unit=GiB"]
-OLD_IDS = [f"{uuid(card)}-_-{n}" for card in range(2) for n in range(15)]
 
 
 @pytest.fixture
 def start_gpushare(cluster, start_other_plugin):
-    def serve_the_waiting_pod():
-        (name,) = (
-            each["metadata"]["name"]
-            for each in cluster.call(PODS)["items"]
-            if each["metadata"].get("annotations", {}).get(ALIYUN + "ASSIGNED") == "false"
-        )
-        booked = cluster.annotations(name)
-        cluster.patch_pod(name, {"metadata": {"annotations": {ALIYUN + "ASSIGNED": "true"}}})
-        return {"NVIDIA_VISIBLE_DEVICES": booked[ALIYUN + "IDX"], ALIYUN + "DEV": "15"}
-
-    def start():
-        count = {COUNT: "2"}
-        cluster.call(f"{NODES}/node1/status", "PATCH", {"status": {"capacity": count, "allocatable": count}})
-        return start_other_plugin(MEM, "aliyungpushare.sock", OLD_IDS, serve_the_waiting_pod)
-
-    return start
+    return lambda: start_plugin(cluster, "node1", 2, 15, start_other_plugin)
 
 
 def test_pods_run_on_through_the_swap_a_kubelet_restart_and_the_way_back(
@@ -61,7 +45,7 @@ def test_pods_run_on_through_the_swap_a_kubelet_restart_and_the_way_back(
     until_equal(lambda: cluster.allocatable(MEM), "0")
     cluster.patch_node(labels={"cgpu.disable.isolation": "true"})
     agent = launch_agent(*OLD_FLAGS, "--simulate", "T4:15Gi,T4:15Gi").wait_offering()
-    assert sorted(cluster.checkpoint()["RegisteredDevices"][MEM]) == sorted(OLD_IDS)
+    assert sorted(cluster.checkpoint()["RegisteredDevices"][MEM]) == sorted(device_ids(2, 15))
     until_equal(
         lambda: PLACEMENT in cluster.annotations("theirs") and recorded_cards(cluster.pod("theirs")),
         {"main": [uuid(1)]},

@@ -30,19 +30,15 @@ def tool(*command, given=None, check=True):
     return result
 
 
-class Cluster:
-    def __init__(self):
-        self.folder = Path(os.environ["CLUSTER_DIR"])
-        self.port = int(os.environ["CLUSTER_API_PORT"])
-        self.server = f"https://127.0.0.1:{self.port}"
-        self.authority = self.folder / "certs/apiserver.crt"
-        self.token = (self.folder / "tokens.csv").read_text().split(",")[0]
+class Api:
+    """Any cluster's API server."""
+
+    def __init__(self, server, authority, token):
+        self.server, self.authority, self.token = server, authority, token
         self.tls = ssl.create_default_context(cafile=self.authority)
         self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         # The tests poll, and a handshake costs the API server more than most calls.
         self._connections = urllib3.PoolManager(ssl_context=self.tls, maxsize=8, retries=False, timeout=90)
-        self.why_no_kubelet = os.environ["CLUSTER_NO_KUBELET"]
-        self._api_server_restarted = False
 
     def text(self, path, method="GET", body=None):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
@@ -96,8 +92,8 @@ class Cluster:
     def patch_node(self, **metadata):
         self.call(f"{NODES}/node1", "PATCH", {"metadata": metadata})
 
-    def allocatable(self, resource):
-        return self.node()["status"]["allocatable"].get(resource, "0")
+    def allocatable(self, resource, node="node1"):
+        return self.node(node)["status"]["allocatable"].get(resource, "0")
 
     def bound_node(self, name):
         return until(lambda: self.pod(name)["spec"].get("nodeName"), f"{name} to be bound")
@@ -148,6 +144,16 @@ class Cluster:
             ],
             f"the node's {reason}",
         )
+
+
+class Cluster(Api):
+    def __init__(self):
+        self.folder = Path(os.environ["CLUSTER_DIR"])
+        self.port = int(os.environ["CLUSTER_API_PORT"])
+        token = (self.folder / "tokens.csv").read_text().split(",")[0]
+        super().__init__(f"https://127.0.0.1:{self.port}", self.folder / "certs/apiserver.crt", token)
+        self.why_no_kubelet = os.environ["CLUSTER_NO_KUBELET"]
+        self._api_server_restarted = False
 
     def kubelet_pods(self):
         pods = [item["metadata"] for item in self.call(f"{NODES}/node1/proxy/pods")["items"] or []]
