@@ -176,3 +176,14 @@ use_cluster_programs() {
   use_debian13 containerd || type -P containerd >/dev/null || unpack_debian containerd || true
   has_static_busybox || unpack_debian busybox-static || true
 }
+
+# Adds what tools/kubeadm-cluster needs besides. conda-forge's etcd lacks the probes that kubeadm configures.
+use_kubeadm_programs() {
+  use_cluster_programs
+  export GPUSLICE_IPTABLES=$cache/iptables
+  { use_debian13 containerd && use_debian13 etcd-server && use_debian13 docker-registry; } ||
+    die "the kubeadm cluster needs packages of Debian 13; run it on Debian 12 or later"
+  [ ! -e "$GPUSLICE_IPTABLES/.complete" ] || return 0
+  unpack_with_needs "$GPUSLICE_IPTABLES" iptables || die "the kubeadm cluster needs Debian's iptables package"
+  touch "$GPUSLICE_IPTABLES/.complete"
+}
