@@ -4,6 +4,8 @@
 passed=0
 failed=0
 skipped=0
+cluster_tool=tools/cluster
+cluster_options=()
 
 # count REPORT STATUS: adds up a JUnit report. A runner that failed with no failing test counts as one failure.
 count() {
@@ -48,10 +50,10 @@ run_in_new_cluster() {
   shift
   rm -rf "build/$name.xml" "build/$name-logs"
   cluster=$(mktemp -u -t gpuslice-test.XXXXXX)
-  trap 'tools/cluster down "$cluster"' EXIT
+  trap '"$cluster_tool" down "$cluster"' EXIT
   export GOGC=400 GOMEMLIMIT=1GiB # Kubernetes' programs spend less time on collecting garbage.
-  tools/cluster up "$cluster" || return
-  tools/cluster in "$cluster" python -m pytest --junit-xml "build/$name.xml" "$@" && return
+  "$cluster_tool" up "$cluster" "${cluster_options[@]}" || return
+  "$cluster_tool" in "$cluster" python -m pytest --junit-xml "build/$name.xml" "$@" && return
   mkdir "build/$name-logs" && cp "$cluster"/*.log "build/$name-logs/"
   echo "The cluster's logs are in build/$name-logs."
   return 1
@@ -63,6 +65,40 @@ run_cluster_tests() {
   prepare_python_tests
   (run_in_new_cluster "$@") || status=$?
   count "build/$1.xml" "$status"
+}
+
+# run_on_kubeadm [--ipv6] [NAME...]: each of those files in tests/kubeadm, or else every one, on a new cluster.
+run_on_kubeadm() {
+  local name status
+  cluster_tool=tools/kubeadm-cluster
+  [ "${1:-}" != --ipv6 ] || { cluster_options=(--ipv6) && shift; }
+  [ $# -gt 0 ] || set -- tests/kubeadm/test_*.py
+  package_for_tests
+  for name; do
+    name=$(basename "$name" .py) name=${name#test_} status=0
+    [ -e "tests/kubeadm/test_$name.py" ] || die "there is no tests/kubeadm/test_$name.py"
+    echo "Building a cluster with kubeadm, for tests/kubeadm/test_$name.py..."
+    (run_in_new_cluster "kubeadm-$name" "tests/kubeadm/test_$name.py") || status=$?
+    count "build/kubeadm-$name.xml" "$status"
+  done
+}
+
+# run_upgrade_test COMMIT|FOLDER: from that commit's own package, or from the one in that folder.
+run_upgrade_test() {
+  local commit earlier
+  [ $# = 1 ] || die "test upgrade takes a commit, or a folder that an earlier ./dev package wrote"
+  earlier=$(cd "${started_in:?}" && realpath -m -- "$1")
+  if [ ! -e "$earlier/SHA256SUMS" ]; then
+    commit=$(git rev-parse --verify --quiet "$1^{commit}") || die "\"$1\" is neither a commit nor a package's folder"
+    earlier=${root:?}/build/earlier/$commit/dist
+    if [ ! -e "$earlier/SHA256SUMS" ]; then
+      echo "Building $1 in ${earlier%/*} (once)..."
+      mkdir -p "${earlier%/*}"
+      git archive "$commit" | tar -x -C "${earlier%/*}"
+      "${earlier%/*}/dev" package
+    fi
+  fi
+  GPUSLICE_EARLIER_PACKAGE=$earlier run_on_kubeadm upgrade
 }
 
 # run_simulation [OPTIONS...]
@@ -159,11 +195,13 @@ run_tests() {
   cluster) run_cluster_tests cluster "${@:2}" ;;
   threads) run_under_tsan "${@:2}" ;;
   addresses) run_under_asan "${@:2}" ;;
+  kubeadm) run_on_kubeadm "${@:2}" ;;
+  upgrade) run_upgrade_test "${@:2}" ;;
   fuzz) run_fuzzers "${@:2}" ;;
   soak) GPUSLICE_SOAK_MINUTES=${2:-30} run_cluster_tests cluster -s tests/soak.py ;;
   faults) run_simulation "${@:2}" ;;
   planted) exec python tests/simulation/plant_bugs.py "${@:2}" ;;
-  *) die "test takes unit, cluster, threads, addresses, fuzz, soak, faults or planted, not \"$1\"" ;;
+  *) die "test takes unit, cluster, threads, addresses, kubeadm, upgrade, fuzz, soak, faults or planted, not \"$1\"" ;;
   esac
   echo "$passed passed, $failed failed, $skipped skipped"
   [ "$skipped" = 0 ] || [ -z "${CI:-}" ] || die "in CI a skipped test is a failure; the reasons are above"

@@ -100,7 +100,7 @@ class Churn:
                 for each in status["containerStatuses"] + status.get("initContainerStatuses", []):
                     if [card := self._card_of(live, each)] != recorded_cards(live)[each["name"]]:
                         self.broken.append(f"{meta['name']} runs on {card}, not on {recorded_cards(live)}")
-                used[card] += GIB_EACH
+                used[live["spec"]["nodeName"], card] += GIB_EACH
                 if "deletionTimestamp" not in meta:
                     running[meta["uid"]] = meta["name"]
         self.running = running
