@@ -29,8 +29,23 @@ image:
   registry: ""
   repository: gpuslice
   tag: "" # Default: the chart's appVersion.
+  digest: "" # sha256:... The runtime then pulls by it, whatever the tag is.
+  # Those that the image has. The pods go to no other node, whatever their nodeSelector and affinity allow.
+  architectures: [amd64]
   pullPolicy: IfNotPresent
   pullSecrets: [] # Names of Secrets.
+
+# What the objects' names start with. Default: the release's name. Choose it when you install.
+fullnameOverride: ""
+
+# For every object and pod. The chart's own labels app.kubernetes.io/name, instance, component and version are refused.
+commonLabels: {}
+
+# For every container. A privileged agent runs without one.
+seccompProfile: {type: RuntimeDefault}
+
+# Let OpenShift choose the pods' users, and grant the security context constraints that the pods need.
+openShift: false
 
 # For the agent and for GPU pods, where NVIDIA's runtime is not the nodes' default. Usually nvidia.
 runtimeClassName: ""
@@ -59,8 +74,12 @@ extraEnv: []
 agent:
   # Default: the nodes labelled gpuslice.io/enabled=true or, with simulate, every Linux node.
   nodeSelector: {}
+  affinity: {}
   tolerations:
     - operator: Exists
+  podLabels: {}
+  podAnnotations: {}
+  updateStrategy: {} # The DaemonSet's. Default: one node at a time.
   # How a card reaches its container: envvar, volume-mounts, cdi-cri, cdi-annotations or device-nodes.
   deviceListStrategy: envvar
   # The mode of NVIDIA's container runtime: cdi, auto or legacy. Default: each agent detects it.
@@ -101,10 +120,16 @@ scheduler:
   replicas: 1
   # Default for drop-in: the nodes with a control-plane or master role label.
   nodeSelector: {}
+  affinity: {} # Unless it has a podAntiAffinity, the replicas prefer different nodes.
   tolerations:
     - {key: CriticalAddonsOnly, operator: Exists}
     - {key: node-role.kubernetes.io/control-plane, operator: Exists}
     - {key: node-role.kubernetes.io/master, operator: Exists}
+  podLabels: {}
+  podAnnotations: {}
+  updateStrategy: {} # The Deployment's strategy or, for drop-in, the DaemonSet's.
+  # enabled, and minAvailable or maxUnavailable. Default: maxUnavailable: 1, if there is more than one replica.
+  podDisruptionBudget: {}
   resources:
     requests: {cpu: 50m, memory: 64Mi}
 
@@ -112,7 +137,8 @@ kubeScheduler:
   image:
     registry: registry.k8s.io
     repository: kube-scheduler
-    tag: "" # Default: the cluster's version.
+    tag: "" # Default: the cluster's version. helm template needs --kube-version to know it.
+    digest: ""
   resources:
     requests: {cpu: 100m, memory: 128Mi}
 
@@ -139,6 +165,19 @@ metrics:
   # For those three, where your Prometheus selects by label, such as {release: kube-prometheus-stack}.
   labels: {}
 
+networkPolicy:
+  # Close every port of the pods but those for metrics, the webhook and an open status page, and limit what they call.
+  enabled: false
+  # Who may call those, as the peers of a NetworkPolicy. Default: anyone. The kubectl plugin reads the memory in use
+  # from the agents' metrics port through the API server, so list the control plane in the first two.
+  metricsFrom: []
+  webhookFrom: []
+  statusPageFrom: []
+  # Both the port of the Service kubernetes and the port behind it.
+  apiServerPorts: [443, 6443]
+  # More egress rules, such as for a proxy.
+  extraEgress: []
+
 webhook:
   # It needs Kubernetes 1.28. Without it, GPU pods must give their own card count and schedulerName.
   enabled: true
@@ -149,19 +188,27 @@ webhook:
   excludeNamespaces: [kube-system]
   # Hide every card from containers that ask for none. Exclude the namespaces of GPU monitors and drivers first.
   hideCards: false
-  # Private clusters' firewalls let the control plane reach this port. The next one serves the probes.
+  # Private clusters' firewalls let the control plane reach this port. The next one serves probes and metrics.
   port: 10250
   # For a control plane that cannot reach pods' addresses. Choose another port with it.
   hostNetwork: false
+  # For the MutatingWebhookConfiguration.
+  annotations: {}
   certManager:
     # Without it, the webhook makes and renews its own certificate.
     enabled: false
     # Default: an authority of the chart's own. Yours must put its ca.crt in the Secret.
     issuerRef: {}
   nodeSelector: {}
+  affinity: {} # Unless it has a podAntiAffinity, the replicas prefer different nodes.
   tolerations:
     - {key: CriticalAddonsOnly, operator: Exists}
     - {key: node-role.kubernetes.io/control-plane, operator: Exists}
     - {key: node-role.kubernetes.io/master, operator: Exists}
+  podLabels: {}
+  podAnnotations: {}
+  updateStrategy: {} # The Deployment's strategy.
+  # enabled, and minAvailable or maxUnavailable. Default: maxUnavailable: 1, if there is more than one replica.
+  podDisruptionBudget: {}
   resources:
     requests: {cpu: 10m, memory: 32Mi}

@@ -131,7 +131,7 @@ def test_each_alert_has_rule_tests_that_pass():
 
 
 @pytest.mark.parametrize("mode", ["own-scheduler", "drop-in"])
-def test_the_service_monitor_leads_to_the_agent_and_the_scheduler(mode):
+def test_the_service_monitor_leads_to_every_program(mode):
     objects = render(*MONITORING, f"mode={mode}", "metrics.labels.release=mine")
     monitor, service = objects["ServiceMonitor/gpuslice-metrics"], objects["Service/gpuslice-metrics"]
     assert monitor["metadata"]["labels"]["release"] == "mine"
@@ -146,7 +146,7 @@ def test_the_service_monitor_leads_to_the_agent_and_the_scheduler(mode):
         for container in pod_spec(each)["containers"]
         if port["targetPort"] in [named["name"] for named in container.get("ports", [])]
     ]
-    assert sorted(scraped) == ["agent", "extender"]
+    assert sorted(scraped) == ["agent", "extender", "webhook"]
 
 
 def test_a_watch_that_has_gone_silent_grows_old(cluster, start_extender, relay):

@@ -56,7 +56,6 @@ profiles:
 
 {{- define "gpuslice.othersScheduler" }}{{ .Values.scheduler.name }}-others{{ end }}
 
-{{/* An upgrade with --reuse-values lacks the values that are newer than the release, so those have defaults here. */}}
 {{- define "gpuslice.statusPort" }}{{ dig "statusPage" "port" 32764 .Values.AsMap | int }}{{ end }}
 
 {{- define "gpuslice.statusIsOpen" -}}

@@ -1,9 +1,20 @@
-{{/* A template that stands for a condition renders "true" or nothing. */}}
+{{/*
+A template that stands for a condition renders "true" or nothing.
+An upgrade with --reuse-values lacks the values that are newer than the release, so the templates give those defaults.
+*/}}
 
 {{/* The cluster's version as v1.2.3, without a suffix such as -eks-1234 or +k3s1. */}}
 {{- define "gpuslice.kubeVersion" -}}
 {{- $version := semver .Capabilities.KubeVersion.Version -}}
 v{{ $version.Major }}.{{ $version.Minor }}.{{ $version.Patch }}
+{{- end }}
+
+{{/*
+The same, as a version that Kubernetes has released. AKS numbers its long-term patches from 100, once Kubernetes has
+ended that minor version, and by then a minor version has had more than 10 patches.
+*/}}
+{{- define "gpuslice.upstreamVersion" -}}
+{{- regexReplaceAll "[.][0-9]{3,}$" (include "gpuslice.kubeVersion" .) ".10" }}
 {{- end }}
 
 {{/* Takes (list . "1.28"). */}}
@@ -20,9 +31,19 @@ v{{ $version.Major }}.{{ $version.Minor }}.{{ $version.Patch }}
 {{- if .Values.webhook.enabled }}{{ include "gpuslice.kubeAtLeast" (list . "1.28") }}{{ end }}
 {{- end }}
 
+{{/* What every object's name starts with. */}}
+{{- define "gpuslice.fullname" }}{{ .Values.fullnameOverride | default .Release.Name }}{{ end }}
+
+{{/* Takes labels or annotations. --set reads true as a boolean and 1 as a number, and these are text. */}}
+{{- define "gpuslice.asText" -}}
+{{- $text := dict }}
+{{- range $name, $value := . }}{{ $_ := set $text $name (ternary $value (toJson $value) (kindIs "string" $value)) }}{{ end }}
+{{- toYaml $text }}
+{{- end }}
+
 {{/* The rest take (list . COMPONENT). */}}
 {{- define "gpuslice.name" -}}
-{{ (first .).Release.Name }}-{{ last . }}
+{{ include "gpuslice.fullname" (first .) }}-{{ last . }}
 {{- end }}
 
 {{- define "gpuslice.selector" -}}
@@ -31,11 +52,23 @@ app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
-{{- define "gpuslice.labels" -}}
+{{/* The selectors and the kubectl plugin rely on these, so checks.yaml refuses a user's label of the same name. */}}
+{{- define "gpuslice.ownLabels" -}}
 {{ include "gpuslice.selector" . }}
 app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
 {{- end }}
 
+{{/* It also takes (list . MORE_LABELS COMPONENT). Those win over commonLabels. */}}
+{{- define "gpuslice.labels" -}}
+{{- $labels := dict }}
+{{- $more := ternary (index . 1) dict (eq (len .) 3) }}
+{{- range list (first .).Values.commonLabels $more (include "gpuslice.ownLabels" . | fromYaml) }}
+{{- range $name, $value := . }}{{ $_ := set $labels $name $value }}{{ end }}
+{{- end }}
+{{- include "gpuslice.asText" $labels }}
+{{- end }}
+
+{{/* It takes the same. */}}
 {{- define "gpuslice.metadata" -}}
 name: {{ include "gpuslice.name" . }}
 namespace: {{ (first .).Release.Namespace | quote }}

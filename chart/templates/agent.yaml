@@ -16,14 +16,18 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "gpuslice.metadata" $it | nindent 2 }}
 spec:
+  {{- with $agent.updateStrategy }}
+  updateStrategy: {{ toJson . }}
+  {{- end }}
   selector:
     matchLabels: {{- include "gpuslice.selector" $it | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "gpuslice.labels" $it | nindent 8 }}
+      {{- include "gpuslice.podMetadata" (list . dict "agent") | nindent 6 }}
     spec:
       {{- include "gpuslice.podBasics" $it | nindent 6 }}
-      {{- include "gpuslice.nodeSelector" (or $agent.nodeSelector (ternary (dict) (dict "gpuslice.io/enabled" "true") (ne $cards ""))) | nindent 6 }}
+      {{- $selector := or $agent.nodeSelector (ternary (dict) (dict "gpuslice.io/enabled" "true") (ne $cards "")) }}
+      {{- include "gpuslice.nodes" (dict "root" . "component" "agent" "selector" $selector) | nindent 6 }}
       {{- with .Values.runtimeClassName }}
       runtimeClassName: {{ quote . }}
       {{- end }}
@@ -67,6 +71,7 @@ spec:
           securityContext:
             runAsUser: 0 # The kubelet's sockets are root's.
             readOnlyRootFilesystem: true
+            {{- include "gpuslice.seccomp" . | nindent 12 }}
             {{- if $privileged }}
             privileged: true
             {{- else }}

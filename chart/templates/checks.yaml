@@ -23,3 +23,40 @@
 {{- if and .Values.scheduler.routeOtherPods (or (include "gpuslice.isDropIn" .) (not .Values.webhook.enabled)) }}
 {{- fail "scheduler.routeOtherPods needs the chart's scheduler and its webhook; set mode=own-scheduler and webhook.enabled=true, or turn it off" }}
 {{- end }}
+{{- $labels := dict "commonLabels" .Values.commonLabels "metrics.labels" (.Values.metrics | default dict).labels }}
+{{- range list "agent" "scheduler" "webhook" }}{{ $_ := set $labels (print . ".podLabels") (get $.Values .).podLabels }}{{ end }}
+{{- range $value, $given := $labels }}
+{{- range $name, $_ := include "gpuslice.ownLabels" (list $ "any") | fromYaml }}
+{{- if hasKey ($given | default dict) $name }}
+{{- fail (print $value " has the label " $name ", which the chart sets for its selectors and the kubectl plugin; remove it, or use another label") }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if hasKey (.Values.scheduler.podAnnotations | default dict) "checksum/config" }}
+{{- fail "scheduler.podAnnotations has checksum/config, by which the chart restarts the scheduler when its configuration changes; use another annotation" }}
+{{- end }}
+{{- if and .Values.webhook.certManager.enabled (hasKey (.Values.webhook.annotations | default dict) "cert-manager.io/inject-ca-from") }}
+{{- fail "webhook.annotations has cert-manager.io/inject-ca-from, which webhook.certManager.enabled sets; remove it" }}
+{{- end }}
+{{- range list "scheduler" "webhook" }}
+{{- if eq (len (pick ((get $.Values .).podDisruptionBudget | default dict) "minAvailable" "maxUnavailable")) 2 }}
+{{- fail (print . ".podDisruptionBudget has both minAvailable and maxUnavailable; keep one") }}
+{{- end }}
+{{- end }}
+{{- $daemonSets := list "agent" }}
+{{- if include "gpuslice.isDropIn" . }}
+{{- $daemonSets = append $daemonSets "scheduler" }}
+{{- if dig "enabled" .Values.scheduler.podDisruptionBudget (.Values.scheduler.podDisruptionBudget | default dict) }}
+{{- fail "with mode=drop-in the scheduler is a DaemonSet, whose pods no drain evicts; remove scheduler.podDisruptionBudget" }}
+{{- end }}
+{{- end }}
+{{- range list "agent" "scheduler" "webhook" }}
+{{- $strategy := (get $.Values .).updateStrategy | default dict }}
+{{- if not (has . $daemonSets) }}
+{{- if eq (toString $strategy.type) "OnDelete" }}
+{{- fail (printf "the %[1]s is a Deployment; give %[1]s.updateStrategy the type RollingUpdate or Recreate" .) }}
+{{- end }}
+{{- else if or (eq (toString $strategy.type) "Recreate") (not (has (dig "rollingUpdate" "maxSurge" 0 $strategy | toString) (list "0" "0%"))) }}
+{{- fail (printf "the %[1]s is a DaemonSet of which a node can run only one pod at a time; give %[1]s.updateStrategy the type OnDelete, or RollingUpdate without maxSurge" .) }}
+{{- end }}
+{{- end }}

@@ -1,11 +1,3 @@
-{{- /* Takes (list . COMPONENT). */}}
-{{- define "gpuslice.monitoringMetadata" -}}
-{{ include "gpuslice.metadata" . }}
-  {{- range $name, $value := (first .).Values.metrics.labels }}
-  {{ quote $name }}: {{ quote $value }}
-  {{- end }}
-{{- end }}
-
 {{- $metrics := .Values.metrics | default dict }}
 {{- if $metrics.serviceMonitor }}
 ---
@@ -15,14 +7,13 @@ metadata: {{- include "gpuslice.metadata" (list . "metrics") | nindent 2 }}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true # A program that is not ready has most to say.
-  # The agents and the schedulers. The webhook has no port of this name.
   selector: {app.kubernetes.io/name: gpuslice, app.kubernetes.io/instance: {{ quote .Release.Name }}}
   ports:
     - {name: metrics, port: 32765, targetPort: metrics}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-metadata: {{- include "gpuslice.monitoringMetadata" (list . "metrics") | nindent 2 }}
+metadata: {{- include "gpuslice.metadata" (list . $metrics.labels "metrics") | nindent 2 }}
 spec:
   selector:
     matchLabels: {{- include "gpuslice.selector" (list . "metrics") | nindent 6 }}
@@ -36,15 +27,14 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-metadata: {{- include "gpuslice.monitoringMetadata" (list . "alerts") | nindent 2 }}
+metadata: {{- include "gpuslice.metadata" (list . $metrics.labels "alerts") | nindent 2 }}
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
 {{- if $metrics.dashboard }}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {{- include "gpuslice.monitoringMetadata" (list . "dashboard") | nindent 2 }}
-    grafana_dashboard: "1"
+metadata: {{- include "gpuslice.metadata" (list . (merge dict ($metrics.labels | default dict) (dict "grafana_dashboard" "1")) "dashboard") | nindent 2 }}
 data:
   gpuslice.json: {{ .Files.Get "files/dashboard.json" | toJson }}
 {{- end }}

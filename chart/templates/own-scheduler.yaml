@@ -12,22 +12,25 @@ kind: Deployment
 metadata: {{- include "gpuslice.metadata" $it | nindent 2 }}
 spec:
   replicas: {{ .Values.scheduler.replicas }}
+  {{- include "gpuslice.deploymentStrategy" $it | nindent 2 }}
   selector:
     matchLabels: {{- include "gpuslice.selector" $it | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "gpuslice.labels" $it | nindent 8 }}
-      annotations:
-        checksum/config: {{ include "gpuslice.schedulerConfig" . | sha256sum | quote }}
+      {{- $checksum := dict "checksum/config" (include "gpuslice.schedulerConfig" . | sha256sum) }}
+      {{- include "gpuslice.podMetadata" (list . $checksum "scheduler") | nindent 6 }}
     spec:
       {{- include "gpuslice.podBasics" $it | nindent 6 }}
-      {{- include "gpuslice.nodeSelector" .Values.scheduler.nodeSelector | nindent 6 }}
-      {{- include "gpuslice.apart" $it | nindent 6 }}
+      {{- include "gpuslice.nodes" (dict "root" . "component" "scheduler" "selector" .Values.scheduler.nodeSelector "apart" true) | nindent 6 }}
       containers:
         # It listens on the pod's loopback, so only its probes and metrics can be reached from outside.
         {{- include "gpuslice.extenderContainer" (list . (list) (dict "port" 32765)) | nindent 8 }}
         - name: kube-scheduler
-          image: {{ include "gpuslice.imageName" (list .Values.kubeScheduler.image (include "gpuslice.kubeVersion" .)) }}
+          {{- /* Helm knows of kinds only from a cluster. Without one, it takes the version that it was built for. */}}
+          {{- if not (.Capabilities.APIVersions.Has "apps/v1/Deployment") }}
+          # Rendered without a cluster, for Kubernetes {{ include "gpuslice.kubeVersion" . }}. For another version, give helm --kube-version.
+          {{- end }}
+          image: {{ include "gpuslice.imageName" (list .Values.kubeScheduler.image (include "gpuslice.upstreamVersion" .)) }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [kube-scheduler, --config=/etc/gpuslice/config.yaml]
           env: {{ toJson .Values.extraEnv }}

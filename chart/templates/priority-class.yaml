@@ -2,7 +2,7 @@
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
-  name: {{ .Release.Name | quote }}
+  name: {{ include "gpuslice.fullname" . | quote }}
   labels: {{- include "gpuslice.labels" (list . "priority") | nindent 4 }}
 value: 1000000000
 description: For gpuslice's scheduler and webhook.

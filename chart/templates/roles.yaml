@@ -1,6 +1,6 @@
 {{- /* Takes root, account, kind, suffix and space, and either the rules of a new role or the name of a built-in one. */}}
 {{- define "gpuslice.grant" }}
-{{- $name := print .root.Release.Name ":" .suffix }}
+{{- $name := print (include "gpuslice.fullname" .root) ":" .suffix }}
 {{- $metadata := dict "name" $name "labels" (include "gpuslice.labels" (list .root .account) | fromYaml) }}
 {{- with .space }}{{ $_ := set $metadata "namespace" . }}{{ end }}
 {{- with .rules }}
@@ -59,4 +59,15 @@ metadata: {{- include "gpuslice.metadata" (list $ .) | nindent 2 }}
 {{- include "gpuslice.grant" (merge (dict "kind" "Role" "space" .Release.Namespace "rules" (list $secret)) $webhook) }}
 {{- end }}
 {{- include "gpuslice.grant" (merge (dict "kind" "ClusterRole" "rules" $rules) $webhook) }}
+{{- end }}
+
+{{- if .Values.openShift }}
+{{- /* Every account may use restricted-v2, which allows neither the host's folders nor its network. */}}
+{{- $constraints := dict "agent" "privileged" }}
+{{- if include "gpuslice.isDropIn" . }}{{ $_ := set $constraints "scheduler" "hostnetwork-v2" }}{{ end }}
+{{- if and (include "gpuslice.hasWebhook" .) .Values.webhook.hostNetwork }}{{ $_ := set $constraints "webhook" "hostnetwork-v2" }}{{ end }}
+{{- range $account, $constraint := $constraints }}
+{{- $use := dict "apiGroups" (list "security.openshift.io") "resources" (list "securitycontextconstraints") "resourceNames" (list $constraint) "verbs" (list "use") }}
+{{- include "gpuslice.grant" (dict "root" $ "account" $account "suffix" (print $account "-scc") "kind" "Role" "space" $.Release.Namespace "rules" (list $use)) }}
+{{- end }}
 {{- end }}

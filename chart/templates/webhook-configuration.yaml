@@ -23,9 +23,12 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: {{ include "gpuslice.name" $it }}
   labels: {{- include "gpuslice.labels" $it | nindent 4 }}
+  {{- $annotations := deepCopy (.Values.webhook.annotations | default dict) }}
   {{- if .Values.webhook.certManager.enabled }}
-  annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "gpuslice.name" $it }}
+  {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (print .Release.Namespace "/" (include "gpuslice.name" $it)) }}
+  {{- end }}
+  {{- with $annotations }}
+  annotations: {{- include "gpuslice.asText" . | nindent 4 }}
   {{- end }}
 webhooks:
   {{- include "gpuslice.hook" (list . "gpu-pods") | nindent 2 }}

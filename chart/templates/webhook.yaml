@@ -17,19 +17,15 @@ kind: Deployment
 metadata: {{- include "gpuslice.metadata" $it | nindent 2 }}
 spec:
   replicas: {{ $webhook.replicas }}
-  {{- if $webhook.hostNetwork }}
-  strategy:
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 1} # A node has its port once.
-  {{- end }}
+  {{- include "gpuslice.deploymentStrategy" $it | nindent 2 }}
   selector:
     matchLabels: {{- include "gpuslice.selector" $it | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "gpuslice.labels" $it | nindent 8 }}
+      {{- include "gpuslice.podMetadata" (list . dict "webhook") | nindent 6 }}
     spec:
       {{- include "gpuslice.podBasics" $it | nindent 6 }}
-      {{- include "gpuslice.nodeSelector" $webhook.nodeSelector | nindent 6 }}
-      {{- include "gpuslice.apart" $it | nindent 6 }}
+      {{- include "gpuslice.nodes" (dict "root" . "component" "webhook" "selector" $webhook.nodeSelector "apart" true) | nindent 6 }}
       hostNetwork: {{ $webhook.hostNetwork }}
       containers:
         - name: webhook
@@ -65,6 +61,7 @@ spec:
           env: {{- include "gpuslice.env" . | nindent 12 }}
           ports:
             - {name: https, containerPort: {{ $webhook.port }}}
+            - {name: metrics, containerPort: {{ add1 $webhook.port }}}
           {{- include "gpuslice.probes" (dict "port" (add1 $webhook.port)) | nindent 10 }}
           resources: {{ toJson $webhook.resources }}
           {{- include "gpuslice.unprivileged" . | nindent 10 }}

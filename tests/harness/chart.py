@@ -19,23 +19,17 @@ def kubernetes_minor():
     return int(tool("kube-apiserver", "--version").stdout.split(".")[1])
 
 
-def template(*values, version="1.34.3", check=True):
-    options = [f"--set={value}" for value in values]
-    return tool("helm", "template", *RELEASE, "chart", "--kube-version", version, *options, check=check)
+def template(*values, given=None, chart="chart", version="1.34.3", namespace="gpuslice", check=True):
+    """`values` are for --set. `given` is a values file, as text or as an object."""
+    options = [f"--set={value}" for value in values] + (["--values=-"] if given else [])
+    command = ["helm", "template", "gpuslice", chart, "--namespace", namespace, "--kube-version", version]
+    return tool(*command, *options, given=given, check=check)
 
 
-def render(*values, version="1.34.3"):
+def render(*values, **options):
     """The chart's objects, by "Kind/name"."""
-    text = tool(
-        "kubectl",
-        "label",
-        "--local",
-        "-f-",
-        "rendered=true",
-        "-o",
-        "json",
-        given=template(*values, version=version).stdout,
-    ).stdout
+    manifests = template(*values, **options).stdout
+    text = tool("kubectl", "label", "--local", "-f-", "rendered=true", "-o", "json", given=manifests).stdout
     objects = json.loads("[" + text.replace("\n}\n{", "},{") + "]")
     return {f"{each['kind']}/{each['metadata']['name']}": each for each in objects}
 
