@@ -93,6 +93,7 @@ def test_the_remedy_follows_the_nodes_agent(cluster, cleanup):
     crash_looping(cluster, BARE_UUID)
     start_agent("first")
     upgrade = "helm upgrade mine CHART -n default --reuse-values --set agent.nvidiaRuntimeMode=cdi"
+    upgrade += " (with no Helm release, render the chart again with that option)"
     assert fix_for(startTime="2026-01-03T00:00:00Z") == [upgrade + "; then create the pod again"]
     assert fix_for(startTime="2026-01-01T00:00:00Z")[0].startswith("create the pod again, because")
 

@@ -20,6 +20,7 @@ struct NodeTraits {
 };
 
 inline constexpr const char* kCordonTaint = "node.kubernetes.io/unschedulable";
+inline constexpr const char* kArchitectureLabel = "kubernetes.io/arch";
 
 NodeTraits ReadTraits(const Json& node);
 

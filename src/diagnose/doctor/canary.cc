@@ -8,6 +8,7 @@
 #include "api/records.h"
 #include "base/text.h"
 #include "base/threads.h"
+#include "base/url.h"
 #include "diagnose/doctor/canary_findings.h"
 #include "diagnose/explain/bound.h"
 #include "diagnose/state/own_objects.h"
@@ -59,8 +60,29 @@ bool IsOwnImage(const std::string& image) {
   return name.substr(0, name.find_first_of(":@")) == "gpuslice";
 }
 
+// OpenShift admits an ordinary user's pod only with a user ID from its namespace's range.
+std::int64_t UserFor(const DoctorContext& context) {
+  const kube::Reply reply =
+      context.reader.client().Do({.path = "/api/v1/namespaces/" + UrlEncode(context.home)});
+  const Json space = ParseJson(reply.value_or("")).value_or(nullptr);
+  // FIRST/COUNT or FIRST-LAST.
+  const std::string_view range = AnnotationOf(space, "openshift.io/sa.scc.uid-range").value_or("");
+  return ParseInteger(range.substr(0, range.find_first_of("/-"))).value_or(65532);
+}
+
+Json AffinityFor(const std::vector<std::string>& architectures) {
+  const JsonObject rule = {{"key", kArchitectureLabel},
+                           {"operator", "In"},
+                           {"values", JsonArray(architectures.begin(), architectures.end())}};
+  Json affinity;
+  affinity.set_at_pointer(
+      "/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms/0/matchExpressions/0",
+      rule);
+  return affinity;
+}
+
 // `agent` is the pod spec of the chart's agents, or null.
-JsonObject CanaryContainer(const ClusterState& cluster, const Json& agent, const std::string& chosen_image) {
+JsonObject CanaryContainer(const DoctorContext& context, const Json& agent, const std::string& chosen_image) {
   // The agent's image is on every GPU node already.
   const std::span<const Json> own = ItemsOf(At(agent, "containers"));
   const std::string agents_image = own.empty() ? "" : TextAt(own.front(), "image");
@@ -74,11 +96,11 @@ JsonObject CanaryContainer(const ClusterState& cluster, const Json& agent, const
         command.emplace_back(fmt::format("{}={}", flag, value));
     }
   }
-  JsonObject limits = LeastRequest(cluster);
+  JsonObject limits = LeastRequest(context.cluster);
   limits["cpu"] = "100m";  // A namespace with a quota refuses a pod that lacks these.
   limits["memory"] = has_agent ? "512Mi" : "64Mi";  // CUDA's library needs room to start.
   const JsonObject security = {{"runAsNonRoot", true},
-                               {"runAsUser", 65532},
+                               {"runAsUser", UserFor(context)},
                                {"allowPrivilegeEscalation", false},
                                {"capabilities", JsonObject{{"drop", JsonArray{"ALL"}}}},
                                {"seccompProfile", JsonObject{{"type", "RuntimeDefault"}}}};
@@ -138,7 +160,10 @@ Json CanaryPod(const DoctorContext& context, const CanaryOptions& options) {
                      {"terminationGracePeriodSeconds", 0},
                      {"schedulerName", SchedulerFor(context)},
                      {"tolerations", TolerationsFor(context.cluster)}};
-  spec["containers"].emplace_array().emplace_back(CanaryContainer(context.cluster, agent, options.image));
+  spec["containers"].emplace_array().emplace_back(CanaryContainer(context, agent, options.image));
+  // A node that another plugin serves may be unable to run the agent's image.
+  if (options.image.empty() && !agents.empty() && !agents.front()->Architectures().empty())
+    spec["affinity"] = AffinityFor(agents.front()->Architectures());
   // Where there is a webhook, the canary also shows whether it sets the class.
   const std::string runtime_class = FirstOf(
       {options.runtime_class, context.Own("webhook").empty() ? TextAt(agent, "runtimeClassName") : ""});

@@ -49,6 +49,12 @@ Finding WhyDown(const DoctorContext& context, const Workload& workload) {
   } else if (At(workload.object, "status", "desiredNumberScheduled") == 0) {
     finding.problem = "no node has the labels that it selects, so it runs nowhere";
     finding.fix = "kubectl label node CONTROL_PLANE_NODE node-role.kubernetes.io/control-plane=";
+    for (const auto& [name, node] : context.cluster.nodes) {
+      const Flaw flaw = workload.FlawOfArchitecture(node.traits);
+      if (flaw.empty() || !node.traits.labels.contains("node-role.kubernetes.io/control-plane")) continue;
+      finding.problem = "it runs nowhere: " + flaw.advice().cause;
+      finding.fix = flaw.advice().remedy;
+    }
   } else if (!pods.empty()) {
     finding.problem += ": " + FirstOf({TroubleOf(*pods.front()), "its readiness probe fails"});
     finding.fix = HasLogs(*pods.front())

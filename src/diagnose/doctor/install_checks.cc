@@ -40,13 +40,19 @@ Check CheckVersions(const DoctorContext& context) {
   for (const Workload* scheduler : schedulers) {
     for (const Json& container : ItemsOf(At(scheduler->PodSpec(), "containers"))) {
       const std::string image = TextAt(container, "image");
-      const std::string tag = image.substr(image.rfind(':') + 1);
+      const std::string tagged = image.substr(0, image.find('@'));
+      const std::string tag = tagged.substr(tagged.rfind(':') + 1);
       if (TextAt(container, "name") != "kube-scheduler" || !tag.starts_with("v1.") || server.empty() ||
           MinorOf(tag) == MinorOf(server))
         continue;
+      // helm upgrade asks the cluster for its version, and helm template does not.
+      const std::string options =
+          fmt::format("{}--set kubeScheduler.image.tag={}",
+                      scheduler->HasRelease() ? "" : "--kube-version " + ShellWord(server) + " ",
+                      tagged == image ? "" : ",kubeScheduler.image.digest=");
       check.Warn(scheduler->Title(),
                  fmt::format("its kube-scheduler is {}, and the API server {}", tag, server),
-                 scheduler->Upgrade() + " --set kubeScheduler.image.tag=");
+                 scheduler->Upgrade(options));
     }
   }
   return check;

@@ -37,6 +37,16 @@ std::string StartAgent(const DoctorContext& context, const Node& node) {
   return command;
 }
 
+// Why the chart's agent keeps off a node that has the labels of its nodeSelector, if it has them.
+Flaw FlawOfAffinity(const DoctorContext& context, const NodeTraits& node) {
+  for (const Workload* set : context.Own("agent")) {
+    if (!std::ranges::includes(node.labels, ToTextMap(At(set->PodSpec(), "nodeSelector")))) continue;
+    return set->FlawOfArchitecture(node).Or(Flaw("the chart's agent.affinity leaves the node out",
+                                                 "change agent.affinity, or remove the node's label"));
+  }
+  return {};
+}
+
 void CheckIdleNode(const DoctorContext& context, const Node& node, Check& check) {
   const NodeTraits& traits = context.cluster.nodes.at(node.name).traits;
   const bool breaks_pods = IsInService(context, node);
@@ -51,9 +61,11 @@ void CheckIdleNode(const DoctorContext& context, const Node& node, Check& check)
               pod != nullptr ? "kubectl describe pod " + ArgumentsFor(*pod)
                              : "kubectl describe daemonset " + ArgumentsFor(set->object));
   } else if (ValueOf(traits.labels, label) == "true") {
+    const Flaw flaw = FlawOfAffinity(context, traits);
     check.Add(breaks_pods, TitleOf(node),
-              fmt::format("it is labelled {}=true, but no agent serves it", label),
-              StartAgent(context, node));
+              fmt::format("it is labelled {}=true, but no agent serves it{}", label,
+                          flaw.empty() ? "" : ": " + flaw.advice().cause),
+              flaw.empty() ? StartAgent(context, node) : flaw.advice().remedy);
   } else if (!node.cards.empty() && context.Own("agent").empty()) {
     check.Add(breaks_pods, TitleOf(node), "it has published cards, but no agent serves it now",
               StartAgent(context, node));
@@ -110,9 +122,9 @@ Check CheckDrivers(const DoctorContext& context) {
     std::string fix = advice.remedy;
     if (set != nullptr && node->lacks_nvml && TextAt(set->PodSpec(), "runtimeClassName").empty()) {
       fix = fmt::format(
-          "if nvidia-smi works on the node, {} --set runtimeClassName=nvidia; else install NVIDIA's driver "
+          "if nvidia-smi works on the node, {}; else install NVIDIA's driver "
           "and container toolkit",
-          set->Upgrade());
+          set->Upgrade("--set runtimeClassName=nvidia"));
     }
     check.Add(IsInService(context, *node), TitleOf(*node), advice.cause, fix);
   }

@@ -51,7 +51,7 @@ void CheckOperatorsRuntime(const DoctorContext& context, const GpuOperator& gpu_
         agents.front()->Title(),
         "the GPU Operator runs NVIDIA's runtime in cdi mode, and the agent is not set up for that, so GPU "
         "containers cannot start",
-        agents.front()->Upgrade() + " --set agent.nvidiaRuntimeMode=cdi");
+        agents.front()->Upgrade("--set agent.nvidiaRuntimeMode=cdi"));
   }
 }
 

@@ -69,9 +69,9 @@ void TryWebhook(const DoctorContext& context, const Json& configuration, Check& 
         context.Own("webhook").empty()
             ? "start the webhook, or kubectl delete mutatingwebhookconfiguration " +
                   ShellWord(TextAt(configuration, "metadata", "name"))
-            : "once its pods are ready, let the control plane reach their port, or " +
-                  context.Own("webhook").front()->Upgrade() +
-                  " --set webhook.hostNetwork=true,webhook.port=9443";
+            : "once its pods are ready, let the control plane reach their port, through any firewall and "
+              "NetworkPolicy, or " +
+                  context.Own("webhook").front()->Upgrade("--set webhook.hostNetwork=true,webhook.port=9443");
     check.Fail(ConfigurationTitle(configuration), "GPU pods cannot be created: " + error,
                is_distrusted ? RenewCommand(configuration) : otherwise);
   } else if (error.contains("cannot create resource")) {

@@ -216,7 +216,7 @@ std::string ChangeAgent(const ClusterState& cluster, const std::string& node, co
                         const std::string& flag) {
   const Json* agent = AgentPodOn(cluster, node);
   return agent != nullptr
-             ? fmt::format("{} --set {}", Workload{.object = *agent}.Upgrade(), value)
+             ? UpgradeOfPod(*agent, "--set " + value)
              : fmt::format("restart the node's gpuslice-agent with {} (in the chart, {})", flag, value);
 }
 

@@ -7,6 +7,16 @@
 #include "diagnose/state/own_objects.h"
 
 namespace gpuslice::diagnose {
+namespace {
+
+std::string HelmUpgrade(const Json& object, const std::string& options) {
+  return fmt::format("helm upgrade {} CHART -n {} --reuse-values{}",
+                     ShellWord(TextAt(object, "metadata", "labels", "app.kubernetes.io/instance")),
+                     ShellWord(TextAt(object, "metadata", "namespace")),
+                     options.empty() ? "" : " " + options);
+}
+
+}  // namespace
 
 std::int64_t Workload::ReadyPods() const {
   return IntegerOf(At(object, "status", kind == "daemonset" ? "numberReady" : "readyReplicas")).value_or(0);
@@ -14,10 +24,44 @@ std::int64_t Workload::ReadyPods() const {
 
 std::string Workload::Title() const { return kind + " " + NameOf(object); }
 
-std::string Workload::Upgrade() const {
-  return fmt::format("helm upgrade {} CHART -n {} --reuse-values",
-                     ShellWord(TextAt(object, "metadata", "labels", "app.kubernetes.io/instance")),
-                     ShellWord(TextAt(object, "metadata", "namespace")));
+bool Workload::HasRelease() const { return AnnotationOf(object, "meta.helm.sh/release-name").has_value(); }
+
+std::string Workload::Upgrade(const std::string& options) const {
+  if (HasRelease()) return HelmUpgrade(object, options);
+  return fmt::format("render the chart again with your values{}, and apply it (there is no Helm release)",
+                     options.empty() ? "" : " and " + options);
+}
+
+std::vector<std::string> Workload::Architectures() const {
+  const std::span<const Json> terms =
+      ItemsOf(At(PodSpec(), "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution",
+                 "nodeSelectorTerms"));
+  std::vector<std::string> architectures;
+  if (terms.empty()) return architectures;
+  // The chart ends each term with them.
+  const std::span<const Json> rules = ItemsOf(At(terms.front(), "matchExpressions"));
+  if (rules.empty() || TextAt(rules.back(), "key") != kArchitectureLabel ||
+      TextAt(rules.back(), "operator") != "In")
+    return architectures;
+  for (const Json& value : ItemsOf(At(rules.back(), "values"))) architectures.emplace_back(TextOf(value));
+  return architectures;
+}
+
+Flaw Workload::FlawOfArchitecture(const NodeTraits& node) const {
+  std::vector<std::string> architectures = Architectures();
+  const std::string nodes = ValueOf(node.labels, kArchitectureLabel);
+  if (architectures.empty() || nodes.empty() || std::ranges::contains(architectures, nodes)) return {};
+  const std::string cause =
+      fmt::format("the image is for {}, and {} is {}", Join(architectures, " and "), node.name, nodes);
+  architectures.push_back(nodes);
+  return Flaw(
+      cause,
+      fmt::format("push an image that has {} too, then {}", nodes,
+                  Upgrade("--set " + ShellWord("image.architectures={" + Join(architectures, ",") + "}"))));
+}
+
+std::string UpgradeOfPod(const Json& pod, const std::string& options) {
+  return HelmUpgrade(pod, options) + " (with no Helm release, render the chart again with that option)";
 }
 
 std::optional<std::vector<Workload>> ReadWorkloads(Reader& reader) {

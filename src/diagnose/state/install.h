@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/fields/node_rules.h"
 #include "diagnose/state/reader.h"
 
 // What the chart has put in the cluster. Programs that were started by hand leave none of it.
@@ -13,9 +14,18 @@ struct Workload {
   [[nodiscard]] const Json& PodSpec() const { return At(object, "spec", "template", "spec"); }
   [[nodiscard]] std::int64_t ReadyPods() const;
   [[nodiscard]] std::string Title() const;  // KIND NAMESPACE/NAME.
-  // The start of the command that changes its release's values.
-  [[nodiscard]] std::string Upgrade() const;
+  // False for manifests that were rendered and then applied, as by kubectl or Argo CD.
+  [[nodiscard]] bool HasRelease() const;
+  // How to install its chart again, with these options of Helm's.
+  [[nodiscard]] std::string Upgrade(const std::string& options = "") const;
+  // Those that its image has, by the chart's image.architectures. Empty if it does not say.
+  [[nodiscard]] std::vector<std::string> Architectures() const;
+  // Why the node cannot run its image, if that is so.
+  [[nodiscard]] Flaw FlawOfArchitecture(const NodeTraits& node) const;
 };
+
+// As Workload::Upgrade, for one of the chart's pods, which does not show whether there is a release.
+std::string UpgradeOfPod(const Json& pod, const std::string& options);
 
 // None if they cannot be read, here and below.
 std::optional<std::vector<Workload>> ReadWorkloads(Reader& reader);
