@@ -179,7 +179,10 @@ def test_with_too_few_rights_no_check_passes_unseen(cluster, cleanup):
     grant(cleanup, "viewer", "nodes")
     doctor = Doctor("--as=viewer")
     passed = [name for name, check in doctor.checks.items() if check["outcome"] != "skipped"]
-    assert (doctor.verdict, passed) == ((1, []), ["agents", "driver", "capacity", "units", "sampling"])
+    assert (doctor.verdict, passed) == (
+        (1, []),
+        ["agents", "driver", "capacity", "units", "autoscaler", "sampling"],
+    )
     assert "events are not checked, because you lack the right to list events cluster-wide" in doctor.notes
     assert "It is not known whether GPU pods work" in gpuslice("doctor", "--as=viewer", check=False).stdout
     grant(cleanup, "reader", "nodes,pods,resourcequotas")

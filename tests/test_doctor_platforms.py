@@ -6,7 +6,7 @@ import pytest
 
 from harness.chart import pod_spec, render
 from harness.cluster import PODS, tool
-from harness.objects import agent_node, changed, labelled, node
+from harness.objects import NVIDIA_GPU, agent_node, changed, labelled, node, offering
 from harness.plugin import Doctor
 from harness.waiting import until
 
@@ -80,3 +80,21 @@ def test_the_canary_keeps_to_the_images_architectures_and_to_openshifts_users(
         assert "could not be followed" in doctor.result().finding("canary")["problem"]
     assert canary["spec"]["affinity"] == pod_spec(agents)["affinity"]
     assert canary["spec"]["containers"][0]["securityContext"]["runAsUser"] == 1000680000
+
+
+def test_nodes_that_cluster_autoscaler_would_count_as_unready(cluster, apply_workload):
+    gke, aks = {"cloud.google.com/gke-accelerator": "nvidia-l4"}, {"kubernetes.azure.com/accelerator": ""}
+    cluster.create(SOUND)
+    cluster.create(labelled(node("not-ours"), gke))
+    cluster.create(
+        labelled(offering(agent_node("offers-it", 16), {NVIDIA_GPU: 10}), gke)
+    )
+    for name, label in {"a": aks, "g1": gke, "g2": gke}.items():
+        cluster.create(labelled(agent_node(name, 16), label))
+    findings = Doctor().checks["autoscaler"]["findings"]
+    assert [(each["severity"], each["object"]) for each in findings] == [("warning", "nodes g1, g2"), ("warning", "node a")]
+    assert findings[0]["fix"] == "add hami to the agents' --spellings"
+
+    apply_workload("DaemonSet/gpuslice-agent", "spellings={volcano}", annotations=BY_HELM)
+    fix = Doctor().checks["autoscaler"]["findings"][0]["fix"]
+    assert fix.endswith("--reuse-values --set 'spellings={volcano,hami}'")

@@ -30,6 +30,7 @@ Check CheckGpuOperator(const DoctorContext& context);
 Check CheckVersions(const DoctorContext& context);
 
 // These have a file each.
+Check CheckAutoscaler(const DoctorContext& context);
 Check CheckContainerStarts(const DoctorContext& context);
 Check CheckPreemption(const DoctorContext& context);
 Check CheckQuotas(const DoctorContext& context);

@@ -105,6 +105,7 @@ std::vector<Check> RunChecks(const DoctorContext& context) {
   run("capacity", CheckCapacity, nodes);
   run("units", CheckUnits, nodes);
   run("other-plugins", CheckOtherPlugins, nodes && pods);
+  run("autoscaler", CheckAutoscaler, nodes);
   run("scheduler", CheckScheduler, chart && pods);
   run("extender-calls", CheckCalls, pods);
   run("sampling", CheckSampling, nodes);
