@@ -22,6 +22,37 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'gpuslice_ready{component="webhook", instance="a"}', values: 1x10 0x50}
+      - {series: 'gpuslice_ready{component="webhook", instance="b"}', values: 1x30 stale}
+      - {series: 'gpuslice_ready{component="scheduler", node="dead"}', values: 1x60}
+      - {series: 'gpuslice_agent_expected{node="dead", instance="a"}', values: 1x60}
+      - {series: 'gpuslice_agent_expected{node="dead", instance="b"}', values: 1x60}
+      - {series: 'gpuslice_ready{component="agent", node="dead"}', values: 1x10 stale}
+      - {series: 'gpuslice_agent_expected{node="restarting"}', values: 1x60}
+      - {series: 'gpuslice_ready{component="agent", node="restarting"}', values: 1x20 stale _x5 1x30}
+      - {series: 'gpuslice_agent_expected{node="sick"}', values: 1x60}
+      - {series: 'gpuslice_ready{component="agent", node="sick"}', values: 0x60}
+      - {series: 'gpuslice_agent_expected{node="scraped-by-hand"}', values: 1x60}
+      - {series: 'gpuslice_card_size_bytes{node="scraped-by-hand"}', values: 9x60}
+      - {series: 'gpuslice_agent_expected{node="deleted"}', values: 1x10 stale}
+      - {series: 'gpuslice_ready{component="agent", node="deleted"}', values: 1x8 stale}
+    alert_rule_test:
+      - {alertname: GpusliceWebhookDown, eval_time: 30m}
+      - alertname: GpusliceWebhookDown
+        eval_time: 34m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No gpuslice webhook is ready, so GPU pods cannot be created. Run kubectl gpuslice doctor.
+      - {alertname: GpusliceAgentDown, eval_time: 15m}
+      - alertname: GpusliceAgentDown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, node: dead}
+            exp_annotations: {summary: The agent of dead does not answer. Run kubectl gpuslice doctor.}
+
+  - interval: 1m
+    input_series:
       - {series: 'gpuslice_card_healthy{node="n", gpu="0"}', values: 1x90}
       - {series: 'gpuslice_card_healthy{node="n", gpu="1"}', values: 0x90}
       - {series: 'gpuslice_card_faults_total{node="n", gpu="0"}', values: 0x30 1x60}

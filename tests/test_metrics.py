@@ -110,7 +110,7 @@ def test_the_figures_are_right_and_promtool_accepts_them(cluster, busy):
     )
 
 
-def test_every_query_of_the_dashboard_and_the_alerts_runs_on_prometheus(prometheus):
+def test_every_query_of_the_dashboard_and_the_alerts_runs_on_prometheus(prometheus, busy):
     dashboard = json.loads(render(*MONITORING)["ConfigMap/gpuslice-dashboard"]["data"]["gpuslice.json"])
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
     assert len(queries) >= len(dashboard["panels"]) > 10
@@ -122,12 +122,24 @@ def test_every_query_of_the_dashboard_and_the_alerts_runs_on_prometheus(promethe
     for metric in set(re.findall(r"gpuslice_\w+", (ROOT / "chart/files/alerts.yaml").read_text())):
         assert prometheus(metric), metric
 
+    (group,) = render(*MONITORING)["PrometheusRule/gpuslice-alerts"]["spec"]["groups"]
+    (agent_down,) = (rule["expr"] for rule in group["rules"] if rule["alert"] == "GpusliceAgentDown")
+    assert prometheus(agent_down) == []
+    busy[0].kill()
+    until_equal(lambda: prometheus(agent_down), [1])
+
 
 def test_each_alert_has_rule_tests_that_pass():
     tool("promtool", "test", "rules", ROOT / "tests/alerts.yaml")
     (group,) = render(*MONITORING)["PrometheusRule/gpuslice-alerts"]["spec"]["groups"]
     tested = re.findall(r"- alertname: (\w+)", (ROOT / "tests/alerts.yaml").read_text())
     assert sorted(rule["alert"] for rule in group["rules"]) == sorted(tested)
+    (without,) = render(*MONITORING, "webhook.enabled=false")["PrometheusRule/gpuslice-alerts"]["spec"][
+        "groups"
+    ]
+    assert [rule["alert"] for rule in group["rules"] if rule not in without["rules"]] == [
+        "GpusliceWebhookDown"
+    ]
 
 
 @pytest.mark.parametrize("mode", ["own-scheduler", "drop-in"])

@@ -8,6 +8,22 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No gpuslice-scheduler is ready, so GPU pods wait. Run kubectl gpuslice doctor."
+      # Remove this rule if you run no webhook. The chart does so itself.
+      - alert: GpusliceWebhookDown
+        expr: absent(gpuslice_ready{component="webhook"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No gpuslice webhook is ready, so GPU pods cannot be created. Run kubectl gpuslice doctor."
+      # The cards' metrics name their node even where the scrape configuration adds no such label.
+      - alert: GpusliceAgentDown
+        expr: |
+          max by (node) (gpuslice_agent_expected)
+          unless on (node) (gpuslice_ready{component="agent"} or gpuslice_card_size_bytes)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent of {{ $labels.node }} does not answer. Run kubectl gpuslice doctor."
       - alert: GpusliceAgentNotReady
         expr: gpuslice_ready{component="agent"} == 0
         for: 10m

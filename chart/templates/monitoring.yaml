@@ -28,7 +28,14 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- include "gpuslice.metadata" (list . $metrics.labels "alerts") | nindent 2 }}
-spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- $alerts := .Files.Get "files/alerts.yaml" | fromYaml }}
+{{- if not (include "gpuslice.hasWebhook" .) }}
+{{- $group := first $alerts.groups }}
+{{- $rules := list }}
+{{- range $group.rules }}{{ if ne .alert "GpusliceWebhookDown" }}{{ $rules = append $rules . }}{{ end }}{{ end }}
+{{- $_ := set $group "rules" $rules }}
+{{- end }}
+spec: {{- toYaml $alerts | nindent 2 }}
 {{- end }}
 {{- if $metrics.dashboard }}
 ---

@@ -72,7 +72,17 @@ http::Response Telemetry::Scrape() const {
   }
   if (!is_ready) return metrics.Reply();  // Half a list would give wrong figures.
   report::Capacity capacity;
-  cache_.WithLedger([&](const Ledger& ledger) { capacity = report::CapacityOf(ledger, ledger.NodeInfos()); });
+  std::vector<std::string> agents;
+  cache_.WithLedger([&](const Ledger& ledger) {
+    capacity = report::CapacityOf(ledger, ledger.NodeInfos());
+    for (const Node* node : ledger.Nodes()) {
+      if (!node->agent_address.empty()) agents.push_back(node->name);
+    }
+  });
+  // A dead agent cannot report itself, but its record stays on its node.
+  for (const std::string& node : agents)
+    metrics.Gauge("gpuslice_agent_expected", "1 for a node whose record says that its agent serves metrics.",
+                  {{"node", node}}, 1);
   for (const auto& [model, totals] : capacity.by_model) AddTotals(model, totals, metrics);
   AddWaiters(pending_.Waiters(), metrics);
   return metrics.Reply();
