@@ -8,6 +8,11 @@ spellings: [aliyun]
 # What one of aliyun.com/gpu-mem stands for: GiB or MiB.
 memoryUnit: GiB
 
+# HAMi's settings of these names, for containers in its spelling that leave the amount out. They need the webhook.
+hami:
+  defaultMemory: 0 # In MiB. 0 gives a whole card.
+  defaultCores: 0
+
 memoryLimit:
   # enforce holds containers to their shares, observe only counts, and "off" does neither. The label
   # gpuslice.io/memory-limit on a node or a namespace overrides it. Default: enforce, but observe for drop-in.

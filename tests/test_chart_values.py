@@ -86,7 +86,7 @@ def test_the_released_charts_objects_keep_their_names_and_selectors(mode):
 
 
 def test_values_kept_from_a_release_that_lacked_these_render_the_defaults():
-    newer = ["fullnameOverride", "commonLabels", "seccompProfile", "openShift", "networkPolicy"]
+    newer = ["fullnameOverride", "commonLabels", "seccompProfile", "openShift", "networkPolicy", "hami"]
     newer += ["image.digest", "image.architectures", "kubeScheduler.image.digest", "webhook.annotations"]
     newer += [f"{name}.podDisruptionBudget" for name in ("scheduler", "webhook")]
     for name in WORKLOADS:
@@ -263,6 +263,7 @@ def test_network_policies_are_off_by_default_and_then_need_no_addresses():
         ({"mode": "drop-in", "scheduler": {"updateStrategy": {"type": "Recreate"}}}, "the type OnDelete"),
         ({"scheduler": {"updateStrategy": {"type": "OnDelete"}}}, "RollingUpdate or Recreate"),
         ({"agent": {"updateStrategy": {"rollingUpdate": {"maxSurge": 1}}}}, "without maxSurge"),
+        ({"hami": {"defaultMemory": 4096}}, "add hami to spellings"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

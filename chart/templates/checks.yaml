@@ -60,3 +60,6 @@
 {{- fail (printf "the %[1]s is a DaemonSet of which a node can run only one pod at a time; give %[1]s.updateStrategy the type OnDelete, or RollingUpdate without maxSurge" .) }}
 {{- end }}
 {{- end }}
+{{- if and (.Values.hami | default dict | values | compact) (not (and (has "hami" .Values.spellings) (include "gpuslice.hasWebhook" .))) }}
+{{- fail "the webhook applies hami.defaultMemory and hami.defaultCores to pods in HAMi's spelling; add hami to spellings and turn the webhook on, or set both to 0" }}
+{{- end }}

@@ -52,6 +52,12 @@ spec:
             {{- with .Values.runtimeClassName }}
             - --runtime-class={{ . }}
             {{- end }}
+            {{- with dig "hami" "defaultMemory" 0 .Values.AsMap }}
+            - --hami-default-memory={{ . }}
+            {{- end }}
+            {{- with dig "hami" "defaultCores" 0 .Values.AsMap }}
+            - --hami-default-cores={{ . }}
+            {{- end }}
             {{- if $webhook.certManager.enabled }}
             - --webhook-cert=/etc/gpuslice/tls.crt
             - --webhook-key=/etc/gpuslice/tls.key

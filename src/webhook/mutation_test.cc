@@ -49,6 +49,40 @@ TEST(Webhook, LeavesAloneWhatIsNotOurs) {
       testing::HasSubstr("write gpuslice.io/gpus in its place"));
 }
 
+TEST(Webhook, HamisDefaultsFillOnlyWhatAShareLeavesOut) {
+  const struct {
+    const char* limits;
+    const char* memory;
+    const char* cores;
+    bool warns;
+  } cases[] = {
+      {R"("nvidia.com/gpu": "1")", "4096", "30", true},
+      {R"("nvidia.com/gpucores": "10")", "4096", "10", true},
+      {R"("nvidia.com/gpumem": "1000")", "1000", "30", false},
+      {R"("nvidia.com/gpumem": "1000", "nvidia.com/gpucores": "0")", "1000", "0", false},
+      {R"("nvidia.com/gpumem-percentage": "50")", "", "30", false},
+      {R"("nvidia.com/gpumem-percentage": "100")", "", "", false},
+      {R"("nvidia.com/gpu": "0", "nvidia.com/gpucores": "10")", "", "", false},
+      {R"("gpuslice.io/gpus": "1")", "", "", false},
+      {R"("nvidia.com/gpu": "0", "gpuslice.io/memory": "4Gi")", "", "", false},
+  };
+  const Rules rules{.spellings = {Spelling::kGpuslice, Spelling::kHami},
+                    .hami_defaults = {.mebibytes = 4096, .cores = 30}};
+  for (const auto& each : cases) {
+    SCOPED_TRACE(each.limits);
+    const Outcome outcome = PrepareGpuPod(PodJson(each.limits), rules, {});
+    ASSERT_EQ(outcome.refusal, "");
+    const Json pod = Patched(PodJson(each.limits), outcome);
+    const Json& limits = pod.at_pointer("/spec/containers/0/resources/limits");
+    EXPECT_EQ(TextAt(limits, "nvidia.com/gpumem"), each.memory);
+    EXPECT_EQ(TextAt(limits, "nvidia.com/gpucores"), each.cores);
+    EXPECT_EQ(std::ranges::any_of(outcome.warnings,
+                                  [](const std::string& text) { return text.contains("cluster's default"); }),
+              each.warns);
+    EXPECT_TRUE(PrepareGpuPod(pod, rules, {}).patch.empty());
+  }
+}
+
 TEST(Certificate, ServesOnlyItsHostWithItsKeyAndForItsLifetime) {
   for (const char* host : {"hook.space.svc", "127.0.0.1", "::1"}) {
     const KeyPair pair = MakeSelfSigned(host, 9h).value();

@@ -26,6 +26,12 @@ void AddFlags(Flags& flags, Settings& settings) {
   flags.Text("--route-from", settings.routed_from, "The schedulers whose pods it routes.");
   flags.Text("--runtime-class", settings.rules.runtime_class,
              "The RuntimeClass that it gives GPU pods that name none.");
+  flags.Number("--hami-default-memory", settings.rules.hami_defaults.mebibytes, 0, (1 << 20) - 1,
+               "The nvidia.com/gpumem that it gives a container in HAMi's spelling that gives no memory. 0: "
+               "a whole card.");
+  flags.Number(
+      "--hami-default-cores", settings.rules.hami_defaults.cores, 0, 100,
+      "The nvidia.com/gpucores that it gives such a container with a part of a card and no compute.");
 }
 
 Result<> Complete(Settings& settings) {
@@ -38,8 +44,14 @@ Result<> Complete(Settings& settings) {
     return InvalidError("--webhook-secret takes NAMESPACE/NAME, not \"" + settings.secret + "\"");
   }
   settings.rules.routed_from = SplitList(settings.routed_from);
-  return ParseSpellings(settings.spellings).transform([&](Spellings spellings) {
+  return ParseSpellings(settings.spellings).and_then([&](Spellings spellings) -> Result<> {
+    const HamiDefaults& defaults = settings.rules.hami_defaults;
+    if ((defaults.mebibytes > 0 || defaults.cores > 0) && !spellings.contains(Spelling::kHami)) {
+      return InvalidError("--hami-default-memory and --hami-default-cores apply only to HAMi's spelling",
+                          "add hami to --spellings");
+    }
     settings.rules.spellings = std::move(spellings);
+    return {};
   });
 }
 

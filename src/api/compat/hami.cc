@@ -36,6 +36,18 @@ void ReadPlacement(const Json& pod, const Request& request, Placement& placement
                               ContainersIn(request, Spelling::kHami), placement);
 }
 
+bool GaveMoreThanAsked(const Json& pod, const Request& request) {
+  const std::set<std::int64_t> given = vgpu_format::AmountsIn(AnnotationOf(pod, kAllocated).value_or(""));
+  return !given.empty() && std::ranges::any_of(request.containers, [&](const ContainerRequest& container) {
+    // Older versions write no entry for an init container.
+    if (container.spelling != Spelling::kHami || container.role != Role::kApp ||
+        container.memory.kind != Amount::Kind::kBytes)
+      return false;
+    const std::int64_t asked = WholeUnits(Bytes(container.memory.value), MemoryUnit::kMiB);
+    return !given.contains(asked) && *given.rbegin() > asked;
+  });
+}
+
 TextMap Annotations(const Request& request, const Placement& located, const Node& node) {
   std::vector<std::string> entries;  // A container that asks for nothing has an empty one.
   for (const std::size_t position : ContainersIn(request, Spelling::kHami)) {

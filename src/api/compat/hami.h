@@ -26,6 +26,9 @@ ContainerReading ReadContainer(const Json& container);
 
 void ReadPlacement(const Json& pod, const Request& request, Placement& placement);
 
+// Whether HAMi's annotation shows more memory than a container's gpumem, as it does under a memoryFactor.
+bool GaveMoreThanAsked(const Json& pod, const Request& request);
+
 TextMap Annotations(const Request& request, const Placement& located, const Node& node);
 
 TextMap Variables(const ContainerRequest& container, const std::vector<Card>& cards, Units units);

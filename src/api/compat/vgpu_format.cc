@@ -38,6 +38,18 @@ void ReadDeviceList(std::string_view list, const Request& request, const std::ve
   }
 }
 
+std::set<std::int64_t> AmountsIn(std::string_view list) {
+  std::set<std::int64_t> amounts;
+  for (const std::string& entry : Split(list, ';')) {
+    for (const std::string& card : Split(entry, ':')) {
+      const std::vector<std::string> fields = Split(card, ',');
+      if (const auto amount = fields.size() > 2 ? ParseInteger(fields[2]) : std::nullopt)
+        amounts.insert(*amount);
+    }
+  }
+  return amounts;
+}
+
 std::string DeviceEntry(const ContainerRequest& container, const Placement& located, const Node& node,
                         Bytes unit) {
   std::string entry;

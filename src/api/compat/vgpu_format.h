@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "api/fields/fields.h"
@@ -16,6 +17,9 @@ void SetCores(ContainerRequest& container, std::int64_t cores);
 // cautiously.
 void ReadDeviceList(std::string_view list, const Request& request, const std::vector<std::size_t>& own,
                     Placement& placement);
+
+// The amounts of memory in such a list.
+std::set<std::int64_t> AmountsIn(std::string_view list);
 
 // One container's entry, with its memory in multiples of `unit`.
 std::string DeviceEntry(const ContainerRequest& container, const Placement& located, const Node& node,

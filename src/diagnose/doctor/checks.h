@@ -32,6 +32,7 @@ Check CheckVersions(const DoctorContext& context);
 // These have a file each.
 Check CheckAutoscaler(const DoctorContext& context);
 Check CheckContainerStarts(const DoctorContext& context);
+Check CheckHami(const DoctorContext& context);
 Check CheckPreemption(const DoctorContext& context);
 Check CheckQuotas(const DoctorContext& context);
 Check CheckWebhook(const DoctorContext& context);

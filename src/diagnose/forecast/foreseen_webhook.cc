@@ -17,24 +17,22 @@ ForeseenWebhook::ForeseenWebhook(const ClusterState& cluster, Reader& reader)
   knows_routing_ = !pods.empty() || (hooks_ && hooks_->empty());
   if (pods.empty()) return;
   const Json& spec = At(*pods.front(), "spec");
+  const auto number = [&](const char* flag) {
+    return static_cast<int>(ParseInteger(FlagIn(spec, flag)).value_or(0));
+  };
   rules_ = {.spellings = ParseSpellings(FlagIn(spec, "--spellings")).value_or(rules_.spellings),
             .scheduler = FlagIn(spec, "--route-to"),
             .routed_from = SplitList(FlagIn(spec, "--route-from")),
-            .runtime_class = FlagIn(spec, "--runtime-class")};
+            .runtime_class = FlagIn(spec, "--runtime-class"),
+            .hami_defaults = {.mebibytes = number("--hami-default-memory"),
+                              .cores = number("--hami-default-cores")}};
 }
 
 ForeseenWebhook::Foreseen ForeseenWebhook::Foresee(const Json& pod) const {
   Foreseen foreseen{.pod = pod, .request = ReadPod(pod).request};
   if (hooks_ && hooks_->empty()) return foreseen;
   const std::string ns = TextAt(pod, "metadata", "namespace");
-  const auto leaves_it_out = [&](const Json& requirement) {
-    return TextAt(requirement, "key") == "kubernetes.io/metadata.name" &&
-           TextAt(requirement, "operator") == "NotIn" &&
-           std::ranges::contains(ItemsOf(At(requirement, "values")), ns, TextOf);
-  };
-  if (hooks_ &&
-      std::ranges::any_of(ItemsOf(At(hooks_->front(), "hook", "namespaceSelector", "matchExpressions")),
-                          leaves_it_out)) {
+  if (hooks_ && std::ranges::contains(NamespacesSkippedBy(At(hooks_->front(), "hook")), ns)) {
     foreseen.is_skipped = !foreseen.request.containers.empty();
     foreseen.refusal = webhook::CheckSkippedPod(pod, rules_, status_only_).refusal;
     foreseen.request.flaw = FlawWithoutWebhook(foreseen.request, status_only_);
@@ -43,7 +41,8 @@ ForeseenWebhook::Foreseen ForeseenWebhook::Foresee(const Json& pod) const {
   webhook::Outcome outcome = webhook::PrepareGpuPod(pod, rules_, status_only_);
   if (!outcome.pod.is_null()) foreseen.pod = std::move(outcome.pod);
   foreseen.refusal = std::move(outcome.refusal);
-  foreseen.request = Admit(pod, rules_.spellings, status_only_).request;
+  foreseen.request =
+      Admit(webhook::ApplyDefaults(pod, rules_.hami_defaults).pod, rules_.spellings, status_only_).request;
   foreseen.request.warnings = std::move(outcome.warnings);
   return foreseen;
 }

@@ -1,1 +1,1 @@
-gpuslice_folder(USES api api/fields base cluster kube model report PRIVATE absl::strings absl::time)
+gpuslice_folder(USES api api/compat api/fields base cluster kube model report PRIVATE absl::strings absl::time)

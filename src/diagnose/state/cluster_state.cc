@@ -6,6 +6,7 @@
 #include <future>
 #include <mutex>
 
+#include "api/compat/hami.h"
 #include "api/node.h"
 #include "api/pod.h"
 #include "base/text.h"
@@ -79,6 +80,7 @@ void AddPod(const Json& object, const Pod& pod, ClusterState& cluster) {
     for (const auto& [name, amount] : ExtendedRequestOf(spec))
       cluster.extended_taken[pod.node][name] += amount;
     AddContainerStates(object, pod, cluster);
+    if (hami::GaveMoreThanAsked(object, pod.request)) cluster.undercounted_hami_pods.push_back(FullName(pod));
     if (IsOtherPlugin(spec)) cluster.other_plugins.push_back({.node = pod.node, .pod = FullName(pod)});
   }
 }

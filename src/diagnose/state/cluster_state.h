@@ -41,6 +41,7 @@ struct ClusterState {
   std::vector<Json> troubled;  // Bound GPU pods and agents with a container that does not run.
   TextMap last_gpu_start;      // By node, of the GPU pods that run.
   std::vector<OtherPlugin> other_plugins;
+  std::vector<std::string> undercounted_hami_pods;  // NAMESPACE/NAME. See hami::GaveMoreThanAsked.
   bool knows_nodes = false;
   bool knows_some_pods = false;
   bool knows_all_pods = false;  // Else at most those of one namespace are booked.

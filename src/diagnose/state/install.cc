@@ -91,6 +91,15 @@ std::optional<std::vector<Json>> ReadWebhooks(Reader& reader, const std::string&
   return ours;
 }
 
+std::vector<std::string> NamespacesSkippedBy(const Json& hook) {
+  std::vector<std::string> names;
+  for (const Json& rule : ItemsOf(At(hook, "namespaceSelector", "matchExpressions"))) {
+    if (TextAt(rule, "key") != "kubernetes.io/metadata.name" || TextAt(rule, "operator") != "NotIn") continue;
+    for (const Json& name : ItemsOf(At(rule, "values"))) names.emplace_back(TextOf(name));
+  }
+  return names;
+}
+
 std::optional<Json> ConfigurationOf(Reader& reader, const Workload& scheduler) {
   if (scheduler.kind != "deployment") return std::nullopt;
   const auto maps = reader.ListWhole(

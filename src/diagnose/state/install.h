@@ -33,6 +33,9 @@ std::optional<std::vector<Workload>> ReadWorkloads(Reader& reader);
 // The MutatingWebhookConfigurations that send us GPU pods, each as its "metadata" and that "hook".
 std::optional<std::vector<Json>> ReadWebhooks(Reader& reader, const std::string& loss);
 
+// The namespaces whose pods such a hook does not see.
+std::vector<std::string> NamespacesSkippedBy(const Json& hook);
+
 // Of the chart's own kube-scheduler; null if its ConfigMap is gone. None for drop-in too.
 std::optional<Json> ConfigurationOf(Reader& reader, const Workload& scheduler);
 

@@ -198,7 +198,8 @@ void PrepareForCards(const std::vector<ContainerRequest>& ours, const Rules& rul
 Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only,
                       const std::string& quota, const CardKinds& cards) {
   if (IsMirror(pod)) return {};
-  const Admitted admitted = Admit(pod, rules.spellings, status_only);
+  Defaulted defaulted = ApplyDefaults(pod, rules.hami_defaults);
+  const Admitted admitted = Admit(std::move(defaulted.pod), rules.spellings, status_only);
   if (!admitted.refusal.empty()) return {.refusal = admitted.refusal};
   if (!admitted.ours.empty() && !quota.empty() && !TextAt(pod, "spec", "nodeName").empty()) {
     return {.refusal = fmt::format("the pod sets nodeName, so it would skip the scheduler that holds the "
@@ -225,6 +226,7 @@ Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::s
   } else if (!admitted.zero_slots.empty() && TextAt(pod, "spec", "schedulerName") == kHamisScheduler) {
     Route(kDefaultScheduler, rules, draft);  // HAMi's is gone, and this pod needs none of ours.
   }
+  for (const std::string& warning : defaulted.warnings) draft.Warn(warning);
   for (const std::string& warning : admitted.request.warnings) draft.Warn(warning);
   return std::move(draft).Finish();
 }

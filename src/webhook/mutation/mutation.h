@@ -4,6 +4,7 @@
 
 #include "api/fields/fields.h"
 #include "webhook/mutation/card_kinds.h"
+#include "webhook/mutation/hami_defaults.h"
 
 // What the webhook does to a new pod. No I/O happens here, and doing it twice changes nothing more.
 namespace gpuslice::webhook {
@@ -14,6 +15,7 @@ struct Rules {
   std::string others_scheduler;              // And pods that ask for no GPU.
   std::vector<std::string> routed_from;
   std::string runtime_class;
+  HamiDefaults hami_defaults;
 };
 
 struct Outcome {
