@@ -1,6 +1,7 @@
 """The values that most charts have, such as labels, affinity, update strategies and NetworkPolicies."""
 
 import json
+import re
 
 import pytest
 
@@ -278,3 +279,8 @@ def test_manifests_rendered_without_a_cluster_name_the_version_that_they_are_for
     (at,) = (i for i, line in enumerate(lines) if "give helm --kube-version" in line)
     tag = json.loads(lines[at + 1].partition("image:")[2]).partition(":")[2]
     assert f"for Kubernetes {tag}." in lines[at]
+
+
+@pytest.mark.parametrize("values", [[], ["mode=drop-in", "dropIn.listenOnAllAddresses=true"]])
+def test_the_only_ipv4_address_is_the_loopback_which_an_ipv6_only_pod_has_too(values):
+    assert set(re.findall(r"\b\d+(?:\.\d+){3}\b", template(*EVERY_OBJECT, *values).stdout)) == {"127.0.0.1"}

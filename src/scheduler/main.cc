@@ -2,6 +2,7 @@
 
 #include "base/programs.h"
 #include "base/threads.h"
+#include "base/url.h"
 #include "base/version.h"
 #include "http/health.h"
 #include "report/web/page.h"
@@ -35,12 +36,12 @@ Preemption PreemptionOf(const Settings& settings) {
 void RunUntilShutdown(const Settings& settings, std::optional<Extender>& extender,
                       const std::vector<std::unique_ptr<http::Server>>& servers) {
   if (extender) {
-    log::Info(fmt::format("{} {} is listening on {}:{}", kSchedulerProgram, Version(), settings.address,
-                          settings.port));
+    log::Info(fmt::format("{} {} is listening on {}:{}", kSchedulerProgram, Version(),
+                          HostInUrl(settings.address), settings.port));
   }
   if (webhook::IsOn(settings.webhook)) {
-    log::Info(
-        fmt::format("the webhook is listening on {}:{}", settings.webhook.address, settings.webhook.port));
+    log::Info(fmt::format("the webhook is listening on {}:{}", HostInUrl(settings.webhook.address),
+                          settings.webhook.port));
   }
   while (!WaitForShutdown(100ms)) {
     if (extender) extender->Tick();

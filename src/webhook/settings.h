@@ -6,7 +6,7 @@
 namespace gpuslice::webhook {
 
 struct Settings {
-  std::string address = "0.0.0.0";
+  std::string address = "::";
   int port = 8443;
   std::string certificate_file;
   std::string key_file;
