@@ -13,7 +13,7 @@ from harness.waiting import until
 SOUND = agent_node("n", 16)
 ARM = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "arm64"}
 BY_HELM = {"meta.helm.sh/release-name": "gpuslice"}
-NO_RELEASE = "render the chart again with your values and {}, and apply it (there is no Helm release)"
+NO_RELEASE = "render and apply the chart again (there is no Helm release), with your values and {}"
 
 
 @pytest.fixture
@@ -86,13 +86,14 @@ def test_nodes_that_cluster_autoscaler_would_count_as_unready(cluster, apply_wor
     gke, aks = {"cloud.google.com/gke-accelerator": "nvidia-l4"}, {"kubernetes.azure.com/accelerator": ""}
     cluster.create(SOUND)
     cluster.create(labelled(node("not-ours"), gke))
-    cluster.create(
-        labelled(offering(agent_node("offers-it", 16), {NVIDIA_GPU: 10}), gke)
-    )
+    cluster.create(labelled(offering(agent_node("offers-it", 16), {NVIDIA_GPU: 10}), gke))
     for name, label in {"a": aks, "g1": gke, "g2": gke}.items():
         cluster.create(labelled(agent_node(name, 16), label))
     findings = Doctor().checks["autoscaler"]["findings"]
-    assert [(each["severity"], each["object"]) for each in findings] == [("warning", "nodes g1, g2"), ("warning", "node a")]
+    assert [(each["severity"], each["object"]) for each in findings] == [
+        ("warning", "nodes g1, g2"),
+        ("warning", "node a"),
+    ]
     assert findings[0]["fix"] == "add hami to the agents' --spellings"
 
     apply_workload("DaemonSet/gpuslice-agent", "spellings={volcano}", annotations=BY_HELM)

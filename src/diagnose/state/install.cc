@@ -28,7 +28,7 @@ bool Workload::HasRelease() const { return AnnotationOf(object, "meta.helm.sh/re
 
 std::string Workload::Upgrade(const std::string& options) const {
   if (HasRelease()) return HelmUpgrade(object, options);
-  return fmt::format("render the chart again with your values{}, and apply it (there is no Helm release)",
+  return fmt::format("render and apply the chart again (there is no Helm release), with your values{}",
                      options.empty() ? "" : " and " + options);
 }
 
