@@ -60,6 +60,10 @@ endfunction()
 function(gpuslice_needs_only_libc name)
   target_compile_options(${name} PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics -fvisibility=hidden
                          -U_GLIBCXX_ASSERTIONS -D_GLIBCXX_NO_ASSERTIONS -ffunction-sections)
+  if(CMAKE_CXX_COMPILER_ARCHITECTURE_ID STREQUAL "aarch64")
+    # There the protector's value is in glibc's loader, and a program for musl would not start without that file.
+    target_compile_options(${name} PRIVATE -fno-stack-protector)
+  endif()
 endfunction()
 
 # Makes the current folder one library. USES lists the folders whose headers it includes, and TESTS_USE those that

@@ -81,6 +81,34 @@ extern "C" [[gnu::used]] Dlsym* GpusliceChooseDlsym(void* handle, const char* na
 }  // namespace gpuslice::limiter
 
 // RTLD_NEXT and RTLD_DEFAULT go by the caller's address, so dlsym must end in a jump, which C cannot promise.
+#ifdef __aarch64__
+asm(R"(
+  .pushsection .text
+  .balign 4
+  .globl dlsym
+  .type dlsym, %function
+dlsym:
+  .cfi_startproc
+  bti c
+  stp x29, x30, [sp, -32]!
+  .cfi_adjust_cfa_offset 32
+  .cfi_rel_offset x29, 0
+  .cfi_rel_offset x30, 8
+  mov x29, sp
+  stp x0, x1, [sp, 16]
+  bl GpusliceChooseDlsym
+  mov x16, x0
+  ldp x0, x1, [sp, 16]
+  ldp x29, x30, [sp], 32
+  .cfi_adjust_cfa_offset -32
+  .cfi_restore x29
+  .cfi_restore x30
+  br x16
+  .cfi_endproc
+  .size dlsym, . - dlsym
+  .popsection
+)");
+#else
 asm(R"(
   .pushsection .text
   .globl dlsym
@@ -102,6 +130,7 @@ dlsym:
   .size dlsym, . - dlsym
   .popsection
 )");
+#endif
 
 // These work whatever the state of the limit, so that a broken one is met, and explained, in cuInit.
 // NOLINTBEGIN(readability-identifier-naming): NVIDIA's names.
