@@ -10,7 +10,7 @@ import pytest
 
 from harness.chart import packaged
 from harness.cluster import ROOT, tool
-from harness.limited import COMPILER, DRIVER, FILLED, LIBRARY
+from harness.limited import BUILD, COMPILER, DRIVER, FILLED, LIBRARY
 from harness.objects import uuid
 
 INTERPOSER = ROOT / "tests/programs/interposer.c"
@@ -50,7 +50,7 @@ def test_kernel_launches_are_not_wrapped(box):
 
 @pytest.mark.parametrize("call", ["cuMemAllocSomehow", "cuMemGetInfo_v3"])
 def test_a_new_allocating_call_or_version_fails_the_scan(tmp_path, call):
-    cache = dict(re.findall(r"^(\w+):\w+=(.*)$", (ROOT / "build/CMakeCache.txt").read_text(), re.MULTILINE))
+    cache = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
     header = tmp_path / "cuda.h"
     header.write_text(
         f'#include "{cache["CUDA_INCLUDE_DIR"]}/cuda.h"\nCUresult CUDAAPI {call}(size_t size);\n'
@@ -109,6 +109,7 @@ def test_it_needs_only_libc_2_17_and_exports_only_hooks():
     assert not re.search(r" U (pthread_create|signal|sigaction|umask|exit)\b", symbols)
 
 
+@pytest.mark.native
 def test_programs_run_unchanged_on_glibc_2_17_on_this_machines_and_on_musl(box, tmp_path):
     def run(*command, **variables):
         result = subprocess.run(command, env=variables, capture_output=True, text=True)
@@ -194,6 +195,7 @@ def test_the_stand_in_driver_counts_alone_where_it_has_nowhere_to_share(box, tmp
     assert result.stdout == "got 1280 MiB on a card of 2048 MiB, then CUDA_ERROR_OUT_OF_MEMORY\n"
 
 
+@pytest.mark.native
 def test_the_real_gpu_check_passes_on_the_stand_in_and_fails_without_a_limit(box, tmp_path):
     tool("tar", "-xf", packaged("gpuslice-*.tar.gz"), "-C", tmp_path)
     (package,) = tmp_path.glob("gpuslice-*/")

@@ -77,6 +77,7 @@ def test_a_process_stopped_or_killed_anywhere_blocks_nobody_and_only_the_dead_lo
         assert survivor("info()")[0] == 4096 - CONTEXT - 1000
 
 
+@pytest.mark.native
 def test_a_process_killed_after_any_instruction_leaves_the_usage_file_sound(box, tmp_path):
     """A kill leaves the file as it is and drops the lock, which is what a copy of the file has."""
     program = tmp_path / "stepped"

@@ -13,7 +13,8 @@ lint() {
   local cpp shell python=(tests bench tools/gpuslice-check-gpu tools/release)
   case $* in "" | --fix) ;; *) die "lint takes only --fix" ;; esac
   mapfile -t cpp < <(project_files '*.cc' '*.h' '*.c')
-  mapfile -t shell < <(project_files '*.sh' dev .ci/run tools/cluster tools/kubeadm-cluster tools/demo tools/release/sign)
+  mapfile -t shell < <(project_files '*.sh' dev .ci/run tools/cluster tools/kubeadm-cluster tools/demo \
+    tools/release/sign tools/arm64/with-qemu)
   if [ $# -gt 0 ]; then
     clang-format -i "${cpp[@]}"
     ruff format --quiet "${python[@]}"

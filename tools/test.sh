@@ -197,11 +197,12 @@ run_tests() {
   addresses) run_under_asan "${@:2}" ;;
   kubeadm) run_on_kubeadm "${@:2}" ;;
   upgrade) run_upgrade_test "${@:2}" ;;
+  arm64) run_arm64_tests "${@:2}" ;;
   fuzz) run_fuzzers "${@:2}" ;;
   soak) GPUSLICE_SOAK_MINUTES=${2:-30} run_cluster_tests cluster -s tests/soak.py ;;
   faults) run_simulation "${@:2}" ;;
   planted) exec python tests/simulation/plant_bugs.py "${@:2}" ;;
-  *) die "test takes unit, cluster, threads, addresses, kubeadm, upgrade, fuzz, soak, faults or planted, not \"$1\"" ;;
+  *) die "test takes unit, cluster, threads, addresses, kubeadm, upgrade, arm64, fuzz, soak, faults or planted, not \"$1\"" ;;
   esac
   echo "$passed passed, $failed failed, $skipped skipped"
   [ "$skipped" = 0 ] || [ -z "${CI:-}" ] || die "in CI a skipped test is a failure; the reasons are above"

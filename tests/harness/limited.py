@@ -12,10 +12,13 @@ from .cluster import ROOT, tool
 from .objects import ON_NODE, container, pod, uuid
 from .waiting import PATIENCE
 
-LIBRARY = ROOT / "build/lib/libgpuslice-limit.so"
+# `./dev test arm64` names its own build, and a Python and a compiler that go with it.
+BUILD = Path(os.environ.get("GPUSLICE_LIMITER_BUILD", ROOT / "build"))
+PYTHON = os.environ.get("GPUSLICE_WORKER_PYTHON", sys.executable)
+COMPILER = os.environ.get("GPUSLICE_LIMITER_COMPILER", "x86_64-conda-linux-gnu-gcc")
+LIBRARY = BUILD / "lib/libgpuslice-limit.so"
 STATE = Path("/var/lib/kubelet/gpuslice/pods")
-DRIVER = ROOT / "build/lib/simgpu"
-COMPILER = "x86_64-conda-linux-gnu-gcc"
+DRIVER = BUILD / "lib/simgpu"
 CONTEXT = 520  # The MiB that a context takes on the stand-in's H200.
 REFUSED = -2
 
@@ -27,7 +30,7 @@ class Worker:
         self.log_path = log
         with log.open("w") as errors:
             self.process = subprocess.Popen(
-                [sys.executable, "-S", ROOT / "tests/harness/cuda_worker.py"],
+                [PYTHON, "-S", ROOT / "tests/harness/cuda_worker.py"],
                 env=environment,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
