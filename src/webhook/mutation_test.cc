@@ -50,12 +50,7 @@ TEST(Webhook, LeavesAloneWhatIsNotOurs) {
 }
 
 TEST(Webhook, HamisDefaultsFillOnlyWhatAShareLeavesOut) {
-  const struct {
-    const char* limits;
-    const char* memory;
-    const char* cores;
-    bool warns;
-  } cases[] = {
+  const std::vector<std::tuple<std::string, std::string, std::string, bool>> cases = {
       {R"("nvidia.com/gpu": "1")", "4096", "30", true},
       {R"("nvidia.com/gpucores": "10")", "4096", "10", true},
       {R"("nvidia.com/gpumem": "1000")", "1000", "30", false},
@@ -68,17 +63,17 @@ TEST(Webhook, HamisDefaultsFillOnlyWhatAShareLeavesOut) {
   };
   const Rules rules{.spellings = {Spelling::kGpuslice, Spelling::kHami},
                     .hami_defaults = {.mebibytes = 4096, .cores = 30}};
-  for (const auto& each : cases) {
-    SCOPED_TRACE(each.limits);
-    const Outcome outcome = PrepareGpuPod(PodJson(each.limits), rules, {});
+  for (const auto& [written, memory, cores, warns] : cases) {
+    SCOPED_TRACE(written);
+    const Outcome outcome = PrepareGpuPod(PodJson(written), rules, {});
     ASSERT_EQ(outcome.refusal, "");
-    const Json pod = Patched(PodJson(each.limits), outcome);
+    const Json pod = Patched(PodJson(written), outcome);
     const Json& limits = pod.at_pointer("/spec/containers/0/resources/limits");
-    EXPECT_EQ(TextAt(limits, "nvidia.com/gpumem"), each.memory);
-    EXPECT_EQ(TextAt(limits, "nvidia.com/gpucores"), each.cores);
+    EXPECT_EQ(TextAt(limits, "nvidia.com/gpumem"), memory);
+    EXPECT_EQ(TextAt(limits, "nvidia.com/gpucores"), cores);
     EXPECT_EQ(std::ranges::any_of(outcome.warnings,
                                   [](const std::string& text) { return text.contains("cluster's default"); }),
-              each.warns);
+              warns);
     EXPECT_TRUE(PrepareGpuPod(pod, rules, {}).patch.empty());
   }
 }

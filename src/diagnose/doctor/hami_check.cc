@@ -26,13 +26,15 @@ void CheckSettings(const DoctorContext& context, const Json& map, Check& check) 
                std::move(fix));
   };
   const auto number_of = [&](const char* setting) { return std::strtod(value_of(setting).c_str(), nullptr); };
-  if (number_of("memoryFactor") > 1)
+  if (number_of("memoryFactor") > 1) {
     warn("memoryFactor",
          "gpuslice reads nvidia.com/gpumem as MiB, so it gives shares that many times too small",
          kMultiplyAmounts);
-  if (number_of("defaultGPUNum") > 1)
+  }
+  if (number_of("defaultGPUNum") > 1) {
     warn("defaultGPUNum", "gpuslice gives one card to a container with no count",
          "add nvidia.com/gpu to your manifests");
+  }
   for (const char* setting : {"deviceMemoryScaling", "deviceCoreScaling"}) {
     if (number_of(setting) > 1)
       warn(setting, "gpuslice never overbooks a card, so fewer pods fit", "lower the requests, or add cards");
@@ -40,17 +42,19 @@ void CheckSettings(const DoctorContext& context, const Json& map, Check& check) 
   const std::vector<const Workload*> agents = context.Own("agent");
   if (const double scaling = number_of("deviceMemoryScaling");
       scaling > 0 && scaling < 1 &&
-      (agents.empty() || FlagIn(agents.front()->PodSpec(), "--reserve-memory").empty()))
+      (agents.empty() || FlagIn(agents.front()->PodSpec(), "--reserve-memory").empty())) {
     warn("deviceMemoryScaling", "gpuslice offers the whole card",
          "set the chart's value agent.reserveMemory");
+  }
 
   const std::vector<const Workload*> webhooks = context.Own("webhook");
   for (const auto& [setting, flag] : {std::pair("defaultMemory", "--hami-default-memory"),
                                       std::pair("defaultCores", "--hami-default-cores")}) {
     const std::int64_t amount = ParseInteger(value_of(setting)).value_or(0);
-    if (amount > 0 && (webhooks.empty() || FlagIn(webhooks.front()->PodSpec(), flag).empty()))
+    if (amount > 0 && (webhooks.empty() || FlagIn(webhooks.front()->PodSpec(), flag).empty())) {
       warn(setting, "gpuslice has no such default",
            SetInChart(context, fmt::format("hami.{}={}", setting, amount)));
+    }
   }
 }
 

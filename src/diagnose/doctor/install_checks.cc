@@ -13,6 +13,24 @@ std::string MinorOf(const std::string& version) {
   return version.substr(0, version.find('.', version.find('.') + 1));
 }
 
+void CheckKubeScheduler(const Workload& scheduler, const std::string& server, Check& check) {
+  for (const Json& container : ItemsOf(At(scheduler.PodSpec(), "containers"))) {
+    const std::string image = TextAt(container, "image");
+    const std::string tagged = image.substr(0, image.find('@'));
+    const std::string tag = tagged.substr(tagged.rfind(':') + 1);
+    if (TextAt(container, "name") != "kube-scheduler" || !tag.starts_with("v1.") || server.empty() ||
+        MinorOf(tag) == MinorOf(server))
+      continue;
+    // helm upgrade asks the cluster for its version, and helm template does not.
+    const std::string options =
+        fmt::format("{}--set kubeScheduler.image.tag={}",
+                    scheduler.HasRelease() ? "" : "--kube-version " + ShellWord(server) + " ",
+                    tagged == image ? "" : ",kubeScheduler.image.digest=");
+    check.Warn(scheduler.Title(), fmt::format("its kube-scheduler is {}, and the API server {}", tag, server),
+               scheduler.Upgrade(options));
+  }
+}
+
 }  // namespace
 
 Check CheckVersions(const DoctorContext& context) {
@@ -37,24 +55,7 @@ Check CheckVersions(const DoctorContext& context) {
   const std::string server =
       TextAt(ParseJson(context.reader.client().Do({.path = "/version"}).value_or("")).value_or(nullptr),
              "gitVersion");
-  for (const Workload* scheduler : schedulers) {
-    for (const Json& container : ItemsOf(At(scheduler->PodSpec(), "containers"))) {
-      const std::string image = TextAt(container, "image");
-      const std::string tagged = image.substr(0, image.find('@'));
-      const std::string tag = tagged.substr(tagged.rfind(':') + 1);
-      if (TextAt(container, "name") != "kube-scheduler" || !tag.starts_with("v1.") || server.empty() ||
-          MinorOf(tag) == MinorOf(server))
-        continue;
-      // helm upgrade asks the cluster for its version, and helm template does not.
-      const std::string options =
-          fmt::format("{}--set kubeScheduler.image.tag={}",
-                      scheduler->HasRelease() ? "" : "--kube-version " + ShellWord(server) + " ",
-                      tagged == image ? "" : ",kubeScheduler.image.digest=");
-      check.Warn(scheduler->Title(),
-                 fmt::format("its kube-scheduler is {}, and the API server {}", tag, server),
-                 scheduler->Upgrade(options));
-    }
-  }
+  for (const Workload* scheduler : schedulers) CheckKubeScheduler(*scheduler, server, check);
   return check;
 }
 

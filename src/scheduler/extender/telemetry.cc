@@ -80,9 +80,10 @@ http::Response Telemetry::Scrape() const {
     }
   });
   // A dead agent cannot report itself, but its record stays on its node.
-  for (const std::string& node : agents)
+  for (const std::string& node : agents) {
     metrics.Gauge("gpuslice_agent_expected", "1 for a node whose record says that its agent serves metrics.",
                   {{"node", node}}, 1);
+  }
   for (const auto& [model, totals] : capacity.by_model) AddTotals(model, totals, metrics);
   AddWaiters(pending_.Waiters(), metrics);
   return metrics.Reply();
