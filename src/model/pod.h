@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "model/interned_text.h"
 #include "model/request.h"
 
 namespace gpuslice {
@@ -54,7 +55,7 @@ struct Pod {
   Controller owner = Controller::kNone;
   // These two are read only for a GPU pod that is bound.
   Readiness readiness = Readiness::kPending;
-  std::string labels;                      // As JSON text, which takes a fraction of a map's memory.
+  InternedText labels;                     // As JSON text, which takes a fraction of a map's memory.
   std::vector<std::string> volume_claims;  // Only for a GPU pod that is not bound.
   SchedulingCondition condition;
   Request request;

@@ -39,10 +39,9 @@ void ReadSchedulingFacts(const Json& object, Pod& pod) {
     return;
   }
   pod.readiness = ReadReadiness(object);
-  pod.labels = ToText(At(object, "metadata", "labels"));
-  pod.labels.shrink_to_fit();
+  pod.labels = InternedText(ToText(At(object, "metadata", "labels")));
 }
 
-TextMap LabelsOf(const Pod& pod) { return ToTextMap(ParseJson(pod.labels).value_or(nullptr)); }
+TextMap LabelsOf(const Pod& pod) { return ToTextMap(ParseJson(pod.labels.view()).value_or(nullptr)); }
 
 }  // namespace gpuslice

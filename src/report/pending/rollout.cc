@@ -42,7 +42,7 @@ Siblings SiblingsInDeployment(const Snapshot& cluster, const Pod& pod, std::stri
       if (other.owner != pod.owner || other.ns != pod.ns || DeploymentPrefixOf(other) != prefix) continue;
       const bool is_old = GenerateNameOf(other) != GenerateNameOf(pod);
       // The pods of a Job or a ReplicaSet that is only named so lack the label.
-      if (!is_old || other.labels.contains("pod-template-hash\"")) siblings.Add(other, is_old);
+      if (!is_old || other.labels.view().contains("pod-template-hash\"")) siblings.Add(other, is_old);
     }
   });
   return siblings;

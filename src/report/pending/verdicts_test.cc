@@ -43,7 +43,7 @@ class VerdictsTest : public testing::Test {
     Pod pod = PodOf(name, size);
     pod.owner = owner;
     pod.readiness = Readiness::kReady;
-    pod.labels = R"({"pod-template-hash":"x"})";
+    pod.labels = InternedText(R"({"pod-template-hash":"x"})");
     return pod;
   }
 

@@ -85,7 +85,7 @@ Budgets::Change Budgets::ChangeTo(const std::map<std::string, BudgetsByName>& li
 Protection* Budgets::BudgetOf(const Pod& pod) {
   const auto budgets = by_namespace_.find(pod.ns);
   if (budgets == by_namespace_.end() || pod.readiness == Readiness::kPending) return nullptr;
-  const auto [entry, is_new] = covering_.try_emplace(absl::HashOf(pod.ns, pod.labels));
+  const auto [entry, is_new] = covering_.try_emplace(absl::HashOf(pod.ns, pod.labels.view()));
   Budget*& covering = entry->second;
   if (is_new) {
     const TextMap labels = LabelsOf(pod);
