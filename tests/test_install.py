@@ -229,6 +229,22 @@ def test_doctor_finds_each_break_in_a_chart(cluster):
     assert doctor.verdict == (1, [("agents", "error", "node node1")])
     mended_by(doctor.finding("agents")["fix"])
 
+    tool(
+        "kubectl",
+        "label",
+        "--overwrite",
+        "namespace",
+        "gpuslice",
+        "pod-security.kubernetes.io/enforce=baseline",
+    )
+    tool("kubectl", *IN_OURS, "delete", "pods", "-l", "app.kubernetes.io/component=agent")
+    refused = until(
+        lambda: [
+            each for each in Doctor().findings if each["problem"].endswith("Pod Security refuses its pod")
+        ]
+    )
+    mended_by(refused[0]["fix"])
+
     no_pods = '-p=[{"op": "remove", "path": "/rules/2"}]'
     rules = cluster.call("/apis/rbac.authorization.k8s.io/v1/clusterroles/gpuslice:agent")["rules"]
     doctor = broken_by("patch", "clusterrole", "gpuslice:agent", "--type=json", no_pods)

@@ -48,6 +48,9 @@ std::vector<Json> EventsWithReason(const DoctorContext& context, const std::stri
 // Those that the user may list. The cluster state has only unfinished pods.
 kube::Collection FailedPods(const DoctorContext& context);
 
+// Why its controller's last try to create a pod failed, if it did. For a DaemonSet it lists events.
+Flaw WhyPodsAreRefused(const DoctorContext& context, const Workload& workload);
+
 // Why none of the workload's pods is ready, and the command that shows more.
 Finding WhyDown(const DoctorContext& context, const Workload& workload);
 

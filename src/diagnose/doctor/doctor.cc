@@ -60,6 +60,9 @@ Finding WhyDown(const DoctorContext& context, const Workload& workload) {
     finding.fix = HasLogs(*pods.front())
                       ? fmt::format("kubectl logs {} --all-containers", ArgumentsFor(*pods.front()))
                       : RemedyWithoutLogs(*pods.front(), "");
+  } else if (const Flaw refusal = WhyPodsAreRefused(context, workload); !refusal.empty()) {
+    finding.problem += ": " + refusal.advice().cause;
+    finding.fix = refusal.advice().remedy;
   }
   return finding;
 }

@@ -47,19 +47,29 @@ Flaw FlawOfAffinity(const DoctorContext& context, const NodeTraits& node) {
   return {};
 }
 
-void CheckIdleNode(const DoctorContext& context, const Node& node, Check& check) {
+// What WhyPodsAreRefused has said, so that it is asked once for all of a DaemonSet's nodes.
+using RefusalsBySet = std::map<const Workload*, Flaw>;
+
+Advice TroubleOfAgent(const DoctorContext& context, const Workload& set, const Node& node,
+                      RefusalsBySet& refusals) {
+  if (const Json* pod = AgentPodOn(context.cluster, node.name)) {
+    return {.cause = FirstOf({TroubleOf(*pod), "its pod runs, but offers no card"}),
+            .remedy = "kubectl describe pod " + ArgumentsFor(*pod)};
+  }
+  if (!refusals.contains(&set)) refusals[&set] = WhyPodsAreRefused(context, set);
+  return refusals[&set]
+      .Or(Flaw("its pod has not been made", "kubectl describe daemonset " + ArgumentsFor(set.object)))
+      .advice();
+}
+
+void CheckIdleNode(const DoctorContext& context, const Node& node, RefusalsBySet& refusals, Check& check) {
   const NodeTraits& traits = context.cluster.nodes.at(node.name).traits;
   const bool breaks_pods = IsInService(context, node);
   const std::string label = ValueOf(traits.labels, "gpushare") == "true" ? "gpushare" : "gpuslice.io/enabled";
   if (const Workload* set = AgentSetFor(context, traits)) {
-    const Json* pod = AgentPodOn(context.cluster, node.name);
-    const std::string trouble = pod != nullptr
-                                    ? FirstOf({TroubleOf(*pod), "its pod runs, but offers no card"})
-                                    : "its pod has not been made";
+    const Advice trouble = TroubleOfAgent(context, *set, node, refusals);
     check.Add(breaks_pods, TitleOf(node),
-              "it matches the chart's selector, but no agent serves it: " + trouble,
-              pod != nullptr ? "kubectl describe pod " + ArgumentsFor(*pod)
-                             : "kubectl describe daemonset " + ArgumentsFor(set->object));
+              "it matches the chart's selector, but no agent serves it: " + trouble.cause, trouble.remedy);
   } else if (ValueOf(traits.labels, label) == "true") {
     const Flaw flaw = FlawOfAffinity(context, traits);
     check.Add(breaks_pods, TitleOf(node),
@@ -92,12 +102,13 @@ Check CheckAgents(const DoctorContext& context) {
   std::size_t served = 0;
   std::size_t by_gpushare = 0;
   bool has_fault = false;
+  RefusalsBySet refusals;
   for (const Node* node : context.cluster.ledger.Nodes()) {
     has_fault = has_fault || !node->fault.empty();
     if (IsServing(*node)) {
       ++(node->has_agent ? served : by_gpushare);
     } else if (node->fault.empty()) {
-      CheckIdleNode(context, *node, check);
+      CheckIdleNode(context, *node, refusals, check);
     }
   }
   if (context.cluster.knows_nodes && served + by_gpushare == 0 && !has_fault &&
