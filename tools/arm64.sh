@@ -35,6 +35,14 @@ use_arm64() {
     die "the arm64 build needs Debian's qemu-user-static package; run it where apt-get can download that"
 }
 
+# As describe_amd64 in tools/release/stage.sh.
+# shellcheck disable=SC2034
+describe_arm64() {
+  build=$root/build/arm64 libraries=$arm64/libraries header_folders=("$arm64"/{compiler,debian} "${toolchain:?}")
+  triple=aarch64-conda-linux-gnu binutils=$arm64/compiler/bin/$triple-
+  glibc=$arm64/glibc loader=lib/ld-linux-aarch64.so.1
+}
+
 # with_qemu COMMAND...: the command, for which arm64 programs start as any other does.
 with_qemu() {
   "$root/tools/arm64/with-qemu" "$cache/debian/usr/bin/qemu-aarch64-static" \
@@ -53,16 +61,20 @@ build_for_arm64() {
   with_qemu env root="$root" bash -c "$(declare -f compile)"'; compile "$@"' compile build/arm64 "$@"
 }
 
+# run_arm64_tests [unit|limiter]: by default both.
 run_arm64_tests() {
   local status=0
-  [ $# = 0 ] || die "test arm64 takes no arguments"
-  build_for_arm64 limiter fill simgpu_nvml limiter_format_test
-  with_qemu build/arm64/unit/limiter_format_test --gtest_brief=1 --gtest_output=xml:build/arm64/unit.xml || status=$?
-  count build/arm64/unit.xml "$status"
-  status=0
-  GPUSLICE_LIMITER_BUILD=$root/build/arm64 GPUSLICE_WORKER_PYTHON=$arm64/libraries/bin/python \
-    GPUSLICE_LIMITER_COMPILER=$arm64/compiler/bin/aarch64-conda-linux-gnu-gcc \
-    with_qemu python -m pytest --junit-xml build/arm64/limiter.xml -m "not native" \
-    tests/test_limit_{charges,loading,processes}.py || status=$?
-  count build/arm64/limiter.xml "$status"
+  case $* in "" | unit | limiter) ;; *) die "test arm64 takes only unit or limiter" ;; esac
+  if [ "$*" != unit ]; then
+    build_for_arm64 limiter fill simgpu_nvml
+    GPUSLICE_LIMITER_BUILD=$root/build/arm64 GPUSLICE_WORKER_PYTHON=$arm64/libraries/bin/python \
+      GPUSLICE_LIMITER_COMPILER=$arm64/compiler/bin/aarch64-conda-linux-gnu-gcc \
+      with_qemu python -m pytest --junit-xml build/arm64/limiter.xml -m "not native" \
+      tests/test_limit_{charges,loading,processes}.py || status=$?
+    count build/arm64/limiter.xml "$status"
+  fi
+  if [ "$*" != limiter ]; then
+    build_for_arm64 unit_tests
+    run_ctest build/arm64 with_qemu
+  fi
 }

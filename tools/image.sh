@@ -55,3 +55,20 @@ END
 END
   finish_archive "$name" "$(add_blob . image manifest.v1+json)"
 )
+
+# join_images NAME:TAG ARCHIVE...: writes one image for all the architectures of those archives of write_image to
+# stdout. Their paths are absolute. An older docker load, which knows no such image, takes the last one.
+join_images() (
+  set -e
+  name=$1
+  layout=$(mktemp -d)
+  trap 'rm -rf "$layout"' EXIT
+  cd "$layout"
+  for archive in "${@:2}"; do
+    tar -xf "$archive"
+    jq --slurpfile config "$(jq -r '.[0].Config' manifest.json)" \
+      '.manifests[0] | del(.annotations) | .platform = ($config[0] | {architecture, os})' index.json
+  done >descriptors
+  jq --slurp '{schemaVersion: 2, mediaType: "application/vnd.oci.image.index.v1+json", manifests: .}' descriptors >images
+  finish_archive "$name" "$(add_blob . images index.v1+json)"
+)

@@ -87,15 +87,16 @@ read_package_options() {
       [[ $url =~ ^https?://[^[:space:]\"\\]+$ ]] ||
         die "--release-url takes the http or https address under which the files will be served, not \"$url\""
       ;;
+    --arm64) architectures=(arm64 amd64) helm_options+=(--set 'image.architectures={amd64,arm64}') ;;
     *) helm_options+=("$1") ;;
     esac
     shift
   done
 }
 
-# package FOLDER [--sign-key KEY] [--release-url URL] [HELM OPTIONS...]: Helm's shape the plain manifests.
+# package FOLDER [--arm64] [--sign-key KEY] [--release-url URL] [HELM OPTIONS...]: Helm's shape the plain manifests.
 package() {
-  local out=$1 key="" url="" helm_options=() version mode
+  local out=$1 key="" url="" architectures=(amd64) helm_options=() version mode architecture images=()
   read_package_options "${@:2}"
   build_programs
   version=$(project_version)
@@ -106,9 +107,14 @@ package() {
       die "helm could not render the manifests"
   done
   helm package chart --destination build/package/out >/dev/null
-  package_architecture amd64 "$version"
-  mv build/package/amd64.oci.tar "build/package/out/gpuslice-$version.oci.tar"
-  krew_manifest "$version" "$url" amd64 >build/package/out/gpuslice.yaml
+  for architecture in "${architectures[@]}"; do
+    [ "$architecture" = amd64 ] || build_for_arm64 programs
+    package_architecture "$architecture" "$version"
+    images+=("$root/build/package/$architecture.oci.tar")
+  done
+  if [ ${#images[@]} = 1 ]; then cat "${images[@]}"; else join_images "gpuslice:$version" "${images[@]}"; fi \
+    >"build/package/out/gpuslice-$version.oci.tar"
+  krew_manifest "$version" "$url" "${architectures[@]}" >build/package/out/gpuslice.yaml
   (cd build/package/out && sha256sum -- * >../SHA256SUMS && mv ../SHA256SUMS .)
   if [ -n "$key" ]; then
     use_release_programs

@@ -22,15 +22,21 @@ count() {
 }
 
 run_unit_tests() {
-  local folder=build status=0
+  local folder=build
   case $* in
   "") configure build ;;
   --sanitize) folder=build/sanitized && configure_with_asan ;;
   *) die "test unit takes only --sanitize" ;;
   esac
   compile "$folder" unit_tests
+  run_ctest "$folder"
+}
+
+# run_ctest FOLDER [WRAPPER]
+run_ctest() {
+  local folder=$1 status=0
   rm -f "$folder/unit.xml"
-  ctest --test-dir "$folder" -j "$(nproc)" --no-tests=error --timeout 300 --output-on-failure --output-junit unit.xml |
+  "${@:2}" ctest --test-dir "$folder" -j "$(nproc)" --no-tests=error --timeout 300 --output-on-failure --output-junit unit.xml |
     grep -Ev '^ *Start +[0-9]+:| Passed +[0-9.]+ sec$' || status=$?
   count "$folder/unit.xml" "$status"
 }

@@ -13,6 +13,11 @@
 
 #include "base/files.h"
 
+// Boost 1.83, which the arm64 build uses, leaves this definition out of its headers.
+#ifdef BOOST_PROCESS_V2_HEADER_ONLY
+#include <boost/process/v2/impl/environment.ipp>
+#endif
+
 namespace gpuslice::kube {
 namespace {
 
@@ -36,18 +41,21 @@ struct UnblockSignals {
 
 Result<bp::process> Start(asio::io_context& context, const Subprocess& process, asio::readable_pipe& output) {
   const std::string& name = process.command.front();
-  const bp::filesystem::path program = name.contains('/') ? name : bp::environment::find_executable(name);
+  const auto program =
+      name.contains('/') ? bp::filesystem::path(name) : bp::environment::find_executable(name);
   if (program.empty()) return FailedError("could not be started (" + ErrnoText(ENOENT) + ")");
   std::map<std::string, std::string> variables;
   for (const auto& entry : bp::environment::current())
     variables[entry.key().string()] = entry.value().string();
   for (const auto& [key, value] : process.variables) variables[key] = value;
-  bp::process_stdio streams{.out = output};
-  if (!process.inherits_stdin) streams.in = nullptr;
+  // Boost 1.83 closes a stream that is assigned later, and throws unless it is given an executor.
+  bp::process_stdio streams = process.inherits_stdin ? bp::process_stdio{.out = output}
+                                                     : bp::process_stdio{.in = nullptr, .out = output};
   bp::error_code failure;
-  bp::process child = bp::default_process_launcher()(
-      context, failure, program, std::vector(process.command.begin() + 1, process.command.end()), streams,
-      bp::process_environment(variables), UnblockSignals());
+  bp::process child =
+      bp::default_process_launcher()(asio::any_io_executor(context.get_executor()), failure, program,
+                                     std::vector(process.command.begin() + 1, process.command.end()), streams,
+                                     bp::process_environment(variables), UnblockSignals());
   if (failure) return FailedError("could not be started (" + failure.message() + ")");
   return child;
 }

@@ -25,7 +25,8 @@ class Library {
   static Result<Library> Open(const DiscoveryOptions& options) {
     const std::string& path = options.library;
     if (path.empty() && !options.driver_root.empty()) {
-      for (const char* folder : {"/lib64", "/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/lib"}) {
+      for (const char* folder :
+           {"/lib64", "/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/lib"}) {
         if (void* handle = OpenIn(options.driver_root + folder)) return Library(handle);
       }
     }
