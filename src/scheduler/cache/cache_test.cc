@@ -181,6 +181,21 @@ TEST_F(SchedulerCacheTest, APodWhoseCardIsClearedWaitsForASampleWithItsNode) {
   EXPECT_EQ(args.candidates.at(cache.Preempt(args, true, now).at(0)).node, eviction.placed.node);
 }
 
+TEST_F(SchedulerCacheTest, ANominatedPodIsTriedAgainWhenPreemptEndsItsReservation) {
+  const Pod urgent = Watched(PodOf("urgent", 12));
+  ASSERT_THAT(cache.Preempt({.pod = urgent, .candidates = {{.node = "a"}}}, true, now), ElementsAre(0));
+  // The cards are taken, and kube-scheduler comes again before the reservation has been reviewed.
+  for (const std::string node : {"a", "b"}) {
+    const Node cards = NodeOf(node, {16});
+    Watched(PlacedOn(PodOf("on-" + node, 8), node,
+                     {.cards = {{urgent.request.containers[0].name, {cards.cards[0].id}}}}));
+  }
+  EXPECT_THAT(cache.Filter({.pod = urgent, .nodes = {"a"}, .nominated_node = "a"}, now).passed, IsEmpty());
+  EXPECT_THAT(cache.Preempt({.pod = urgent, .candidates = {{.node = "b"}}}, true, now), IsEmpty());
+  EXPECT_THAT(Woken(), ElementsAre("urgent"));
+  EXPECT_TRUE(cache.Filter({.pod = urgent, .nodes = {"a"}, .nominated_node = "a"}, now).against_nomination);
+}
+
 TEST_F(SchedulerCacheTest, ACardIsNotKeptForAPodWhoseCpuAMoreImportantOneHasTaken) {
   Node node = NodeOf("a", {16});
   node.allocatable = {.millicores = 1000};

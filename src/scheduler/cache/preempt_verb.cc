@@ -70,6 +70,7 @@ std::vector<std::size_t> SchedulerCache::Preempt(const PreemptArgs& args, bool m
       return {};
     }
   }
+  if (own != nullptr && elsewhere.empty() && fitting.empty()) RequeueIfNominated(*own);
   ledger_.DropReservation(pod.uid);
   if (!elsewhere.empty()) backlog_.Remove(pod.uid);
   if (!elsewhere.empty() || fitting.empty()) return elsewhere;

@@ -253,9 +253,14 @@ void SchedulerCache::Review(Promise& reservation, Time now) {
     if (placed) ledger_.MoveReservation(std::move(*placed));
   }
   if (!is_over) return;
-  // kube-scheduler keeps the node's CPU and memory for a pod that it has nominated, until it tries it again.
-  if (reservation.terms.is_nominated && FindWaiting(uid) != nullptr) to_requeue_.push_back(kube::RefTo(*pod));
+  RequeueIfNominated(reservation);
   ledger_.DropReservation(uid);
+}
+
+// kube-scheduler keeps the node's CPU and memory for a pod that it has nominated, until it tries it again.
+void SchedulerCache::RequeueIfNominated(const Promise& lost) {
+  const Pod* pod = FindWaiting(lost.allocation.owner.uid());
+  if (lost.terms.is_nominated && pod != nullptr) to_requeue_.push_back(kube::RefTo(*pod));
 }
 
 }  // namespace gpuslice::scheduler
