@@ -188,7 +188,7 @@ class SchedulerCache {
   void Requeue(RefusedPod& refused, const Pod& pod);
   bool NoteIfOverQuota(RefusedPod& refused, const Pod& pod);
   void Review(Promise& reservation, Time now);
-  void RequeueIfNominated(const Promise& lost);
+  void GiveUpReservation(const std::string& uid);
 
   // preempt_verb.cc
   RefusedPod& NoteCandidates(const Pod& pod, const NodeFilter& filter, NodeSet candidates, Time now);

@@ -70,10 +70,15 @@ std::vector<std::size_t> SchedulerCache::Preempt(const PreemptArgs& args, bool m
       return {};
     }
   }
-  if (own != nullptr && elsewhere.empty() && fitting.empty()) RequeueIfNominated(*own);
+  if (elsewhere.empty() && fitting.empty()) {
+    GiveUpReservation(pod.uid);
+    return {};
+  }
   ledger_.DropReservation(pod.uid);
-  if (!elsewhere.empty()) backlog_.Remove(pod.uid);
-  if (!elsewhere.empty() || fitting.empty()) return elsewhere;
+  if (!elsewhere.empty()) {
+    backlog_.Remove(pod.uid);
+    return elsewhere;
+  }
 
   auto& [severity, position, placement] =
       *std::ranges::min_element(fitting, {}, [](const auto& entry) { return std::get<0>(entry); });

@@ -252,15 +252,15 @@ void SchedulerCache::Review(Promise& reservation, Time now) {
     is_over = !placed;
     if (placed) ledger_.MoveReservation(std::move(*placed));
   }
-  if (!is_over) return;
-  RequeueIfNominated(reservation);
-  ledger_.DropReservation(uid);
+  if (is_over) GiveUpReservation(uid);
 }
 
 // kube-scheduler keeps the node's CPU and memory for a pod that it has nominated, until it tries it again.
-void SchedulerCache::RequeueIfNominated(const Promise& lost) {
-  const Pod* pod = FindWaiting(lost.allocation.owner.uid());
-  if (lost.terms.is_nominated && pod != nullptr) to_requeue_.push_back(kube::RefTo(*pod));
+void SchedulerCache::GiveUpReservation(const std::string& uid) {
+  const Promise* lost = ledger_.FindReservation(uid);
+  const Pod* pod = FindWaiting(uid);
+  if (lost != nullptr && lost->terms.is_nominated && pod != nullptr) to_requeue_.push_back(kube::RefTo(*pod));
+  ledger_.DropReservation(uid);
 }
 
 }  // namespace gpuslice::scheduler
