@@ -4,32 +4,13 @@
 
 arm64=$cache/arm64-$(sha256sum <"$root/tools/arm64/packages.sh" | cut -c1-10)
 
-# unpack_debian_arm64 FOLDER PACKAGE...: Debian 13's arm64 builds, with the records that the SBOM is made from.
-unpack_debian_arm64() (
-  flock 9
-  folder=$1
-  [ ! -e "$folder/.complete" ] || exit 0
-  mirror=$(debian_mirror) && [ -n "$mirror" ] || exit
-  echo "Unpacking Debian 13's ${*:2} for arm64 into $folder..."
-  rm -rf "$folder" && mkdir -p "$folder/debian-meta" && cd "$folder" || exit
-  echo "deb $mirror trixie main" >sources.list
-  options=(-o "Dir::Etc::SourceList=$folder/sources.list" -o Dir::Etc::SourceParts=- -o Dir::State::status=/dev/null
-    -o APT::Architecture=arm64 -o APT::Architectures=arm64)
-  cache=$folder private_apt update "${options[@]}" && cache=$folder private_apt download "${@:2}" "${options[@]}" || exit
-  for package in *.deb; do
-    dpkg-deb --field "$package" >"debian-meta/$package.control" &&
-      dpkg-deb -X "$package" . | sed 's|^\./||' >"debian-meta/$package.list" || exit
-  done
-  rm -r apt ./*.deb && touch .complete
-) 9>"$cache/lock"
-
 use_arm64() {
   # shellcheck source=tools/arm64/packages.sh
   . "$root/tools/arm64/packages.sh"
   install_once "$arm64/compiler" "the compiler for arm64" "${arm64_compiler[@]}"
   install_once "$arm64/libraries" "the libraries for arm64" --platform linux-aarch64 "${arm64_libraries[@]}"
   install_once "$arm64/glibc" "glibc for arm64" "${arm64_glibc[@]}"
-  unpack_debian_arm64 "$arm64/debian" "${arm64_debian[@]}" ||
+  unpack_debian13 "$arm64/debian" arm64 "${arm64_debian[@]}" ||
     die "the arm64 build needs packages of Debian 13; run it on Debian 12 or later"
   [ -x "$cache/debian/usr/bin/qemu-aarch64-static" ] || unpack_debian qemu-user-static ||
     die "the arm64 build needs Debian's qemu-user-static package; run it where apt-get can download that"

@@ -114,24 +114,30 @@ debian_mirror() {
     sed -En "s/^($release|stable|oldstable) main //p" | sed -n 1p
 }
 
+# unpack_debian13 FOLDER ARCHITECTURE PACKAGE...: Debian 13's builds, with the records that the SBOM is made from.
+unpack_debian13() (
+  flock 9
+  folder=$1
+  [ ! -e "$folder/.complete" ] || exit 0
+  mirror=$(debian_mirror) && [ -n "$mirror" ] || exit
+  echo "Unpacking Debian 13's ${*:3} for $2 into $folder..."
+  rm -rf "$folder" && mkdir -p "$folder/debian-meta" && cd "$folder" || exit
+  # The package lists stay apart from those of the machine's own release.
+  cache=$cache/debian13/$2
+  mkdir -p "$cache" && echo "deb $mirror trixie main" >"$cache/sources.list" || exit
+  options=(-o "Dir::Etc::SourceList=$cache/sources.list" -o Dir::Etc::SourceParts=- -o Dir::State::status=/dev/null
+    -o "APT::Architecture=$2" -o "APT::Architectures=$2")
+  private_apt update "${options[@]}" && private_apt download "${@:3}" "${options[@]}" || exit
+  for package in *.deb; do
+    dpkg-deb --field "$package" >"debian-meta/$package.control" &&
+      dpkg-deb -X "$package" . | sed 's|^\./||' >"debian-meta/$package.list" || exit
+  done
+  rm ./*.deb && touch .complete
+) 9>"$cache/lock"
+
 # use_debian13 PACKAGE: puts Debian 13's build of it first on the PATH. It must need nothing but glibc 2.34.
 use_debian13() {
-  local folder=$cache/debian13/$1 mirror
-  if [ ! -e "$folder/.complete" ]; then
-    mirror=$(debian_mirror) && [ -n "$mirror" ] || return
-    (
-      flock 9
-      [ ! -e "$folder/.complete" ] || exit 0
-      echo "Unpacking Debian 13's $1 into $folder..."
-      rm -rf "$folder" && mkdir -p "$folder" && cd "$folder" || exit
-      echo "deb $mirror trixie main" >../sources.list
-      # The package lists stay apart from those of the machine's own release.
-      set -- "$1/trixie" -o "Dir::Etc::SourceList=$cache/debian13/sources.list" -o Dir::Etc::SourceParts=-
-      cache=$cache/debian13 private_apt update "${@:2}" && cache=$cache/debian13 private_apt download "$@" &&
-        dpkg-deb -x ./*.deb . && rm ./*.deb && touch .complete
-    ) 9>"$cache/lock" || return
-  fi
-  export PATH=$folder/usr/bin:$PATH
+  unpack_debian13 "$cache/debian13/$1" amd64 "$1" && export PATH=$cache/debian13/$1/usr/bin:$PATH
 }
 
 has_static_busybox() {

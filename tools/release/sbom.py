@@ -58,7 +58,7 @@ def purl(kind: str, name: str, version: str, **qualifiers: str) -> str:
 
 
 def installed_packages(folder: Path) -> Iterator[tuple[Package, list[str]]]:
-    """Each with the paths of its files in the folder. tools/arm64.sh writes debian-meta."""
+    """Each with the paths of its files in the folder. tools/install.sh writes debian-meta."""
     for path in folder.glob("conda-meta/*.json"):
         record = json.loads(path.read_bytes())
         name, version = record["name"], record["version"]
