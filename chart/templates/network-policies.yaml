@@ -1,5 +1,5 @@
 {{- /* Takes (list PORT PEERS). With no peers, every client may call. */}}
-{{- define "gpuslice.admit" -}}
+{{- define "gpuslice.ingressRule" -}}
 - ports: [{port: {{ first . }}, protocol: TCP}]
   {{- with last . }}
   from: {{ toJson . }}
@@ -26,17 +26,17 @@ spec:
   policyTypes: [Ingress, Egress]
   ingress:
     {{- if eq . "agent" }}
-    {{- include "gpuslice.admit" (list 32765 $policy.metricsFrom) | nindent 4 }}
+    {{- include "gpuslice.ingressRule" (list 32765 $policy.metricsFrom) | nindent 4 }}
     # The status page shows the memory in use.
-    {{- include "gpuslice.admit" (list 32765 (list (dict "podSelector" $podsOf.scheduler))) | nindent 4 }}
+    {{- include "gpuslice.ingressRule" (list 32765 (list (dict "podSelector" $podsOf.scheduler))) | nindent 4 }}
     {{- else if eq . "scheduler" }}
-    {{- include "gpuslice.admit" (list (include "gpuslice.metricsPort" $) $policy.metricsFrom) | nindent 4 }}
+    {{- include "gpuslice.ingressRule" (list (include "gpuslice.metricsPort" $) $policy.metricsFrom) | nindent 4 }}
     {{- if include "gpuslice.statusIsOpen" $ }}
-    {{- include "gpuslice.admit" (list (include "gpuslice.statusPort" $) $policy.statusPageFrom) | nindent 4 }}
+    {{- include "gpuslice.ingressRule" (list (include "gpuslice.statusPort" $) $policy.statusPageFrom) | nindent 4 }}
     {{- end }}
     {{- else }}
-    {{- include "gpuslice.admit" (list $.Values.webhook.port $policy.webhookFrom) | nindent 4 }}
-    {{- include "gpuslice.admit" (list (add1 $.Values.webhook.port) $policy.metricsFrom) | nindent 4 }}
+    {{- include "gpuslice.ingressRule" (list $.Values.webhook.port $policy.webhookFrom) | nindent 4 }}
+    {{- include "gpuslice.ingressRule" (list (add1 $.Values.webhook.port) $policy.metricsFrom) | nindent 4 }}
     {{- end }}
   egress:
     # No selector can name the API server.
