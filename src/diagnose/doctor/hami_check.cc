@@ -92,8 +92,10 @@ Check CheckHami(const DoctorContext& context) {
   const auto namespaces =
       context.reader.ListWhole({.resource = "namespaces", .label_selector = "hami.io/webhook=ignore"},
                                "HAMi's label on namespaces is not checked");
-  const auto hooks = ReadWebhooks(context.reader, "the webhook is not checked");
-  if (namespaces && hooks && !hooks->empty()) CheckOptOuts(*namespaces, At(hooks->front(), "hook"), check);
+  const auto hooks = namespaces && !namespaces->empty()
+                         ? ReadWebhooks(context.reader, "the webhook is not checked")
+                         : std::vector<Json>();
+  if (hooks && !hooks->empty()) CheckOptOuts(*namespaces, At(hooks->front(), "hook"), check);
   if (check.findings.empty() && !(maps && namespaces && hooks)) return Skipped();
   return check;
 }

@@ -74,9 +74,10 @@ http::Response Telemetry::Scrape() const {
   report::Capacity capacity;
   std::vector<std::string> agents;
   cache_.WithLedger([&](const Ledger& ledger) {
-    capacity = report::CapacityOf(ledger, ledger.NodeInfos());
-    for (const Node* node : ledger.Nodes()) {
-      if (!node->agent_address.empty()) agents.push_back(node->name);
+    const std::vector<const NodeInfo*> nodes = ledger.NodeInfos();
+    capacity = report::CapacityOf(ledger, nodes);
+    for (const NodeInfo* info : nodes) {
+      if (!info->node.agent_address.empty()) agents.push_back(info->node.name);
     }
   });
   // A dead agent cannot report itself, but its record stays on its node.
