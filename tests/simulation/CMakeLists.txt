@@ -14,6 +14,10 @@ if(GPUSLICE_SANITIZE)
   set_tests_properties(Simulation.KeepsEveryPromise PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_stack_use_after_return=0)
   return()
 endif()
-add_test(NAME Simulation.KeepsEveryPromise COMMAND simulation --seeds 2000)
+set(seeds 2000)
+if(CMAKE_CXX_COMPILER_ARCHITECTURE_ID STREQUAL "aarch64")
+  set(seeds 200) # It runs under qemu.
+endif()
+add_test(NAME Simulation.KeepsEveryPromise COMMAND simulation --seeds ${seeds})
 add_test(NAME Simulation.ReplaysFromItsSeed COMMAND sh -c
          "a=$($0 --seeds 200 | grep digest) && b=$($0 --seeds 200 | grep digest) && [ \"$a\" = \"$b\" ]" $<TARGET_FILE:simulation>)
