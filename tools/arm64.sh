@@ -47,7 +47,7 @@ run_arm64_tests() {
   local status=0
   case $* in "" | unit | limiter) ;; *) die "test arm64 takes only unit or limiter" ;; esac
   if [ "$*" != unit ]; then
-    build_for_arm64 limiter fill simgpu_nvml
+    build_for_arm64 limiter fill busy simgpu_nvml
     GPUSLICE_LIMITER_BUILD=$root/build/arm64 GPUSLICE_WORKER_PYTHON=$arm64/libraries/bin/python \
       GPUSLICE_LIMITER_COMPILER=$arm64/compiler/bin/aarch64-conda-linux-gnu-gcc \
       with_qemu python -m pytest --junit-xml build/arm64/limiter.xml -m "not native" \

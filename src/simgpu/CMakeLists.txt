@@ -6,7 +6,8 @@ set(folder ${CMAKE_BINARY_DIR}/lib/simgpu)
 set(standalone -static-libstdc++ -static-libgcc -Wl,--gc-sections)
 
 function(stand_in target name)
-  add_library(${target} SHARED driver/machine.cc driver/models.cc driver/physical_count.cc ${ARGN})
+  add_library(${target} SHARED driver/machine.cc driver/models.cc driver/physical_count.cc
+              driver/shared_timelines.cc driver/state_file.cc ${ARGN})
   file(GLOB files CONFIGURE_DEPENDS driver/*)
   gpuslice_uses(${target} FOLDERS simgpu limiter/freestanding ALSO model FILES ${files})
   target_link_libraries(${target} PRIVATE Threads::Threads)
@@ -23,12 +24,15 @@ function(stand_in target name)
 endfunction()
 
 stand_in(simgpu_nvml nvidia-ml driver/faults.cc driver/nvml.cc driver/nvml_health.cc)
-stand_in(simgpu_cuda cuda driver/devices.cc driver/graphs.cc driver/memory.cc driver/physical.cc driver/pools.cc
-         driver/resolver.cc driver/state.cc driver/streams.cc)
+stand_in(simgpu_cuda cuda driver/devices.cc driver/events.cc driver/graphs.cc driver/kernels.cc driver/memory.cc
+         driver/physical.cc driver/pools.cc driver/resolver.cc driver/state.cc driver/streams.cc)
 
-add_executable(fill fill/main.cc)
-gpuslice_uses(fill FOLDERS model limiter/freestanding FILES ${CMAKE_CURRENT_SOURCE_DIR}/fill/main.cc)
-target_link_libraries(fill PRIVATE simgpu_cuda ${CMAKE_DL_LIBS})
-target_link_options(fill PRIVATE ${standalone})
-set_target_properties(fill PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder} INSTALL_RPATH "$ORIGIN")
-add_dependencies(programs fill)
+foreach(program fill busy)
+  add_executable(${program} ${program}/main.cc)
+  gpuslice_uses(${program} FOLDERS model limiter/freestanding ALSO simgpu
+                FILES ${CMAKE_CURRENT_SOURCE_DIR}/${program}/main.cc)
+  target_link_libraries(${program} PRIVATE simgpu_cuda ${CMAKE_DL_LIBS})
+  target_link_options(${program} PRIVATE ${standalone})
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder} INSTALL_RPATH "$ORIGIN")
+  add_dependencies(programs ${program})
+endforeach()

@@ -50,7 +50,7 @@ stage_programs() {
   mkdir -p "$folder/lib/simgpu"
   cp -r "$build/bin" "$root/LICENSE" "$folder/"
   cp -L "$build/lib/libgpuslice-limit.so" "$folder/lib/"
-  cp -L "$build"/lib/simgpu/{*.so.1,fill} "$folder/lib/simgpu/"
+  cp -L "$build"/lib/simgpu/{*.so.1,fill,busy} "$folder/lib/simgpu/"
   copy_needs "$libraries/lib" "$folder/lib" "$folder"/bin/*
   python "$root/tools/release/trim_icu_data.py" "$binutils" "$folder"/lib/libicudata.so.*
   "${binutils}strip" --strip-unneeded "$folder"/bin/* "$folder"/lib/*.so* "$folder"/lib/simgpu/*
@@ -81,12 +81,12 @@ END
 # stage_image PROGRAMS FOLDER: the scheduler, the agent and the limiter out of the staged programs, on a bare glibc.
 stage_image() {
   local image=$2 ours=$2/opt/gpuslice system=$glibc/$triple/sysroot/lib64
-  local targets=(gpuslice-agent gpuslice-scheduler limiter simgpu_cuda simgpu_nvml fill)
+  local targets=(gpuslice-agent gpuslice-scheduler limiter simgpu_cuda simgpu_nvml fill busy)
   mkdir -p "$image"/{etc,lib64,tmp,usr/lib64,"${loader%/*}"} "$ours"/{bin,lib}
   cp "$1"/bin/gpuslice-{agent,scheduler} "$ours/bin/"
   ln -s gpuslice-agent "$ours/bin/gpushare-device-plugin-v2"
   cp "$1/LICENSE" "$ours/"
-  # The chart's value simulate, examples/greedy.yaml and the canary on simulated cards run the stand-in driver.
+  # The chart's value simulate, the examples and the canary on simulated cards run the stand-in driver.
   cp -r "$1"/lib/{libgpuslice-limit.so,simgpu} "$ours/lib/"
   copy_needs "$1/lib" "$ours/lib" "$ours"/bin/*
   # NVIDIA's libraries need these too, and krb5 needs libresolv.

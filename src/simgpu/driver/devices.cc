@@ -1,16 +1,11 @@
-// Devices, contexts, and kernels, which cost only their stacks.
+// Devices and contexts.
 #include <cstring>
 
-#include "model/quantity.h"
 #include "simgpu/driver/state.h"
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name): NVIDIA's
 // names.
 using namespace gpuslice::simgpu;
-
-struct CUfunc_st {
-  std::uint64_t stack_bytes = 0;
-};
 
 namespace {
 
@@ -36,19 +31,15 @@ CUuuid BytesOfUuid(std::string text) {
   return uuid;
 }
 
-CUresult SetStack(CUctx_st& context, std::uint64_t limit) {
-  if (limit > 512 * kLeastStack) return CUDA_ERROR_INVALID_VALUE;
-  limit = std::max(limit, kLeastStack);
-  std::uint64_t held = StackBytes(context.device, context.stack_limit);
-  if (!Resize(context.device, held, StackBytes(context.device, limit))) return CUDA_ERROR_OUT_OF_MEMORY;
-  context.stack_limit = limit;
-  return CUDA_SUCCESS;
-}
-
 bool Activate(CUctx_st& context, CUdevice device) {
   if (!context.is_active && !Take(device, ContextBytes(device))) return false;
-  if (!context.is_active)
-    context = {.device = device, .is_active = true, .users = context.users, .stack_limit = kLeastStack};
+  if (!context.is_active) {
+    context = {.device = device,
+               .is_active = true,
+               .users = context.users,
+               .lives = context.lives + 1,
+               .stack_limit = kLeastStack};
+  }
   ++context.users;
   return true;
 }
@@ -110,6 +101,15 @@ CUresult GetInfo(Size* free, Size* total) {
 
 }  // namespace
 
+CUresult gpuslice::simgpu::SetStack(CUctx_st& context, std::uint64_t limit) {
+  if (limit > 512 * kLeastStack) return CUDA_ERROR_INVALID_VALUE;
+  limit = std::max(limit, kLeastStack);
+  std::uint64_t held = StackBytes(context.device, context.stack_limit);
+  if (!Resize(context.device, held, StackBytes(context.device, limit))) return CUDA_ERROR_OUT_OF_MEMORY;
+  context.stack_limit = limit;
+  return CUDA_SUCCESS;
+}
+
 // The next call that takes or frees memory in a context fails with this.
 extern "C" [[gnu::visibility("default")]] void simgpuFailNextCall(CUresult failure) {
   Answer(true, [&](State& state) { state.injected_failure = failure; });
@@ -153,6 +153,8 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
       return Set(name, "CUDA_ERROR_NO_DEVICE");
     case CUDA_ERROR_INVALID_CONTEXT:
       return Set(name, "CUDA_ERROR_INVALID_CONTEXT");
+    case CUDA_ERROR_NOT_READY:
+      return Set(name, "CUDA_ERROR_NOT_READY");
     case CUDA_ERROR_NOT_PERMITTED:
       return Set(name, "CUDA_ERROR_NOT_PERMITTED");
     default:
@@ -336,38 +338,5 @@ CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
   return AnswerInContext(true, [&](State&, CUctx_st& context) {
     return limit == CU_LIMIT_STACK_SIZE ? SetStack(context, value) : CUDA_ERROR_UNSUPPORTED_LIMIT;
   });
-}
-
-CUresult cuModuleLoadData(CUmodule* module, const void* /*image*/) {
-  return AnswerInContext(module != nullptr, [&](State&, CUctx_st& context) {
-    return Set(module, reinterpret_cast<CUmodule>(&context));
-  });
-}
-CUresult cuModuleUnload(CUmodule module) {
-  return Answer(module != nullptr, [](State&) {});
-}
-
-// A kernel whose name is a size, such as "16Ki", needs a stack of that size for each thread.
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const char* name) {
-  return Answer(function != nullptr && name != nullptr, [&](State&) {
-    *function =
-        new CUfunc_st{.stack_bytes = static_cast<std::uint64_t>(gpuslice::ParseQuantity(name).value_or(0))};
-  });
-}
-
-CUresult cuLaunchKernel(CUfunction function, unsigned /*x*/, unsigned /*y*/, unsigned /*z*/,
-                        unsigned /*block_x*/, unsigned /*block_y*/, unsigned /*block_z*/, unsigned /*shared*/,
-                        CUstream /*stream*/, void** /*arguments*/, void** /*extra*/) {
-  return AnswerInContext(true, [&](State&, CUctx_st& context) {
-    return function != nullptr && function->stack_bytes > context.stack_limit
-               ? SetStack(context, function->stack_bytes)
-               : CUDA_SUCCESS;
-  });
-}
-
-CUresult cuLaunchKernel_ptsz(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned block_x,
-                             unsigned block_y, unsigned block_z, unsigned shared, CUstream stream,
-                             void** arguments, void** extra) {
-  return cuLaunchKernel(function, x, y, z, block_x, block_y, block_z, shared, stream, arguments, extra);
 }
 // NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

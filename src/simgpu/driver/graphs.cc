@@ -1,4 +1,5 @@
-// Graphs, of which only the memory nodes do anything. They run in the order in which they were added.
+// Graphs of memory nodes and kernels, which run in the order in which they were added.
+#include "simgpu/driver/kernels.h"
 #include "simgpu/driver/streams.h"
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name): NVIDIA's
@@ -18,7 +19,7 @@ CUresult Back(State& state, const CUgraphExec_st& graph) {
   std::map<CUdevice, std::uint64_t> live;
   std::map<CUdevice, std::uint64_t> peak;
   for (const CUgraphNode_st& node : graph.nodes) {
-    if (state.allocations.contains(node.memory.dptr)) continue;
+    if (node.type == CU_GRAPH_NODE_TYPE_KERNEL || state.allocations.contains(node.memory.dptr)) continue;
     std::uint64_t& bytes = live[DeviceOf(node)];
     const std::uint64_t size = RoundUp(node.memory.bytesize, 512);
     bytes = node.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC ? bytes + size : bytes - size;
@@ -36,7 +37,7 @@ CUresult Back(State& state, const CUgraphExec_st& graph) {
 void Run(State& state, const CUgraphExec_st& graph) {
   for (const CUgraphNode_st& node : graph.nodes) {
     if (node.type == CU_GRAPH_NODE_TYPE_MEM_FREE) EndAllocation(node.memory.dptr, false);
-    if (node.type == CU_GRAPH_NODE_TYPE_MEM_FREE || state.allocations.contains(node.memory.dptr)) continue;
+    if (node.type != CU_GRAPH_NODE_TYPE_MEM_ALLOC || state.allocations.contains(node.memory.dptr)) continue;
     Gpu& gpu = GpuAt(DeviceOf(node));
     gpu.graph_used += node.memory.bytesize;
     state.allocations[node.memory.dptr] = {
@@ -71,6 +72,10 @@ CUgraphNode gpuslice::simgpu::AddFreeNode(CUgraph_st& graph, CUdeviceptr address
   return &graph.nodes.emplace_back(CUgraphNode_st{.type = CU_GRAPH_NODE_TYPE_MEM_FREE, .memory = memory});
 }
 
+CUgraphNode gpuslice::simgpu::AddKernelNode(CUgraph_st& graph, const Kernel& kernel) {
+  return &graph.nodes.emplace_back(CUgraphNode_st{.type = CU_GRAPH_NODE_TYPE_KERNEL, .kernel = kernel});
+}
+
 CUresult cuGraphCreate(CUgraph* made, unsigned /*flags*/) {
   return Answer(made != nullptr, [&](State&) { *made = new CUgraph_st; });
 }
@@ -94,6 +99,20 @@ CUresult cuGraphAddMemFreeNode(CUgraphNode* made, CUgraph graph, const CUgraphNo
   return Answer(made != nullptr && graph != nullptr, [&](State&) {
     return (*made = AddFreeNode(*graph, address)) != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
   });
+}
+
+CUresult cuGraphAddKernelNode_v2(CUgraphNode* made, CUgraph graph, const CUgraphNode* /*after*/,
+                                 size_t /*count*/, const CUDA_KERNEL_NODE_PARAMS* launch) {
+  return Answer(made != nullptr && graph != nullptr && launch != nullptr, [&](State&) {
+    *made = AddKernelNode(*graph, KernelOf(launch->func, launch->kernelParams, launch->extra));
+  });
+}
+CUresult cuGraphAddKernelNode(CUgraphNode* made, CUgraph graph, const CUgraphNode* after, size_t count,
+                              const CUDA_KERNEL_NODE_PARAMS_v1* launch) {
+  if (launch == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const CUDA_KERNEL_NODE_PARAMS same{
+      .func = launch->func, .kernelParams = launch->kernelParams, .extra = launch->extra};
+  return cuGraphAddKernelNode_v2(made, graph, after, count, &same);
 }
 
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
@@ -137,15 +156,22 @@ CUresult cuGraphUpload(CUgraphExec graph, CUstream /*stream*/) {
 }
 CUresult cuGraphUpload_ptsz(CUgraphExec graph, CUstream stream) { return cuGraphUpload(graph, stream); }
 
-CUresult cuGraphLaunch(CUgraphExec graph, CUstream /*stream*/) {
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
   WaitForGpu();
-  return AnswerInContext(graph != nullptr, [&](State& state, CUctx_st&) {
+  std::vector<Kernel> kernels;
+  const CUresult backed = AnswerInContext(graph != nullptr, [&](State& state, CUctx_st&) {
     const CUresult result = Back(state, *graph);
     if (result == CUDA_SUCCESS) Run(state, *graph);
+    for (const CUgraphNode_st& node : graph->nodes) {
+      if (node.type == CU_GRAPH_NODE_TYPE_KERNEL) kernels.push_back(node.kernel);
+    }
     return result;
   });
+  return backed == CUDA_SUCCESS ? Submit(kernels, stream) : backed;
 }
-CUresult cuGraphLaunch_ptsz(CUgraphExec graph, CUstream stream) { return cuGraphLaunch(graph, stream); }
+CUresult cuGraphLaunch_ptsz(CUgraphExec graph, CUstream stream) {
+  return cuGraphLaunch(graph, PerThread(stream));
+}
 
 CUresult cuDeviceGraphMemTrim(CUdevice device) {
   WaitForGpu();

@@ -202,6 +202,14 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) 
   return result;
 }
 
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t* utilization) {
+  return AskCard(device, utilization != nullptr, [&](const Condition& condition) {
+    if (condition.quirk == Quirk::kMig) return NVML_ERROR_NOT_SUPPORTED;
+    *utilization = {.gpu = TheNvml().timelines.Read(device->position).BusyPercent()};
+    return NVML_SUCCESS;
+  });
+}
+
 // It lists the processes of the caller's PID namespace.
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* infoCount,
                                                      nvmlProcessInfo_t* infos) {
@@ -227,6 +235,18 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
 extern "C" std::uint64_t simgpuPeakBytes(nvmlDevice_t device) {
   const std::scoped_lock lock(TheNvml().mutex);
   return TheNvml().count.Peak(device->position);
+}
+
+// For tests and benchmarks: how long the container's kernels have run on the card.
+extern "C" std::uint64_t simgpuMicrosecondsUsed(nvmlDevice_t device, const char* container) {
+  const std::scoped_lock lock(TheNvml().mutex);
+  return TheNvml().timelines.TimeUsedBy(device->position, container) / 1000;
+}
+
+// The first call stops the cards' clock for all processes.
+extern "C" void simgpuAdvanceClock(std::uint64_t microseconds) {
+  const std::scoped_lock lock(TheNvml().mutex);
+  TheNvml().timelines.AdvanceVirtualClock(microseconds * 1000);
 }
 
 extern "C" std::uint64_t simgpuProcessQueries() {

@@ -5,6 +5,7 @@
 #include "limiter/freestanding/nvidia.h"
 #include "simgpu/driver/faults.h"
 #include "simgpu/driver/physical_count.h"
+#include "simgpu/driver/shared_timelines.h"
 
 // The state of the stand-in libnvidia-ml.so.1.
 // NOLINTNEXTLINE(readability-identifier-naming): NVIDIA's name.
@@ -19,6 +20,7 @@ struct Nvml {
   int users = 0;
   std::vector<nvmlDevice_st> devices;
   PhysicalCount count;
+  SharedTimelines timelines;
   std::uint64_t process_queries = 0;
 };
 

@@ -1,7 +1,5 @@
 #include "simgpu/driver/physical_count.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -10,7 +8,8 @@
 #include <atomic>
 #include <span>
 
-#include "simgpu/driver/machine.h"
+#include "simgpu/driver/state_file.h"
+#include "simgpu/spec.h"
 
 namespace gpuslice::simgpu {
 namespace {
@@ -18,24 +17,6 @@ namespace {
 using Counter = std::atomic<std::uint64_t>;
 
 constexpr std::size_t kRows = 2048;
-// F_OFD_GETLK and F_OFD_SETLK, which glibc 2.17 does not name.
-constexpr int kAskLock = 36;
-constexpr int kSetLock = 37;
-
-// A row has two bytes to lock: the first while it is taken, and the second once it has been cleared.
-struct flock LockOf(std::size_t byte) {
-  return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(byte), .l_len = 1};
-}
-
-bool TryLock(int file, std::size_t byte) {
-  struct flock lock = LockOf(byte);
-  return fcntl(file, kSetLock, &lock) == 0;
-}
-
-bool IsLocked(int file, std::size_t byte) {
-  struct flock lock = LockOf(byte);
-  return fcntl(file, kAskLock, &lock) == 0 && lock.l_type != F_UNLCK;
-}
 
 void RaiseTo(Counter& counter, std::uint64_t value) {
   for (std::uint64_t seen = counter; seen < value && !counter.compare_exchange_weak(seen, value);) {
@@ -64,28 +45,20 @@ struct PhysicalCount::File {
   std::array<Row, kRows> rows;
 };
 
-bool PhysicalCount::Map(int flags) {
-  if (file_ != nullptr) return true;
-  const std::size_t cards = std::hash<std::string_view>()(VariableOr(kCardsVariable, ""));
-  path_ = VariableOr(kStateVariable, ("/dev/shm/gpuslice-cards-" + std::to_string(cards)).c_str());
-  // Linux can refuse O_CREAT on another user's file in /dev/shm.
-  int file = open(path_.c_str(), O_RDWR | O_CLOEXEC);
-  if (file < 0) file = open(path_.c_str(), O_RDWR | O_CLOEXEC | flags, 0666);
-  if (file < 0) return false;
-  fchmod(file, 0666);
-  void* mapped = ftruncate(file, sizeof(File)) == 0
-                     ? mmap(nullptr, sizeof(File), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
-                     : MAP_FAILED;
-  close(file);
-  if (mapped != MAP_FAILED) file_ = static_cast<File*>(mapped);
+bool PhysicalCount::Map(bool may_create) {
+  static_assert(StateFile::kMemoryPart + sizeof(File) <= StateFile::kTimePart);
+  if (file_ == nullptr)
+    file_ = static_cast<File*>(StateFile(may_create).Map(StateFile::kMemoryPart, sizeof(File)));
   return file_ != nullptr;
 }
 
+// A row has two bytes to lock: the first while it is taken, and the second once it has been cleared.
 void PhysicalCount::Join() {
-  const int file = Map(O_CREAT) ? open(path_.c_str(), O_RDWR | O_CLOEXEC) : -1;
+  const bool is_shared = Map(true);
+  const StateFile file;
   std::size_t row = 0;
-  while (file >= 0 && row < kRows && !TryLock(file, 2 * row)) ++row;
-  if (file < 0 || row == kRows) {
+  while (is_shared && row < kRows && !file.TryLock(2 * row)) ++row;
+  if (!is_shared || row == kRows) {
     file_ = new File{};
     row = 0;
   }
@@ -95,25 +68,21 @@ void PhysicalCount::Join() {
   own_->pid = static_cast<std::uint64_t>(getpid());
   own_->thread = static_cast<std::uint64_t>(syscall(SYS_gettid));
   RaiseTo(file_->rows_used, row + 1);
-  if (file < 0) return;
-  TryLock(file, (2 * row) + 1);
-  // A mapping keeps the locks even if the program closes every descriptor.
-  if (mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file, 0) != MAP_FAILED) close(file);
+  if (file.TryLock((2 * row) + 1)) file.KeepLocks();
 }
 
 std::vector<const PhysicalCount::Row*> PhysicalCount::LivingRows(std::size_t card) const {
   std::vector<const Row*> living;
-  const int file = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
+  const StateFile file;
   for (std::size_t position = 0; position < file_->rows_used; ++position) {
     const Row& row = file_->rows[position];
-    if (row.bytes[card] > 0 && (&row == own_ || IsLocked(file, (2 * position) + 1))) living.push_back(&row);
+    if (row.bytes[card] > 0 && (&row == own_ || file.IsLocked((2 * position) + 1))) living.push_back(&row);
   }
-  if (file >= 0) close(file);
   return living;
 }
 
 std::uint64_t PhysicalCount::Used(std::size_t card) {
-  if (!Map(0)) return 0;
+  if (!Map(false)) return 0;
   std::uint64_t least = UINT64_MAX;
   for (int tries = 0; tries < 8; ++tries) {
     const std::vector<const Row*> living = LivingRows(card);
@@ -149,7 +118,7 @@ void PhysicalCount::Give(std::size_t card, std::uint64_t bytes) {
 
 std::vector<PhysicalCount::Client> PhysicalCount::ClientsOn(std::size_t card) {
   std::vector<Client> clients;
-  if (!Map(0)) return clients;
+  if (!Map(false)) return clients;
   const std::uint64_t ours = PidNamespace();
   for (const Row* row : LivingRows(card)) {
     clients.push_back({.pid = static_cast<unsigned>(row->pid),
@@ -160,6 +129,6 @@ std::vector<PhysicalCount::Client> PhysicalCount::ClientsOn(std::size_t card) {
   return clients;
 }
 
-std::uint64_t PhysicalCount::Peak(std::size_t card) { return Map(0) ? file_->peaks[card].load() : 0; }
+std::uint64_t PhysicalCount::Peak(std::size_t card) { return Map(false) ? file_->peaks[card].load() : 0; }
 
 }  // namespace gpuslice::simgpu

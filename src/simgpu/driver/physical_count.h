@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <vector>
 
 namespace gpuslice::simgpu {
@@ -36,10 +35,9 @@ class PhysicalCount {
   struct File;
   struct Row;
 
-  bool Map(int flags);
+  bool Map(bool may_create);
   [[nodiscard]] std::vector<const Row*> LivingRows(std::size_t card) const;
 
-  std::string path_;
   File* file_ = nullptr;
   Row* own_ = nullptr;
 };

@@ -25,7 +25,9 @@ constexpr auto kRevisions = std::to_array<Revision>({
     {.name = "cuDeviceGetUuid", .since = 11040, .suffix = "_v2"},
     {.name = "cuDevicePrimaryCtxRelease", .since = 11000, .suffix = "_v2"},
     {.name = "cuDevicePrimaryCtxReset", .since = 11000, .suffix = "_v2"},
+    {.name = "cuEventElapsedTime", .since = 12080, .suffix = "_v2"},
     {.name = "cuGetProcAddress", .since = 12000, .suffix = "_v2"},
+    {.name = "cuGraphAddKernelNode", .since = 12000, .suffix = "_v2"},
     {.name = "cuGraphInstantiate", .since = 11000, .suffix = "_v2"},
     {.name = "cuStreamBeginCapture", .since = 10010, .suffix = "_v2"},
 });

@@ -14,14 +14,25 @@
 #include "limiter/freestanding/nvidia.h"
 #include "simgpu/driver/machine.h"
 #include "simgpu/driver/physical_count.h"
+#include "simgpu/driver/shared_timelines.h"
 
-// The state of the stand-in libcuda.so.1. It keeps count as an H200 does, but stores no data and runs no
-// kernel. NOLINTBEGIN(readability-identifier-naming): the structs behind NVIDIA's handles have NVIDIA's
-// names.
+// The state of the stand-in libcuda.so.1. It counts memory as an H200 does, but stores no data, and a kernel
+// only takes time.
+namespace gpuslice::simgpu {
+
+struct Kernel {
+  std::uint64_t nanoseconds = 0;
+  Collective collective;
+};
+
+}  // namespace gpuslice::simgpu
+
+// NOLINTBEGIN(readability-identifier-naming): the structs behind NVIDIA's handles have NVIDIA's names.
 struct CUctx_st {
   CUdevice device = 0;
   bool is_active = false;
   int users = 0;
+  int lives = 0;                // A primary context keeps its handle through a reset.
   CUcontext primary = nullptr;  // Only of a green context, which is a view of that.
   std::uint64_t stack_limit = 0;
   std::set<std::pair<std::uint64_t, CUdeviceptr>> holes;  // In the pages of small blocks, by size.
@@ -39,6 +50,7 @@ struct CUmemPoolHandle_st {
 struct CUgraphNode_st {
   CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
   CUDA_MEM_ALLOC_NODE_PARAMS memory{};
+  gpuslice::simgpu::Kernel kernel;
 };
 
 struct CUgraph_st {
@@ -95,6 +107,13 @@ struct Mapping {
   std::shared_ptr<Physical> memory;
 };
 
+// One whose time has yet to be read from its marker, which will be used again.
+struct TimedEvent {
+  std::uint32_t number = 0;
+  const Marker* marker = nullptr;
+  std::shared_ptr<std::uint64_t> time;
+};
+
 struct Gpu {
   Device device;
   Model model;
@@ -104,12 +123,18 @@ struct Gpu {
   CUmemoryPool current_pool = nullptr;
   std::uint64_t graph_reserved = 0;
   std::uint64_t graph_used = 0;
+  // This process's queue on the card, as it last saw it, and where each launch in it ends.
+  Timeline::Client queue;
+  std::deque<std::uint64_t> launches;
+  std::deque<TimedEvent> timed_events;
 };
 
 struct State {
   std::mutex mutex;
   std::deque<Gpu> gpus;  // Empty before cuInit.
   PhysicalCount count;
+  SharedTimelines timelines;
+  std::map<std::pair<std::uint32_t, std::uint32_t>, std::uint32_t> rounds;  // By group and rank.
   std::atomic<bool> has_waited = false;  // Whether any work was ever made to wait.
   std::condition_variable written;
   int waiting_threads = 0;
@@ -141,6 +166,9 @@ CUdevice DeviceAt(const CUmemLocation& location);
 bool Resize(CUdevice device, std::uint64_t& held, std::uint64_t wanted);
 bool Take(CUdevice device, std::uint64_t bytes);
 void Give(CUdevice device, std::uint64_t bytes);
+
+// Of each thread that can be resident.
+CUresult SetStack(CUctx_st& context, std::uint64_t limit);
 
 CUresult EndAllocation(std::uint64_t key, bool is_asynchronous);
 

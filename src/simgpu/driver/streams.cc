@@ -1,5 +1,7 @@
-// Streams, their captures, and waiting. Work is done as soon as it is queued, unless it waits for a value.
+// Streams, their captures, and waiting.
 #include "simgpu/driver/streams.h"
+
+#include "simgpu/driver/kernels.h"
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name): NVIDIA's
 // names.
@@ -19,11 +21,29 @@ bool gpuslice::simgpu::RuinCaptures() {
   return !TheState().capturing.empty();
 }
 
+namespace {
+
+thread_local CUstreamCaptureMode threads_capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+}  // namespace
+
+bool gpuslice::simgpu::RuinCapturesUnlessRelaxed() {
+  return threads_capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED && RuinCaptures();
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  return Answer(mode != nullptr, [&](State&) { std::swap(*mode, threads_capture_mode); });
+}
+
 CUresult cuStreamCreate(CUstream* made, unsigned /*flags*/) {
   return AnswerInContext(made != nullptr, [&](State&, CUctx_st& context) {
     *made = new CUstream_st{.context = &context};
     return CUDA_SUCCESS;
   });
+}
+
+CUresult cuStreamCreateWithPriority(CUstream* made, unsigned flags, int /*priority*/) {
+  return cuStreamCreate(made, flags);
 }
 
 CUresult cuStreamDestroy_v2(CUstream stream) {
@@ -91,8 +111,21 @@ CUresult cuStreamIsCapturing_ptsz(CUstream stream, CUstreamCaptureStatus* status
   return cuStreamIsCapturing(PerThread(stream), status);
 }
 
+CUresult cuStreamQuery(CUstream handle) {
+  return Answer(true, [&](State&) {
+    CUstream stream = StreamOf(handle);
+    if (stream->context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+    stream->is_ruined = stream->capture != nullptr;
+    if (stream->is_ruined || RuinCapturesUnlessRelaxed()) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    Gpu& gpu = GpuAt(stream->context->device);
+    return HasReached(gpu, gpu.queue.queued) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+  });
+}
+CUresult cuStreamQuery_ptsz(CUstream stream) { return cuStreamQuery(PerThread(stream)); }
+
 CUresult cuStreamSynchronize(CUstream handle) {
   WaitForGpu();
+  WaitForKernels(handle);
   return Answer(true, [&](State&) {
     CUstream stream = StreamOf(handle);
     if (stream->capture == nullptr) ReleasePoolMemory();
@@ -126,18 +159,5 @@ CUresult cuStreamWriteValue32_v2(CUstream /*stream*/, CUdeviceptr address, cuuin
 extern "C" [[gnu::visibility("default")]] int simgpuWaitingThreads() {
   const std::scoped_lock lock(TheState().mutex);
   return TheState().waiting_threads;
-}
-
-CUresult cuEventCreate(CUevent* made, unsigned /*flags*/) {
-  return Answer(made != nullptr, [&](State& state) { *made = reinterpret_cast<CUevent>(&state); });
-}
-CUresult cuEventRecord(CUevent event, CUstream /*stream*/) {
-  return Answer(event != nullptr, [](State&) {});
-}
-CUresult cuEventSynchronize(CUevent event) {
-  return event != nullptr ? cuStreamSynchronize(nullptr) : CUDA_ERROR_INVALID_HANDLE;
-}
-CUresult cuEventDestroy_v2(CUevent event) {
-  return Answer(event != nullptr, [](State&) {});
 }
 // NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

@@ -13,11 +13,14 @@ inline CUstream PerThread(CUstream stream) { return stream == nullptr ? CU_STREA
 
 // For a call that is not allowed during a capture. Returns whether there was one to ruin.
 bool RuinCaptures();
+// The same for a call that a thread in the relaxed capture mode may make.
+bool RuinCapturesUnlessRelaxed();
 
 // What pools do when the program waits for the GPU.
 void ReleasePoolMemory();
 
 CUgraphNode AddAllocationNode(CUgraph_st& graph, CUDA_MEM_ALLOC_NODE_PARAMS& memory);
 CUgraphNode AddFreeNode(CUgraph_st& graph, CUdeviceptr address);
+CUgraphNode AddKernelNode(CUgraph_st& graph, const Kernel& kernel);
 
 }  // namespace gpuslice::simgpu

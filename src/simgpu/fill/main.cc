@@ -13,6 +13,7 @@
 
 #include "limiter/freestanding/nvidia.h"
 #include "model/quantity.h"
+#include "simgpu/program_options.h"
 
 // The driver's function by the chosen route, and the same for one that has a per-thread twin.
 #define CU(function) Route(function, #function)
@@ -177,11 +178,7 @@ void WaitToBeEnded() {
 }
 
 bool ReadOptions(const std::vector<std::string>& arguments) {
-  for (const std::string& argument : arguments) {
-    const auto option = Options().find(argument.substr(0, argument.find('=')));
-    if (option == Options().end() || !argument.contains('=')) return false;
-    option->second = argument.substr(argument.find('=') + 1);
-  }
+  if (!gpuslice::simgpu::ReadWords(arguments, Options())) return false;
   const auto is_among = [](const char* name, std::initializer_list<std::string_view> values) {
     return std::ranges::contains(values, Options().at(name));
   };
