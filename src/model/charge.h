@@ -53,10 +53,13 @@ inline bool Holds(const Card& card, Load load) {
   return load.memory <= card.size && load.compute <= 100 && load.pods <= card.most_pods;
 }
 
+// A pod that books no compute fits such a card, but would get next to none of its time.
+inline bool HasNoComputeLeft(Load booked) { return booked.compute >= 100; }
+
 // Whether a container shares a card on which other pods have booked `others`.
 inline bool Tolerates(Sharing sharing, Load others) {
   if (sharing == Sharing::kNone) return others == Load{};
-  return sharing == Sharing::kAny || others.compute < 100;
+  return sharing == Sharing::kAny || !HasNoComputeLeft(others);
 }
 
 // What other pods have on a card.

@@ -1,5 +1,7 @@
 #include "placement/fit/place.h"
 
+#include <cmath>
+
 #include "placement/fit/shortage.h"
 
 namespace gpuslice {
@@ -54,14 +56,24 @@ std::optional<double> Placer::Cost(const Occupancy& occupancy, SearchBudget& bud
   if (loads_.size() > 1) {
     const auto arrangement = Choose(occupancy, budget);
     if (!arrangement) return std::nullopt;
-    return scorer_->NodeCost(occupancy, ChargeFor(*arrangement));
+    return CostOf(occupancy, ChargeFor(*arrangement));
   }
   const CardList cards =
       loads_.empty() ? CardList() : BestCardsFor(input_, loads_.front(), occupancy, *scorer_);
   if (cards.empty() && !loads_.empty()) return std::nullopt;
   Loads charge(occupancy.booked.size());
   for (const std::size_t card : cards) charge[card] = loads_.front()[card];
-  return scorer_->NodeCost(occupancy, charge);
+  return CostOf(occupancy, charge);
+}
+
+double Placer::CostOf(const Occupancy& occupancy, const Loads& charge) const {
+  const double cost = scorer_->NodeCost(occupancy, charge);
+  for (std::size_t card = 0; card < charge.size(); ++card) {
+    // Above any policy's costs, and in their order. Adding a constant that large would round them away.
+    if (charge[card].pods > 0 && HasNoComputeLeft(occupancy.booked[card]))
+      return 1e30 * (100 + std::asinh(cost));
+  }
+  return cost;
 }
 
 std::expected<Fit, Refusal> Placer::Place(const Node& node, const Occupancy& occupancy,

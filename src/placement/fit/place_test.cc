@@ -130,6 +130,29 @@ TEST(Place, KeepsHamisRulesForNoAndForAllCompute) {
   EXPECT_THAT(ChargeFor(request, {16, 16}, {1, 0}), ElementsAre(0, 1));
 }
 
+TEST(Place, ACardWithNoComputeLeftIsTheLastResortUnderEveryPolicy) {
+  const Node node = NodeOf("n", {16, 16});
+  const Loads first_is_tighter = {{.memory = GiB(8), .compute = 100}, {.memory = GiB(4), .compute = 99}};
+  const Loads first_is_emptier = {{.memory = GiB(1), .compute = 100}, {.memory = GiB(4), .compute = 99}};
+  const Loads only_first_fits = {{.memory = GiB(8), .compute = 100}, {.memory = GiB(15)}};
+  for (const char* name : {"pack", "spread"}) {
+    for (const Request& request : {Request{{Asking("a", 4)}}, Request{{Asking("a", 2), Asking("b", 2)}}}) {
+      const std::unique_ptr<Policy> policy = PolicyNamed(name);
+      const Placer placer(request, node, *policy);
+      SearchBudget budget;
+      const auto charge = [&](const Loads& booked) {
+        return Gibibytes(placer.Place(node, {.booked = booked}, budget).value().charge);
+      };
+      const auto cost = [&](const Loads& booked) { return placer.Cost({.booked = booked}, budget); };
+      EXPECT_THAT(charge(first_is_tighter), ElementsAre(0, 4));
+      EXPECT_THAT(charge(first_is_emptier), ElementsAre(0, 4));
+      EXPECT_THAT(charge(only_first_fits), ElementsAre(4, 0));
+      EXPECT_GT(cost(only_first_fits), std::max(cost(Booked({0, 0})), cost(Booked({12, 16}))));
+      EXPECT_NE(cost(only_first_fits), cost({{.memory = GiB(9), .compute = 100}, {.memory = GiB(15)}}));
+    }
+  }
+}
+
 // Tries every set of cards for every container.
 bool FitsSomehow(const Request& request, const Node& node, const Loads& booked) {
   const unsigned sets = 1U << node.cards.size();

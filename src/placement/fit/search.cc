@@ -41,7 +41,7 @@ class Search {
   }
 
   // The cards that can take the group, best first. Growth comes before cost so that an init container
-  // reuses the room that its pod books anyway.
+  // reuses the room that its pod books anyway. A card with no compute left is the last resort.
   [[nodiscard]] std::vector<Option> OptionsFor(const ContainerGroup& group) const {
     std::vector<Option> options;
     for (const std::size_t card : cards_) {
@@ -53,7 +53,9 @@ class Search {
       option.cost = scorer_.CardCost(occupancy_, card, after);
       options.push_back(std::move(option));
     }
-    std::ranges::stable_sort(options, {}, [](const Option& o) { return std::pair(o.growth, o.cost); });
+    std::ranges::stable_sort(options, {}, [&](const Option& o) {
+      return std::tuple(o.growth > Bytes() && HasNoComputeLeft(occupancy_.booked[o.card]), o.growth, o.cost);
+    });
     return options;
   }
 
@@ -146,14 +148,15 @@ CardList BestCardsFor(const SearchInput& input, const Loads& loads, const Occupa
   if (cards.size() <= group.cards) return cards;
 
   const auto rank = [&](std::size_t card) {
-    return std::tuple(loads[card].memory, scorer.CardCost(occupancy, card, loads[card]), card);
+    return std::tuple(HasNoComputeLeft(occupancy.booked[card]), loads[card].memory,
+                      scorer.CardCost(occupancy, card, loads[card]), card);
   };
-  if (group.cards == 1) return {std::get<2>(std::ranges::min(cards | std::views::transform(rank)))};
+  if (group.cards == 1) return {std::get<3>(std::ranges::min(cards | std::views::transform(rank)))};
   absl::InlinedVector<decltype(rank(0)), 8> ranks;
   for (const std::size_t card : cards) ranks.push_back(rank(card));
   std::ranges::sort(ranks);
   cards.resize(group.cards);
-  for (std::size_t i = 0; i < group.cards; ++i) cards[i] = std::get<2>(ranks[i]);
+  for (std::size_t i = 0; i < group.cards; ++i) cards[i] = std::get<3>(ranks[i]);
   return cards;
 }
 
