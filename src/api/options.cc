@@ -41,7 +41,7 @@ constexpr auto kSelectorOptions = std::to_array<SelectorOption>({
 
 // The first that a pod gives wins.
 constexpr auto kPolicyOptions = std::to_array<std::pair<std::string_view, Preference Request::*>>({
-    {"gpuslice.io/card-policy", &Request::among_cards},
+    {kCardPolicyKey, &Request::among_cards},
     {"gpuslice.io/node-policy", &Request::among_nodes},
     {"hami.io/gpu-scheduler-policy", &Request::among_cards},
     {"hami.io/node-scheduler-policy", &Request::among_nodes},
@@ -103,8 +103,11 @@ void ReadPolicy(const Json& pod, std::string_view annotation, Preference& prefer
         WarnOverridden(request, fmt::format("{}: {}", annotation, value), "another policy");
     } else if (value == "mutex" && annotation == "hami.io/gpu-scheduler-policy") {
       for (ContainerRequest& container : request.containers) container.sharing = Sharing::kNone;
+    } else if (value == "exclusive" && annotation == kCardPolicyKey) {
+      request.is_exclusive = true;
     } else {
-      WarnUnsupported(request, annotation, typed, "pack or spread");
+      WarnUnsupported(request, annotation, typed,
+                      annotation == kCardPolicyKey ? "pack, spread or exclusive" : "pack or spread");
     }
   }
 }

@@ -7,6 +7,8 @@ namespace gpuslice {
 // A label on a node or a namespace, and an annotation on a pod.
 inline constexpr const char* kMemoryLimitKey = "gpuslice.io/memory-limit";
 
+inline constexpr const char* kCardPolicyKey = "gpuslice.io/card-policy";
+
 std::string ToString(Enforcement mode);
 std::optional<Enforcement> ParseEnforcement(std::string_view text);
 

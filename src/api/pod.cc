@@ -142,7 +142,12 @@ Pod ReadPod(const Json& pod) {
   }
   ReadOptions(pod, read.request);
   WarnOfIgnoredParts(pod, /*gets_our_cards=*/true, read.request);
-  Placement legacy;
+  if (read.record && read.record->is_exclusive != read.request.is_exclusive && !read.record->cards.empty()) {
+    AddWarning(read.request, fmt::format("{}: exclusive counts only when a pod is placed, so adding or "
+                                         "removing it has no effect now; create the pod again",
+                                         kCardPolicyKey));
+  }
+  Placement legacy{.is_exclusive = read.request.is_exclusive};
   for (const auto add :
        {gpushare::ReadPlacement, volcano::ReadPlacement, volcano_vgpu::ReadPlacement, hami::ReadPlacement}) {
     add(pod, read.request, legacy);

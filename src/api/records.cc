@@ -177,6 +177,7 @@ std::string WritePlacementRecord(const std::string& uid, const Placement& placem
   for (const auto& [name, ids] : placement.cards) containers[name] = JsonArray(ids.begin(), ids.end());
   JsonObject record = {{"version", kVersion}, {"uid", uid}, {"containers", containers}};
   if (placement.units) record["units"] = WriteUnits(*placement.units);
+  if (placement.is_exclusive) record["exclusive"] = true;
   return ToText(record);
 }
 
@@ -186,6 +187,7 @@ std::optional<Placement> ReadPlacementRecord(std::string_view text, const std::s
   Placement placement;
   if (IntegerOf(At(record, "version")) != kVersion || !At(record, "uid").is_string()) return placement;
   placement.units = ReadUnits(record);
+  placement.is_exclusive = At(record, "exclusive") == true;
   for (const auto& container : MembersOf(At(record, "containers"))) {
     std::vector<std::string>& ids = placement.cards[container.key()];
     for (const Json& id : ItemsOf(container.value())) ids.emplace_back(TextOf(id));

@@ -88,7 +88,9 @@ TEST(StoredPlacement, EachForm) {
       {R"({"version":1,"uid":"u","containers":{"a":["minor:1"]},"units":{"aliyun.com/gpu-mem":"MiB"}})",
        {.cards = {{"a", {MinorId(1)}}}, .units = Units{.gpushare = MemoryUnit::kMiB}}},
       {R"({"version":1,"uid":"u","containers":{"a":["GPU-a"]},"units":{"aliyun.com/gpu-mem":"GiB","volcano.sh/gpu-memory":"10MiB"}})",
-       {.cards = {{"a", {"GPU-a"}}}, .units = Units{.volcano_mebibytes = 10}}}};
+       {.cards = {{"a", {"GPU-a"}}}, .units = Units{.volcano_mebibytes = 10}}},
+      {R"({"version":1,"uid":"u","containers":{"a":["GPU-a"]},"exclusive":true})",
+       {.cards = {{"a", {"GPU-a"}}}, .is_exclusive = true}}};
   for (const auto& [record, placement] : samples) {
     EXPECT_EQ(ReadPlacementRecord(record, "u"), placement) << record;
     EXPECT_EQ(WritePlacementRecord("u", placement), record);

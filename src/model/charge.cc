@@ -62,7 +62,7 @@ std::optional<Placement> Locate(const Pod& pod, const Node& node) {
   const Placement believed = BelievedPlacement(pod, node);
   const auto occupants = OccupantsOf(pod.request, believed, node);
   if (!occupants) return std::nullopt;
-  Placement located{.units = believed.units.value_or(node.units)};
+  Placement located{.units = believed.units.value_or(node.units), .is_exclusive = believed.is_exclusive};
   for (std::size_t card = 0; card < node.cards.size(); ++card) {
     for (const std::size_t position : (*occupants)[card]) {
       located.cards[pod.request.containers[position].name].push_back(node.cards[card].id);
@@ -92,8 +92,8 @@ Loads ChargeOf(const Request& request, const Placement& placement, const Node& n
   if (!occupants) occupants.emplace(node.cards.size(), OurContainers(request, placement, node));
   Loads charge;
   for (std::size_t card = 0; card < node.cards.size(); ++card) {
-    charge.push_back(
-        PeakLoad(request, (*occupants)[card], node.cards[card].size, placement.units.value_or(node.units)));
+    charge.push_back(PeakLoad(request, (*occupants)[card], node.cards[card].size,
+                              placement.units.value_or(node.units), placement.is_exclusive));
   }
   return charge;
 }

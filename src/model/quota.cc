@@ -77,7 +77,10 @@ QuotaUse LeastQuotaUse(const Request& request, const Node& node) {
   const std::int64_t compute = PeakOverCards(request, [&](const ContainerRequest& container) {
     return Resolve(container.memory, largest->size, node.units) >= largest->size ? 100 : container.compute;
   });
-  return {TotalMemory(request, smallest->size, node.units), compute, PeakCards(request), node};
+  const Bytes memory = TotalMemory(request, smallest->size, node.units);
+  if (!request.is_exclusive || request.containers.empty()) return {memory, compute, PeakCards(request), node};
+  const std::int64_t cards = CardCount(std::ranges::max(request.containers, {}, &ContainerRequest::cards));
+  return {std::max(memory, smallest->size * cards), 100 * cards, PeakCards(request), node};
 }
 
 QuotaUse MostQuotaUse(const Request& request, const Node& node) {
@@ -87,7 +90,8 @@ QuotaUse MostQuotaUse(const Request& request, const Node& node) {
   std::int64_t compute = 0;
   std::int64_t cards = 0;
   for (const ContainerRequest& container : request.containers) {
-    const Bytes share = Resolve(container.memory, largest->size, node.units);
+    const Bytes share = std::max(Resolve(container.memory, largest->size, node.units),
+                                 request.is_exclusive ? largest->size : Bytes());
     memory += share * CardCount(container);
     on_one_card += share;
     compute += container.compute * CardCount(container);

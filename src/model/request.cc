@@ -24,7 +24,7 @@ Counts DevicesOf(const Request& request) {
 }
 
 Load PeakLoad(const Request& request, const std::vector<std::size_t>& containers, Bytes card_size,
-              Units units) {
+              Units units, bool is_exclusive) {
   HighWater<Load> loads;
   for (const std::size_t position : containers) {
     const ContainerRequest& container = request.containers[position];
@@ -35,6 +35,7 @@ Load PeakLoad(const Request& request, const std::vector<std::size_t>& containers
   }
   Load peak = loads.mark();
   peak.pods = containers.empty() ? 0 : 1;
+  if (is_exclusive && peak.pods > 0) peak.memory = std::max(peak.memory, card_size);
   return peak;
 }
 

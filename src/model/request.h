@@ -63,6 +63,7 @@ struct Request {
   std::vector<Selector> selectors;
   Preference among_cards = Preference::kNone;
   Preference among_nodes = Preference::kNone;
+  bool is_exclusive = false;  // It books its cards whole, whatever its shares, so no other pod fits on them.
   // Why the pod can run nowhere, and how to mend it. The amounts of such a pod are read on the large side,
   // in case it runs all the same.
   Flaw flaw;
@@ -99,7 +100,11 @@ inline Load Larger(Load a, Load b) {
 
 // What the containers at these ascending positions in `request` book on one card at their peak.
 Load PeakLoad(const Request& request, const std::vector<std::size_t>& containers, Bytes card_size,
-              Units units);
+              Units units, bool is_exclusive);
+inline Load PeakLoad(const Request& request, const std::vector<std::size_t>& containers, Bytes card_size,
+                     Units units) {
+  return PeakLoad(request, containers, card_size, units, request.is_exclusive);
+}
 
 // What the pod needs at its peak over all its cards, if they are of this size.
 Bytes TotalMemory(const Request& request, Bytes card_size, Units units);

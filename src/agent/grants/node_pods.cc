@@ -55,6 +55,7 @@ Pod AsGranted(const Pod& pod, const Grants& grants, const Node& node) {
   Placement placement = BelievedPlacement(pod, node);
   for (const auto& [container, cards] : grant->second.placement.cards) placement.cards[container] = cards;
   if (grant->second.placement.units) placement.units = grant->second.placement.units;
+  placement.is_exclusive = placement.is_exclusive || grant->second.placement.is_exclusive;
   return PlacedOn(pod, node.name, std::move(placement));
 }
 

@@ -80,7 +80,8 @@ std::expected<Fit, Refusal> Placer::Place(const Node& node, const Occupancy& occ
                                           SearchBudget& budget) const {
   if (hopeless_) return std::unexpected(*hopeless_);
   return Choose(occupancy, budget).transform([&](const Arrangement& arrangement) {
-    Fit fit{.placement = {.units = node.units}, .charge = ChargeFor(arrangement)};
+    Fit fit{.placement = {.units = node.units, .is_exclusive = input_.request.is_exclusive},
+            .charge = ChargeFor(arrangement)};
     for (std::size_t card = 0; card < node.cards.size(); ++card) {
       for (const std::size_t position : arrangement[card]) {
         fit.placement.cards[input_.request.containers[position].name].push_back(node.cards[card].id);

@@ -153,6 +153,12 @@ TEST(Place, ACardWithNoComputeLeftIsTheLastResortUnderEveryPolicy) {
   }
 }
 
+TEST(Place, AnExclusivePodBooksOneEmptyCardWholeForAllItsContainers) {
+  const Request request{.containers = {Asking("a", 2), Asking("b", 2)}, .is_exclusive = true};
+  EXPECT_THAT(ChargeFor(request, {16, 16, 16}, {1, 0, 0}), ElementsAre(0, 16, 0));
+  EXPECT_THAT(WhyNot(request, NodeOf("n", {16}), Booked({1})), HasSubstr("a card that no other pod is on"));
+}
+
 // Tries every set of cards for every container.
 bool FitsSomehow(const Request& request, const Node& node, const Loads& booked) {
   const unsigned sets = 1U << node.cards.size();

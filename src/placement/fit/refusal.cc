@@ -87,7 +87,9 @@ Advice AdviceWithoutSelectors(const Refusal& refusal) {
     case Cause::kNoComputeLeft:
       return {.cause = "the cards with enough memory have all their compute booked", .remedy = kWait};
     case Cause::kNoIdleCard:
-      return {.cause = "needs a card that no other pod is on, as 100% of the cores or the mutex policy does",
+      return {.cause =
+                  "needs a card that no other pod is on, as the exclusive and mutex policies and 100% of the "
+                  "cores do",
               .remedy = kLessOrWait};
     case Cause::kPodsCapped:
       return {.cause = fmt::format(

@@ -97,9 +97,10 @@ class Search {
   const Occupancy& occupancy_;
   const Scorer& scorer_;
   SearchBudget& budget_;
-  // Unless an init container's room is reused, a container minds what other pods have booked, or pods are
-  // capped.
+  // Unless the room of an init container or of an exclusive pod is reused, a container minds what other pods
+  // have booked, or pods are capped.
   const bool only_sums_matter_ =
+      !request_.is_exclusive &&
       std::ranges::all_of(request_.containers,
                           [](const ContainerRequest& container) {
                             return container.role != Role::kInit && container.sharing == Sharing::kAny;

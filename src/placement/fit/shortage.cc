@@ -63,6 +63,7 @@ std::optional<Refusal> RefuseAlone(const SearchInput& input, const ContainerGrou
   if (large < group.cards) return refuse(Cause::kCardsTooSmall, NthLargest(sizes, group.cards));
   if (healthy < group.cards) return refuse(Cause::kCardsUnhealthy, 0);
   if (free_compute.size() < group.cards) {
+    if (input.request.is_exclusive) return refuse(Cause::kNoIdleCard, 0);
     return refuse(Cause::kMemoryTaken, NthLargest(free_memory, group.cards));
   }
   if (roomy < group.cards) return refuse(Cause::kComputeTaken, NthLargest(free_compute, group.cards));

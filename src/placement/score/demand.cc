@@ -33,6 +33,7 @@ Shape ShapeOf(const Request& request, const ContainerGroup& group) {
     shape.compute = join(shape.compute, container.compute);
   }
   if (group.sharing == Sharing::kNone) shape.compute = 100;
+  if (request.is_exclusive) shape.memory = {};
   return shape;
 }
 
