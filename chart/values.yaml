@@ -26,6 +26,11 @@ memoryLimit:
   # Host folder for the pods' files. It must survive a reboot. Default: gpuslice in kubeletRoot.
   stateDir: ""
 
+computeLimit:
+  # enforce shares a busy card's time by the pods' compute shares, observe only counts, and "off" does neither. The
+  # label gpuslice.io/compute-limit on a node or a namespace overrides it. memoryLimit.allowOptOut applies here too.
+  mode: observe
+
 # Simulated cards on every node, in place of a driver: true for two of 16 GiB, or a list such as [T4:16Gi, L4:24Gi].
 simulate: false
 
@@ -109,7 +114,7 @@ agent:
   privileged: false
   extraArgs: []
   resources:
-    requests: {cpu: 20m, memory: 64Mi}
+    requests: {cpu: 100m, memory: 64Mi} # It looks at a contended card every millisecond.
 
 scheduler:
   # The schedulerName that the webhook gives GPU pods.

@@ -23,7 +23,7 @@ rules:
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
-  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]} # For their gpuslice.io/memory-limit label.
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]} # For their gpuslice.io labels.
   # Only for memory in MiB or in Volcano's spellings: the kubelet's metrics show its feature gates.
   - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
 ---

@@ -12,6 +12,7 @@
 {{- $stateDir := $limit.stateDir | default (print .Values.kubeletRoot "/gpuslice") | clean }}
 {{- /* YAML reads a bare off as false. */}}
 {{- $limitMode := ternary "off" $limit.mode (kindIs "bool" $limit.mode) | default (ternary "observe" "enforce" (eq .Values.mode "drop-in")) }}
+{{- $computeMode := dig "computeLimit" "mode" "observe" .Values.AsMap }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {{- include "gpuslice.metadata" $it | nindent 2 }}
@@ -44,6 +45,7 @@ spec:
             - {{ print "--cdi-kind=" $agent.cdiKind | quote }}
             - --card-size={{ $agent.cardSize | default (ternary "usable" "total" (empty $countsTotal)) }}
             - --memory-limit={{ $limitMode }}
+            - --compute-limit={{ ternary "off" $computeMode (kindIs "bool" $computeMode) | default "observe" }}
             - --allow-opt-out={{ $limit.allowOptOut }}
             - {{ print "--state-dir=" $stateDir | quote }}
             - --health-address=$(POD_IP)

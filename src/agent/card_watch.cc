@@ -139,9 +139,12 @@ void CardWatch::NoteUse() {
   next_use_ = Clock::now() + 1s;
   UsedMemory& used = figures_.used;
   used.clear();
+  figures_.busy.clear();
   for (const Watched& watched : cards_) {
     if (watched.latest && watched.latest->report.memory)
       used[watched.card.id] = watched.latest->report.memory->used;
+    if (watched.latest && watched.latest->report.busy_percent)
+      figures_.busy[watched.card.id] = *watched.latest->report.busy_percent / 100.0;
   }
   if (!state_.KnowsPods()) return;
   const bool is_idle =

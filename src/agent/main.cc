@@ -4,6 +4,7 @@
 #include <fstream>
 #include <iostream>
 
+#include "agent/compute/gate_trial.h"
 #include "agent/devices/nvml_helper.h"
 #include "agent/limits/canary_checks.h"
 #include "agent/limits/share_files.h"
@@ -60,6 +61,10 @@ int Main(int argc, const char* const* argv) {
   if (settings->list_cards) return ListCards(*settings);
   if (settings->list_usage) return ListUsage(settings->limits.folder);
   if (!settings->canary_report.empty()) return ReportAsCanary(*settings);
+  if (!settings->gate_trial.empty()) {
+    const Result<> ran = RunGateTrial(settings->gate_trial);
+    return ran ? 0 : RefuseSettings(kAgentProgram, ran.error().Text());
+  }
   auto config = kube::LoadConfig(kube::DaemonSources(settings->kubeconfig));
   if (!config) return RefuseSettings(kAgentProgram, config.error().Text());
   BlockSignals();

@@ -4,13 +4,14 @@ namespace gpuslice::agent {
 
 PodAllocator::PodAllocator(const Settings& settings, const std::shared_ptr<kube::Login>& login,
                            kube::Client& client, const NodePublisher& publisher, NodeState& state,
-                           const std::vector<Offer>& offers, Allocator::Deliverer deliver)
+                           const std::vector<Offer>& offers, Allocator::Deliverer deliver,
+                           PodAnnotator::WarningsOf warnings_of)
     : allocator_({.device_plugin_folder = settings.device_plugin_folder,
                   .pod_resources_socket = settings.pod_resources_socket,
                   .timeout = std::chrono::seconds(settings.allocate_seconds)},
                  state, client, std::move(deliver)),
       volcano_(state.node(), publisher, client),
-      annotator_(state, publisher, client, volcano_, settings.limits.allows_opt_out) {
+      annotator_(state, publisher, client, volcano_, std::move(warnings_of)) {
   // Before the watch starts, or the annotator would take running pods' annotations at their word.
   for (const Offer& offer : offers) allocator_.Recover(offer.resource);
   watcher_.emplace(login, kube::PodsOnNode(state.node().name), kube::LongWatch(), state.Subscriber());

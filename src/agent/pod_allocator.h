@@ -12,7 +12,7 @@ class PodAllocator {
  public:
   PodAllocator(const Settings& settings, const std::shared_ptr<kube::Login>& login, kube::Client& client,
                const NodePublisher& publisher, NodeState& state, const std::vector<Offer>& offers,
-               Allocator::Deliverer deliver);
+               Allocator::Deliverer deliver, PodAnnotator::WarningsOf warnings_of);
 
   [[nodiscard]] DevicePlugin::Handlers HandlersFor(const std::string& resource);
 

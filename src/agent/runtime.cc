@@ -19,16 +19,22 @@ AgentRuntime::AgentRuntime(const Settings& settings, const DiscoveryOptions& dis
       publisher_(publisher),
       state_(state),
       client_(login),
-      limits_(settings.limits, discovery.reserve > Bytes(), login, state_, publisher, client_),
+      choices_(settings.limits, login, publisher),
+      limits_(settings.limits, discovery.reserve > Bytes(), choices_, state_, client_),
+      compute_(settings.limits.folder, choices_, state),
       pod_allocator_(settings, login, client_, publisher, state, offers.listed,
-                     std::bind_front(&AgentRuntime::DeliveryFor, this)),
+                     std::bind_front(&AgentRuntime::DeliveryFor, this),
+                     std::bind_front(&OperatorChoices::WarningsFor, &choices_)),
       cards_(settings, discovery, state, publisher, client_) {
   Begin(std::move(offers));
   limits_thread_ = Repeat(100ms, [this] {
     if (state_.KnowsPods()) limits_.Tick();
   });
   cards_thread_ = Repeat(100ms, [this] { cards_.Tick(); });
-  folder_thread_ = Repeat(100ms, [this] { limits_.TendFolder(); });
+  folder_thread_ = Repeat(100ms, [this] {
+    limits_.TendFolder();
+    if (choices_.KnowsNamespaces()) compute_.Tick();
+  });
 }
 
 AgentRuntime::~AgentRuntime() {
@@ -133,8 +139,7 @@ Result<Delivery> AgentRuntime::DeliveryFor(const NodePod& seen, const ContainerR
                                            const Placement& located) {
   const ContainerSpec& spec = seen.containers.at(container.name);
   Delivery delivery = Deliver(container, located, state_.node(), spec, settings_.delivery);
-  if (container.spelling == Spelling::kGpushare &&
-      ValueOf(publisher_.Seen().value_or(SeenNode{}).labels, gpushare::kIsolationOffLabel) == "true") {
+  if (container.spelling == Spelling::kGpushare && publisher_.Label(gpushare::kIsolationOffLabel) == "true") {
     delivery.variables[gpushare::kIsolationOff] = "true";
   }
   return limits_.Admit(seen.pod, container, spec, located, delivery).transform([&] {

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "agent/card_watch.h"
+#include "agent/compute/compute_manager.h"
 #include "agent/limits/limit_manager.h"
 #include "agent/pod_allocator.h"
 #include "kube/events.h"
@@ -19,7 +20,7 @@ class AgentRuntime {
   AgentRuntime& operator=(const AgentRuntime&) = delete;
   ~AgentRuntime();
 
-  [[nodiscard]] bool KnowsNamespaces() const { return limits_.KnowsNamespaces(); }
+  [[nodiscard]] bool KnowsNamespaces() const { return choices_.KnowsNamespaces(); }
 
   [[nodiscard]] const CardWatch& cards() const { return cards_; }
 
@@ -58,7 +59,9 @@ class AgentRuntime {
   Flaw published_fault_;
   kube::Client client_;
   kube::EventPoster post_event_ = kube::PosterOn(client_);
+  OperatorChoices choices_;
   LimitManager limits_;
+  ComputeManager compute_;
   PodAllocator pod_allocator_;
   CardWatch cards_;
   std::vector<Card> published_cards_;

@@ -1,5 +1,7 @@
 #include "agent/settings.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
@@ -29,6 +31,7 @@ struct Typed {
   // A pod's own /dev and /run say nothing of the host's.
   std::string host_root = Environment("KUBERNETES_SERVICE_HOST").empty() ? "/" : "";
   std::string memory_limit = "enforce";
+  std::string compute_limit = "observe";
   std::string context = "auto";
   std::string reserve = "0";
   std::string excluded;
@@ -113,10 +116,13 @@ Result<> CompleteRuntime(const Typed& typed, RuntimeOptions& runtime) {
 }
 
 Result<> CompleteLimitOptions(const Typed& typed, LimitOptions& limits) {
-  const auto mode = ParseEnforcement(typed.memory_limit);
-  if (!mode)
-    return InvalidError("--memory-limit is enforce, observe or off, not \"" + typed.memory_limit + "\"");
-  limits.mode = *mode;
+  for (const auto& [flag, text, mode] :
+       {std::tuple("--memory-limit", typed.memory_limit, &limits.mode),
+        std::tuple("--compute-limit", typed.compute_limit, &limits.compute_mode)}) {
+    const std::optional<Enforcement> parsed = ParseEnforcement(text);
+    if (!parsed) return InvalidError(fmt::format(R"({} is enforce, observe or off, not "{}")", flag, text));
+    *mode = *parsed;
+  }
   limits.library = InLibFolder(share::kLibraryFile);
   if (!limits.folder.starts_with('/')) {
     return InvalidError("--state-dir takes a path on the host that starts with /, not \"" + limits.folder +
@@ -170,7 +176,7 @@ Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
       .and_then([&] { return simulated ? Simulate(typed, settings.discovery) : Result<>(); })
       .and_then([&]() -> Result<> {
         if (!settings.node_name.empty() || settings.list_cards || settings.list_usage ||
-            !settings.canary_report.empty())
+            !settings.canary_report.empty() || !settings.gate_trial.empty())
           return {};
         return InvalidError("the node's name is not set",
                             "set NODE_NAME or --node-name to what kubectl get nodes shows");
@@ -210,6 +216,9 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
              "usable leaves out the driver's own reserve; total offers it too, as gpushare does.");
   flags.Text("--memory-limit", typed.memory_limit,
              "enforce holds containers to their shares, observe only counts, and off does neither.");
+  flags.Text(
+      "--compute-limit", typed.compute_limit,
+      "enforce shares a busy card's time by the compute shares, observe only counts, and off does neither.");
   flags.Switch("--allow-opt-out", settings.limits.allows_opt_out, "Let a pod ask for observe or off.");
   flags.Text(
       "--context-memory", typed.context,
@@ -241,6 +250,10 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
                "Print the cards that would be offered, and exit. Needs no cluster.");
   flags.Text("--canary-report", settings.canary_report,
              "In a GPU container: write its cards and a trial of its memory limit to this file, and exit.");
+  flags.Repeated(
+      "--gate", settings.gate_trial,
+      "FOLDER:PERCENT[:critical|:observe]. Only share the time of the programs that load the limiter "
+      "from such folders. Needs no cluster.");
   flags.Text("--device-plugin-dir", settings.device_plugin_folder,
              "The kubelet's folder for device plugins.");
   flags.Text("--pod-resources-socket", settings.pod_resources_socket, "The kubelet's PodResources socket.");

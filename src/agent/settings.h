@@ -29,6 +29,7 @@ struct Settings {
   int health_port = 32765;
   bool list_cards = false;
   bool list_usage = false;
+  std::vector<std::string> gate_trial;
   std::string canary_report;  // The file to write it to.
 };
 

@@ -92,9 +92,10 @@ std::string InsteadOf(std::string_view key) {
     if (DomainOf(typed) == DomainOf(option) && IsNearMiss(typed, option))
       return fmt::format("the annotation {}", option);
   }
-  return is_meant_as_ours ? "the annotation use-models, avoid-models, use-cards, avoid-cards, card-policy, "
-                            "node-policy, memory-limit, memory-total or preload of gpuslice.io"
-                          : "";
+  return is_meant_as_ours
+             ? "the annotation use-models, avoid-models, use-cards, avoid-cards, card-policy, "
+               "node-policy, memory-limit, memory-total, compute-limit, latency or preload of gpuslice.io"
+             : "";
 }
 
 void WarnOfAnnotations(const Json& pod, bool gets_our_cards, Request& request) {

@@ -17,6 +17,7 @@ using Match = Selector::Match;
 constexpr const char* kUseType = "nvidia.com/use-gputype";
 constexpr const char* kAvoidType = "nvidia.com/nouse-gputype";
 constexpr const char* kTotalKey = "gpuslice.io/memory-total";
+constexpr const char* kLatencyKey = "gpuslice.io/latency";
 constexpr auto kModeNames = std::to_array<std::string_view>({"off", "observe", "enforce"});
 constexpr std::size_t kMostValues = 256;
 
@@ -112,16 +113,22 @@ void ReadPolicy(const Json& pod, std::string_view annotation, Preference& prefer
   }
 }
 
-void ReadLimitOptions(const Json& pod, Request& request) {
-  const std::string_view wish = AnnotationOf(pod, kMemoryLimitKey).value_or("enforce");
-  if (!ParseEnforcement(wish)) WarnUnsupported(request, kMemoryLimitKey, wish, "observe or off");
-  const std::string total = Lowercase(Trim(AnnotationOf(pod, kTotalKey).value_or("")));
-  const bool chooses_total = total == "share" || total == "card";
-  if (!total.empty() && !chooses_total) WarnUnsupported(request, kTotalKey, total, "share or card");
-  for (ContainerRequest& container : request.containers) {
-    container.wished_enforcement =
-        std::min(container.wished_enforcement, ParseEnforcement(wish).value_or(Enforcement::kEnforce));
-    if (chooses_total) container.sees_share_as_total = total == "share";
+void ReadWishedMode(const Json& pod, const char* key, Enforcement ContainerRequest::* mode,
+                    Request& request) {
+  const std::string_view wish = AnnotationOf(pod, key).value_or("enforce");
+  if (!ParseEnforcement(wish)) WarnUnsupported(request, key, wish, "observe or off");
+  for (ContainerRequest& container : request.containers)
+    container.*mode = std::min(container.*mode, ParseEnforcement(wish).value_or(Enforcement::kEnforce));
+}
+
+// For an option with two values, which sets a flag of every container.
+void ReadChoice(const Json& pod, const char* key, std::string_view yes, std::string_view no,
+                bool ContainerRequest::* flag, Request& request) {
+  const std::string value = Lowercase(Trim(AnnotationOf(pod, key).value_or("")));
+  if (value == yes || value == no) {
+    for (ContainerRequest& container : request.containers) container.*flag = value == yes;
+  } else if (!value.empty()) {
+    WarnUnsupported(request, key, value, fmt::format("{} or {}", yes, no));
   }
 }
 
@@ -136,7 +143,10 @@ std::optional<Enforcement> ParseEnforcement(std::string_view text) {
 }
 
 void ReadOptions(const Json& pod, Request& request) {
-  ReadLimitOptions(pod, request);
+  ReadWishedMode(pod, kMemoryLimitKey, &ContainerRequest::wished_enforcement, request);
+  ReadWishedMode(pod, kComputeLimitKey, &ContainerRequest::wished_compute_enforcement, request);
+  ReadChoice(pod, kTotalKey, "share", "card", &ContainerRequest::sees_share_as_total, request);
+  ReadChoice(pod, kLatencyKey, "critical", "batch", &ContainerRequest::is_latency_critical, request);
   ReadSelectors(pod, request);
   for (const auto& [annotation, preference] : kPolicyOptions)
     ReadPolicy(pod, annotation, request.*preference, request);
@@ -149,7 +159,8 @@ void ReadOptions(const Json& pod, Request& request) {
 
 const std::vector<std::string_view>& OptionAnnotations() {
   static const std::vector<std::string_view> kKeys = [] {
-    std::vector<std::string_view> keys = {kMemoryLimitKey, kTotalKey, kPreloadAnnotation};
+    std::vector<std::string_view> keys = {kMemoryLimitKey, kComputeLimitKey, kLatencyKey, kTotalKey,
+                                          kPreloadAnnotation};
     for (const SelectorOption& option : kSelectorOptions) keys.push_back(option.annotation);
     keys.append_range(std::views::keys(kPolicyOptions));
     keys.append_range(std::views::keys(kUnsupportedOptions));

@@ -4,8 +4,9 @@
 
 namespace gpuslice {
 
-// A label on a node or a namespace, and an annotation on a pod.
+// Each is a label on a node or a namespace, and an annotation on a pod.
 inline constexpr const char* kMemoryLimitKey = "gpuslice.io/memory-limit";
+inline constexpr const char* kComputeLimitKey = "gpuslice.io/compute-limit";
 
 inline constexpr const char* kCardPolicyKey = "gpuslice.io/card-policy";
 

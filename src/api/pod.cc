@@ -68,7 +68,7 @@ void ReadContainer(const Json& container, Role role, std::size_t slot, Request& 
     const std::string_view name = TextOf(At(variable, "name"));
     added.overrides_visible_devices = added.overrides_visible_devices || name == kVisibleDevices;
     if (name == hami::kDisableControl && EqualsIgnoreCase(TextAt(variable, "value"), "true"))
-      added.wished_enforcement = Enforcement::kOff;
+      added.wished_enforcement = added.wished_compute_enforcement = Enforcement::kOff;
   }
   if (request.flaw.empty() && !reading.flaw.empty()) request.flaw = AboutContainer(added.name, reading.flaw);
 }

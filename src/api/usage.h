@@ -8,7 +8,8 @@
 #include "base/json.h"
 #include "model/bytes.h"
 
-// The memory that is really in use on a node. It changes too often to be stored, so its agent is asked.
+// The memory and the time that are really used on a node. They change too often to be stored, so its agent is
+// asked.
 namespace gpuslice {
 
 inline constexpr const char* kUsageRoute = "/usage";
@@ -21,6 +22,20 @@ struct ContainerUse {
   Bytes used;
   Bytes peak;
   std::int64_t refusals = 0;
+
+  [[nodiscard]] bool IsOf(const std::string& uid, const std::string& name, const std::string& uuid) const {
+    return pod_uid == uid && container == name && card == uuid;
+  }
+};
+
+// A container's time on one card.
+struct GpuTime {
+  std::string pod_uid;
+  std::string container;
+  std::string card;
+  double busy_seconds = 0;        // In all.
+  double busy_ratio = 0;          // In the last second.
+  std::int64_t idle_seconds = 0;  // Since it may last have used the card, or else since it started.
 
   [[nodiscard]] bool IsOf(const std::string& uid, const std::string& name, const std::string& uuid) const {
     return pod_uid == uid && container == name && card == uuid;

@@ -56,10 +56,6 @@ Collection ConfigMapsIn(const std::string& ns) { return {.resource = "configmaps
 
 Collection AllQuotas() { return {.resource = "resourcequotas"}; }
 
-Collection NamespacesLabelled(const std::string& key) {
-  return {.resource = "namespaces", .label_selector = key};
-}
-
 std::string FieldIs(const std::string& field, const std::string& value) {
   return field + "=" + absl::StrReplaceAll(value, {{"\\", "\\\\"}, {",", "\\,"}, {"=", "\\="}});
 }

@@ -26,7 +26,6 @@ Collection UnfinishedPods();
 Collection PodsOnNode(const std::string& name);
 Collection ConfigMapsIn(const std::string& ns);
 Collection AllQuotas();
-Collection NamespacesLabelled(const std::string& key);
 
 // One term of a field selector.
 std::string FieldIs(const std::string& field, const std::string& value);

@@ -2,12 +2,17 @@
 
 #include <unistd.h>
 
+#include "limiter/in_flight.h"
+
 namespace gpuslice::limiter {
 namespace {
 
-// Each thread has its own per-thread stream. The legacy stream cannot be captured.
-std::uint64_t CaptureKey(CUstream stream) {
-  return stream == nullptr || stream == CU_STREAM_PER_THREAD ? KeyOf(&in_hook) : KeyOf(stream);
+// The legacy stream cannot be captured.
+std::uint64_t CaptureKey(CUstream stream) { return StreamKey(PerThread(stream)); }
+
+void ForgetCapture(CUstream stream) {
+  records.captures.Erase(CaptureKey(stream));
+  if (!IsAnyCapturing()) ResumeAfterCaptures();
 }
 
 CUresult BeginCapture(const Call& forward, CUstream stream) {
@@ -20,21 +25,24 @@ CUresult BeginCapture(const Call& forward, CUstream stream) {
     const Unlocked unlocked;
     usleep(1000);
   }
-  const CUresult result = WithoutLock(forward);
-  if (result != CUDA_SUCCESS && !was_known) records.captures.Erase(CaptureKey(stream));
+  const CUresult result = WithoutLock([&] {
+    PauseForCapture();
+    return forward();
+  });
+  if (result != CUDA_SUCCESS && !was_known) ForgetCapture(stream);
   return result;
 }
 
 // A call that fails may have ended the capture or not.
 CUresult EndCapture(CUresult result, CUstream stream) {
   const Lock lock;
-  if (result == CUDA_SUCCESS || !IsCapturing(stream)) records.captures.Erase(CaptureKey(stream));
+  if (result == CUDA_SUCCESS || !IsCapturing(stream)) ForgetCapture(stream);
   return result;
 }
 
 CUresult DestroyStream(const Call& forward, CUstream stream) {
   const Lock lock;
-  records.captures.Erase(CaptureKey(stream));
+  ForgetCapture(stream);
   return WithoutLock(forward);
 }
 

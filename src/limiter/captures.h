@@ -18,4 +18,9 @@ bool IsCapturing(CUstream stream);
 // The stream that a per-thread twin means by `stream`.
 inline CUstream PerThread(CUstream stream) { return stream == nullptr ? CU_STREAM_PER_THREAD : stream; }
 
+// Each thread has its own per-thread stream.
+inline std::uint64_t StreamKey(CUstream stream) {
+  return stream == CU_STREAM_PER_THREAD ? KeyOf(&in_hook) : KeyOf(stream);
+}
+
 }  // namespace gpuslice::limiter

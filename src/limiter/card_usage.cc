@@ -2,9 +2,9 @@
 
 #include <sched.h>
 
-#include <ctime>
 #include <utility>
 
+#include "limiter/freestanding/waiting.h"
 #include "limiter/graphs.h"
 #include "limiter/meter.h"
 #include "limiter/pools.h"
@@ -12,7 +12,9 @@
 namespace gpuslice::limiter {
 namespace {
 
-constexpr std::uint64_t kMillisecond = 1'000'000;
+using share::kMillisecond;
+using share::Now;
+
 // A query holds the driver's locks, and is slower the more the card's processes have allocated. So measuring
 // takes a hundredth of the time at most. An allocation that reaches a new height may borrow some of that
 // ahead, and one that is far above the last measurement is always measured.
@@ -21,13 +23,6 @@ constexpr std::uint64_t kUnmeasuredGrowth = 16 * share::kMiB;
 constexpr std::uint64_t kBorrowedAhead = 2000 * kMillisecond;
 constexpr std::uint64_t kLargeGrowth = 240 * share::kMiB;
 constexpr std::uint64_t kPauseAfterWaiting = 100 * kMillisecond;
-
-std::uint64_t Now() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (static_cast<std::uint64_t>(time.tv_sec) * 1000 * kMillisecond) +
-         static_cast<std::uint64_t>(time.tv_nsec);
-}
 
 void Publish(Card card) { TheLedger().Hold(card, records.usages[card].known + records.usages[card].hidden); }
 

@@ -11,6 +11,8 @@
 #include <cstring>
 #include <utility>
 
+#include "limiter/control.h"
+#include "limiter/in_flight.h"
 #include "limiter/records.h"
 
 // What pthread_atfork calls. It is weak because musl lacks it, and would then not start the program at all.
@@ -69,6 +71,14 @@ bool ReadLimits() {
   return Complain(path.data(), text.data());
 }
 
+void OpenControl() {
+  static constinit Path control_path{};
+  static constinit Path activity_path{};
+  PathBesideLibrary(share::kControlFile, control_path);
+  PathBesideLibrary(share::kActivityFile, activity_path);
+  MapControlFiles(control_path.data(), activity_path.data());
+}
+
 void BeforeFork() { pthread_mutex_lock(&opening_mutex); }
 void AfterFork() { pthread_mutex_unlock(&opening_mutex); }
 
@@ -78,12 +88,14 @@ void InChild() {
   opening_mutex = PTHREAD_MUTEX_INITIALIZER;
   ledger.ForgetSlot();
   records = {};
+  DropLaunchesUnread();
   if (opened == Opened::kSlot) opened = Opened::kLedger;
 }
 
 bool Open(Opened wanted) {
   if (opened == Opened::kNothing) {
     if (!ReadLimits()) return false;
+    OpenControl();
     opened = Opened::kLimits;
   }
   if (opened == Opened::kLimits) {
@@ -94,6 +106,7 @@ bool Open(Opened wanted) {
   if (opened >= wanted) return true;
   if (const char* fault = ledger.Claim(static_cast<std::uint64_t>(getpid())))
     return Complain(ledger_path.data(), fault);
+  ClaimActivity(ledger.OwnSlot());
   opened = Opened::kSlot;
   return true;
 }

@@ -2,6 +2,7 @@
 
 #include "limiter/blocks.h"
 #include "limiter/card_usage.h"
+#include "limiter/launches.h"
 #include "limiter/meter.h"
 
 namespace gpuslice::limiter {
@@ -51,6 +52,8 @@ CUresult End(const Call& forward, std::uint64_t key, bool whoever_uses_it) {
     }
     BeginCall(context.card);
   }
+  // All, because a context can have views with other handles, and one that we never met can end too.
+  if (ends || (key != 0 && whoever_uses_it)) BeforeContextEnds();
   const CUresult result = forward();
   const Lock lock;
   EndCall(context.card);
@@ -128,6 +131,7 @@ CUresult EndGreen(const Call& forward, CUgreenCtx handle) {
     if (!records.green_contexts.Take(KeyOf(handle), green)) return WithoutLock(forward);
     if (green.converted != nullptr) records.contexts.Erase(KeyOf(green.converted));
   }
+  BeforeContextEnds();
   const CUresult result = forward();
   ReleaseOwnRetain(green.device);
   return result;

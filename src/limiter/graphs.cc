@@ -5,6 +5,7 @@
 #include "limiter/captures.h"
 #include "limiter/card_usage.h"
 #include "limiter/contexts.h"
+#include "limiter/launches.h"
 #include "limiter/pools.h"
 
 namespace gpuslice::limiter {
@@ -127,7 +128,7 @@ CUresult Back(const Call& forward, CUgraphExec graph, const BytesByCard& needs) 
   return result;
 }
 
-CUresult LaunchGraph(const Call& forward, CUgraphExec graph) {
+CUresult UploadOrLaunch(const Call& forward, CUgraphExec graph) {
   {
     const Lock lock;
     // A copy, because the record can change while the Lock is given up.
@@ -135,6 +136,11 @@ CUresult LaunchGraph(const Call& forward, CUgraphExec graph) {
       return Back(forward, graph, BytesByCard(**needs));
   }
   return forward();
+}
+
+// To the gate, a graph is one launch.
+CUresult LaunchGraph(const Call& forward, CUgraphExec graph, CUstream stream) {
+  return Launch([&] { return UploadOrLaunch(forward, graph); }, stream);
 }
 
 CUresult DestroyGraph(const Call& forward, CUgraphExec graph) {
@@ -202,12 +208,14 @@ HOOK(cuGraphExecUpdate,
 HOOK(cuGraphExecUpdate_v2, (CUgraphExec hGraphExec, CUgraph hGraph, CUgraphExecUpdateResultInfo* resultInfo),
      (hGraphExec, hGraph, resultInfo),
      Afterwards(forward(), [&] { RememberGraph(hGraphExec, NeedsOf(hGraph)); }))
-HOOK(cuGraphUpload, (CUgraphExec hGraph, CUstream hStream), (hGraph, hStream), LaunchGraph(forward, hGraph))
+HOOK(cuGraphUpload, (CUgraphExec hGraph, CUstream hStream), (hGraph, hStream),
+     UploadOrLaunch(forward, hGraph))
 HOOK(cuGraphUpload_ptsz, (CUgraphExec hGraphExec, CUstream hStream), (hGraphExec, hStream),
-     LaunchGraph(forward, hGraphExec))
-HOOK(cuGraphLaunch, (CUgraphExec hGraph, CUstream hStream), (hGraph, hStream), LaunchGraph(forward, hGraph))
+     UploadOrLaunch(forward, hGraphExec))
+HOOK(cuGraphLaunch, (CUgraphExec hGraph, CUstream hStream), (hGraph, hStream),
+     LaunchGraph(forward, hGraph, hStream))
 HOOK(cuGraphLaunch_ptsz, (CUgraphExec hGraphExec, CUstream hStream), (hGraphExec, hStream),
-     LaunchGraph(forward, hGraphExec))
+     LaunchGraph(forward, hGraphExec, PerThread(hStream)))
 HOOK(cuGraphExecDestroy, (CUgraphExec hGraphExec), (hGraphExec), DestroyGraph(forward, hGraphExec))
 HOOK(cuDeviceGraphMemTrim, (CUdevice device), (device),
      Afterwards(forward(), [&] { RefreshGraphs(CardOf(device)); }))

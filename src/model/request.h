@@ -46,7 +46,9 @@ struct ContainerRequest {
   bool plain_nvidia = false;               // It asks for nothing but what NVIDIA's own plugin offers too.
   bool overrides_visible_devices = false;  // Its spec sets NVIDIA_VISIBLE_DEVICES.
   std::optional<std::int64_t> task_priority;
-  Enforcement wished_enforcement = Enforcement::kEnforce;
+  Enforcement wished_enforcement = Enforcement::kEnforce;  // Of its memory.
+  Enforcement wished_compute_enforcement = Enforcement::kEnforce;
+  bool is_latency_critical = false;  // Where the operator allows it.
   // Else the card's real total. Some spellings' programs take their fraction of that, which must not apply
   // twice.
   bool sees_share_as_total = true;

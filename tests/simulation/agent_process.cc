@@ -40,7 +40,8 @@ void AgentProcess::Run(const std::function<void()>& offer_to_kubelet) {
       settings_, login_, client_, publisher_, state_, offers_.listed,
       [this](const agent::NodePod&, const ContainerRequest& container, const Placement& located) {
         return agent::Deliver(container, located, state_.node(), {}, {});
-      });
+      },
+      [](const Pod&) { return std::vector<std::string>(); });
   while (Sleep({}, 100ms)) offer_to_kubelet();
 }
 

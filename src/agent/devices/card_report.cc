@@ -14,6 +14,7 @@ Json WriteCardReport(const CardReport& report) {
                      {"mode", std::to_underlying(report.mode)},
                      {"action", std::to_underlying(report.recovery_action)},
                      {"failedToRemap", report.has_failed_to_remap}};
+  if (report.busy_percent) json["busy"] = *report.busy_percent;
   if (report.memory) {
     json["total"] = report.memory->total.count();
     json["reserved"] = report.memory->reserved.count();
@@ -33,6 +34,7 @@ CardReport ReadCardReport(const Json& json) {
                     .mode = static_cast<CardReport::Mode>(number("mode")),
                     .recovery_action = static_cast<CardReport::Action>(number("action")),
                     .has_failed_to_remap = At(json, "failedToRemap") == true};
+  if (!At(json, "busy").is_null()) report.busy_percent = static_cast<int>(number("busy"));
   if (!At(json, "total").is_null()) {
     report.memory = {.total = Bytes(number("total")),
                      .reserved = Bytes(number("reserved")),

@@ -24,7 +24,8 @@ struct CardReport {
   std::string model;
   int minor = 0;
   std::optional<Memory> memory;
-  std::int64_t threads = 0;  // That it can hold at once.
+  std::optional<int> busy_percent;  // Of the last second at most, the time in which any kernel ran.
+  std::int64_t threads = 0;         // That it can hold at once.
   Mode mode = Mode::kShareable;
   Action recovery_action = Action::kUnknown;
   bool has_failed_to_remap = false;  // It has run out of spare rows of memory.

@@ -102,6 +102,9 @@ CardReport QueryCard(const Library& nvml, nvmlDevice_t device, int index) {
                      ? static_cast<int>(minor)
                      : index;
   report.model = model.data();
+  if (nvmlUtilization_t rates{};
+      NVML_CALL(nvml, nvmlDeviceGetUtilizationRates, device, &rates) == NVML_SUCCESS)
+    report.busy_percent = static_cast<int>(std::min(rates.gpu, 100U));
   report.threads = QueryThreads(nvml, device);
   report.recovery_action = QueryRecoveryAction(nvml, device);
   report.has_failed_to_remap = HasFailedToRemap(nvml, device);

@@ -53,6 +53,16 @@ void NodeState::SetCardsNow(std::vector<Card> cards, CardFigures figures) {
   figures_ = std::move(figures);
 }
 
+std::vector<GpuTime> NodeState::GpuTimes() const {
+  const std::scoped_lock lock(mutex_);
+  return gpu_times_;
+}
+
+void NodeState::SetGpuTimes(std::vector<GpuTime> times) {
+  const std::scoped_lock lock(mutex_);
+  gpu_times_ = std::move(times);
+}
+
 NodeState::Snapshot NodeState::Take() const {
   const std::scoped_lock lock(mutex_);
   return state_;
@@ -105,6 +115,13 @@ bool NodeState::IsOutdated(const Pod& pod) const {
 
 void NodeState::DropOutdatedPods() {
   std::erase_if(state_.pods, [&](const auto& entry) { return IsOutdated(entry.second.pod); });
+}
+
+bool CachedState::Refresh() {
+  const std::uint64_t generation = state_.Generation();
+  if (std::exchange(generation_, generation) == generation) return false;
+  copy_ = state_.Take();
+  return true;
 }
 
 std::set<std::string> BusyCards(const Pods& pods, const Node& node) {

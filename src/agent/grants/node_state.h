@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "agent/grants/node_pods.h"
+#include "api/usage.h"
 #include "kube/watcher.h"
 
 namespace gpuslice::agent {
@@ -14,6 +15,7 @@ using UsedMemory = std::map<std::string, Bytes>;
 // What changes too often, or matters too briefly, to be written to the node.
 struct CardFigures {
   UsedMemory used;
+  std::map<std::string, double> busy;          // By UUID, the part of the time that kernels ran lately.
   std::map<std::string, std::int64_t> faults;  // By UUID, how often the card has left service.
 };
 
@@ -33,6 +35,9 @@ class NodeState {
   [[nodiscard]] Node NodeNow() const;
   [[nodiscard]] CardFigures Figures() const;
   void SetCardsNow(std::vector<Card> cards, CardFigures figures);
+
+  [[nodiscard]] std::vector<GpuTime> GpuTimes() const;
+  void SetGpuTimes(std::vector<GpuTime> times);
 
   [[nodiscard]] bool KnowsPods() const { return knows_pods_; }
 
@@ -66,8 +71,26 @@ class NodeState {
   std::map<std::string, kube::Revision> ended_;
   std::vector<Card> cards_now_;
   CardFigures figures_;
+  std::vector<GpuTime> gpu_times_;
   std::atomic<bool> knows_pods_ = false;
   std::uint64_t generation_ = 0;
+};
+
+// One thread's copy of the pods and grants, which is taken again only when they have changed.
+class CachedState {
+ public:
+  explicit CachedState(const NodeState& state) : state_(state) {}
+
+  // Returns whether they had.
+  bool Refresh();
+
+  const NodeState::Snapshot& operator*() const { return copy_; }
+  const NodeState::Snapshot* operator->() const { return &copy_; }
+
+ private:
+  const NodeState& state_;
+  std::uint64_t generation_ = 0;
+  NodeState::Snapshot copy_;
 };
 
 // The UUIDs of the cards that pods have booked.

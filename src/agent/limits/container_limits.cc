@@ -1,17 +1,9 @@
 #include "agent/limits/container_limits.h"
 
-#include "api/options.h"
 #include "limiter/format/limits_writer.h"
 #include "model/charge.h"
 
 namespace gpuslice::agent {
-
-Enforcement ModeFor(const ContainerRequest& container, const ModeLabels& labels,
-                    const LimitOptions& options) {
-  const Enforcement operators =
-      ParseEnforcement(labels.ns).value_or(ParseEnforcement(labels.node).value_or(options.mode));
-  return options.allows_opt_out ? std::min(operators, container.wished_enforcement) : operators;
-}
 
 ContainerLimits LimitsOf(const ContainerRequest& container, const Placement& located, const Node& node,
                          Enforcement mode, bool has_reserve, const LimitOptions& options) {
@@ -27,7 +19,7 @@ ContainerLimits LimitsOf(const ContainerRequest& container, const Placement& loc
                        .reports_share = container.sees_share_as_total,
                        .charges_managed = !options.ignores_managed && !has_whole_cards};
   if (options.context) limits.context_bytes = static_cast<std::uint64_t>(options.context->count());
-  return {.mode = mode, .limits = share::WriteLimits(limits, shares)};
+  return {.mode = mode, .has_whole_cards = has_whole_cards, .limits = share::WriteLimits(limits, shares)};
 }
 
 }  // namespace gpuslice::agent

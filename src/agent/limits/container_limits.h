@@ -8,6 +8,7 @@ namespace gpuslice::agent {
 
 struct LimitOptions {
   Enforcement mode = Enforcement::kEnforce;
+  Enforcement compute_mode = Enforcement::kObserve;
   bool allows_opt_out = false;
   bool ignores_managed = false;
   std::optional<Bytes> context;                      // None: it follows the card.
@@ -17,18 +18,9 @@ struct LimitOptions {
   std::string library;  // The file to copy.
 };
 
-// The values of the labels on the node and on the pod's namespace, or "".
-struct ModeLabels {
-  std::string node;
-  std::string ns;
-};
-
-// The namespace's choice comes before the node's, and that before the cluster's. A pod can only ask for less,
-// and only where the operator allows it.
-Enforcement ModeFor(const ContainerRequest& container, const ModeLabels& labels, const LimitOptions& options);
-
 struct ContainerLimits {
   Enforcement mode = Enforcement::kEnforce;
+  bool has_whole_cards = false;
   std::string limits;  // The text of its limits file.
 };
 

@@ -5,7 +5,6 @@
 #include <fstream>
 #include <ranges>
 
-#include "api/options.h"
 #include "base/programs.h"
 #include "base/socket_file.h"
 #include "base/text.h"
@@ -26,43 +25,29 @@ bool IsWholeCard(const CardUsage& card, const Node& node) {
   return !card.is_enforced && position && card.share >= node.cards[*position].size;
 }
 
-void WarnIfNoMode(const std::string& whose, const std::string& value) {
-  if (value.empty() || ParseEnforcement(value)) return;
-  log::Warn(fmt::format(R"(the label {}={} of {} has no effect; set it to enforce, observe or off)",
-                        kMemoryLimitKey, Shorten(value, 63), whose));
-}
-
 }  // namespace
 
-LimitManager::LimitManager(const LimitOptions& options, bool has_reserve,
-                           const std::shared_ptr<kube::Login>& login, const NodeState& state,
-                           const NodePublisher& publisher, kube::Client& client)
+LimitManager::LimitManager(const LimitOptions& options, bool has_reserve, const OperatorChoices& choices,
+                           const NodeState& state, kube::Client& client)
     : options_(options),
       has_reserve_(has_reserve),
       state_(state),
-      publisher_(publisher),
+      choices_(choices),
       client_(client),
-      folder_(options.folder),
-      namespaces_(login, kube::NamespacesLabelled(kMemoryLimitKey), kube::LongWatch(),
-                  NamespaceSubscriber()) {}
+      folder_(options.folder) {}
 
 Result<> LimitManager::Admit(const Pod& pod, const ContainerRequest& container, const ContainerSpec& spec,
                              const Placement& located, Delivery& delivery) {
-  ModeLabels labels{.node = ValueOf(publisher_.Seen().value_or(SeenNode{}).labels, kMemoryLimitKey)};
-  {
-    const std::scoped_lock lock(mutex_);
-    labels.ns = ValueOf(modes_by_namespace_, pod.ns);
-  }
-  WarnIfNoMode("this node", labels.node);
-  WarnIfNoMode("namespace " + pod.ns, labels.ns);
-  Enforcement mode = ModeFor(container, labels, options_);
-  // Its programs would otherwise all complain of a missing library.
-  if (spec.limiter.names_library) mode = std::max(mode, Enforcement::kObserve);
+  Enforcement mode = choices_.MemoryMode(pod.ns, container);
+  const Enforcement compute_mode = choices_.ComputeMode(pod.ns, container);
+  // The programs of one that names the library would otherwise all complain that it is missing.
+  if (!NeedsLimiter(mode, compute_mode) && !spec.limiter.names_library) return {};
+  mode = std::max(mode, Enforcement::kObserve);
   const ContainerLimits limits = LimitsOf(container, located, state_.node(), mode, has_reserve_, options_);
-  if (limits.mode == Enforcement::kOff) return {};
   if (const std::string flaw = spec.limiter.Flaw(); !flaw.empty()) {
-    return limits.mode == Enforcement::kEnforce ? FailedError(AboutContainer(container.name, flaw))
-                                                : Result<>();
+    const bool must_be_held = limits.mode == Enforcement::kEnforce ||
+                              (compute_mode == Enforcement::kEnforce && !limits.has_whole_cards);
+    return must_be_held ? FailedError(AboutContainer(container.name, flaw)) : Result<>();
   }
   const Result<> confined = Confine(options_, pod.uid, container.name, spec, limits.limits, delivery);
   folder_.CheckSoon();
@@ -71,29 +56,7 @@ Result<> LimitManager::Admit(const Pod& pod, const ContainerRequest& container, 
 
 Flaw LimitManager::WhyFolderIsUnusable() const {
   Flaw why = folder_.WhyUnusable();
-  if (why.empty()) return why;
-  ModeLabels labels{.node = ValueOf(publisher_.Seen().value_or(SeenNode{}).labels, kMemoryLimitKey)};
-  bool is_needed = ModeFor({}, labels, options_) != Enforcement::kOff;
-  const std::scoped_lock lock(mutex_);
-  for (const auto& [ns, mode] : modes_by_namespace_) {
-    labels.ns = mode;
-    is_needed = is_needed || ModeFor({}, labels, options_) != Enforcement::kOff;
-  }
-  return is_needed ? why : Flaw();
-}
-
-bool LimitManager::KnowsNamespaces() const { return namespaces_.WhyNotLoadedIfAllowed().empty(); }
-
-kube::Subscriber LimitManager::NamespaceSubscriber() {
-  using Labelled = std::pair<std::string, std::string>;
-  return kube::SubscribeToAll<Labelled>(
-      [](const Json& ns) {
-        return Labelled(TextAt(ns, "metadata", "name"), TextAt(ns, "metadata", "labels", kMemoryLimitKey));
-      },
-      [this](const std::vector<Labelled>& namespaces) {
-        const std::scoped_lock lock(mutex_);
-        modes_by_namespace_ = {namespaces.begin(), namespaces.end()};
-      });
+  return why.empty() || choices_.IsLimiterUsed() ? why : Flaw();
 }
 
 void LimitManager::Tick() {
@@ -102,7 +65,8 @@ void LimitManager::Tick() {
   // A pod is granted before it has files, so in this order none is taken for gone that has only just come.
   const std::vector<std::string> confined = ConfinedPods(options_.folder);
   if (confined.empty()) return;
-  const NodeState::Snapshot known = state_.Take();
+  known_.Refresh();
+  const NodeState::Snapshot& known = *known_;
   std::vector<BypassWatch::Suspect> suspects;
   for (const std::string& uid : confined) {
     const auto seen = known.pods.find(uid);

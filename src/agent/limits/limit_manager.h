@@ -2,9 +2,9 @@
 
 #include "agent/grants/node_state.h"
 #include "agent/limits/bypass_watch.h"
+#include "agent/limits/operator_choices.h"
 #include "agent/limits/share_files.h"
 #include "agent/limits/state_folder.h"
-#include "agent/publish/node_publisher.h"
 
 namespace gpuslice::agent {
 
@@ -12,15 +12,12 @@ namespace gpuslice::agent {
 // and removes the files of pods that are gone.
 class LimitManager {
  public:
-  LimitManager(const LimitOptions& options, bool has_reserve, const std::shared_ptr<kube::Login>& login,
-               const NodeState& state, const NodePublisher& publisher, kube::Client& client);
+  LimitManager(const LimitOptions& options, bool has_reserve, const OperatorChoices& choices,
+               const NodeState& state, kube::Client& client);
 
   // Adds the mounts that the container needs, if any. Safe from any thread.
   Result<> Admit(const Pod& pod, const ContainerRequest& container, const ContainerSpec& spec,
                  const Placement& located, Delivery& delivery);
-
-  // Whether the namespaces' labels are known, or the agent has no right to know them.
-  [[nodiscard]] bool KnowsNamespaces() const;
 
   // Empty also if no container here would need the state folder.
   [[nodiscard]] Flaw WhyFolderIsUnusable() const;
@@ -32,7 +29,6 @@ class LimitManager {
   void Tick();
 
  private:
-  kube::Subscriber NamespaceSubscriber();
   void ReportUse(const Pod& pod, const CardUsage& card);
   void ReportBypasses(const std::vector<BypassWatch::Suspect>& suspects);
   void Report(const Pod& pod, const CardUsage& card, const std::string& reason, const std::string& message);
@@ -40,15 +36,13 @@ class LimitManager {
   const LimitOptions& options_;
   const bool has_reserve_;
   const NodeState& state_;
-  const NodePublisher& publisher_;
+  CachedState known_{state_};
+  const OperatorChoices& choices_;
   kube::Client& client_;
   StateFolder folder_;
   BypassWatch bypasses_;
   Time next_round_;
   log::RecurringProblem trouble_{"events about memory limits are posted again"};
-  mutable std::mutex mutex_;
-  TextMap modes_by_namespace_;
-  kube::Watcher namespaces_;
 };
 
 }  // namespace gpuslice::agent

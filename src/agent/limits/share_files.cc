@@ -69,6 +69,11 @@ Result<> WriteWhole(const fs::path& path, std::string_view content, mode_t mode)
   return FailedError(fmt::format("cannot write {} ({})", path.string(), ErrnoText(cause)));
 }
 
+// Written out, because on a full disk a write to a hole in a mapped file kills the program.
+Result<> WriteUnlessThere(const fs::path& path, std::string_view content, mode_t mode) {
+  return IdentifyFile(path) ? Result<>() : WriteWhole(path, content, mode);
+}
+
 Result<> MakeFolder(const std::string& root, const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
@@ -96,12 +101,11 @@ Result<> WriteFiles(const LimitOptions& options, const fs::path& folder, const C
       .and_then(
           [&](const std::string& library) { return WriteWhole(folder / share::kLibraryFile, library, 0555); })
       .and_then([&] {
-        // Written out, because on a full disk a write to a hole in a mapped file kills the program.
-        const fs::path ledger = folder / share::kLedgerFile;
-        return IdentifyFile(ledger) ? Result<>()
-                                    : WriteWhole(ledger, std::string(sizeof(share::UsageLayout), '\0'), 0666);
+        return WriteUnlessThere(folder / share::kLedgerFile, std::string(sizeof(share::UsageLayout), '\0'),
+                                0666);
       })
       .and_then([&] { return WriteWhole(folder / share::kLimitsFile, limits, 0444); })
+      .and_then([&] { return WriteControlFiles(folder); })
       .and_then([&] { return WriteWhole(folder / kPreloadFile, Join(PreloadsFor(spec), "\n") + "\n", 0444); })
       .and_then([&] {
         return WriteWhole(folder / kLoadingFile, spec.limiter.needs_variable ? "variable" : "file", 0444);
@@ -114,7 +118,7 @@ Result<> Confine(const LimitOptions& options, const std::string& pod_uid, const 
                  const ContainerSpec& spec, const std::string& limits, Delivery& delivery) {
   if (!IsPlainName(pod_uid) || !IsPlainName(container))
     return FailedError("the pod's UID or the container's name cannot name a folder");
-  const fs::path folder = PodsIn(options.folder) / pod_uid / container;
+  const fs::path folder = FolderOf(options.folder, pod_uid, container);
   const bool is_new_pod = !IdentifyFile(folder.parent_path());
   if (const Result<> written = WriteFiles(options, folder, spec, limits); !written) {
     std::error_code tried_again_later;
@@ -123,15 +127,31 @@ Result<> Confine(const LimitOptions& options, const std::string& pod_uid, const 
                        "ask the operator to check the agent's --state-dir, or to turn the memory limit off");
   }
   const LimiterPlace& place = spec.limiter;
-  for (const char* file : {share::kLibraryFile, share::kLimitsFile})
+  for (const char* file : {share::kLibraryFile, share::kLimitsFile, share::kControlFile})
     delivery.mounts[place.folder + "/" + file] = folder / file;
-  delivery.writable_mounts[place.folder + "/" + share::kLedgerFile] = folder / share::kLedgerFile;
+  for (const char* file : {share::kLedgerFile, share::kActivityFile})
+    delivery.writable_mounts[place.folder + "/" + file] = folder / file;
   if (place.needs_variable) {
     delivery.variables[kPreloadVariable] = Join(PreloadsFor(spec), ":");
   } else {
     delivery.mounts[kPreloadPath] = folder / kPreloadFile;
   }
   return {};
+}
+
+Result<> WriteControlFiles(const fs::path& container_folder) {
+  const share::ControlLayout control{.version = share::ControlLayout::kVersion, .gate = share::Gate::kOpen};
+  // The agent has no capability to override a file's mode. The mount keeps a container's root from writing.
+  return WriteUnlessThere(container_folder / share::kActivityFile,
+                          std::string(sizeof(share::ActivityLayout), '\0'), 0666)
+      .and_then([&] {
+        return WriteUnlessThere(container_folder / share::kControlFile,
+                                {reinterpret_cast<const char*>(&control), sizeof control}, 0644);
+      });
+}
+
+std::string FolderOf(const std::string& folder, const std::string& pod_uid, const std::string& container) {
+  return PodsIn(folder) / pod_uid / container;
 }
 
 Result<> TryFolder(const std::string& folder) {
@@ -152,14 +172,17 @@ Result<> TryFolder(const std::string& folder) {
   });
 }
 
-std::vector<std::string> LedgersIn(const std::string& folder) {
-  std::vector<std::string> ledgers;
+std::map<std::string, std::size_t> WritableFilesIn(const std::string& folder) {
+  std::map<std::string, std::size_t> sizes;
   for (const std::string& uid : ConfinedPods(folder)) {
     for (const std::string& container : NamesIn(PodsIn(folder) / uid)) {
-      if (IsPlainName(container)) ledgers.push_back(PodsIn(folder) / uid / container / share::kLedgerFile);
+      if (!IsPlainName(container)) continue;
+      const fs::path files = FolderOf(folder, uid, container);
+      sizes[files / share::kLedgerFile] = sizeof(share::UsageLayout);
+      sizes[files / share::kActivityFile] = sizeof(share::ActivityLayout);
     }
   }
-  return ledgers;
+  return sizes;
 }
 
 std::vector<std::string> ConfinedPods(const std::string& folder) { return NamesIn(PodsIn(folder)); }
@@ -195,6 +218,11 @@ std::vector<CardUsage> UsageOf(const std::string& folder, const std::string& pod
     }
   }
   return cards;
+}
+
+bool HasLoadedLimiter(const fs::path& container_folder) {
+  std::array<share::Usage, share::kMostCards> usage{};
+  return share::ReadUsage((container_folder / share::kLedgerFile).c_str(), usage) && usage.front().was_loaded;
 }
 
 }  // namespace gpuslice::agent

@@ -4,22 +4,29 @@
 
 #include "agent/delivery/delivery.h"
 #include "agent/limits/container_limits.h"
+#include "limiter/format/control_file.h"
 #include "limiter/format/usage_file.h"
 
 // The files that hold containers to their shares: FOLDER/pods/UID/CONTAINER has a copy of the library, the
-// limits, the ledger and an ld.so.preload. The kubelet mounts them again whenever the container restarts,
-// also after a reboot or an uninstall, so they stay until the pod is gone.
+// limits, the ledger, the control and activity files, and an ld.so.preload. The kubelet mounts them again
+// whenever the container restarts, also after a reboot or an uninstall, so they stay until the pod is gone.
 namespace gpuslice::agent {
 
-// Writes the files and adds their mounts. A ledger that is there may be in use, and is left alone. The others
-// are replaced whole, so a container that has them mounted keeps the old ones.
+// Writes the files and adds their mounts. Those that are written in place may be in use, and are left alone.
+// The others are replaced whole, so a container that has them mounted keeps the old ones.
 Result<> Confine(const LimitOptions& options, const std::string& pod_uid, const std::string& container,
                  const ContainerSpec& spec, const std::string& limits, Delivery& delivery);
+
+// Confine's step for those two files.
+Result<> WriteControlFiles(const std::filesystem::path& container_folder);
+
+std::string FolderOf(const std::string& folder, const std::string& pod_uid, const std::string& container);
 
 // Fails unless the files of a few more containers could be written now.
 Result<> TryFolder(const std::string& folder);
 
-std::vector<std::string> LedgersIn(const std::string& folder);
+// The files that containers can write, each with its proper size.
+std::map<std::string, std::size_t> WritableFilesIn(const std::string& folder);
 
 // The UIDs of the pods that have files.
 std::vector<std::string> ConfinedPods(const std::string& folder);
@@ -41,5 +48,7 @@ struct CardUsage {
 
 // One for each card of each container whose ledger can be read.
 std::vector<CardUsage> UsageOf(const std::string& folder, const std::string& pod_uid);
+
+bool HasLoadedLimiter(const std::filesystem::path& container_folder);
 
 }  // namespace gpuslice::agent

@@ -10,27 +10,26 @@
 namespace gpuslice::agent {
 namespace {
 
-constexpr off_t kLedgerSize = sizeof(share::UsageLayout);
-
 // An earlier release left ledgers sparse, and on a full disk a write to a hole kills the program.
-void FillHoles(const std::string& ledger) {
-  const int file = open(ledger.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
+void FillHoles(const std::string& path, std::size_t size) {
+  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
   if (file < 0) return;
-  fallocate(file, FALLOC_FL_KEEP_SIZE, 0,
-            kLedgerSize);  // Not posix_fallocate, which may fall back on writing.
+  // Not posix_fallocate, which may fall back on writing.
+  fallocate(file, FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(size));
   close(file);
 }
 
-// A container must be able to write its ledger, and a mount cannot cap a file's size. Returns whether it had
+// A container must be able to write the file, and a mount cannot cap its size. Returns whether it had
 // grown, by its length or by blocks past its end.
-bool CutBack(const std::string& ledger) {
+bool CutBack(const std::string& path, std::size_t size) {
   constexpr off_t kBlock = 512;
+  constexpr off_t kMostOnDisk = 4 * sizeof(share::UsageLayout);
   struct stat status{};
-  if (lstat(ledger.c_str(), &status) != 0 ||
-      (status.st_size <= kLedgerSize && status.st_blocks * kBlock <= 4 * kLedgerSize))
+  if (lstat(path.c_str(), &status) != 0 ||
+      (std::cmp_less_equal(status.st_size, size) && status.st_blocks * kBlock <= kMostOnDisk))
     return false;
-  chmod(ledger.c_str(), 0666);
-  return truncate(ledger.c_str(), kLedgerSize) == 0;
+  chmod(path.c_str(), 0666);
+  return truncate(path.c_str(), static_cast<off_t>(size)) == 0;
 }
 
 }  // namespace
@@ -42,9 +41,9 @@ void StateFolder::Tick() {
   const bool is_due = Clock::now() >= next_check_;
   lock.unlock();
   if (is_due) Check();
-  for (const std::string& ledger : ledgers_) {
-    if (CutBack(ledger) && overgrown_.insert(ledger).second)
-      log::Warn("a container has written past the end of " + ledger + ", which is cut back whenever it does");
+  for (const auto& [path, size] : sizes_) {
+    if (CutBack(path, size) && overgrown_.insert(path).second)
+      log::Warn("a container has written past the end of " + path + ", which is cut back whenever it does");
   }
 }
 
@@ -63,12 +62,12 @@ void StateFolder::Check() {
     const std::scoped_lock lock(mutex_);
     next_check_ = Clock::now() + std::chrono::seconds(2);
   }
-  std::set<std::string> ledgers(std::from_range, LedgersIn(path_));
-  for (const std::string& ledger : ledgers) {
-    if (!ledgers_.contains(ledger)) FillHoles(ledger);
+  std::map<std::string, std::size_t> sizes = WritableFilesIn(path_);
+  for (const auto& [path, size] : sizes) {
+    if (!sizes_.contains(path)) FillHoles(path, size);
   }
-  ledgers_ = std::move(ledgers);
-  std::erase_if(overgrown_, [&](const std::string& ledger) { return !ledgers_.contains(ledger); });
+  sizes_ = std::move(sizes);
+  std::erase_if(overgrown_, [&](const std::string& path) { return !sizes_.contains(path); });
   const Result<> tried = TryFolder(path_);
   const std::scoped_lock lock(mutex_);
   why_unusable_ = tried ? Flaw()

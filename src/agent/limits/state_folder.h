@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <set>
 #include <string>
@@ -27,8 +28,8 @@ class StateFolder {
   void Check();
 
   const std::string path_;
-  std::set<std::string> ledgers_;
-  std::set<std::string> overgrown_;  // Those that have been logged.
+  std::map<std::string, std::size_t> sizes_;  // Of the files that containers can write.
+  std::set<std::string> overgrown_;           // Those that have been logged.
   mutable std::mutex mutex_;
   Flaw why_unusable_;
   Time next_check_;

@@ -54,6 +54,11 @@ std::optional<SeenNode> NodePublisher::Seen() const {
   return seen_;
 }
 
+std::string NodePublisher::Label(const std::string& key) const {
+  const std::scoped_lock lock(mutex_);
+  return seen_ ? ValueOf(seen_->labels, key) : "";
+}
+
 std::set<std::string> NodePublisher::StatusOnlyResources() const {
   const std::scoped_lock lock(mutex_);
   return wanted_ ? wanted_->node.status_only : std::set<std::string>();

@@ -38,6 +38,9 @@ class NodePublisher {
   // None until the watch has shown the node.
   [[nodiscard]] std::optional<SeenNode> Seen() const;
 
+  // Of the node, or "".
+  [[nodiscard]] std::string Label(const std::string& key) const;
+
   // Those of the latest publication.
   [[nodiscard]] std::set<std::string> StatusOnlyResources() const;
 

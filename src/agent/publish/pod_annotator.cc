@@ -14,6 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kTimeout = 10s;
+constexpr const char* kIgnoredReason = "GPUOptionIgnored";
 
 std::string CardList(const Placement& placement) {
   std::set<std::string> ids;
@@ -40,7 +41,8 @@ std::string WhyPassedOver(const Pod& pod, const Grant* grant, const std::set<std
 
 std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
                                    const std::optional<Placement>& located,
-                                   const std::set<std::string>& status_only, bool allows_opt_out) {
+                                   const std::set<std::string>& status_only,
+                                   const PodAnnotator::WarningsOf& warnings_of) {
   std::vector<kube::Event> events;
   const auto add = [&](bool warning, std::string reason, std::string message) {
     events.push_back({.kind = "Pod",
@@ -62,14 +64,8 @@ std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
     return events;
   }
   std::vector<std::string> warnings = pod.request.warnings;
-  const auto opts_out = [](const ContainerRequest& container) {
-    return container.wished_enforcement != Enforcement::kEnforce;
-  };
-  if (!allows_opt_out && std::ranges::any_of(pod.request.containers, opts_out)) {
-    warnings.emplace_back(
-        "The pod asks not to be held to its GPU memory, which the operator does not allow pods to choose");
-  }
-  if (!warnings.empty()) add(true, "GPUOptionIgnored", Join(warnings, ". "));
+  warnings.append_range(warnings_of(pod));
+  if (!warnings.empty()) add(true, kIgnoredReason, Join(warnings, ". "));
   if (grant->origin == Grant::Origin::kPlaced) {
     add(false, "GPUPlacedByAgent",
         "This pod skipped gpuslice-scheduler, so the node's agent placed it on " + CardList(*located));
@@ -131,10 +127,13 @@ Result<> PodAnnotator::Keep(const NodePod& seen, const Grants& grants, Written& 
     if (!annotated) return annotated;
   }
   for (const kube::Event& event :
-       EventsFor(pod, grant, located, publisher_.StatusOnlyResources(), allows_opt_out_)) {
-    if (written.event_reasons.contains(event.reason)) continue;
+       EventsFor(pod, grant, located, publisher_.StatusOnlyResources(), warnings_of_)) {
+    // A running pod's options can be edited.
+    const auto last = written.events.find(event.reason);
+    if (last != written.events.end() && (event.reason != kIgnoredReason || last->second == event.message))
+      continue;
     if (auto posted = kube::PostEvent(client_, event); !posted) return posted;
-    written.event_reasons.insert(event.reason);
+    written.events[event.reason] = event.message;
     log::Info(FullName(pod) + ": " + event.message);
   }
   return {};

@@ -10,13 +10,16 @@ namespace gpuslice::agent {
 // posts events. While nothing changes it writes nothing.
 class PodAnnotator {
  public:
+  // Those that the pod's own request does not show.
+  using WarningsOf = std::function<std::vector<std::string>(const Pod&)>;
+
   PodAnnotator(const NodeState& state, const NodePublisher& publisher, kube::Client& client,
-               VolcanoPeer& volcano, bool allows_opt_out)
+               VolcanoPeer& volcano, WarningsOf warnings_of)
       : state_(state),
         publisher_(publisher),
         client_(client),
         volcano_(volcano),
-        allows_opt_out_(allows_opt_out) {}
+        warnings_of_(std::move(warnings_of)) {}
 
   // Call it regularly, from one thread. It blocks on the API server.
   void Tick();
@@ -25,7 +28,7 @@ class PodAnnotator {
   struct Written {
     // The watch shows the old annotations until it has caught up with the patch.
     std::string patched_version;
-    std::set<std::string> event_reasons;
+    TextMap events;  // The last message by reason.
   };
 
   Result<> Keep(const NodePod& seen, const Grants& grants, Written& written);
@@ -35,7 +38,7 @@ class PodAnnotator {
   const NodePublisher& publisher_;
   kube::Client& client_;
   VolcanoPeer& volcano_;
-  const bool allows_opt_out_;
+  const WarningsOf warnings_of_;
   std::map<std::string, Written> written_;  // By UID.
   std::uint64_t kept_generation_ = 0;
   Time next_try_;

@@ -17,6 +17,8 @@ ContainerReading ReadContainer(const Json& container) {
                            .cards = static_cast<std::size_t>(std::max<std::int64_t>(count, 1)),
                            .task_priority = LimitOf(container, kPriority)};
   if (count > 0) request.devices[kCards] = count;
+  request.is_latency_critical =
+      request.task_priority == 0;  // HAMi's lower number goes first, and 1 is usual.
   request.plain_nvidia = !has_amount && !request.task_priority;
   if (memory > 0) {
     request.memory = {.kind = Amount::Kind::kBytes, .value = MiB(memory).count()};

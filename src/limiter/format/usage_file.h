@@ -53,6 +53,7 @@ class UsageFile {
 
   [[nodiscard]] bool IsOpen() const { return file_ != nullptr; }
   [[nodiscard]] bool HasSlot() const { return slot_ != nullptr; }
+  [[nodiscard]] std::size_t OwnSlot() const { return static_cast<std::size_t>(slot_ - file_->slots.data()); }
   // For a child of fork, which must never credit its parent's bytes.
   void ForgetSlot() { slot_ = nullptr; }
 

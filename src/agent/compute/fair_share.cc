@@ -1,0 +1,138 @@
+#include "agent/compute/fair_share.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace gpuslice::agent {
+namespace {
+
+using share::Gate;
+
+constexpr double kNoClock = std::numeric_limits<double>::infinity();
+constexpr double kLeastUnbookedPercent = 2;
+
+// A gate closes at this lead of its clock. For several cards it closes less often, because closing can catch
+// one half of a collective spinning.
+constexpr double kLead = 0.02;
+constexpr double kLeadOnSeveralCards = 0.5;
+// More is forgiven, so no gate stays closed for longer. It builds up behind a queue that was filled while the
+// container was alone.
+constexpr double kLongestLead = 3;
+
+// A critical container goes ahead within its share of this much time, and for a moment after its work ends,
+// which bridges the gaps inside one request.
+constexpr double kCriticalPeriod = 1;
+constexpr double kCriticalGap = 0.002;
+
+// Work that runs this much longer than usual behind a closed gate may be spinning for a launch that the gate
+// holds.
+constexpr double kSpinning = 0.06;
+
+bool MayGoAhead(const CardClaim& claim) {
+  return claim.history.spent < claim.history.weight * kCriticalPeriod;
+}
+
+bool GoesAhead(const Contender& contender) {
+  return contender.is_enforced && contender.is_critical && std::ranges::all_of(contender.claims, MayGoAhead);
+}
+
+bool MaySpin(const CardClaim& claim) { return claim.history.oldest > kSpinning + (2 * claim.history.usual); }
+
+}  // namespace
+
+void FairShare::Step(std::span<Contender*> contenders, double elapsed) {
+  AddUp(contenders);
+  for (Contender* contender : contenders) {
+    for (CardClaim& claim : contender->claims) Charge(claim, contender->is_critical, elapsed);
+  }
+  for (Contender* contender : contenders) {
+    contender->lead = -kNoClock;
+    const bool goes_ahead = GoesAhead(*contender);
+    for (CardClaim& claim : contender->claims) {
+      Level(claim, elapsed);
+      Sums& card = cards_[claim.card];
+      if (goes_ahead && claim.history.quiet <= kCriticalGap) card.is_kept_for_critical = true;
+      if (contender->is_enforced && !goes_ahead)
+        contender->lead = std::max(contender->lead, claim.history.clock - card.after);
+    }
+  }
+  // Nobody waits for a container whose own gate is closed, or two that each lead on one card would both stop.
+  std::ranges::sort(contenders, {}, &Contender::lead);
+  for (Contender* contender : contenders) SetGate(*contender);
+}
+
+void FairShare::AddUp(std::span<Contender*> contenders) {
+  const Sums none{.earliest = kNoClock, .before = kNoClock, .after = kNoClock, .open = kNoClock};
+  std::ranges::fill(cards_, none);
+  for (const Contender* contender : contenders) {
+    for (const CardClaim& claim : contender->claims) {
+      cards_.resize(std::max(cards_.size(), claim.card + 1), none);
+      Sums& card = cards_[claim.card];
+      card.processes += claim.processes;
+      if (claim.HasWork() && claim.percent == 0) card.parts += claim.part;
+      if (claim.history.has_begun) card.earliest = std::min(card.earliest, claim.history.clock);
+    }
+  }
+}
+
+void FairShare::Charge(CardClaim& claim, bool is_critical, double elapsed) {
+  Sums& card = cards_[claim.card];
+  CardClaim::History& it = claim.history;
+  if (!it.has_begun) it.clock = card.earliest == kNoClock ? 0 : card.earliest;
+  it.has_begun = true;
+  const double parts = card.parts + (claim.HasWork() ? 0 : claim.part);
+  it.weight = (claim.percent > 0 ? claim.percent
+                                 : std::max(claim.unbooked, kLeastUnbookedPercent) * claim.part / parts) /
+              100;
+  it.quiet = claim.HasWork() ? 0 : it.quiet + elapsed;
+
+  // The driver gives each process with work an equal turn.
+  const double turn = claim.processes > 0 ? elapsed / card.processes : 0;
+  const double used = turn * claim.processes;
+  claim.busy += used;
+  if (claim.HasWork()) card.before = std::min(card.before, it.clock);
+  it.clock += used / it.weight;
+  if (claim.HasWork()) card.after = std::min(card.after, it.clock);
+
+  // A card that stands still for it counts too, or a tiny launch in each gap would stop batch work for good.
+  const double held = is_critical && card.processes == 0 && it.quiet <= kCriticalGap ? elapsed : used;
+  it.spent = std::clamp(it.spent + held - (elapsed * it.weight), 0.0, 2 * kCriticalPeriod * it.weight);
+
+  it.oldest += turn;
+  if (claim.completions > 0)
+    it.usual += ((it.oldest / static_cast<double>(claim.completions)) - it.usual) / 4;
+  if (claim.completions > 0 || claim.processes == 0) it.oldest = 0;
+}
+
+// Time that a container leaves unused is lent and never comes back. Its clock catches up, but does not jump,
+// so a short gap between its launches forgives the others nothing.
+void FairShare::Level(CardClaim& claim, double elapsed) const {
+  const Sums& card = cards_[claim.card];
+  if (card.after == kNoClock) return;
+  double& clock = claim.history.clock;
+  if (!claim.HasWork() && clock < card.after)
+    clock = std::min(clock + (card.after - card.before) + (elapsed / claim.history.weight), card.after);
+  clock = std::min(clock, card.after + kLongestLead);
+}
+
+void FairShare::SetGate(Contender& contender) {
+  const double most_lead = contender.claims.size() > 1 && !contender.is_ahead ? kLeadOnSeveralCards : kLead;
+  const auto leads = [&](const CardClaim& claim) {
+    return claim.history.clock - cards_[claim.card].open > most_lead;
+  };
+  const auto gives_way = [&](const CardClaim& claim) { return cards_[claim.card].is_kept_for_critical; };
+  const bool can_wait = contender.is_enforced && !GoesAhead(contender);
+  contender.is_ahead = can_wait && std::ranges::any_of(contender.claims, leads);
+  if (contender.is_ahead || (can_wait && std::ranges::any_of(contender.claims, gives_way))) {
+    const bool is_stuck = std::ranges::any_of(contender.claims, MaySpin) &&
+                          std::ranges::any_of(contender.claims, &CardClaim::is_waiting);
+    contender.gate = is_stuck ? Gate::kDraining : Gate::kClosed;
+    return;
+  }
+  contender.gate = Gate::kBounded;
+  for (const CardClaim& claim : contender.claims) {
+    if (claim.HasWork()) cards_[claim.card].open = std::min(cards_[claim.card].open, claim.history.clock);
+  }
+}
+
+}  // namespace gpuslice::agent
