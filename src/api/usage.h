@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <optional>
 #include <string>
@@ -22,10 +23,6 @@ struct ContainerUse {
   Bytes used;
   Bytes peak;
   std::int64_t refusals = 0;
-
-  [[nodiscard]] bool IsOf(const std::string& uid, const std::string& name, const std::string& uuid) const {
-    return pod_uid == uid && container == name && card == uuid;
-  }
 };
 
 // A container's time on one card.
@@ -36,16 +33,30 @@ struct GpuTime {
   double busy_seconds = 0;        // In all.
   double busy_ratio = 0;          // In the last second.
   std::int64_t idle_seconds = 0;  // Since it may last have used the card, or else since it started.
-
-  [[nodiscard]] bool IsOf(const std::string& uid, const std::string& name, const std::string& uuid) const {
-    return pod_uid == uid && container == name && card == uuid;
-  }
 };
+
+// These two take either of those.
+template <class Use>
+bool IsUseOf(const Use& use, const std::string& pod_uid, const std::string& container,
+             const std::string& card) {
+  return use.pod_uid == pod_uid && use.container == container && use.card == card;
+}
+template <class Use>
+std::optional<Use> FindUse(const std::vector<Use>& all, const std::string& pod_uid,
+                           const std::string& container, const std::string& card) {
+  const auto found =
+      std::ranges::find_if(all, [&](const Use& use) { return IsUseOf(use, pod_uid, container, card); });
+  return found != all.end() ? std::optional(*found) : std::nullopt;
+}
+
+inline std::int64_t Percent(double ratio) { return std::llround(100 * ratio); }
 
 struct NodeUse {
   std::string node;
-  std::map<std::string, Bytes> cards;    // By UUID, as NVML gives it.
-  std::vector<ContainerUse> containers;  // Those under the memory limit, enforced or observed.
+  std::map<std::string, Bytes> cards;         // By UUID, as NVML gives it.
+  std::vector<ContainerUse> containers;       // Those under the memory limit, enforced or observed.
+  std::map<std::string, double> busy_ratios;  // By UUID, as NVML gives it.
+  std::vector<GpuTime> times;
 };
 
 std::string WriteUse(const NodeUse& use);

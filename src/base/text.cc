@@ -60,6 +60,17 @@ std::string Counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string ShortDuration(std::int64_t seconds) {
+  const auto in = [&](std::int64_t unit, const char* letter) {
+    return std::to_string(seconds / unit) + letter;
+  };
+  if (seconds < 120) return in(1, "s");
+  if (seconds < 3600) return in(60, "m");
+  if (seconds >= std::int64_t{48} * 3600) return in(std::int64_t{24} * 3600, "d");
+  const std::int64_t minutes = seconds / 60 % 60;
+  return in(3600, "h") + (minutes > 0 ? std::to_string(minutes) + "m" : "");
+}
+
 std::string FirstFew(const std::vector<std::string>& names, std::size_t most) {
   if (names.size() <= most) return Join(names, ", ");
   const auto end = names.begin() + static_cast<std::ptrdiff_t>(most);

@@ -24,6 +24,9 @@ std::string ShellWord(std::string_view text);
 // "1 node" or "2 nodes".
 std::string Counted(std::size_t count, std::string_view noun);
 
+// As kubectl gives an age: "45s", "12m", "3h5m" or "4d".
+std::string ShortDuration(std::int64_t seconds);
+
 // "a, b and 3 more".
 std::string FirstFew(const std::vector<std::string>& names, std::size_t most);
 

@@ -7,6 +7,7 @@
 
 #include "cli/columns.h"
 #include "cli/note.h"
+#include "cli/status_tables.h"
 #include "cli/watch.h"
 #include "diagnose/explain/waiting.h"
 #include "diagnose/forecast/forecast.h"
@@ -76,12 +77,14 @@ std::string Headline(const Explanation& explanation) {
 }
 
 std::string HoldingLines(const std::vector<diagnose::Holding>& holdings) {
-  std::vector<Row> rows = {
-      {"CONTAINER", "CARD", "MODEL", "SHARE", "COMPUTE", "USED", "PEAK", "REFUSALS", "UUID"}};
-  for (const auto& [container, card, share, compute, use] : holdings) {
+  std::vector<Row> rows = {{"CONTAINER", "CARD", "MODEL", "SHARE", "COMPUTE", "USED", "PEAK", "REFUSALS",
+                            "BUSY", "GPU TIME", "IDLE", "UUID"}};
+  for (const auto& [container, card, share, compute, use, time] : holdings) {
     rows.push_back({container, report::NumberOf(card), report::ModelOf(card), ToString(share),
                     fmt::format("{}%", compute), use ? ToString(use->used) : "-",
-                    use ? ToString(use->peak) : "-", use ? std::to_string(use->refusals) : "-", card.id});
+                    use ? ToString(use->peak) : "-", use ? std::to_string(use->refusals) : "-"});
+    rows.back().append_range(GpuTimeCells(time));
+    rows.back().push_back(card.id);
   }
   return Columns(rows);
 }

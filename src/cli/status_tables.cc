@@ -63,7 +63,9 @@ std::string PaintedColumns(const std::vector<Row>& rows, const std::vector<Colou
 
 std::string CardLines(const Status& status, Detail detail) {
   std::vector<Row> rows = {{"NODE", "CARD", "MODEL", "HEALTH", "BOOKED", "USED"}};
-  rows.front().append_range(detail == Detail::kPods ? Row{"COMPUTE", "UUID OR POD"} : Row{"PODS"});
+  rows.front().append_range(detail == Detail::kPods
+                                ? Row{"COMPUTE", "BUSY", "GPU TIME", "IDLE", "UUID OR POD"}
+                                : Row{"BUSY", "PODS"});
   std::vector<Colour> colours = {Colour::kBold};
   for (const NodeView& node : status.nodes) {
     for (const CardView& view : node.cards) {
@@ -72,18 +74,22 @@ std::string CardLines(const Status& status, Detail detail) {
                       Bar(status, view.booked.memory, card.size), UsedCell(view.used)});
       colours.resize(rows.size(), Colour::kNone);
       if (view.state != report::CardState::kHealthy) colours.back() = Colour::kRed;
+      const std::string busy = view.busy_ratio ? fmt::format("{}%", Percent(*view.busy_ratio)) : "-";
       if (detail == Detail::kCards) {
         std::vector<std::string> pods;
         pods.reserve(view.slices.size());
         for (const report::PodSlice& slice : view.slices) pods.push_back(SliceName(slice));
-        rows.back().push_back(FirstFew(pods, 3));
+        rows.back().append_range(Row{busy, FirstFew(pods, 3)});
         continue;
       }
       rows.back().append_range(
-          Row{fmt::format("{}{}%", status.knows_all_pods ? "" : ">=", view.booked.compute), card.id});
+          Row{fmt::format("{}{}%", status.knows_all_pods ? "" : ">=", view.booked.compute), busy, "", "",
+              card.id});
       for (const report::PodSlice& slice : view.slices) {
         rows.push_back({"", "", "", "", std::string(19, ' ') + ToString(slice.booked.memory),
-                        UsedCell(slice.used), fmt::format("{}%", slice.booked.compute), SliceName(slice)});
+                        UsedCell(slice.used), fmt::format("{}%", slice.booked.compute)});
+        rows.back().append_range(GpuTimeCells(slice.time));
+        rows.back().push_back(SliceName(slice));
       }
     }
   }
@@ -166,6 +172,12 @@ std::string Summary(const Status& status) {
 }
 
 }  // namespace
+
+std::vector<std::string> GpuTimeCells(const std::optional<GpuTime>& time) {
+  if (!time) return {"-", "-", "-"};
+  return {fmt::format("{}%", Percent(time->busy_ratio)), ShortDuration(std::llround(time->busy_seconds)),
+          ShortDuration(time->idle_seconds)};
+}
 
 Detail DetailFor(const Status& status) {
   return status.capacity.all.cards <= kMostCardLines ? Detail::kCards : Detail::kModels;

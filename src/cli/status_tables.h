@@ -15,4 +15,7 @@ std::string CardTables(const report::Status& status, Detail detail);
 
 std::string WaitingTable(const report::Status& status, bool is_wide);
 
+// For the columns BUSY, GPU TIME and IDLE.
+std::vector<std::string> GpuTimeCells(const std::optional<GpuTime>& time);
+
 }  // namespace gpuslice::cli

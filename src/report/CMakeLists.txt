@@ -1,1 +1,1 @@
-gpuslice_folder(USES base model placement/fit)
+gpuslice_folder(USES api base model placement/fit)

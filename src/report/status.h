@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "api/usage.h"
 #include "base/json.h"
 #include "report/capacity.h"
 #include "report/reason.h"
@@ -17,6 +18,7 @@ struct PodSlice {
   Load booked;
   bool card_is_known = true;  // Else it is booked on every card of its node.
   std::optional<Bytes> used;
+  std::optional<GpuTime> time;  // Of all its containers.
 };
 
 struct CardView {
@@ -24,6 +26,7 @@ struct CardView {
   CardState state = CardState::kHealthy;
   Load booked;
   std::optional<Bytes> used;
+  std::optional<double> busy_ratio;
   std::vector<PodSlice> slices;  // By namespace and name.
 };
 
@@ -81,6 +84,9 @@ std::vector<std::string> RemarksOn(const Card& card);
 
 // IP:PORT of the node's agent, or "". One that listens on every address is reached at its node's.
 std::string UsageAddressOf(const Node& node);
+
+// Null members for a time that is not known.
+void AddGpuTime(const std::optional<GpuTime>& time, JsonObject& json);
 
 // docs/reference/json-output.md has the format.
 Json ToJson(const Status& status);

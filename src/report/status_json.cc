@@ -33,6 +33,7 @@ Json CardJson(const Status& status, const CardView& view) {
                     {"computePercent", slice.booked.compute},
                     {"usedBytes", BytesOrNull(slice.used)},
                     {"cardIsKnown", slice.card_is_known}});
+    AddGpuTime(slice.time, pods.back().as_object());
   }
   return {{"index", view.card.index},
           {"minor", view.card.minor},
@@ -49,10 +50,17 @@ Json CardJson(const Status& status, const CardView& view) {
           {"visibleBookedBytes", view.booked.memory.count()},
           {"computePercent", IfKnown(status, view.booked.compute)},
           {"usedBytes", BytesOrNull(view.used)},
+          {"busyPercent", view.busy_ratio ? Json(Percent(*view.busy_ratio)) : Json()},
           {"pods", std::move(pods)}};
 }
 
 }  // namespace
+
+void AddGpuTime(const std::optional<GpuTime>& time, JsonObject& json) {
+  json["gpuSeconds"] = time ? Json(std::llround(time->busy_seconds)) : Json();
+  json["busyPercent"] = time ? Json(Percent(time->busy_ratio)) : Json();
+  json["idleSeconds"] = time ? Json(time->idle_seconds) : Json();
+}
 
 Json ToJson(const Status& status) {
   JsonObject summary = TotalsJson(status, status.capacity.all);

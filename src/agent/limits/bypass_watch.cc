@@ -12,7 +12,7 @@ std::vector<Bytes> BypassWatch::Take(const std::vector<Suspect>& suspects, Readi
   // A container with no count stands for all that it has booked, which would hide what a suspect uses.
   for (ContainerUse& use : readings.containers) {
     const auto is_it = [&](const Suspect& it) {
-      return use.IsOf(it.pod->uid, it.card.container, it.card.card);
+      return IsUseOf(use, it.pod->uid, it.card.container, it.card.card);
     };
     if (std::ranges::any_of(suspects, is_it)) use.peak = Bytes(1);
   }

@@ -35,6 +35,11 @@ void AddCardMetrics(const Readings& readings, http::Metrics& metrics) {
       metrics.Gauge("gpuslice_card_used_bytes", "Memory in use on the card by any process, as NVML gives it.",
                     labels, Sample(used->second));
     }
+    if (const auto busy = readings.cards.busy.find(card.id); busy != readings.cards.busy.end()) {
+      metrics.Gauge("gpuslice_card_busy_ratio",
+                    "Part of the last moment in which any kernel ran, as NVML gives it.", labels,
+                    busy->second);
+    }
   }
 }
 
@@ -46,6 +51,13 @@ void AddUseMetrics(const ContainerUse& use, const http::Labels& labels, http::Me
   metrics.Counter("gpuslice_container_refusals_total",
                   "Allocations refused because they would pass the share.", labels,
                   static_cast<double>(use.refusals));
+}
+
+void AddTimeMetrics(const GpuTime& time, const http::Labels& labels, http::Metrics& metrics) {
+  metrics.Counter("gpuslice_container_gpu_seconds_total",
+                  "Time in which the container's kernels ran on the card.", labels, time.busy_seconds);
+  metrics.Gauge("gpuslice_container_idle_seconds", "Time since the container last used the card, or started.",
+                labels, static_cast<double>(time.idle_seconds));
 }
 
 void AddPodMetrics(const Pod& pod, const Readings& readings, http::Metrics& metrics) {
@@ -61,10 +73,13 @@ void AddPodMetrics(const Pod& pod, const Readings& readings, http::Metrics& metr
           {{"namespace", pod.ns}, {"pod", pod.name}, {"uid", pod.uid}, {"container", container.name}});
       metrics.Gauge("gpuslice_container_share_bytes", "The container's share of the card.", labels,
                     Sample(ShareOf(container, card, *located, node)));
-      const auto use = std::ranges::find_if(readings.containers, [&](const ContainerUse& each) {
-        return each.IsOf(pod.uid, container.name, card.id);
-      });
-      if (use != readings.containers.end()) AddUseMetrics(*use, labels, metrics);
+      metrics.Gauge("gpuslice_container_compute_share_ratio",
+                    "The container's share of the card's time, or 0.", labels,
+                    static_cast<double>(container.compute) / 100);
+      if (const auto use = FindUse(readings.containers, pod.uid, container.name, card.id))
+        AddUseMetrics(*use, labels, metrics);
+      if (const auto time = FindUse(readings.times, pod.uid, container.name, card.id))
+        AddTimeMetrics(*time, labels, metrics);
     }
   }
 }
@@ -72,7 +87,7 @@ void AddPodMetrics(const Pod& pod, const Readings& readings, http::Metrics& metr
 }  // namespace
 
 Readings TakeReadings(const NodeState& state, const std::string& folder) {
-  Readings readings{.node = state.NodeNow(), .cards = state.Figures()};
+  Readings readings{.node = state.NodeNow(), .cards = state.Figures(), .times = state.GpuTimes()};
   const NodeState::Snapshot known = state.Take();
   for (const auto& [uid, seen] : known.pods) {
     if (HoldsBooking(seen.pod)) readings.pods.push_back(AsGranted(seen.pod, known.grants, state.node()));
@@ -111,7 +126,11 @@ std::vector<Bytes> UsedByPods(const Readings& readings) {
 }
 
 NodeUse UseIn(const Readings& readings) {
-  return {.node = readings.node.name, .cards = readings.cards.used, .containers = readings.containers};
+  return {.node = readings.node.name,
+          .cards = readings.cards.used,
+          .containers = readings.containers,
+          .busy_ratios = readings.cards.busy,
+          .times = readings.times};
 }
 
 void AddMetrics(const Readings& readings, http::Metrics& metrics) {

@@ -12,6 +12,7 @@ struct Readings {
   std::vector<Pod> pods;  // Those that hold a booking, as granted.
   CardFigures cards;
   std::vector<ContainerUse> containers;
+  std::vector<GpuTime> times;
 };
 
 // `folder` has the files of the memory limit.

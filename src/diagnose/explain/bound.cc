@@ -26,27 +26,26 @@ std::string InnerMessage(std::string message) {
   return message.substr(0, message.rfind(", which is unexpected"));
 }
 
-std::vector<ContainerUse> UseOn(const ClusterState& cluster, Reader& reader, const std::string& node) {
+NodeUse UseOn(const ClusterState& cluster, Reader& reader, const std::string& node) {
   const std::string path = ValueOf(AgentPaths(cluster), node);
   if (path.empty()) return {};
   const kube::Reply reply = reader.client().Do(report::UsageCall(path, std::chrono::seconds(3)));
   if (!reply) reader.NoteGap("memory in use is not known: " + kube::Describe(reply.error()));
-  return ReadUse(reply.value_or(""), node).value_or(NodeUse()).containers;
+  return ReadUse(reply.value_or(""), node).value_or(NodeUse());
 }
 
 std::vector<Holding> HoldingsOf(const Pod& pod, const Node& node, const Placement& located,
-                                const std::vector<ContainerUse>& uses) {
+                                const NodeUse& use) {
   std::vector<Holding> holdings;
   for (const ContainerRequest& container : pod.request.containers) {
     if (!located.cards.contains(container.name)) continue;
     for (const Card& card : CardsOf(located, container.name, node)) {
-      const auto use = std::ranges::find_if(
-          uses, [&](const ContainerUse& each) { return each.IsOf(pod.uid, container.name, card.id); });
       holdings.push_back({.container = container.name,
                           .card = card,
                           .share = ShareOf(container, card, located, node),
                           .compute = container.compute,
-                          .use = use != uses.end() ? std::optional(*use) : std::nullopt});
+                          .use = FindUse(use.containers, pod.uid, container.name, card.id),
+                          .time = FindUse(use.times, pod.uid, container.name, card.id)});
     }
   }
   return holdings;

@@ -3,22 +3,25 @@
 #include "diagnose/explain/bound.h"
 #include "diagnose/explain/pod_events.h"
 #include "diagnose/explain/waiting.h"
+#include "report/status.h"
 
 namespace gpuslice::diagnose {
 namespace {
 
 Json HoldingJson(const Holding& holding) {
   const std::optional<ContainerUse>& use = holding.use;
-  return {{"container", holding.container},
-          {"index", holding.card.index},
-          {"minor", holding.card.minor},
-          {"uuid", holding.card.id},
-          {"model", report::ModelOf(holding.card)},
-          {"shareBytes", holding.share.count()},
-          {"computePercent", holding.compute},
-          {"usedBytes", use ? Json(use->used.count()) : Json()},
-          {"peakBytes", use ? Json(use->peak.count()) : Json()},
-          {"refusals", use ? Json(use->refusals) : Json()}};
+  JsonObject json = {{"container", holding.container},
+                     {"index", holding.card.index},
+                     {"minor", holding.card.minor},
+                     {"uuid", holding.card.id},
+                     {"model", report::ModelOf(holding.card)},
+                     {"shareBytes", holding.share.count()},
+                     {"computePercent", holding.compute},
+                     {"usedBytes", use ? Json(use->used.count()) : Json()},
+                     {"peakBytes", use ? Json(use->peak.count()) : Json()},
+                     {"refusals", use ? Json(use->refusals) : Json()}};
+  report::AddGpuTime(holding.time, json);
+  return json;
 }
 
 }  // namespace

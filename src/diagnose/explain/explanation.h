@@ -12,6 +12,7 @@ struct Holding {
   Bytes share;
   std::int64_t compute = 0;
   std::optional<ContainerUse> use;
+  std::optional<GpuTime> time;
 };
 
 struct Explanation {

@@ -7,9 +7,24 @@
 namespace gpuslice::report {
 namespace {
 
+void ApplyTimes(const NodeUse& use, CardView& view) {
+  if (const auto card = use.busy_ratios.find(view.card.id); card != use.busy_ratios.end())
+    view.busy_ratio = card->second;
+  for (const GpuTime& time : use.times) {
+    const auto slice = std::ranges::find(view.slices, time.pod_uid, &PodSlice::uid);
+    if (time.card != view.card.id || slice == view.slices.end()) continue;
+    GpuTime sum = slice->time.value_or(GpuTime{.idle_seconds = time.idle_seconds});
+    sum.busy_seconds += time.busy_seconds;
+    sum.busy_ratio += time.busy_ratio;
+    sum.idle_seconds = std::min(sum.idle_seconds, time.idle_seconds);
+    slice->time = sum;
+  }
+}
+
 void Apply(const NodeUse& use, NodeView& node) {
   for (CardView& view : node.cards) {
     if (const auto card = use.cards.find(view.card.id); card != use.cards.end()) view.used = card->second;
+    ApplyTimes(use, view);
     for (const ContainerUse& container : use.containers) {
       const auto slice = std::ranges::find(view.slices, container.pod_uid, &PodSlice::uid);
       if (container.card == view.card.id && slice != view.slices.end())

@@ -2,10 +2,11 @@
 
 /**
  * @typedef {{namespace: string, name: string, bookedBytes: number, usedBytes: number | null,
+ *   gpuSeconds: number | null, busyPercent: number | null, idleSeconds: number | null,
  *   cardIsKnown: boolean}} Slice
  * @typedef {{index: number, minor: number, uuid: string, model: string, state: string, fault: string,
  *   cordonReason: string, sizeBytes: number, bookedBytes: number | null, visibleBookedBytes: number,
- *   usedBytes: number | null, pods: Slice[]}} Card
+ *   usedBytes: number | null, busyPercent: number | null, pods: Slice[]}} Card
  * @typedef {{name: string, problem: string, cards: Card[],
  *   leftOut: {index: number, fault: string, remedy: string}[]}} GpuNode
  * @typedef {{namespace: string, name: string, reason: string, message: string}} Waiter
@@ -78,6 +79,22 @@ function counted(count, noun) {
 }
 
 /**
+ * In its largest whole unit, so that the text of an idle pod seldom changes.
+ * @param {number} seconds
+ */
+function duration(seconds) {
+  if (seconds < 120) return `${seconds} s`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
+  return seconds < 172800 ? `${Math.floor(seconds / 3600)} h` : `${Math.floor(seconds / 86400)} days`;
+}
+
+/** @param {Slice} pod */
+function activity({ busyPercent, idleSeconds }) {
+  if (busyPercent) return ` · ${busyPercent}% busy`;
+  return idleSeconds !== null && idleSeconds >= 120 ? ` · idle ${duration(idleSeconds)}` : "";
+}
+
+/**
  * @param {HTMLElement} box
  * @param {number} part
  */
@@ -94,10 +111,11 @@ function drawSlice(pod, whole) {
   const slice = element("div", "slice");
   if (pod.usedBytes !== null)
     slice.append(withWidth(element("div", "used"), pod.usedBytes / pod.bookedBytes));
-  slice.append(element("span", "", `${pod.name} · ${exactSize(pod.bookedBytes)}`));
+  slice.append(element("span", "", `${pod.name} · ${exactSize(pod.bookedBytes)}${activity(pod)}`));
   const used = pod.usedBytes === null ? "use not known" : `${size(pod.usedBytes)} in use`;
   const doubt = pod.cardIsKnown ? "" : "; its card is not known";
-  slice.title = `${pod.namespace}/${pod.name}: ${exactSize(pod.bookedBytes)} booked, ${used}${doubt}`;
+  const time = pod.gpuSeconds === null ? "" : `, ${duration(pod.gpuSeconds)} of GPU time`;
+  slice.title = `${pod.namespace}/${pod.name}: ${exactSize(pod.bookedBytes)} booked, ${used}${time}${activity(pod)}${doubt}`;
   // A namespace keeps its colour from card to card, between green and violet: red is for trouble.
   const hue = 140 + [...pod.namespace].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 151, 7);
   slice.style.setProperty("--hue", String(hue));
@@ -127,6 +145,7 @@ function drawCard(card) {
   const bound = card.bookedBytes === null ? "at least " : "";
   const figures = element("span", "figures", `${bound}${size(booked)} of ${size(card.sizeBytes)}`);
   if (card.usedBytes !== null) figures.append(element("span", "faint", ` · ${size(card.usedBytes)} in use`));
+  if (card.busyPercent) figures.append(element("span", "faint", ` · ${card.busyPercent}% busy`));
   return element("div", "card", name, bar, figures);
 }
 
@@ -239,14 +258,15 @@ function warnOfStaleness(why) {
 /** @param {string} text */
 function drawReply(text) {
   // Drawing the same again would drop the reader's selection and tooltip.
-  if (text === drawn) return;
+  const shown = text.replace(/"idleSeconds":(\d+)/g, (_, seconds) => (seconds < 120 ? "" : duration(seconds)));
+  if (shown === drawn) return;
   drawn = "";
   try {
     draw(JSON.parse(text));
   } catch {
     throw new Error("the reply is not gpuslice's status; a proxy or a login page may be in the way");
   }
-  drawn = text;
+  drawn = shown;
 }
 
 async function refresh() {
