@@ -20,16 +20,19 @@ spec:
       expression: {{ print "!(request.userInfo.username in " (toJson $accounts) ")" | quote }}
   variables:
     - {name: isNode, expression: "request.resource.resource == 'nodes'"}
-    - {name: key, expression: "variables.isNode ? 'gpuslice.io/cards' : 'gpuslice.io/placement'"}
+    - name: keys
+      expression: "variables.isNode ? ['gpuslice.io/cards'] : ['gpuslice.io/placement', 'gpuslice.io/resize-booking']"
     {{- range $name, $object := dict "before" "oldObject" "after" "object" }}
-    - name: {{ $name }}
-      expression: >-
-        has({{ $object }}.metadata.annotations) && variables.key in {{ $object }}.metadata.annotations
-        ? {{ $object }}.metadata.annotations[variables.key] : ''
+    - {name: {{ $name }}, expression: "has({{ $object }}.metadata.annotations) ? {{ $object }}.metadata.annotations : {}"}
     {{- end }}
-  validations:
     # A node's record may be removed, for a node that leaves gpuslice.
-    - expression: variables.after == variables.before || (variables.isNode && variables.after == '')
-      messageExpression: "'only gpuslice may change the annotation ' + variables.key + '; leave it as it is'"
+    - name: changed
+      expression: >-
+        variables.keys.filter(key, key in variables.after
+        ? !(key in variables.before) || variables.after[key] != variables.before[key]
+        : key in variables.before && !variables.isNode)
+  validations:
+    - expression: size(variables.changed) == 0
+      messageExpression: "'only gpuslice may change the annotation ' + variables.changed[0] + '; leave it as it is'"
 {{- include "gpuslice.denyByPolicy" $it }}
 {{- end }}

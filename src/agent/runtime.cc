@@ -22,7 +22,8 @@ AgentRuntime::AgentRuntime(const Settings& settings, const DiscoveryOptions& dis
       choices_(settings.limits, login, publisher),
       limits_(settings.limits, discovery.reserve > Bytes(), choices_, state_, client_),
       compute_(settings.limits.folder, choices_, state),
-      pod_allocator_(settings, login, client_, publisher, state, offers.listed,
+      shares_(settings.limits.folder, state),
+      pod_allocator_(settings, login, client_, publisher, state, offers.listed, shares_,
                      std::bind_front(&AgentRuntime::DeliveryFor, this),
                      std::bind_front(&OperatorChoices::WarningsFor, &choices_)),
       cards_(settings, discovery, state, publisher, client_) {
@@ -81,7 +82,7 @@ void AgentRuntime::Withdraw() {
 Result<> AgentRuntime::Tend(const std::optional<FileIdentity>& kubelet) {
   const Flaw fault = WhyNoPodCanStart();
   std::string problem = fault.Text();
-  if (MoveOversized() || state_.NodeNow().cards != published_cards_ || fault != published_fault_) Publish();
+  if (MoveOversized() || state_.NodeNow() != published_ || fault != published_fault_) Publish();
   if (const auto awaited = std::ranges::find(oversized_, Oversized::Step::kAwaitingKubelet, &Oversized::step);
       awaited != oversized_.end()) {
     problem = awaited->resource +
@@ -128,10 +129,9 @@ Flaw AgentRuntime::WhyNoPodCanStart() const {
 
 void AgentRuntime::Publish() {
   if (!may_publish_) return;
-  Node now = state_.NodeNow();
+  Node now = published_ = state_.NodeNow();
   now.fault = published_fault_ = WhyNoPodCanStart();
   now.agent_is_away = is_away_ || !now.fault.empty();
-  published_cards_ = now.cards;
   publisher_.Publish(PublicationOf(std::move(now), settings_.sharers_per_card, oversized_));
 }
 

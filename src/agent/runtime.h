@@ -6,6 +6,7 @@
 #include "agent/compute/compute_manager.h"
 #include "agent/limits/limit_manager.h"
 #include "agent/pod_allocator.h"
+#include "agent/resize/file_share_store.h"
 #include "kube/events.h"
 
 namespace gpuslice::agent {
@@ -62,9 +63,10 @@ class AgentRuntime {
   OperatorChoices choices_;
   LimitManager limits_;
   ComputeManager compute_;
+  FileShareStore shares_;
   PodAllocator pod_allocator_;
   CardWatch cards_;
-  std::vector<Card> published_cards_;
+  Node published_;  // As the state had it.
   std::list<DevicePlugin> plugins_;
   Thread limits_thread_;
   Thread cards_thread_;

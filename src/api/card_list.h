@@ -20,7 +20,17 @@ inline constexpr const char* kClearedFaultsAnnotation = "gpuslice.io/cleared-fau
 
 bool NamesCard(const std::string& entry, const Card& card);
 
-// Closes the listed cards to new pods.
+// The agent of version 0.1.0 counts every pod by its spec, and writes its own node record, so after a
+// rollback it would hand out the room that a pod has grown into. It does heed the cordons. So a card with
+// such a pod is in that list too, after a word that 0.1.0 skips, and that makes later releases skip the card.
+struct CordonList {
+  std::vector<std::string> entries;  // The operator's.
+  std::vector<std::string> grown;    // UUIDs.
+};
+CordonList ReadCordonList(std::string_view text);
+std::string WriteCordonList(const CordonList& list);
+
+// Closes the cards that an operator has listed to new pods.
 void Cordon(Node& node, std::string_view list);
 
 }  // namespace gpuslice

@@ -12,6 +12,7 @@
 #include "api/options.h"
 #include "api/pod.h"
 #include "api/records.h"
+#include "api/resize.h"
 #include "api/zero_request.h"
 #include "base/text.h"
 
@@ -92,17 +93,19 @@ std::string InsteadOf(std::string_view key) {
     if (DomainOf(typed) == DomainOf(option) && IsNearMiss(typed, option))
       return fmt::format("the annotation {}", option);
   }
-  return is_meant_as_ours
-             ? "the annotation use-models, avoid-models, use-cards, avoid-cards, card-policy, "
-               "node-policy, memory-limit, memory-total, compute-limit, latency or preload of gpuslice.io"
-             : "";
+  return is_meant_as_ours ? "the annotation use-models, avoid-models, use-cards, avoid-cards, card-policy, "
+                            "node-policy, memory-limit, memory-total, memory-ceiling, compute-limit, "
+                            "latency, resize or preload of gpuslice.io"
+                          : "";
 }
 
 void WarnOfAnnotations(const Json& pod, bool gets_our_cards, Request& request) {
   for (const auto& member : MembersOf(At(pod, "metadata", "annotations"))) {
     const std::string_view key = member.key();
     // We write these ourselves. The last is one letter from an option.
-    if (key == kPlacementAnnotation || key == kRetryAnnotation || key == volcano_vgpu::kNode) continue;
+    if (key == kPlacementAnnotation || key == kRetryAnnotation || key == kResizeBookingAnnotation ||
+        key == kResizeStatusAnnotation || key == volcano_vgpu::kNode)
+      continue;
     if (std::ranges::contains(OptionAnnotations(), key)) {
       if (!gets_our_cards) {
         AddWarning(

@@ -66,6 +66,18 @@ void AddVolcanoRecords(const Publication& wanted, JsonObject& annotations) {
   }
 }
 
+// None if the node's cordons show the cards with grown pods already.
+std::optional<Json> CordonsWithGrownCards(const Json& current, const Node& wanted) {
+  CordonList list = ReadCordonList(AnnotationOf(current, kCordonAnnotations.front()).value_or(""));
+  const std::vector<std::string> shown = std::exchange(list.grown, {});
+  for (const Card& card : wanted.cards) {
+    if (card.grown != Share()) list.grown.push_back(card.id);
+  }
+  if (list.grown == shown) return std::nullopt;
+  const std::string text = WriteCordonList(list);
+  return text.empty() ? Json() : Json(text);
+}
+
 }  // namespace
 
 Node ReadNode(const Json& node) {
@@ -109,6 +121,7 @@ Node ReadNode(const Json& node) {
 std::optional<Json> PublishingPatch(const Json& current, const Publication& wanted) {
   JsonObject annotations = {{kCardsAnnotation, WriteCardsRecord(wanted.node)}};
   JsonObject resources;
+  JsonObject metadata;
   // Zeroing resources for a driver that is briefly away would fail running pods at the next kubelet restart.
   if (!wanted.node.cards.empty()) {
     Node before{.spellings = {}};
@@ -121,6 +134,10 @@ std::optional<Json> PublishingPatch(const Json& current, const Publication& want
     amounts.insert(wanted.unlisted.begin(), wanted.unlisted.end());
     for (const auto& [name, amount] : amounts) resources[name] = ToQuantity(name, amount);
     AddVolcanoRecords(wanted, annotations);
+    if (const std::optional<Json> cordons = CordonsWithGrownCards(current, wanted.node)) {
+      annotations[kCordonAnnotations.front()] = *cordons;
+      metadata["resourceVersion"] = At(current, "metadata", "resourceVersion");  // Operators write that too.
+    }
   }
   const Json status = JsonObject{{"capacity", resources}, {"allocatable", resources}};
   const auto shows_annotation = [&](const auto& entry) {
@@ -133,7 +150,8 @@ std::optional<Json> PublishingPatch(const Json& current, const Publication& want
   };
   if (std::ranges::all_of(annotations, shows_annotation) && std::ranges::all_of(resources, shows_resource))
     return std::nullopt;
-  return JsonObject{{"metadata", JsonObject{{"annotations", annotations}}}, {"status", status}};
+  metadata["annotations"] = annotations;
+  return JsonObject{{"metadata", metadata}, {"status", status}};
 }
 
 }  // namespace gpuslice

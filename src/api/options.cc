@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "api/limiter_place.h"
+#include "api/resize.h"
 #include "base/text.h"
 
 namespace gpuslice {
@@ -18,6 +19,7 @@ constexpr const char* kUseType = "nvidia.com/use-gputype";
 constexpr const char* kAvoidType = "nvidia.com/nouse-gputype";
 constexpr const char* kTotalKey = "gpuslice.io/memory-total";
 constexpr const char* kLatencyKey = "gpuslice.io/latency";
+constexpr const char* kCeilingKey = "gpuslice.io/memory-ceiling";
 constexpr auto kModeNames = std::to_array<std::string_view>({"off", "observe", "enforce"});
 constexpr std::size_t kMostValues = 256;
 
@@ -132,6 +134,13 @@ void ReadChoice(const Json& pod, const char* key, std::string_view yes, std::str
   }
 }
 
+void ReadCeiling(const Json& pod, Request& request) {
+  const std::optional<std::string_view> text = AnnotationOf(pod, kCeilingKey);
+  if (!text) return;
+  request.memory_ceiling = ReadMemoryShare(*text).value_or(Bytes());
+  if (request.memory_ceiling == Bytes()) WarnUnsupported(request, kCeilingKey, *text, "a size such as 16Gi");
+}
+
 }  // namespace
 
 std::string ToString(Enforcement mode) { return std::string(kModeNames.at(std::to_underlying(mode))); }
@@ -147,6 +156,7 @@ void ReadOptions(const Json& pod, Request& request) {
   ReadWishedMode(pod, kComputeLimitKey, &ContainerRequest::wished_compute_enforcement, request);
   ReadChoice(pod, kTotalKey, "share", "card", &ContainerRequest::sees_share_as_total, request);
   ReadChoice(pod, kLatencyKey, "critical", "batch", &ContainerRequest::is_latency_critical, request);
+  ReadCeiling(pod, request);
   ReadSelectors(pod, request);
   for (const auto& [annotation, preference] : kPolicyOptions)
     ReadPolicy(pod, annotation, request.*preference, request);
@@ -159,8 +169,8 @@ void ReadOptions(const Json& pod, Request& request) {
 
 const std::vector<std::string_view>& OptionAnnotations() {
   static const std::vector<std::string_view> kKeys = [] {
-    std::vector<std::string_view> keys = {kMemoryLimitKey, kComputeLimitKey, kLatencyKey, kTotalKey,
-                                          kPreloadAnnotation};
+    std::vector<std::string_view> keys = {kMemoryLimitKey, kComputeLimitKey,  kLatencyKey,       kTotalKey,
+                                          kCeilingKey,     kResizeAnnotation, kPreloadAnnotation};
     for (const SelectorOption& option : kSelectorOptions) keys.push_back(option.annotation);
     keys.append_range(std::views::keys(kPolicyOptions));
     keys.append_range(std::views::keys(kUnsupportedOptions));

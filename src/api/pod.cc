@@ -14,6 +14,7 @@
 #include "api/native.h"
 #include "api/options.h"
 #include "api/records.h"
+#include "api/resize.h"
 #include "api/resources.h"
 #include "api/zero_request.h"
 #include "base/text.h"
@@ -140,6 +141,8 @@ Pod ReadPod(const Json& pod) {
     read.record = ReadPlacementRecord(*record, read.uid);
     read.record_is_newer = read.record && read.record->cards.empty() && IsNewerRecord(*record);
   }
+  if (const ResizeBooking booking = ReadResizeBooking(pod); booking.IsBooked())
+    read.booked_resize = booking.ask_id;
   ReadOptions(pod, read.request);
   WarnOfIgnoredParts(pod, /*gets_our_cards=*/true, read.request);
   if (read.record && read.record->is_exclusive != read.request.is_exclusive && !read.record->cards.empty()) {

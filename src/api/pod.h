@@ -9,7 +9,8 @@ inline constexpr const char* kVisibleDevices = "NVIDIA_VISIBLE_DEVICES";
 // By this a drain, such as the GPU Operator's before a driver upgrade, can find GPU pods of every spelling.
 inline constexpr const char* kGpuPodLabel = "gpuslice.io/gpu-pod";
 
-// Takes any JSON. Amounts come from the spec, which cannot be edited, and never from an annotation.
+// Takes any JSON. Amounts come from the spec, which cannot be edited, and never from an annotation. The node
+// has those of a pod that has been resized.
 Pod ReadPod(const Json& pod);
 
 // As ReadPod, but none for a pod that asks for no GPU.

@@ -57,9 +57,51 @@ Card WithFaultIn(const Json& entry, Card card) {
   return card;
 }
 
+JsonObject WriteShare(Share share) { return {{"bytes", share.memory.count()}, {"compute", share.compute}}; }
+
+Share ReadShare(const Json& entry) {
+  return {.memory = Bytes(IntegerOf(At(entry, "bytes")).value_or(0)),
+          .compute =
+              std::clamp<std::int64_t>(IntegerOf(At(entry, "compute")).value_or(0), 0, Load::kMostCompute)};
+}
+
+JsonObject WriteShares(const Shares& shares) {
+  JsonObject written;
+  for (const auto& [name, share] : shares) written[name] = WriteShare(share);
+  return written;
+}
+
+Shares ReadShares(const Json& written) {
+  Shares shares;
+  for (const auto& entry : MembersOf(written)) shares[entry.key()] = ReadShare(entry.value());
+  return shares;
+}
+
+void WriteResizes(const Node& node, JsonObject& record) {
+  if (node.resizes.empty()) return;
+  JsonObject resizes;
+  for (const auto& [uid, resize] : node.resizes) {
+    JsonObject entry = {{"granted", WriteShares(resize.granted)}};
+    if (resize.ask_id != 0) entry.insert({{"asked", WriteShares(resize.asked)}, {"ask", resize.ask_id}});
+    resizes[uid] = std::move(entry);
+  }
+  record["resizes"] = std::move(resizes);
+  if (node.freed != Share()) record["freed"] = WriteShare(node.freed);
+}
+
+void ReadResizes(const Json& record, Node& node) {
+  node.freed = ReadShare(At(record, "freed"));
+  for (const auto& entry : MembersOf(At(record, "resizes"))) {
+    Resize& resize = node.resizes[entry.key()] = {.granted = ReadShares(At(entry.value(), "granted")),
+                                                  .ask_id = IntegerOf(At(entry.value(), "ask")).value_or(0)};
+    if (resize.ask_id != 0) resize.asked = ReadShares(At(entry.value(), "asked"));
+  }
+}
+
 std::optional<Card> ReadCard(const Json& card) {
   const auto index = ReadCardNumber(At(card, "index"));
   const auto minor = ReadCardNumber(At(card, "minor"));
+  const Bytes grown(IntegerOf(At(card, "grownBytes")).value_or(0));
   const std::int64_t bytes = IntegerOf(At(card, "bytes")).value_or(0);
   const bool* healthy = At(card, "healthy").if_bool();
   if (!index || !minor || bytes <= 0 || healthy == nullptr || TextAt(card, "uuid").empty()) {
@@ -73,8 +115,9 @@ std::optional<Card> ReadCard(const Json& card) {
                             .healthy = *healthy,
                             .most_pods = ReadCardNumber(At(card, "maxPods")).value_or(Card::kAnyNumber),
                             .foreign = Bytes(IntegerOf(At(card, "foreignBytes")).value_or(0)),
-                            .withheld = Bytes(IntegerOf(At(card, "withheldBytes")).value_or(0)),
-                            .context = Bytes(IntegerOf(At(card, "contextBytes")).value_or(0))});
+                            .withheld = Bytes(IntegerOf(At(card, "withheldBytes")).value_or(0)) - grown,
+                            .context = Bytes(IntegerOf(At(card, "contextBytes")).value_or(0)),
+                            .grown = {.memory = grown}});
 }
 
 Result<std::vector<Card>> ReadCards(const Json& record) {
@@ -112,7 +155,10 @@ std::string WriteCardsRecord(const Node& node) {
     if (card.context > Bytes()) entry["contextBytes"] = card.context.count();
     if (card.most_pods != Card::kAnyNumber) entry["maxPods"] = card.most_pods;
     if (card.foreign > Bytes()) entry["foreignBytes"] = card.foreign.count();
-    if (card.withheld > Bytes()) entry["withheldBytes"] = card.withheld.count();
+    // Version 0.1.0 counts every pod by its spec, so it is shown the growth as withheld.
+    if (const Bytes both = card.withheld + card.grown.memory; both > Bytes())
+      entry["withheldBytes"] = both.count();
+    if (card.grown.memory > Bytes()) entry["grownBytes"] = card.grown.memory.count();
   }
   JsonObject record = {{"version", kVersion}, {"cards", cards}, {"units", WriteUnits(node.units)}};
   if (node.spellings != DefaultSpellings()) {
@@ -127,6 +173,7 @@ std::string WriteCardsRecord(const Node& node) {
     WriteFault(card, entry);
     record.emplace("leftOut", JsonArray()).first->value().as_array().emplace_back(std::move(entry));
   }
+  WriteResizes(node, record);
   if (!node.agent_version.empty())
     record["agent"] = {{"version", node.agent_version}, {"address", node.agent_address}};
   if (node.agent_is_away) record["away"] = true;
@@ -152,6 +199,7 @@ void ReadCardsRecord(std::string_view text, Node& node) {
     return;
   }
   node.cards = std::move(*cards);
+  ReadResizes(record, node);
   node.agent_is_away = At(record, "away") == true;
   node.excluded_cards = ReadCardNumber(At(record, "excludedCards")).value_or(0);
   for (const Json& entry : ItemsOf(At(record, "leftOut")) | std::views::take(Node::kMostCards)) {

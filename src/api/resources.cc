@@ -87,15 +87,18 @@ std::vector<DeviceResource> DeviceResourcesOf(const Node& node, int sharers_per_
 }
 
 Counts StatusResourcesOf(const Node& node) {
-  Bytes memory;
+  // The kubelet counts a pod that has shrunk by its spec, and must still admit a pod for the room that it
+  // left.
+  Bytes memory = node.freed.memory;
   for (const Card& card : node.cards) memory += card.size;
   const std::int64_t cards = std::ssize(node.cards);
-  Counts amounts = {{native::kMemory, memory.count()}, {native::kCompute, 100 * cards}};
+  const std::int64_t compute = (100 * cards) + node.freed.compute;
+  Counts amounts = {{native::kMemory, memory.count()}, {native::kCompute, compute}};
   if (node.spellings.contains(Spelling::kGpushare)) amounts[gpushare::kCount] = cards;
   // Not the percentage: the kubelet would add it up even where gpumem overrides it.
   if (node.spellings.contains(Spelling::kHami)) {
     amounts[hami::kMemory] = WholeUnits(memory, MemoryUnit::kMiB);
-    amounts[hami::kCores] = 100 * cards;
+    amounts[hami::kCores] = compute;
   }
   return amounts;
 }

@@ -36,13 +36,15 @@ Json ListOrNull(const std::vector<std::string>& entries) {
   return entries.empty() ? Json() : Json(Join(entries, ","));
 }
 
-std::vector<std::string> ListWithout(const Json& node, const char* annotation, const NamedCards& named) {
-  std::vector<std::string> entries = SplitWords(AnnotationOf(node, annotation).value_or(""));
+Json ListOrNull(const CordonList& list) { return ListOrNull(SplitWords(WriteCordonList(list))); }
+
+CordonList ListWithout(const Json& node, const char* annotation, const NamedCards& named) {
+  CordonList list = ReadCordonList(AnnotationOf(node, annotation).value_or(""));
   for (const std::size_t card : named.cards) {
-    std::erase_if(entries,
+    std::erase_if(list.entries,
                   [&](const std::string& entry) { return NamesCard(entry, named.node.cards[card]); });
   }
-  return entries;
+  return list;
 }
 
 Json ReasonsOf(const Node& node) {
@@ -56,13 +58,13 @@ Json ReasonsOf(const Node& node) {
 // Cards are written by UUID, since an index can change with the hardware. With no reason, an earlier one
 // stays.
 JsonObject Closing(const std::string& reason, const Json& node, const NamedCards& named) {
-  std::vector<std::string> entries = ListWithout(node, kCordonAnnotations.front(), named);
+  CordonList list = ListWithout(node, kCordonAnnotations.front(), named);
   Node after = named.node;
   for (const std::size_t card : named.cards) {
-    entries.push_back(after.cards[card].id);
+    list.entries.push_back(after.cards[card].id);
     if (!reason.empty()) after.cards[card].cordon_reason = reason;
   }
-  return {{kCordonAnnotations.front(), ListOrNull(entries)}, {kCordonReasonsAnnotation, ReasonsOf(after)}};
+  return {{kCordonAnnotations.front(), ListOrNull(list)}, {kCordonReasonsAnnotation, ReasonsOf(after)}};
 }
 
 JsonObject Opening(const Json& node, const NamedCards& named) {

@@ -9,6 +9,7 @@
 #include "cli/drain.h"
 #include "cli/explain.h"
 #include "cli/inspect.h"
+#include "cli/resize.h"
 #include "cli/simulate.h"
 #include "cli/status.h"
 
@@ -37,6 +38,7 @@ int Main(std::vector<std::string> words) {
       AddCommand(flags, cluster, "explain", kExplainDescription, AddExplainFlags, RunExplain),
       AddCommand(flags, cluster, "doctor", kDoctorDescription, AddDoctorFlags, RunDoctor),
       AddCommand(flags, cluster, "dashboard", kDashboardDescription, AddDashboardFlags, RunDashboard),
+      AddCommand(flags, cluster, "resize", kResizeDescription, AddResizeFlags, RunResize),
       AddCommand(flags, cluster, "cordon", kCordonDescription, AddCordonFlags, RunCordon),
       AddCommand(flags, cluster, "uncordon", kUncordonDescription, AddUncordonFlags, RunUncordon),
       AddCommand(flags, cluster, "drain", kDrainDescription, AddDrainFlags, RunDrain),

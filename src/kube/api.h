@@ -78,6 +78,11 @@ Ref RefTo(const Object& object) {
 // The reply as a document, for a caller to which one failure is as another.
 Result<Json> DocumentIn(const Reply& reply);
 
+// Whether a write to a pod failed because it has gone, has changed, or another pod has its name.
+inline bool IsOutdated(const Failure& failure) {
+  return failure.status == 404 || failure.status == 409 || failure.status == 422;
+}
+
 std::string SecretPath(const std::string& ns, const std::string& name);
 std::string MutatingWebhooksPath(const std::string& name);
 std::string EventsPath(const std::string& ns);

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "limiter/control.h"
 #include "limiter/freestanding/waiting.h"
 #include "limiter/graphs.h"
 #include "limiter/meter.h"
@@ -28,12 +29,11 @@ void Publish(Card card) { TheLedger().Hold(card, records.usages[card].known + re
 
 std::uint64_t InUse(Card card) { return TheLedger().Sum(card) + records.usages[card].others_hidden; }
 
-std::uint64_t Left(Card card) { return Less(share::ShareOf(TheLimits(), card), InUse(card)); }
+std::uint64_t Left(Card card) { return Less(ShareOn(card), InUse(card)); }
 
 // Only memory that came without a reservation can take an enforced share over its size.
 void NotePeak(Card card, bool was_reserved) {
-  TheLedger().NotePeak(card,
-                       TheLimits().enforces && was_reserved ? share::ShareOf(TheLimits(), card) : UINT64_MAX);
+  TheLedger().NotePeak(card, TheLimits().enforces && was_reserved ? ShareOn(card) : UINT64_MAX);
 }
 
 // Two processes that race for the last bytes can both lose, but never both win.
@@ -41,7 +41,7 @@ bool Add(Card card, std::uint64_t bytes) {
   const bool enforces = TheLimits().enforces;
   if (enforces && bytes > Left(card)) return false;
   Charge(card, bytes);
-  if (!enforces || InUse(card) <= share::ShareOf(TheLimits(), card)) return true;
+  if (!enforces || InUse(card) <= ShareOn(card)) return true;
   Credit(card, bytes);
   return false;
 }
@@ -56,7 +56,7 @@ void Refuse(Card card, std::uint64_t bytes, const char* purpose) {
   }
   Say("refused %lu MiB of GPU memory%s: this container's share is %lu MiB, of which %lu are in use; ask for "
       "more in the pod's resources.limits",
-      RoundUp(bytes, share::kMiB) / share::kMiB, purpose, share::ShareOf(TheLimits(), card) / share::kMiB,
+      RoundUp(bytes, share::kMiB) / share::kMiB, purpose, ShareOn(card) / share::kMiB,
       InUse(card) / share::kMiB);
 }
 
@@ -98,9 +98,21 @@ void Reclaim(Card card, std::uint64_t bytes) {
   TrimPools(card);
   TrimGraphs(card);
   const std::uint64_t room = Occupancy(card);
-  if (room >= bytes || room + IdleInPools(card) < bytes) return;
-  ReleasePendingFrees(card);
-  Occupancy(card);
+  if (room < bytes && room + IdleInPools(card) >= bytes) {
+    ReleasePendingFrees(card);
+    Occupancy(card);
+  }
+  GrowFor(card, bytes);
+}
+
+void GrowFor(Card card, std::uint64_t bytes) {
+  // Other processes of the container may take what it has grown by.
+  for (std::uint64_t asked = 0;
+       Left(card) < bytes && ShareOn(card) >= asked && TheControl().ceiling_bytes > 0;) {
+    asked = InUse(card) + bytes;
+    const Unlocked unlocked;
+    AwaitGrowth(card, asked);
+  }
 }
 
 bool ReserveOrRefuse(Card card, std::uint64_t bytes, const char* purpose) {

@@ -19,8 +19,8 @@ constexpr std::uint64_t Times(std::uint64_t a, std::uint64_t b) {
 constexpr std::uint64_t Less(std::uint64_t a, std::uint64_t b) { return a > b ? a - b : 0; }
 
 // Charges `bytes` if they fit the share, before the driver is asked for them. Before it refuses, it takes
-// back what pools, graphs and dead processes hold. A refusal is counted, and the first is explained on
-// stderr.
+// back what pools, graphs and dead processes hold, and waits for the share to grow if it may. A refusal is
+// counted, and the first is explained on stderr.
 [[nodiscard]] bool Reserve(Card card, std::uint64_t bytes, const char* purpose = "");
 
 // As Reserve, but a failure is cheap and is no refusal.
@@ -29,6 +29,10 @@ constexpr std::uint64_t Less(std::uint64_t a, std::uint64_t b) { return a > b ? 
 // The two halves of Reserve after TryReserve has failed, for a caller whose need changes by the first.
 void Reclaim(Card card, std::uint64_t bytes);
 [[nodiscard]] bool ReserveOrRefuse(Card card, std::uint64_t bytes, const char* purpose = "");
+
+// The last step of Reclaim: where the pod may grow by itself, it waits until `bytes` fit or the agent
+// refuses.
+void GrowFor(Card card, std::uint64_t bytes);
 
 // As Reserve and TryReserve, for memory that the driver has already taken. They measure nothing, which would
 // count that twice.

@@ -43,7 +43,8 @@ void ClaimActivity(std::size_t slot) {
   const std::size_t cards = TheLimits().count;
   const std::size_t first = share::ActivityLayout::PositionOf(slot, 0, cards);
   own_activity = &activity_file->entries[first];
-  for (Activity& entry : std::span(own_activity, cards)) entry.in_flight = entry.waiting = 0;
+  for (Activity& entry : std::span(own_activity, cards))
+    entry.in_flight = entry.waiting = entry.wanted_bytes = 0;
   std::uint64_t used = activity_file->entries_used;
   while (used < first + cards && !activity_file->entries_used.compare_exchange_weak(used, first + cards)) {
   }
@@ -53,6 +54,29 @@ const share::ControlLayout& TheControl() { return *control; }
 
 Activity* ActivityOn(Card card) {
   return own_activity != nullptr && card < TheLimits().count ? &own_activity[card] : nullptr;
+}
+
+std::uint64_t ShareOn(Card card) {
+  const std::uint64_t resized = control->share_bytes;
+  return resized != 0 && card < TheLimits().count ? resized : share::ShareOf(TheLimits(), card);
+}
+
+void AwaitGrowth(Card card, std::uint64_t bytes) {
+  constexpr std::uint64_t kLongestWait = 10 * share::kSecond;
+  Activity* own = ActivityOn(card);
+  if (own == nullptr) return;
+  const std::uint64_t refusals = control->growth_refusals;
+  const std::uint64_t deadline = share::Now() + kLongestWait;
+  while (ShareOn(card) < bytes && bytes <= control->ceiling_bytes && IsAgentAlive() &&
+         share::Now() < deadline &&
+         (control->growth_refusals == refusals || bytes < control->refused_bytes)) {
+    // Of several threads, the one that wants least is served first.
+    if (const std::uint64_t other = own->wanted_bytes; other <= ShareOn(card) || other > bytes)
+      own->wanted_bytes = bytes;
+    ++own->pulse;
+    usleep(10'000);
+  }
+  own->wanted_bytes.compare_exchange_strong(bytes, 0);
 }
 
 // It compares no clock with the agent's, since a container can have a time namespace of its own.

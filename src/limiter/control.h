@@ -18,6 +18,12 @@ const share::ControlLayout& TheControl();
 // Null for a card that the container was not given, and where there is no file.
 Activity* ActivityOn(Card card);
 
+// Of each card, as it is now. 0 for a card that the container was not given.
+std::uint64_t ShareOn(Card card);
+
+// Waits for the agent to raise the share to this, if the pod may grow by itself. Call it without the Lock.
+void AwaitGrowth(Card card, std::uint64_t bytes);
+
 // Whether the agent's heartbeat has changed within the last second, or this process has not looked for as
 // long.
 bool IsAgentAlive();

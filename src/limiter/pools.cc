@@ -108,6 +108,7 @@ std::optional<CUresult> TryAllocate(const Call& forward, const CUdeviceptr* addr
   pool.bytes_in_use -= size;
   Trim(pool);
   Refresh(pool);
+  if (!is_last_try) GrowFor(pool.card, Less(held, pool.charged));
   return std::nullopt;
 }
 

@@ -3,6 +3,7 @@
 
 #include "limiter/card_usage.h"
 #include "limiter/contexts.h"
+#include "limiter/control.h"
 #include "limiter/meter.h"
 
 namespace gpuslice::limiter {
@@ -16,7 +17,7 @@ bool ReportsShare(Card card) {
 template <class Size>
 void CapTotal(Card card, Size* total) {
   if (total == nullptr || !ReportsShare(card)) return;
-  *total = static_cast<Size>(std::min<std::uint64_t>(*total, share::ShareOf(TheLimits(), card)));
+  *total = static_cast<Size>(std::min<std::uint64_t>(*total, ShareOn(card)));
 }
 
 template <class Size>
@@ -39,7 +40,7 @@ void ReportToCuda(Size* free, Size* total) {
   CardUsage& usage = records.usages[card];
   const std::uint64_t overhead = std::min(usage.overhead.value_or(usage.hidden), usage.hidden);
   usage.overhead = overhead;
-  const std::uint64_t rest = std::max(Less(share::ShareOf(TheLimits(), card), overhead), kPage);
+  const std::uint64_t rest = std::max(Less(ShareOn(card), overhead), kPage);
   *total = static_cast<Size>(std::min<std::uint64_t>(*total, rest));
 }
 

@@ -79,10 +79,22 @@ std::vector<Card> CardsOf(const Placement& located, const std::string& container
   return cards;
 }
 
+Request GrantedRequest(const Pod& pod, const Node& node) {
+  const auto resize = node.resizes.find(pod.uid);
+  return resize != node.resizes.end() ? Resized(pod.request, resize->second.granted) : pod.request;
+}
+
 Loads ChargeOf(const Pod& pod, const Node& node) {
-  Loads charge = ChargeOf(pod.request, BelievedPlacement(pod, node), node);
+  std::optional<Request> resized;
+  if (const auto found = node.resizes.find(pod.uid); found != node.resizes.end()) {
+    const Resize& resize = found->second;
+    resized = Resized(Resized(pod.request, resize.granted),
+                      pod.booked_resize == resize.ask_id ? resize.asked : Shares());
+  }
+  const Request& request = resized ? *resized : pod.request;
+  Loads charge = ChargeOf(request, BelievedPlacement(pod, node), node);
   if (!pod.first_record || !IsAgentsWord(*pod.first_record, node)) return charge;
-  const Loads first = ChargeOf(pod.request, *pod.first_record, node);
+  const Loads first = ChargeOf(request, *pod.first_record, node);
   for (std::size_t card = 0; card < charge.size(); ++card) charge[card] = Larger(charge[card], first[card]);
   return charge;
 }

@@ -33,8 +33,12 @@ inline Bytes ShareOf(const ContainerRequest& container, const Card& card, const 
   return Resolve(container.memory, card.size, located.units.value_or(node.units));
 }
 
-// The pod's peak on each card. One that cannot be located could be on any card, so it is charged to all. One
-// whose record has changed is charged by its first record as well, so that an edit frees nothing.
+// A running pod's request, with the shares that its agent has granted it since.
+Request GrantedRequest(const Pod& pod, const Node& node);
+
+// The pod's peak on each card, with a resize that is granted or booked. One that cannot be located could be
+// on any card, so it is charged to all. One whose record has changed is charged by its first record as well,
+// so that an edit frees nothing.
 Loads ChargeOf(const Pod& pod, const Node& node);
 Loads ChargeOf(const Request& request, const Placement& placement, const Node& node);
 

@@ -10,7 +10,7 @@ namespace {
 void KeepFirstRecord(const Pod& was, Pod& now) {
   if (was.node.empty() || !was.record || was.phase != now.phase) return;
   const Placement& first = was.first_record ? *was.first_record : *was.record;
-  if (now.record != first) now.first_record = std::make_shared<const Placement>(first);
+  now.first_record = now.record != first ? std::make_shared<const Placement>(first) : nullptr;
 }
 
 bool BecameEasierToEvict(const Pod& was, const Pod& now) {
@@ -55,6 +55,9 @@ void Ledger::Update(Node node) {
   }
   if (const Node* known = FindNode(node.name); known != nullptr && *known == node) return;
   const std::string name = node.name;
+  nodes_that_ask_.erase(name);
+  if (std::ranges::any_of(node.resizes, [](const auto& entry) { return entry.second.ask_id != 0; }))
+    nodes_that_ask_.insert(name);
   promises_.ResolveOn(node);
   now_.PutNode(std::move(node));
   if (const auto waiting = on_unknown_nodes_.extract(name)) {
@@ -70,6 +73,7 @@ void Ledger::RemoveNode(const std::string& name) {
   NoteQuotasOn(name);
   for (const Allocation& allocation : info->allocations)
     on_unknown_nodes_[name].push_back({.owner = allocation.owner, .state = allocation.state});
+  nodes_that_ask_.erase(name);
   now_.RemoveNode(name);
 }
 
@@ -147,6 +151,23 @@ Ledger::BookingId Ledger::Book(Pod pod) {
   return id;
 }
 
+void Ledger::BookResize(const std::string& uid, std::int64_t ask_id) {
+  Pod pod = pods_.at(uid).owner.pod();
+  pod.booked_resize = ask_id;
+  // A list that is under way has not shown the pod by this.
+  const std::uint64_t list = pods_.at(uid).list;
+  PutPod(std::move(pod), 0);
+  pods_.at(uid).list = list;
+}
+
+void Ledger::KeepBookedResize(const Pod& was, Pod& now) const {
+  const Node* node = was.booked_resize != 0 ? FindNode(was.node) : nullptr;
+  if (node == nullptr) return;
+  const auto resize = node->resizes.find(was.uid);
+  if (resize != node->resizes.end() && resize->second.ask_id == was.booked_resize)
+    now.booked_resize = was.booked_resize;
+}
+
 const Node* Ledger::FindNode(std::string_view name) const {
   const NodeInfo* info = FindNodeInfo(name);
   return info != nullptr ? &info->node : nullptr;
@@ -206,6 +227,7 @@ void Ledger::Keep(Pod pod, Touched& touched) {
   if (const auto before = pods_.extract(pod.uid)) {
     const Owner& was = before.mapped().owner;
     KeepFirstRecord(was.pod(), pod);
+    KeepBookedResize(was.pod(), pod);
     if (BecameEasierToEvict(was.pod(), pod)) improved_nodes_.insert(pod.node);
     Remove(was, touched);
   } else if (AsksForGpu(pod)) {

@@ -73,6 +73,10 @@ class Ledger {
   void Release(BookingId id);  // Safe to repeat.
   [[nodiscard]] bool IsOpen(BookingId id) const { return bookings_.contains(id); }
 
+  // The pod counts with what its agent asks for, for as long as that ask is open, whatever the pod shows.
+  void BookResize(const std::string& uid, std::int64_t ask_id);
+  [[nodiscard]] const std::set<std::string>& NodesThatAskToResize() const { return nodes_that_ask_; }
+
   // Holds and reservations, in ledger_promises.cc. They are in no node's occupancy, because which of them
   // count depends on the pod that asks. None counts against its own pod.
 
@@ -144,6 +148,7 @@ class Ledger {
   [[nodiscard]] bool CountsAgainst(const Promise& promise, const Pod& pod, PromiseScope scope) const;
   void NoteDropped(const std::optional<Promise>& promise);
   void Update(Node node);
+  void KeepBookedResize(const Pod& was, Pod& now) const;
   void NoteQuotasOn(const std::string& node);
   void Keep(Pod pod, Touched& touched);
   void Forget(const std::string& uid, Touched& touched);
@@ -163,6 +168,7 @@ class Ledger {
   std::map<BookingId, Owner> bookings_;
   std::set<std::pair<std::string, BookingId>> bookings_by_uid_;
   Withdrawals withdrawals_;
+  std::set<std::string> nodes_that_ask_;
   std::set<std::string> improved_nodes_;
   std::set<std::string> improved_namespaces_;
   std::vector<std::string> arrived_;

@@ -9,6 +9,7 @@
 
 #include "model/advice.h"
 #include "model/host.h"
+#include "model/resize.h"
 #include "model/spelling.h"
 
 namespace gpuslice {
@@ -30,6 +31,7 @@ struct Card {
   Bytes withheld;              // As much of that as counts as booked.
   // The rest is only reported. Placement never reads it.
   Bytes context;       // What a CUDA context is charged, where that is known.
+  Share grown;         // What its pods have, or ask for, beyond their specs.
   std::string fault;   // Why it is not healthy, where that is known.
   std::string remedy;  // For that fault, if it needs one.
   // Names a fault that needs a reset. On a healthy card, an operator has overruled that fault.
@@ -69,9 +71,11 @@ struct Node {
   Counts offered;
   // Those that are too large to list as devices. The kubelet counts them, but calls no Allocate.
   std::set<std::string> status_only;
-  bool has_nvidia_plugin = false;  // NVIDIA's own plugin hands out whole cards on it.
-  bool has_hami_plugin = false;    // HAMi's does, which serves only pods that HAMi's scheduler placed.
-  // These five are only reported. Placement never reads them.
+  bool has_nvidia_plugin = false;         // NVIDIA's own plugin hands out whole cards on it.
+  bool has_hami_plugin = false;           // HAMi's does, which serves only pods that HAMi's scheduler placed.
+  std::map<std::string, Resize> resizes;  // By the pod's UID.
+  // These six are only reported. Placement never reads them.
+  Share freed;  // What its pods have given up of their specs, on all cards together.
   bool cordoned = false;
   std::int64_t excluded_cards = 0;  // Left to another plugin.
   std::vector<Card> left_out;       // Those that cannot be offered, each with its fault.

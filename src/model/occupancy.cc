@@ -32,9 +32,12 @@ Node NodeClassOf(Node node) {
   node.cordoned = false;
   node.excluded_cards = 0;
   node.left_out.clear();
+  node.resizes.clear();
+  node.freed = {};
   node.allocatable = {};
   for (Card& card : node.cards) {
     card.foreign = card.withheld = card.context = {};
+    card.grown = {};
     card.fault = card.remedy = card.reset_id = card.cordon_reason = "";
     if (card.id == MinorId(card.minor)) continue;  // That it has no UUID matters to selectors.
     card.id = "";

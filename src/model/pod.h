@@ -64,6 +64,7 @@ struct Pod {
   bool record_is_newer = false;     // Its format is a later release's.
   // The record that it was bound or started with, while `record` differs. Its owner may have made the change.
   std::shared_ptr<const Placement> first_record;
+  std::int64_t booked_resize = 0;   // The ID of the last ask of its agent that was booked.
   std::optional<Placement> legacy;  // What other systems' annotations say.
 };
 

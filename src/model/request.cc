@@ -13,6 +13,16 @@ Bytes Resolve(Amount amount, Bytes card_size, Units units) {
   return MiB(WholeUnits(card_size * amount.value, MemoryUnit::kMiB) / 100);
 }
 
+Request Resized(Request request, const Shares& shares) {
+  for (ContainerRequest& container : request.containers) {
+    const auto share = shares.find(container.name);
+    if (share == shares.end()) continue;
+    container.memory = {.kind = Amount::Kind::kBytes, .value = share->second.memory.count()};
+    container.compute = share->second.compute;
+  }
+  return request;
+}
+
 Counts DevicesOf(const Request& request) {
   constexpr std::int64_t kMoreThanAnyNodeHas = std::int64_t{1} << 32;  // Keeps sums from overflowing.
   std::map<std::string, HighWater<std::int64_t>> peaks;

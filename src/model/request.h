@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "model/advice.h"
+#include "model/resize.h"
 #include "model/selector.h"
 
 namespace gpuslice {
@@ -66,6 +67,7 @@ struct Request {
   Preference among_cards = Preference::kNone;
   Preference among_nodes = Preference::kNone;
   bool is_exclusive = false;  // It books its cards whole, whatever its shares, so no other pod fits on them.
+  Bytes memory_ceiling;       // Each container may grow by itself to this. Else 0.
   // Why the pod can run nowhere, and how to mend it. The amounts of such a pod are read on the large side,
   // in case it runs all the same.
   Flaw flaw;
@@ -73,6 +75,9 @@ struct Request {
 
   friend bool operator==(const Request&, const Request&) = default;
 };
+
+// The request with these shares in place of its own.
+Request Resized(Request request, const Shares& shares);
 
 // What the kubelet sets aside for the pod. As with memory, an init container's share is reused.
 Counts DevicesOf(const Request& request);

@@ -38,7 +38,7 @@ void ComputeManager::ListContainers() {
     const std::optional<Placement> located =
         HoldsBooking(seen.pod) ? Locate(AsGranted(seen.pod, known_->grants, node), node) : std::nullopt;
     if (!located) continue;
-    for (const ContainerRequest& container : seen.pod.request.containers) {
+    for (const ContainerRequest& container : GrantedRequest(seen.pod, node).containers) {
       if (!located->cards.contains(container.name) || !MayBeRunning(seen.pod, container)) continue;
       const std::string folder = FolderOf(state_folder_, uid, container.name);
       containers_.push_back({.folder = folder, .pod = &seen.pod, .request = container});

@@ -189,7 +189,7 @@ void Gates::Tick() {
     const bool is_contended = container->IsContended(others, now);
     if (is_contended) contended_.push_back(container.get());
     if (!is_contended) container->EndContention();
-    if (gate > Gate::kOpen) ++container->control->heartbeat;
+    if (gate > Gate::kOpen || container->control->ceiling_bytes > 0) ++container->control->heartbeat;
     const bool is_sampled = is_contended && std::ranges::contains(were_contended, container.get());
     if (!is_sampled || gate != Gate::kBounded) SetGate(*container->control, gate);
   }

@@ -95,6 +95,12 @@ Result<Delivery> Allocator::Allocate(const AllocateCall& call) {
   }
 }
 
+bool Allocator::BetweenCalls(const std::function<void()>& change) {
+  const std::unique_lock turn(one_at_a_time_, std::try_to_lock);
+  if (turn) change();
+  return turn.owns_lock();
+}
+
 void Allocator::Recover(const std::string& resource) {
   const auto checkpoint = ReadCheckpoint(options_.device_plugin_folder);
   if (!checkpoint) {

@@ -27,6 +27,9 @@ class Allocator {
 
   Result<Delivery> Allocate(const AllocateCall& call);
 
+  // Runs `change`, which must not block, unless a call of Allocate is under way. Returns whether it did.
+  bool BetweenCalls(const std::function<void()>& change);
+
   // Takes the kubelet's word for whom it has been served this resource.
   void Recover(const std::string& resource);
 

@@ -1,5 +1,7 @@
 #include "agent/grants/granting.h"
 
+#include "placement/fit/growth.h"
+
 namespace gpuslice::agent {
 namespace {
 
@@ -87,6 +89,12 @@ std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const 
         return Decision{.placement = std::move(fit.placement),
                         .origin = located ? Grant::Origin::kMoved : Grant::Origin::kPlaced};
       });
+}
+
+Flaw WhyNoRoomToGrow(const std::string& uid, const Shares& shares, const Node& node, const Pods& pods,
+                     const Grants& grants) {
+  return WhyNoRoomToResize(AsGranted(pods.at(uid).pod, grants, node), shares, node,
+                           LoadsOfOthers(uid, node, pods, grants).with_all_bookings);
 }
 
 }  // namespace gpuslice::agent

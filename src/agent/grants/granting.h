@@ -21,4 +21,8 @@ struct Decision {
 std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const Pods& pods,
                                         const Grants& grants, const Policy& policy);
 
+// The same last word on a running pod of `pods`: growth must fit beside all that is granted or booked.
+Flaw WhyNoRoomToGrow(const std::string& uid, const Shares& shares, const Node& node, const Pods& pods,
+                     const Grants& grants);
+
 }  // namespace gpuslice::agent

@@ -24,6 +24,10 @@ NodePod ReadNodePod(const Node& node, const Json& object) {
                                        .limiter = PlaceLimiterIn(spec),
                                        .preloads = PreloadsOf(object)};
   }
+  read.resize = {.request = ResizeRequestOf(object),
+                 .booking = ReadResizeBooking(object),
+                 .status = ReadResizeStatus(object)};
+  read.pod.booked_resize = 0;  // The agent counts only what it has granted.
   read.came_by = kube::ToRevision(read.version);
   for (const auto& annotation : MembersOf(At(metadata, "annotations"))) {
     if (RecordsPlacement(annotation.key())) read.annotations[annotation.key()] = TextOf(annotation.value());

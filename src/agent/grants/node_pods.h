@@ -6,6 +6,7 @@
 #include <string>
 
 #include "agent/delivery/delivery.h"
+#include "api/resize.h"
 #include "base/clock.h"
 #include "model/charge.h"
 
@@ -18,6 +19,11 @@ struct NodePod {
   std::string version;
   std::map<std::string, ContainerSpec> containers;  // Those that ask for a GPU, by name.
   TextMap annotations;                              // Those that record its placement, in any spelling.
+  struct {
+    std::string request;
+    ResizeBooking booking;
+    std::optional<ResizeStatus> status;
+  } resize;
   // A Deployment's or Job's pod has a random name. A StatefulSet's, or one named by hand, may be its
   // predecessor's.
   bool name_may_be_reused = true;

@@ -39,6 +39,12 @@ Node NodeState::NodeNow() const {
   Node now = node_;
   const std::scoped_lock lock(mutex_);
   now.cards = cards_now_;
+  now.resizes = resizes_.by_pod;
+  now.freed = resizes_.freed;
+  for (Card& card : now.cards) {
+    if (const auto grown = resizes_.grown.find(card.id); grown != resizes_.grown.end())
+      card.grown = grown->second;
+  }
   return now;
 }
 
@@ -51,6 +57,12 @@ void NodeState::SetCardsNow(std::vector<Card> cards, CardFigures figures) {
   const std::scoped_lock lock(mutex_);
   cards_now_ = std::move(cards);
   figures_ = std::move(figures);
+}
+
+void NodeState::SetResizes(NodeResizes resizes) {
+  const std::scoped_lock lock(mutex_);
+  if (resizes != resizes_) ++generation_;
+  resizes_ = std::move(resizes);
 }
 
 std::vector<GpuTime> NodeState::GpuTimes() const {

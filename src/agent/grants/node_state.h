@@ -19,6 +19,15 @@ struct CardFigures {
   std::map<std::string, std::int64_t> faults;  // By UUID, how often the card has left service.
 };
 
+// As in Node and Card.
+struct NodeResizes {
+  std::map<std::string, Resize> by_pod;
+  std::map<std::string, Share> grown;  // By the card's UUID.
+  Share freed;
+
+  friend bool operator==(const NodeResizes&, const NodeResizes&) = default;
+};
+
 // The node's cards, its pods as the watch shows them, and their grants, shared between threads.
 class NodeState {
  public:
@@ -31,10 +40,12 @@ class NodeState {
 
   // As the agent started with it.
   [[nodiscard]] const Node& node() const { return node_; }
-  // With its cards' present health, cordons and foreign memory.
+  // With its cards' present health, cordons and foreign memory, and its pods' resizes.
   [[nodiscard]] Node NodeNow() const;
   [[nodiscard]] CardFigures Figures() const;
   void SetCardsNow(std::vector<Card> cards, CardFigures figures);
+
+  void SetResizes(NodeResizes resizes);
 
   [[nodiscard]] std::vector<GpuTime> GpuTimes() const;
   void SetGpuTimes(std::vector<GpuTime> times);
@@ -71,6 +82,7 @@ class NodeState {
   std::map<std::string, kube::Revision> ended_;
   std::vector<Card> cards_now_;
   CardFigures figures_;
+  NodeResizes resizes_;
   std::vector<GpuTime> gpu_times_;
   std::atomic<bool> knows_pods_ = false;
   std::uint64_t generation_ = 0;

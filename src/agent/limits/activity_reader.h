@@ -28,11 +28,18 @@ class ActivityReader {
   // In the order of the limits file. It lasts until the next call.
   std::span<const CardActivity> Read(Time now);
 
+  // The least share above that one that an allocation waits for, or 0.
+  std::uint64_t LeastWanted(Time now, std::uint64_t above);
+
  private:
   struct Pulse {
     std::uint64_t count = 0;
     Time alive_until;
   };
+
+  // Calls `visit` with each entry's position, the entry, and whether its process is alive.
+  template <class Visit>
+  void ForEachEntry(Time now, Visit visit);
 
   const int file_;
   std::vector<Pulse> pulses_;  // One for each entry in use.

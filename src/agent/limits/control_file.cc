@@ -19,4 +19,15 @@ ControlFile OpenControlFile(const std::filesystem::path& container_folder) {
   return control->version == share::ControlLayout::kVersion ? control : nullptr;
 }
 
+ResizedLimit ReadResizedLimit(const std::filesystem::path& container_folder) {
+  const int file = open((container_folder / share::kControlFile).c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+  if (file < 0) return {};
+  share::ControlLayout control{};
+  const bool is_whole = read(file, &control, sizeof control) == sizeof control;
+  close(file);
+  if (!is_whole || control.version != share::ControlLayout::kVersion) return {};
+  return {.now = Bytes(static_cast<std::int64_t>(control.share_bytes)),
+          .largest = Bytes(static_cast<std::int64_t>(control.largest_share_bytes))};
+}
+
 }  // namespace gpuslice::agent

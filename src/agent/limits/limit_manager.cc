@@ -93,11 +93,11 @@ void LimitManager::ReportUse(const Pod& pod, const CardUsage& card) {
                        "ask for more in its resources.limits, or make the program use less",
                        card.container, RoundedUp(card.usage.first_refused), card.card, ToString(card.share)));
   }
-  if (std::cmp_greater(card.usage.peak, card.share.count()) && !IsWholeCard(card, state_.node())) {
+  if (std::cmp_greater(card.usage.peak, card.largest_share.count()) && !IsWholeCard(card, state_.node())) {
     Report(pod, card, "GPUMemoryOverShare",
            fmt::format("Container {} used {} of {}, which is over its share of {}, {}; ask for more in its "
                        "resources.limits",
-                       card.container, RoundedUp(card.usage.peak), card.card, ToString(card.share),
+                       card.container, RoundedUp(card.usage.peak), card.card, ToString(card.largest_share),
                        card.is_enforced ? "through memory that cannot be refused, such as a kernel's stack"
                                         : "because the limit is only observed"));
   }

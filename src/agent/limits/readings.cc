@@ -64,7 +64,7 @@ void AddPodMetrics(const Pod& pod, const Readings& readings, http::Metrics& metr
   const Node& node = readings.node;
   const std::optional<Placement> located = Locate(pod, node);
   if (!located) return;
-  for (const ContainerRequest& container : pod.request.containers) {
+  for (const ContainerRequest& container : GrantedRequest(pod, node).containers) {
     if (!located->cards.contains(container.name)) continue;
     for (const Card& card : CardsOf(*located, container.name, node)) {
       http::Labels labels = LabelsOf(node, card);
@@ -115,7 +115,7 @@ std::vector<Bytes> UsedByPods(const Readings& readings) {
     if (const auto card = FindCard(node, use.card)) used[*card] += use.used;
   }
   for (const Pod& pod : readings.pods) {
-    Request uncounted = pod.request;
+    Request uncounted = GrantedRequest(pod, node);
     std::erase_if(uncounted.containers, [&](const ContainerRequest& container) {
       return counted[pod.uid].contains(container.name);
     });

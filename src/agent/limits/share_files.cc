@@ -7,6 +7,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "agent/limits/control_file.h"
 #include "base/files.h"
 #include "base/socket_file.h"
 #include "base/text.h"
@@ -175,8 +176,7 @@ Result<> TryFolder(const std::string& folder) {
 std::map<std::string, std::size_t> WritableFilesIn(const std::string& folder) {
   std::map<std::string, std::size_t> sizes;
   for (const std::string& uid : ConfinedPods(folder)) {
-    for (const std::string& container : NamesIn(PodsIn(folder) / uid)) {
-      if (!IsPlainName(container)) continue;
+    for (const std::string& container : ConfinedContainers(folder, uid)) {
       const fs::path files = FolderOf(folder, uid, container);
       sizes[files / share::kLedgerFile] = sizeof(share::UsageLayout);
       sizes[files / share::kActivityFile] = sizeof(share::ActivityLayout);
@@ -187,6 +187,12 @@ std::map<std::string, std::size_t> WritableFilesIn(const std::string& folder) {
 
 std::vector<std::string> ConfinedPods(const std::string& folder) { return NamesIn(PodsIn(folder)); }
 
+std::vector<std::string> ConfinedContainers(const std::string& folder, const std::string& pod_uid) {
+  std::vector<std::string> names = NamesIn(PodsIn(folder) / pod_uid);
+  std::erase_if(names, std::not_fn(IsPlainName));
+  return names;
+}
+
 void RemoveFilesOf(const LimitOptions& options, const std::string& pod_uid) {
   const fs::path folder = PodsIn(options.folder) / pod_uid;
   std::error_code tried_again_later;
@@ -195,7 +201,7 @@ void RemoveFilesOf(const LimitOptions& options, const std::string& pod_uid) {
 
 std::vector<CardUsage> UsageOf(const std::string& folder, const std::string& pod_uid) {
   std::vector<CardUsage> cards;
-  for (const std::string& container : NamesIn(PodsIn(folder) / pod_uid)) {
+  for (const std::string& container : ConfinedContainers(folder, pod_uid)) {
     const fs::path files = PodsIn(folder) / pod_uid / container;
     const std::string text = ReadFile(files / share::kLimitsFile, 1).value_or("");
     share::Limits limits;
@@ -207,13 +213,16 @@ std::vector<CardUsage> UsageOf(const std::string& folder, const std::string& pod
     const Result<std::string> way = ReadFile(files / kLoadingFile, 1);
     Loading loading = way == "variable" ? Loading::kByVariable : Loading::kByFile;
     if (!way) loading = Loading::kUnknown;
+    const ResizedLimit resized = ReadResizedLimit(files);
     for (std::size_t card = 0; card < limits.count; ++card) {
+      const Bytes requested(static_cast<std::int64_t>(limits.cards[card].bytes));
       cards.push_back({.container = container,
                        .folder = files,
                        .card = std::string(names[card]),
                        .is_enforced = limits.enforces,
                        .loading = loading,
-                       .share = Bytes(static_cast<std::int64_t>(limits.cards[card].bytes)),
+                       .share = resized.now > Bytes() ? resized.now : requested,
+                       .largest_share = std::max(resized.largest, requested),
                        .usage = usage[card]});
     }
   }

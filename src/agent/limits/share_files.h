@@ -31,6 +31,8 @@ std::map<std::string, std::size_t> WritableFilesIn(const std::string& folder);
 // The UIDs of the pods that have files.
 std::vector<std::string> ConfinedPods(const std::string& folder);
 
+std::vector<std::string> ConfinedContainers(const std::string& folder, const std::string& pod_uid);
+
 void RemoveFilesOf(const LimitOptions& options, const std::string& pod_uid);
 
 // How a container's programs get the library. It is not known for a container of an earlier release.
@@ -43,7 +45,8 @@ struct CardUsage {
   bool is_enforced = false;
   Loading loading = Loading::kUnknown;
   Bytes share;
-  share::Usage usage;  // The container's own word, which it can forge.
+  Bytes largest_share;  // That it has ever had.
+  share::Usage usage;   // The container's own word, which it can forge.
 };
 
 // One for each card of each container whose ledger can be read.

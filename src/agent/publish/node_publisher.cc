@@ -40,7 +40,12 @@ void NodePublisher::Publish(Publication publication) {
   const std::scoped_lock lock(mutex_);
   if (wanted_ == publication) return;
   changed_ = true;
-  why_not_published_ = "the cards are not published yet";
+  // A program may be waiting for a resize, which makes the agent no less ready.
+  if (wanted_ && wanted_->node.resizes != publication.node.resizes) {
+    next_write_ = {};
+  } else {
+    why_not_published_ = "the cards are not published yet";
+  }
   wanted_ = std::move(publication);
 }
 
@@ -120,8 +125,11 @@ Result<> NodePublisher::Write(const Publication& publication, const Json& object
   }
   const std::optional<Json> patch = PublishingPatch(object, publication);
   if (!patch || (wanted.cards.empty() && !ReadNode(object).offered.empty())) return {};
-  next_write_ =
-      Clock::now() + 1s;  // Gives the watch time to show the write, and slows a fight with another writer.
+  {
+    // Gives the watch time to show the write, and slows a fight with another writer.
+    const std::scoped_lock lock(mutex_);
+    next_write_ = Clock::now() + (wanted_ == publication ? 1s : 0s);
+  }
   const kube::Reply reply = client_.Do(kube::PatchNodeStatus(wanted.name, *patch, 10s));
   if (!reply)
     return std::unexpected(kube::ErrorOf(reply.error()).Within("cannot publish the node's cards: "));

@@ -5,6 +5,7 @@
 #include "api/admission.h"
 #include "api/pod.h"
 #include "api/records.h"
+#include "api/resize.h"
 #include "base/text.h"
 #include "diagnose/explain/pod_events.h"
 #include "diagnose/explain/start_failure.h"
@@ -37,7 +38,7 @@ NodeUse UseOn(const ClusterState& cluster, Reader& reader, const std::string& no
 std::vector<Holding> HoldingsOf(const Pod& pod, const Node& node, const Placement& located,
                                 const NodeUse& use) {
   std::vector<Holding> holdings;
-  for (const ContainerRequest& container : pod.request.containers) {
+  for (const ContainerRequest& container : GrantedRequest(pod, node).containers) {
     if (!located.cards.contains(container.name)) continue;
     for (const Card& card : CardsOf(located, container.name, node)) {
       holdings.push_back({.container = container.name,
@@ -202,6 +203,8 @@ Explanation ExplainBound(const ClusterState& cluster, Reader& reader, const Json
   for (const char* reason : {"GPUPreempted", "GPUMoved", "GPUAssignmentOverridden", "GPUOptionIgnored"}) {
     if (events.contains(reason)) explanation.notes.push_back(events.at(reason));
   }
+  if (const auto resize = ReadResizeStatus(pod); resize && resize->state != ResizeStatus::State::kDone)
+    explanation.notes.push_back(fmt::format("its resize is not done: {}", Shorten(resize->message, 600)));
   if (const std::string problem = node != nullptr ? report::ProblemOf(*node) : ""; !problem.empty())
     explanation.notes.push_back(fmt::format("{} takes no new GPU pods: {}", read.node, problem));
   for (const Holding& holding : explanation.holdings) {

@@ -39,6 +39,16 @@ struct ControlLayout {
   std::atomic<Gate> gate;  // A futex.
   // It changes ten times a second while a container may wait for the agent. A wait ends when it has not.
   std::atomic<std::uint32_t> heartbeat;
+  Word share_bytes;    // Of each card, in place of the limits file's. 0 until the container is resized.
+  Word ceiling_bytes;  // An allocation may wait for the share to grow, up to this.
+  // The count goes up when the agent refuses to grow the share, to that size or more.
+  Word growth_refusals;
+  Word refused_bytes;
+  // The agent keeps these through its restarts too. They are 0 until the container is resized.
+  Word granted_bytes;
+  Word granted_compute;
+  Word requested_compute;
+  Word largest_share_bytes;
   std::array<Card, kMostCards> cards;
 };
 
@@ -56,7 +66,8 @@ struct ActivityLayout {
     // process is dead or stopped, and those mean nothing.
     Word pulse;
     Word in_flight;
-    Word waiting;  // Threads that the gate holds although their streams are empty.
+    Word waiting;       // Threads that the gate holds although their streams are empty.
+    Word wanted_bytes;  // The share that an allocation waits for.
   };
 
   // By the process's slot in the ledger.

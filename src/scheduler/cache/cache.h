@@ -4,6 +4,7 @@
 #include <random>
 
 #include "api/fields/fields.h"
+#include "api/resize.h"
 #include "base/result.h"
 #include "base/threads.h"
 #include "kube/api.h"
@@ -104,6 +105,16 @@ class SchedulerCache {
 
   // Whether the pod was refused on every node, and has not been requeued or passed since.
   bool IsRefused(const std::string& uid);
+
+  // resize_booking.cc
+
+  struct ResizeAnswer {
+    kube::Ref pod;
+    ResizeBooking booking;
+  };
+  // One for each ask that is open. It checks the fit of those that are not booked yet, and books them, in one
+  // step.
+  std::vector<ResizeAnswer> BookResizes(Time now);
 
   // preempt_verb.cc
 

@@ -54,7 +54,7 @@ void Requeuer::Requeue(const kube::Ref& pod) {
     const int status = reply ? 200 : reply.error().status;
     const std::scoped_lock lock(mutex_);
     if (reply) trouble_.Clear();
-    if (reply || status == 404 || status == 409 || status == 422) return;  // Or another pod has its name.
+    if (reply || kube::IsOutdated(reply.error())) return;
     trouble_.Report("cannot have kube-scheduler try pods again: " + kube::Describe(reply.error()));
     if (status / 100 != 4 || status == 401 || status == 429) failed_.push_back(pod);
   });

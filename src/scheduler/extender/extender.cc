@@ -41,6 +41,7 @@ Result<std::unique_ptr<http::Server>> Extender::ServePage(const std::string& add
 void Extender::Tick() {
   if (!WhyNotReady().empty()) return;
   requeuer_.Tick();
+  if (informers_.IsCurrent()) resizes_.Tick();
   volumes_.Tick();
   binder_.Audit();
   pending_.Tick(Clock::now());

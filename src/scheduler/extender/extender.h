@@ -2,6 +2,7 @@
 
 #include "scheduler/controllers/preemptor.h"
 #include "scheduler/controllers/requeuer.h"
+#include "scheduler/controllers/resize_booker.h"
 #include "scheduler/controllers/volume_reserver.h"
 #include "scheduler/extender/routes.h"
 
@@ -40,6 +41,7 @@ class Extender {
   kube::Client agents_;  // It has no credentials, and its paths start with the agent's address.
   Binder binder_{cache_, client_};
   Requeuer requeuer_{cache_, client_};
+  ResizeBooker resizes_{cache_, client_};
   VolumeReserver volumes_{cache_, client_};
   PendingReasons pending_{cache_, kube::PosterOn(client_)};
   Telemetry telemetry_{cache_, informers_, pending_};
