@@ -22,6 +22,7 @@ AgentRuntime::AgentRuntime(const Settings& settings, const DiscoveryOptions& dis
       choices_(settings.limits, login, publisher),
       limits_(settings.limits, discovery.reserve > Bytes(), choices_, state_, client_),
       compute_(settings.limits.folder, choices_, state),
+      idle_(choices_, state, client_),
       shares_(settings.limits.folder, state),
       pod_allocator_(settings, login, client_, publisher, state, offers.listed, shares_,
                      std::bind_front(&AgentRuntime::DeliveryFor, this),
@@ -29,7 +30,9 @@ AgentRuntime::AgentRuntime(const Settings& settings, const DiscoveryOptions& dis
       cards_(settings, discovery, state, publisher, client_) {
   Begin(std::move(offers));
   limits_thread_ = Repeat(100ms, [this] {
-    if (state_.KnowsPods()) limits_.Tick();
+    if (!state_.KnowsPods()) return;
+    limits_.Tick();
+    idle_.Tick();
   });
   cards_thread_ = Repeat(100ms, [this] { cards_.Tick(); });
   folder_thread_ = Repeat(100ms, [this] {

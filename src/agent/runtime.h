@@ -4,6 +4,7 @@
 
 #include "agent/card_watch.h"
 #include "agent/compute/compute_manager.h"
+#include "agent/compute/idle_watch.h"
 #include "agent/limits/limit_manager.h"
 #include "agent/pod_allocator.h"
 #include "agent/resize/file_share_store.h"
@@ -63,6 +64,7 @@ class AgentRuntime {
   OperatorChoices choices_;
   LimitManager limits_;
   ComputeManager compute_;
+  IdleWatch idle_;
   FileShareStore shares_;
   PodAllocator pod_allocator_;
   CardWatch cards_;

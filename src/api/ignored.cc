@@ -95,7 +95,7 @@ std::string InsteadOf(std::string_view key) {
   }
   return is_meant_as_ours ? "the annotation use-models, avoid-models, use-cards, avoid-cards, card-policy, "
                             "node-policy, memory-limit, memory-total, memory-ceiling, compute-limit, "
-                            "latency, resize or preload of gpuslice.io"
+                            "latency, idle-timeout, resize or preload of gpuslice.io"
                           : "";
 }
 

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <utility>
 
+#include "api/idle_timeout.h"
 #include "api/limiter_place.h"
 #include "api/resize.h"
 #include "base/text.h"
@@ -141,6 +142,14 @@ void ReadCeiling(const Json& pod, Request& request) {
   if (request.memory_ceiling == Bytes()) WarnUnsupported(request, kCeilingKey, *text, "a size such as 16Gi");
 }
 
+void ReadIdleTimeout(const Json& pod, Request& request) {
+  const std::optional<std::string_view> text = AnnotationOf(pod, kIdleTimeoutKey);
+  if (!text) return;
+  request.idle_timeout = ParseIdleTimeout(*text);
+  if (!request.idle_timeout)
+    WarnUnsupported(request, kIdleTimeoutKey, *text, "a time with its unit, such as 90m or 2h");
+}
+
 }  // namespace
 
 std::string ToString(Enforcement mode) { return std::string(kModeNames.at(std::to_underlying(mode))); }
@@ -157,6 +166,7 @@ void ReadOptions(const Json& pod, Request& request) {
   ReadChoice(pod, kTotalKey, "share", "card", &ContainerRequest::sees_share_as_total, request);
   ReadChoice(pod, kLatencyKey, "critical", "batch", &ContainerRequest::is_latency_critical, request);
   ReadCeiling(pod, request);
+  ReadIdleTimeout(pod, request);
   ReadSelectors(pod, request);
   for (const auto& [annotation, preference] : kPolicyOptions)
     ReadPolicy(pod, annotation, request.*preference, request);
@@ -169,8 +179,9 @@ void ReadOptions(const Json& pod, Request& request) {
 
 const std::vector<std::string_view>& OptionAnnotations() {
   static const std::vector<std::string_view> kKeys = [] {
-    std::vector<std::string_view> keys = {kMemoryLimitKey, kComputeLimitKey,  kLatencyKey,       kTotalKey,
-                                          kCeilingKey,     kResizeAnnotation, kPreloadAnnotation};
+    std::vector<std::string_view> keys = {kMemoryLimitKey, kComputeLimitKey,  kLatencyKey,
+                                          kTotalKey,       kCeilingKey,       kResizeAnnotation,
+                                          kIdleTimeoutKey, kPreloadAnnotation};
     for (const SelectorOption& option : kSelectorOptions) keys.push_back(option.annotation);
     keys.append_range(std::views::keys(kPolicyOptions));
     keys.append_range(std::views::keys(kUnsupportedOptions));

@@ -174,6 +174,7 @@ std::string WriteCardsRecord(const Node& node) {
     record.emplace("leftOut", JsonArray()).first->value().as_array().emplace_back(std::move(entry));
   }
   WriteResizes(node, record);
+  if (!node.idle_pods.empty()) record["idlePods"] = JsonArray(node.idle_pods.begin(), node.idle_pods.end());
   if (!node.agent_version.empty())
     record["agent"] = {{"version", node.agent_version}, {"address", node.agent_address}};
   if (node.agent_is_away) record["away"] = true;
@@ -200,6 +201,7 @@ void ReadCardsRecord(std::string_view text, Node& node) {
   }
   node.cards = std::move(*cards);
   ReadResizes(record, node);
+  for (const Json& uid : ItemsOf(At(record, "idlePods"))) node.idle_pods.emplace(TextOf(uid));
   node.agent_is_away = At(record, "away") == true;
   node.excluded_cards = ReadCardNumber(At(record, "excludedCards")).value_or(0);
   for (const Json& entry : ItemsOf(At(record, "leftOut")) | std::views::take(Node::kMostCards)) {

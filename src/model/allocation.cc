@@ -23,6 +23,7 @@ Allocation Allocate(Owner owner, Allocation::State state, const Node& node) {
   Allocation allocation{.owner = std::move(owner), .state = state};
   const Pod& pod = allocation.owner.pod();
   if (!AsksForGpu(pod)) return allocation;
+  allocation.is_idle = node.idle_pods.contains(pod.uid);
   const Loads charge = ChargeOf(pod, node);
   for (std::uint32_t card = 0; card < charge.size(); ++card) {
     const Load& load = charge[card];

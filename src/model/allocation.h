@@ -2,6 +2,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include <limits>
 #include <memory>
 #include <string>
 
@@ -56,6 +57,7 @@ struct Allocation {
 
   Owner owner;
   State state = State::kBound;
+  bool is_idle = false;  // Past its idle timeout.
   std::uint32_t group =
       0;  // Allocations that stand or fall together share one. 0, as all have today, is none.
   absl::InlinedVector<Slice, 1> slices;
@@ -63,6 +65,10 @@ struct Allocation {
   std::int64_t cards = 0;  // As a quota counts them.
 
   [[nodiscard]] const std::string& node() const { return owner.pod().node; }
+  // As a victim, an idle pod is the least important there is.
+  [[nodiscard]] std::int32_t PriorityAsVictim() const {
+    return is_idle ? std::numeric_limits<std::int32_t>::min() : owner.priority();
+  }
   [[nodiscard]] Host host() const { return owner.pod().request.host; }
   // One entry for each of the node's cards.
   [[nodiscard]] Loads LoadsOn(const Node& on) const;

@@ -58,6 +58,8 @@ void Ledger::Update(Node node) {
   nodes_that_ask_.erase(name);
   if (std::ranges::any_of(node.resizes, [](const auto& entry) { return entry.second.ask_id != 0; }))
     nodes_that_ask_.insert(name);
+  nodes_with_idle_pods_.erase(name);
+  if (!node.idle_pods.empty()) nodes_with_idle_pods_.insert(name);
   promises_.ResolveOn(node);
   now_.PutNode(std::move(node));
   if (const auto waiting = on_unknown_nodes_.extract(name)) {
@@ -74,6 +76,7 @@ void Ledger::RemoveNode(const std::string& name) {
   for (const Allocation& allocation : info->allocations)
     on_unknown_nodes_[name].push_back({.owner = allocation.owner, .state = allocation.state});
   nodes_that_ask_.erase(name);
+  nodes_with_idle_pods_.erase(name);
   now_.RemoveNode(name);
 }
 

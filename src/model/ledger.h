@@ -123,6 +123,7 @@ class Ledger {
   [[nodiscard]] bool HasPodBelow(std::int32_t priority) const {
     return !placed_by_priority_.empty() && placed_by_priority_.begin()->first < priority;
   }
+  [[nodiscard]] bool HasIdlePods() const { return !nodes_with_idle_pods_.empty(); }
   // The nodes that count this pod, as bound or booked.
   [[nodiscard]] std::vector<std::string> NodesOf(const std::string& uid) const;
 
@@ -169,6 +170,7 @@ class Ledger {
   std::set<std::pair<std::string, BookingId>> bookings_by_uid_;
   Withdrawals withdrawals_;
   std::set<std::string> nodes_that_ask_;
+  std::set<std::string> nodes_with_idle_pods_;
   std::set<std::string> improved_nodes_;
   std::set<std::string> improved_namespaces_;
   std::vector<std::string> arrived_;

@@ -74,6 +74,7 @@ struct Node {
   bool has_nvidia_plugin = false;         // NVIDIA's own plugin hands out whole cards on it.
   bool has_hami_plugin = false;           // HAMi's does, which serves only pods that HAMi's scheduler placed.
   std::map<std::string, Resize> resizes;  // By the pod's UID.
+  std::set<std::string> idle_pods;        // The UIDs of those that are past their idle timeout.
   // These six are only reported. Placement never reads them.
   Share freed;  // What its pods have given up of their specs, on all cards together.
   bool cordoned = false;

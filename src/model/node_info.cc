@@ -5,10 +5,11 @@
 namespace gpuslice {
 namespace {
 
-void LowerPriority(NodeInfo& info, const Pod& pod) {
+void LowerPriority(NodeInfo& info, const Allocation& allocation) {
+  const Pod& pod = allocation.owner.pod();
   if (!AsksForGpu(pod)) return;
-  info.lowest_priority =
-      pod.is_ending ? std::numeric_limits<std::int32_t>::min() : std::min(info.lowest_priority, pod.priority);
+  info.lowest_priority = pod.is_ending ? std::numeric_limits<std::int32_t>::min()
+                                       : std::min(info.lowest_priority, allocation.PriorityAsVictim());
 }
 
 }  // namespace
@@ -24,7 +25,7 @@ Occupancy OccupancyWithout(const NodeInfo& info, absl::FunctionRef<bool(const Al
 void AddAllocation(NodeInfo& info, Allocation allocation) {
   Occupy(info.occupancy, allocation);
   info.digest = DigestOf(info.occupancy);
-  LowerPriority(info, allocation.owner.pod());
+  LowerPriority(info, allocation);
   info.allocations.push_back(std::move(allocation));
 }
 
@@ -32,7 +33,7 @@ void Recount(NodeInfo& info) {
   info.occupancy = OccupancyWithout(info, [](const Allocation&) { return false; });
   info.digest = DigestOf(info.occupancy);
   info.lowest_priority = std::numeric_limits<std::int32_t>::max();
-  for (const Allocation& allocation : info.allocations) LowerPriority(info, allocation.owner.pod());
+  for (const Allocation& allocation : info.allocations) LowerPriority(info, allocation);
 }
 
 }  // namespace gpuslice

@@ -33,6 +33,7 @@ Node NodeClassOf(Node node) {
   node.excluded_cards = 0;
   node.left_out.clear();
   node.resizes.clear();
+  node.idle_pods.clear();
   node.freed = {};
   node.allocatable = {};
   for (Card& card : node.cards) {

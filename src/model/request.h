@@ -68,6 +68,7 @@ struct Request {
   Preference among_nodes = Preference::kNone;
   bool is_exclusive = false;  // It books its cards whole, whatever its shares, so no other pod fits on them.
   Bytes memory_ceiling;       // Each container may grow by itself to this. Else 0.
+  std::optional<std::int64_t> idle_timeout;  // In seconds. 0 asks for none.
   // Why the pod can run nowhere, and how to mend it. The amounts of such a pod are read on the large side,
   // in case it runs all the same.
   Flaw flaw;

@@ -1,2 +1,2 @@
 gpuslice_folder(USES agent/grants agent/limits api base kube limiter/format limiter/freestanding model
-                TESTS_USE simgpu)
+                TESTS_USE simgpu PRIVATE absl::time)

@@ -40,6 +40,7 @@ Node NodeState::NodeNow() const {
   const std::scoped_lock lock(mutex_);
   now.cards = cards_now_;
   now.resizes = resizes_.by_pod;
+  now.idle_pods = idle_pods_;
   now.freed = resizes_.freed;
   for (Card& card : now.cards) {
     if (const auto grown = resizes_.grown.find(card.id); grown != resizes_.grown.end())
@@ -63,6 +64,11 @@ void NodeState::SetResizes(NodeResizes resizes) {
   const std::scoped_lock lock(mutex_);
   if (resizes != resizes_) ++generation_;
   resizes_ = std::move(resizes);
+}
+
+void NodeState::SetIdlePods(std::set<std::string> uids) {
+  const std::scoped_lock lock(mutex_);
+  idle_pods_ = std::move(uids);
 }
 
 std::vector<GpuTime> NodeState::GpuTimes() const {

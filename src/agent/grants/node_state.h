@@ -40,12 +40,13 @@ class NodeState {
 
   // As the agent started with it.
   [[nodiscard]] const Node& node() const { return node_; }
-  // With its cards' present health, cordons and foreign memory, and its pods' resizes.
+  // With its cards' present health, cordons and foreign memory, and its resized and idle pods.
   [[nodiscard]] Node NodeNow() const;
   [[nodiscard]] CardFigures Figures() const;
   void SetCardsNow(std::vector<Card> cards, CardFigures figures);
 
   void SetResizes(NodeResizes resizes);
+  void SetIdlePods(std::set<std::string> uids);
 
   [[nodiscard]] std::vector<GpuTime> GpuTimes() const;
   void SetGpuTimes(std::vector<GpuTime> times);
@@ -83,6 +84,7 @@ class NodeState {
   std::vector<Card> cards_now_;
   CardFigures figures_;
   NodeResizes resizes_;
+  std::set<std::string> idle_pods_;
   std::vector<GpuTime> gpu_times_;
   std::atomic<bool> knows_pods_ = false;
   std::uint64_t generation_ = 0;

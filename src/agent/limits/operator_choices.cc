@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "api/idle_timeout.h"
 #include "api/options.h"
 #include "base/text.h"
 
@@ -14,10 +15,12 @@ using NamespaceChoices = std::pair<std::string, TextMap>;
 
 std::optional<NamespaceChoices> ReadChoices(const Json& ns) {
   TextMap choices;
-  for (const char* key : {kMemoryLimitKey, kComputeLimitKey, kAllowCriticalKey}) {
+  for (const char* key : {kMemoryLimitKey, kComputeLimitKey, kAllowCriticalKey, kIdleTimeoutKey}) {
     if (std::string value = TextAt(ns, "metadata", "labels", key); !value.empty())
       choices[key] = std::move(value);
   }
+  if (const auto timeout = AnnotationOf(ns, kIdleTimeoutKey))
+    choices[kIdleTimeoutKey] = Shorten(*timeout, 80);
   if (choices.empty()) return std::nullopt;
   return NamespaceChoices(TextAt(ns, "metadata", "name"), std::move(choices));
 }
@@ -74,6 +77,13 @@ bool OperatorChoices::IsCritical(const std::string& ns, const ContainerRequest& 
   return container.is_latency_critical && EqualsIgnoreCase(ChoiceIn(ns, kAllowCriticalKey), "true");
 }
 
+std::int64_t OperatorChoices::IdleTimeoutOf(const Pod& pod) const {
+  const std::int64_t own = pod.request.idle_timeout.value_or(0);
+  const std::string chosen = ChoiceIn(pod.ns, kIdleTimeoutKey);
+  const std::int64_t namespaces = chosen.empty() ? 0 : ParseIdleTimeout(chosen).value_or(0);
+  return own == 0 || namespaces == 0 ? std::max(own, namespaces) : std::min(own, namespaces);
+}
+
 std::vector<std::string> OperatorChoices::WarningsFor(const Pod& pod) const {
   std::vector<std::string> warnings;
   const auto warn_if = [&](std::string warning, const auto& holds) {
@@ -96,6 +106,17 @@ std::vector<std::string> OperatorChoices::WarningsFor(const Pod& pod) const {
       [&](const ContainerRequest& it) {
         return IsCritical(pod.ns, it) && ComputeMode(pod.ns, it) != Enforcement::kEnforce;
       });
+  if (const std::string chosen = ChoiceIn(pod.ns, kIdleTimeoutKey);
+      !chosen.empty() && !ParseIdleTimeout(chosen)) {
+    warnings.push_back(
+        fmt::format("{}: {} on namespace {} has no effect; give a time with its unit, such as 90m or 2h",
+                    kIdleTimeoutKey, Printable(chosen), pod.ns));
+  }
+  if (pod.request.idle_timeout && IdleTimeoutOf(pod) != pod.request.idle_timeout) {
+    warnings.push_back(
+        fmt::format("The pod's {} has no effect, because its namespace has the shorter one of {}",
+                    kIdleTimeoutKey, ShortDuration(IdleTimeoutOf(pod))));
+  }
   for (const char* key : {kMemoryLimitKey, kComputeLimitKey}) {
     for (const auto& [whose, value] : {std::pair<std::string, std::string>("its node", publisher_.Label(key)),
                                        {"namespace " + pod.ns, ChoiceIn(pod.ns, key)}}) {

@@ -24,6 +24,9 @@ class OperatorChoices {
 
   [[nodiscard]] bool IsCritical(const std::string& ns, const ContainerRequest& container) const;
 
+  // In seconds, or 0 for none. The shorter of the pod's and its namespace's holds.
+  [[nodiscard]] std::int64_t IdleTimeoutOf(const Pod& pod) const;
+
   // One sentence for each wish of the pod, and each label of its namespace or node, that has no effect.
   [[nodiscard]] std::vector<std::string> WarningsFor(const Pod& pod) const;
 

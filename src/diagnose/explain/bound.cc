@@ -203,6 +203,9 @@ Explanation ExplainBound(const ClusterState& cluster, Reader& reader, const Json
   for (const char* reason : {"GPUPreempted", "GPUMoved", "GPUAssignmentOverridden", "GPUOptionIgnored"}) {
     if (events.contains(reason)) explanation.notes.push_back(events.at(reason));
   }
+  if (node != nullptr && node->idle_pods.contains(read.uid))
+    explanation.notes.emplace_back(
+        "it is past its idle timeout, so it is evicted if a waiting pod needs its room");
   if (const auto resize = ReadResizeStatus(pod); resize && resize->state != ResizeStatus::State::kDone)
     explanation.notes.push_back(fmt::format("its resize is not done: {}", Shorten(resize->message, 600)));
   if (const std::string problem = node != nullptr ? report::ProblemOf(*node) : ""; !problem.empty())

@@ -34,7 +34,8 @@ Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& 
   const auto note = [&](std::string news) {
     if (!news.empty()) explanation.notes.push_back(std::move(news));
   };
-  if (pending.pod.priority != 0 || cluster.ledger.HasPodBelow(0)) note(NewsOfPreemption(reader, pending.pod));
+  if (pending.pod.priority != 0 || cluster.ledger.HasPodBelow(0) || cluster.ledger.HasIdlePods())
+    note(NewsOfPreemption(reader, pending.pod));
   // The scheduler sees the nodes and pods that this user may not.
   if (explanation.cause.reason == Reason::kUnschedulable) note(NewsOfCards(reader, pending.pod));
   return explanation;

@@ -18,7 +18,7 @@ using Evictables = std::vector<const Evictable*>;
 Severity SeverityOf(const Evictables& victims) {
   Severity severity;
   for (const Evictable* victim : victims)
-    severity.Add(victim->pod->priority, victim->loss, MemoryIn(victim->charge));
+    severity.Add(victim->allocation->PriorityAsVictim(), victim->loss, MemoryIn(victim->charge));
   return severity;
 }
 
@@ -37,7 +37,7 @@ class Planner {
       const Pod& other = allocation.owner.pod();
       if (other.is_ending || other.uid == pod.uid) continue;
       // A promise or a mere booking cannot be evicted.
-      if (allocation.state >= Allocation::State::kBound && MayEvict(pod, other)) {
+      if (allocation.state >= Allocation::State::kBound && MayEvict(pod, allocation)) {
         evictables_.push_back(
             {.pod = &other, .charge = allocation.LoadsOn(info.node), .allocation = &allocation});
       } else {
@@ -45,7 +45,7 @@ class Planner {
       }
     }
     std::ranges::sort(evictables_, {}, [](const Evictable& evictable) {
-      return std::tie(evictable.pod->priority, evictable.pod->uid);
+      return std::pair(evictable.allocation->PriorityAsVictim(), std::string_view(evictable.pod->uid));
     });
   }
 
@@ -65,7 +65,10 @@ class Planner {
     Eviction eviction{.placed = PlacedOn(pod_, info_.node.name, std::move(fit->placement)),
                       .severity = SeverityOf(*victims),
                       .has_host_room = Covers(occupancy.free, pod_.request.host)};
-    for (const Evictable* victim : *victims) eviction.victims.push_back(*victim->pod);
+    for (const Evictable* victim : *victims) {
+      eviction.victims.push_back(*victim->pod);
+      if (victim->allocation->is_idle) eviction.idle.insert(victim->pod->uid);
+    }
     return eviction;
   }
 
@@ -95,7 +98,7 @@ class Planner {
     Evictables pool;
     if (FitsWithout(pool)) return pool;
     for (const auto level : evictables_ | std::views::chunk_by([](const Evictable& a, const Evictable& b) {
-                              return a.pod->priority == b.pod->priority;
+                              return a.allocation->PriorityAsVictim() == b.allocation->PriorityAsVictim();
                             })) {
       for (const Evictable& evictable : level) {
         if (!Forbids(evictable, {&evictable})) pool.push_back(&evictable);
@@ -203,8 +206,12 @@ std::expected<Eviction, std::set<Protection>> PlanEviction(const NodeInfo& info,
   return Planner(info, pod).Plan(facts);
 }
 
-bool MayEvict(const Pod& pod, const Pod& other) {
-  return other.priority < pod.priority && AsksForGpu(other) && other.owner != Controller::kKubelet;
+bool MayEvict(const Pod& pod, const Allocation& allocation) {
+  const Pod& other = allocation.owner.pod();
+  if (!AsksForGpu(other) || other.owner == Controller::kKubelet) return false;
+  // The replacement of a more important pod would take the room back before this pod could start.
+  const bool would_return = other.priority > pod.priority && other.owner != Controller::kNone;
+  return other.priority < pod.priority || (allocation.is_idle && !would_return);
 }
 
 }  // namespace gpuslice

@@ -43,22 +43,22 @@ struct VictimFacts {
 };
 
 struct Eviction {
-  Pod placed;                // The pod, with the cards that it would get.
-  std::vector<Pod> victims;  // None if it fits as soon as the pods that are ending have gone.
+  Pod placed;                  // The pod, with the cards that it would get.
+  std::vector<Pod> victims;    // None if it fits as soon as the pods that are ending have gone.
+  std::set<std::string> idle;  // The UIDs of the victims that are.
   Severity severity;
   bool has_host_room = true;  // Whether the node then has the CPU and memory for the pod too.
 };
 
-// The mildest eviction of lower-priority pods that it finds on one node. For a pod that lacks only memory on
-// one card, it finds one if there is any and, where no budget interferes, none has less important victims,
-// fewer that lose much, or fewer in all. Quotas are the
-// caller's business.
+// The mildest eviction of idle and lower-priority pods that it finds on one node. For a pod that lacks only
+// memory on one card, it finds one if there is any and, where no budget interferes, none has less important
+// victims, fewer that lose much, or fewer in all. Quotas are the caller's business.
 //
 // The error has the protections that stand in the way. It is empty if no eviction would help.
 std::expected<Eviction, std::set<Protection>> PlanEviction(const NodeInfo& info, const Pod& pod,
                                                            const VictimFacts& facts);
 
-// Whether evicting `other` is open to `pod` at all, and would free its cards.
-bool MayEvict(const Pod& pod, const Pod& other);
+// Whether evicting the allocation's pod is open to `pod` at all, and would free its cards.
+bool MayEvict(const Pod& pod, const Allocation& allocation);
 
 }  // namespace gpuslice

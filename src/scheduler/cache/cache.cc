@@ -232,7 +232,7 @@ Occupancy SchedulerCache::OccupancyOnceGone(const Pod& pod, const NodeInfo& info
   const auto goes = [&](const Allocation& allocation) {
     const Pod& other = allocation.owner.pod();
     return other.is_ending || other.uid == pod.uid ||
-           (MayEvict(pod, other) && std::ranges::contains(gone, other.uid));
+           (MayEvict(pod, allocation) && std::ranges::contains(gone, other.uid));
   };
   return WithPromises(OccupancyWithout(info, goes), pod, info, scope);
 }

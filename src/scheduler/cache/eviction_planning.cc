@@ -24,7 +24,7 @@ SchedulerCache::PodsToPlan SchedulerCache::PodsToPlanFor(Time now) {
   const std::scoped_lock lock(mutex_);
   PodsToPlan to_plan{.some_are_blocked = backlog_.IsSomeNodeBlocked()};
   for (const RefusedPod& refused : backlog_.Pods()) {
-    if (!ledger_.HasPodBelow(refused.shape->priority)) break;
+    if (!ledger_.HasIdlePods() && !ledger_.HasPodBelow(refused.shape->priority)) break;
     if (!refused.is_requeued && !refused.is_over_quota && refused.set_aside_until <= now &&
         refused.settled_at != refused.shape->changes)
       to_plan.uids.push_back(refused.uid);

@@ -15,11 +15,11 @@ bool IsRefusedByOtherRules(const RefusedPod& refused, const Pod& pod, Time now) 
 
 // Whether pods that it cannot evict leave it too little CPU or memory. kube-scheduler then refuses the pod
 // without asking us.
-bool HasLostItsHost(const Pod& pod, const NodeInfo& info, const Ledger& ledger) {
+bool HasLostItsHost(const Pod& pod, const NodeInfo& info) {
   if (Covers(info.occupancy.free, pod.request.host)) return false;
   Host free = info.occupancy.allocatable;
-  for (const Pod* other : ledger.PodsOn(info.node.name)) {
-    if (!other->is_ending && other->priority >= pod.priority) free = free - other->request.host;
+  for (const Allocation& other : info.allocations) {
+    if (!other.owner.pod().is_ending && other.PriorityAsVictim() >= pod.priority) free = free - other.host();
   }
   return !Covers(free, pod.request.host);
 }
@@ -173,6 +173,8 @@ bool SchedulerCache::HandOutOneNode(Time now) {
   Occupancy occupancy;
   for (RefusedPod& refused : backlog_.Pods()) {
     refused.passed_over.Remove(info->number);
+    // It was set aside for good because it may not preempt others. Idle pods are another matter.
+    if (refused.set_aside_until == Time::max() && !info->node.idle_pods.empty()) refused.set_aside_until = {};
     if (refused.is_requeued || refused.is_over_quota || !refused.MayUse(*info)) continue;
     if (!anyone || anyone->priority != refused.shape->priority) {
       anyone = Pod{.priority = refused.shape->priority};
@@ -244,7 +246,7 @@ void SchedulerCache::Review(Promise& reservation, Time now) {
                  (pod != nullptr ? !pod->node.empty() || pod->is_ending
                                  : ledger_.HasReached(reservation.terms.revision));
   if (!is_over && pod != nullptr && reservation.terms.purpose != Purpose::kVolume)
-    is_over = HasLostItsHost(*pod, *info, ledger_);
+    is_over = HasLostItsHost(*pod, *info);
   if (!is_over && pod != nullptr && reservation.terms.purpose == Purpose::kEviction) {
     // A more important pod, or one that skipped us, may have taken the room or the quota.
     auto placed =

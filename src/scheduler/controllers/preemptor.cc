@@ -24,11 +24,24 @@ std::string VictimList(const Eviction& eviction) {
   return fmt::format("{} from {}", FirstFew(names, 8), eviction.placed.node);
 }
 
+bool EvictsOnlyIdlePods(const Eviction& eviction) {
+  return !eviction.victims.empty() && eviction.idle.size() == eviction.victims.size();
+}
+
+std::string WhyEvicted(const Pod& victim, const Eviction& eviction) {
+  const Pod& pod = eviction.placed;
+  return fmt::format(
+      "Evicted to make room on a card of {} for {}, {}", pod.node, FullName(pod),
+      eviction.idle.contains(victim.uid)
+          ? "because this pod has not used its GPU for longer than its idle timeout"
+          : fmt::format("whose priority of {} is above this pod's {}", pod.priority, victim.priority));
+}
+
 std::string DescribeBlockers(const std::set<Protection>& blockers) {
   std::vector<std::string> budgets;
   std::vector<std::string> rules;
   for (const Protection& blocker : blockers) (blocker.is_budget ? budgets : rules).push_back(blocker.name);
-  return "Less important pods could make room for this pod, but " +
+  return "Idle or less important pods could make room for this pod, but " +
          (budgets.empty() ? "an admission rule forbids evicting them: " + FirstFew(rules, 1)
                           : "a PodDisruptionBudget forbids evicting them: " + FirstFew(budgets, 3));
 }
@@ -44,7 +57,10 @@ JsonObject BudgetsAnnotation(const std::set<Protection>& blockers) {
 }  // namespace
 
 void Preemptor::Tick() {
-  if (mode_ == Preemption::kOff) return;
+  bool has_idle_pods = false;
+  if (mode_ == Preemption::kOff)
+    cache_.WithLedger([&](const Ledger& ledger) { has_idle_pods = ledger.HasIdlePods(); });
+  if (mode_ == Preemption::kOff && !has_idle_pods) return;
   const Time started = Clock::now();
   const SchedulerCache::PodsToPlan to_plan = cache_.PodsToPlanFor(started);
   if (to_plan.some_are_blocked && started >= next_poll_) {
@@ -70,6 +86,12 @@ void Preemptor::Tick() {
 
 Result<bool> Preemptor::Pursue(const SchedulerCache::Plan& plan) {
   const Pod& pod = plan.pod;
+  // An idle timeout is the wish of a pod's own namespace, and holds whatever the mode.
+  const bool may_evict = mode_ == Preemption::kOn || (plan.eviction && EvictsOnlyIdlePods(*plan.eviction));
+  if (mode_ == Preemption::kOff && !may_evict) {
+    cache_.SetAside(pod.uid, Clock::now() + kBudgetsAgeForBlocked);
+    return RefreshBudgets(kBudgetsAgeForBlocked).transform([](bool) { return false; });
+  }
   if (!plan.eviction || !plan.eviction->victims.empty()) {
     if (Result<bool> changed = RefreshBudgets(kBudgetsAgeForEvicting); changed != false) return changed;
   }
@@ -79,10 +101,10 @@ Result<bool> Preemptor::Pursue(const SchedulerCache::Plan& plan) {
     return false;
   }
   const Eviction& eviction = *plan.eviction;
-  if (mode_ == Preemption::kOn && cache_.RequeueIfOfferIsOld(eviction, Clock::now())) return false;
+  if (may_evict && cache_.RequeueIfOfferIsOld(eviction, Clock::now())) return false;
   if (Result<bool> found = FindProtectedVictim(eviction); found != false) return found;
   trouble_.Clear();
-  if (mode_ == Preemption::kReport) {
+  if (!may_evict) {
     cache_.SetAside(pod.uid, eviction.victims.empty() ? Clock::now() + kRetryInterval : Time::max());
     if (!eviction.victims.empty()) {
       Post(pod, "GPUWouldPreempt",
@@ -130,10 +152,7 @@ Result<> Preemptor::Carry(const Eviction& eviction) {
     }
     if (!evicted) continue;
     budgets_.NoteEvicted(victim);
-    Post(victim, "GPUPreempted",
-         fmt::format(
-             "Evicted to make room on a card of {} for {}, whose priority of {} is above this pod's {}",
-             pod.node, FullName(pod), pod.priority, victim.priority));
+    Post(victim, "GPUPreempted", WhyEvicted(victim, eviction));
   }
   if (!eviction.victims.empty()) {
     Post(pod, "GPUPreempting",

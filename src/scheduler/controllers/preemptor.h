@@ -9,9 +9,9 @@ namespace gpuslice::scheduler {
 
 enum class Preemption : std::uint8_t { kOff, kReport, kOn };
 
-// Evicts less important pods for one that no card can take, and keeps their room for it. kube-scheduler's own
-// preemption cannot: it does not see a card that is full while the node's total is not. Only an instance that
-// kube-scheduler is calling has refused pods to act for.
+// Evicts idle and less important pods for one that no card can take, and keeps their room for it.
+// kube-scheduler's own preemption cannot: it does not see a card that is full while the node's total is not.
+// Only an instance that kube-scheduler is calling has refused pods to act for.
 class Preemptor {
  public:
   Preemptor(SchedulerCache& cache, kube::Client& client, Preemption mode)
