@@ -114,8 +114,9 @@ void* Watch(void* /*unused*/) {
     if (PollAllCards() > 0) following.watcher = Watcher::kPolling;
     share::SleepWhile(following.watcher, Watcher::kAsleep, 5 * share::kSecond);
     if (Watcher asleep = Watcher::kAsleep; following.watcher.compare_exchange_strong(asleep, Watcher::kNone))
-      break;
+      return nullptr;
   }
+  following.watcher = Watcher::kNone;
   return nullptr;
 }
 
@@ -123,11 +124,8 @@ void* Watch(void* /*unused*/) {
 void StopBeforeExit() {
   following.is_exiting = true;
   const std::uint64_t deadline = share::Now() + (100 * share::kMillisecond);
-  for (CardQueues& queues : following.cards) {
-    int busy = 0;
-    while ((busy = pthread_mutex_trylock(&queues.mutex)) != 0 && share::Now() < deadline) usleep(100);
-    if (busy == 0) pthread_mutex_unlock(&queues.mutex);
-  }
+  share::WakeAll(following.watcher);
+  while (following.watcher != Watcher::kNone && share::Now() < deadline) usleep(100);
 }
 
 // The library does not link libpthread, but the driver does.
