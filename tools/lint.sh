@@ -10,7 +10,7 @@ project_files() {
 }
 
 lint() {
-  local cpp shell python=(tests bench tools/gpuslice-check-gpu tools/release)
+  local cpp shell python=(tests bench tools/gpuslice-check-gpu tools/check_gpu tools/release)
   case $* in "" | --fix) ;; *) die "lint takes only --fix" ;; esac
   mapfile -t cpp < <(project_files '*.cc' '*.h' '*.c')
   mapfile -t shell < <(project_files '*.sh' dev .ci/run tools/cluster tools/kubeadm-cluster tools/demo \
@@ -24,7 +24,8 @@ lint() {
   shellcheck --external-sources "${shell[@]}"
   ruff format --check --quiet "${python[@]}"
   ruff check --quiet "${python[@]}"
-  mypy --strict --no-error-summary --cache-dir build/mypy tools/gpuslice-check-gpu bench/*.py tools/release/*.py
+  mypy --strict --no-error-summary --cache-dir build/mypy tools/gpuslice-check-gpu tools/check_gpu bench/*.py \
+    tools/release/*.py
   use_release_programs
   actionlint
   biome ci --error-on-warnings --colors=off >/dev/null

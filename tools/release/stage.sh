@@ -60,6 +60,7 @@ stage_programs() {
   # shellcheck disable=SC2016
   patchelf --force-rpath --set-rpath '$ORIGIN' "$folder"/lib/simgpu/*
   cp "$root/tools/gpuslice-check-gpu" "$folder/bin/"
+  install -D -m 644 -t "$folder/lib/check_gpu" "$root"/tools/check_gpu/*.py
   list_contents notice "$folder" programs >"$folder/THIRD-PARTY"
 }
 
