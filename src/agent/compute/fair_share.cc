@@ -11,9 +11,10 @@ using share::Gate;
 constexpr double kNoClock = std::numeric_limits<double>::infinity();
 constexpr double kLeastUnbookedPercent = 2;
 
-// A gate closes at this lead of its clock. For several cards it closes less often, because closing can catch
-// one half of a collective spinning.
-constexpr double kLead = 0.02;
+// A gate closes at this lead of its clock, and opens again when that is gone. The first and the last turn of
+// each spell are charged inexactly, so the spells must be many turns long. For several cards it closes less
+// often still, because closing can catch one half of a collective spinning.
+constexpr double kLead = 0.1;
 constexpr double kLeadOnSeveralCards = 0.5;
 // More is forgiven, so no gate stays closed for longer. It builds up behind a queue that was filled while the
 // container was alone.
@@ -28,9 +29,7 @@ constexpr double kCriticalGap = 0.002;
 // holds.
 constexpr double kSpinning = 0.06;
 
-bool MayGoAhead(const CardClaim& claim) {
-  return claim.history.spent < claim.history.weight * kCriticalPeriod;
-}
+bool MayGoAhead(const CardClaim& claim) { return !claim.history.is_spent; }
 
 bool GoesAhead(const Contender& contender) {
   return contender.is_enforced && contender.is_critical && std::ranges::all_of(contender.claims, MayGoAhead);
@@ -97,6 +96,7 @@ void FairShare::Charge(CardClaim& claim, bool is_critical, double elapsed) {
   // A card that stands still for it counts too, or a tiny launch in each gap would stop batch work for good.
   const double held = is_critical && card.processes == 0 && it.quiet <= kCriticalGap ? elapsed : used;
   it.spent = std::clamp(it.spent + held - (elapsed * it.weight), 0.0, 2 * kCriticalPeriod * it.weight);
+  it.is_spent = it.spent >= it.weight * (kCriticalPeriod - (it.is_spent ? kLead : 0));
 
   it.oldest += turn;
   if (claim.completions > 0)
@@ -116,7 +116,8 @@ void FairShare::Level(CardClaim& claim, double elapsed) const {
 }
 
 void FairShare::SetGate(Contender& contender) {
-  const double most_lead = contender.claims.size() > 1 && !contender.is_ahead ? kLeadOnSeveralCards : kLead;
+  const double closing_lead = contender.claims.size() > 1 ? kLeadOnSeveralCards : kLead;
+  const double most_lead = contender.is_ahead ? 0 : closing_lead;
   const auto leads = [&](const CardClaim& claim) {
     return claim.history.clock - cards_[claim.card].open > most_lead;
   };

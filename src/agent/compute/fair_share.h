@@ -30,8 +30,9 @@ struct CardClaim {
   struct History {
     bool has_begun = false;
     double weight = 0;
-    double clock = 0;   // Its time divided by its weight. Equal clocks are fair.
-    double spent = 0;   // Of its right to go ahead of batch work.
+    double clock = 0;  // Its time divided by its weight. Equal clocks are fair.
+    double spent = 0;  // Of its right to go ahead of batch work.
+    bool is_spent = false;
     double quiet = 1;   // Since it last had work.
     double oldest = 0;  // How long each of its processes has run since any launch ended,
     double usual = 0;   // and how long that lately came to.
