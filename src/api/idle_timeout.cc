@@ -8,7 +8,7 @@
 namespace gpuslice {
 
 std::optional<std::int64_t> ParseIdleTimeout(std::string_view text) {
-  if (text.size() > 64) return std::nullopt;
+  if (text.size() > 64 || text.contains('-')) return std::nullopt;
   const std::string typed = Lowercase(Trim(text));
   if (typed == "never" || typed == "off") return 0;
   // Where several words match, the longest wins.

@@ -63,6 +63,29 @@ TEST(StoredCards, WithEveryLaterField) {
   EXPECT_EQ(WriteCardsRecord(node), kRecord);
 }
 
+TEST(StoredCards, WithResizedAndIdlePods) {
+  constexpr std::string_view kRecord =
+      R"({"version":1,"cards":[{"uuid":"GPU-a","index":0,"minor":0,"model":"T4","bytes":17179869184,"healthy":true,)"
+      R"("withheldBytes":3221225472,"grownBytes":2147483648}],"units":{"aliyun.com/gpu-mem":"GiB"},"resizes":{)"
+      R"("u":{"granted":{"a":{"bytes":1073741824,"compute":0}}},)"
+      R"("v":{"granted":{},"asked":{"b":{"bytes":6442450944,"compute":50}},"ask":1798717595000000001}},)"
+      R"("freed":{"bytes":3221225472,"compute":10},"idlePods":["w"]})";
+  const Node node = StoredNode(kRecord);
+  EXPECT_EQ(node, (Node{.cards = {{.id = "GPU-a",
+                                   .model = "T4",
+                                   .size = GiB(16),
+                                   .withheld = GiB(1),
+                                   .grown = {.memory = GiB(2)}}},
+                        .has_agent = true,
+                        .resizes = {{"u", {.granted = {{"a", {.memory = GiB(1)}}}}},
+                                    {"v",
+                                     {.asked = {{"b", {.memory = GiB(6), .compute = 50}}},
+                                      .ask_id = 1'798'717'595'000'000'001}}},
+                        .idle_pods = {"w"},
+                        .freed = {.memory = GiB(3), .compute = 10}}));
+  EXPECT_EQ(WriteCardsRecord(node), kRecord);
+}
+
 TEST(StoredCards, ANewerVersionGetsNoPodsAndSaysWhy) {
   const Node node = StoredNode(R"({"version":2,"cards":[{"uuid":"GPU-a"}]})");
   EXPECT_THAT(node.cards, testing::IsEmpty());

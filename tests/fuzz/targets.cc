@@ -10,9 +10,11 @@
 
 #include "agent/deviceplugin/messages/checkpoint.h"
 #include "api/card_list.h"
+#include "api/idle_timeout.h"
 #include "api/node.h"
 #include "api/pod.h"
 #include "api/records.h"
+#include "api/resize.h"
 #include "api/usage.h"
 #include "base/encoding.h"
 #include "base/text.h"
@@ -107,6 +109,17 @@ void PodAnnotations(std::string_view text) {
     ContainerVariables(container, fit->placement, kNode);
 }
 
+void ResizeAnnotation(std::string_view text) {
+  const Request request{.containers = {{.name = "a"}, {.name = "b"}}};
+  if (const Result<ResizeWish> wish = ReadResizeWish(text, request))
+    Require(ReadResizeWish(WriteResizeWish(*wish, request), request) == *wish);
+}
+
+void IdleTimeout(std::string_view text) {
+  if (const auto seconds = ParseIdleTimeout(text))
+    Require(ParseIdleTimeout(std::to_string(*seconds) + "s") == seconds);
+}
+
 void CardsRecord(std::string_view text) {
   Node node;
   ReadCardsRecord(text, node);
@@ -185,7 +198,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
       {"quantities", Quantities},    {"gpuslice", PodAnnotations},     {"gpushare", PodAnnotations},
       {"volcano", PodAnnotations},   {"volcano-vgpu", PodAnnotations}, {"hami", PodAnnotations},
       {"cards-record", CardsRecord}, {"usage", UsageReport},           {"checkpoint", Checkpoint},
-      {"limits-file", LimitsFile},   {"ledger-file", UsageLayout},     {"csv", Tables}};
+      {"limits-file", LimitsFile},   {"ledger-file", UsageLayout},     {"csv", Tables},
+      {"resize", ResizeAnnotation},  {"idle-timeout", IdleTimeout}};
   static const char* const kName = std::getenv("FUZZ_TARGET");  // NOLINT(concurrency-mt-unsafe)
   kTargets.at(kName != nullptr ? kName : "")({data, size});
   return 0;

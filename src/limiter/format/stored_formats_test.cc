@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "limiter/format/control_file.h"
 #include "limiter/format/usage_file.h"
 
 namespace gpuslice::share {
@@ -23,6 +24,25 @@ TEST(StoredLimits, Version1) {
   EXPECT_EQ(ShareOf(limits, FindCard(limits, ReadUuid("GPU-00000000-0000-0000-0000-000000000001"))),
             4096 * kMiB);
   EXPECT_NE(ParseLimits("version 2\n", limits).what, nullptr);
+}
+
+TEST(StoredControl, Version1) {
+  using Layout = ControlLayout;
+  EXPECT_THAT((std::array{offsetof(Layout, version), offsetof(Layout, gate), offsetof(Layout, heartbeat),
+                          offsetof(Layout, share_bytes), offsetof(Layout, ceiling_bytes),
+                          offsetof(Layout, growth_refusals), offsetof(Layout, refused_bytes),
+                          offsetof(Layout, granted_bytes), offsetof(Layout, granted_compute),
+                          offsetof(Layout, requested_compute), offsetof(Layout, largest_share_bytes),
+                          offsetof(Layout, cards), sizeof(Layout::Card), sizeof(Layout)}),
+              testing::ElementsAre(0, 8, 12, 16, 24, 32, 40, 48, 56, 64, 72, 80, 32, 2128));
+}
+
+TEST(StoredActivity, Version1) {
+  using Entry = ActivityLayout::Entry;
+  EXPECT_THAT((std::array{offsetof(ActivityLayout, entries), offsetof(Entry, launches),
+                          offsetof(Entry, completions), offsetof(Entry, pulse), offsetof(Entry, in_flight),
+                          offsetof(Entry, waiting), offsetof(Entry, wanted_bytes), sizeof(Entry)}),
+              testing::ElementsAre(64, 0, 8, 16, 24, 32, 40, 64));
 }
 
 TEST(StoredLedger, Version1) {

@@ -51,6 +51,25 @@ class Victims : public testing::Test {
   std::map<std::string, Loss> losses;
 };
 
+TEST_F(Victims, AnIdlePodGoesFirstWhateverItsPriorityUnlessItsReplacementWouldTakeTheRoom) {
+  Runs("a", 16, 0, 0);
+  Runs("b", 16, 1, 3);
+  Runs("c", 16, 2, 9);
+  const auto victims_while_idle = [&](const std::string& name) {
+    Node node = NodeOf("n", {16, 16, 16});
+    node.idle_pods = {name};
+    ledger.PutNode(node);
+    return Names(For(16));
+  };
+  EXPECT_EQ(victims_while_idle("none"), "a");
+  EXPECT_EQ(victims_while_idle("b"), "b");
+  EXPECT_EQ(victims_while_idle("c"), "c");
+  Pod replicated = *ledger.FindPod("c");
+  replicated.owner = Controller::kController;
+  ledger.PutPod(replicated, 0);
+  EXPECT_EQ(victims_while_idle("c"), "a");
+}
+
 TEST_F(Victims, AreOnTheRightCardsOrNone) {
   Runs("a", 4, 0, 0);
   Runs("b", 10, 0, 3);
