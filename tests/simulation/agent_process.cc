@@ -21,7 +21,7 @@ agent::Offers BareOffers() {
 }  // namespace
 
 // The model kubelet is found by its node's name in place of a path.
-AgentProcess::AgentProcess(const std::string& node, const Gibibytes& cards,
+AgentProcess::AgentProcess(const std::string& node, const Gibibytes& cards, agent::ShareStore& shares,
                            std::function<void()> offer_to_kubelet)
     : settings_{.device_plugin_folder = node, .pod_resources_socket = node},
       login_(Network::LoginFor(node)),
@@ -29,20 +29,22 @@ AgentProcess::AgentProcess(const std::string& node, const Gibibytes& cards,
       offers_(BareOffers()),
       publisher_(login_, node),
       client_(login_),
-      main_([this, offer = std::move(offer_to_kubelet)] { Run(offer); }) {}
+      main_([this, &shares, offer = std::move(offer_to_kubelet)] { Run(shares, offer); }) {}
 
 AgentProcess::~AgentProcess() { client_.Stop(); }
 
-void AgentProcess::Run(const std::function<void()>& offer_to_kubelet) {
-  publisher_.Publish(agent::PublicationOf(state_.node(), kDefaultSharers, {}));
+void AgentProcess::Run(agent::ShareStore& shares, const std::function<void()>& offer_to_kubelet) {
   Task::Pause(World().Between(20ms, 300ms));
   pod_allocator_.emplace(
-      settings_, login_, client_, publisher_, state_, offers_.listed,
+      settings_, login_, client_, publisher_, state_, offers_.listed, shares,
       [this](const agent::NodePod&, const ContainerRequest& container, const Placement& located) {
         return agent::Deliver(container, located, state_.node(), {}, {});
       },
       [](const Pod&) { return std::vector<std::string>(); });
-  while (Sleep({}, 100ms)) offer_to_kubelet();
+  for (std::optional<Node> published; Sleep({}, 100ms); offer_to_kubelet()) {
+    if (const Node now = state_.NodeNow(); std::exchange(published, now) != now)
+      publisher_.Publish(agent::PublicationOf(now, kDefaultSharers, {}));
+  }
 }
 
 void AgentProcess::BeforeRegistering() {

@@ -5,13 +5,15 @@
 
 namespace gpuslice::simulation {
 
-// The real agent's publisher and admission, from its start to its crash. It has no gRPC, NVML or files.
+// The real agent's publisher, admission and resizing, from its start to its crash. It has no gRPC, NVML or
+// files.
 class AgentProcess {
  public:
   using Done = std::function<void(Result<agent::Delivery>)>;
 
   // `offer_to_kubelet` is called regularly once it can serve.
-  AgentProcess(const std::string& node, const Gibibytes& cards, std::function<void()> offer_to_kubelet);
+  AgentProcess(const std::string& node, const Gibibytes& cards, agent::ShareStore& shares,
+               std::function<void()> offer_to_kubelet);
   AgentProcess(const AgentProcess&) = delete;
   AgentProcess& operator=(const AgentProcess&) = delete;
   ~AgentProcess();
@@ -24,7 +26,7 @@ class AgentProcess {
   [[nodiscard]] bool IsAllocating() const { return is_allocating_; }
 
  private:
-  void Run(const std::function<void()>& offer_to_kubelet);
+  void Run(agent::ShareStore& shares, const std::function<void()>& offer_to_kubelet);
 
   const agent::Settings settings_;
   const std::shared_ptr<kube::Login> login_;

@@ -69,7 +69,7 @@ void Kubelet::Stop(Duration length) {
 
 void Kubelet::StartAgent() {
   World().Note(node_ + "'s agent starts");
-  agent_ = std::make_unique<AgentProcess>(node_, cards_, [this] { Register(); });
+  agent_ = std::make_unique<AgentProcess>(node_, cards_, containers_, [this] { Register(); });
 }
 
 void Kubelet::StopAgent(Duration length) {
@@ -159,6 +159,7 @@ void Kubelet::Admit(const ApiPod& pod) {
   if (exited_.contains(pod.uid)) return;
   ++admissions_;
   if (outcome) {
+    containers_.Add(pod.uid, pod.shape, cards);
     admitted_[pod.uid] = {.shape = pod.shape, .cards = std::move(cards)};
     process_.After(World().Between(10ms, 1s), [this, uid = pod.uid] {
       if (admitted_.contains(uid)) admitted_[uid].is_running = true;

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "simulation/agent_process.h"
+#include "simulation/containers.h"
 
 namespace gpuslice::simulation {
 
@@ -24,7 +25,10 @@ class Kubelet {
   [[nodiscard]] const std::string& node() const { return node_; }
   [[nodiscard]] const Gibibytes& cards() const { return cards_; }
   [[nodiscard]] const std::map<std::string, Admitted>& admitted() const { return admitted_; }  // By UID.
-  [[nodiscard]] std::uint64_t admissions() const { return admissions_; }
+  [[nodiscard]] Containers& containers() { return containers_; }
+  [[nodiscard]] const Containers& containers() const { return containers_; }
+  // Admissions and resizes.
+  [[nodiscard]] std::uint64_t changes() const { return admissions_ + containers_.changes(); }
   [[nodiscard]] Time last_allocate() const { return last_allocate_; }
   [[nodiscard]] const AgentProcess* agent() const { return agent_.get(); }
   // The UID of the pod that it is admitting for the first time, or "".
@@ -67,6 +71,7 @@ class Kubelet {
   std::map<std::string, std::string> exited_;  // The phase by UID.
   std::set<std::string> tried_;
   agent::Checkpoint checkpoint_;
+  Containers containers_;
   std::uint64_t admissions_ = 0;
   Time last_allocate_;
 

@@ -5,7 +5,7 @@
 namespace gpuslice::simulation {
 namespace {
 
-int PeakOf(const Shape& shape, const std::function<bool(std::size_t)>& counts) {
+int PeakOfSome(const Shape& shape, const std::function<bool(std::size_t)>& counts) {
   int init = 0;
   int apps = 0;
   for (std::size_t position = 0; position < shape.gibibytes.size(); ++position) {
@@ -31,11 +31,15 @@ Counts DevicesOf(const Shape& shape, std::size_t position) {
   return devices;
 }
 
+int PeakOf(const Shape& shape) {
+  return PeakOfSome(shape, [](std::size_t) { return true; });
+}
+
 void AddUse(Gibibytes& used, const Shape& shape, const Cards& cards) {
   std::set<std::string> all;
   for (const auto& [container, ids] : cards) all.insert(ids.begin(), ids.end());
   for (const std::string& id : all) {
-    used[id] += PeakOf(shape, [&](std::size_t position) {
+    used[id] += PeakOfSome(shape, [&](std::size_t position) {
       const auto ids = cards.find(ContainerName(position));
       return ids != cards.end() && ids->second.contains(id);
     });
@@ -43,9 +47,16 @@ void AddUse(Gibibytes& used, const Shape& shape, const Cards& cards) {
 }
 
 bool Fits(const Shape& shape, const Gibibytes& sizes, Gibibytes used) {
-  const int peak = PeakOf(shape, [](std::size_t) { return true; });
+  const int peak = PeakOf(shape);
   return std::ranges::count_if(
              sizes, [&](const auto& card) { return used[card.first] + peak <= card.second; }) >= shape.cards;
+}
+
+Shape Wished(const ApiPod& pod) {
+  Shape shape = pod.shape;
+  const std::string wish = ValueOf(pod.annotations, kResize);
+  if (!wish.empty()) shape.gibibytes.back() = std::stoi(wish.substr(wish.find('=') + 1));
+  return shape;
 }
 
 std::string JsonOf(const ApiPod& pod, std::size_t version) {

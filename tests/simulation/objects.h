@@ -7,6 +7,7 @@ namespace gpuslice::simulation {
 
 inline constexpr const char* kGpus = "gpuslice.io/gpus";
 inline constexpr const char* kGpushareMemory = "aliyun.com/gpu-mem";
+inline constexpr const char* kResize = "gpuslice.io/resize";
 
 // What a workload's pods ask for.
 struct Shape {
@@ -49,11 +50,17 @@ inline bool IsInit(const Shape& shape, std::size_t position) {
 // What the kubelet calls Allocate for.
 Counts DevicesOf(const Shape& shape, std::size_t position);
 
+// With all its containers on the same card.
+int PeakOf(const Shape& shape);
+
 // Adds the pod's peak on each of these cards.
 void AddUse(Gibibytes& used, const Shape& shape, const Cards& cards);
 
 // Whether all its containers fit on the same cards. Others' bookings are in `used`.
 bool Fits(const Shape& shape, const Gibibytes& sizes, Gibibytes used);
+
+// The pod with the size that its annotation asks for. Only its last container is ever resized.
+Shape Wished(const ApiPod& pod);
 
 std::string JsonOf(const ApiPod& pod, std::size_t version);
 Cards RecordIn(const TextMap& annotations);

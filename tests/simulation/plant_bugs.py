@@ -31,6 +31,26 @@ BUGS = {
         "allocator_.Audit();",
         "",
     ),
+    "the agent grants growth that is not booked": (
+        "agent/resize/resizer.cc",
+        "if (booking.ask_id != it.ask_id) return false;",
+        "if (booking.ask_id != it.ask_id) return true;",
+    ),
+    "a shrink frees memory that is still in use": (
+        "agent/resize/resizer.cc",
+        "std::max(share.granted.memory, target.memory)",
+        "target.memory",
+    ),
+    "a new agent forgets the resized shares": (
+        "agent/resize/resizer.cc",
+        "tracked_[uid].shares = std::move(shares);",
+        "shares.clear();",
+    ),
+    "the scheduler does not count growth that it has booked": (
+        "model/charge.cc",
+        "pod.booked_resize == resize.ask_id ? resize.asked : Shares()",
+        "Shares()",
+    ),
     "a bind of unknown outcome is released": (
         "scheduler/extender/binder.cc",
         "if (!failure.sent ||",

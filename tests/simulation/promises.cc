@@ -35,11 +35,10 @@ Promises::Promises(const Store& store, std::list<Kubelet>& kubelets, std::list<C
 }
 
 std::string Promises::Check() {
-  std::uint64_t admissions = 0;
-  for (const Kubelet& kubelet : kubelets_) admissions += kubelet.admissions();
+  std::uint64_t changes = 0;
+  for (const Kubelet& kubelet : kubelets_) changes += kubelet.changes();
   // The sums change only with these.
-  const bool has_changed =
-      std::exchange(admissions_, admissions) != admissions || revision_ < store_.log().size();
+  const bool has_changed = std::exchange(changes_, changes) != changes || revision_ < store_.log().size();
   for (; revision_ < store_.log().size(); ++revision_) {
     const Change& change = store_.log()[revision_];
     if (change.after && (change.is_removal || HasEnded(*change.after)))
@@ -49,8 +48,11 @@ std::string Promises::Check() {
     if (has_changed) CheckCards(kubelet);
     if (has_changed || newcomers_[kubelet.node()].uid != kubelet.newcomer()) CheckNewcomer(kubelet);
   }
-  if (has_changed) FindWhoFits();
-  if (has_changed) evictions_.Update();
+  if (has_changed) {
+    FindWhoFits();
+    FindResizesThatFit();
+    evictions_.Update();
+  }
   is_settled_ = true;
   CheckBookings();
   CheckGrants();
@@ -60,6 +62,9 @@ std::string Promises::Check() {
       World().now() < last_allocate + (World().faults().empty() ? kSoon : kSoonAfterFault);
   for (const auto& [uid, since] : fits_since_) {
     if (IsOverdue(since) && !is_held_up) Break("4: " + uid + " fits, but does not start");
+  }
+  for (const auto& [uid, since] : resize_fits_since_) {
+    if (IsOverdue(since) && !is_held_up) Break("4: the resize of " + uid + " fits, but is not carried out");
   }
   CheckEvictions(is_held_up);
   return broken_;
@@ -83,10 +88,12 @@ void Promises::CheckEvictions(bool is_held_up) {
 // A pod that is deleted by force counts no longer, although its containers take a moment to stop.
 void Promises::CheckCards(const Kubelet& kubelet) {
   Gibibytes granted;
+  Gibibytes used;
   for (const auto& [uid, admitted] : kubelet.admitted()) {
     const PodVersion pod = store_.Find(uid);
     if (!pod) continue;
-    AddUse(granted, admitted.shape, admitted.cards);
+    AddUse(granted, kubelet.containers().Granted(uid, admitted.shape), admitted.cards);
+    AddUse(used, kubelet.containers().Held(uid, admitted.shape), admitted.cards);
     if (pod->record != admitted.cards) {
       Break(fmt::format("2: {} has{}, but its record says{}", uid, ToString(admitted.cards),
                         ToString(pod->record)));
@@ -94,6 +101,7 @@ void Promises::CheckCards(const Kubelet& kubelet) {
   }
   Gibibytes booked = books_are_exact_ ? BookedOn(kubelet, "") : Gibibytes();
   for (const auto& [id, size] : kubelet.cards()) {
+    if (used[id] > size) Break(fmt::format("1: {} of {} GiB are in use on {}", used[id], size, id));
     if (granted[id] > size) Break(fmt::format("1: {} of {} GiB are granted on {}", granted[id], size, id));
     if (booked[id] > size) Break(fmt::format("1: {} of {} GiB are booked on {}", booked[id], size, id));
   }
@@ -103,7 +111,7 @@ Gibibytes Promises::BookedOn(const Kubelet& kubelet, const std::string& except_u
   Gibibytes booked;
   for (const auto& [uid, pod] : store_.pods()) {
     if (pod->node == kubelet.node() && !HasEnded(*pod) && uid != except_uid)
-      AddUse(booked, pod->shape, pod->record);
+      AddUse(booked, kubelet.containers().Granted(uid, pod->shape), pod->record);
   }
   return booked;
 }
@@ -116,6 +124,16 @@ void Promises::CheckNewcomer(const Kubelet& kubelet) {
     newcomer.has_always_fitted = false;
 }
 
+// The kubelet counts gpushare's devices by the pods' specs, so a shrink frees none.
+bool Promises::HasDevicesFor(const Shape& shape, const Kubelet& kubelet) const {
+  int left = std::ranges::fold_left(std::views::values(kubelet.cards()), 0, std::plus());
+  for (const auto& [uid, pod] : store_.pods()) {
+    if (pod->node == kubelet.node() && !HasEnded(*pod) && pod->shape.asks_gpushare)
+      left -= PeakOf(pod->shape);
+  }
+  return !shape.asks_gpushare || PeakOf(shape) <= left;
+}
+
 // A bound pod is owed its start, or the kubelet's refusal.
 void Promises::FindWhoFits() {
   std::vector<std::pair<const Kubelet*, Gibibytes>> nodes;
@@ -123,13 +141,33 @@ void Promises::FindWhoFits() {
   std::map<std::string, Time> fits_since;
   for (const auto& [uid, pod] : store_.pods()) {
     const auto has_room = [&](const auto& node) {
-      return Fits(pod->shape, node.first->cards(), node.second) &&
+      return Fits(pod->shape, node.first->cards(), node.second) && HasDevicesFor(pod->shape, *node.first) &&
              pod->shape.cores <= store_.FreeCores(node.first->node());
     };
     if (pod->phase != "Pending" || (pod->node.empty() && std::ranges::none_of(nodes, has_room))) continue;
     fits_since[uid] = fits_since_.emplace(uid, World().now()).first->second;
   }
   fits_since_ = std::move(fits_since);
+}
+
+// A shrink always fits.
+void Promises::FindResizesThatFit() {
+  std::map<std::string, Time> fits_since;
+  for (const Kubelet& kubelet : kubelets_) {
+    for (const auto& [uid, admitted] : kubelet.admitted()) {
+      const PodVersion pod = store_.Find(uid);
+      if (!pod || pod->phase != "Running" || IsInit(pod->shape, pod->shape.gibibytes.size() - 1)) continue;
+      const int wished = Wished(*pod).gibibytes.back();
+      const int granted = kubelet.containers().Granted(uid, pod->shape).gibibytes.back();
+      if (wished == granted) continue;
+      Gibibytes booked = BookedOn(kubelet, uid);
+      AddUse(booked, Wished(*pod), admitted.cards);
+      const auto holds = [&](const auto& card) { return booked[card.first] <= card.second; };
+      if (wished < granted || std::ranges::all_of(kubelet.cards(), holds))
+        fits_since[uid] = resize_fits_since_.emplace(uid, World().now()).first->second;
+    }
+  }
+  resize_fits_since_ = std::move(fits_since);
 }
 
 void Promises::CheckBookings() {

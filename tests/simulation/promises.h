@@ -9,11 +9,11 @@
 namespace gpuslice::simulation {
 
 // Checks what must always hold:
-//   1. No card is granted past its size. One scheduler that is alone and never restarts does not book past it
-//   either.
+//   1. No card is used or granted past its size. One scheduler that is alone and never restarts does not book
+//   past it either.
 //   2. Each container has the card that its record names.
 //   3. Nothing stays booked for a pod that is gone.
-//   4. A pod that fits starts, and the agent refuses none that fits.
+//   4. A pod that fits starts, and the agent refuses none that fits. A resize that fits is carried out.
 //   5. Every eviction, ours or kube-scheduler's, leads to a more important pod getting a node.
 // The last three may take kSoon or, after a fault, kSoonAfterFault from its end. The kubelet admits one pod
 // at a time, so a pod's time runs from the last Allocate too.
@@ -42,7 +42,9 @@ class Promises {
 
   void CheckCards(const Kubelet& kubelet);
   void FindWhoFits();
+  void FindResizesThatFit();
   [[nodiscard]] Gibibytes BookedOn(const Kubelet& kubelet, const std::string& except_uid) const;
+  [[nodiscard]] bool HasDevicesFor(const Shape& shape, const Kubelet& kubelet) const;
   void CheckNewcomer(const Kubelet& kubelet);
   void CheckEvictions(bool is_held_up);
   void CheckBookings();
@@ -58,9 +60,10 @@ class Promises {
   const bool books_are_exact_;
   UnansweredEvictions evictions_;
   std::size_t revision_ = 0;
-  std::uint64_t admissions_ = 0;
-  std::map<std::string, Time> gone_since_;  // These two are by UID.
+  std::uint64_t changes_ = 0;
+  std::map<std::string, Time> gone_since_;  // These three are by UID.
   std::map<std::string, Time> fits_since_;
+  std::map<std::string, Time> resize_fits_since_;
   struct Newcomer {
     std::string uid;
     bool has_always_fitted = true;

@@ -26,8 +26,10 @@ std::string ListOf(const Store& store, const Selection& selection) {
 kube::Reply WriteToPod(Store& store, const ApiPod& pod, const kube::Call& call) {
   const Json body = ParseJson(call.body).value_or(nullptr);
   const auto annotate = [&](ApiPod& edited) {
-    for (const auto& [key, value] : ToTextMap(At(body, "metadata", "annotations")))
-      edited.annotations[key] = value;
+    for (const auto& member : MembersOf(At(body, "metadata", "annotations"))) {
+      edited.annotations[member.key()] = TextOf(member.value());
+      if (member.value().is_null()) edited.annotations.erase(member.key());
+    }
   };
   const std::string uid =
       FirstOf({TextAt(body, "metadata", "uid"), TextAt(body, "deleteOptions", "preconditions", "uid")});
@@ -51,6 +53,16 @@ kube::Reply WriteToPod(Store& store, const ApiPod& pod, const kube::Call& call) 
   return "{}";
 }
 
+kube::Reply WriteToNode(Store& store, const kube::Call& call) {
+  const std::string name = Split(ValueAfter(call.path, "/nodes/"), '/').front();
+  const Json patch = ParseJson(call.body).value_or(nullptr);
+  const std::string version = TextAt(patch, "metadata", "resourceVersion");
+  if (!version.empty() && version != TextAt(store.nodes().at(name), "metadata", "resourceVersion"))
+    return Status(409, "the object has been modified");
+  store.PatchNode(name, patch);
+  return "{}";
+}
+
 }  // namespace
 
 std::string ValueAfter(const std::string& path, std::string_view key) {
@@ -62,11 +74,7 @@ std::string ValueAfter(const std::string& path, std::string_view key) {
 
 kube::Reply Answer(Store& store, const kube::Call& call) {
   if (call.path.contains("?fieldSelector=")) return ListOf(store, Selection(call.path));
-  if (call.path.starts_with("/api/v1/nodes/")) {
-    store.PatchNode(Split(ValueAfter(call.path, "/nodes/"), '/').front(),
-                    ParseJson(call.body).value_or(nullptr));
-    return "{}";
-  }
+  if (call.path.starts_with("/api/v1/nodes/")) return WriteToNode(store, call);
   const PodVersion pod = store.Named(Split(ValueAfter(call.path, "/pods/"), '/').front());
   if (!pod) return Status(404, "not found");
   return call.method == "GET" ? pod->json : WriteToPod(store, *pod, call);

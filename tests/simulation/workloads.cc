@@ -36,6 +36,7 @@ Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period
           store, store.log().size(), [](const Change& change) { return change.after != nullptr; },
           [this](const Change& change) { See(change); }) {
   const bool has_priorities = some_need_cpu || World().Chance(25);
+  const int most_resizes = World().Chance(40) ? 4 : 0;
   Duration arrival{};
   for (int i = World().Between(4, 14); i > 0; --i) {
     Workload& workload = workloads_.emplace_back(
@@ -46,6 +47,9 @@ Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period
       const Duration age = World().Between(1ms, World().Chance(30) ? 100ms : period - arrival + 1ms);
       store_.WhenUp(life_, arrival + age, [this, &workload] { EndPod(workload); });
     }
+    for (int resizes = World().Between(0, most_resizes); resizes > 0; --resizes)
+      store_.WhenUp(life_, World().Between(arrival + 1ms, period + 1ms),
+                    [this, &workload] { ResizePod(workload); });
   }
 }
 
@@ -76,6 +80,23 @@ void Workloads::EndPod(const Workload& workload) {
     default:
       for (Kubelet& kubelet : kubelets_) kubelet.Finish(workload.uid);
   }
+}
+
+void Workloads::ResizePod(const Workload& workload) {
+  const int size = 2 * World().Between(1, 8);
+  const int way = World().Between(1, 10);
+  World().Note(fmt::format("resizing {} to {} GiB, way {}", workload.uid, size, way));
+  store_.Edit(workload.uid, [&](ApiPod& pod) {
+    if (way == 1) {
+      pod.annotations.erase(kResize);
+    } else if (way <= 3) {
+      pod.annotations["gpuslice.io/memory-ceiling"] = "12Gi";
+      for (Kubelet& kubelet : kubelets_) kubelet.containers().Want(pod.uid, pod.shape, size);
+    } else {
+      pod.annotations[kResize] =
+          fmt::format("{}.memory={}Gi", ContainerName(pod.shape.gibibytes.size() - 1), size);
+    }
+  });
 }
 
 void Workloads::See(const Change& change) {

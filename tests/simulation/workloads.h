@@ -6,8 +6,8 @@
 
 namespace gpuslice::simulation {
 
-// The cluster's users and controllers. They create pods of random shapes, end or delete them, and replace
-// those that fail, all within `period`.
+// The cluster's users and controllers. They create pods of random shapes, resize, end or delete them, and
+// replace those that fail, all within `period`.
 class Workloads {
  public:
   Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period, bool some_skip_the_extender,
@@ -23,6 +23,7 @@ class Workloads {
 
   void CreatePod(Workload& workload);
   void EndPod(const Workload& workload);
+  void ResizePod(const Workload& workload);
   void See(const Change& change);
 
   Store& store_;
