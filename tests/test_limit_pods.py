@@ -6,7 +6,7 @@ import re
 import pytest
 
 from harness.cluster import tool
-from harness.limited import CONTEXT, FILLED, KINDS, LIBRARY, ROUTES, STATE, gpu_pod, reports
+from harness.limited import CONTEXT, FILLED, KINDS, LIBRARY, ROUTES, STATE, gpu_pod, on_shared_card, reports
 from harness.objects import (
     EVERY_SPELLING,
     MEM,
@@ -92,12 +92,7 @@ def test_only_the_offender_fails(cluster, start_agent, tmp_path):
     start_agent("RTX:11Gi", "--memory-unit", "MiB")
 
     def on_the_shared_card(name, amount, script):
-        variables = {"GPUSLICE_SIM_CARDS": "RTX:11Gi", "GPUSLICE_SIM_STATE": "/card/count"}
-        manifest = gpu_pod(
-            name, amount, script, env=variables, volumeMounts=[{"name": "card", "mountPath": "/card"}]
-        )
-        manifest["spec"]["volumes"] = [{"name": "card", "hostPath": {"path": str(tmp_path)}}]
-        cluster.create(manifest)
+        cluster.create(on_shared_card(tmp_path, name, amount, script, cards="RTX:11Gi"))
         return until(lambda: reports(cluster, name))
 
     empty = "env -i GPUSLICE_SIM_CARDS=RTX:11Gi GPUSLICE_SIM_STATE=/card/count"

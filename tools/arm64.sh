@@ -51,7 +51,7 @@ run_arm64_tests() {
     GPUSLICE_LIMITER_BUILD=$root/build/arm64 GPUSLICE_WORKER_PYTHON=$arm64/libraries/bin/python \
       GPUSLICE_LIMITER_COMPILER=$arm64/compiler/bin/aarch64-conda-linux-gnu-gcc \
       with_qemu python -m pytest --junit-xml build/arm64/limiter.xml -m "not native" \
-      tests/test_limit_{charges,loading,processes}.py || status=$?
+      tests/test_limit_{charges,loading,processes}.py tests/test_compute_gate.py || status=$?
     count build/arm64/limiter.xml "$status"
   fi
   if [ "$*" != limiter ]; then

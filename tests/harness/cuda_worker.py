@@ -91,6 +91,21 @@ def launch(stack):
     return call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
 
 
+def run(microseconds, stream=0, by="cuLaunchKernel"):
+    """Launches a kernel of that length by that call."""
+    kernel = make("cuModuleGetFunction", make("cuModuleLoadData", b"image"), b"work")
+    length = ctypes.c_uint32(microseconds)
+    arguments = (ctypes.c_void_p * 1)(ctypes.addressof(length))
+    if by.startswith("cuLaunchKernelEx"):
+        return call(by, packed("7IP", 1, 1, 1, 1, 1, 1, 0, stream), kernel, arguments, 0)
+    if not by.startswith("cuGraphLaunch"):
+        return call(by, kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, 0)
+    captured = make("cuStreamCreate", 1)
+    call("cuStreamBeginCapture_v2", captured, 0)
+    run(microseconds, captured)
+    return call(by, make("cuGraphInstantiateWithFlags", end_capture(captured), 0), stream)
+
+
 def resolve(name, version, flags=0, resolver=None):
     found = c_uint64(1)
     assert (resolver or cuda.cuGetProcAddress_v2)(
@@ -126,10 +141,25 @@ def nvml_info(index=0):
     return tuple(each // MIB for each in first), tuple(each // MIB for each in second[1:])
 
 
+def share():
+    return nvml_info()[0][0]
+
+
 def peak(index=0):
     nvml, device = nvml_device(index)
     nvml.simgpuPeakBytes.restype = c_uint64
     return nvml.simgpuPeakBytes(device) // MIB
+
+
+def microseconds_used(container, index=0):
+    nvml, device = nvml_device(index)
+    nvml.simgpuMicrosecondsUsed.restype = c_uint64
+    return nvml.simgpuMicrosecondsUsed(device, container.encode())
+
+
+def advance(microseconds):
+    """From its first call on, the cards' clock moves only by this."""
+    nvml_device(0)[0].simgpuAdvanceClock(c_uint64(microseconds))
 
 
 def on_a_thread(work):

@@ -63,12 +63,12 @@ class Worker:
 
 
 class Container:
-    def __init__(self, folder, cleanup, cards="H200:16Gi,H200:24Gi"):
+    def __init__(self, folder, cleanup, cards="H200:16Gi,H200:24Gi", state=None):
         self.folder, self.cleanup, self.workers = folder, cleanup, 0
         self.outside = {
             "LD_LIBRARY_PATH": str(DRIVER),
             "GPUSLICE_SIM_CARDS": cards,
-            "GPUSLICE_SIM_STATE": str(folder / "cards"),
+            "GPUSLICE_SIM_STATE": str(state or folder / "cards"),
         }
         self.inside = self.outside | {"LD_PRELOAD": str(shutil.copy(LIBRARY, folder))}
         (folder / "ledger").touch()
@@ -154,7 +154,7 @@ def import_cuda_images(cluster, tmp_path_factory):
     shutil.copy(DRIVER / "fill", as_root)
     as_root.chmod(0o4755)
     driver = {f"/lib/{library.name}": library for library in DRIVER.glob("*.so.1")}
-    driver |= {"/bin/fill": DRIVER / "fill", "/bin/fill-as-root": as_root}
+    driver |= {"/bin/fill": DRIVER / "fill", "/bin/busy": DRIVER / "busy", "/bin/fill-as-root": as_root}
     shell = {f"/bin/{name}": shutil.which("busybox") for name in ("sh", "env", "sleep", "grep", "head")}
     for name, files in {
         "cuda": libraries_of(DRIVER / "fill") | driver | shell,
@@ -180,6 +180,19 @@ def gpu_pod(name, limits, script="fill", annotations=None, env=None, **fields):
         **fields,
     )
     return pod(name, annotations=annotations, containers=[main], **ON_NODE)
+
+
+def on_shared_card(folder, name, limits, script, cards="H200:16Gi", **options):
+    """Such pods share the stand-in's count of the card, in `folder`, which they have as /card."""
+    variables = {
+        "GPUSLICE_SIM_CARDS": cards,
+        "GPUSLICE_SIM_STATE": "/card/count",
+        "GPUSLICE_SIM_CONTAINER": name,
+    }
+    mounts = [{"name": "card", "mountPath": "/card"}]
+    manifest = gpu_pod(name, limits, script, env=variables, volumeMounts=mounts, **options)
+    manifest["spec"]["volumes"] = [{"name": "card", "hostPath": {"path": str(folder)}}]
+    return manifest
 
 
 def reports(cluster, name):
