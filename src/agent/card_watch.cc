@@ -106,6 +106,7 @@ void CardWatch::TakeXid(Watched& watched, std::uint64_t xid) {
 
 void CardWatch::TakeSample(Watched& watched, const NvmlMonitor::Sample& sample, bool is_released) {
   watched.latest = sample;
+  watched.heard_at = Clock::now();
   if (const auto fault = WhyUnusable(sample.report)) Fail(watched, *fault);
   if (const auto fault = watched.health.Hear(sample.report)) Fail(watched, *fault);
   if ((sample.is_watched || is_released) && watched.health.Pass(Clock::now())) {
@@ -141,6 +142,7 @@ void CardWatch::NoteUse() {
   used.clear();
   figures_.busy.clear();
   for (const Watched& watched : cards_) {
+    figures_.heard_at[watched.card.id] = watched.heard_at;
     if (watched.latest && watched.latest->report.memory)
       used[watched.card.id] = watched.latest->report.memory->used;
     if (watched.latest && watched.latest->report.busy_percent)
@@ -149,8 +151,13 @@ void CardWatch::NoteUse() {
   if (!state_.KnowsPods()) return;
   const bool is_idle =
       std::ranges::all_of(used, [](const auto& entry) { return entry.second < ForeignMemory::kStep; });
-  const std::vector<Bytes> by_pods =
-      is_idle ? std::vector<Bytes>(cards_.size()) : UsedByPods(TakeReadings(state_, settings_.limits.folder));
+  const Readings readings = is_idle ? Readings() : TakeReadings(state_, settings_.limits.folder);
+  const std::vector<Bytes> by_pods = is_idle ? std::vector<Bytes>(cards_.size()) : UsedByPods(readings);
+  figures_.uncounted = used;
+  for (const ContainerUse& use : readings.containers) {
+    if (const auto rest = figures_.uncounted.find(use.card); rest != figures_.uncounted.end())
+      rest->second = rest->second - use.used;
+  }
   for (auto [watched, by_its_pods] : std::views::zip(cards_, by_pods)) {
     if (const auto found = used.find(watched.card.id); found != used.end())
       NoteForeign(watched.card, watched.foreign.Take(found->second, by_its_pods));

@@ -38,6 +38,7 @@ class CardWatch {
     CardHealth health;
     ForeignMemory foreign;
     std::optional<NvmlMonitor::Sample> latest;
+    Time heard_at;  // Of that.
     RateLimit xid_events{5, std::chrono::minutes(1)};
   };
 

@@ -78,7 +78,7 @@ Result<WishChange> ChangeWish(kube::Client& client, const kube::Ref& pod,
 Result<std::optional<ResizeStatus>> AwaitOutcome(kube::Client& client, const WishChange& change,
                                                  Duration patience) {
   const Time deadline = Clock::now() + patience;
-  // NVML's figure, which must bear a shrink out, is up to two seconds old.
+  // NVML's figure, which must bear a shrink out, comes up to three seconds later.
   std::optional<Time> shrinking_until;
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(200))) {
     const Result<Json> object = PodNow(client, change.pod);
@@ -90,7 +90,7 @@ Result<std::optional<ResizeStatus>> AwaitOutcome(kube::Client& client, const Wis
     if (status && status->request != change.after) status.reset();
     const ResizeState state = status ? status->state : ResizeState::kBooking;
     if (state == ResizeState::kShrinking && !shrinking_until)
-      shrinking_until = Clock::now() + std::chrono::seconds(3);
+      shrinking_until = Clock::now() + std::chrono::seconds(4);
     if (state == ResizeState::kDone || state == ResizeState::kRefused ||
         Clock::now() >= std::min(deadline, shrinking_until.value_or(deadline)))
       return status;

@@ -7,6 +7,8 @@
 namespace gpuslice::agent {
 namespace {
 
+constexpr Bytes kSmallestContext = MiB(64);
+
 std::int64_t UnixSeconds() { return UnixNanoseconds() / 1'000'000'000; }
 
 // A container's programs may run while its pod still shows as waiting, but an init container has ended
@@ -77,8 +79,10 @@ void ComputeManager::Count(double elapsed) {
     const std::string& card = std::get<0>(on_card.front().first);
     std::vector<CardUser*> users;
     double contended = 0;
+    const auto uncounted = figures.uncounted.find(card);
+    const bool is_all_counted = uncounted != figures.uncounted.end() && uncounted->second < kSmallestContext;
     for (Account& account : std::views::values(on_card)) {
-      contended = std::max(contended, BeginInterval(card, account));
+      contended = std::max(contended, BeginInterval(card, is_all_counted, account));
       users.push_back(&account.user);
     }
     const auto ratio = figures.busy.find(card);
@@ -92,7 +96,7 @@ void ComputeManager::Count(double elapsed) {
   state_.SetGpuTimes(std::move(times));
 }
 
-double ComputeManager::BeginInterval(const std::string& card, Account& account) {
+double ComputeManager::BeginInterval(const std::string& card, bool is_all_counted, Account& account) {
   const std::optional<Gates::Use> use = gates_.UseOf(account.folder, card);
   const std::optional<Gates::Use> last = std::exchange(account.last, use);
   account.user = {.may_have_work = account.user.may_have_work};
@@ -105,7 +109,8 @@ double ComputeManager::BeginInterval(const std::string& card, Account& account) 
     account.user.may_have_work = UnixSeconds() - account.last_used < 60 && use->launches > 0;
   }
   account.has_limiter = account.has_limiter || HasLoadedLimiter(account.folder);
-  account.user.is_counted = account.has_limiter;
+  // One that has not loaded the limiter, such as a static shell, would need a context to use the card.
+  account.user.is_counted = account.has_limiter || is_all_counted;
   account.user.has_launched = use->launches != use->stored->launches;
   account.user.is_followed = use->is_followed;
   account.user.has_work = use->has_work;

@@ -33,8 +33,8 @@ class ComputeManager {
   void ListContainers();
   void UpdateTerms();
   void Count(double elapsed);
-  // Returns how long its card was contended.
-  double BeginInterval(const std::string& card, Account& account);
+  // Returns how long its card was contended. `is_all_counted` is about the memory in use on that card.
+  double BeginInterval(const std::string& card, bool is_all_counted, Account& account);
   static void EndInterval(double elapsed, Account& account);
 
   const std::string state_folder_;

@@ -16,6 +16,8 @@ using UsedMemory = std::map<std::string, Bytes>;
 struct CardFigures {
   UsedMemory used;
   std::map<std::string, double> busy;          // By UUID, the part of the time that kernels ran lately.
+  std::map<std::string, Time> heard_at;        // By UUID, when NVML gave those two.
+  UsedMemory uncounted;                        // The part of `used` that no limiter has counted.
   std::map<std::string, std::int64_t> faults;  // By UUID, how often the card has left service.
 };
 

@@ -11,6 +11,9 @@
 namespace gpuslice::agent {
 namespace {
 
+// From its reading of a card until the agent has the figure.
+constexpr std::chrono::milliseconds kNvmlsDelay(200);
+
 Bytes BytesIn(std::uint64_t word) { return Bytes(static_cast<std::int64_t>(word)); }
 std::uint64_t WordOf(Bytes size) { return static_cast<std::uint64_t>(size.count()); }
 
@@ -91,7 +94,8 @@ Result<> FileShareStore::Write(const ContainerId& container, const StoredShare& 
   control->granted_bytes = WordOf(share.granted.memory);
   control->largest_share_bytes = std::max(control->largest_share_bytes.load(), WordOf(share.limit));
   if (!flush()) return failure();
-  control->share_bytes = WordOf(share.limit);
+  if (control->share_bytes.exchange(WordOf(share.limit)) != WordOf(share.limit))
+    changed_at_[container] = Clock::now();
   // The limit is in force. If a power cut loses it, the older one is covered too, and is replaced again.
   flush();
   return {};
@@ -111,6 +115,8 @@ Flaw FileShareStore::WhyStillHeld(const ContainerId& container, const StoredShar
     if (own[id] > share.limit)
       return Flaw("still uses " + ToString(own[id]), "have its programs free memory, or restart them");
     // The count is the container's own word, so the card's figure must bear it out.
+    if (readings.cards.heard_at[id] < changed_at_[container] + kNvmlsDelay)
+      return Flaw("has not been measured again yet", "wait a few seconds");
     const std::optional<std::size_t> card = FindCard(readings.node, id);
     const auto used = readings.cards.used.find(id);
     const Bytes unexplained =
@@ -146,7 +152,9 @@ void FileShareStore::RefuseGrowth(const ContainerId& container, Bytes wanted) {
 }
 
 void FileShareStore::Forget(const std::string& pod_uid) {
-  std::erase_if(growing_, [&](const auto& entry) { return entry.first.pod_uid == pod_uid; });
+  const auto is_its = [&](const auto& entry) { return entry.first.pod_uid == pod_uid; };
+  std::erase_if(growing_, is_its);
+  std::erase_if(changed_at_, is_its);
 }
 
 }  // namespace gpuslice::agent

@@ -30,6 +30,7 @@ class FileShareStore final : public ShareStore {
   const std::string state_folder_;
   const NodeState& state_;
   std::map<ContainerId, Growing> growing_;
+  std::map<ContainerId, Time> changed_at_;  // Its limit.
 };
 
 }  // namespace gpuslice::agent
