@@ -1,10 +1,14 @@
-"""The agent's memory, and what it asks of the API server while nothing changes."""
+"""The agent's memory and CPU time, and what it asks of the API server while nothing changes.
+
+With the path of another gpuslice-agent, such as an earlier release's, it also measures that one.
+"""
 
 import json
 import os
 import re
 import sys
 import time
+from pathlib import Path
 
 import objects
 import rig
@@ -43,7 +47,7 @@ def run_pods(api: Api) -> None:
     rig.until(lambda: api.call(PODS).count(b'"phase":"Running"') == 16, "the pods to run", pause=1)
 
 
-def measure(api: Api, cards: int, flags: list[str]) -> list[str]:
+def measure(api: Api, program: object, cards: int, flags: list[str]) -> list[str]:
     """The agent reaches the API server through kubectl's proxy, which logs each call."""
     port, health_port = rig.free_port(), rig.free_port()
     kubeconfig = rig.folder() / "proxy.kubeconfig"
@@ -57,7 +61,7 @@ def measure(api: Api, cards: int, flags: list[str]) -> list[str]:
         )
     )
     command = [
-        rig.ROOT / "build/bin/gpuslice-agent",
+        program,
         "--simulate",
         ",".join(["H100:80Gi"] * cards),
         "--health-port",
@@ -70,8 +74,9 @@ def measure(api: Api, cards: int, flags: list[str]) -> list[str]:
     ):
         run_pods(api)
         time.sleep(5)  # For its reports on the last pod.
-        before = len(proxy.log())
+        before, cpu_before = len(proxy.log()), agent.cpu_seconds()
         time.sleep(QUIET_SECONDS)
+        cpu = agent.cpu_seconds() - cpu_before
         call = r"\b(GET|POST|PUT|PATCH|DELETE)\b.*?https://[^/]*(/[^\s\"]*)"
         writes = [verb for verb, _ in re.findall(call, proxy.log()[before:]) if verb != "GET"]
         # It also lists one name in a namespace, to learn the present resource version.
@@ -80,6 +85,7 @@ def measure(api: Api, cards: int, flags: list[str]) -> list[str]:
         row = [
             f"{agent.mebibytes('VmHWM'):.1f}",
             f"{agent.childrens_mebibytes():.1f}",
+            f"{100 * cpu / QUIET_SECONDS:.2f}",
             str(len(writes)),
             f"{own} of {len(lists)}",
         ]
@@ -92,15 +98,19 @@ def main() -> None:
         rig.say(f"The agent is not measured: {why}.")
         sys.exit()
     api = Api()
+    runs = {title: (rig.ROOT / "build/bin/gpuslice-agent", *setting) for title, setting in SETTINGS.items()}
+    first = next(iter(SETTINGS))
+    runs = {f"{first}, the other agent": (Path(other), *SETTINGS[first]) for other in sys.argv[1:]} | runs
     rig.print_table(
         [
             "Agent",
             "Peak MiB",
             "Its NVML helper's own MiB",
+            "% of a core",
             f"Writes in {QUIET_SECONDS} quiet seconds",
             "Pod lists and watches for its node alone",
         ],
-        ([title, *measure(api, *setting)] for title, setting in SETTINGS.items()),
+        ([title, *measure(api, *run)] for title, run in runs.items()),
     )
 
 

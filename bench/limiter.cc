@@ -18,6 +18,7 @@ namespace {
 constexpr int kTurns = 21;
 constexpr int kCallsPerTurn = 20'000;
 constexpr double kMostAdded = 300;
+constexpr double kMostAddedToLaunch = 50;
 
 template <class Function>
 Function* DriversOwn(Function* /*linked*/, const char* name) {
@@ -99,9 +100,9 @@ int main() {
          Compare("the same for 4 KiB from a pool", count, PoolPair(RAW(cuMemAllocAsync), RAW(cuMemFreeAsync)),
                  PoolPair(cuMemAllocAsync, cuMemFreeAsync))});
   }
-  Compare("launch a kernel", live, Launch(RAW(cuLaunchKernel)), Launch(cuLaunchKernel));
-  const bool is_wrapped = RAW(cuLaunchKernel) != dlsym(RTLD_DEFAULT, "cuLaunchKernel");
-  std::println("\nThe most added to a pair is {:.0f} ns, against a target of {:.0f}. A launch is {}.", most,
-               kMostAdded, is_wrapped ? "wrapped" : "the driver's own function");
+  const double launch = Compare("launch a kernel", live, Launch(RAW(cuLaunchKernel)), Launch(cuLaunchKernel));
+  std::println("\nThe most added to a pair is {:.0f} ns, against a target of {:.0f}.", most, kMostAdded);
+  std::println("A launch with no contention has {:.0f} ns added, against a target of {:.0f}.", launch,
+               kMostAddedToLaunch);
   return 0;
 }

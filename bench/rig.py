@@ -120,6 +120,11 @@ class Api:
                 pass
 
 
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 class Program:
     def __init__(self, *command: object, **variables: str) -> None:
         self._log = folder() / f"bench-{time.monotonic_ns()}.log"
@@ -150,8 +155,7 @@ class Program:
         return int(re.findall(rf"{figure}:\s*(\d+)", status)[0]) / 1024
 
     def cpu_seconds(self) -> float:
-        user, system = Path(f"/proc/{self._process.pid}/stat").read_text().rsplit(")", 1)[1].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds(self._process.pid)
 
     def is_idle(self) -> bool:
         """Whether it uses less than a tenth of a core over the next second."""

@@ -4,15 +4,24 @@
 
 bench_limiter() {
   local folder=$PWD/build/bench/share
-  configure build
-  compile build limiter simgpu_nvml limiter_bench
+  build_programs >&2
+  compile build limiter_bench >&2
   rm -rf "$folder"
   mkdir "$folder"
   cp build/lib/libgpuslice-limit.so "$folder/"
   echo "GPU-00000000-0000-0000-0000-000000000000 64Gi" >"$folder/limits"
   touch "$folder/ledger"
+  # The agent writes the files through which launches are counted, and leaves the gate open when it ends.
+  coproc build/bin/gpuslice-agent --gate "$folder:20"
+  read -r <&"${COPROC[0]}"
+  kill "$COPROC_PID"
   env -i LD_PRELOAD="$folder/libgpuslice-limit.so" LD_LIBRARY_PATH="$PWD/build/lib/simgpu" \
     GPUSLICE_SIM_CARDS=H200:140Gi GPUSLICE_SIM_STATE="$folder/card" build/bench/limiter_bench
+}
+
+bench_compute() {
+  build_programs >&2
+  python bench/compute.py
 }
 
 # in_new_cluster SCRIPT [ARGUMENTS...]
@@ -31,17 +40,18 @@ bench() {
   case ${1:-all} in
   all)
     bench_limiter
+    bench_compute
     in_new_cluster agent
     in_new_cluster scale
     in_new_cluster backlog
     in_new_cluster plugin
     ;;
-  limiter) bench_limiter ;;
+  limiter | compute) "bench_$1" ;;
   agent | scale | backlog | plugin | replay) in_new_cluster "$@" ;;
   packing)
     build_programs >&2
     (cd "$started_in" && python "$root/bench/packing.py" "${@:2}")
     ;;
-  *) die "bench takes limiter, agent, scale, backlog, plugin, packing TRACE or replay TRACE, not \"$1\"" ;;
+  *) die "bench takes limiter, compute, agent, scale, backlog, plugin, packing TRACE or replay TRACE, not \"$1\"" ;;
   esac
 }
