@@ -43,11 +43,6 @@ def test_the_resolver_gives_the_drivers_own_choice_of_version_and_twin(box):
     assert worker.log() == ""
 
 
-def test_kernel_launches_are_not_wrapped(box):
-    assert box.worker()("named(resolve('cuLaunchKernel', 12000, 2))") == ("libcuda", "cuLaunchKernel_ptsz")
-    assert "cuLaunch" not in tool("x86_64-conda-linux-gnu-nm", "-D", LIBRARY).stdout
-
-
 @pytest.mark.parametrize("call", ["cuMemAllocSomehow", "cuMemGetInfo_v3"])
 def test_a_new_allocating_call_or_version_fails_the_scan(tmp_path, call):
     cache = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
@@ -216,6 +211,7 @@ def test_the_real_gpu_check_passes_on_the_stand_in_and_fails_without_a_limit(box
         "pool reuse",
         "vLLM's check",
         "CUDA driver",
+        "resize",
     ]
 
     def check():

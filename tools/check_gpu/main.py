@@ -15,6 +15,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from . import compute_checks, compute_programs
 from .memory_checks import CHECKS, SERVERS, check_discovery, check_smi, check_workload
 from .memory_programs import BLOCK, PROGRAMS, WORKLOADS, fill_the_share
 from .rig import AGENT, MIB, Bench, NotRunError, Verdict, limited_environment, report
@@ -24,15 +25,20 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--card", type=int, default=0, help="position among the cards that the agent offers")
     parser.add_argument("--share-mib", type=int, default=4096, help="the limit to test with")
-    names = [*CHECKS, *WORKLOADS, *SERVERS]
+    parts = {"memory": [*CHECKS, *WORKLOADS, *SERVERS], "compute": [*compute_checks.CHECKS]}
+    names = [name for part in parts.values() for name in part]
+    programs = PROGRAMS | compute_programs.PROGRAMS
+    parser.add_argument(
+        "--part", choices=parts, help="run just the checks of the memory limit, or the others"
+    )
     parser.add_argument("--only", choices=names, action="append", help="run just this; can be repeated")
     parser.add_argument("--gguf", help="a model that fits the share, for llama.cpp to run")
-    parser.add_argument("--workload", choices=[*WORKLOADS, *PROGRAMS], help=argparse.SUPPRESS)
+    parser.add_argument("--workload", choices=[*WORKLOADS, *programs], help=argparse.SUPPRESS)
     options = parser.parse_args()
     share = options.share_mib * MIB
     if options.workload:
         try:
-            PROGRAMS.get(options.workload, functools.partial(fill_the_share, options.workload))(share)
+            programs.get(options.workload, functools.partial(fill_the_share, options.workload))(share)
         except ModuleNotFoundError:
             report(None)
         return 0
@@ -55,13 +61,16 @@ def main() -> int:
     print(f"With a share of {share // MIB} MiB on {uuid}:")
     passed = []
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(uuid, share, limited_environment(Path(folder), uuid, share), options.gguf)
+        second = next((card[0] for card in cards if card[0] != uuid), None)
+        bench = Bench(uuid, share, limited_environment(Path(folder), uuid, share), options.gguf, second)
         checks: dict[str, Callable[[Bench], Verdict]] = {
             "card discovery": lambda _: check_discovery(cards),
             "nvidia-smi": lambda _: check_smi(uuid, share, bench.limited),
         }
-        for name in options.only or names:
-            checks[name] = (CHECKS | SERVERS).get(name, functools.partial(check_workload, name))
+        for name in options.only or parts.get(options.part, names):
+            checks[name] = (CHECKS | SERVERS | compute_checks.CHECKS).get(
+                name, functools.partial(check_workload, name)
+            )
         for name, check in checks.items():
             try:
                 verdict, text = check(bench)

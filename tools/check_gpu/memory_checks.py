@@ -63,7 +63,7 @@ def check_vllms_sizing(bench: Bench) -> Verdict:
 
 
 def check_vllm(bench: Bench) -> Verdict:
-    run = bench.run("run_vllm", HF_HUB_OFFLINE="1", VLLM_NO_USAGE_STATS="1")
+    run = bench.run("run_vllm")
     return (
         bench.share // 2 < run.used <= bench.share + HEADROOM_MIB * MIB,
         f"{run.met}: really used {run.used // MIB} MiB",

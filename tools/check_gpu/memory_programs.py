@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -180,18 +180,30 @@ def size_as_vllm_does(_: int) -> None:
     report(met | {"took": allocates(cuda, int(met["total"] * 0.92))})
 
 
-def run_vllm(_: int) -> None:
-    """With random weights, so that nothing is downloaded."""
+@contextlib.contextmanager
+def small_vllm(captures_graphs: bool) -> Iterator[Callable[[], object]]:
+    """Gives a function that serves one request. The weights are random, so that nothing is downloaded."""
+    os.environ.update(HF_HUB_OFFLINE="1", VLLM_NO_USAGE_STATS="1")
     vllm = importlib.import_module("vllm")
     shape = {"hidden_size": 512, "intermediate_size": 1024, "num_attention_heads": 8, "num_hidden_layers": 2}
     config = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "max_position_embeddings": 512}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(json.dumps(config | shape))
         model = vllm.LLM(
-            folder, load_format="dummy", skip_tokenizer_init=True, dtype="half", enforce_eager=True
+            folder,
+            load_format="dummy",
+            skip_tokenizer_init=True,
+            dtype="half",
+            enforce_eager=not captures_graphs,
         )
-        model.generate([{"prompt_token_ids": [1, 2, 3]}], vllm.SamplingParams(max_tokens=8, detokenize=False))
-        report(vllm.__version__)
+        sampling = vllm.SamplingParams(max_tokens=8, detokenize=False)
+        yield lambda: model.generate([{"prompt_token_ids": [1, 2, 3]}], sampling, use_tqdm=False)
+
+
+def run_vllm(_: int) -> None:
+    with small_vllm(captures_graphs=False) as generate:
+        generate()
+        report(importlib.import_module("vllm").__version__)
 
 
 def open_one_card(_: int) -> None:

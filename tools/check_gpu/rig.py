@@ -71,6 +71,11 @@ class Meter:
             time.sleep(0.02)
 
 
+def last_words_in(log: Any) -> str:
+    log.seek(0)
+    return " | ".join(log.read().strip().splitlines()[-3:])[:400]
+
+
 class NotRunError(Exception):
     """Its argument is the check's verdict."""
 
@@ -85,17 +90,22 @@ class Run:
 
 @dataclass
 class Bench:
-    uuid: str
+    uuid: str  # For a job on two cards it has both, with a comma between.
     share: int
     limited: dict[str, str]
     gguf: str | None
+    second_uuid: str | None
+
+    def command_for(self, program: str) -> list[str]:
+        script = str(PACKAGE / "bin/gpuslice-check-gpu")
+        return [sys.executable, script, "--workload", program, "--share-mib", str(self.share // MIB)]
 
     @contextlib.contextmanager
     def start(self, command: list[str], variables: dict[str, str], log: Any) -> Iterator[Any]:
         """Whatever the program has started is killed with it, at the latest when its time is up."""
         seconds = min(PATIENCE_SECONDS, DEADLINE - time.monotonic())
         if seconds <= 0:
-            raise NotRunError((False, "the eight minutes are over; run it again with --only"))
+            raise NotRunError((False, "the eight minutes are over; run the rest with --only or --part"))
         pipe = subprocess.PIPE
         child = subprocess.Popen(
             command,
@@ -122,23 +132,14 @@ class Bench:
 
     def run(self, name: str, meanwhile: Callable[[], object] = lambda: None, **variables: str) -> Run:
         """Runs one of the programs under the limit. `meanwhile` runs while it holds its memory."""
-        meter = Meter(self.uuid)
-        command = [
-            sys.executable,
-            str(PACKAGE / "bin/gpuslice-check-gpu"),
-            "--workload",
-            name,
-            "--share-mib",
-            str(self.share // MIB),
-        ]
+        meter = Meter(self.uuid.partition(",")[0])
         with tempfile.TemporaryFile("w+") as log:
-            with self.start(command, variables, log) as child:
+            with self.start(self.command_for(name), variables, log) as child:
                 result = next((line for line in child.stdout if line.startswith("RESULT ")), "")
                 used = meter.stop()
                 meanwhile()
                 child.communicate("")
-            log.seek(0)
-            last_words = " | ".join(log.read().strip().splitlines()[-3:])[:400]
+            last_words = last_words_in(log)
         meter.wait_until_freed()
         if not result:
             raise NotRunError((False, f"it did not start, or not in time: {last_words}"))
@@ -150,6 +151,6 @@ class Bench:
 
 def limited_environment(folder: Path, uuid: str, share: int) -> dict[str, str]:
     library = shutil.copy(PACKAGE / "lib/libgpuslice-limit.so", folder)
-    (folder / "limits").write_text(f"{uuid} {share}\n")
+    (folder / "limits").write_text("".join(f"{each} {share}\n" for each in uuid.split(",")))
     (folder / "ledger").touch()
     return os.environ | {"LD_PRELOAD": str(library), "CUDA_VISIBLE_DEVICES": uuid}
