@@ -28,7 +28,7 @@ spec:
         limits:
           gpuslice.io/memory: 4Gi
           gpuslice.io/gpus: 1
-          gpuslice.io/compute: 30 # percent of each card; booked, not enforced
+          gpuslice.io/compute: 30 # percent of each card's time
 ---
 apiVersion: v1
 kind: Pod

@@ -27,6 +27,7 @@ OUR_BINARIES = {
     "/opt/gpuslice/bin/gpuslice-agent",
     "/opt/gpuslice/bin/gpuslice-scheduler",
     "/opt/gpuslice/lib/libgpuslice-limit.so",
+    "/opt/gpuslice/lib/simgpu/busy",
     "/opt/gpuslice/lib/simgpu/fill",
     "/opt/gpuslice/lib/simgpu/libcuda.so.1",
     "/opt/gpuslice/lib/simgpu/libnvidia-ml.so.1",

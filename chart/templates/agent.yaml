@@ -60,7 +60,10 @@ spec:
           env:
             {{- include "gpuslice.env" . | nindent 12 }}
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-            {{- if not $cards }}
+            {{- if $cards }}
+            # The example pods count their use of the simulated cards in the same file.
+            - {name: GPUSLICE_SIM_STATE, value: /cards/count}
+            {{- else }}
             # With these, NVIDIA's runtime brings in NVML and every card.
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
@@ -84,6 +87,9 @@ spec:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
             - {name: state, mountPath: {{ quote $stateDir }}}
+            {{- if $cards }}
+            - {name: cards, mountPath: /cards}
+            {{- end }}
             {{- if $readsHost }}
             - {name: dev, mountPath: /host/dev, readOnly: true}
             - {name: nvidia-run, mountPath: /host/run/nvidia, readOnly: true}
@@ -98,6 +104,9 @@ spec:
         - {name: device-plugins, hostPath: {path: {{ quote $agent.devicePluginDir }}, type: Directory}}
         - {name: pod-resources, hostPath: {path: {{ print .Values.kubeletRoot "/pod-resources" | clean | quote }}, type: Directory}}
         - {name: state, hostPath: {path: {{ quote $stateDir }}, type: DirectoryOrCreate}}
+        {{- if $cards }}
+        - {name: cards, hostPath: {path: /run/gpuslice-example, type: DirectoryOrCreate}}
+        {{- end }}
         {{- if $readsHost }}
         - {name: dev, hostPath: {path: /dev}}
         - {name: nvidia-run, hostPath: {path: /run/nvidia, type: DirectoryOrCreate}}
