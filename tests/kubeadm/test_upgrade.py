@@ -12,7 +12,7 @@ from harness.cluster import tool
 from harness.guide import blocks
 from harness.kubeadm import WORKERS, booked_gibibytes, gpu_pod
 from harness.objects import MEMORY, uuid
-from harness.plugin import status
+from harness.plugin import gpuslice, status
 from harness.programs import BIN, VERSION
 from harness.release import IN_OURS, our_pods
 from harness.waiting import until, until_equal
@@ -103,6 +103,10 @@ def test_running_pods_keep_their_cards_and_limits_through_an_upgrade_and_a_rollb
 
     # The earlier programs must then also count a pod that has today's records, files and limiter.
     churn.end()
+    if earlier == "0.1.0":
+        assert (
+            "the limiter of an earlier release" in gpuslice("resize", "a", "--memory=9Gi", check=False).stderr
+        )
     tool("kubectl", "delete", "pod", "c")
     containers |= start_steady_pods(cluster, image, ["c"])
     churn = start_churn()
@@ -111,3 +115,19 @@ def test_running_pods_keep_their_cards_and_limits_through_an_upgrade_and_a_rollb
     check(earlier, earlier)
     churn.end()
     until_equal(booked_gibibytes, {"worker1": [8, 8], "worker2": [8]})
+
+    # Nor may they give away what a pod has gained by a resize.
+    change_release(reader, "upgrade.md", "Upgrade", CHART=packaged("*.tgz"), TAG=tag)
+    gpuslice("resize", "c", "--memory=20Gi")
+    tool("helm", "rollback", *RELEASE, "1", "--wait")
+    until_equal(running_versions, [(earlier, earlier)] * 6)
+    cluster.wait_for_webhook()
+    until(lambda: cluster.allocatable("gpuslice.io/gpus", "worker2") != "0")
+    for name, model in {"large": "L4", "small": "T4"}.items():
+        cluster.create(gpu_pod(name, {MEMORY: "8Gi"}, {"gpuslice.io/use-models": model}))
+    cluster.container_of("small")
+    until(lambda: cluster.pod("large")["status"].get("conditions"))
+    assert "nodeName" not in cluster.pod("large")["spec"]
+    assert int(re.match(r"got (\d+) MiB", tool("kubectl", "exec", "c", "--", FILL).stdout)[1]) > 13 * 1024
+    change_release(reader, "upgrade.md", "Upgrade", CHART=packaged("*.tgz"), TAG=tag)
+    until_equal(lambda: booked_gibibytes()["worker2"], [20])
