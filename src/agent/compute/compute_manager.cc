@@ -1,5 +1,6 @@
 #include "agent/compute/compute_manager.h"
 
+#include <cmath>
 #include <ranges>
 
 #include "agent/limits/share_files.h"
@@ -121,13 +122,15 @@ double ComputeManager::BeginInterval(const std::string& card, bool is_all_counte
 void ComputeManager::EndInterval(double elapsed, Account& account) {
   const bool was_used = account.user.may_have_run || account.is_pod_pending;
   if (was_used) account.last_used = UnixSeconds();
-  account.time.busy_seconds += account.user.busy;
+  // In the whole nanoseconds that are stored. Prometheus takes the least drop after a restart for a reset.
+  const double nanoseconds = std::round((account.time.busy_seconds + account.user.busy) * 1e9);
+  account.time.busy_seconds = nanoseconds / 1e9;
   account.time.busy_ratio = std::min(account.user.busy / elapsed, 1.0);
   account.time.idle_seconds = std::max<std::int64_t>(UnixSeconds() - account.last_used, 0);
   // An idle container's file is left clean, so that it causes no write to the disk.
   if (!account.last || (!was_used && account.last->stored->last_used != 0)) return;
   share::ControlLayout::Card& stored = *account.last->stored;
-  stored.busy_nanoseconds = static_cast<std::uint64_t>(account.time.busy_seconds * 1e9);
+  stored.busy_nanoseconds = static_cast<std::uint64_t>(nanoseconds);
   stored.last_used = static_cast<std::uint64_t>(account.last_used);
   stored.launches = account.last->launches;
 }
