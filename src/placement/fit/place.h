@@ -26,6 +26,8 @@ class Placer {
   // The policy's cost, to compare with the same pod's on other nodes. None if it does not fit. A node on
   // which it would get a card with no compute left costs more than any other.
   [[nodiscard]] std::optional<double> Cost(const Occupancy& occupancy, SearchBudget& budget) const;
+  // The same cost, of cards that are already chosen.
+  [[nodiscard]] double CostOf(const Occupancy& occupancy, const Loads& charge) const;
 
   // `node` is of this node class, and names the cards.
   [[nodiscard]] std::expected<Fit, Refusal> Place(const Node& node, const Occupancy& occupancy,
@@ -34,7 +36,6 @@ class Placer {
  private:
   [[nodiscard]] std::expected<Arrangement, Refusal> Choose(const Occupancy& occupancy,
                                                            SearchBudget& budget) const;
-  [[nodiscard]] double CostOf(const Occupancy& occupancy, const Loads& charge) const;
   [[nodiscard]] Loads ChargeFor(const Arrangement& arrangement) const;
   [[nodiscard]] Refusal NamingSelectors(Refusal refusal) const;
 

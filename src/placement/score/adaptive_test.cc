@@ -162,12 +162,11 @@ TEST_F(AdaptiveTest, CostAgreesWithPlacingThePodOnEachNodeAlone) {
     std::vector<Pod> placed;
     for (const NodeInfo* info : ledger.NodeInfos()) {
       SearchBudget budget;
-      const auto fit = Placer(pod.request, info->node, policy).Place(info->node, info->occupancy, budget);
+      const Placer placer(pod.request, info->node, policy);
+      const auto fit = placer.Place(info->node, info->occupancy, budget);
       ASSERT_EQ(filter.WhyNot(*info).has_value(), !fit) << "step " << step;
-      ASSERT_EQ(
-          filter.Cost(*info),
-          fit ? std::optional(policy.For(pod.request, info->node)->NodeCost(info->occupancy, fit->charge))
-              : std::nullopt)
+      ASSERT_EQ(filter.Cost(*info),
+                fit ? std::optional(placer.CostOf(info->occupancy, fit->charge)) : std::nullopt)
           << "step " << step;
       ++(fit ? fitting : refused);
       if (fit) placed.push_back(PlacedOn(pod, info->node.name, fit->placement));
