@@ -123,11 +123,11 @@ unpack_debian13() (
   echo "Unpacking Debian 13's ${*:3} for $2 into $folder..."
   rm -rf "$folder" && mkdir -p "$folder/debian-meta" && cd "$folder" || exit
   # The package lists stay apart from those of the machine's own release.
-  cache=$cache/debian13/$2
-  mkdir -p "$cache" && echo "deb $mirror trixie main" >"$cache/sources.list" || exit
-  options=(-o "Dir::Etc::SourceList=$cache/sources.list" -o Dir::Etc::SourceParts=- -o Dir::State::status=/dev/null
+  lists=$cache/debian13/$2
+  mkdir -p "$lists" && echo "deb $mirror trixie main" >"$lists/sources.list" || exit
+  options=(-o "Dir::Etc::SourceList=$lists/sources.list" -o Dir::Etc::SourceParts=- -o Dir::State::status=/dev/null
     -o "APT::Architecture=$2" -o "APT::Architectures=$2")
-  private_apt update "${options[@]}" && private_apt download "${@:3}" "${options[@]}" || exit
+  cache=$lists private_apt update "${options[@]}" && cache=$lists private_apt download "${@:3}" "${options[@]}" || exit
   for package in *.deb; do
     dpkg-deb --field "$package" >"debian-meta/$package.control" &&
       dpkg-deb -X "$package" . | sed 's|^\./||' >"debian-meta/$package.list" || exit
