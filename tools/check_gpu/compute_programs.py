@@ -238,7 +238,7 @@ def count_launches(_: int) -> None:
     square, image = torch.ones(512, 512, device="cuda"), torch.ones(4, 16, 64, 64, device="cuda")
     result, weights = torch.empty_like(square), torch.ones(16, 16, 3, 3, device="cuda")
     compiled = torch.compile(lambda it: (it + 1).sin())
-    calls = {
+    calls: dict[str, Callable[[], object]] = {
         "runtime": lambda: result.add_(1),
         "cuBLAS": lambda: torch.mm(square, square, out=result),
         "cuDNN": lambda: torch.nn.functional.conv2d(image, weights),
