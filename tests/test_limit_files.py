@@ -112,7 +112,7 @@ def fill_up(folder):
 
 @pytest.mark.threads
 def test_a_full_or_read_only_state_folder_pauses_the_node_and_kills_no_program(
-    cluster, small_disk, start_agent, extender, tmp_path
+    cluster, small_disk, start_agent, extender, cleanup, tmp_path
 ):
     agent = start_agent(CARD, "--state-dir", small_disk)
     signal = {"volumeMounts": [{"name": "signal", "mountPath": "/signal"}]}
@@ -137,7 +137,9 @@ def test_a_full_or_read_only_state_folder_pauses_the_node_and_kills_no_program(
     (small_disk / "ballast").unlink()
     assert cluster.card("waits") == uuid(0)
 
-    tool("mount", "-o", "remount,bind,ro", small_disk)
+    # A remount would be refused, since the agent has files open for writing.
+    tool("mount", "-o", "bind,ro", small_disk, small_disk)
+    cleanup.callback(tool, "umount", "--lazy", small_disk)
     until(lambda: "Read-only file system" in cluster.record().get("fault", ""))
     cluster.create(gpu_pod("unscheduled", ours("4Gi")))
     assert "check the agent's --state-dir" in cluster.admission_failure("unscheduled")

@@ -29,11 +29,11 @@ def test_it_shows_cards_pods_what_fits_and_who_waits_with_our_programs_down(clus
     with cluster.paused("scheduler"):
         extender.stop()
         assert gpuslice("status").stdout.splitlines() == [
-            "NODE  CARD  MODEL  HEALTH     BOOKED                        USED  PODS",
-            "a     0     T4     healthy    [##########......] 10/16 GiB  -     default/web",
-            "a     1     T4     healthy    [############....] 12/16 GiB  -     team/train",
-            "b     0     L4     unhealthy  [................] 0/24 GiB   -",
-            "c     0     T4     offline    [................] 0/16 GiB   -",
+            "NODE  CARD  MODEL  HEALTH     BOOKED                        USED  BUSY  PODS",
+            "a     0     T4     healthy    [##########......] 10/16 GiB  -     -     default/web",
+            "a     1     T4     healthy    [############....] 12/16 GiB  -     -     team/train",
+            "b     0     L4     unhealthy  [................] 0/24 GiB   -     -",
+            "c     0     T4     offline    [................] 0/16 GiB   -     -",
             "",
             "c: its kubelet offers none of its cards; check that gpuslice-agent is running and ready on it",
             "4 cards on 3 nodes: 22 of 72 GiB booked, 10 GiB free.",
@@ -93,8 +93,8 @@ def test_with_too_few_rights_it_shows_what_it_can_and_names_the_rest(cluster, cl
     grant(cleanup, "tenant", "pods", "default")
     result = gpuslice("status", "--as=tenant")
     assert result.stdout.splitlines()[1:5] == [
-        "a     0     T4     healthy  [####????????????] >=4/16 GiB  -     default/mine",
-        "a     1     T4     healthy  [????????????????] ?/16 GiB    -",
+        "a     0     T4     healthy  [####????????????] >=4/16 GiB  -     -     default/mine",
+        "a     1     T4     healthy  [????????????????] ?/16 GiB    -     -",
         "",
         "2 cards on 1 node, with 32 GiB in all. What is booked, and what would fit, is not known: "
         "you may not list all pods.",
