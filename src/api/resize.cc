@@ -91,7 +91,7 @@ Result<std::string> ContainerToResize(const std::string& name, const Request& re
 }
 
 Result<Bytes> ReadMemoryShare(std::string_view text) {
-  if (const std::optional<Bytes> size = ParseSize(Trim(text)); size >= MiB(1)) return *size;
+  if (const Bytes size = ParseSize(Trim(text)).value_or(Bytes()); size >= MiB(1)) return size;
   return InvalidError(Quoted(text) + " is not a size of at least 1Mi",
                       "write one with its unit, such as 12Gi or 1536Mi");
 }
@@ -105,9 +105,10 @@ Result<std::int64_t> ReadComputeShare(std::string_view text) {
 }
 
 Result<ResizeWish> ReadResizeWish(std::string_view text, const Request& request) {
-  if (text.size() > kLongestWish)
+  if (text.size() > kLongestWish) {
     return TooLargeError(fmt::format("{} is longer than {} bytes", kResizeAnnotation, kLongestWish),
                          "shorten it");
+  }
   ResizeWish wish;
   for (const std::string& entry : WishEntries(text)) {
     if (const Result<> read = ReadWishEntry(entry, request, wish); !read)

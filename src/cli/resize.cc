@@ -83,9 +83,10 @@ Result<std::optional<ResizeStatus>> AwaitOutcome(kube::Client& client, const Wis
   for (;; std::this_thread::sleep_for(std::chrono::milliseconds(200))) {
     const Result<Json> object = PodNow(client, change.pod);
     if (!object) return std::unexpected(object.error());
-    if (ResizeRequestOf(*object) != change.after)
+    if (ResizeRequestOf(*object) != change.after) {
       return FailedError(fmt::format("its {} has been changed meanwhile, to \"{}\"", kResizeAnnotation,
                                      ResizeRequestOf(*object)));
+    }
     std::optional<ResizeStatus> status = ReadResizeStatus(*object);
     if (status && status->request != change.after) status.reset();
     const ResizeState state = status ? status->state : ResizeState::kBooking;
@@ -106,9 +107,10 @@ Result<> Conclude(kube::Client& client, const WishChange& change, const std::opt
           const std::string now = ResizeRequestOf(object);
           return now == change.after ? change.before : now;
         });
-    if (!undone)
+    if (!undone) {
       Note("the request could not be taken back, so it is carried out when it fits: " +
            undone.error().Text());
+    }
     return DoesNotFitError(name + " is not resized: " + status->message);
   }
   if (status && status->state != ResizeState::kBooking) {

@@ -23,6 +23,7 @@ struct CardQueues {
   std::array<StreamQueue*, 64> streams;
 };
 
+// NOLINTNEXTLINE(performance-enum-size): a futex is 32 bits.
 enum class Watcher : std::uint32_t { kNone, kPolling, kAsleep };
 
 struct Following {
@@ -154,9 +155,10 @@ void WakeWatcher() {
   if (following.watcher == Watcher::kPolling) return;
   const Watcher was = following.watcher.exchange(Watcher::kPolling);
   if (was == Watcher::kAsleep) share::WakeAll(following.watcher);
-  if (was == Watcher::kNone && !StartWatcher())
+  if (was == Watcher::kNone && !StartWatcher()) {
     Say("cannot start a thread, so this process's GPU time is counted less exactly; raise the pod's limit on "
         "PIDs");
+  }
 }
 
 }  // namespace

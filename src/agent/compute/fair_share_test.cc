@@ -240,7 +240,7 @@ TEST(FairShare, CrossedCollectivesGoOn) {
       machine.Run(1000);
       EXPECT_GT(machine.Rounds(0), before + 50) << "in second " << second;
     }
-    EXPECT_GE(machine.Rounds(0), 8 * 1000 / 3 * 0.4);
+    EXPECT_GE(machine.Rounds(0), 8 * 1000.0 / 3 * 0.4);
   }
 }
 

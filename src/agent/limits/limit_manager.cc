@@ -55,7 +55,7 @@ Result<> LimitManager::Admit(const Pod& pod, const ContainerRequest& container, 
 }
 
 Flaw LimitManager::WhyFolderIsUnusable() const {
-  Flaw why = folder_.WhyUnusable();
+  const Flaw why = folder_.WhyUnusable();
   return why.empty() || choices_.IsLimiterUsed() ? why : Flaw();
 }
 

@@ -95,7 +95,7 @@ Check CheckHami(const DoctorContext& context) {
   const auto hooks = namespaces && !namespaces->empty()
                          ? ReadWebhooks(context.reader, "the webhook is not checked")
                          : std::vector<Json>();
-  if (hooks && !hooks->empty()) CheckOptOuts(*namespaces, At(hooks->front(), "hook"), check);
+  if (namespaces && hooks && !hooks->empty()) CheckOptOuts(*namespaces, At(hooks->front(), "hook"), check);
   if (check.findings.empty() && !(maps && namespaces && hooks)) return Skipped();
   return check;
 }

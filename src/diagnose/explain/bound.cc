@@ -130,6 +130,18 @@ report::Cause StateOf(const ClusterState& cluster, const Json& object, const Pod
                  remedy);
 }
 
+void NoteClosedCards(Explanation& explanation) {
+  for (const Holding& holding : explanation.holdings) {
+    if (!TakesPods(holding.card)) {
+      explanation.notes.push_back(fmt::format(
+          "card {}: {}", report::NumberOf(holding.card),
+          holding.card.healthy
+              ? fmt::format("it is {}, and takes no new pods", holding.card.cordoned ? "cordoned" : "closed")
+              : report::RemarksOn(holding.card).front()));
+    }
+  }
+}
+
 }  // namespace
 
 bool WasWrittenDirectly(const Json& pod, const std::vector<std::string>& path) {
@@ -203,22 +215,15 @@ Explanation ExplainBound(const ClusterState& cluster, Reader& reader, const Json
   for (const char* reason : {"GPUPreempted", "GPUMoved", "GPUAssignmentOverridden", "GPUOptionIgnored"}) {
     if (events.contains(reason)) explanation.notes.push_back(events.at(reason));
   }
-  if (node != nullptr && node->idle_pods.contains(read.uid))
+  if (node != nullptr && node->idle_pods.contains(read.uid)) {
     explanation.notes.emplace_back(
         "it is past its idle timeout, so it is evicted if a waiting pod needs its room");
+  }
   if (const auto resize = ReadResizeStatus(pod); resize && resize->state != ResizeStatus::State::kDone)
     explanation.notes.push_back(fmt::format("its resize is not done: {}", Shorten(resize->message, 600)));
   if (const std::string problem = node != nullptr ? report::ProblemOf(*node) : ""; !problem.empty())
     explanation.notes.push_back(fmt::format("{} takes no new GPU pods: {}", read.node, problem));
-  for (const Holding& holding : explanation.holdings) {
-    if (!TakesPods(holding.card)) {
-      explanation.notes.push_back(fmt::format(
-          "card {}: {}", report::NumberOf(holding.card),
-          holding.card.healthy
-              ? fmt::format("it is {}, and takes no new pods", holding.card.cordoned ? "cordoned" : "closed")
-              : report::RemarksOn(holding.card).front()));
-    }
-  }
+  NoteClosedCards(explanation);
   return explanation;
 }
 

@@ -13,6 +13,7 @@ inline constexpr const char* kControlFile = "control";
 inline constexpr const char* kActivityFile = "activity";
 
 // What happens to a container's launches, on all its cards. Each does what the one before it does, and more.
+// NOLINTNEXTLINE(performance-enum-size): a futex is 32 bits.
 enum class Gate : std::uint32_t {
   kOff,
   kOpen,      // They are counted.

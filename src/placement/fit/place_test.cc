@@ -136,7 +136,8 @@ TEST(Place, ACardWithNoComputeLeftIsTheLastResortUnderEveryPolicy) {
   const Loads first_is_emptier = {{.memory = GiB(1), .compute = 100}, {.memory = GiB(4), .compute = 99}};
   const Loads only_first_fits = {{.memory = GiB(8), .compute = 100}, {.memory = GiB(15)}};
   for (const char* name : {"pack", "spread"}) {
-    for (const Request& request : {Request{{Asking("a", 4)}}, Request{{Asking("a", 2), Asking("b", 2)}}}) {
+    for (const Request& request :
+         {Request{.containers = {Asking("a", 4)}}, Request{.containers = {Asking("a", 2), Asking("b", 2)}}}) {
       const std::unique_ptr<Policy> policy = PolicyNamed(name);
       const Placer placer(request, node, *policy);
       SearchBudget budget;

@@ -53,6 +53,7 @@ bool StateFile::IsLocked(std::size_t byte) const {
   return fcntl(number_, kAskLock, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
+// NOLINTNEXTLINE(bugprone-unused-return-value): the mapping is only there to hold the file open.
 void StateFile::KeepLocks() const { static_cast<void>(mmap(nullptr, 1, PROT_NONE, MAP_SHARED, number_, 0)); }
 
 }  // namespace gpuslice::simgpu
