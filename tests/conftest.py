@@ -74,7 +74,10 @@ def supervise(cleanup):
 
 @pytest.fixture
 def start_extender(supervise):
-    return lambda *flags, **variables: supervise(Extender(*flags, **variables)).wait_ready()
+    """It keeps no room for waiting pods. That sets in at its own pace; test_kept_room.py covers it."""
+    return lambda *flags, **variables: supervise(
+        Extender(*flags, "--keep-room-percent=0", **variables)
+    ).wait_ready()
 
 
 @pytest.fixture
@@ -274,6 +277,17 @@ def quota(cleanup):
 
     cleanup.callback(tool, "kubectl", "delete", "resourcequota", "gpus")
     return set_to
+
+
+@pytest.fixture
+def apply(cleanup):
+    """Applies a manifest for the length of the test."""
+
+    def until_the_end(manifest):
+        tool("kubectl", "apply", "-f-", given=manifest)
+        cleanup.callback(tool, "kubectl", "delete", "--ignore-not-found", "-f-", given=manifest)
+
+    return until_the_end
 
 
 @pytest.fixture(scope="module")

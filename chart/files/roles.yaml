@@ -12,6 +12,7 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]} # For a pod that waits for its volume.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]} # These two are for preemption.
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get]} # For the sizes of groups.
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -102,7 +102,8 @@ class MainLoop {
             .has_agent = true,
             .spellings = settings_.spellings,
             .agent_version = std::string(Version()),
-            .agent_address = metrics_server_.Address()};
+            .agent_address = metrics_server_.Address(),
+            .agent_pod = settings_.pod};
   }
 
   [[nodiscard]] Result<Setup> SetUp(const NodeConfig& choices) const {

@@ -192,6 +192,8 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
       kAgentProgram,
       "Offers this node's GPUs to Kubernetes, and gives each container the card that it was booked on.");
   flags.Text("--node-name", settings.node_name, "This node's name in the cluster.", "NODE_NAME");
+  flags.Text("--pod", settings.pod,
+             "Its own pod, as NAMESPACE/NAME. Users who may not list pods find its metrics by it.");
   flags.Text("--kubeconfig", settings.kubeconfig,
              "Kubeconfig file. Default: those in KUBECONFIG, else the pod's service account.");
   flags.Text("--spellings", typed.spellings,

@@ -11,6 +11,7 @@ namespace gpuslice::agent {
 
 struct Settings {
   std::string node_name;
+  std::string pod;
   std::string kubeconfig;
   Spellings spellings;
   Units units;

@@ -8,6 +8,7 @@
 #include "api/compat/hami.h"
 #include "api/compat/volcano.h"
 #include "api/compat/volcano_vgpu.h"
+#include "api/gang.h"
 #include "api/native.h"
 #include "api/options.h"
 #include "api/pod.h"
@@ -84,6 +85,8 @@ void WarnOfResources(const Json& container, std::size_t slot, Request& request) 
 
 // What to use in place of a label or annotation that is no option. "" if it was not meant as one.
 std::string InsteadOf(std::string_view key) {
+  if (key == kGroupLabel) return "a label of that name";
+  if (key == kGroupSizeAnnotation) return "an annotation of that name";
   // Operators also use NVIDIA's name to label GPU pods.
   if (IsGpuResource(key) && key != hami::kCards) return "it in a container's resources.limits";
   const bool is_meant_as_ours = ResemblesOurDomain(key);
@@ -104,8 +107,9 @@ void WarnOfAnnotations(const Json& pod, bool gets_our_cards, Request& request) {
     const std::string_view key = member.key();
     // We write these ourselves. The last is one letter from an option.
     if (key == kPlacementAnnotation || key == kRetryAnnotation || key == kResizeBookingAnnotation ||
-        key == kResizeStatusAnnotation || key == volcano_vgpu::kNode)
+        key == kResizeStatusAnnotation || key == kKeptAnnotation || key == volcano_vgpu::kNode)
       continue;
+    if (key == kGroupSizeAnnotation) continue;  // A gang's launcher has it too.
     if (std::ranges::contains(OptionAnnotations(), key)) {
       if (!gets_our_cards) {
         AddWarning(
@@ -124,7 +128,7 @@ void WarnOfAnnotations(const Json& pod, bool gets_our_cards, Request& request) {
 void WarnOfLabels(const Json& pod, Request& request) {
   for (const auto& member : MembersOf(At(pod, "metadata", "labels"))) {
     const std::string_view key = member.key();
-    if (key == kGpuPodLabel || AnnotationOf(pod, key)) continue;
+    if (key == kGpuPodLabel || key == kGroupLabel || AnnotationOf(pod, key)) continue;
     const std::string instead =
         std::ranges::contains(OptionAnnotations(), key) ? "an annotation of that name" : InsteadOf(key);
     if (!instead.empty())

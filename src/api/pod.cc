@@ -10,6 +10,7 @@
 #include "api/compat/volcano_vgpu.h"
 #include "api/fields/host.h"
 #include "api/fields/scheduling.h"
+#include "api/gang.h"
 #include "api/ignored.h"
 #include "api/native.h"
 #include "api/options.h"
@@ -136,7 +137,12 @@ Pod ReadPod(const Json& pod) {
            .condition = ReadSchedulingCondition(pod),
            .request = ReadRequest(pod)};
   ReadSchedulingFacts(pod, read);
+  read.member = ReadMembership(pod);
   if (!AsksForGpu(read)) return read;
+  if (read.node.empty()) {
+    if (read.request.flaw.empty()) read.request.flaw = FlawOfMembership(pod);
+    if (const auto kept = AnnotationOf(pod, kKeptAnnotation)) read.kept = ReadKeptRoom(*kept);
+  }
   if (const auto record = AnnotationOf(pod, kPlacementAnnotation)) {
     read.record = ReadPlacementRecord(*record, read.uid);
     read.record_is_newer = read.record && read.record->cards.empty() && IsNewerRecord(*record);

@@ -10,6 +10,7 @@
 #include "api/compat/volcano_vgpu.h"
 #include "api/native.h"
 #include "base/text.h"
+#include "model/quantity.h"
 
 namespace gpuslice {
 namespace {
@@ -35,14 +36,35 @@ constexpr auto kEnforcedNames = std::to_array<EnforcedName>({
     {.name = volcano_vgpu::kNumber, .resource = QuotaResource::kCards},
 });
 
+// As the API server reads them. A pod with no class passes only DoesNotExist and NotIn.
+struct Scopes {
+  explicit Scopes(const Json& quota) {
+    for (const Json& name : ItemsOf(At(quota, "spec", "scopes"))) Add(TextOf(name), "Exists", {});
+    for (const Json& it : ItemsOf(At(quota, "spec", "scopeSelector", "matchExpressions")))
+      Add(TextOf(At(it, "scopeName")), TextOf(At(it, "operator")), At(it, "values"));
+  }
+
+  void Add(std::string_view name, std::string_view comparison, const Json& values) {
+    if (name != "PriorityClass") {
+      has_others = true;
+      return;
+    }
+    ClassRule& rule = by_class.emplace_back(comparison == "NotIn" || comparison == "Exists");
+    for (const Json& value : ItemsOf(values)) rule.classes.emplace_back(TextOf(value));
+    if (comparison.ends_with("Exist") || comparison == "Exists") rule.classes = {""};
+  }
+
+  std::vector<ClassRule> by_class;
+  bool has_others = false;
+};
+
 // One entry of spec.hard.
 struct QuotaKey {
   QuotaKey(const Json& quota, std::string_view text)
       : key(text),
         name(text),
         is_of_requests(text.starts_with("requests.")),
-        is_scoped(!ItemsOf(At(quota, "spec", "scopes")).empty() ||
-                  !ItemsOf(At(quota, "spec", "scopeSelector", "matchExpressions")).empty()),
+        is_scoped(Scopes(quota).has_others),
         amount(QuantityAt(At(quota, "spec", "hard"), text).value_or(0)) {
     if (is_of_requests || text.starts_with("limits.")) name.remove_prefix(text.find('.') + 1);
     const auto* found = std::ranges::find(kEnforcedNames, name, &EnforcedName::name);
@@ -54,7 +76,7 @@ struct QuotaKey {
   std::string_view key;
   std::string_view name;  // Without its prefix.
   bool is_of_requests;
-  bool is_scoped;
+  bool is_scoped;  // By something other than PriorityClass.
   std::int64_t amount;
   const EnforcedName* known = nullptr;
 };
@@ -97,20 +119,80 @@ std::optional<QuotaKeyFault> FaultOfKey(const QuotaKey& key, bool serves_hami) {
       .problem =
           key.is_of_requests
               ? "counts only the pods that use this very resource name, because the quota has scopes"
-              : "covers all the pods of the namespace, because gpuslice does not read a quota's scopes",
+              : "covers all the pods of the namespace, because gpuslice reads only scopes by PriorityClass",
       .remedy = "move the key to a ResourceQuota that has no scopes"};
+}
+
+using BorrowLimits = std::map<QuotaResource, std::int64_t>;
+
+// An amount with no name is a size of memory, or else in the unit of the quota's one GPU key.
+Result<std::pair<QuotaResource, std::int64_t>> ReadBorrowLimit(const std::string& entry,
+                                                               const std::vector<QuotaKey>& keys) {
+  const std::size_t mark = entry.find('=');
+  const std::string name = mark != std::string::npos ? Lowercase(Trim(entry.substr(0, mark))) : "";
+  const std::string_view typed = Trim(std::string_view(entry).substr(mark + 1));
+  const std::optional<std::int64_t> count = ParseInteger(typed);
+  const std::optional<Bytes> size = count == 0 ? Bytes() : ParseSize(typed);
+  const auto is_meant = [&](const QuotaKey& key) {
+    if (!name.empty()) return key.key == name || key.name == name || key.name.ends_with("/" + name);
+    return count ? keys.size() == 1 || count == 0 : key.known->resource == QuotaResource::kMemory;
+  };
+  const auto key = std::ranges::find_if(keys, is_meant);
+  const bool takes_count = key != keys.end() && count >= 0 && key->name != native::kMemory;
+  const bool takes_size =
+      key != keys.end() && size && count.value_or(0) == 0 && key->known->resource == QuotaResource::kMemory;
+  if (!takes_count && !takes_size) {
+    return InvalidError(
+        fmt::format(R"(lends nothing, because "{}" is no amount of one of the quota's GPU keys)",
+                    Printable(Shorten(entry, 60))),
+        "write a size such as 80Gi, or name each key, as in memory=80Gi,gpus=2");
+  }
+  const QuotaResource resource = key->known->resource;
+  if (std::ranges::any_of(
+          keys, [&](const QuotaKey& it) { return it.known->resource == resource && it.is_of_requests; })) {
+    return InvalidError(
+        fmt::format("lends nothing, because the API server itself refuses pods past requests.{}", key->name),
+        fmt::format("write limits.{} in its place", key->name));
+  }
+  return std::pair(resource,
+                   (takes_count ? key->known->unit * count.value_or(0) : size.value_or(Bytes())).count());
+}
+
+Result<BorrowLimits> ReadBorrowLimits(const Json& quota, const std::vector<QuotaKey>& keys) {
+  BorrowLimits limits;
+  std::string text(AnnotationOf(quota, kBorrowLimitAnnotation).value_or(""));
+  std::ranges::replace_if(text, [](char letter) { return letter == ';' || letter == '\n'; }, ',');
+  std::ranges::replace(text, ':', '=');
+  for (const std::string& entry : Split(text, ',')) {
+    if (Trim(entry).empty()) continue;
+    const auto read = ReadBorrowLimit(entry, keys);
+    if (!read) return std::unexpected(read.error());
+    if (!limits.insert(*read).second)
+      return InvalidError("lends nothing, because it has two amounts for one key", "keep one");
+  }
+  return limits;
+}
+
+std::vector<QuotaKey> EnforcedKeysOf(const Json& quota) {
+  std::vector<QuotaKey> keys;
+  for (const auto& entry : MembersOf(At(quota, "spec", "hard"))) {
+    if (const QuotaKey key(quota, entry.key()); key.IsEnforced()) keys.push_back(key);
+  }
+  return keys;
 }
 
 }  // namespace
 
 std::optional<Quota> ReadQuota(const Json& object) {
   Quota quota{.ns = TextAt(object, "metadata", "namespace"), .name = TextAt(object, "metadata", "name")};
-  for (const auto& entry : MembersOf(At(object, "spec", "hard"))) {
-    const QuotaKey key(object, entry.key());
-    if (!key.IsEnforced()) continue;
+  const std::vector<QuotaKey> keys = EnforcedKeysOf(object);
+  BorrowLimits lent = ReadBorrowLimits(object, keys).value_or(BorrowLimits());
+  for (const QuotaKey& key : keys) {
     quota.limits.push_back({.quota = quota.name,
                             .resource = key.known->resource,
-                            .hard = (key.known->unit * key.amount).count()});
+                            .hard = (key.known->unit * key.amount).count(),
+                            .borrow_limit = lent[key.known->resource],
+                            .scope = Scopes(object).by_class});
   }
   return quota.limits.empty() ? std::nullopt : std::optional(std::move(quota));
 }
@@ -122,6 +204,10 @@ std::vector<QuotaKeyFault> FaultsOfQuota(const Json& object, bool serves_hami) {
       fault->key = entry.key();
       faults.push_back(std::move(*fault));
     }
+  }
+  if (const Result<BorrowLimits> lent = ReadBorrowLimits(object, EnforcedKeysOf(object)); !lent) {
+    faults.push_back(
+        {.key = kBorrowLimitAnnotation, .problem = lent.error().cause, .remedy = lent.error().remedy});
   }
   return faults;
 }

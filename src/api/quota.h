@@ -7,11 +7,13 @@
 // that use that very name. It stores limits.NAME and a bare NAME, and does nothing with them.
 namespace gpuslice {
 
-// What gpuslice enforces of it, or none. Scopes are not read, so a limit covers every pod of the namespace;
-// the requests. keys of a quota with scopes are left to the API server, which does read them.
+inline constexpr const char* kBorrowLimitAnnotation = "gpuslice.io/borrow-limit";
+
+// What gpuslice enforces of it, or none. Only scopes by PriorityClass are read. The requests. keys of a quota
+// with other scopes are left to the API server, which does read them.
 std::optional<Quota> ReadQuota(const Json& object);
 
-// A GPU key that does nothing, or not what it says.
+// A GPU key, or the annotation that lends, which does nothing or not what it says.
 struct QuotaKeyFault {
   std::string key;
   std::string problem;  // Continues the sentence "the key KEY ...".

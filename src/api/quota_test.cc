@@ -39,5 +39,33 @@ TEST(QuotaKeys, EachIsEnforcedOrNamedOrTheApiServersOwn) {
   }
 }
 
+TEST(BorrowLimit, IsReadAsPeopleTypeItOrNamed) {
+  // The annotation, the MiB and the cards that it lends, and what doctor says.
+  const std::vector<std::tuple<std::string, int, int, std::string>> cases = {
+      {"8Gi", 8192, 0, ""},
+      {" 8 GiB ", 8192, 0, ""},
+      {"0", 0, 0, ""},
+      {"Memory: 512Mi; gpus: 2", 512, 2, ""},
+      {"limits.gpuslice.io/gpus=3,", 0, 3, ""},
+      {"8", 0, 0, "is no amount"},
+      {"-8Gi", 0, 0, "is no amount"},
+      {"8Gi,compute=50", 0, 0, "is no amount"},
+      {"8Gi,memory=4Gi", 0, 0, "two amounts"},
+  };
+  for (const auto& [typed, mebibytes, cards, problem] : cases) {
+    SCOPED_TRACE(typed);
+    Json quota = QuotaWith("limits.gpuslice.io/memory", "10Gi");
+    quota.set_at_pointer("/spec/hard/limits.gpuslice.io~1gpus", "4");
+    quota.set_at_pointer("/metadata/annotations/gpuslice.io~1borrow-limit", Json(typed));
+    const Quota read = ReadQuota(quota).value_or(Quota());
+    EXPECT_THAT(read.limits,
+                testing::ElementsAre(testing::Field(&QuotaLimit::borrow_limit, MiB(mebibytes).count()),
+                                     testing::Field(&QuotaLimit::borrow_limit, cards)));
+    const std::vector<QuotaKeyFault> faults = FaultsOfQuota(quota, false);
+    ASSERT_EQ(faults.size(), problem.empty() ? 0 : 1);
+    for (const QuotaKeyFault& fault : faults) EXPECT_THAT(fault.problem, testing::HasSubstr(problem));
+  }
+}
+
 }  // namespace
 }  // namespace gpuslice

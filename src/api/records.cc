@@ -77,6 +77,13 @@ Shares ReadShares(const Json& written) {
   return shares;
 }
 
+void WriteAgent(const Node& node, JsonObject& record) {
+  if (node.agent_version.empty()) return;
+  JsonObject agent = {{"version", node.agent_version}, {"address", node.agent_address}};
+  if (!node.agent_pod.empty()) agent["pod"] = node.agent_pod;
+  record["agent"] = std::move(agent);
+}
+
 void WriteResizes(const Node& node, JsonObject& record) {
   if (node.resizes.empty()) return;
   JsonObject resizes;
@@ -175,8 +182,7 @@ std::string WriteCardsRecord(const Node& node) {
   }
   WriteResizes(node, record);
   if (!node.idle_pods.empty()) record["idlePods"] = JsonArray(node.idle_pods.begin(), node.idle_pods.end());
-  if (!node.agent_version.empty())
-    record["agent"] = {{"version", node.agent_version}, {"address", node.agent_address}};
+  WriteAgent(node, record);
   if (node.agent_is_away) record["away"] = true;
   if (!node.fault.empty()) {
     const Advice fault = node.fault.advice();
@@ -191,6 +197,7 @@ std::string WriteCardsRecord(const Node& node) {
 void ReadCardsRecord(std::string_view text, Node& node) {
   const Json record = ParseJson(text).value_or(nullptr);
   node.agent_version = Shorten(TextAt(record, "agent", "version"), 63);
+  node.agent_pod = Shorten(TextAt(record, "agent", "pod"), 63 + 1 + 253);
   if (const std::string address = TextAt(record, "agent", "address"); IsAddressAndPort(address))
     node.agent_address = address;
   auto cards = ReadCards(record);
@@ -251,6 +258,20 @@ bool IsNewerRecord(std::string_view text) {
 
 std::string WhyAdrift(const Pod& pod) {
   return pod.record_is_newer ? "its record was written by a newer gpuslice" : "its card is not known";
+}
+
+std::shared_ptr<const KeptRoom> ReadKeptRoom(std::string_view text) {
+  const Json record = ParseJson(text).value_or(nullptr);
+  const std::string_view node = TextOf(At(record, "node"));
+  if (node.empty() || node.size() > 253) return nullptr;
+  return std::make_shared<const KeptRoom>(
+      std::string(node), std::max<std::int64_t>(IntegerOf(At(record, "until")).value_or(0), 0),
+      At(record, "fromEquals") == true);
+}
+
+std::string WriteKeptRoom(const KeptRoom& kept) {
+  return ToText(
+      JsonObject{{"node", kept.node}, {"until", kept.until}, {"fromEquals", kept.holds_off_equals}});
 }
 
 }  // namespace gpuslice

@@ -33,4 +33,9 @@ inline constexpr const char* kRemedyForNewer = "upgrade every gpuslice program t
 // Why a running pod that cannot be located is booked on every card of its node.
 std::string WhyAdrift(const Pod& pod);
 
+// On a waiting pod. Null for one that cannot be read.
+inline constexpr const char* kKeptAnnotation = "gpuslice.io/kept-room";
+std::shared_ptr<const KeptRoom> ReadKeptRoom(std::string_view text);
+std::string WriteKeptRoom(const KeptRoom& kept);
+
 }  // namespace gpuslice

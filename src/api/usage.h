@@ -35,6 +35,14 @@ struct GpuTime {
   std::int64_t idle_seconds = 0;  // Since it may last have used the card, or else since it started.
 };
 
+// Of two containers or cards.
+inline GpuTime Together(const std::optional<GpuTime>& some, const GpuTime& more) {
+  const GpuTime sum = some.value_or(GpuTime{.idle_seconds = more.idle_seconds});
+  return {.busy_seconds = sum.busy_seconds + more.busy_seconds,
+          .busy_ratio = sum.busy_ratio + more.busy_ratio,
+          .idle_seconds = std::min(sum.idle_seconds, more.idle_seconds)};
+}
+
 // These two take either of those.
 template <class Use>
 bool IsUseOf(const Use& use, const std::string& pod_uid, const std::string& container,

@@ -1,5 +1,5 @@
 gpuslice_folder(LIBRARIES Boost::json Threads::Threads
-                PRIVATE absl::log absl::log_initialize absl::log_globals absl::strings absl::str_format
+                PRIVATE absl::log absl::log_initialize absl::log_globals absl::strings absl::str_format absl::time
                         Boost::url CLI11::CLI11 ICU::uc yaml-cpp::yaml-cpp)
 set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS GPUSLICE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(flags.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # CLI11 is slow to compile.

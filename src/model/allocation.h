@@ -58,8 +58,6 @@ struct Allocation {
   Owner owner;
   State state = State::kBound;
   bool is_idle = false;  // Past its idle timeout.
-  std::uint32_t group =
-      0;  // Allocations that stand or fall together share one. 0, as all have today, is none.
   absl::InlinedVector<Slice, 1> slices;
   ExtendedCounts extended;
   std::int64_t cards = 0;  // As a quota counts them.

@@ -60,6 +60,7 @@ void Ledger::Update(Node node) {
     nodes_that_ask_.insert(name);
   nodes_with_idle_pods_.erase(name);
   if (!node.idle_pods.empty()) nodes_with_idle_pods_.insert(name);
+  ++changes_;
   promises_.ResolveOn(node);
   now_.PutNode(std::move(node));
   if (const auto waiting = on_unknown_nodes_.extract(name)) {
@@ -99,6 +100,7 @@ void Ledger::SetQuotas(Quotas quotas) {
   if (quotas == now_.quotas()) return;
   improved_namespaces_.insert_range(std::views::keys(now_.quotas()));
   now_.SetQuotas(std::move(quotas));
+  ++changes_;
 }
 
 void Ledger::BeginPodList() {
@@ -192,6 +194,13 @@ std::span<const Allocation> Ledger::AllocationsOn(std::string_view node) const {
   return found != on_unknown_nodes_.end() ? found->second : std::span<const Allocation>();
 }
 
+std::vector<const Pod*> Ledger::PodsOnUnknownNodes() const {
+  std::vector<const Pod*> pods;
+  for (const Allocation& allocation : on_unknown_nodes_ | std::views::values | std::views::join)
+    pods.push_back(&allocation.owner.pod());
+  return pods;
+}
+
 std::vector<const Pod*> Ledger::Waiting() const {
   std::vector<const Pod*> waiting(unbound_.begin(), unbound_.end());
   std::erase_if(waiting, [&](const Pod* pod) { return !NodesOf(pod->uid).empty(); });
@@ -232,12 +241,14 @@ void Ledger::Keep(Pod pod, Touched& touched) {
     KeepFirstRecord(was.pod(), pod);
     KeepBookedResize(was.pod(), pod);
     if (BecameEasierToEvict(was.pod(), pod)) improved_nodes_.insert(pod.node);
+    LeaveGang(was.pod(), !was.pod().member || !pod.member || was.pod().member->gang != pod.member->gang);
     Remove(was, touched);
   } else if (AsksForGpu(pod)) {
     arrived_.push_back(pod.uid);
   }
   const Owner owner(std::move(pod));
   pods_.emplace(owner.uid(), KeptPod{.owner = owner, .list = pod_list_});
+  JoinGang(owner.pod());
   Add(owner, StateOfBound(owner.pod()));
 }
 
@@ -245,6 +256,7 @@ void Ledger::Forget(const std::string& uid, Touched& touched) {
   const auto forgotten = pods_.extract(uid);
   if (!forgotten) return;
   if (AsksForGpu(forgotten.mapped().owner.pod())) ++left_;
+  LeaveGang(forgotten.mapped().owner.pod(), true);
   Remove(forgotten.mapped().owner, touched);
 }
 
@@ -266,9 +278,13 @@ void Ledger::Add(const Owner& owner, Allocation::State state) {
   const Pod& pod = owner.pod();
   if (pod.node.empty()) {
     if (AsksForGpu(pod)) unbound_.insert(&pod);
+    if (pod.kept) with_kept_room_[pod.uid] = &pod;
     return;
   }
-  if (AsksForGpu(pod)) ++placed_by_priority_[pod.priority];
+  if (AsksForGpu(pod)) {
+    ++placed_by_priority_[pod.priority];
+    ++changes_;
+  }
   if (FindNodeInfo(pod.node) != nullptr) {
     now_.Add(owner, state);
   } else {
@@ -279,7 +295,10 @@ void Ledger::Add(const Owner& owner, Allocation::State state) {
 void Ledger::Remove(const Owner& owner, Touched& touched) {
   const Pod& pod = owner.pod();
   unbound_.erase(&pod);
-  if (pod.node.empty()) return;
+  if (pod.node.empty()) {
+    with_kept_room_.erase(pod.uid);
+    return;
+  }
   const auto is_its = [&](const Allocation& allocation) { return allocation.owner == owner; };
   if (const NodeInfo* info = FindNodeInfo(pod.node)) {
     touched.try_emplace(pod.node, info->occupancy);
@@ -289,6 +308,7 @@ void Ledger::Remove(const Owner& owner, Touched& touched) {
     if (on_unknown_nodes_[pod.node].empty()) on_unknown_nodes_.erase(pod.node);
   }
   if (!AsksForGpu(pod)) return;
+  ++changes_;
   if (now_.quotas().contains(pod.ns)) improved_namespaces_.insert(pod.ns);
   if (--placed_by_priority_[pod.priority] == 0) placed_by_priority_.erase(pod.priority);
 }
@@ -300,8 +320,9 @@ void Ledger::NoteGains(const Touched& touched) {
   for (const auto& [name, before] : touched) {
     const Occupancy& now = FindNodeInfo(name)->occupancy;
     const bool gained_host = !now.booked.empty() && !Covers(before.free, now.free);
-    if (gained_host || !std::ranges::equal(before.booked, now.booked, no_lighter))
-      improved_nodes_.insert(name);
+    if (!gained_host && std::ranges::equal(before.booked, now.booked, no_lighter)) continue;
+    improved_nodes_.insert(name);
+    ++changes_;
   }
 }
 

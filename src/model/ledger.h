@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/gang.h"
 #include "model/promises.h"
 #include "model/snapshot.h"
 
@@ -98,6 +99,24 @@ class Ledger {
   // The same beside other pods' reservations.
   [[nodiscard]] std::optional<Allowance> AllowanceFor(const Pod& pod, PromiseScope scope) const;
 
+  // As Allowance::BorrowedRatio, once the pod has the least that it could count as.
+  [[nodiscard]] double BorrowedRatioWith(const Pod& pod) const;
+  [[nodiscard]] bool WouldBorrow(const Pod& pod) const { return BorrowedRatioWith(pod) > 0; }
+  [[nodiscard]] bool HasBorrowers() const;
+
+  // Gangs, in ledger_gangs.cc. They go by the name in Membership.
+
+  // From its PodGroup. It is forgotten with the gang's last pod.
+  void SetGangSize(const std::string& gang, int size);
+  // The ledger does not have the members that have done their work. They count only where the gang has too
+  // few without them, since they may be of an earlier run under the same name.
+  void SetSucceededMembers(const std::string& gang, int count);
+  [[nodiscard]] Gang GangNamed(const std::string& name) const;
+  [[nodiscard]] std::vector<std::string> GangsWithUnboundPods() const;
+
+  // It goes up whenever a plan that failed might now succeed.
+  [[nodiscard]] std::uint64_t changes() const { return changes_; }
+
   // The nodes with their booked, bound and granted allocations.
   [[nodiscard]] const Snapshot& snapshot() const { return now_; }
   // These are short for the same on the snapshot.
@@ -123,6 +142,9 @@ class Ledger {
   [[nodiscard]] bool HasPodBelow(std::int32_t priority) const {
     return !placed_by_priority_.empty() && placed_by_priority_.begin()->first < priority;
   }
+  [[nodiscard]] std::vector<const Pod*> PodsOnUnknownNodes() const;
+  // By UID.
+  [[nodiscard]] auto WaitingWithKeptRoom() const { return std::views::values(with_kept_room_); }
   [[nodiscard]] bool HasIdlePods() const { return !nodes_with_idle_pods_.empty(); }
   // The nodes that count this pod, as bound or booked.
   [[nodiscard]] std::vector<std::string> NodesOf(const std::string& uid) const;
@@ -146,10 +168,13 @@ class Ledger {
   using Touched = std::map<std::string, Occupancy>;
 
   [[nodiscard]] std::span<const Allocation> AllocationsOn(std::string_view node) const;
-  [[nodiscard]] bool CountsAgainst(const Promise& promise, const Pod& pod, PromiseScope scope) const;
+  [[nodiscard]] bool CountsAgainst(const Promise& promise, const Pod& pod, bool pod_borrows,
+                                   PromiseScope scope) const;
   void NoteDropped(const std::optional<Promise>& promise);
   void Update(Node node);
   void KeepBookedResize(const Pod& was, Pod& now) const;
+  void JoinGang(const Pod& pod);
+  void LeaveGang(const Pod& pod, bool has_gone);
   void NoteQuotasOn(const std::string& node);
   void Keep(Pod pod, Touched& touched);
   void Forget(const std::string& uid, Touched& touched);
@@ -169,6 +194,15 @@ class Ledger {
   std::map<BookingId, Owner> bookings_;
   std::set<std::pair<std::string, BookingId>> bookings_by_uid_;
   Withdrawals withdrawals_;
+  struct GangPods {
+    int succeeded = 0;
+    std::map<std::string, const Pod*> by_uid;
+    int unbound = 0;  // Of its GPU pods.
+    int size_of_pod_group = 0;
+  };
+  std::map<std::string, GangPods> gangs_;
+  std::map<std::string, const Pod*> with_kept_room_;
+  std::uint64_t changes_ = 1;
   std::set<std::string> nodes_that_ask_;
   std::set<std::string> nodes_with_idle_pods_;
   std::set<std::string> improved_nodes_;

@@ -7,13 +7,18 @@
 namespace gpuslice {
 namespace {
 
-bool Outranks(const Promise& reservation, const Pod& pod, PromiseScope::Requeues requeues) {
+bool Outranks(const Promise& reservation, const Pod& pod, bool pod_borrows, PromiseScope::Requeues requeues) {
   using enum PromiseScope::Requeues;
-  const std::int32_t priority = reservation.allocation.owner.priority();
-  if (reservation.terms.purpose == Promise::Purpose::kVolume) return true;
-  if (reservation.terms.purpose == Promise::Purpose::kEviction || requeues == kNoMoreImportant)
-    return priority >= pod.priority;
-  return requeues == kLessImportant && priority > pod.priority;
+  using Purpose = Promise::Purpose;
+  const Owner& owner = reservation.allocation.owner;
+  const Promise::Terms& terms = reservation.terms;
+  if (terms.purpose == Purpose::kVolume || terms.purpose == Purpose::kGang) return true;
+  if (terms.purpose != Purpose::kEviction && requeues == kNobody) return false;
+  if ((pod_borrows || terms.is_borrowing) && owner.ns() != pod.ns) return pod_borrows;
+  const bool outranks_equals = terms.purpose == Purpose::kWait
+                                   ? terms.holds_off_equals
+                                   : terms.purpose == Purpose::kEviction || requeues == kNoMoreImportant;
+  return owner.priority() > pod.priority || (outranks_equals && owner.priority() == pod.priority);
 }
 
 }  // namespace
@@ -21,6 +26,7 @@ bool Outranks(const Promise& reservation, const Pod& pod, PromiseScope::Requeues
 void Ledger::PutPromise(Pod placed, Promise::Terms terms) {
   const Allocation::State state = StateFor(terms.purpose);
   NoteDropped(promises_.Drop(placed.uid, state));
+  terms.is_borrowing = state == Allocation::State::kReserved && WouldBorrow(placed);
   const Node& node = *FindNode(placed.node);
   promises_.Put({.allocation = Allocate(Owner(std::move(placed)), state, node), .terms = std::move(terms)});
 }
@@ -45,21 +51,22 @@ void Ledger::MoveReservation(Pod placed) {
 std::vector<const Allocation*> Ledger::PromisesAgainst(const Pod& pod, const std::string& node,
                                                        PromiseScope scope) const {
   std::vector<const Allocation*> allocations;
+  const bool borrows = !promises_.On(node).empty() && WouldBorrow(pod);
   for (const Promise* promise : promises_.On(node)) {
-    if (CountsAgainst(*promise, pod, scope)) allocations.push_back(&promise->allocation);
+    if (CountsAgainst(*promise, pod, borrows, scope)) allocations.push_back(&promise->allocation);
   }
   return allocations;
 }
 
 std::optional<Allowance> Ledger::AllowanceFor(const Pod& pod) const {
-  std::optional<Allowance> allowance = AllowanceIn(pod.ns);
+  std::optional<Allowance> allowance = now_.AllowanceOf(pod);
   if (!allowance || pod.uid.empty()) return allowance;
   for (const std::string& node : std::set<std::string>(std::from_range, NodesOf(pod.uid))) {
     const NodeInfo* info = FindNodeInfo(node);
     if (info == nullptr) continue;
     for (const Allocation& own : info->allocations) {
       if (own.owner.uid() == pod.uid && own.owner.ns() == pod.ns)
-        allowance->used -= QuotaUseOf(own, info->node);
+        allowance->Refund(own.owner.pod(), QuotaUseOf(own, info->node));
     }
   }
   return allowance;
@@ -70,13 +77,27 @@ std::optional<Allowance> Ledger::AllowanceFor(const Pod& pod, PromiseScope scope
   if (!allowance) return allowance;
   for (const Promise* reservation : promises_.In(pod.ns)) {
     const Node* node =
-        CountsAgainst(*reservation, pod, scope) ? FindNode(reservation->allocation.node()) : nullptr;
-    if (node != nullptr) allowance->used += QuotaUseOf(reservation->allocation, *node);
+        CountsAgainst(*reservation, pod, false, scope) ? FindNode(reservation->allocation.node()) : nullptr;
+    if (node != nullptr)
+      allowance->Charge(reservation->allocation.owner.pod(), QuotaUseOf(reservation->allocation, *node));
   }
   return allowance;
 }
 
-bool Ledger::CountsAgainst(const Promise& promise, const Pod& pod, PromiseScope scope) const {
+double Ledger::BorrowedRatioWith(const Pod& pod) const {
+  constexpr PromiseScope kReserved{.requeues = PromiseScope::Requeues::kNoMoreImportant};
+  const std::optional<Allowance> allowance = now_.Lends(pod.ns) ? AllowanceFor(pod, kReserved) : std::nullopt;
+  return allowance ? allowance->BorrowedRatio(now_.LeastUseOf(pod.request)) : -1;
+}
+
+bool Ledger::HasBorrowers() const {
+  return std::ranges::any_of(now_.quotas(), [&](const auto& entry) {
+    return entry.second.Lends() && AllowanceIn(entry.first).value_or(Allowance()).BorrowedRatio() > 0;
+  });
+}
+
+bool Ledger::CountsAgainst(const Promise& promise, const Pod& pod, bool pod_borrows,
+                           PromiseScope scope) const {
   const std::string& uid = promise.allocation.owner.uid();
   if (uid == pod.uid) return false;
   const bool is_ahead_of_watch = !HasReached(promise.terms.revision);
@@ -86,7 +107,14 @@ bool Ledger::CountsAgainst(const Promise& promise, const Pod& pod, PromiseScope 
     return watched != nullptr ? watched->node.empty()
                               : is_ahead_of_watch && scope.holds == PromiseScope::Holds::kOfLikelyPods;
   }
-  if (!Outranks(promise, pod, scope.requeues)) return false;
+  if (!Outranks(promise, pod, pod_borrows, scope.requeues)) return false;
+  // Room that has been cleared for this pod stays its own.
+  if (promise.terms.purpose == Promise::Purpose::kWait) {
+    const Promise* own = promises_.Find(pod.uid, Allocation::State::kReserved);
+    if (own != nullptr &&
+        (own->terms.purpose == Promise::Purpose::kEviction || own->terms.purpose == Promise::Purpose::kGang))
+      return false;
+  }
   // Preempt is unauthenticated, so a pod that the watch has yet to show gets no other pod refused.
   const bool exists = FindPod(uid) != nullptr ||
                       (is_ahead_of_watch && scope.requeues == PromiseScope::Requeues::kNoMoreImportant);
@@ -95,6 +123,7 @@ bool Ledger::CountsAgainst(const Promise& promise, const Pod& pod, PromiseScope 
 
 void Ledger::NoteDropped(const std::optional<Promise>& promise) {
   if (!promise) return;
+  ++changes_;
   improved_nodes_.insert(promise->allocation.node());
   if (promise->allocation.state == Allocation::State::kReserved)
     improved_namespaces_.insert(promise->allocation.owner.ns());

@@ -29,7 +29,7 @@ TEST(Ledger, CountsTheCpuOfEveryPodOnANode) {
 
 TEST(Ledger, KeepsAQuotasTotalThroughEveryKindOfChange) {
   Ledger ledger;
-  const auto used = [&] { return Bytes(ledger.AllowanceIn("ns").value().used[QuotaResource::kMemory]); };
+  const auto used = [&] { return Bytes(ledger.AllowanceIn("ns").value().entries.at(0).used); };
   Pod whole = PlacedOn(PodOf("whole", 1), "n", OnCard(0));
   whole.request.containers.front().memory = {};
   ledger.ReplacePods({whole}, 0);
@@ -42,7 +42,7 @@ TEST(Ledger, KeepsAQuotasTotalThroughEveryKindOfChange) {
   const Pod share = PlacedOn(PodOf("share", 4), "n", OnCard(1));
   ledger.Book(share);
   EXPECT_EQ(used(), GiB(28));
-  EXPECT_EQ(ledger.AllowanceFor(share).value_or(Allowance()).used[QuotaResource::kCards], 1)
+  EXPECT_EQ(ledger.AllowanceFor(share).value_or(Allowance()).entries.at(0).used, GiB(24).count())
       << "its own is left out";
   ledger.PutPod(share, 0);
   ledger.PutPod(share, 0);

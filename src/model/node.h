@@ -82,6 +82,7 @@ struct Node {
   std::vector<Card> left_out;       // Those that cannot be offered, each with its fault.
   std::string agent_version;
   std::string agent_address;  // IP:PORT of its metrics, if it serves them.
+  std::string agent_pod;      // NAMESPACE/NAME, if it runs as a pod.
 
   friend auto operator<=>(const Node&, const Node&) = default;
 };

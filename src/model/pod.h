@@ -44,6 +44,22 @@ enum class Controller : std::uint8_t {
 // A PodDisruptionBudget treats these differently.
 enum class Readiness : std::uint8_t { kPending, kNotReady, kReady };
 
+// A pod's place in a gang, whose pods start all together or not at all.
+struct Membership {
+  std::string gang;        // As NAMESPACE/NAME.
+  int size = 0;            // 0 where a PodGroup of that name has it.
+  const char* label = "";  // The one that names the gang.
+};
+
+// What the scheduler has said that it keeps for a waiting pod. It is only reported.
+struct KeptRoom {
+  std::string node;
+  std::int64_t until = 0;         // In seconds of Unix time.
+  bool holds_off_equals = false;  // Pods of the same priority too.
+
+  friend bool operator==(const KeptRoom&, const KeptRoom&) = default;
+};
+
 struct Pod {
   std::string uid;
   std::string ns;  // Its namespace.
@@ -54,6 +70,11 @@ struct Pod {
   bool may_preempt = true;
   std::int32_t priority = 0;
   Controller owner = Controller::kNone;
+  std::shared_ptr<const Membership> member;  // Null for a pod of no gang.
+  // These three are read only for a GPU pod, and the last while it is not bound.
+  InternedText priority_class;
+  std::int64_t created = 0;  // In seconds of Unix time.
+  std::shared_ptr<const KeptRoom> kept;
   // These two are read only for a GPU pod that is bound.
   Readiness readiness = Readiness::kPending;
   InternedText labels;                     // As JSON text, which takes a fraction of a map's memory.

@@ -29,12 +29,20 @@ struct Promise {
     kEviction,
     // kube-scheduler has chosen the node, and waits for the pod's volume before it binds.
     kVolume,
+    // Its whole gang has found room, and its members are on their way to their binds.
+    kGang,
+    // It fits nowhere. The cards are still taken, and what their pods leave is not to go to pods that would
+    // overtake it for ever.
+    kWait,
   };
 
   struct Terms {
     Purpose purpose = Purpose::kRequeue;
     std::chrono::steady_clock::time_point expires;
     Revision revision = 0;  // The pod's, where the watch may not have shown it yet.
+
+    bool is_borrowing = false;      // The ledger sets it.
+    bool holds_off_equals = false;  // For kWait.
 
     // The rest is for kEviction.
     std::vector<std::string> awaited;  // The UIDs of the pods that must end first.
@@ -51,8 +59,9 @@ inline Allocation::State StateFor(Promise::Purpose purpose) {
   return purpose == Promise::Purpose::kBind ? Allocation::State::kHeld : Allocation::State::kReserved;
 }
 
-// Which promises to other pods count against a pod. A volume's always does, and an eviction's against every
-// pod that is no more important.
+// Which promises to other pods count against a pod. A volume's and a gang's always do, and an eviction's
+// against every pod that is no more important. A pod that would borrow is less important than any pod of
+// another namespace, whatever their priorities.
 struct PromiseScope {
   // Filter is unauthenticated and judges any pod that it is sent, so only the hold of a pod that the ledger
   // shows unbound can get another refused. For ranking, one that is newer than the ledger counts too: in a
@@ -77,6 +86,10 @@ class Promises {
   void ResolveOn(const Node& node);
 
   [[nodiscard]] Promise* Find(const std::string& uid, Allocation::State state);
+  [[nodiscard]] const Promise* Find(const std::string& uid, Allocation::State state) const {
+    const auto found = by_owner_.find({state, uid});
+    return found != by_owner_.end() ? &found->second : nullptr;
+  }
   [[nodiscard]] List On(const std::string& node) const { return ListIn(by_node_, node); }
   [[nodiscard]] List In(const std::string& ns) const { return ListIn(by_namespace_, ns); }
   [[nodiscard]] auto Nodes() const { return std::views::keys(by_node_); }

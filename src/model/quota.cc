@@ -106,21 +106,50 @@ Quotas TightestOf(const std::vector<Quota>& all) {
     std::vector<QuotaLimit>& kept =
         quotas.try_emplace(quota.ns, Quota{.ns = quota.ns, .name = quota.name}).first->second.limits;
     for (const QuotaLimit& limit : quota.limits) {
-      const auto same = std::ranges::find(kept, limit.resource, &QuotaLimit::resource);
-      if (same == kept.end()) {
-        kept.push_back(limit);
-      } else if (limit.hard < same->hard) {
-        *same = limit;
-      }
+      const auto implies = [](const QuotaLimit& a, const QuotaLimit& b) {
+        return a.resource == b.resource && a.scope == b.scope && a.hard <= b.hard && a.Most() <= b.Most();
+      };
+      if (std::ranges::any_of(kept, [&](const QuotaLimit& other) { return implies(other, limit); })) continue;
+      std::erase_if(kept, std::bind_front(implies, limit));
+      kept.push_back(limit);
     }
   }
   return quotas;
 }
 
-const QuotaLimit* Allowance::Exceeded(const QuotaUse& needs) const {
-  const auto found = std::ranges::find_if(
-      limits, [&](const QuotaLimit& limit) { return needs[limit.resource] > Left(limit); });
-  return found != limits.end() ? &*found : nullptr;
+bool QuotaLimit::Covers(std::string_view priority_class) const {
+  return std::ranges::all_of(scope, [&](const ClassRule& rule) {
+    return std::ranges::contains(rule.classes, priority_class) != rule.excludes;
+  });
+}
+
+void Allowance::Include(const QuotaLimit& limit, const UseByClass& use) {
+  Entry& entry = entries.emplace_back(limit);
+  for (const auto& [priority_class, amounts] : use)
+    entry.used += limit.Covers(priority_class) ? amounts[limit.resource] : 0;
+}
+
+void Allowance::Charge(const Pod& pod, const QuotaUse& use) {
+  for (auto& [limit, used] : entries)
+    used += limit.Covers(pod.priority_class.view()) ? use[limit.resource] : 0;
+}
+
+void Allowance::Refund(const Pod& pod, const QuotaUse& use) { Charge(pod, QuotaUse() -= use); }
+
+const Allowance::Entry* Allowance::Exceeded(const QuotaUse& needs) const {
+  const auto found =
+      std::ranges::find_if(entries, [&](const Entry& it) { return needs[it.limit.resource] > it.Left(); });
+  return found != entries.end() ? &*found : nullptr;
+}
+
+double Allowance::BorrowedRatio(const QuotaUse& more) const {
+  double most = -1;
+  for (const auto& [limit, used] : entries) {
+    if (limit.borrow_limit == 0) continue;
+    most = std::max(most, static_cast<double>(used + more[limit.resource] - limit.hard) /
+                              static_cast<double>(std::max<std::int64_t>(limit.hard, 1)));
+  }
+  return most;
 }
 
 }  // namespace gpuslice

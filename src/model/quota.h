@@ -48,10 +48,23 @@ std::int64_t PeakCards(const Request& request);
 QuotaUse LeastQuotaUse(const Request& request, const Node& node);
 QuotaUse MostQuotaUse(const Request& request, const Node& node);
 
+// One expression of a quota's scopeSelector on PriorityClass. A pod with no class has the class "".
+struct ClassRule {
+  bool excludes = false;
+  std::vector<std::string> classes;
+
+  friend bool operator==(const ClassRule&, const ClassRule&) = default;
+};
+
 struct QuotaLimit {
   std::string quota;  // The ResourceQuota's name.
   QuotaResource resource = QuotaResource::kMemory;
   std::int64_t hard = 0;
+  std::int64_t borrow_limit = 0;  // How far past that its pods may go while the room is idle.
+  std::vector<ClassRule> scope;   // A pod must pass each.
+
+  [[nodiscard]] std::int64_t Most() const { return hard + borrow_limit; }
+  [[nodiscard]] bool Covers(std::string_view priority_class) const;
 
   friend bool operator==(const QuotaLimit&, const QuotaLimit&) = default;
 };
@@ -62,24 +75,45 @@ struct Quota {
   std::string name;
   std::vector<QuotaLimit> limits;
 
+  [[nodiscard]] bool Lends() const {
+    return std::ranges::any_of(limits, [](const QuotaLimit& limit) { return limit.borrow_limit > 0; });
+  }
   friend bool operator==(const Quota&, const Quota&) = default;
 };
 
 using Quotas = std::map<std::string, Quota>;  // By namespace.
 
-// For each namespace, the smallest limit on each resource.
+// For each namespace, the limits that no other makes needless.
 Quotas TightestOf(const std::vector<Quota>& all);
 
-// What a namespace's quotas leave for one more pod.
-struct Allowance {
-  std::vector<QuotaLimit> limits;
-  QuotaUse used;
+// What a namespace's pods count as, by their PriorityClass.
+using UseByClass = std::map<std::string, QuotaUse, std::less<>>;
 
-  [[nodiscard]] std::int64_t Left(const QuotaLimit& limit) const {
-    return std::max<std::int64_t>(limit.hard - used[limit.resource], 0);
-  }
-  // The first limit that leaves less than `needs`, or null.
-  [[nodiscard]] const QuotaLimit* Exceeded(const QuotaUse& needs) const;
+// What some of a namespace's limits leave for one more pod.
+class Allowance {
+ public:
+  struct Entry {
+    QuotaLimit limit;
+    std::int64_t used = 0;
+
+    [[nodiscard]] std::int64_t Left() const { return std::max<std::int64_t>(limit.Most() - used, 0); }
+    [[nodiscard]] std::int64_t Borrowed() const {
+      return limit.borrow_limit > 0 ? std::max<std::int64_t>(used - limit.hard, 0) : 0;
+    }
+  };
+
+  void Include(const QuotaLimit& limit, const UseByClass& use);
+  // For a pod of the namespace.
+  void Charge(const Pod& pod, const QuotaUse& use);
+  void Refund(const Pod& pod, const QuotaUse& use);
+
+  // The first limit that leaves too little, or null.
+  [[nodiscard]] const Entry* Exceeded(const QuotaUse& needs) const;
+  // How far past its quota the namespace would be with that much more, as a part of the quota. It is below 0
+  // within the quota. Only the limits that lend count, and the one that is furthest decides.
+  [[nodiscard]] double BorrowedRatio(const QuotaUse& more = {}) const;
+
+  std::vector<Entry> entries;
 };
 
 }  // namespace gpuslice

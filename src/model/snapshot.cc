@@ -99,7 +99,8 @@ void Snapshot::SetQuotas(Quotas quotas) {
   const bool has_same_namespaces = std::ranges::equal(std::views::keys(quotas), std::views::keys(*quotas_));
   quotas_ = std::make_shared<const Quotas>(std::move(quotas));
   if (has_same_namespaces) return;
-  quota_use_.clear();
+  // Not clear(), after which ASan takes Abseil's own reuse of the slots for an error.
+  quota_use_ = decltype(quota_use_)(quotas_->size());
   for (const auto& [ns, quota] : *quotas_) quota_use_.try_emplace(ns);
   ForEachNodeInfo([&](const NodeInfo& info) { ChargeAll(info); });
 }
@@ -143,7 +144,32 @@ std::vector<const NodeInfo*> Snapshot::NodeInfos() const {
 std::optional<Allowance> Snapshot::AllowanceIn(const std::string& ns) const {
   const auto quota = quotas_->find(ns);
   if (quota == quotas_->end()) return std::nullopt;
-  return Allowance{.limits = quota->second.limits, .used = quota_use_.at(ns)};
+  Allowance allowance;
+  for (const QuotaLimit& limit : quota->second.limits) allowance.Include(limit, quota_use_.at(ns));
+  return allowance;
+}
+
+std::optional<Allowance> Snapshot::AllowanceOf(const Pod& pod) const {
+  std::optional<Allowance> allowance = AllowanceIn(pod.ns);
+  if (!allowance) return allowance;
+  std::erase_if(allowance->entries,
+                [&](const Allowance::Entry& it) { return !it.limit.Covers(pod.priority_class.view()); });
+  return allowance->entries.empty() ? std::nullopt : allowance;
+}
+
+bool Snapshot::Lends(const std::string& ns) const {
+  const auto quota = quotas_->find(ns);
+  return quota != quotas_->end() && quota->second.Lends();
+}
+
+QuotaUse Snapshot::LeastUseOf(const Request& request) const {
+  std::optional<QuotaUse> least;
+  for (const auto& [node_class, nodes] : NodeClasses()) {
+    if (node_class->cards.empty()) continue;
+    const QuotaUse use = LeastQuotaUse(request, *node_class);
+    least = Smaller(least.value_or(use), use);
+  }
+  return least.value_or(QuotaUse());
 }
 
 NodeInfo& Snapshot::Edit(std::size_t number) {
@@ -174,13 +200,15 @@ void Snapshot::LeaveClass(const std::shared_ptr<const Node>& node_class) {
 void Snapshot::Charge(const Allocation& allocation, const Node& node) {
   const auto total =
       AsksForGpu(allocation.owner.pod()) ? quota_use_.find(allocation.owner.ns()) : quota_use_.end();
-  if (total != quota_use_.end()) total->second += QuotaUseOf(allocation, node);
+  if (total != quota_use_.end())
+    total->second[std::string(allocation.owner.pod().priority_class.view())] += QuotaUseOf(allocation, node);
 }
 
 void Snapshot::Refund(const Allocation& allocation, const Node& node) {
   const auto total =
       AsksForGpu(allocation.owner.pod()) ? quota_use_.find(allocation.owner.ns()) : quota_use_.end();
-  if (total != quota_use_.end()) total->second -= QuotaUseOf(allocation, node);
+  if (total != quota_use_.end())
+    total->second[std::string(allocation.owner.pod().priority_class.view())] -= QuotaUseOf(allocation, node);
 }
 
 void Snapshot::ChargeAll(const NodeInfo& info) {

@@ -78,6 +78,11 @@ class Snapshot {
   [[nodiscard]] const Quotas& quotas() const { return *quotas_; }
   // None if the namespace has no quota. It costs the same however many pods the namespace has.
   [[nodiscard]] std::optional<Allowance> AllowanceIn(const std::string& ns) const;
+  // The same with only the limits whose scope has the pod.
+  [[nodiscard]] std::optional<Allowance> AllowanceOf(const Pod& pod) const;
+  [[nodiscard]] bool Lends(const std::string& ns) const;
+  // The least that the request would count as in a quota, on any node.
+  [[nodiscard]] QuotaUse LeastUseOf(const Request& request) const;
 
  private:
   // What changes only with the nodes themselves.
@@ -104,7 +109,7 @@ class Snapshot {
   std::vector<std::shared_ptr<NodeInfo>> nodes_;  // By number. Null at the free ones.
   std::shared_ptr<Index> index_;
   std::shared_ptr<const Quotas> quotas_;
-  absl::flat_hash_map<std::string, QuotaUse> quota_use_;  // For each namespace that has a quota.
+  absl::flat_hash_map<std::string, UseByClass> quota_use_;  // For each namespace that has a quota.
   bool has_checkpoint_ = false;
   std::vector<std::shared_ptr<NodeInfo>> replaced_;  // Since the first checkpoint, oldest first.
 };

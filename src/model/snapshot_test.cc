@@ -28,7 +28,7 @@ class WhatIf : public testing::Test {
   static std::vector<int> Figures(const Snapshot& snapshot) {
     std::vector<int> figures;
     for (const NodeInfo* info : snapshot.NodeInfos()) figures.append_range(Gibibytes(info->occupancy.booked));
-    const Bytes used(snapshot.AllowanceIn("ns").value_or(Allowance()).used[QuotaResource::kMemory]);
+    const Bytes used(snapshot.AllowanceIn("ns").value_or(Allowance()).entries.at(0).used);
     figures.push_back(static_cast<int>(WholeUnits(used, MemoryUnit::kGiB)));
     return figures;
   }

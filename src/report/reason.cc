@@ -27,6 +27,12 @@ std::string ToString(Reason reason) {
       return "VolcanosCardFull";
     case Reason::kOverQuota:
       return "OverQuota";
+    case Reason::kRoomKept:
+      return "RoomKept";
+    case Reason::kGroupIncomplete:
+      return "GroupIncomplete";
+    case Reason::kGroupDoesNotFit:
+      return "GroupDoesNotFit";
     case Reason::kCardsTooSmall:
       return "CardsTooSmall";
     case Reason::kWrongUnit:
@@ -161,6 +167,8 @@ Reason ReasonOf(const Refusal& refusal) {
       return Reason::kPodsCapped;
     case Refusal::Cause::kOverQuota:
       return Reason::kOverQuota;
+    case Refusal::Cause::kGangWaits:
+      return Reason::kGroupDoesNotFit;
     case Refusal::Cause::kVolcanosCardFull:
       return Reason::kVolcanosCardFull;
     case Refusal::Cause::kNoArrangement:
@@ -178,9 +186,9 @@ Reason ReasonOf(const Refusal& refusal) {
 
 bool IsLackOfRoom(Reason reason) {
   using enum Reason;
-  constexpr std::array kReasons = {kMemoryTaken,   kMemoryScattered, kComputeTaken,
-                                   kNoIdleCard,    kDevicesTaken,    kPodsCapped,
-                                   kNoArrangement, kOtherResource,   kWholeCardCount};
+  constexpr std::array kReasons = {kMemoryTaken,    kMemoryScattered, kComputeTaken,  kNoIdleCard,
+                                   kDevicesTaken,   kPodsCapped,      kNoArrangement, kOtherResource,
+                                   kWholeCardCount, kGroupDoesNotFit};
   return std::ranges::contains(kReasons, reason);
 }
 

@@ -20,6 +20,9 @@ enum class Reason : std::uint8_t {
   kSearchTooLong,
   kVolcanosCardFull,
   kOverQuota,
+  kRoomKept,
+  kGroupIncomplete,
+  kGroupDoesNotFit,
   // The request must change.
   kCardsTooSmall,
   kWrongUnit,

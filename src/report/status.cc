@@ -39,6 +39,60 @@ NodeView ViewOf(const Ledger& ledger, const NodeInfo& info, const Selection& sel
   return view;
 }
 
+// Numbers compare by their value.
+std::string SortKeyOf(std::string_view name) {
+  const auto are_digits = [](char a, char b) { return std::isdigit(a) != 0 && std::isdigit(b) != 0; };
+  std::string key;
+  for (const auto run : name | std::views::chunk_by(are_digits)) {
+    if (std::isdigit(run.front()) != 0) key.append(20 - std::min<std::size_t>(run.size(), 20), '0');
+    key.append_range(run);
+  }
+  return key;
+}
+
+// A cordon is somebody's choice, and less urgent than a fault.
+int UrgencyOf(const NodeInfo& info) {
+  const Node& node = info.node;
+  int urgency = !ProblemOf(node).empty() || !node.left_out.empty() ? 2 : 0;
+  for (const auto& [card, booked] : std::views::zip(node.cards, info.occupancy.booked)) {
+    if (!card.healthy || booked.memory > card.size) return 2;
+    if (StateOf(node, card, booked.memory) != CardState::kHealthy) urgency = std::max(urgency, 1);
+  }
+  return urgency;
+}
+
+void SortNodes(std::vector<const NodeInfo*>& nodes, bool puts_trouble_first) {
+  std::vector<std::tuple<int, std::string, const NodeInfo*>> keyed;
+  keyed.reserve(nodes.size());
+  for (const NodeInfo* info : nodes)
+    keyed.emplace_back(puts_trouble_first ? -UrgencyOf(*info) : 0, SortKeyOf(info->node.name), info);
+  std::ranges::stable_sort(keyed, {},
+                           [](const auto& it) { return std::tie(std::get<0>(it), std::get<1>(it)); });
+  nodes.assign_range(std::views::elements<2>(keyed));
+}
+
+bool IsSought(const std::string& ns, const std::string& name, const Selection& selection) {
+  return (selection.ns.empty() || ns == selection.ns) &&
+         (selection.pod.contains('/') ? ns + "/" + name : name).contains(selection.pod);
+}
+
+bool HasSoughtPod(const NodeInfo& info, const Selection& selection) {
+  return selection.pod.empty() || std::ranges::any_of(info.allocations, [&](const Allocation& it) {
+           return !it.slices.empty() && IsSought(it.owner.ns(), it.owner.pod().name, selection);
+         });
+}
+
+void AddWaiters(Status& status, std::vector<Waiter> waiters, const Selection& selection) {
+  for (const Waiter& waiter : waiters) status.all_namespaces.insert(waiter.ns);
+  std::erase_if(waiters, [&](const Waiter& pod) { return !IsSought(pod.ns, pod.name, selection); });
+  std::ranges::sort(waiters, {}, [](const Waiter& waiter) { return std::tie(waiter.ns, waiter.name); });
+  status.waiters_selected = waiters.size();
+  status.first_waiter = selection.first_waiter < waiters.size() ? selection.first_waiter : 0;
+  waiters.erase(waiters.begin(), waiters.begin() + static_cast<std::ptrdiff_t>(status.first_waiter));
+  waiters.resize(std::min(waiters.size(), selection.most_shown));
+  status.waiters = std::move(waiters);
+}
+
 bool IsNamed(const Node& node, const Selection& selection) {
   return (selection.is_exact ? node.name == selection.node : node.name.contains(selection.node)) &&
          (!selection.among || selection.among->contains(node.name));
@@ -96,7 +150,8 @@ Status StatusOf(const Ledger& ledger, std::vector<Waiter> waiters, const Selecti
   Selection lowered = selection;
   lowered.node = Lowercase(Trim(selection.node));
   lowered.ns = Lowercase(Trim(selection.ns));
-  Status status;
+  lowered.pod = Lowercase(Trim(selection.pod));
+  Status status{.teams = TeamsOf(ledger, lowered.ns)};
   std::vector<const NodeInfo*> named;
   std::vector<const NodeInfo*> selected;
   Bytes of_namespace;
@@ -112,23 +167,18 @@ Status StatusOf(const Ledger& ledger, std::vector<Waiter> waiters, const Selecti
     const bool has_model = lowered.model.empty() || std::ranges::any_of(node.cards, [&](const Card& card) {
                              return IsOfModel(card, lowered.model);
                            });
-    if (has_model && (booked || selection.keeps_other_nodes)) selected.push_back(info);
+    if (has_model && (booked || selection.keeps_other_nodes) && HasSoughtPod(*info, lowered))
+      selected.push_back(info);
   }
   status.capacity = CapacityOf(ledger, named, lowered.model);
   if (!lowered.ns.empty()) status.booked_by_namespace = of_namespace;
+  SortNodes(selected, selection.puts_trouble_first);
   status.nodes_selected = selected.size();
   status.first_node = selection.first_node < selected.size() ? selection.first_node : 0;
   for (std::size_t i = status.first_node; i < selected.size() && status.nodes.size() < selection.most_shown;
        ++i)
     status.nodes.push_back(ViewOf(ledger, *selected[i], lowered));
-
-  for (const Waiter& waiter : waiters) status.all_namespaces.insert(waiter.ns);
-  std::ranges::sort(waiters, {}, [](const Waiter& waiter) { return std::tie(waiter.ns, waiter.name); });
-  status.waiters = std::move(waiters);
-  std::erase_if(status.waiters,
-                [&](const Waiter& pod) { return !lowered.ns.empty() && pod.ns != lowered.ns; });
-  status.waiters_selected = status.waiters.size();
-  status.waiters.resize(std::min(status.waiters.size(), selection.most_shown));
+  AddWaiters(status, std::move(waiters), lowered);
   return status;
 }
 

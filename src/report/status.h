@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "report/capacity.h"
 #include "report/reason.h"
+#include "report/teams.h"
 
 // The cards with their pods, and who waits: what `kubectl gpuslice status` and the status page both show.
 namespace gpuslice::report {
@@ -18,6 +19,7 @@ struct PodSlice {
   Load booked;
   bool card_is_known = true;  // Else it is booked on every card of its node.
   std::optional<Bytes> used;
+  std::optional<Bytes> peak;
   std::optional<GpuTime> time;  // Of all its containers.
 };
 
@@ -45,6 +47,7 @@ struct Waiter {
   Reason reason = Reason::kNotTried;
   Reason card_reason = reason;  // What the cards alone give, as gpuslice_waiting_pods has it.
   Advice advice;
+  std::string kept;  // As RoomKeptFor says it.
 };
 
 // What is empty leaves nothing out. Letter case does not matter.
@@ -55,7 +58,10 @@ struct Selection {
   bool is_exact = false;                       // or all of it.
   std::optional<std::set<std::string>> among;  // Only nodes with these names.
   std::string model;                           // Only its cards.
+  std::string pod;  // Part of a name. Only the nodes that have such a pod, and only such waiters.
+  bool puts_trouble_first = false;
   std::size_t first_node = 0;
+  std::size_t first_waiter = 0;
   std::size_t most_shown = std::numeric_limits<std::size_t>::max();  // Of nodes, and of waiters.
 };
 
@@ -66,8 +72,10 @@ struct Status {
   bool knows_all_pods = true;  // Else what is booked is a lower bound, and what is free is not known.
   std::size_t nodes_selected = 0;
   std::size_t first_node = 0;
-  std::vector<NodeView> nodes;  // By name.
+  std::vector<NodeView> nodes;  // By name, with gpu-3 before gpu-27.
+  std::vector<Team> teams;
   std::size_t waiters_selected = 0;
+  std::size_t first_waiter = 0;
   std::vector<Waiter> waiters;  // By namespace and name.
   std::set<std::string> all_namespaces;
   std::set<std::string> all_models;
@@ -84,6 +92,8 @@ std::vector<std::string> RemarksOn(const Card& card);
 
 // IP:PORT of the node's agent, or "". One that listens on every address is reached at its node's.
 std::string UsageAddressOf(const Node& node);
+
+inline Json BytesOrNull(const std::optional<Bytes>& size) { return size ? Json(size->count()) : Json(); }
 
 // Null members for a time that is not known.
 void AddGpuTime(const std::optional<GpuTime>& time, JsonObject& json);

@@ -3,8 +3,6 @@
 namespace gpuslice::report {
 namespace {
 
-Json BytesOrNull(const std::optional<Bytes>& size) { return size ? Json(size->count()) : Json(); }
-
 // For a figure that follows from the bookings of all pods.
 Json IfKnown(const Status& status, Json figure) { return status.knows_all_pods ? std::move(figure) : Json(); }
 
@@ -32,6 +30,7 @@ Json CardJson(const Status& status, const CardView& view) {
                     {"bookedBytes", slice.booked.memory.count()},
                     {"computePercent", slice.booked.compute},
                     {"usedBytes", BytesOrNull(slice.used)},
+                    {"peakBytes", BytesOrNull(slice.peak)},
                     {"cardIsKnown", slice.card_is_known}});
     AddGpuTime(slice.time, pods.back().as_object());
   }
@@ -96,13 +95,14 @@ Json ToJson(const Status& status) {
     waiting.push_back({{"namespace", waiter.ns},
                        {"name", waiter.name},
                        {"reason", ToString(waiter.reason)},
-                       {"message", waiter.advice.Text()}});
+                       {"message", waiter.advice.Text()},
+                       {"keptRoom", waiter.kept}});
   }
-  return {{"summary", std::move(summary)},
-          {"models", std::move(models)},
-          {"nodes", std::move(nodes)},
-          {"waiting", std::move(waiting)},
-          {"notes", JsonArray(status.notes.begin(), status.notes.end())}};
+  JsonArray teams;
+  for (const Team& team : status.teams) teams.push_back(ToJson(team));
+  return {{"summary", std::move(summary)}, {"models", std::move(models)},
+          {"nodes", std::move(nodes)},     {"teams", std::move(teams)},
+          {"waiting", std::move(waiting)}, {"notes", JsonArray(status.notes.begin(), status.notes.end())}};
 }
 
 }  // namespace gpuslice::report

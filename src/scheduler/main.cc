@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/duration.h"
 #include "base/programs.h"
 #include "base/threads.h"
 #include "base/url.h"
@@ -24,13 +25,32 @@ struct Settings {
   int shutdown_delay_seconds = 0;
   std::string policy = kDefaultPolicy;
   std::string preemption = "on";
+  int keep_percent = Options().keep_percent;
+  std::string keep_from_equals_after = "5m";
+  std::string keep_for = "15m";
+  std::string group_timeout = "1m";
+  Options options;
   bool webhook_only = false;
   webhook::Settings webhook;
 };
 
-Preemption PreemptionOf(const Settings& settings) {
-  if (settings.preemption == "report") return Preemption::kReport;
-  return settings.preemption == "on" ? Preemption::kOn : Preemption::kOff;
+Result<> CompleteOptions(Settings& settings) {
+  Options& options = settings.options;
+  if (settings.preemption != "on")
+    options.preemption = settings.preemption == "off" ? Preemption::kOff : Preemption::kReport;
+  options.keep_percent = settings.keep_percent;
+  for (const auto& [flag, text, length] :
+       {std::tuple("--keep-room-after", settings.keep_from_equals_after, &options.keep_from_equals_after),
+        std::tuple("--keep-room-for", settings.keep_for, &options.keep_for),
+        std::tuple("--group-timeout", settings.group_timeout, &options.gang_timeout)}) {
+    const std::optional<std::int64_t> seconds = ParseTypedDuration(text);
+    if (!seconds) {
+      return InvalidError(
+          fmt::format(R"({} takes a time with its unit, such as 90s or 5m, not "{}")", flag, text));
+    }
+    *length = std::chrono::seconds(*seconds);
+  }
+  return {};
 }
 
 void RunUntilShutdown(const Settings& settings, std::optional<Extender>& extender,
@@ -57,7 +77,7 @@ int Serve(const Settings& settings, kube::Config config) {
   std::optional<webhook::Webhook> hook;
   std::optional<Extender> extender;
   if (webhook::IsOn(settings.webhook)) hook.emplace(settings.webhook, login);
-  if (!settings.webhook_only) extender.emplace(login, PolicyNamed(settings.policy), PreemptionOf(settings));
+  if (!settings.webhook_only) extender.emplace(login, PolicyNamed(settings.policy), settings.options);
 
   const auto keep = [&](Result<std::unique_ptr<http::Server>> server, std::string_view flags) {
     if (!server)
@@ -107,6 +127,14 @@ int Main(int argc, const char* const* argv) {
       "Which node and card a pod gets: adaptive, which learns to pack the pods that come; pack; or spread.");
   flags.Choice("--preemption", settings.preemption, {"on", "report", "off"},
                "Whether less important pods are evicted for one that no card can take.");
+  flags.Number(
+      "--keep-room-percent", settings.keep_percent, 0, 100,
+      "Room that frees up is kept for waiting pods that ask for this much of all GPU memory. 0 keeps none.");
+  flags.Text("--keep-room-after", settings.keep_from_equals_after,
+             "After this wait, room is kept from pods of the same priority too.");
+  flags.Text("--keep-room-for", settings.keep_for, "The longest that room is kept for one pod at a time.");
+  flags.Text("--group-timeout", settings.group_timeout,
+             "How long a group may hold cards while too few of its pods have them. It is then evicted.");
   flags.Text("--log-level", log_level, "debug, info, warn or error.", "LOG_LEVEL");
   flags.Text("--health-address", settings.health_address,
              "IP address of a second /healthz, /readyz and /metrics, for callers that must not reach bind.");
@@ -129,10 +157,10 @@ int Main(int argc, const char* const* argv) {
         "--webhook-only needs a certificate; give --webhook-cert and --webhook-key, or --webhook-secret");
   }
 
-  auto config =
-      log::Start(log_level).and_then([&] { return webhook::Complete(settings.webhook); }).and_then([&] {
-        return kube::LoadConfig(kube::DaemonSources(kubeconfig));
-      });
+  auto config = log::Start(log_level)
+                    .and_then([&] { return CompleteOptions(settings); })
+                    .and_then([&] { return webhook::Complete(settings.webhook); })
+                    .and_then([&] { return kube::LoadConfig(kube::DaemonSources(kubeconfig)); });
   if (!config) return RefuseSettings(kSchedulerProgram, config.error().Text());
   BlockSignals();
   return Serve(settings, std::move(*config));

@@ -148,3 +148,18 @@ def running(name, amount, on, card):
 
 def recorded_cards(live_pod):
     return json.loads(live_pod["metadata"]["annotations"][PLACEMENT])["containers"]
+
+
+def lending_quota(figure, borrow_limit=None, name="gpus", **spec):
+    annotations = {"gpuslice.io/borrow-limit": borrow_limit} if borrow_limit else {}
+    return {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"name": name, "namespace": "default", "annotations": annotations},
+        "spec": {"hard": {f"limits.{MEMORY}": figure}, **spec},
+    }
+
+
+def member(group, size, manifest):
+    annotations = manifest["metadata"].get("annotations", {}) | {"gpuslice.io/group-size": str(size)}
+    return labelled(changed(manifest, "metadata", annotations=annotations), {"gpuslice.io/group": group})

@@ -16,15 +16,14 @@ std::string WithNomination(const ApiPod& pod, const std::string& node) {
 
 }  // namespace
 
-ControlPlane::ControlPlane(std::string name, Store& store, std::string policy)
-    : name_(std::move(name)), store_(store), policy_(std::move(policy)) {
+ControlPlane::ControlPlane(std::string name, Store& store, std::string policy, scheduler::Options options)
+    : name_(std::move(name)), store_(store), policy_(std::move(policy)), options_(options) {
   StartExtender();
 }
 
 void ControlPlane::StartExtender() {
   World().Note(name_ + " starts");
-  scheduler::Extender& extender =
-      extender_.emplace(Network::LoginFor(name_), PolicyNamed(policy_), scheduler::Preemption::kOn);
+  scheduler::Extender& extender = extender_.emplace(Network::LoginFor(name_), PolicyNamed(policy_), options_);
   ticking_ = Repeat(100ms, [&extender] { extender.Tick(); });
 }
 
@@ -182,7 +181,7 @@ void ControlPlane::RequeueThoseWhoLackCpu() {
 void ControlPlane::Bind(Queued& queued, const std::string& node) {
   World().Note(fmt::format("{} binds {} to {}", name_, queued.pod->uid, node));
   const JsonObject order = {{"PodName", queued.pod->name},
-                            {"PodNamespace", "default"},
+                            {"PodNamespace", queued.pod->shape.team},
                             {"PodUID", queued.pod->uid},
                             {"Node", node}};
   Call("bind", ToText(order), [this, &queued, turn = queued.turn.token()](const Json& reply) {

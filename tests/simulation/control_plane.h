@@ -10,7 +10,7 @@ namespace gpuslice::simulation {
 // is freed. It preempts for CPU, one core at a time.
 class ControlPlane {
  public:
-  ControlPlane(std::string name, Store& store, std::string policy);
+  ControlPlane(std::string name, Store& store, std::string policy, scheduler::Options options);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   // Null while it is down.
@@ -50,6 +50,7 @@ class ControlPlane {
   const std::string name_;
   Store& store_;
   const std::string policy_;
+  const scheduler::Options options_;
   std::map<std::string, Queued> queue_;
   std::unique_ptr<Feed> feed_;
   std::map<int, std::function<void(const Json&)>> calls_;

@@ -5,7 +5,9 @@
 namespace gpuslice::simulation {
 
 // Finds the evictions that have yet to be followed by a more important pod getting a node. One is excused
-// when such a pod, which would have fitted the victim's node, is deleted by its owner first.
+// when such a pod, which would have fitted the victim's node, is deleted by its owner first. Where there are
+// quotas, any pod of another team counts as more important. A gang that cannot become whole is evicted for
+// nobody.
 class UnansweredEvictions {
  public:
   UnansweredEvictions(const Store& store, std::map<std::string, Gibibytes> cards_by_node)

@@ -235,7 +235,7 @@ Result<std::vector<agent::ListedPod>> Kubelet::ListPods() const {
   for (const auto& [uid, pod] : known_) {
     const bool has_ended = exited_.contains(uid) || rejected_.contains(uid);
     if (has_ended && !lists_ended_pods_) continue;
-    agent::ListedPod& listed = pods.emplace_back("default", pod->name);
+    agent::ListedPod& listed = pods.emplace_back(pod->shape.team, pod->name);
     for (std::size_t position = 0; position < pod->shape.gibibytes.size(); ++position) {
       if (!IsInit(pod->shape, position)) listed.containers[ContainerName(position)];
     }

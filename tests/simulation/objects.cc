@@ -66,16 +66,25 @@ std::string JsonOf(const ApiPod& pod, std::size_t version) {
     std::string& list = IsInit(pod.shape, position) ? init : apps;
     list += (list.empty() ? "" : ",") + ToText(ContainerJson(pod.shape, position));
   }
+  JsonObject labels;
+  if (!pod.shape.gang.empty()) labels["gpuslice.io/group"] = pod.shape.gang;
   constexpr std::string_view kUnschedulable =
       R"({"type":"PodScheduled","status":"False","reason":"Unschedulable"})";
   return fmt::format(
-      R"({{"metadata":{{"namespace":"default","name":"{}","uid":"{}","resourceVersion":"{}",{}{}"annotations":{}}},)"
+      R"({{"metadata":{{"namespace":"{}","name":"{}","uid":"{}","resourceVersion":"{}",{}{}"labels":{},"annotations":{}}},)"
       R"("spec":{{"nodeName":"{}","priority":{},"initContainers":[{}],"containers":[{}]}},)"
       R"("status":{{"phase":"{}","conditions":[{}]}}}})",
-      pod.name, pod.uid, version, pod.shape.has_fixed_name ? "" : R"("generateName":"w",)",
-      pod.is_deleting ? R"("deletionTimestamp":"2026-01-01T00:00:00Z",)" : "",
+      pod.shape.team, pod.name, pod.uid, version, pod.shape.has_fixed_name ? "" : R"("generateName":"w",)",
+      pod.is_deleting ? R"("deletionTimestamp":"2026-01-01T00:00:00Z",)" : "", ToText(labels),
       ToText(ToJson(pod.annotations)), pod.node, pod.shape.priority, init, apps, pod.phase,
       pod.is_unschedulable ? kUnschedulable : "");
+}
+
+std::string JsonOf(const std::string& team, const TeamQuota& quota) {
+  return fmt::format(
+      R"({{"metadata":{{"namespace":"{0}","name":"gpus","uid":"{0}","resourceVersion":"1",)"
+      R"("annotations":{{"gpuslice.io/borrow-limit":"{1}Gi"}}}},"spec":{{"hard":{{"limits.gpuslice.io/memory":"{2}Gi"}}}}}})",
+      team, quota.borrow_limit, quota.figure);
 }
 
 Cards RecordIn(const TextMap& annotations) {

@@ -22,6 +22,15 @@ struct Shape {
   int cores = 0;  // 0 or 1.
   Route route = Route::kExtender;
   bool has_fixed_name = false;
+  std::string team = "default";  // The namespace.
+  std::string gang;
+  int gang_size = 0;
+};
+
+// A team's ResourceQuota, in GiB.
+struct TeamQuota {
+  int figure = 0;
+  int borrow_limit = 0;
 };
 
 using Cards = std::map<std::string, std::set<std::string>>;  // UUIDs by container.
@@ -63,6 +72,7 @@ bool Fits(const Shape& shape, const Gibibytes& sizes, Gibibytes used);
 Shape Wished(const ApiPod& pod);
 
 std::string JsonOf(const ApiPod& pod, std::size_t version);
+std::string JsonOf(const std::string& team, const TeamQuota& quota);
 Cards RecordIn(const TextMap& annotations);
 std::string ToString(const Cards& cards);
 

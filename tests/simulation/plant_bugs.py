@@ -73,6 +73,21 @@ BUGS = {
         "if (kept.list != pod_list_)",
         "if (kept.list > pod_list_)",
     ),
+    "a gang's pods are placed one by one": (
+        "scheduler/cache/gangs.cc",
+        "if (!gang.StartsTogether()) return std::nullopt;",
+        "if (gang.size > 0) return std::nullopt;",
+    ),
+    "a part of a gang keeps its cards": (
+        "scheduler/controllers/gang_starter.cc",
+        "if (bound.empty()) return {};",
+        "if (!bound.empty()) return {};",
+    ),
+    "a team that borrows evicts another that borrows less": (
+        "placement/plan/victim_rules.cc",
+        "return covering.BorrowedRatio() >= std::max(standing_.borrowed_ratio.value_or(0), 0.0);",
+        "return true;",
+    ),
     "repeated events are believed": (
         "kube/watcher.cc",
         "revision <= ToRevision(version_)",

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "simulation/teams.h"
+
 namespace gpuslice::simulation {
 namespace {
 
@@ -14,11 +16,12 @@ std::map<std::string, Gibibytes> CardsByNode(const std::list<Kubelet>& kubelets)
 }  // namespace
 
 Promises::Promises(const Store& store, std::list<Kubelet>& kubelets, std::list<ControlPlane>& planes,
-                   bool books_are_exact)
+                   bool books_are_exact, scheduler::Options options)
     : store_(store),
       kubelets_(kubelets),
       planes_(planes),
       books_are_exact_(books_are_exact),
+      options_(options),
       evictions_(store, CardsByNode(kubelets)) {
   for (Kubelet& kubelet : kubelets) {
     kubelet.OnRefusal([this, &kubelet](const std::string& why) {
@@ -39,11 +42,7 @@ std::string Promises::Check() {
   for (const Kubelet& kubelet : kubelets_) changes += kubelet.changes();
   // The sums change only with these.
   const bool has_changed = std::exchange(changes_, changes) != changes || revision_ < store_.log().size();
-  for (; revision_ < store_.log().size(); ++revision_) {
-    const Change& change = store_.log()[revision_];
-    if (change.after && (change.is_removal || HasEnded(*change.after)))
-      gone_since_.emplace(change.after->uid, change.when);
-  }
+  ReadLog();
   for (const Kubelet& kubelet : kubelets_) {
     if (has_changed) CheckCards(kubelet);
     if (has_changed || newcomers_[kubelet.node()].uid != kubelet.newcomer()) CheckNewcomer(kubelet);
@@ -51,6 +50,8 @@ std::string Promises::Check() {
   if (has_changed) {
     FindWhoFits();
     FindResizesThatFit();
+    FindPartialGangs();
+    CheckTeams();
     evictions_.Update();
   }
   is_settled_ = true;
@@ -66,8 +67,30 @@ std::string Promises::Check() {
   for (const auto& [uid, since] : resize_fits_since_) {
     if (IsOverdue(since) && !is_held_up) Break("4: the resize of " + uid + " fits, but is not carried out");
   }
+  CheckGangs();
   CheckEvictions(is_held_up);
   return broken_;
+}
+
+void Promises::ReadLog() {
+  for (; revision_ < store_.log().size(); ++revision_) {
+    const Change& change = store_.log()[revision_];
+    if (!change.after) continue;
+    const bool is_gone = change.is_removal || HasEnded(*change.after);
+    if (is_gone) gone_since_.emplace(change.after->uid, change.when);
+    if (is_gone || change.after->is_deleting) have_lost_members_.insert(change.after->shape.gang);
+  }
+}
+
+void Promises::CheckGangs() {
+  for (const auto& [gang, since] : partial_since_) {
+    const bool is_undisturbed =
+        books_are_exact_ && World().faults().empty() && !have_lost_members_.contains(gang);
+    if (is_undisturbed && World().now() > since + 2s)
+      Break("6: the pods of " + gang + " do not start together");
+    if (IsOverdue(std::max(since, World().faults_end()) + options_.gang_timeout))
+      Break("6: " + gang + " stays partly bound");
+  }
 }
 
 // A pod that lacks both a card and CPU has its victims evicted in turn, so the time runs from the last one's
@@ -134,20 +157,67 @@ bool Promises::HasDevicesFor(const Shape& shape, const Kubelet& kubelet) const {
   return !shape.asks_gpushare || PeakOf(shape) <= left;
 }
 
+// For a gang, which has one container to a pod, the count is exact. For other pods it is only 0 or more.
+int Promises::HowManyFit(const Shape& shape) const {
+  int count = 0;
+  for (const Kubelet& kubelet : kubelets_) {
+    Gibibytes booked = BookedOn(kubelet, "");
+    if (!Fits(shape, kubelet.cards(), booked) || !HasDevicesFor(shape, kubelet) ||
+        shape.cores > store_.FreeCores(kubelet.node()))
+      continue;
+    for (const auto& [id, size] : kubelet.cards()) count += std::max(size - booked[id], 0) / PeakOf(shape);
+  }
+  return count;
+}
+
+bool Promises::CanReclaim(const Shape& shape) const {
+  return std::ranges::any_of(kubelets_, [&](const Kubelet& kubelet) {
+    return std::ranges::any_of(std::views::values(store_.pods()), [&](const PodVersion& victim) {
+      return victim->node == kubelet.node() && !HasEnded(*victim) && MayReclaim(store_, shape, *victim) &&
+             Fits(shape, kubelet.cards(), BookedOn(kubelet, victim->uid));
+    });
+  });
+}
+
+bool Promises::MayRoomBeKeptFrom(const ApiPod& pod) const {
+  return options_.keep_percent > 0 &&
+         std::ranges::any_of(std::views::values(store_.pods()), [&](const PodVersion& other) {
+           return other->uid != pod.uid && other->node.empty() &&
+                  other->shape.priority >= pod.shape.priority &&
+                  HowManyFit(other->shape) < std::max(other->shape.gang_size, 1);
+         });
+}
+
 // A bound pod is owed its start, or the kubelet's refusal.
 void Promises::FindWhoFits() {
-  std::vector<std::pair<const Kubelet*, Gibibytes>> nodes;
-  for (const Kubelet& kubelet : kubelets_) nodes.emplace_back(&kubelet, BookedOn(kubelet, ""));
+  const auto gangs = CountGangs(store_);
+  const auto is_owed_a_node = [&](const ApiPod& pod) {
+    const int together = PodsToStartWith(pod.shape, gangs);
+    if (together == 0 || !QuotaAllows(store_, pod.shape, together) || MayRoomBeKeptFrom(pod)) return false;
+    return HowManyFit(pod.shape) >= together || (pod.shape.gang.empty() && CanReclaim(pod.shape));
+  };
   std::map<std::string, Time> fits_since;
   for (const auto& [uid, pod] : store_.pods()) {
-    const auto has_room = [&](const auto& node) {
-      return Fits(pod->shape, node.first->cards(), node.second) && HasDevicesFor(pod->shape, *node.first) &&
-             pod->shape.cores <= store_.FreeCores(node.first->node());
-    };
-    if (pod->phase != "Pending" || (pod->node.empty() && std::ranges::none_of(nodes, has_room))) continue;
+    if (pod->phase != "Pending" || (pod->node.empty() && !is_owed_a_node(*pod))) continue;
     fits_since[uid] = fits_since_.emplace(uid, World().now()).first->second;
   }
   fits_since_ = std::move(fits_since);
+}
+
+void Promises::FindPartialGangs() {
+  std::map<std::string, Time> partial_since;
+  for (const auto& [name, gang] : CountGangs(store_)) {
+    if (gang.IsPartial()) partial_since[name] = partial_since_.emplace(name, World().now()).first->second;
+  }
+  partial_since_ = std::move(partial_since);
+}
+
+void Promises::CheckTeams() {
+  if (store_.evictions().size() > 100) Break("7: the evictions do not end");
+  for (const auto& [team, quota] : store_.quotas()) {
+    if (books_are_exact_ && UseOf(store_, team) > quota.figure + quota.borrow_limit)
+      Break(fmt::format("7: {} has {} GiB, which is past its borrow limit", team, UseOf(store_, team)));
+  }
 }
 
 // A shrink always fits.

@@ -15,7 +15,9 @@ namespace gpuslice::simulation {
 //   3. Nothing stays booked for a pod that is gone.
 //   4. A pod that fits starts, and the agent refuses none that fits. A resize that fits is carried out.
 //   5. Every eviction, ours or kube-scheduler's, leads to a more important pod getting a node.
-// The last three may take kSoon or, after a fault, kSoonAfterFault from its end. The kubelet admits one pod
+//   6. A gang starts all at once, and none stays partly bound for longer than the operator allows.
+//   7. A team stays within its borrow limit and gets its own quota back, and the evictions come to an end.
+// Those from 3 on may take kSoon or, after a fault, kSoonAfterFault from its end. The kubelet admits one pod
 // at a time, so a pod's time runs from the last Allocate too.
 //
 // One refusal is allowed: after a fault, of a pod with a fixed name that cannot be told from another.
@@ -25,7 +27,7 @@ class Promises {
   static constexpr Duration kSoonAfterFault = 60s;  // A bind of unknown outcome holds its room for 40 s.
 
   Promises(const Store& store, std::list<Kubelet>& kubelets, std::list<ControlPlane>& planes,
-           bool books_are_exact);
+           bool books_are_exact, scheduler::Options options);
 
   // Call it after every step. It returns the first promise that is broken, or "".
   std::string Check();
@@ -42,7 +44,14 @@ class Promises {
 
   void CheckCards(const Kubelet& kubelet);
   void FindWhoFits();
+  [[nodiscard]] int HowManyFit(const Shape& shape) const;
+  [[nodiscard]] bool CanReclaim(const Shape& shape) const;
+  [[nodiscard]] bool MayRoomBeKeptFrom(const ApiPod& pod) const;
   void FindResizesThatFit();
+  void FindPartialGangs();
+  void CheckTeams();
+  void CheckGangs();
+  void ReadLog();
   [[nodiscard]] Gibibytes BookedOn(const Kubelet& kubelet, const std::string& except_uid) const;
   [[nodiscard]] bool HasDevicesFor(const Shape& shape, const Kubelet& kubelet) const;
   void CheckNewcomer(const Kubelet& kubelet);
@@ -58,12 +67,15 @@ class Promises {
   std::list<Kubelet>& kubelets_;
   std::list<ControlPlane>& planes_;
   const bool books_are_exact_;
+  const scheduler::Options options_;
   UnansweredEvictions evictions_;
   std::size_t revision_ = 0;
   std::uint64_t changes_ = 0;
   std::map<std::string, Time> gone_since_;  // These three are by UID.
   std::map<std::string, Time> fits_since_;
   std::map<std::string, Time> resize_fits_since_;
+  std::map<std::string, Time> partial_since_;  // These two are by gang.
+  std::set<std::string> have_lost_members_;
   struct Newcomer {
     std::string uid;
     bool has_always_fitted = true;

@@ -11,10 +11,17 @@ std::unexpected<kube::Failure> Status(int status, std::string message) {
   return std::unexpected(kube::Failure{.status = status, .message = std::move(message)});
 }
 
-std::string ListOf(const Store& store, const Selection& selection) {
+std::string ListOf(const Store& store, const std::string& path) {
+  const Selection selection(path);
+  const std::string gang =
+      ValueAfter(path, "%2Fgroup%3D");  // Only its members that have succeeded are asked for.
   std::vector<std::string> items;
   for (const auto& [uid, pod] : store.pods()) {
-    if (selection.Has(*pod)) items.push_back(pod->json);
+    if (gang.empty() ? selection.Has(*pod) : pod->shape.gang == gang && pod->phase == "Succeeded")
+      items.push_back(pod->json);
+  }
+  for (const auto& [team, quota] : store.quotas()) {
+    if (path.contains("/resourcequotas?")) items.push_back(JsonOf(team, quota));
   }
   for (const auto& [name, node] : store.nodes()) {
     if (selection.HasNode(name)) items.push_back(ToText(node));
@@ -73,7 +80,7 @@ std::string ValueAfter(const std::string& path, std::string_view key) {
 }
 
 kube::Reply Answer(Store& store, const kube::Call& call) {
-  if (call.path.contains("?fieldSelector=")) return ListOf(store, Selection(call.path));
+  if (call.path.contains("?fieldSelector=")) return ListOf(store, call.path);
   if (call.path.starts_with("/api/v1/nodes/")) return WriteToNode(store, call);
   const PodVersion pod = store.Named(Split(ValueAfter(call.path, "/pods/"), '/').front());
   if (!pod) return Status(404, "not found");

@@ -21,23 +21,31 @@ class Scenario {
         cards[fmt::format("GPU-{}{}", node, card)] = 8 * World().Between(1, 2);
       kubelets_.emplace_back(fmt::format("n{}", node), std::move(cards), World().Chance(40), store_);
     }
+    if (World().Chance(25)) AddQuotas();
+    const bool has_gangs = World().Chance(25);
+    const bool has_teams = has_gangs || !store_.quotas().empty();
+    const scheduler::Options options{.gang_timeout = 15s,
+                                     .keep_percent = World().Chance(25) ? 25 : 0,
+                                     .keep_from_equals_after = 5s,
+                                     .keep_for = 10s};
     constexpr auto kPolicies = std::to_array({"pack", "spread", "adaptive"});
     const char* policy = World().OneOf(kPolicies);
-    planes_.emplace_back("s1", store_, policy).Lead();
-    if (World().Chance(40)) planes_.emplace_back("s2", store_, policy);
+    planes_.emplace_back("s1", store_, policy, options).Lead();
+    if (World().Chance(40)) planes_.emplace_back("s2", store_, policy, options);
     if (World().Chance(50)) planes_.back().Lead();
 
-    const bool some_skip = World().Chance(40);
+    const bool some_skip = !has_teams && World().Chance(40);
     const bool extenders_crash = World().Chance(40);
     // Two kube-schedulers would each hand out the same cores.
-    const bool some_need_cpu = planes_.size() == 1 && World().Chance(30);
+    const bool some_need_cpu = !has_teams && planes_.size() == 1 && World().Chance(30);
     for (const Kubelet& kubelet : kubelets_) {
       const JsonObject allocatable = {{"cpu", std::to_string(World().Between(1, 3))}};
       store_.PatchNode(kubelet.node(), JsonObject{{"status", JsonObject{{"allocatable", allocatable}}}});
     }
-    promises_.emplace(store_, kubelets_, planes_, planes_.size() == 1 && !some_skip && !extenders_crash);
-    life_.After(calm_start_, [this, some_skip, some_need_cpu, extenders_crash] {
-      workloads_.emplace(store_, kubelets_, period_, some_skip, some_need_cpu);
+    promises_.emplace(store_, kubelets_, planes_, planes_.size() == 1 && !some_skip && !extenders_crash,
+                      options);
+    life_.After(calm_start_, [this, habits = Habits(some_skip, some_need_cpu, has_gangs), extenders_crash] {
+      workloads_.emplace(store_, kubelets_, period_, habits);
       PlanFaults(extenders_crash);
     });
   }
@@ -59,6 +67,13 @@ class Scenario {
 
  private:
   static Duration Outage() { return World().Between(50ms, World().Chance(70) ? 1s : 10s); }
+
+  void AddQuotas() {
+    for (int team = World().Between(2, 3); team > 0; --team) {
+      store_.AddQuota(fmt::format("t{}", team),
+                      {.figure = 4 * World().Between(1, 4), .borrow_limit = 8 * World().Between(0, 4)});
+    }
+  }
 
   void Scatter(int percent_of_runs, int most, const std::function<void()>& fault) {
     if (!World().Chance(percent_of_runs)) return;

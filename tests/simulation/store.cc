@@ -66,6 +66,10 @@ void Store::Evict(const std::string& uid) {
   DeleteGracefully(uid);
 }
 
+bool Store::WasEvicted(const std::string& uid) const {
+  return std::ranges::any_of(evictions_, [&](const Eviction& it) { return it.victim->uid == uid; });
+}
+
 int Store::FreeCores(const std::string& node) const {
   auto cores = static_cast<int>(QuantityAt(At(nodes_.at(node), "status", "allocatable"), "cpu").value_or(0));
   for (const auto& [uid, pod] : pods_) cores -= pod->node == node && !HasEnded(*pod) ? pod->shape.cores : 0;

@@ -28,12 +28,16 @@ class Store {
   [[nodiscard]] const std::vector<Change>& log() const { return log_; }
   [[nodiscard]] const std::map<std::string, PodVersion>& pods() const { return pods_; }  // By UID.
   [[nodiscard]] const std::map<std::string, Json>& nodes() const { return nodes_; }
+  [[nodiscard]] const std::map<std::string, TeamQuota>& quotas() const { return quotas_; }  // By team.
   [[nodiscard]] PodVersion Find(const std::string& uid) const;
   [[nodiscard]] PodVersion Named(std::string_view name) const;
   [[nodiscard]] const std::vector<Eviction>& evictions() const { return evictions_; }
+  [[nodiscard]] bool WasEvicted(const std::string& uid) const;
   // The node's cores that no bound pod has asked for.
   [[nodiscard]] int FreeCores(const std::string& node) const;
 
+  // Only before anything watches.
+  void AddQuota(const std::string& team, TeamQuota quota) { quotas_[team] = quota; }
   void Create(ApiPod pod) { Commit(nullptr, std::move(pod), false); }
   // These do nothing to a pod that is gone, and an edit that changes nothing is no write.
   void Edit(const std::string& uid, const std::function<void(ApiPod&)>& edit);
@@ -59,6 +63,7 @@ class Store {
   std::vector<Eviction> evictions_;
   std::map<std::string, PodVersion> pods_;
   std::map<std::string, Json> nodes_;
+  std::map<std::string, TeamQuota> quotas_;
   std::vector<std::pair<std::weak_ptr<int>, std::function<void()>>> listeners_;
   Time down_until_;
 };

@@ -25,31 +25,55 @@ Shape RandomShape(bool may_skip, bool has_priority, bool may_need_cpu) {
   return shape;
 }
 
+// One container on one card, so that it is plain how many fit and what they count as.
+Shape TeamShape(const Store& store, bool has_priority) {
+  Shape shape{.gibibytes = {4 * World().Between(1, 3)},
+              .priority = has_priority ? World().Between(0, 2) : 0,
+              .has_fixed_name = World().Chance(40)};
+  std::vector<std::string> teams(std::from_range, std::views::keys(store.quotas()));
+  if (!teams.empty()) shape.team = World().OneOf(teams);
+  return shape;
+}
+
 }  // namespace
 
-Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period, bool some_skip_the_extender,
-                     bool some_need_cpu)
+Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period, Habits habits)
     : store_(store),
       kubelets_(kubelets),
       end_(World().now() + period),
       feed_(
           store, store.log().size(), [](const Change& change) { return change.after != nullptr; },
           [this](const Change& change) { See(change); }) {
-  const bool has_priorities = some_need_cpu || World().Chance(25);
-  const int most_resizes = World().Chance(40) ? 4 : 0;
+  const bool has_teams = habits.some_form_gangs || !store.quotas().empty();
+  const bool has_priorities = habits.some_need_cpu || World().Chance(25);
+  const int most_resizes = !has_teams && World().Chance(40) ? 4 : 0;
   Duration arrival{};
-  for (int i = World().Between(4, 14); i > 0; --i) {
-    Workload& workload = workloads_.emplace_back(
-        fmt::format("w{}", i), RandomShape(some_skip_the_extender, has_priorities, some_need_cpu));
-    if (World().Chance(50)) arrival = World().Between(0ms, period);  // The others come in a burst.
-    store_.WhenUp(life_, arrival, [this, &workload] { CreatePod(workload); });
-    for (int ends = World().Between(0, 2); ends > 0; --ends) {
-      const Duration age = World().Between(1ms, World().Chance(30) ? 100ms : period - arrival + 1ms);
-      store_.WhenUp(life_, arrival + age, [this, &workload] { EndPod(workload); });
+  for (int i = World().Between(4, 14); i > 0;) {
+    Shape shape = has_teams
+                      ? TeamShape(store, has_priorities)
+                      : RandomShape(habits.some_skip_the_extender, has_priorities, habits.some_need_cpu);
+    if (habits.some_form_gangs && World().Chance(60)) {
+      shape.gang = fmt::format("g{}", i);
+      shape.gang_size = World().Between(2, 4);
     }
-    for (int resizes = World().Between(0, most_resizes); resizes > 0; --resizes)
-      store_.WhenUp(life_, World().Between(arrival + 1ms, period + 1ms),
-                    [this, &workload] { ResizePod(workload); });
+    if (World().Chance(50)) arrival = World().Between(0ms, period);  // The others come in a burst.
+    for (int member = 0; member < std::max(shape.gang_size, 1); ++member)
+      Plan(workloads_.emplace_back(fmt::format("w{}", 3 + i--), shape), arrival, most_resizes);
+  }
+}
+
+void Workloads::Plan(Workload& workload, Duration arrival, int most_resizes) {
+  const auto period = std::chrono::ceil<Duration>(end_ - World().now());
+  const bool is_member = workload.shape.gang_size > 0;
+  const Duration lag = is_member ? World().Between(0ms, World().Chance(80) ? 20ms : 1s) : 0ms;
+  store_.WhenUp(life_, arrival + lag, [this, &workload] { CreatePod(workload); });
+  for (int ends = is_member && World().Chance(60) ? 0 : World().Between(0, 2); ends > 0; --ends) {
+    const Duration age = World().Between(1ms, World().Chance(30) ? 100ms : period - arrival + 1ms);
+    store_.WhenUp(life_, arrival + age, [this, &workload] { EndPod(workload); });
+  }
+  for (int resizes = World().Between(0, most_resizes); resizes > 0; --resizes) {
+    store_.WhenUp(life_, World().Between(arrival + 1ms, period + 1ms),
+                  [this, &workload] { ResizePod(workload); });
   }
 }
 
@@ -61,6 +85,7 @@ void Workloads::CreatePod(Workload& workload) {
              .name = workload.name + (shape.has_fixed_name ? "" : "-" + workload.uid),
              .shape = shape,
              .node = shape.route == Shape::Route::kNodeName ? node : ""};
+  if (shape.gang_size > 0) pod.annotations["gpuslice.io/group-size"] = std::to_string(shape.gang_size);
   World().Note("creating " + JsonOf(pod, 0));
   store_.Create(std::move(pod));
   if (shape.route != Shape::Route::kOtherScheduler) return;
@@ -101,9 +126,11 @@ void Workloads::ResizePod(const Workload& workload) {
 
 void Workloads::See(const Change& change) {
   const auto workload = std::ranges::find(workloads_, change.after->uid, &Workload::uid);
-  if (workload == workloads_.end() || workload->replacements_left == 0 || World().now() > end_) return;
-  if (!change.is_removal && change.after->phase != "Failed") return;
-  --workload->replacements_left;
+  if (workload == workloads_.end() || (!change.is_removal && change.after->phase != "Failed")) return;
+  if (store_.quotas().empty() || !store_.WasEvicted(workload->uid)) {
+    if (workload->replacements_left == 0 || World().now() > end_) return;
+    --workload->replacements_left;
+  }
   const std::string last = std::exchange(workload->uid, "");
   store_.WhenUp(life_, World().Between(1ms, World().Chance(50) ? 20ms : 1s), [this, workload, last] {
     if (workload->shape.has_fixed_name) store_.Remove(last);

@@ -6,12 +6,19 @@
 
 namespace gpuslice::simulation {
 
+// What a run's workloads do besides asking for cards.
+struct Habits {
+  bool some_skip_the_extender = false;
+  bool some_need_cpu = false;
+  bool some_form_gangs = false;
+};
+
 // The cluster's users and controllers. They create pods of random shapes, resize, end or delete them, and
-// replace those that fail, all within `period`.
+// replace those that fail, all within `period`. Where there are quotas, an evicted pod is always replaced, so
+// that evictions could go on for ever.
 class Workloads {
  public:
-  Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period, bool some_skip_the_extender,
-            bool some_need_cpu);
+  Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period, Habits habits);
 
  private:
   struct Workload {
@@ -21,6 +28,7 @@ class Workloads {
     int replacements_left = 3;
   };
 
+  void Plan(Workload& workload, Duration arrival, int most_resizes);
   void CreatePod(Workload& workload);
   void EndPod(const Workload& workload);
   void ResizePod(const Workload& workload);

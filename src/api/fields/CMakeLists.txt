@@ -1,1 +1,1 @@
-gpuslice_folder(USES base model)
+gpuslice_folder(USES base model PRIVATE absl::time)

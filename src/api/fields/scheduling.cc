@@ -1,5 +1,7 @@
 #include "api/fields/scheduling.h"
 
+#include <absl/time/time.h>
+
 namespace gpuslice {
 namespace {
 
@@ -34,6 +36,10 @@ std::vector<std::string> ReadVolumeClaims(const Json& pod) {
 void ReadSchedulingFacts(const Json& object, Pod& pod) {
   pod.owner = ReadOwner(object);
   if (!AsksForGpu(pod)) return;
+  pod.priority_class = InternedText(TextAt(object, "spec", "priorityClassName"));
+  if (absl::Time created; absl::ParseTime(
+          absl::RFC3339_full, TextOf(At(object, "metadata", "creationTimestamp")), &created, nullptr))
+    pod.created = absl::ToUnixSeconds(created);
   if (pod.node.empty()) {
     pod.volume_claims = ReadVolumeClaims(object);
     return;

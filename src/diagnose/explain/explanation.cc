@@ -30,11 +30,12 @@ Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& 
   const PendingPod pending = ReadPendingPod(pod);
   if (!pending.pod.node.empty() || pending.pod.phase == Phase::kFinished)
     return ExplainBound(cluster, reader, pod);
-  Explanation explanation = ExplainWaiting(cluster, pending, FilterNodes(cluster, pending));
+  Explanation explanation = ExplainWaiting(cluster, pending, JudgeWaiting(cluster, pending));
   const auto note = [&](std::string news) {
     if (!news.empty()) explanation.notes.push_back(std::move(news));
   };
-  if (pending.pod.priority != 0 || cluster.ledger.HasPodBelow(0) || cluster.ledger.HasIdlePods())
+  if (pending.pod.priority != 0 || cluster.ledger.HasPodBelow(0) || cluster.ledger.HasIdlePods() ||
+      cluster.ledger.HasBorrowers())
     note(NewsOfPreemption(reader, pending.pod));
   // The scheduler sees the nodes and pods that this user may not.
   if (explanation.cause.reason == Reason::kUnschedulable) note(NewsOfCards(reader, pending.pod));

@@ -69,7 +69,7 @@ NodeVerdicts FilterNodes(const ClusterState& cluster, const PendingPod& pending)
 }
 
 NodeVerdicts WhatIf::FilterNodes(const PendingPod& pending) const {
-  return VerdictsOn(cluster_, snapshot_, extended_taken_, pending, snapshot_.AllowanceIn(pending.pod.ns));
+  return VerdictsOn(cluster_, snapshot_, extended_taken_, pending, snapshot_.AllowanceOf(pending.pod));
 }
 
 std::int64_t WhatIf::AddCopies(const PendingPod& pending, std::int64_t copies) {
@@ -78,7 +78,7 @@ std::int64_t WhatIf::AddCopies(const PendingPod& pending, std::int64_t copies) {
     if (MayRunOn(pending.rules, cluster_.nodes.at(info->node.name).traits)) allowed.push_back(info->number);
   }
   for (std::int64_t copy = 0; copy < copies; ++copy) {
-    NodeFilter filter(pending.pod, TightestFit(), snapshot_.AllowanceIn(pending.pod.ns));
+    NodeFilter filter(pending.pod, TightestFit(), snapshot_.AllowanceOf(pending.pod));
     const NodeInfo* best = nullptr;
     double least = 0;
     for (const std::size_t number : allowed) {

@@ -15,7 +15,8 @@ struct NodeGroup {
 struct NodeVerdicts {
   std::vector<NodeGroup> refusing;  // The one that best tells why the pod waits comes first.
   std::vector<std::string> fitting;
-  report::Cause overall;  // Why no node takes the pod, if none is fitting.
+  report::Cause overall;                   // Why no node takes the pod, if none is fitting.
+  std::optional<report::Cause> held_back;  // As report::WhyHeldBack.
 };
 
 NodeVerdicts FilterNodes(const ClusterState& cluster, const PendingPod& pending);

@@ -6,6 +6,7 @@
 #include "api/resources.h"
 #include "base/text.h"
 #include "diagnose/state/own_objects.h"
+#include "report/pending/held_back.h"
 #include "report/pending/verdicts.h"
 
 namespace gpuslice::diagnose {
@@ -59,10 +60,38 @@ bool DependsOnUnseenPods(const ClusterState& cluster, const report::Cause& cause
   return !cluster.knows_all_pods && report::IsLackOfRoom(cause.reason);
 }
 
+std::optional<report::Cause> WhyHeldBack(const ClusterState& cluster, const PendingPod& pending,
+                                         const NodeVerdicts& verdicts) {
+  std::vector<std::size_t> fitting;
+  fitting.reserve(verdicts.fitting.size());
+  for (const std::string& name : verdicts.fitting)
+    fitting.push_back(cluster.ledger.FindNodeInfo(name)->number);
+  const PendingPod* last = nullptr;
+  std::vector<std::size_t> allowed;
+  return report::WhyHeldBack(cluster.ledger, pending.pod, fitting, [&](const Pod& member) {
+    const auto found = std::ranges::find(cluster.waiting, member.uid,
+                                         [](const PendingPod& it) -> const auto& { return it.pod.uid; });
+    const PendingPod& its = found != cluster.waiting.end() ? *found : pending;
+    if (last != nullptr && last->rules == its.rules) return allowed;
+    last = &its;
+    allowed.clear();
+    for (const auto& [name, facts] : cluster.nodes) {
+      if (MayRunOn(its.rules, facts.traits)) allowed.push_back(cluster.ledger.FindNodeInfo(name)->number);
+    }
+    return allowed;
+  });
+}
+
 report::Cause WhyWaiting(const ClusterState& cluster, const PendingPod& pending,
                          const NodeVerdicts& verdicts) {
   if (const auto cause = report::WhyNotScheduled(pending.pod))
     return cause->reason == Reason::kNotTried ? WhyNotTried(cluster, pending) : *cause;
+  // Where no node would ever take this member, that says more than its group's count.
+  const bool may_fit = !verdicts.fitting.empty() || report::IsLackOfRoom(verdicts.overall.reason) ||
+                       verdicts.overall.reason == Reason::kOverQuota;
+  if (verdicts.held_back && !DependsOnUnseenPods(cluster, *verdicts.held_back) &&
+      (may_fit || !cluster.knows_nodes))
+    return *verdicts.held_back;
   if (!cluster.knows_nodes || (!cluster.knows_all_pods && !verdicts.fitting.empty()) ||
       DependsOnUnseenPods(cluster, verdicts.overall)) {
     report::Cause cause = report::CauseOf(pending.pod.condition);
@@ -75,8 +104,11 @@ report::Cause WhyWaiting(const ClusterState& cluster, const PendingPod& pending,
 // Whether every node gives both the same answer. That takes in their workload, whose old pods may be in the
 // way.
 bool AreAlike(const PendingPod& one, const PendingPod& other) {
-  return one.pod.ns == other.pod.ns && one.pod.request == other.pod.request && one.rules == other.rules &&
-         one.extended == other.extended && one.pod.owner == other.pod.owner &&
+  const auto gang_of = [](const Pod& pod) { return pod.member ? pod.member->gang : ""; };
+  return one.pod.ns == other.pod.ns && one.pod.priority_class == other.pod.priority_class &&
+         gang_of(one.pod) == gang_of(other.pod) && !one.pod.kept && !other.pod.kept &&
+         one.pod.request == other.pod.request && one.rules == other.rules && one.extended == other.extended &&
+         one.pod.owner == other.pod.owner &&
          (one.pod.owner == Controller::kNone || GenerateNameOf(one.pod) == GenerateNameOf(other.pod));
 }
 
@@ -108,6 +140,12 @@ report::Cause WhyNotCalled(const ClusterState& cluster, const std::string& sched
       "which brings its own scheduler");
 }
 
+NodeVerdicts JudgeWaiting(const ClusterState& cluster, const PendingPod& pending) {
+  NodeVerdicts verdicts = FilterNodes(cluster, pending);
+  verdicts.held_back = WhyHeldBack(cluster, pending, verdicts);
+  return verdicts;
+}
+
 Explanation ExplainWaiting(const ClusterState& cluster, const PendingPod& pending,
                            const NodeVerdicts& verdicts) {
   const Pod& pod = pending.pod;
@@ -117,6 +155,8 @@ Explanation ExplainWaiting(const ClusterState& cluster, const PendingPod& pendin
                           .cause = WhyWaiting(cluster, pending, verdicts),
                           .notes = pod.request.warnings};
   if (!pod.request.flaw.empty()) return explanation;
+  if (std::string kept = report::RoomKeptFor(pod); !kept.empty())
+    explanation.notes.push_back(std::move(kept));
   if (!verdicts.fitting.empty() && cluster.knows_all_pods) {
     explanation.groups.push_back(
         {.cause = Because(Reason::kFits, "has room for it"), .nodes = verdicts.fitting});
@@ -143,7 +183,7 @@ void ForEachWaiting(const ClusterState& cluster,
   NodeVerdicts verdicts;
   for (const PendingPod* pending : order) {
     if (swept == nullptr || !AreAlike(*swept, *pending)) {
-      verdicts = FilterNodes(cluster, *pending);
+      verdicts = JudgeWaiting(cluster, *pending);
       swept = pending;
     }
     use(*pending, ExplainWaiting(cluster, *pending, verdicts));

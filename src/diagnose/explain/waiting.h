@@ -18,4 +18,7 @@ void ForEachWaiting(const ClusterState& cluster,
 // What a pod is told whose scheduler does not call the extender.
 report::Cause WhyNotCalled(const ClusterState& cluster, const std::string& scheduler);
 
+// FilterNodes, and what holds back a pod that exists.
+NodeVerdicts JudgeWaiting(const ClusterState& cluster, const PendingPod& pending);
+
 }  // namespace gpuslice::diagnose

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "api/compat/hami.h"
+#include "api/gang.h"
 #include "api/node.h"
 #include "api/pod.h"
 #include "base/text.h"
@@ -117,6 +118,21 @@ Result<bool> ReadPods(Reader& reader, const std::string& ns, const std::string& 
   return Load(reader, source, loss);
 }
 
+// Only if a pod waits for one. As for the scheduler, pods whose PodGroups cannot be read start one by one.
+void ReadPodGroups(Reader& reader, Ledger& ledger) {
+  std::map<std::string, std::vector<std::string>> by_namespace;
+  for (const std::string& name : ledger.GangsWithUnboundPods()) {
+    if (ledger.GangNamed(name).size == 0) by_namespace[name.substr(0, name.find('/'))].push_back(name);
+  }
+  for (const auto& [ns, gangs] : by_namespace) {
+    const auto groups = reader.ListWhole({.resource = "podgroups", .ns = ns, .group = kPodGroupApi},
+                                         "the sizes of groups are not known");
+    for (const std::string& name : groups ? std::vector<std::string>() : gangs) ledger.SetGangSize(name, 1);
+    for (const Json& group : groups.value_or(std::vector<Json>()))
+      ledger.SetGangSize(NameOf(group), ReadPodGroupSize(group));
+  }
+}
+
 }  // namespace
 
 PendingPod ReadPendingPod(const Json& pod) {
@@ -167,10 +183,13 @@ Result<ClusterState> ReadClusterState(Reader& reader, const std::string& home) {
   if (state.knows_nodes) {
     LoadIfPossible(reader, cluster::WithdrawalSource(with_ledger),
                    "cards that an unhealthy-gpu ConfigMap closes are shown as open");
+  }
+  if (state.knows_nodes || state.knows_some_pods) {
     cluster::LedgerSource quotas = cluster::QuotaSource(with_ledger);
     if (!knows_all_pods) quotas.collection.ns = home;
     LoadIfPossible(reader, quotas, "quotas are not counted");
   }
+  if (state.knows_some_pods) ReadPodGroups(reader, ledger);
   // A list that was started again may have lost a node.
   std::erase_if(nodes, [&](const auto& entry) { return ledger.FindNode(entry.first) == nullptr; });
   state.nodes = std::move(nodes);
@@ -216,6 +235,12 @@ TextMap AgentPaths(const ClusterState& cluster) {
       paths[node->name] =
           fmt::format("/api/v1/nodes/http:{}{}/proxy", UrlEncode(node->name), port_on(node->name));
     }
+  }
+  // For a user who may not list the agents' pods.
+  for (const Node* node : cluster.knows_all_pods ? std::vector<const Node*>() : cluster.ledger.Nodes()) {
+    const std::vector<std::string> names = Split(node->agent_pod, '/');
+    if (names.size() == 2 && IsServing(*node) && !port_on(node->name).empty())
+      paths[node->name] = kube::PodPath({.ns = names[0], .name = names[1]}) + port_on(node->name) + "/proxy";
   }
   for (const Json* pod : OwnPods(cluster, "agent")) {
     const std::string node = TextAt(*pod, "spec", "nodeName");

@@ -32,8 +32,9 @@ Flaw WhyNoRoomToResize(const Pod& pod, const Shares& shares, const Node& node, c
   if (!allowance) return {};
   const QuotaUse used = QuotaUseOf(granted, before, node);
   const QuotaUse needed = QuotaUseOf(granted, after, node);
-  std::erase_if(allowance->limits,
-                [&](const QuotaLimit& limit) { return needed[limit.resource] <= used[limit.resource]; });
+  std::erase_if(allowance->entries, [&](const Allowance::Entry& it) {
+    return needed[it.limit.resource] <= used[it.limit.resource];
+  });
   const std::optional<Refusal> over = WhyOverQuota(*allowance, needed);
   if (!over) return {};
   const Advice advice = AdviceOn(*over);

@@ -52,6 +52,7 @@ Advice AdviceWithoutSelectors(const Refusal& refusal) {
   switch (reason.cause) {
     case Cause::kFlawedRequest:
     case Cause::kOverQuota:
+    case Cause::kGangWaits:
       return reason.flaw.advice();
     case Cause::kUnknownNode:
       return {.cause = "gpuslice has not seen this node",
@@ -162,22 +163,29 @@ std::pair<std::string, const char*> QuotaAmount(QuotaResource resource, std::int
 }  // namespace
 
 std::optional<Refusal> WhyOverQuota(const Allowance& allowance, const QuotaUse& needs) {
-  const QuotaLimit* limit = allowance.Exceeded(needs);
-  if (limit == nullptr) return std::nullopt;
-  const auto is_too_small = [&](const QuotaLimit& each) { return needs[each.resource] > each.hard; };
-  const auto too_small = std::ranges::find_if(allowance.limits, is_too_small);
-  const bool may_wait = too_small == allowance.limits.end();
-  if (!may_wait) limit = &*too_small;
+  const Allowance::Entry* entry = allowance.Exceeded(needs);
+  if (entry == nullptr) return std::nullopt;
+  const auto is_too_small = [&](const Allowance::Entry& it) {
+    return needs[it.limit.resource] > it.limit.Most();
+  };
+  const auto too_small = std::ranges::find_if(allowance.entries, is_too_small);
+  const bool may_wait = too_small == allowance.entries.end();
+  if (!may_wait) entry = &*too_small;
+  const QuotaLimit* limit = &entry->limit;
   const QuotaResource resource = limit->resource;
   const std::int64_t asked =
       resource == QuotaResource::kMemory ? RoundedUp(Bytes(needs[resource])).count() : needs[resource];
-  const std::int64_t left = allowance.Left(*limit);
+  const std::int64_t left = entry->Left();
   const MemoryUnit unit = UnitFor({Bytes(asked), Bytes(limit->hard), Bytes(left)});
   const auto [needed, of_what] = QuotaAmount(resource, asked, unit);
+  const std::string lent =
+      limit->borrow_limit > 0
+          ? fmt::format(", with {} to borrow,", QuotaAmount(resource, limit->borrow_limit, unit).first)
+          : "";
   return RefusalOf(
       Cause::kOverQuota,
-      Flaw(fmt::format("needs {}{}, but ResourceQuota {} of {} leaves {}", needed, of_what, limit->quota,
-                       QuotaAmount(resource, limit->hard, unit).first,
+      Flaw(fmt::format("needs {}{}, but ResourceQuota {} of {}{} leaves {}", needed, of_what, limit->quota,
+                       QuotaAmount(resource, limit->hard, unit).first, lent,
                        QuotaAmount(resource, left, unit).first),
            may_wait ? "wait for a pod of the namespace to end, or raise the quota"
                     : "ask for less or raise the quota, because the request is larger than the whole quota"),
@@ -242,6 +250,7 @@ Nearness NearnessOf(const Refusal& refusal) {
     case Cause::kSearchTooLong:
       return Nearness::kCrowded;
     case Cause::kOverQuota:
+    case Cause::kGangWaits:
       return Nearness::kOverQuota;
   }
   std::unreachable();

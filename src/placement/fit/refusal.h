@@ -16,7 +16,7 @@ namespace gpuslice {
 // Why a pod does not fit a node.
 struct Refusal {
   enum class Cause : std::uint8_t {
-    kFlawedRequest,  // `flaw` says it, here and for kNodeFault and kOverQuota.
+    kFlawedRequest,  // `flaw` says it, here and for kNodeFault, kOverQuota and kGangWaits.
     kUnknownNode,
     kNoAgent,
     kNodeFault,
@@ -38,6 +38,7 @@ struct Refusal {
     kVolcanosCardFull,
     kNoArrangement,
     kSearchTooLong,
+    kGangWaits,
   };
 
   // What nodes that are refused for the same reason have in common.

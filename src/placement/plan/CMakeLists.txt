@@ -1,1 +1,1 @@
-gpuslice_folder(USES placement/fit TESTS_USE model)
+gpuslice_folder(USES model placement/fit)

@@ -14,12 +14,11 @@ namespace gpuslice {
 struct Prospect {
   std::size_t node = 0;       // Its number.
   bool is_candidate = false;  // kube-scheduler would evict there too, for the pod's CPU or memory.
-  std::int32_t lowest_priority = 0;
+  std::int32_t lowest_priority = std::numeric_limits<std::int32_t>::min();  // Of its victims, if it is known.
 };
 
-struct PreemptionInput {
+struct PreemptionTask {
   Pod pod;
-  Snapshot cluster;
   std::map<std::size_t, std::vector<Owner>>
       reserved;  // By node, the reservations that count against the pod.
   std::optional<Allowance> allowance;
@@ -27,6 +26,14 @@ struct PreemptionInput {
   // Whether to say what is in the way if no eviction is found, and nodes that are known to be blocked.
   bool names_blockers = false;
   std::vector<std::size_t> blocked;
+};
+
+struct PreemptionInput : PreemptionTask {
+  Snapshot cluster;
+  // Whether pods of other namespaces may go because those borrow, and pods of its own to free its quota. The
+  // result then rests on the whole cluster, so nothing can be learnt of single nodes.
+  bool weighs_quotas = false;
+  std::set<std::string> evicted;  // For that, the UIDs of earlier victims that may not show as ending yet.
 };
 
 struct PreemptionPlan {
@@ -41,9 +48,10 @@ struct PreemptionPlan {
   std::vector<std::pair<std::size_t, QuotaUse>> over_quota;  // With what the pod would count as there.
 };
 
-// `protection` is as VictimFacts'.
-PreemptionPlan PlanPreemption(PreemptionInput input,
-                              absl::FunctionRef<const Protection*(const Pod&)> protection);
+PreemptionPlan PlanPreemption(PreemptionInput input, ProtectionOf protection_of);
+
+// One step of a larger plan. It leaves the snapshot as it was.
+PreemptionPlan PlanPreemptionOn(Snapshot& cluster, PreemptionTask& task, VictimRules& rules);
 
 // As many blocked nodes as PlanPreemption looks at to name what is in the way.
 inline constexpr std::size_t kMostBlockedNodesNamed = 20;

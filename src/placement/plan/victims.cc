@@ -5,56 +5,51 @@
 namespace gpuslice {
 namespace {
 
-struct Evictable {
-  const Pod* pod = nullptr;
+// A group with what it has on this node.
+struct Evictable : VictimGroup {
   Loads charge;
-  const Allocation* allocation = nullptr;
-  const Protection* protection = nullptr;
+  absl::InlinedVector<const Allocation*, 1> here;
   Loss loss = Loss::kNotRecreated;
+
+  [[nodiscard]] auto Level() const { return std::pair(rank, seniority); }
 };
 
 using Evictables = std::vector<const Evictable*>;
 
 Severity SeverityOf(const Evictables& victims) {
   Severity severity;
-  for (const Evictable* victim : victims)
-    severity.Add(victim->allocation->PriorityAsVictim(), victim->loss, MemoryIn(victim->charge));
+  for (const Evictable* victim : victims) severity.Add(*victim, victim->loss, MemoryIn(victim->charge));
   return severity;
 }
 
-// Whether its protection forbids evicting this one of the victims with the others.
-bool IsOverBudget(const Evictable& victim, const Evictables& victims) {
-  return victim.protection != nullptr &&
-         std::ranges::count(victims, victim.protection, &Evictable::protection) >
-             victim.protection->evictions_allowed;
+absl::InlinedVector<const VictimGroup*, 8> GroupsIn(const Evictables& victims) {
+  return {victims.begin(), victims.end()};
 }
 
 class Planner {
  public:
-  Planner(const NodeInfo& info, const Pod& pod)
-      : info_(info), pod_(pod), filter_(pod, TightestFit()), bare_(EmptyOccupancy(info.node)) {
+  Planner(const NodeInfo& info, const Pod& pod, VictimRules& rules)
+      : info_(info), pod_(pod), rules_(rules), filter_(pod, TightestFit()), bare_(EmptyOccupancy(info.node)) {
     for (const Allocation& allocation : info.allocations) {
       const Pod& other = allocation.owner.pod();
       if (other.is_ending || other.uid == pod.uid) continue;
-      // A promise or a mere booking cannot be evicted.
-      if (allocation.state >= Allocation::State::kBound && MayEvict(pod, allocation)) {
-        evictables_.push_back(
-            {.pod = &other, .charge = allocation.LoadsOn(info.node), .allocation = &allocation});
+      if (std::optional<VictimGroup> group = rules.Judge(allocation, info.node)) {
+        Include(std::move(*group), allocation);
       } else {
         Occupy(bare_, allocation);
       }
     }
     std::ranges::sort(evictables_, {}, [](const Evictable& evictable) {
-      return std::pair(evictable.allocation->PriorityAsVictim(), std::string_view(evictable.pod->uid));
+      return std::pair(evictable.Level(), std::string_view(evictable.pods.front().owner.uid()));
     });
   }
 
-  std::expected<Eviction, std::set<Protection>> Plan(const VictimFacts& facts) {
+  std::expected<Eviction, std::set<Protection>> Plan(absl::FunctionRef<Loss(const Pod&)> loss_of) {
     filter_.Suppose(info_, bare_);
     if (filter_.WhyNot(info_)) return std::unexpected(std::set<Protection>());
     for (Evictable& evictable : evictables_) {
-      evictable.protection = facts.protection(*evictable.pod);
-      evictable.loss = facts.loss(*evictable.pod);
+      rules_.FindProtections(evictable);
+      evictable.loss = loss_of(evictable.here.front()->owner.pod());
     }
     const std::optional<Evictables> victims = Mildest();
     if (!victims) return std::unexpected(ProtectionsInTheWay());
@@ -65,21 +60,30 @@ class Planner {
     Eviction eviction{.placed = PlacedOn(pod_, info_.node.name, std::move(fit->placement)),
                       .severity = SeverityOf(*victims),
                       .has_host_room = Covers(occupancy.free, pod_.request.host)};
-    for (const Evictable* victim : *victims) {
-      eviction.victims.push_back(*victim->pod);
-      if (victim->allocation->is_idle) eviction.idle.insert(victim->pod->uid);
-    }
+    for (const Evictable* victim : *victims) eviction.victims.append_range(victim->pods);
     return eviction;
   }
 
  private:
+  void Include(VictimGroup group, const Allocation& allocation) {
+    const auto is_same = [&](const Evictable& it) {
+      return it.pods.front().owner == group.pods.front().owner;
+    };
+    auto found = group.pods.size() > 1 ? std::ranges::find_if(evictables_, is_same) : evictables_.end();
+    if (found == evictables_.end())
+      found = evictables_.insert(found, Evictable{std::move(group), Loads(info_.node.cards.size())});
+    AddTo(found->charge, allocation.LoadsOn(info_.node));
+    found->here.push_back(&allocation);
+  }
+
   [[nodiscard]] Occupancy OccupancyWithout(const Evictables& gone) const {
     std::vector<bool> is_gone(evictables_.size());
     for (const Evictable* evictable : gone)
       is_gone[static_cast<std::size_t>(evictable - evictables_.data())] = true;
     Occupancy occupancy = bare_;
     for (const auto& [evictable, has_gone] : std::views::zip(evictables_, is_gone)) {
-      if (!has_gone) Occupy(occupancy, *evictable.allocation);
+      if (has_gone) continue;
+      for (const Allocation* allocation : evictable.here) Occupy(occupancy, *allocation);
     }
     return occupancy;
   }
@@ -90,7 +94,9 @@ class Planner {
   }
 
   [[nodiscard]] bool Forbids(const Evictable& victim, const Evictables& victims) const {
-    return heeds_protections_ && IsOverBudget(victim, victims);
+    const auto all = GroupsIn(victims);
+    return rules_.LeavesTooLittle(victim, all) ||
+           (heeds_protections_ && rules_.ProtectionAgainst(victim, all) != nullptr);
   }
 
   // It lets in one priority after another, until the pool has a set that will do.
@@ -98,7 +104,7 @@ class Planner {
     Evictables pool;
     if (FitsWithout(pool)) return pool;
     for (const auto level : evictables_ | std::views::chunk_by([](const Evictable& a, const Evictable& b) {
-                              return a.allocation->PriorityAsVictim() == b.allocation->PriorityAsVictim();
+                              return a.Level() == b.Level();
                             })) {
       for (const Evictable& evictable : level) {
         if (!Forbids(evictable, {&evictable})) pool.push_back(&evictable);
@@ -177,13 +183,15 @@ class Planner {
     const Evictables victims = Mildest().value_or(Evictables());
     std::set<Protection> protections;
     for (const Evictable* victim : victims) {
-      if (IsOverBudget(*victim, victims)) protections.insert(*victim->protection);
+      if (const Protection* its = rules_.ProtectionAgainst(*victim, GroupsIn(victims)))
+        protections.insert(*its);
     }
     return protections;
   }
 
   const NodeInfo& info_;
   const Pod& pod_;
+  VictimRules& rules_;
   NodeFilter filter_;
   Occupancy bare_;                     // With only the pods that stay in any case.
   std::vector<Evictable> evictables_;  // Those that could be evicted, least important first.
@@ -192,8 +200,8 @@ class Planner {
 
 }  // namespace
 
-void Severity::Add(std::int32_t priority, Loss loss, Bytes booked) {
-  highest_priority = std::max<std::int64_t>(highest_priority, priority);
+void Severity::Add(std::int64_t priority, Loss loss, Bytes booked) {
+  highest_priority = std::max(highest_priority, priority);
   not_recreated += loss == Loss::kNotRecreated ? 1 : 0;
   waiting_for_room += loss == Loss::kWaitsForRoom ? 1 : 0;
   ++count;
@@ -201,17 +209,16 @@ void Severity::Add(std::int32_t priority, Loss loss, Bytes booked) {
   memory += booked;
 }
 
-std::expected<Eviction, std::set<Protection>> PlanEviction(const NodeInfo& info, const Pod& pod,
-                                                           const VictimFacts& facts) {
-  return Planner(info, pod).Plan(facts);
+void Severity::Add(const VictimGroup& group, Loss loss, Bytes booked) {
+  seniority = std::max(seniority, group.seniority);
+  for (std::size_t pod = 0; pod < group.pods.size(); ++pod)
+    Add(group.rank, loss, pod == 0 ? booked : Bytes());
 }
 
-bool MayEvict(const Pod& pod, const Allocation& allocation) {
-  const Pod& other = allocation.owner.pod();
-  if (!AsksForGpu(other) || other.owner == Controller::kKubelet) return false;
-  // The replacement of a more important pod would take the room back before this pod could start.
-  const bool would_return = other.priority > pod.priority && other.owner != Controller::kNone;
-  return other.priority < pod.priority || (allocation.is_idle && !would_return);
+std::expected<Eviction, std::set<Protection>> PlanEviction(const NodeInfo& info, const Pod& pod,
+                                                           VictimRules& rules,
+                                                           absl::FunctionRef<Loss(const Pod&)> loss_of) {
+  return Planner(info, pod, rules).Plan(loss_of);
 }
 
 }  // namespace gpuslice

@@ -33,14 +33,15 @@ class Victims : public testing::Test {
     const auto loss = [&](const Pod& victim) {
       return losses.contains(victim.name) ? losses.at(victim.name) : Loss::kNotRecreated;
     };
-    return PlanEviction(*ledger.FindNodeInfo("n"), pod, {.protection = protection, .loss = loss});
+    VictimRules rules(ledger.snapshot(), pod, {}, protection);
+    return PlanEviction(*ledger.FindNodeInfo("n"), pod, rules, loss);
   }
 
   static std::string Names(const std::expected<Eviction, std::set<Protection>>& eviction) {
     if (!eviction)
       return eviction.error().empty() ? "impossible" : "blocked by " + eviction.error().begin()->name;
     std::string names;
-    for (const Pod& victim : eviction->victims) names += victim.name;
+    for (const Victim& victim : eviction->victims) names += victim.pod().name;
     std::ranges::sort(names);
     return names;
   }

@@ -1,1 +1,1 @@
-gpuslice_folder(USES api api/compat api/fields base model placement/fit report)
+gpuslice_folder(USES api api/compat api/fields base model placement/fit placement/plan report)

@@ -65,8 +65,8 @@ bool FitsWithout(const std::vector<const Pod*>& gone, const Snapshot& cluster, c
   Snapshot without = cluster.Fork();
   for (const Pod* other : gone)
     without.Remove(other->node, [&](const Allocation& it) { return &it.owner.pod() == other; });
-  NodeFilter before(pod, TightestFit(), cluster.AllowanceIn(pod.ns));
-  NodeFilter filter(pod, TightestFit(), without.AllowanceIn(pod.ns));
+  NodeFilter before(pod, TightestFit(), cluster.AllowanceOf(pod));
+  NodeFilter filter(pod, TightestFit(), without.AllowanceOf(pod));
   return std::ranges::any_of(nodes, [&](const NodeInfo* now) {
     const NodeInfo& info = *without.NodeInfoNumbered(now->number);
     // A pod that ends on another node helps only where the quota is what lacks.

@@ -21,6 +21,10 @@ struct Verdicts {
   std::vector<const NodeInfo*> fitting;
   Cause overall;                   // Why no node takes the pod. It means nothing if some are fitting.
   bool has_better_remedy = false;  // Than the one that filter gives kube-scheduler.
+
+  [[nodiscard]] std::vector<std::size_t> FittingNumbers() const {
+    return {std::from_range, fitting | std::views::transform(&NodeInfo::number)};
+  }
 };
 
 using ObstaclesOn = absl::FunctionRef<Obstacles(const NodeInfo&, bool cards_would_do)>;

@@ -13,11 +13,7 @@ void ApplyTimes(const NodeUse& use, CardView& view) {
   for (const GpuTime& time : use.times) {
     const auto slice = std::ranges::find(view.slices, time.pod_uid, &PodSlice::uid);
     if (time.card != view.card.id || slice == view.slices.end()) continue;
-    GpuTime sum = slice->time.value_or(GpuTime{.idle_seconds = time.idle_seconds});
-    sum.busy_seconds += time.busy_seconds;
-    sum.busy_ratio += time.busy_ratio;
-    sum.idle_seconds = std::min(sum.idle_seconds, time.idle_seconds);
-    slice->time = sum;
+    slice->time = Together(slice->time, time);
   }
 }
 
@@ -27,8 +23,9 @@ void Apply(const NodeUse& use, NodeView& node) {
     ApplyTimes(use, view);
     for (const ContainerUse& container : use.containers) {
       const auto slice = std::ranges::find(view.slices, container.pod_uid, &PodSlice::uid);
-      if (container.card == view.card.id && slice != view.slices.end())
-        slice->used = slice->used.value_or(Bytes()) + container.used;
+      if (container.card != view.card.id || slice == view.slices.end()) continue;
+      slice->used = slice->used.value_or(Bytes()) + container.used;
+      slice->peak = slice->peak.value_or(Bytes()) + container.peak;
     }
   }
 }

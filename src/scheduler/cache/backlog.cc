@@ -8,13 +8,13 @@ constexpr std::chrono::seconds kPatienceForWatch(30);
 
 }  // namespace
 
-RefusedPod& Backlog::Put(const Pod& pod) {
+RefusedPod& Backlog::Put(const Pod& pod, Time now) {
   std::shared_ptr<PodShape> shape = ShapeOf(pod);
   if (RefusedPod* known = Find(pod.uid); known != nullptr && known->shape == shape) return *known;
   Remove(pod.uid);
   const Rank rank(-std::int64_t{pod.priority}, ++arrivals_);
   ranks_[pod.uid] = rank;
-  return by_rank_[rank] = {.uid = pod.uid, .ns = pod.ns, .shape = std::move(shape)};
+  return by_rank_[rank] = {.uid = pod.uid, .ns = pod.ns, .shape = std::move(shape), .first_refused = now};
 }
 
 void Backlog::Remove(const std::string& uid) {
@@ -39,6 +39,7 @@ void Backlog::ForgetWhatIsBlocked() {
     shape->blocked = {};
     ++shape->changes;
   }
+  for (RefusedPod& refused : Pods()) refused.planned_for = 0;
 }
 
 bool Backlog::IsSomeNodeBlocked() const {

@@ -25,6 +25,7 @@ struct RefusedPod {
   std::string uid;
   std::string ns;
   std::shared_ptr<PodShape> shape;
+  Time first_refused;
   Time since;  // The last refusal.
   Refusal nearest;
 
@@ -44,6 +45,15 @@ struct RefusedPod {
   std::uint64_t settled_at = 0;  // The shape's count of changes when no node was left to plan on.
   Time set_aside_until;          // No eviction is planned for it before then.
 
+  // Where quotas matter, a plan holds only until the ledger changes. This is when, and for which count of
+  // changes, it last failed.
+  Time replan_at;
+  std::uint64_t planned_for = 0;
+
+  Time keeps_until;  // Room may be kept for it until then, and not again before the next.
+  Time keeps_again_at;
+
+  [[nodiscard]] bool WaitsForGang() const { return nearest.reason.cause == Refusal::Cause::kGangWaits; }
   [[nodiscard]] bool MayUse(const NodeInfo& info) const {
     return has_unknown_node || offered.Has(info.number) || candidates.Has(info.number);
   }
@@ -53,7 +63,7 @@ struct RefusedPod {
 class Backlog {
  public:
   // The pod's entry. One that it already has keeps its place, and what is known of its preemption.
-  RefusedPod& Put(const Pod& pod);
+  RefusedPod& Put(const Pod& pod, Time now);
   void Remove(const std::string& uid);
   [[nodiscard]] RefusedPod* Find(const std::string& uid);
 
@@ -61,6 +71,11 @@ class Backlog {
   [[nodiscard]] bool HasPodAbove(std::int32_t priority) const {
     return !by_rank_.empty() && by_rank_.begin()->second.shape->priority > priority;
   }
+
+  [[nodiscard]] bool HasPodBelow(std::int32_t priority) const {
+    return !by_rank_.empty() && by_rank_.rbegin()->second.shape->priority < priority;
+  }
+  [[nodiscard]] bool IsEmpty() const { return by_rank_.empty(); }
 
   void ForgetPlansOn(std::size_t node);
   void ForgetWhatIsBlocked();

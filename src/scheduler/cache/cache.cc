@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "api/pod.h"
+#include "report/pending/held_back.h"
 #include "report/pending/scheduler_message.h"
 #include "report/pending/verdicts.h"
 #include "scheduler/cache/scores.h"
@@ -26,6 +27,13 @@ bool HasUselessNomination(const NodeInfo* nominated, const NodeSet& refusing, co
          (reservation == nullptr || reservation->allocation.node() != nominated->node.name);
 }
 
+std::optional<Pod> PlacedIn(Occupancy occupancy, const Pod& pod, const NodeInfo& info, NodeFilter& filter) {
+  filter.Suppose(info, std::move(occupancy));
+  auto fit = filter.Place(info);
+  if (!fit) return std::nullopt;
+  return PlacedOn(pod, info.node.name, std::move(fit->placement));
+}
+
 }  // namespace
 
 void SchedulerCache::WithLedger(const std::function<void(Ledger&)>& use) {
@@ -46,8 +54,9 @@ FilterResult SchedulerCache::Filter(const FilterArgs& args, Time now) {
   ledger_.DropPromise(pod.uid, Purpose::kBind);
   ledger_.DropPromise(pod.uid, Purpose::kVolume);
   passed_with_volumes_.erase(pod.uid);
+  if (const std::optional<Refusal> refusal = WhyGangWaits(pod)) return RefuseEverywhere(args, *refusal, now);
   // Room that has just appeared goes to the more important pods that wait for it.
-  if (backlog_.HasPodAbove(pod.priority)) {
+  if (backlog_.HasPodAbove(pod.priority) || (!backlog_.IsEmpty() && ledger_.WouldBorrow(pod))) {
     if (RefusedPod* refused = backlog_.Find(pod.uid)) refused->is_requeued = true;  // It is here already.
     CollectImprovements();
     for (int node = 0; node < kMostNodesHandedOutByFilter; ++node) HandOutOneNode(now);
@@ -76,12 +85,11 @@ FilterResult SchedulerCache::Filter(const FilterArgs& args, Time now) {
   });
   result.rejections = std::move(refusals).Summarize();
   if (!result.passed.empty()) {
-    backlog_.Remove(pod.uid);
-    if (!pod.volume_claims.empty() && passed_with_volumes_.emplace(pod.uid, now).second)
-      with_volumes_.push_back(pod.uid);
-    if (result.passed.size() == 1) Hold(filter, args, result.passed.front(), now);
+    NotePassed(args, filter, result, now);
     return result;
   }
+  if (const std::optional<Refusal> refusal = GiveUpGangOf(pod, now))
+    return RefuseEverywhere(args, *refusal, now);
   RefusedPod& refused = NoteRefusal(pod, filter.LeastUse(), now);
   const Rejection* nearest = NearestOf(result.rejections);
   refused.nearest = nearest != nullptr ? nearest->refusal : kUnknownNode;
@@ -89,9 +97,38 @@ FilterResult SchedulerCache::Filter(const FilterArgs& args, Time now) {
   refused.offered = std::move(offered);
   refused.candidates = {};
   refused.has_unknown_node = has_unknown_node;
-  if (HasUselessNomination(ledger_.FindNodeInfo(args.nominated_node), refused.offered, own))
+  if (HasUselessNomination(ledger_.FindNodeInfo(args.nominated_node), refused.offered,
+                           ledger_.FindReservation(pod.uid)))
     result.against_nomination = refused.nearest;
   return result;
+}
+
+FilterResult SchedulerCache::RefuseEverywhere(const FilterArgs& args, const Refusal& refusal, Time now) {
+  RefusedPod& refused = NoteRefusal(args.pod, ledger_.snapshot().LeastUseOf(args.pod.request), now);
+  refused.nearest = refusal;
+  refused.offered = refused.candidates = {};
+  refused.has_unknown_node = false;
+  ledger_.snapshot().ForEachNodeInfo(args.nodes, [&](std::size_t /*node*/, const NodeInfo* info) {
+    if (info != nullptr) refused.offered.Add(info->number);
+    if (info == nullptr) refused.has_unknown_node = true;
+  });
+  if (const auto wait = gang_waits_.find(args.pod.member->gang); wait != gang_waits_.end())
+    wait->second.planned_for = 0;
+  return {.rejections = {{.refusal = refusal,
+                          .nodes = {std::from_range, std::views::iota(std::size_t{0}, args.nodes.size())}}}};
+}
+
+void SchedulerCache::NotePassed(const FilterArgs& args, NodeFilter& filter, FilterResult& result, Time now) {
+  const Pod& pod = args.pod;
+  backlog_.Remove(pod.uid);
+  if (const Promise* own = ledger_.FindReservation(pod.uid);
+      own != nullptr && own->terms.purpose == Purpose::kGang) {
+    NarrowForGang(args, filter, result);
+    return;
+  }
+  if (!pod.volume_claims.empty() && passed_with_volumes_.emplace(pod.uid, now).second)
+    with_volumes_.push_back(pod.uid);
+  if (result.passed.size() == 1) Hold(filter, args, result.passed.front(), now);
 }
 
 std::vector<int> SchedulerCache::Prioritize(const FilterArgs& args, Time now) {
@@ -115,7 +152,10 @@ Result<Booked> SchedulerCache::Book(const Pod& pod, const std::string& node, Tim
   ledger_.DropPromise(pod.uid, Purpose::kBind);
   ledger_.DropPromise(pod.uid, Purpose::kVolume);
   ledger_.DropPromise(pod.uid, Purpose::kRequeue);
+  ledger_.DropPromise(pod.uid, Purpose::kWait);
   passed_with_volumes_.erase(pod.uid);
+  if (const std::optional<Refusal> refusal = AsksForGpu(pod) ? WhyGangWaits(pod) : std::nullopt)
+    return Refused(*refusal);
   const NodeInfo* info = ledger_.FindNodeInfo(node);
   if (info == nullptr) return AsksForGpu(pod) ? Refused(kUnknownNode) : Result<Booked>();
   const auto place = [&](PromiseScope scope) {
@@ -127,7 +167,7 @@ Result<Booked> SchedulerCache::Book(const Pod& pod, const std::string& node, Tim
   // A hold or a requeue is a guess and a bind is a fact, so those give way when nothing else is free.
   auto fit = place(kRanking).or_else([&](const Refusal&) { return place(kFirm); });
   if (!fit) return Refused(fit.error());
-  Booked booked;
+  Booked booked{.waits_for_gang = AsksForGpu(pod) && pod.member && gang_starts_.contains(pod.member->gang)};
   if (!fit->placement.cards.empty()) {
     booked.annotations = PlacementAnnotations(pod, fit->placement, info->node, Stage::kBooked);
   }
@@ -155,6 +195,15 @@ std::optional<SchedulerCache::Diagnosis> SchedulerCache::WhyNoNode(const std::st
       });
   Diagnosis diagnosis{.cause = std::move(verdicts.overall), .has_better_remedy = verdicts.has_better_remedy};
   if (refused != nullptr) diagnosis.card_reason = report::ReasonOf(refused->nearest);
+  const auto nodes_for = [&](const Pod& member) {
+    const RefusedPod* its = backlog_.Find(member.uid);
+    return its != nullptr ? NodesOfferedFor(*its) : verdicts.FittingNumbers();
+  };
+  if (std::optional<report::Cause> cause =
+          report::WhyHeldBack(ledger_, *pod, verdicts.FittingNumbers(), nodes_for)) {
+    const report::Reason reason = cause->reason;
+    return Diagnosis{.cause = std::move(*cause), .card_reason = reason, .is_news = true};
+  }
   if (!verdicts.fitting.empty()) {
     // Room that filter refused is kept for another pod.
     const bool is_kept =
@@ -231,10 +280,30 @@ Occupancy SchedulerCache::OccupancyOnceGone(const Pod& pod, const NodeInfo& info
                                             const std::vector<std::string>& gone) const {
   const auto goes = [&](const Allocation& allocation) {
     const Pod& other = allocation.owner.pod();
-    return other.is_ending || other.uid == pod.uid ||
-           (MayEvict(pod, allocation) && std::ranges::contains(gone, other.uid));
+    return other.is_ending || other.uid == pod.uid || std::ranges::contains(gone, other.uid);
   };
   return WithPromises(OccupancyWithout(info, goes), pod, info, scope);
+}
+
+std::optional<Allowance> SchedulerCache::AllowanceOnceGone(const Pod& pod, PromiseScope scope,
+                                                           const std::vector<std::string>& gone) const {
+  std::optional<Allowance> allowance = ledger_.AllowanceFor(pod, scope);
+  if (!allowance) return allowance;
+  for (const std::string& uid : std::set(gone.begin(), gone.end())) {
+    const Pod* other = ledger_.FindPod(uid);
+    const Node* node = other != nullptr && other->ns == pod.ns && AsksForGpu(*other)
+                           ? ledger_.FindNode(other->node)
+                           : nullptr;
+    if (node != nullptr)
+      allowance->Refund(*other, QuotaUseOf(other->request, ChargeOf(*other, *node), *node));
+  }
+  return allowance;
+}
+
+std::optional<Pod> SchedulerCache::PlaceOnceGone(const Pod& pod, const NodeInfo& info, PromiseScope scope,
+                                                 const std::vector<std::string>& gone) const {
+  NodeFilter filter(pod, *policy_, AllowanceOnceGone(pod, scope, gone));
+  return PlacedIn(OccupancyOnceGone(pod, info, scope, gone), pod, info, filter);
 }
 
 Occupancy SchedulerCache::WithPromises(Occupancy occupancy, const Pod& pod, const NodeInfo& info,
@@ -256,16 +325,14 @@ void SchedulerCache::BriefOnAllNodes(NodeFilter& filter, const Pod& pod, Promise
 std::optional<Pod> SchedulerCache::PlaceIn(Occupancy occupancy, const Pod& pod, const NodeInfo& info,
                                            PromiseScope scope) const {
   NodeFilter filter = FilterFor(pod, scope);
-  filter.Suppose(info, std::move(occupancy));
-  auto fit = filter.Place(info);
-  if (!fit) return std::nullopt;
-  return PlacedOn(pod, info.node.name, std::move(fit->placement));
+  return PlacedIn(std::move(occupancy), pod, info, filter);
 }
 
 void SchedulerCache::Hold(NodeFilter& filter, const FilterArgs& args, std::size_t node, Time now) {
   const NodeInfo& info = *ledger_.FindNodeInfo(args.nodes[node]);
   if (auto fit = filter.Place(info)) {
     ledger_.DropPromise(args.pod.uid, Purpose::kRequeue);
+    ledger_.DropPromise(args.pod.uid, Purpose::kWait);
     ledger_.PutPromise(PlacedOn(args.pod, info.node.name, std::move(fit->placement)),
                        {.purpose = Purpose::kBind, .expires = now + kHoldLength, .revision = args.revision});
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <random>
 
@@ -8,10 +9,13 @@
 #include "base/result.h"
 #include "base/threads.h"
 #include "kube/api.h"
-#include "placement/plan/preemption.h"
+#include "placement/plan/awaited_room.h"
+#include "placement/plan/gang_start.h"
 #include "report/cause.h"
 #include "scheduler/cache/backlog.h"
 #include "scheduler/cache/fair_mutex.h"
+#include "scheduler/cache/gang_state.h"
+#include "scheduler/cache/options.h"
 #include "scheduler/cache/promise_lengths.h"
 
 namespace gpuslice::scheduler {
@@ -35,6 +39,7 @@ struct FilterResult {
 struct Booked {
   Ledger::BookingId id = 0;  // 0, which is never open, where there is nothing to book.
   TextMap annotations;
+  bool waits_for_gang = false;  // Its Binding must not be written before MayBindGang says so.
 };
 
 // A node on which kube-scheduler would evict, so that a pod passes its own filters there.
@@ -55,7 +60,8 @@ struct PreemptArgs {
 // one pod at a time, and evictions are planned on a snapshot without it. It does no I/O and is told the time.
 class SchedulerCache {
  public:
-  explicit SchedulerCache(std::unique_ptr<Policy> policy) : policy_(std::move(policy)) {}
+  explicit SchedulerCache(std::unique_ptr<Policy> policy, Options options = {})
+      : policy_(std::move(policy)), options_(options) {}
 
   void WithLedger(const std::function<void(Ledger&)>& use);
 
@@ -138,8 +144,7 @@ class SchedulerCache {
     std::optional<Eviction> eviction;  // The mildest over its nodes.
     std::set<Protection> blockers;     // Where there is none because of these.
   };
-  using Protections = absl::FunctionRef<const Protection*(const Pod&)>;
-  Plan PlanEviction(const std::string& uid, Protections protections, Time now);
+  Plan PlanEviction(const std::string& uid, ProtectionOf protection_of, Time now);
 
   // kube-scheduler's offer of a node may be old, and the node tainted or filled since. For such an offer this
   // has the pod requeued, and returns true.
@@ -154,6 +159,42 @@ class SchedulerCache {
   void NoteBlocked(
       const std::string& uid);  // It is not planned for again until a node or a protection changes.
   void ProtectionsLoosened();
+
+  // gangs.cc. A gang goes by its name in Membership.
+
+  struct GangsToTend {
+    std::vector<std::string> to_plan;          // The most important first.
+    std::vector<std::string> with_pod_groups;  // They wait, and a PodGroup has their size.
+    std::vector<std::string> incomplete;       // For a while, they have had too few pods.
+    std::vector<std::string> partial;          // For longer than the operator allows.
+  };
+  // Moves each start on. Call it regularly.
+  GangsToTend TendGangs(Time now);
+
+  struct PlannedGang {
+    Pod first;      // Of its members.
+    GangPlan plan;  // It places none if the gang does not fit.
+  };
+  PlannedGang PlanGang(const std::string& name, ProtectionOf protection_of, Time now);
+  void PlanGangAgain(const std::string& name, Time when);
+  // Reserves the room for all, if it is still there. Evict only if it returns true.
+  bool StartGang(const std::string& name, const GangPlan& plan, Time now);
+  void InterruptGang(const std::string& name, Time now);
+
+  enum class GangBind : std::uint8_t { kNow, kLater, kNever };
+  // For the members with these UIDs, whose binds wait. With kNever, release their bookings.
+  GangBind MayBindGang(const std::string& name, const std::set<std::string>& booked, Time now);
+
+  // keeping.cc
+
+  struct Keeper {
+    kube::Ref pod;
+    std::string node;
+    Time until;
+    bool holds_off_equals = false;
+  };
+  // Chooses the waiting pods for which room is kept, and returns them. Call it about every second.
+  std::vector<Keeper> KeepRoom(Time now);
 
  private:
   using Purpose = Promise::Purpose;
@@ -175,6 +216,11 @@ class SchedulerCache {
   // The same once the pods that are ending have gone, and these too.
   [[nodiscard]] Occupancy OccupancyOnceGone(const Pod& pod, const NodeInfo& info, PromiseScope scope,
                                             const std::vector<std::string>& gone) const;
+  [[nodiscard]] std::optional<Allowance> AllowanceOnceGone(const Pod& pod, PromiseScope scope,
+                                                           const std::vector<std::string>& gone) const;
+  // As PlaceIn, in that room and that quota.
+  [[nodiscard]] std::optional<Pod> PlaceOnceGone(const Pod& pod, const NodeInfo& info, PromiseScope scope,
+                                                 const std::vector<std::string>& gone) const;
   [[nodiscard]] Occupancy WithPromises(Occupancy occupancy, const Pod& pod, const NodeInfo& info,
                                        PromiseScope scope) const;
   void BriefOnAllNodes(NodeFilter& filter, const Pod& pod, PromiseScope scope) const;
@@ -184,6 +230,8 @@ class SchedulerCache {
   // The pod with the cards that it would get in this room, if it fits.
   [[nodiscard]] std::optional<Pod> PlaceIn(Occupancy occupancy, const Pod& pod, const NodeInfo& info,
                                            PromiseScope scope) const;
+  FilterResult RefuseEverywhere(const FilterArgs& args, const Refusal& refusal, Time now);
+  void NotePassed(const FilterArgs& args, NodeFilter& filter, FilterResult& result, Time now);
   void Hold(NodeFilter& filter, const FilterArgs& args, std::size_t node, Time now);
   void ReserveForVolume(const std::string& uid, const std::string& node, Time now);
   // Null unless the watch shows the pod, and it is neither bound, booked nor ending.
@@ -194,6 +242,10 @@ class SchedulerCache {
   void HandOutRoom(Time now);  // It takes the lock.
   void CollectImprovements();
   bool HandOutOneNode(Time now);
+  [[nodiscard]] bool WouldBorrow(const RefusedPod& refused) const;
+  bool Offer(RefusedPod& refused, const NodeInfo& info, Time now);
+  void OfferToBorrowers(std::map<std::string, std::deque<RefusedPod*>> by_namespace, const NodeInfo& info,
+                        Time now);
   void Scan(RefusedPod& refused, Time now);
   bool TryToRequeue(RefusedPod& refused, const Pod& pod, NodeFilter& filter, const NodeInfo& info, Time now);
   void Requeue(RefusedPod& refused, const Pod& pod);
@@ -202,6 +254,8 @@ class SchedulerCache {
   void GiveUpReservation(const std::string& uid);
 
   // preempt_verb.cc
+  std::optional<Placement> PlaceAfterVictims(const Candidate& candidate, const NodeInfo& info, const Pod& pod,
+                                             bool may_free_cards, NodeFilter& filter);
   RefusedPod& NoteCandidates(const Pod& pod, const NodeFilter& filter, NodeSet candidates, Time now);
   void ReserveForEviction(Pod placed, Promise::Terms terms, Time now);
   [[nodiscard]] bool AwaitsEndingPod(const Promise& reservation) const;
@@ -213,9 +267,40 @@ class SchedulerCache {
   std::vector<Prospect> ProspectsOf(RefusedPod& refused);
   // These two take the lock, and planning runs between them without it.
   std::optional<PreemptionInput> BeginPlanning(const std::string& uid, Time now);
-  bool EndPlanning(const Pod& pod, const PreemptionPlan& plan);
+  bool EndPlanning(const Pod& pod, const PreemptionPlan& plan, Time now);
+  [[nodiscard]] bool WeighsQuotas(const RefusedPod& refused, bool has_borrowers) const;
+  void NoteFailedPlan(const RefusedPod& refused, const Pod& pod, Time now);
+  [[nodiscard]] std::vector<std::size_t> NodesOfferedFor(const RefusedPod& refused) const;
+  [[nodiscard]] std::map<std::size_t, std::vector<Owner>> ReservationsAgainst(
+      const Pod& pod) const;  // By node.
+  [[nodiscard]] std::set<std::string> EvictedPods() const;
+
+  // gangs.cc
+  [[nodiscard]] std::optional<Refusal> WhyGangWaits(const Pod& pod) const;
+  void NarrowForGang(const FilterArgs& args, NodeFilter& filter, FilterResult& result);
+  void Advance(const std::string& name, GangStart& start, Time now);
+  void RequeueMembersOf(const Gang& gang);
+  bool ScheduleNextGangPlan(const std::string& name, bool needs_evictions, Time began, Time now);
+  [[nodiscard]] bool StartsWithGang(const Pod& pod) const;
+  void EndGangStart(const std::string& name);  // `name` may be the key that this erases.
+  void GiveUpGangStart(const std::string& name, Time now);
+  std::optional<Refusal> GiveUpGangOf(const Pod& refused, Time now);
+  std::vector<RefusedPod*> ReadyMembersOf(const Gang& gang);
+  [[nodiscard]] bool FitsOnceGone(const Pod& placed, const NodeInfo& info,
+                                  const std::vector<std::string>& gone) const;
+
+  // keeping.cc
+  [[nodiscard]] const Promise* RoomKeptFor(const std::string& uid) const;
+  [[nodiscard]] bool MayKeepRoom(const RefusedPod& refused, Time now) const;
+  [[nodiscard]] std::optional<AwaitedRoom> RoomToAwaitOn(const Pod& pod, const NodeInfo& info) const;
+  bool KeepBestRoom(RefusedPod& refused, const Pod& pod, Time now);
+  void Keep(RefusedPod& refused, Pod placed, Time now);
+  bool KeepIfNearer(RefusedPod& refused, const NodeInfo& info, Time now);
+  std::vector<RefusedPod*> KeepersWith(RefusedPod& refused, const Pod& pod);
+  bool KeepForAll(const std::vector<RefusedPod*>& all, Time now);
 
   const std::unique_ptr<Policy> policy_;
+  const Options options_;
   FairMutex mutex_;
   Ledger ledger_;
   Backlog backlog_;
@@ -228,6 +313,11 @@ class SchedulerCache {
   // While a plan is made: the pod's shape, and the nodes that have improved since its snapshot.
   std::shared_ptr<PodShape> shape_in_planning_;
   NodeSet improved_while_planning_;
+  std::uint64_t changes_before_planning_ = 0;
+  Time planning_began_;
+  std::map<std::string, GangStart> gang_starts_;
+  std::map<std::string, GangWait> gang_waits_;
+  std::set<std::string> keepers_;  // The UIDs of the pods for which room may be kept now.
   Time next_sweep_;
   std::minstd_rand sampler_{RandomSeed()};  // Only for the thread that plans evictions.
   std::optional<std::set<std::string>> waiting_at_start_;

@@ -170,7 +170,7 @@ TEST_F(SchedulerCacheTest, APodWhoseCardIsClearedWaitsForASampleWithItsNode) {
   const auto unprotected = [](const Pod&) -> const Protection* { return nullptr; };
   const Eviction eviction = cache.PlanEviction("urgent", unprotected, now).eviction.value_or(Eviction());
   ASSERT_TRUE(cache.BeginEviction(eviction, now));
-  Removed(eviction.victims.at(0).uid);
+  Removed(eviction.victims.at(0).owner.uid());
   EXPECT_THAT(Woken(), ElementsAre("urgent"));
 
   PreemptArgs missing = args;

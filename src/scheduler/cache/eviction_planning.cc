@@ -1,5 +1,6 @@
 // The part of SchedulerCache that plans our own evictions, for the pods of the backlog.
 #include "scheduler/cache/cache.h"
+#include "scheduler/cache/replan_interval.h"
 
 namespace gpuslice::scheduler {
 namespace {
@@ -23,23 +24,34 @@ SchedulerCache::PodsToPlan SchedulerCache::PodsToPlanFor(Time now) {
   HandOutRoom(now);
   const std::scoped_lock lock(mutex_);
   PodsToPlan to_plan{.some_are_blocked = backlog_.IsSomeNodeBlocked()};
+  const bool has_borrowers = ledger_.HasBorrowers();
   for (const RefusedPod& refused : backlog_.Pods()) {
-    if (!ledger_.HasIdlePods() && !ledger_.HasPodBelow(refused.shape->priority)) break;
-    if (!refused.is_requeued && !refused.is_over_quota && refused.set_aside_until <= now &&
-        refused.settled_at != refused.shape->changes)
+    if (!has_borrowers && !ledger_.HasIdlePods() && !ledger_.HasPodBelow(refused.shape->priority)) break;
+    if (refused.is_requeued || refused.WaitsForGang() || refused.set_aside_until > now) continue;
+    const bool weighs_quotas = WeighsQuotas(refused, has_borrowers);
+    to_plan.some_are_blocked = to_plan.some_are_blocked || (weighs_quotas && refused.is_known_blocked);
+    if (weighs_quotas ? refused.planned_for != ledger_.changes() && now >= refused.replan_at
+                      : refused.settled_at != refused.shape->changes)
       to_plan.uids.push_back(refused.uid);
   }
   return to_plan;
 }
 
-SchedulerCache::Plan SchedulerCache::PlanEviction(const std::string& uid, Protections protections, Time now) {
+bool SchedulerCache::WeighsQuotas(const RefusedPod& refused, bool has_borrowers) const {
+  if (!ledger_.snapshot().quotas().contains(refused.ns)) return false;
+  return has_borrowers || refused.is_over_quota || refused.has_met_quota ||
+         ledger_.snapshot().Lends(refused.ns);
+}
+
+SchedulerCache::Plan SchedulerCache::PlanEviction(const std::string& uid, ProtectionOf protection_of,
+                                                  Time now) {
   std::optional<PreemptionInput> input = BeginPlanning(uid, now);
   if (!input) return {};
   Pod pod = input->pod;
   // Another sample each time, so that many pods do not all compare the same few nodes.
   std::ranges::shuffle(input->prospects, sampler_);
-  PreemptionPlan plan = PlanPreemption(std::move(*input), protections);
-  if (!EndPlanning(pod, plan)) return {};
+  PreemptionPlan plan = PlanPreemption(std::move(*input), protection_of);
+  if (!EndPlanning(pod, plan, now)) return {};
   return {.pod = std::move(pod), .eviction = std::move(plan.eviction), .blockers = std::move(plan.blockers)};
 }
 
@@ -48,36 +60,107 @@ std::optional<PreemptionInput> SchedulerCache::BeginPlanning(const std::string& 
   RefusedPod* refused = backlog_.Find(uid);
   const Pod* pod = PreemptorOf(refused);
   if (pod == nullptr || !IsWorthPlanning(*refused, *pod, now)) return std::nullopt;
-  std::vector<Prospect> prospects = ProspectsOf(*refused);
-  std::vector<std::size_t> blocked = BlockedNodesToName(*refused).Numbers();
-  if (prospects.empty() && blocked.empty()) {
-    refused->settled_at = refused->shape->changes;
-    ledger_.DropReservation(uid);  // It has one only if its evictions were interrupted.
-    return std::nullopt;
+  const bool weighs_quotas = WeighsQuotas(*refused, ledger_.HasBorrowers());
+  std::vector<Prospect> prospects;
+  std::vector<std::size_t> blocked;
+  if (weighs_quotas) {
+    if (now < refused->replan_at) return std::nullopt;
+    for (const NodeSet* nodes : {&refused->offered, &refused->candidates}) {
+      for (const std::size_t number : nodes->Numbers()) {
+        const NodeInfo* info = ledger_.snapshot().NodeInfoNumbered(number);
+        if (info != nullptr && !info->node.cordoned)
+          prospects.push_back({.node = number, .is_candidate = nodes == &refused->candidates});
+      }
+    }
+  } else {
+    prospects = ProspectsOf(*refused);
+    blocked = BlockedNodesToName(*refused).Numbers();
+    if (prospects.empty() && blocked.empty()) {
+      refused->settled_at = refused->shape->changes;
+      ledger_.DropPromise(uid, Purpose::kEviction);  // It has one only if its evictions were interrupted.
+      return std::nullopt;
+    }
   }
   blocked.resize(std::min(blocked.size(), kMostBlockedNodesNamed));
-  PreemptionInput input{.pod = *pod,
-                        .cluster = ledger_.snapshot().Fork(),
-                        .allowance = ledger_.AllowanceFor(*pod, kEvicting),
-                        .prospects = std::move(prospects),
-                        .names_blockers = !refused->is_known_blocked,
-                        .blocked = std::move(blocked)};
+  shape_in_planning_ = weighs_quotas ? nullptr : refused->shape;
+  improved_while_planning_ = {};
+  changes_before_planning_ = ledger_.changes();
+  planning_began_ = Clock::now();
+  return PreemptionInput{{.pod = *pod,
+                          .reserved = ReservationsAgainst(*pod),
+                          .allowance = ledger_.AllowanceFor(*pod, kEvicting),
+                          .prospects = std::move(prospects),
+                          .names_blockers = !refused->is_known_blocked,
+                          .blocked = std::move(blocked)},
+                         ledger_.snapshot().Fork(),
+                         weighs_quotas,
+                         weighs_quotas ? EvictedPods() : std::set<std::string>()};
+}
+
+// Not those of the pod's own gang.
+std::map<std::size_t, std::vector<Owner>> SchedulerCache::ReservationsAgainst(const Pod& pod) const {
+  std::map<std::size_t, std::vector<Owner>> by_node;
   for (const std::string& node : ledger_.promises().Nodes()) {
     const NodeInfo* info = ledger_.FindNodeInfo(node);
     if (info == nullptr) continue;
-    for (const Allocation* reserved : ledger_.PromisesAgainst(*pod, node, kEvicting))
-      input.reserved[info->number].push_back(reserved->owner);
+    for (const Allocation* reserved : ledger_.PromisesAgainst(pod, node, kEvicting)) {
+      const Pod& other = reserved->owner.pod();
+      const bool is_its_own = pod.member && other.member && other.member->gang == pod.member->gang &&
+                              RoomKeptFor(other.uid) != nullptr;
+      if (!is_its_own) by_node[info->number].push_back(reserved->owner);
+    }
   }
-  shape_in_planning_ = refused->shape;
-  improved_while_planning_ = {};
-  return input;
+  return by_node;
+}
+
+std::set<std::string> SchedulerCache::EvictedPods() const {
+  std::set<std::string> uids;
+  for (const std::string& node : ledger_.promises().Nodes()) {
+    for (const Promise* promise : ledger_.promises().On(node)) {
+      if (!promise->terms.is_interrupted && !promise->terms.is_nominated)
+        uids.insert_range(promise->terms.awaited);
+    }
+  }
+  for (const auto& [name, start] : gang_starts_) uids.insert_range(start.awaited);
+  return uids;
+}
+
+std::vector<std::size_t> SchedulerCache::NodesOfferedFor(const RefusedPod& refused) const {
+  if (!refused.has_unknown_node) return refused.offered.Numbers();
+  NodeSet all;
+  all.AddAllBelow(ledger_.snapshot().NumbersInUse());
+  return all.Numbers();
+}
+
+// The same holds for the namespace's other pods that are like it.
+void SchedulerCache::NoteFailedPlan(const RefusedPod& refused, const Pod& pod, Time now) {
+  const Duration interval =
+      ReplanInterval(planning_began_, backlog_.Pods().size(), kLongestWaitForEvictionPlan);
+  for (RefusedPod& other : backlog_.Pods()) {
+    if (other.shape != refused.shape || other.ns != refused.ns || other.offered != refused.offered ||
+        other.candidates != refused.candidates)
+      continue;
+    const Pod* its = ledger_.FindPod(other.uid);
+    if (its == nullptr || its->request.host != pod.request.host || its->priority_class != pod.priority_class)
+      continue;
+    other.planned_for = changes_before_planning_;
+    other.replan_at = now + interval;
+  }
+  ledger_.DropPromise(pod.uid, Purpose::kEviction);
 }
 
 // Keeps what the plan has learnt of the nodes that have not improved since. It returns whether the pod still
 // waits for the plan.
-bool SchedulerCache::EndPlanning(const Pod& pod, const PreemptionPlan& plan) {
+bool SchedulerCache::EndPlanning(const Pod& pod, const PreemptionPlan& plan, Time now) {
   const std::scoped_lock lock(mutex_);
   const std::shared_ptr<PodShape> shape = std::exchange(shape_in_planning_, nullptr);
+  RefusedPod* refused = backlog_.Find(pod.uid);
+  const bool still_waits = refused != nullptr && !refused->is_requeued;
+  if (!shape) {
+    // Blockers may be gone by the next plan, which comes at once if the budgets have changed.
+    if (still_waits && !plan.eviction && plan.blockers.empty()) NoteFailedPlan(*refused, pod, now);
+    return still_waits;
+  }
   const auto note = [&](NodeSet& set, std::size_t node) {
     if (!improved_while_planning_.Has(node)) set.Add(node);
   };
@@ -85,8 +168,7 @@ bool SchedulerCache::EndPlanning(const Pod& pod, const PreemptionPlan& plan) {
   for (const std::size_t node : plan.blocked) note(shape->blocked, node);
   for (const std::size_t node : plan.unblocked) shape->blocked.Remove(node);
 
-  RefusedPod* refused = backlog_.Find(pod.uid);
-  if (refused == nullptr || refused->is_requeued || refused->shape != shape) return false;
+  if (!still_waits || refused->shape != shape) return false;
   for (const std::size_t node : plan.short_of_host) {
     if (!refused->candidates.Has(node)) note(refused->passed_over, node);
   }
@@ -118,9 +200,12 @@ bool SchedulerCache::BeginEviction(const Eviction& eviction, Time now) {
   const Pod* pod = PreemptorOf(refused);
   const NodeInfo* info = ledger_.FindNodeInfo(eviction.placed.node);
   if (pod == nullptr || info == nullptr || !refused->MayUse(*info)) return false;
-  std::vector<std::string> victims(std::from_range, eviction.victims | std::views::transform(&Pod::uid));
+  std::vector<std::string> victims(
+      std::from_range,
+      eviction.victims | std::views::transform([](const Victim& it) { return it.owner.uid(); }));
+  victims.append_range(eviction.leaving);
   // The plan was made before its dry runs.
-  auto placed = PlaceIn(OccupancyOnceGone(*pod, *info, kEvicting, victims), *pod, *info, kEvicting);
+  auto placed = PlaceOnceGone(*pod, *info, kEvicting, victims);
   if (placed) ReserveForEviction(std::move(*placed), {.awaited = std::move(victims)}, now);
   return placed.has_value();
 }
@@ -151,8 +236,10 @@ const Pod* SchedulerCache::PreemptorOf(RefusedPod* refused) {
   if (pod == nullptr) return nullptr;
   if (!pod->may_preempt) refused->set_aside_until = Time::max();
   const Promise* own = ledger_.FindReservation(pod->uid);
-  if (!pod->may_preempt || (own != nullptr && !own->terms.is_interrupted) || NoteIfOverQuota(*refused, *pod))
+  if (!pod->may_preempt || refused->WaitsForGang() ||
+      (own != nullptr && !own->terms.is_interrupted && own->terms.purpose != Purpose::kWait))
     return nullptr;
+  NoteIfOverQuota(*refused, *pod);
   return pod;
 }
 

@@ -21,6 +21,7 @@ class NodeSet {
   [[nodiscard]] bool Has(std::size_t number) const { return number < bits_.size() && bits_.test(number); }
   [[nodiscard]] bool IsEmpty() const { return bits_.none(); }
 
+  friend bool operator==(const NodeSet&, const NodeSet&) = default;
   friend NodeSet operator-(NodeSet set, const NodeSet& less) {
     if (set.bits_.empty() || less.bits_.empty()) return set;
     boost::dynamic_bitset<> resized = less.bits_;

@@ -21,6 +21,25 @@ std::pair<std::int64_t, Severity> SeverityOf(const Candidate& candidate, const L
   return {candidate.budget_violations, severity};
 }
 
+// Those whose cards the pod may have. None if kube-scheduler must not evict them: it would take a part of a
+// gang, or another namespace's pod for one that borrows.
+std::optional<std::vector<std::string>> GpuVictimsOf(const Candidate& candidate, const NodeInfo& info,
+                                                     const Pod& pod, bool borrows) {
+  std::vector<std::string> uids;
+  for (const Allocation& allocation : info.allocations) {
+    const Pod& other = allocation.owner.pod();
+    if (other.is_ending || !std::ranges::contains(candidate.victims, other.uid)) continue;
+    if (other.member || (borrows && AsksForGpu(other) && other.ns != pod.ns)) return std::nullopt;
+    if (MayEvict(pod, allocation)) uids.push_back(other.uid);
+  }
+  return uids;
+}
+
+const Pod* AsWatched(const Pod* pod, const Ledger& ledger) {
+  const Pod* watched = ledger.FindPod(pod->uid);
+  return watched != nullptr && AsksForGpu(*watched) ? watched : pod;
+}
+
 }  // namespace
 
 std::vector<std::size_t> SchedulerCache::Preempt(const PreemptArgs& args, bool may_free_cards, Time now) {
@@ -29,8 +48,8 @@ std::vector<std::size_t> SchedulerCache::Preempt(const PreemptArgs& args, bool m
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
   // The call is unauthenticated, and what it reserves binds other pods by this one's priority.
-  const Pod* watched = ledger_.FindPod(args.pod.uid);
-  const Pod& pod = watched != nullptr && AsksForGpu(*watched) ? *watched : args.pod;
+  const Pod& pod = *AsWatched(&args.pod, ledger_);
+  if (StartsWithGang(pod)) return {};  // It would make room for a part.
   NodeFilter filter = FilterFor(pod, kEvicting);
   filter.TrustKubeScheduler();
 
@@ -41,15 +60,12 @@ std::vector<std::size_t> SchedulerCache::Preempt(const PreemptArgs& args, bool m
     const NodeInfo* info = ledger_.FindNodeInfo(candidate.node);
     if (info == nullptr) continue;
     known.Add(info->number);
-    // kube-scheduler deletes its victims whatever their budget says, which no card is freed at the price of.
-    const bool frees_cards = may_free_cards && candidate.budget_violations == 0;
-    filter.Suppose(*info, OccupancyOnceGone(pod, *info, kEvicting,
-                                            frees_cards ? candidate.victims : std::vector<std::string>()));
-    auto fit = filter.Place(*info);
-    if (fit && fit->placement.cards.empty()) {
+    std::optional<Placement> placement = PlaceAfterVictims(candidate, *info, pod, may_free_cards, filter);
+    if (!placement) continue;
+    if (placement->cards.empty()) {
       elsewhere.push_back(static_cast<std::size_t>(position));
-    } else if (fit) {
-      fitting.emplace_back(SeverityOf(candidate, ledger_), position, std::move(fit->placement));
+    } else {
+      fitting.emplace_back(SeverityOf(candidate, ledger_), position, std::move(*placement));
     }
   }
 
@@ -70,10 +86,9 @@ std::vector<std::size_t> SchedulerCache::Preempt(const PreemptArgs& args, bool m
       return {};
     }
   }
-  if (elsewhere.empty() && fitting.empty()) {
-    GiveUpReservation(pod.uid);
-    return {};
-  }
+  const bool has_no_place = elsewhere.empty() && fitting.empty();
+  if (has_no_place && RoomKeptFor(pod.uid) == nullptr) GiveUpReservation(pod.uid);
+  if (has_no_place) return {};
   ledger_.DropReservation(pod.uid);
   if (!elsewhere.empty()) {
     backlog_.Remove(pod.uid);
@@ -87,6 +102,19 @@ std::vector<std::size_t> SchedulerCache::Preempt(const PreemptArgs& args, bool m
       PlacedOn(pod, candidates[position].node, std::move(placement)),
       {.revision = args.revision, .awaited = candidates[position].victims, .is_nominated = true}, now);
   return {position};
+}
+
+std::optional<Placement> SchedulerCache::PlaceAfterVictims(const Candidate& candidate, const NodeInfo& info,
+                                                           const Pod& pod, bool may_free_cards,
+                                                           NodeFilter& filter) {
+  std::optional<std::vector<std::string>> victims =
+      GpuVictimsOf(candidate, info, pod, ledger_.WouldBorrow(pod));
+  if (!victims) return std::nullopt;
+  // kube-scheduler deletes its victims whatever their budget says, which no card is freed at the price of.
+  if (!may_free_cards || candidate.budget_violations > 0) victims->clear();
+  filter.Suppose(info, OccupancyOnceGone(pod, info, kEvicting, *victims));
+  auto fit = filter.Place(info);
+  return fit ? std::optional(std::move(fit->placement)) : std::nullopt;
 }
 
 RefusedPod& SchedulerCache::NoteCandidates(const Pod& pod, const NodeFilter& filter, NodeSet candidates,

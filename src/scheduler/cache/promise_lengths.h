@@ -12,5 +12,10 @@ inline constexpr Duration kRequeueLength = std::chrono::seconds(15);
 inline constexpr Duration kEvictionLength = std::chrono::seconds(60);
 // kube-scheduler's own default wait for a volume.
 inline constexpr Duration kVolumeLength = std::chrono::minutes(10);
+// For a gang's members to come to their binds. The first of those waits as long, and the extender entry's
+// httpTimeout is 30 s.
+inline constexpr Duration kGatheringLength = std::chrono::seconds(20);
+// For its Bindings to be seen, or to be tried again. A write of unknown outcome holds its booking for 40 s.
+inline constexpr Duration kGangBindingLength = std::chrono::seconds(55);
 
 }  // namespace gpuslice::scheduler

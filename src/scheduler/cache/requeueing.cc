@@ -7,6 +7,8 @@ namespace {
 // kube-scheduler has written a refusal into the pod's status by then.
 constexpr std::chrono::seconds kTimeToNoteRefusal(2);
 
+constexpr int kMostKeepersAskedPerNode = 16;
+
 // Whether kube-scheduler has since refused the pod without asking us, as it does once the nodes are tainted.
 bool IsRefusedByOtherRules(const RefusedPod& refused, const Pod& pod, Time now) {
   return refused.candidates.IsEmpty() && now - refused.since > kTimeToNoteRefusal &&
@@ -24,11 +26,12 @@ bool HasLostItsHost(const Pod& pod, const NodeInfo& info) {
   return !Covers(free, pod.request.host);
 }
 
-// The UIDs of the pods for which others are evicted from this node.
-std::vector<std::string> PreemptorsOn(const std::string& node, const Ledger& ledger) {
+// The UIDs of the pods for which others are evicted from this node, or its room is kept.
+std::vector<std::string> ClaimantsOf(const std::string& node, const Ledger& ledger) {
   std::vector<std::string> uids;
   for (const Promise* promise : ledger.promises().On(node)) {
-    if (promise->terms.purpose == Promise::Purpose::kEviction)
+    if (promise->terms.purpose == Promise::Purpose::kEviction ||
+        promise->terms.purpose == Promise::Purpose::kWait)
       uids.push_back(promise->allocation.owner.uid());
   }
   return uids;
@@ -91,12 +94,13 @@ RefusedPod& SchedulerCache::NoteRefusal(const Pod& asked, const QuotaUse& least_
   const Pod* watched = ledger_.FindPod(asked.uid);
   const Pod& pod = watched != nullptr && AsksForGpu(*watched) ? *watched : asked;
   ledger_.DropPromise(pod.uid, Purpose::kRequeue);
-  RefusedPod& refused = backlog_.Put(pod);
+  RefusedPod& refused = backlog_.Put(pod, now);
   refused.since = now;
   refused.least_use = least_use;
   refused.is_requeued = false;
   refused.passed_over = {};
-  refused.settled_at = 0;
+  refused.settled_at = refused.planned_for = 0;
+  refused.replan_at = {};
   NoteIfOverQuota(refused, pod);
   return refused;
 }
@@ -138,8 +142,9 @@ void SchedulerCache::CollectImprovements() {
   for (RefusedPod& refused : backlog_.Pods()) {
     const auto found = refused.has_met_quota ? allowances.find(refused.ns) : allowances.end();
     if (found == allowances.end()) continue;
-    if (const auto& allowance = found->second; allowance && allowance->Exceeded(refused.least_use) != nullptr)
-      continue;
+    // A limit with a scope may not have this pod, which the scan finds out.
+    const Allowance::Entry* exceeded = found->second ? found->second->Exceeded(refused.least_use) : nullptr;
+    if (refused.WaitsForGang() || (exceeded != nullptr && exceeded->limit.scope.empty())) continue;
     refused.is_over_quota = false;
     refused.passed_over = {};
     refused.settled_at = 0;
@@ -154,23 +159,15 @@ bool SchedulerCache::HandOutOneNode(Time now) {
   if (info == nullptr) return true;
   backlog_.ForgetPlansOn(info->number);
   improved_while_planning_.Add(info->number);
-  const auto offer_to = [&](RefusedPod& refused) {
-    const Pod* pod = ledger_.FindPod(refused.uid);
-    if (pod == nullptr) {
-      // The watch may be about to show it.
-      if (!std::exchange(refused.is_due_for_scan, true)) due_for_scan_.push_back(refused.uid);
-      return false;
-    }
-    NodeFilter filter = FilterFor(*pod, kRequeuing);
-    return TryToRequeue(refused, *pod, filter, *info, now);
-  };
-  for (const std::string& uid : PreemptorsOn(info->node.name, ledger_)) {
+  for (const std::string& uid : ClaimantsOf(info->node.name, ledger_)) {
     if (RefusedPod* refused = backlog_.Find(uid); refused != nullptr && !refused->is_requeued)
-      offer_to(*refused);
+      Offer(*refused, *info, now);
   }
   // The room that any pod of one priority has. Most pods are ruled out on it, with no NodeFilter.
   std::optional<Pod> anyone;
   Occupancy occupancy;
+  std::map<std::string, std::deque<RefusedPod*>> borrowers;
+  int keepers_asked = 0;
   for (RefusedPod& refused : backlog_.Pods()) {
     refused.passed_over.Remove(info->number);
     // It was set aside for good because it may not preempt others. Idle pods are another matter.
@@ -180,10 +177,56 @@ bool SchedulerCache::HandOutOneNode(Time now) {
       anyone = Pod{.priority = refused.shape->priority};
       occupancy = OccupancyFor(*anyone, *info, kRequeuing);
     }
-    if (MayFit(refused.shape->request, *info->node_class, occupancy.booked) && offer_to(refused))
+    const bool may_fit =
+        !refused.WaitsForGang() && MayFit(refused.shape->request, *info->node_class, occupancy.booked);
+    if (may_fit && WouldBorrow(refused)) {
+      borrowers[refused.ns].push_back(&refused);
+    } else if (may_fit && Offer(refused, *info, now)) {
       anyone.reset();
+    } else if (keepers_asked < kMostKeepersAskedPerNode && MayKeepRoom(refused, now)) {
+      ++keepers_asked;
+      if (KeepIfNearer(refused, *info, now)) anyone.reset();
+    }
   }
+  OfferToBorrowers(std::move(borrowers), *info, now);
   return true;
+}
+
+bool SchedulerCache::WouldBorrow(const RefusedPod& refused) const {
+  const Pod* pod = ledger_.snapshot().Lends(refused.ns) ? ledger_.FindPod(refused.uid) : nullptr;
+  return pod != nullptr && ledger_.WouldBorrow(*pod);
+}
+
+// Each time to the namespace that would have borrowed the smallest part of its quota.
+void SchedulerCache::OfferToBorrowers(std::map<std::string, std::deque<RefusedPod*>> by_namespace,
+                                      const NodeInfo& info, Time now) {
+  std::multimap<double, std::deque<RefusedPod*>> by_ratio;
+  const auto enqueue = [&](std::deque<RefusedPod*> pods) {
+    if (pods.empty()) return;
+    const double ratio = ledger_.BorrowedRatioWith(*ledger_.FindPod(pods.front()->uid));
+    by_ratio.emplace(ratio, std::move(pods));
+  };
+  for (auto& [ns, pods] : by_namespace) enqueue(std::move(pods));
+  while (!by_ratio.empty()) {
+    std::deque<RefusedPod*> pods = std::move(by_ratio.extract(by_ratio.begin()).mapped());
+    RefusedPod& first = *pods.front();
+    pods.pop_front();
+    if (!Offer(first, info, now))
+      std::erase_if(pods, [&](const RefusedPod* it) { return it->shape == first.shape; });
+    enqueue(std::move(pods));
+  }
+}
+
+bool SchedulerCache::Offer(RefusedPod& refused, const NodeInfo& info, Time now) {
+  if (refused.WaitsForGang()) return false;
+  const Pod* pod = ledger_.FindPod(refused.uid);
+  if (pod == nullptr) {
+    // The watch may be about to show it.
+    if (!std::exchange(refused.is_due_for_scan, true)) due_for_scan_.push_back(refused.uid);
+    return false;
+  }
+  NodeFilter filter = FilterFor(*pod, kRequeuing);
+  return TryToRequeue(refused, *pod, filter, info, now);
 }
 
 void SchedulerCache::Scan(RefusedPod& refused, Time now) {
@@ -193,7 +236,7 @@ void SchedulerCache::Scan(RefusedPod& refused, Time now) {
     return;
   }
   refused.is_due_for_scan = refused.has_met_quota = false;
-  if (refused.is_requeued || NoteIfOverQuota(refused, *pod)) return;
+  if (refused.is_requeued || refused.WaitsForGang() || NoteIfOverQuota(refused, *pod)) return;
   NodeFilter filter = FilterFor(*pod, kRequeuing);
   for (std::size_t number = 0; number < ledger_.snapshot().NumbersInUse(); ++number) {
     const NodeInfo* info = ledger_.snapshot().NodeInfoNumbered(number);
@@ -207,7 +250,8 @@ void SchedulerCache::Scan(RefusedPod& refused, Time now) {
 bool SchedulerCache::TryToRequeue(RefusedPod& refused, const Pod& pod, NodeFilter& filter,
                                   const NodeInfo& info, Time now) {
   if (!pod.node.empty()) return false;
-  const Promise* own = ledger_.FindReservation(pod.uid);
+  const Promise* kept = RoomKeptFor(pod.uid);
+  const Promise* own = kept == nullptr ? ledger_.FindReservation(pod.uid) : nullptr;
   const bool is_its_own = own != nullptr && own->allocation.node() == info.node.name;
   Occupancy occupancy = OccupancyFor(pod, info, kRequeuing);
   // kube-scheduler will evict for CPU or memory on a candidate, or on the node that a pod has begun to clear.
@@ -224,6 +268,9 @@ bool SchedulerCache::TryToRequeue(RefusedPod& refused, const Pod& pod, NodeFilte
     return false;
   }
   Requeue(refused, pod);
+  if (kept != nullptr && kept->allocation.node() == info.node.name &&
+      kept->allocation.owner.pod().record == fit->placement)
+    return true;
   // A pod that is unlikely to come must not keep the room from the next.
   if (own == nullptr && !fit->placement.cards.empty() && !IsRefusedByOtherRules(refused, pod, now)) {
     ledger_.PutPromise(PlacedOn(pod, info.node.name, std::move(fit->placement)),
@@ -245,12 +292,12 @@ void SchedulerCache::Review(Promise& reservation, Time now) {
   bool is_over = info == nullptr || now >= reservation.terms.expires ||
                  (pod != nullptr ? !pod->node.empty() || pod->is_ending
                                  : ledger_.HasReached(reservation.terms.revision));
-  if (!is_over && pod != nullptr && reservation.terms.purpose != Purpose::kVolume)
+  const Purpose purpose = reservation.terms.purpose;
+  if (!is_over && pod != nullptr && (purpose == Purpose::kRequeue || purpose == Purpose::kEviction))
     is_over = HasLostItsHost(*pod, *info);
   if (!is_over && pod != nullptr && reservation.terms.purpose == Purpose::kEviction) {
     // A more important pod, or one that skipped us, may have taken the room or the quota.
-    auto placed =
-        PlaceIn(OccupancyOnceGone(*pod, *info, kFirm, reservation.terms.awaited), *pod, *info, kFirm);
+    auto placed = PlaceOnceGone(*pod, *info, kFirm, reservation.terms.awaited);
     is_over = !placed;
     if (placed) ledger_.MoveReservation(std::move(*placed));
   }

@@ -1,2 +1,1 @@
-gpuslice_folder(USES api api/fields base cluster kube placement/plan report report/pending scheduler/cache
-                TESTS_USE model)
+gpuslice_folder(USES api api/fields base cluster kube model placement/plan report report/pending scheduler/cache)

@@ -15,7 +15,7 @@ class Budgets {
   // Lists the budgets unless they were listed within `age`, and forgets old refusals. It blocks.
   Result<Change> Refresh(kube::Client& client, Duration age);
 
-  // As VictimFacts::protection. The pointer lasts until the next Refresh.
+  // As gpuslice::ProtectionOf. The pointer lasts until the next Refresh.
   const Protection* ProtectionOf(const Pod& pod);
 
   void NoteEvicted(const Pod& pod);

@@ -1,6 +1,7 @@
 #include "scheduler/controllers/pending_reasons.h"
 
 #include "base/programs.h"
+#include "report/pending/held_back.h"
 #include "report/pending/verdicts.h"
 
 namespace gpuslice::scheduler {
@@ -79,7 +80,8 @@ report::Waiter PendingReasons::Describe(const Pod& pod) const {
           .name = pod.name,
           .reason = cause.reason,
           .card_reason = card_reason,
-          .advice = std::move(cause.advice)};
+          .advice = std::move(cause.advice),
+          .kept = report::RoomKeptFor(pod)};
 }
 
 std::vector<report::Waiter> PendingReasons::Waiters() const {

@@ -60,12 +60,48 @@ void Binder::BookAndWrite(const Pod& pod, const std::string& node, const Done& d
     return;
   }
   for (const std::string& warning : pod.request.warnings) log::Warn(FullName(pod) + ": " + warning);
-  StampAnnotations(booked->annotations, UnixNanoseconds());
-  const BindOrder order{.pod = kube::RefTo(pod), .node = node};
-  client_.Send(kube::BindPod(order.pod, node, ToJson(booked->annotations), kWriteTimeout),
-               [this, order, booking = booked->id, done](const kube::Reply& reply) {
-                 OnWritten(booking, order, reply, done);
-               });
+  Unwritten bind{
+      .order = {.pod = kube::RefTo(pod), .node = node}, .booked = std::move(*booked), .done = done};
+  if (!bind.booked.waits_for_gang) {
+    Send(std::move(bind));
+    return;
+  }
+  std::unique_lock lock(mutex_);
+  const auto earlier = gangs_[pod.member->gang].extract(pod.uid);
+  gangs_[pod.member->gang].emplace(pod.uid, std::move(bind));
+  lock.unlock();
+  if (earlier) GiveUp(earlier.mapped(), "a later bind of the pod has replaced this one");
+  Settle(pod.member->gang);
+}
+
+void Binder::Settle(const std::string& gang) {
+  std::unique_lock lock(mutex_);
+  const auto found = gangs_.find(gang);
+  if (found == gangs_.end()) return;
+  const auto verdict =
+      cache_.MayBindGang(gang, {std::from_range, std::views::keys(found->second)}, Clock::now());
+  if (verdict == SchedulerCache::GangBind::kLater) return;
+  GangBinds binds = std::move(gangs_.extract(found).mapped());
+  lock.unlock();
+  for (Unwritten& bind : std::views::values(binds)) {
+    if (verdict == SchedulerCache::GangBind::kNow) {
+      Send(std::move(bind));
+    } else {
+      GiveUp(bind, "not all the pods of its group have found their nodes; they will be tried again together");
+    }
+  }
+}
+
+void Binder::GiveUp(const Unwritten& bind, const std::string& why) {
+  cache_.WithLedger([&](Ledger& ledger) { ledger.Release(bind.booked.id); });
+  bind.done(DoesNotFitError(why));
+}
+
+void Binder::Send(Unwritten bind) {
+  StampAnnotations(bind.booked.annotations, UnixNanoseconds());
+  client_.Send(kube::BindPod(bind.order.pod, bind.order.node, ToJson(bind.booked.annotations), kWriteTimeout),
+               [this, order = bind.order, booking = bind.booked.id,
+                done = bind.done](const kube::Reply& reply) { OnWritten(booking, order, reply, done); });
 }
 
 void Binder::OnWritten(Ledger::BookingId booking, const BindOrder& order, const kube::Reply& reply,
@@ -117,8 +153,10 @@ void Binder::Check(Ledger::BookingId booking, const Write& write, std::function<
 
 void Binder::Audit() {
   std::vector<std::pair<Ledger::BookingId, Write>> due;
+  std::vector<std::string> gangs;
   {
     const std::scoped_lock lock(mutex_);
+    gangs.assign_range(std::views::keys(gangs_));
     cache_.WithLedger([&](const Ledger& ledger) {
       std::erase_if(unconfirmed_, [&](const auto& entry) { return !ledger.IsOpen(entry.first); });
     });
@@ -129,6 +167,7 @@ void Binder::Audit() {
       due.emplace_back(booking, write);
     }
   }
+  for (const std::string& gang : gangs) Settle(gang);
   for (const auto& [booking, write] : due) {
     Check(booking, write, [order = write.order](Finding finding) {
       if (finding != Finding::kNeverWill) return;

@@ -9,8 +9,8 @@
 
 namespace gpuslice::scheduler {
 
-// Books a pod and binds it with one API write, the Binding. A waiting bind costs no thread.
-// `client` must be stopped before the binder is destroyed.
+// Books a pod and binds it with one API write, the Binding. The binds of a gang wait for each other. A
+// waiting bind costs no thread. `client` must be stopped before the binder is destroyed.
 class Binder {
  public:
   using Done = std::function<void(Result<>)>;
@@ -32,6 +32,17 @@ class Binder {
   };
   enum class Finding : std::uint8_t { kLanded, kNeverWill, kUnknown };
 
+  // A pod that is booked, and whose Binding has not been sent.
+  struct Unwritten {
+    BindOrder order;
+    Booked booked;
+    Done done;
+  };
+  using GangBinds = std::map<std::string, Unwritten>;  // By UID.
+
+  void Send(Unwritten bind);
+  void GiveUp(const Unwritten& bind, const std::string& why);
+  void Settle(const std::string& gang);
   void BookAndWrite(const Pod& pod, const std::string& node, const Done& done);
   void OnWritten(Ledger::BookingId booking, const BindOrder& order, const kube::Reply& reply,
                  const Done& done);
@@ -41,6 +52,7 @@ class Binder {
   kube::Client& client_;
   std::mutex mutex_;
   std::map<Ledger::BookingId, Write> unconfirmed_;
+  std::map<std::string, GangBinds> gangs_;
 };
 
 }  // namespace gpuslice::scheduler

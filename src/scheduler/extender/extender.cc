@@ -8,15 +8,17 @@
 namespace gpuslice::scheduler {
 
 Extender::Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy,
-                   Preemption preemption)
-    : cache_(std::move(policy)),
+                   const Options& options)
+    : cache_(std::move(policy), options),
       informers_(login, cache_),
       client_(login),
       agents_(std::make_shared<kube::Login>(kube::Config{.server = "http://", .is_direct = true})),
-      routes_(cache_, binder_, informers_, telemetry_, preemption == Preemption::kOn),
-      preemptor_(cache_, client_, preemption),
+      routes_(cache_, binder_, informers_, telemetry_, options.preemption == Preemption::kOn),
+      evictor_(cache_, client_, options.preemption),
       preempting_(Repeat(std::chrono::milliseconds(100), [this] {
-        if (informers_.IsCurrent()) preemptor_.Tick();
+        if (!informers_.IsCurrent()) return;
+        gangs_.Tick();
+        preemptor_.Tick();
       })) {}
 
 Extender::~Extender() {
@@ -42,6 +44,7 @@ void Extender::Tick() {
   if (!WhyNotReady().empty()) return;
   requeuer_.Tick();
   if (informers_.IsCurrent()) resizes_.Tick();
+  kept_.Tick();
   volumes_.Tick();
   binder_.Audit();
   pending_.Tick(Clock::now());

@@ -1,8 +1,10 @@
 #pragma once
 
+#include "scheduler/controllers/gang_starter.h"
 #include "scheduler/controllers/preemptor.h"
 #include "scheduler/controllers/requeuer.h"
 #include "scheduler/controllers/resize_booker.h"
+#include "scheduler/controllers/room_keeper.h"
 #include "scheduler/controllers/volume_reserver.h"
 #include "scheduler/extender/routes.h"
 
@@ -11,7 +13,7 @@ namespace gpuslice::scheduler {
 // Everything that kube-scheduler's calls need, and what is shown of it.
 class Extender {
  public:
-  Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy, Preemption preemption);
+  Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy, const Options& options);
   Extender(const Extender&) = delete;
   Extender& operator=(const Extender&) = delete;
   ~Extender();
@@ -42,11 +44,14 @@ class Extender {
   Binder binder_{cache_, client_};
   Requeuer requeuer_{cache_, client_};
   ResizeBooker resizes_{cache_, client_};
+  RoomKeeper kept_{cache_, client_};
   VolumeReserver volumes_{cache_, client_};
   PendingReasons pending_{cache_, kube::PosterOn(client_)};
   Telemetry telemetry_{cache_, informers_, pending_};
   const Routes routes_;
-  Preemptor preemptor_;
+  Evictor evictor_;
+  GangStarter gangs_{cache_, client_, evictor_};
+  Preemptor preemptor_{cache_, evictor_};
   Thread preempting_;
 };
 

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "base/clock.h"
+
+namespace gpuslice::scheduler {
+
+enum class Preemption : std::uint8_t { kOff, kReport, kOn };
+
+// The operator's choices.
+struct Options {
+  Preemption preemption = Preemption::kOn;
+  // A gang may hold cards for this long while too few of its pods have them.
+  Duration gang_timeout = std::chrono::seconds(60);
+  // Room is kept for waiting pods that together ask for this much of the cluster's GPU memory. 0 keeps none.
+  int keep_percent = 25;
+  Duration keep_from_equals_after = std::chrono::minutes(5);
+  Duration keep_for = std::chrono::minutes(15);  // Then it is not kept for as long.
+};
+
+}  // namespace gpuslice::scheduler
