@@ -51,7 +51,7 @@ metadata: {{- include "gpuslice.metadata" (list $ .) | nindent 2 }}
 
 {{- if include "gpuslice.hasWebhook" . }}
 {{- $webhook := dict "root" . "account" "webhook" "suffix" "webhook" }}
-{{- $rules := list (dict "apiGroups" (list "") "resources" (list "nodes" "resourcequotas") "verbs" (list "list" "watch")) }}
+{{- $rules := list (dict "apiGroups" (list "") "resources" (list "nodes" "resourcequotas" "namespaces") "verbs" (list "list" "watch")) }}
 {{- if not .Values.webhook.certManager.enabled }}
 {{- $own := dict "resourceNames" (list (include "gpuslice.name" (list . "webhook"))) "verbs" (list "get" "patch") }}
 {{- $rules = append $rules (merge (dict "apiGroups" (list "admissionregistration.k8s.io") "resources" (list "mutatingwebhookconfigurations")) $own) }}

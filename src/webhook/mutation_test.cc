@@ -90,5 +90,24 @@ TEST(Certificate, ServesOnlyItsHostWithItsKeyAndForItsLifetime) {
   EXPECT_FALSE(WillServe({}, "host", 0s));
 }
 
+TEST(Webhook, ANamespacesDefaultGoesToContainersThatNameNoAmount) {
+  const Rules rules{.spellings = {Spelling::kGpuslice, Spelling::kHami},
+                    .hami_defaults = {.mebibytes = 1000}};
+  const auto memory_of = [&](const std::string& written, const std::string& typed) {
+    const Outcome outcome = PrepareGpuPod(PodJson(written), rules, {}, {.default_memory = typed});
+    if (!outcome.refusal.empty()) return outcome.refusal;
+    const Json limits = Patched(PodJson(written), outcome).at_pointer("/spec/containers/0/resources/limits");
+    return TextAt(limits, "gpuslice.io/memory") + TextAt(limits, "nvidia.com/gpumem");
+  };
+  for (const char* typed : {"4Gi", "4GiB", " 4 gi ", "4096Mi"})
+    EXPECT_EQ(memory_of(R"("gpuslice.io/gpus": "2")", typed), "4Gi");
+  EXPECT_EQ(memory_of(R"("gpuslice.io/compute": "20")", "1500Mi"), "1500Mi");
+  EXPECT_EQ(memory_of(R"("nvidia.com/gpu": "1")", "4Gi"), "4096");
+  EXPECT_EQ(memory_of(R"("nvidia.com/gpumem-percentage": "100")", "4Gi"), "");
+  EXPECT_EQ(memory_of(R"("gpuslice.io/memory": "8Gi")", "wrong"), "8Gi");
+  EXPECT_THAT(memory_of(R"("gpuslice.io/gpus": "1")", "4"),
+              testing::HasSubstr(R"(default-memory is "4", which is no share)"));
+}
+
 }  // namespace
 }  // namespace gpuslice::webhook

@@ -15,7 +15,8 @@ Webhook::Webhook(Settings settings, const std::shared_ptr<kube::Login>& login)
     : settings_(std::move(settings)),
       client_(login),
       nodes_(login, kube::AllNodes(), 30s, NodeSubscriber()),
-      quotas_(login, kube::AllQuotas(), 30s, QuotaSubscriber()) {
+      quotas_(login, kube::AllQuotas(), 30s, QuotaSubscriber()),
+      namespaces_(login, {.resource = "namespaces"}, 30s, NamespaceSubscriber()) {
   if (const std::vector<std::string> parts = Split(settings_.secret, '/'); parts.size() == 2) {
     keeper_.emplace(client_, parts[0], parts[1], std::chrono::seconds(settings_.lifetime_seconds));
   }
@@ -57,9 +58,9 @@ http::Response Webhook::Answer(const http::Request& request) const {
     if (route == "/skipped-pods") return CheckSkippedPod(pod, rules, StatusOnlyAnywhere());
     if (!old_pod.is_null()) return CheckEphemeralContainers(pod, old_pod, rules);
     const std::set<std::string> status_only = StatusOnlyAnywhere();
-    const std::string quota = QuotaOf(TextAt(pod, "metadata", "namespace"));
+    const NamespaceRules ns = RulesOf(TextAt(pod, "metadata", "namespace"));
     const std::scoped_lock lock(mutex_);
-    return PrepareGpuPod(pod, rules, status_only, quota, card_kinds_);
+    return PrepareGpuPod(pod, rules, status_only, ns, card_kinds_);
   });
 }
 
@@ -72,20 +73,34 @@ std::set<std::string> Webhook::StatusOnlyAnywhere() const {
   return resources;
 }
 
-std::string Webhook::QuotaOf(const std::string& ns) const {
+NamespaceRules Webhook::RulesOf(const std::string& ns) const {
   const std::scoped_lock lock(mutex_);
   const auto quota = quotas_by_namespace_.find(ns);
-  return quota != quotas_by_namespace_.end() ? quota->second.name : "";
+  return {.quota = quota != quotas_by_namespace_.end() ? quota->second.name : "",
+          .default_memory = ValueOf(default_memory_by_namespace_, ns)};
 }
 
 std::string Webhook::WhyNotLoaded() const {
-  return FirstOf({nodes_.WhyNotLoaded(), quotas_.WhyNotLoadedIfAllowed()});
+  return FirstOf(
+      {nodes_.WhyNotLoaded(), quotas_.WhyNotLoadedIfAllowed(), namespaces_.WhyNotLoadedIfAllowed()});
 }
 
 kube::Subscriber Webhook::QuotaSubscriber() {
   return kube::SubscribeToAll<Quota>(ReadQuota, [this](const std::vector<Quota>& all) {
     const std::scoped_lock lock(mutex_);
     quotas_by_namespace_ = TightestOf(all);
+  });
+}
+
+kube::Subscriber Webhook::NamespaceSubscriber() {
+  using Entry = std::pair<std::string, std::string>;
+  const auto read = [](const Json& ns) {
+    Entry entry(TextAt(ns, "metadata", "name"), DefaultMemoryOf(ns));
+    return entry.second.empty() ? std::nullopt : std::optional(std::move(entry));
+  };
+  return kube::SubscribeToAll<Entry>(read, [this](const std::vector<Entry>& all) {
+    const std::scoped_lock lock(mutex_);
+    default_memory_by_namespace_ = {all.begin(), all.end()};
   });
 }
 

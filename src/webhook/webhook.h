@@ -26,10 +26,11 @@ class Webhook {
  private:
   [[nodiscard]] http::Response Answer(const http::Request& request) const;
   [[nodiscard]] std::set<std::string> StatusOnlyAnywhere() const;
-  [[nodiscard]] std::string QuotaOf(const std::string& ns) const;
+  [[nodiscard]] NamespaceRules RulesOf(const std::string& ns) const;
   [[nodiscard]] std::string WhyNotLoaded() const;
   kube::Subscriber NodeSubscriber();
   kube::Subscriber QuotaSubscriber();
+  kube::Subscriber NamespaceSubscriber();
   Result<std::optional<KeyPair>> FindCertificate();
   void RefreshCertificate();
 
@@ -38,6 +39,7 @@ class Webhook {
   std::map<std::string, std::set<std::string>> nodes_by_status_only_resource_;
   CardKinds card_kinds_;
   Quotas quotas_by_namespace_;
+  TextMap default_memory_by_namespace_;
   std::string why_no_certificate_ = "the webhook has no certificate yet";
   http::TlsIdentity identity_;
   KeyPair served_;
@@ -48,6 +50,7 @@ class Webhook {
   std::optional<CertificateKeeper> keeper_;
   kube::Watcher nodes_;
   kube::Watcher quotas_;
+  kube::Watcher namespaces_;
   Thread refresher_;
 };
 

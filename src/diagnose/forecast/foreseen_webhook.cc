@@ -4,13 +4,15 @@
 #include "api/pod.h"
 #include "api/resources.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "diagnose/state/install.h"
 #include "diagnose/state/own_objects.h"
 
 namespace gpuslice::diagnose {
 
 ForeseenWebhook::ForeseenWebhook(const ClusterState& cluster, Reader& reader)
-    : rules_{.spellings = EverySpelling()},
+    : client_(reader.client()),
+      rules_{.spellings = EverySpelling()},
       hooks_(ReadWebhooks(reader, "the webhook is taken to be installed wherever a dry run cannot show it")) {
   for (const Node* node : cluster.ledger.Nodes()) status_only_.insert_range(node->status_only);
   const std::vector<const Json*> pods = OwnPods(cluster, "webhook");
@@ -38,11 +40,14 @@ ForeseenWebhook::Foreseen ForeseenWebhook::Foresee(const Json& pod) const {
     foreseen.request.flaw = FlawWithoutWebhook(foreseen.request, status_only_);
     return foreseen;
   }
-  webhook::Outcome outcome = webhook::PrepareGpuPod(pod, rules_, status_only_);
+  const Json its_namespace =
+      kube::DocumentIn(client_.Do({.path = "/api/v1/namespaces/" + UrlEncode(ns)})).value_or(nullptr);
+  const webhook::NamespaceRules its_rules{.default_memory = webhook::DefaultMemoryOf(its_namespace)};
+  webhook::Outcome outcome = webhook::PrepareGpuPod(pod, rules_, status_only_, its_rules);
   if (!outcome.pod.is_null()) foreseen.pod = std::move(outcome.pod);
   foreseen.refusal = std::move(outcome.refusal);
   foreseen.request =
-      Admit(webhook::ApplyDefaults(pod, rules_.hami_defaults).pod, rules_.spellings, status_only_).request;
+      Admit(webhook::WithDefaults(pod, rules_, its_rules).pod, rules_.spellings, status_only_).request;
   foreseen.request.warnings = std::move(outcome.warnings);
   return foreseen;
 }

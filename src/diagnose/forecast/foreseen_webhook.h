@@ -25,6 +25,7 @@ class ForeseenWebhook {
   [[nodiscard]] bool KnowsRouting() const { return knows_routing_; }
 
  private:
+  kube::Client& client_;
   webhook::Rules rules_;
   bool knows_routing_ = false;
   std::set<std::string> status_only_;

@@ -195,17 +195,26 @@ void PrepareForCards(const std::vector<ContainerRequest>& ours, const Rules& rul
 
 }  // namespace
 
+Defaulted WithDefaults(const Json& pod, const Rules& rules, const NamespaceRules& ns) {
+  Defaulted defaulted = ApplyDefaultMemory(pod, ns.default_memory, rules.spellings);
+  Defaulted by_hami = ApplyDefaults(std::move(defaulted.pod), rules.hami_defaults);
+  defaulted.pod = std::move(by_hami.pod);
+  defaulted.warnings.append_range(by_hami.warnings);
+  return defaulted;
+}
+
 Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only,
-                      const std::string& quota, const CardKinds& cards) {
+                      const NamespaceRules& ns, const CardKinds& cards) {
   if (IsMirror(pod)) return {};
-  Defaulted defaulted = ApplyDefaults(pod, rules.hami_defaults);
+  Defaulted defaulted = WithDefaults(pod, rules, ns);
+  if (!defaulted.refusal.empty()) return {.refusal = defaulted.refusal};
   const Admitted admitted = Admit(std::move(defaulted.pod), rules.spellings, status_only);
   if (!admitted.refusal.empty()) return {.refusal = admitted.refusal};
-  if (!admitted.ours.empty() && !quota.empty() && !TextAt(pod, "spec", "nodeName").empty()) {
+  if (!admitted.ours.empty() && !ns.quota.empty() && !TextAt(pod, "spec", "nodeName").empty()) {
     return {.refusal = fmt::format("the pod sets nodeName, so it would skip the scheduler that holds the "
                                    "namespace to ResourceQuota {}; "
                                    "use a nodeSelector on kubernetes.io/hostname",
-                                   quota)};
+                                   ns.quota)};
   }
 
   Draft draft(pod);

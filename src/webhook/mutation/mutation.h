@@ -4,7 +4,7 @@
 
 #include "api/fields/fields.h"
 #include "webhook/mutation/card_kinds.h"
-#include "webhook/mutation/hami_defaults.h"
+#include "webhook/mutation/defaults.h"
 
 // What the webhook does to a new pod. No I/O happens here, and doing it twice changes nothing more.
 namespace gpuslice::webhook {
@@ -25,11 +25,19 @@ struct Outcome {
   std::string refusal;
 };
 
+// What the pod's namespace adds to the rules.
+struct NamespaceRules {
+  std::string quota;           // The one that limits its GPU memory, if any does.
+  std::string default_memory;  // As DefaultMemoryOf gives it.
+};
+
+// The pod with every amount that it leaves to a default.
+Defaulted WithDefaults(const Json& pod, const Rules& rules, const NamespaceRules& ns);
+
 // Takes any pod, since one that gets no card from us may still need a warning or a refusal.
-// `status_only` has the resources that some node cannot list as devices. `quota` names the one that limits
-// the namespace's GPU memory, if any does.
+// `status_only` has the resources that some node cannot list as devices.
 Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only,
-                      const std::string& quota = "", const CardKinds& cards = {});
+                      const NamespaceRules& ns = {}, const CardKinds& cards = {});
 
 // Warns of the ephemeral containers that `pod` has gained since `old_pod`, as PrepareGpuPod does of the
 // others.

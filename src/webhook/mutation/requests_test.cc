@@ -49,7 +49,7 @@ TEST(Requests, AShareThatCannotHoldAContextDrawsAWarning) {
                .has_agent = true});
   };
   const auto warnings = [&](const TextMap& limits, const TextMap& annotations = {}) {
-    return PrepareGpuPod(PodOf(limits, annotations), RulesFor(), {}, "", cards).warnings;
+    return PrepareGpuPod(PodOf(limits, annotations), RulesFor(), {}, {}, cards).warnings;
   };
   const TextMap small = {{"gpuslice.io/memory", "512Mi"}};
   put("T4", 192);

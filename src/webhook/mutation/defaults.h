@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/fields/fields.h"
+#include "model/spelling.h"
 
 namespace gpuslice::webhook {
 
@@ -10,10 +11,20 @@ struct HamiDefaults {
   int cores = 0;
 };
 
+inline constexpr const char* kDefaultMemoryKey = "gpuslice.io/default-memory";
+
+// As it was typed in the Namespace's annotation or, failing that, its label. Empty if it has neither.
+std::string DefaultMemoryOf(const Json& ns);
+
 struct Defaulted {
   Json pod;
   std::vector<std::string> warnings;
+  std::string refusal;
 };
+
+// For the containers that ask for a card, in our spelling or HAMi's, and name no amount. It comes before
+// HAMi's defaults.
+Defaulted ApplyDefaultMemory(Json pod, const std::string& typed, const Spellings& spellings);
 
 // Writes them into the containers that use HAMi's spelling and leave the amount out, so that every program
 // reads the share from the pod alone. A container that gets a whole card keeps all of its compute.
