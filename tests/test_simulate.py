@@ -8,7 +8,7 @@ import pytest
 
 from harness import synthetic
 from harness.cluster import NODES, ROOT
-from harness.objects import MEMORY, agent_node, hami, node, pod, running
+from harness.objects import MEMORY, agent_node, changed, hami, lending_quota, node, pod, running
 from harness.programs import run, simulate
 
 NODE_TABLE = "sn,cpu_milli,memory_mib,gpu,model\nsmall,16000,65536,1,A10\nlarge,64000,262144,2,A100\n"
@@ -314,3 +314,41 @@ def test_the_live_cluster_gives_its_nodes_with_what_runs_on_them(cluster, files)
     assert "1 node: the pod does not tolerate the taint" in result["firstRefusal"]
     assert "of its node's own cpu" in result["firstRefusal"]
     assert where(simulate(*flags, "--live", **live)) == {"six": "busy", "eight": "new", "tolerant": "tainted"}
+
+
+TEAM_COLUMNS = "name,Namespace,group,cpu_milli,memory_mib,num_gpu,gpu_milli\n"
+
+
+def team_pods(*rows):
+    return TEAM_COLUMNS + "".join(
+        f"{name},{team},{group},100,100,1,{share}\n" for name, team, group, share in rows
+    )
+
+
+def test_a_group_is_placed_whole_when_its_last_pod_comes_or_not_at_all(files):
+    rows = [("g1", "a", "g", 600), ("h1", "a", "h", 600), ("h2", "A", "H", 600), ("g2", "a", "g", 400)]
+    result = simulate(*files(team_pods(*rows, ("alone", "a", "", 400)), SIZED_NODE))
+    assert (list(where(result)), result["unplaced"]) == (["h1", "h2", "alone"], ["g1", "g2"])
+    assert result["firstRefusal"].startswith("Only 0 of its group's 2 pods fit.")
+    for seed in range(5):
+        result = simulate(*files(team_pods(*rows), SIZED_NODE), "--arrivals", "churn", "--seed", seed)
+        placed = set(where(result))
+        assert placed
+        assert placed == {
+            name.replace("1", "2", 1) if name[1] == "1" else name.replace("2", "1", 1) for name in placed
+        }
+
+
+def test_teams_borrow_and_take_their_quota_back(files, tmp_path):
+    quotas = [changed(lending_quota("16Gi", "16Gi"), "metadata", namespace=team) for team in "ab"]
+    (tmp_path / "quotas").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": quotas}))
+    rows = [(f"a{i}", "a", "", 500) for i in range(4)] + [("b0", "b", "", 500)]
+    given = [*files(team_pods(*rows), SIZED_NODE), "--quotas", tmp_path / "quotas"]
+    lent, capped = simulate(*given), simulate(*given, "--borrowing", "off")
+    assert (lent["unplaced"], lent["evictedPods"], lent["allocatedPercent"]) == ([], ["a3"], 100)
+    assert (capped["unplaced"], capped["evicted"], capped["allocatedPercent"]) == (["a2", "a3"], 0, 75)
+    assert "ResourceQuota gpus of 16 GiB leaves 0 GiB" in capped["firstRefusal"]
+    notes = run("kubectl-gpuslice", "simulate", *files(team_pods(("p", "a.", "g", 500))), *given[-2:]).stderr
+    assert ("have no quota: a.\n" in notes, "only one GPU pod: a./g\n" in notes) == (True, True)
+    wrong = run("kubectl-gpuslice", "simulate", *files(), "--quotas", tmp_path / "pods")
+    assert "has no ResourceQuota that limits GPUs" in wrong.stderr

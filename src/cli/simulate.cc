@@ -107,8 +107,12 @@ Result<simulate::Workload> WorkloadOf(const ClusterChoice& cluster, const Simula
     return std::unexpected(
         base.error().Within("cannot read the cluster's nodes, for which --nodes can stand in: "));
   }
-  const Result<> read = simulate::ReadWorkload(
-      {.nodes = options.nodes, .pods = options.pods, .timed = options.departures}, *base);
+  const Result<> read = simulate::ReadWorkload({.nodes = options.nodes,
+                                                .pods = options.pods,
+                                                .quotas = options.quotas,
+                                                .timed = options.departures,
+                                                .lends = options.borrowing == "on"},
+                                               *base);
   for (const std::string& note : base->notes) Note(note);
   for (const Error& mistake : base->mistakes) Fail("simulate", mistake.Text());
   if (!read) return std::unexpected(read.error());
@@ -129,6 +133,8 @@ void AddSimulateFlags(Flags& flags, SimulateOptions& options) {
               "CSV file of nodes, or Node manifests. Default: the cluster's, with their pods.");
   flags.Switch("--live", options.live, "Use the cluster's nodes as well as --nodes.");
   flags.Texts("-f,--pods", options.pods, "CSV file of pods, or manifests; - is standard input.");
+  flags.Texts("--quotas", options.quotas, "ResourceQuota manifests, for the pods' namespaces.");
+  flags.Choice("--borrowing", options.borrowing, {"on", "off"}, "off takes every quota for a hard cap.");
   flags.Texts("--policy", options.policies,
               "adaptive (the default), pack or spread, or the baseline fgd, bestfit or gpushare. Several "
               "make a table.");

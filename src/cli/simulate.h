@@ -11,6 +11,8 @@ struct SimulateOptions {
   std::vector<std::string> nodes;
   bool live = false;
   std::vector<std::string> pods;
+  std::vector<std::string> quotas;
+  std::string borrowing = "on";
   std::vector<std::string> policies;
   bool departures = false;
   std::string arrivals = "file";

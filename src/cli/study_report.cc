@@ -19,6 +19,7 @@ void AddFigures(const Figures& figures, JsonObject& json) {
   const auto rounded = [](double percent) { return std::round(1000 * percent) / 1000; };
   json["pods"] = std::llround(figures.offered);
   json["placed"] = std::llround(figures.placed);
+  json["evicted"] = std::llround(figures.evicted);
   json["demandPercent"] = rounded(figures.demand_percent);
   json["allocatedPercent"] = rounded(figures.allocated_percent);
   json["peakAllocatedPercent"] = rounded(figures.peak_percent);
@@ -44,6 +45,7 @@ JsonObject FindingJson(const Study& study, const Finding& finding) {
   AddFigures(simulate::MeanOf(finding.runs), json);
   json["runs"] = std::move(runs);
   json["unplaced"] = JsonArray(first.refused.begin(), first.refused.end());
+  json["evictedPods"] = JsonArray(first.evicted.begin(), first.evicted.end());
   json["firstRefusal"] = first.first_refusal;
   json["placements"] = std::move(placements);
   return json;
@@ -62,11 +64,13 @@ std::string StudyTable(const Study& study, bool with_departures) {
         std::array{std::pair("MEAN", &Figures::mean_percent), std::pair("PEAK", &Figures::peak_percent)});
   }
   std::vector<Row> rows = {{"POLICY", "PLACED", "NOT PLACED"}};
+  if (study.has_quotas) rows.front().emplace_back("EVICTED");
   for (const auto& [title, figure] : percentages) rows.front().emplace_back(title);
   for (const Finding& finding : study.findings) {
     const Figures mean = simulate::MeanOf(finding.runs);
     Row& row = rows.emplace_back(Row{finding.policy, fmt::format("{:.0f}", mean.placed),
                                      fmt::format("{:.0f}", mean.offered - mean.placed)});
+    if (study.has_quotas) row.push_back(fmt::format("{:.0f}", mean.evicted));
     for (const auto& [title, figure] : percentages) row.push_back(fmt::format("{:.2f}%", mean.*figure));
   }
   const Finding& first = study.findings.front();

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <numeric>
 #include <queue>
 #include <random>
 
@@ -56,7 +55,9 @@ std::vector<Arrival> InFileOrder(const std::vector<Job>& jobs, const Scale& scal
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     arrived += scale.Of(*jobs[i].request);
     Arrival& arrival = arrivals.emplace_back(Arrival{.job = i, .demand_percent = scale.Percent(arrived)});
-    for (; !departures.empty() && departures.top().first <= jobs[i].created; departures.pop()) {
+    const double now =
+        jobs[i].together > 0 ? jobs[i + jobs[i].together - 1].created : std::numeric_limits<double>::lowest();
+    for (; !departures.empty() && departures.top().first <= now; departures.pop()) {
       arrival.leaving_before.push_back(departures.top().second);
     }
     if (const std::optional<double> deleted = jobs[i].deleted) departures.emplace(*deleted, i);
@@ -66,16 +67,23 @@ std::vector<Arrival> InFileOrder(const std::vector<Job>& jobs, const Scale& scal
 
 Result<std::vector<Arrival>> Drawn(const std::vector<Job>& jobs, const Scale& scale, double most_percent,
                                    std::mt19937& random) {
-  std::vector<std::size_t> order(jobs.size());
-  std::ranges::iota(order, std::size_t{0});
+  std::vector<std::size_t> firsts;
+  for (std::size_t job = 0; job < jobs.size(); job += jobs[job].together) firsts.push_back(job);
+  std::vector<std::size_t> order = firsts;
   std::ranges::shuffle(order, random);
   std::vector<std::size_t> copies(jobs.size());
   std::vector<Arrival> arrivals;
-  for (Bytes arrived; arrivals.size() < kMostPods;) {
-    const std::size_t job = arrivals.size() < jobs.size() ? order[arrivals.size()] : random() % jobs.size();
-    arrived += scale.Of(*jobs[job].request);
-    if (scale.Percent(arrived) > most_percent) return arrivals;
-    arrivals.push_back({.job = job, .copy = copies[job]++, .demand_percent = scale.Percent(arrived)});
+  Bytes arrived;
+  for (std::size_t drawn = 0; arrivals.size() < kMostPods; ++drawn) {
+    const std::size_t first = drawn < order.size() ? order[drawn] : firsts[random() % firsts.size()];
+    const std::size_t before = arrivals.size();
+    for (std::size_t job = first; job < first + jobs[first].together; ++job) {
+      arrived += scale.Of(*jobs[job].request);
+      arrivals.push_back({.job = job, .copy = copies[job]++, .demand_percent = scale.Percent(arrived)});
+    }
+    if (scale.Percent(arrived) <= most_percent) continue;
+    arrivals.resize(before);
+    return arrivals;
   }
   return TooLargeError(fmt::format("the limit of {} pods is reached before they ask for {}% of the GPUs",
                                    kMostPods, most_percent),
@@ -86,15 +94,21 @@ void AddChurn(std::vector<Arrival>& arrivals, const std::vector<Job>& jobs, cons
               std::mt19937& random) {
   std::vector<std::size_t> live;
   Bytes live_demand;
-  for (std::size_t i = 0; i < arrivals.size(); ++i) {
+  const auto with_its_gang = [&](std::size_t first) {
+    return std::views::iota(first, first + jobs[arrivals[first].job].together);
+  };
+  for (std::size_t i = 0; i < arrivals.size(); i += jobs[arrivals[i].job].together) {
     while (!live.empty() && scale.Percent(live_demand) > 100) {
       std::swap(live[random() % live.size()], live.back());
-      arrivals[i].leaving_before.push_back(live.back());
-      live_demand = live_demand - scale.Of(*jobs[arrivals[live.back()].job].request);
+      for (const std::size_t leaving : with_its_gang(live.back())) {
+        arrivals[i].leaving_before.push_back(leaving);
+        live_demand = live_demand - scale.Of(*jobs[arrivals[leaving].job].request);
+      }
       live.pop_back();
     }
     live.push_back(i);
-    live_demand += scale.Of(*jobs[arrivals[i].job].request);
+    for (const std::size_t coming : with_its_gang(i))
+      live_demand += scale.Of(*jobs[arrivals[coming].job].request);
   }
 }
 

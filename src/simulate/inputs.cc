@@ -27,6 +27,62 @@ void OfferDevices(Workload& workload) {
   }
 }
 
+// Each gang's jobs go where its last one is, since it cannot start before that exists.
+void GatherGangs(Workload& workload) {
+  std::vector<Job>& jobs = workload.jobs;
+  std::vector<std::string> lone;
+  std::map<std::string, std::size_t> last;
+  for (const auto& [position, job] : std::views::enumerate(jobs)) {
+    if (job.member) last[job.member->gang] = static_cast<std::size_t>(position);
+  }
+  std::map<std::string, std::vector<Job>> early;
+  std::vector<Job> gathered;
+  for (auto&& [position, job] : std::views::enumerate(jobs)) {
+    if (!job.member) {
+      gathered.push_back(std::move(job));
+      continue;
+    }
+    const std::string gang = job.member->gang;
+    std::vector<Job>& members = early[gang];
+    members.emplace_back(std::move(job)).together = 0;
+    if (std::cmp_less(position, last[gang])) continue;
+    if (members.size() == 1) lone.push_back(gang);
+    members.front().together = members.size();
+    gathered.append_range(members | std::views::as_rvalue);
+  }
+  jobs = std::move(gathered);
+  if (!lone.empty()) workload.notes.push_back("these groups have only one GPU pod: " + FirstFew(lone, 10));
+}
+
+// A name that is misspelt would otherwise pass for a team with no limit.
+void NoteNamespacesWithNoQuota(Workload& workload) {
+  if (workload.quotas.empty()) return;
+  std::set<std::string> others;
+  for (const Job& job : workload.jobs) others.insert(job.ns);
+  for (const Quota& quota : workload.quotas) others.erase(quota.ns);
+  if (others.empty()) return;
+  workload.notes.push_back("the pods of these namespaces have no quota: " +
+                           FirstFew({others.begin(), others.end()}, 10));
+}
+
+Result<> AddQuotas(const Files& files, Workload& workload) {
+  for (const std::string& path : files.quotas) {
+    const std::size_t before = workload.quotas.size();
+    const Result<> added = manifests::ReadInput(path).and_then([&](const std::string& text) {
+      return manifests::AreManifests(text) ? AddQuotaManifests(path, text, workload) : Result<>();
+    });
+    if (!added) return std::unexpected(added.error());
+    if (workload.quotas.size() == before) {
+      return InvalidError(path + " has no ResourceQuota that limits GPUs",
+                          "give it one, with a key such as limits.gpuslice.io/memory");
+    }
+  }
+  for (QuotaLimit& limit : workload.quotas | std::views::transform(&Quota::limits) | std::views::join)
+    limit.borrow_limit = files.lends ? limit.borrow_limit : 0;
+  NoteNamespacesWithNoQuota(workload);
+  return {};
+}
+
 Result<> CheckComplete(const Files& files, const Workload& workload) {
   if (workload.jobs.empty() && !workload.mistakes.empty()) return InvalidError("no pod is left to place");
   if (workload.jobs.empty()) return InvalidError(Join(files.pods, " and ") + " has no pods", "add one");
@@ -70,7 +126,8 @@ Result<> ReadWorkload(const Files& files, Workload& workload) {
     if (!added) return std::unexpected(added.error());
   }
   OfferDevices(workload);
-  return CheckComplete(files, workload);
+  GatherGangs(workload);
+  return AddQuotas(files, workload).and_then([&] { return CheckComplete(files, workload); });
 }
 
 }  // namespace gpuslice::simulate

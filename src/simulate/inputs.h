@@ -7,7 +7,9 @@ namespace gpuslice::simulate {
 struct Files {
   std::vector<std::string> nodes;
   std::vector<std::string> pods;  // "-" is standard input.
+  std::vector<std::string> quotas;
   bool timed = false;
+  bool lends = true;  // Else the quotas' borrow limits are left out.
 };
 
 // Adds the files to `workload`, which is empty or a live cluster's. Each is a table or manifests, by its

@@ -7,6 +7,7 @@
 #include "api/manifests/pod_templates.h"
 #include "api/node.h"
 #include "api/pod.h"
+#include "api/quota.h"
 #include "api/resource_names.h"
 #include "base/text.h"
 #include "webhook/mutation/mutation.h"
@@ -47,9 +48,13 @@ std::vector<std::string> WhatIsNotSimulated(const Json& pod) {
   return notes;
 }
 
+std::string NamespaceOf(const manifests::Object& object) {
+  return FirstOf({Lowercase(TextAt(object.json, "metadata", "namespace")), "default"});
+}
+
 // With no name.
-Result<Job> JobOf(const manifests::PodTemplate& made, const std::set<std::string>& status_only,
-                  std::set<std::string>& notes) {
+Result<Job> JobOf(const manifests::PodTemplate& made, const std::string& ns,
+                  const std::set<std::string>& status_only, std::set<std::string>& notes) {
   if (made.flaw) return std::unexpected(*made.flaw);
   const webhook::Outcome outcome =
       webhook::PrepareGpuPod(made.pod, {.spellings = EverySpelling()}, status_only);
@@ -58,8 +63,16 @@ Result<Job> JobOf(const manifests::PodTemplate& made, const std::set<std::string
   notes.insert_range(outcome.warnings);
   notes.insert_range(WhatIsNotSimulated(pod));
   if (made.copies == 0) notes.insert(fmt::format("{} starts with no pod", FirstOf({made.part, "it"})));
-  return Job{.request = std::make_shared<Request>(ReadPod(pod).request),
-             .spec = std::make_shared<Json>(At(pod, "spec"), boost::json::storage_ptr())};
+  Pod read = ReadPod(pod);
+  const bool is_member = read.member && AsksForGpu(read);
+  Job job{.request = std::make_shared<Request>(std::move(read.request)),
+          .spec = std::make_shared<Json>(At(pod, "spec"), boost::json::storage_ptr()),
+          .ns = ns};
+  if (is_member) {
+    job.member =
+        std::make_shared<const Membership>(ns + read.member->gang.substr(read.member->gang.find('/')), 0);
+  }
+  return job;
 }
 
 Result<> AddPodsOf(const manifests::Object& object, const std::set<std::string>& status_only,
@@ -77,7 +90,7 @@ Result<> AddPodsOf(const manifests::Object& object, const std::set<std::string>&
   }
   std::vector<Job> jobs;
   for (const manifests::PodTemplate& made : pods->templates) {
-    const Result<Job> job = JobOf(made, status_only, notes);
+    const Result<Job> job = JobOf(made, NamespaceOf(object), status_only, notes);
     if (!job) return std::unexpected(job.error());
     const std::string name =
         made.part.empty() ? object.name : fmt::format("{}-{}", object.name, Lowercase(made.part));
@@ -116,6 +129,19 @@ Result<> AddNodeManifests(const std::string& path, const std::string& text, Work
                                          path, FirstFew(asking, 3)));
   }
   return read;
+}
+
+Result<> AddQuotaManifests(const std::string& path, const std::string& text, Workload& workload) {
+  return ForEachReadable(path, text, workload, [&](const manifests::Object& object) -> Result<> {
+    if (!object.Is("ResourceQuota")) return {};
+    for (const QuotaKeyFault& fault : FaultsOfQuota(object.json, true)) {
+      workload.notes.push_back(
+          fmt::format("{}: the key {} {}; {}", object.name, fault.key, fault.problem, fault.remedy));
+    }
+    if (std::optional<Quota> quota = ReadQuota(object.json))
+      workload.quotas.emplace_back(std::move(*quota)).ns = NamespaceOf(object);
+    return {};
+  });
 }
 
 Result<> AddPodManifests(const std::string& path, const std::string& text, Workload& workload) {

@@ -13,4 +13,7 @@ Result<> AddNodeManifests(const std::string& path, const std::string& text, Work
 // Add the nodes first.
 Result<> AddPodManifests(const std::string& path, const std::string& text, Workload& workload);
 
+// Other objects are passed over, so that one file can have a team's namespace, quota and pods.
+Result<> AddQuotaManifests(const std::string& path, const std::string& text, Workload& workload);
+
 }  // namespace gpuslice::simulate

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "placement/fit/node_filter.h"
+#include "placement/plan/gang_start.h"
 #include "report/pending/verdicts.h"
 #include "simulate/baselines.h"
 
@@ -33,6 +34,7 @@ class Arena {
                         std::ssize(info->allocations)});
       for (const Load load : info->occupancy.booked) allocated_ += load.memory;
     }
+    cluster_.SetQuotas(TightestOf(workload.quotas));
     // The first among equals wins: for us by name, and for the baselines, as in the paper, in one shuffled
     // order.
     std::ranges::sort(sites_, {}, [](const Site& site) { return std::string_view(site.traits->name); });
@@ -43,46 +45,29 @@ class Arena {
 
   [[nodiscard]] double AllocatedPercent() const { return 100 * Mebibytes(allocated_) / Mebibytes(capacity_); }
 
-  // The policy also learns from a pod that fits nowhere, as it does from a Pending one.
-  void Offer(const Arrival& arrival, Run& run) {
-    const Job& job = workload_.jobs[arrival.job];
-    const Pod pod{.uid = std::to_string(stays_.size()), .request = *job.request};
-    std::string name = arrival.copy == 0 ? job.name : fmt::format("{}#{}", job.name, arrival.copy + 1);
-    Stay& stay = stays_.emplace_back();
-    stay.asks_for_gpu = AsksForGpu(pod);
-    if (stay.asks_for_gpu) turnover_.arrived.push_back(&pod);
+  // One pod, or all of a gang. The policy also learns from a pod that fits nowhere, as it does from a Pending
+  // one.
+  void Offer(std::span<const Arrival> together, Run& run) {
+    const std::size_t first = stays_.size();
+    std::vector<Pod> pods;
+    for (const Arrival& arrival : together) pods.push_back(Arrive(arrival));
+    for (const Pod& pod : pods) {
+      if (AsksForGpu(pod)) turnover_.arrived.push_back(&pod);
+    }
     policy_->Learn(std::exchange(turnover_, {}), cluster_);
-    MarkEligible(job.spec.get());
-    NodeFilter filter(pod, *policy_);
-    stay.site = BestSite(pod, filter);
-    if (stay.site == nullptr) {
-      if (run.refused.empty()) run.first_refusal = Explain(pod, job.spec.get(), filter);
-      run.refused.push_back(std::move(name));
-      return;
+    const std::string refusal = PlaceAll(pods, together, run.refused.empty());
+    const bool is_placed = stays_.back().site != nullptr || Reclaim(pods, together, run);
+    if (!is_placed && run.refused.empty()) run.first_refusal = refusal;
+    for (const Stay& stay : std::span(stays_).subspan(first)) {
+      if (is_placed)
+        run.placed.push_back({.pod = stay.name, .node = stay.site->traits->name, .cards = stay.cards});
+      if (!is_placed) run.refused.push_back(stay.name);
     }
-    const Node& node = stay.site->info->node;
-    Fit fit = filter.Place(*stay.site->info).value();
-    Run::Placed& placed = run.placed.emplace_back(Run::Placed{.pod = std::move(name), .node = node.name});
-    for (std::size_t card = 0; card < fit.charge.size(); ++card) {
-      if (fit.charge[card] != Load{}) placed.cards.push_back(node.cards[card].index);
-      stay.memory += fit.charge[card].memory;
-    }
-    allocated_ += stay.memory;
-    --stay.site->pods_left;
-    cluster_.Add(Owner(PlacedOn(pod, node.name, std::move(fit.placement))), Allocation::State::kBound);
-    stay.site->info = cluster_.FindNodeInfo(placed.node);
   }
 
   void Remove(std::size_t arrival) {
-    const Stay& stay = stays_[arrival];
-    turnover_.left += stay.asks_for_gpu ? 1 : 0;
-    if (stay.site == nullptr) return;
-    const std::string uid = std::to_string(arrival);
-    const std::size_t number = stay.site->info->number;
-    cluster_.Remove(stay.site->info->node.name, [&](const Allocation& it) { return it.owner.uid() == uid; });
-    stay.site->info = cluster_.NodeInfoNumbered(number);
-    allocated_ = allocated_ - stay.memory;
-    ++stay.site->pods_left;
+    turnover_.left += stays_[arrival].asks_for_gpu ? 1 : 0;
+    Unbind(arrival);
   }
 
  private:
@@ -93,10 +78,103 @@ class Arena {
     bool is_eligible = true;  // For the pod at hand.
   };
   struct Stay {
-    Site* site = nullptr;
-    Bytes memory;
+    std::string name;
     bool asks_for_gpu = false;
+    Site* site = nullptr;  // These two are of a pod that has a node.
+    std::vector<int> cards;
   };
+
+  // Its UID is its position among the arrivals.
+  Pod Arrive(const Arrival& arrival) {
+    const Job& job = workload_.jobs[arrival.job];
+    Pod pod{.uid = std::to_string(stays_.size()), .ns = job.ns, .request = *job.request};
+    pod.created = std::ssize(stays_);
+    if (job.member) {
+      pod.member =
+          std::make_shared<const Membership>(fmt::format("{}#{}", job.member->gang, arrival.copy), 0);
+    }
+    stays_.push_back({.name = arrival.copy == 0 ? job.name : fmt::format("{}#{}", job.name, arrival.copy + 1),
+                      .asks_for_gpu = AsksForGpu(pod)});
+    return pod;
+  }
+
+  static std::size_t PositionOf(const Pod& pod) { return static_cast<std::size_t>(pod.created); }
+
+  // All or none. It returns why not, if asked to.
+  std::string PlaceAll(const std::vector<Pod>& pods, std::span<const Arrival> arrivals, bool explains) {
+    for (const auto& [pod, arrival] : std::views::zip(pods, arrivals)) {
+      const Json* spec = workload_.jobs[arrival.job].spec.get();
+      MarkEligible(spec);
+      NodeFilter filter(pod, *policy_, cluster_.AllowanceOf(pod));
+      if (Site* site = BestSite(pod, filter)) {
+        Bind(PlacedOn(pod, site->traits->name, filter.Place(*site->info).value().placement), *site);
+        continue;
+      }
+      const std::string why = explains ? Explain(pod, spec, filter) : "";
+      for (const Pod& other : pods) Unbind(PositionOf(other));
+      return pods.size() == 1 ? why
+                              : fmt::format("Only {} of its group's {} pods fit. {}", &pod - pods.data(),
+                                            pods.size(), why);
+    }
+    return "";
+  }
+
+  bool Reclaim(const std::vector<Pod>& pods, std::span<const Arrival> arrivals, Run& run) {
+    if (!AsksForGpu(pods.front()) || std::ranges::none_of(workload_.quotas, &Quota::Lends)) return false;
+    GangInput input{.cluster = cluster_.Fork(), .needed = pods.size()};
+    for (const auto& [pod, arrival] : std::views::zip(pods, arrivals)) {
+      MarkEligible(workload_.jobs[arrival.job].spec.get());
+      GangMember& member = input.members.emplace_back(GangMember{.owner = Owner(pod)});
+      for (const Site& site : sites_) {
+        if (site.is_eligible && site.pods_left > 0) member.nodes.push_back(site.info->number);
+      }
+    }
+    const GangPlan plan =
+        PlanEvictionsForGang(input, [](const Pod&) -> const Protection* { return nullptr; });
+    // The pods that run already stay throughout.
+    const auto runs_already = [](const Victim& it) { return !it.pod().name.empty(); };
+    if (plan.placed.size() < pods.size() || !plan.leaving.empty() ||
+        std::ranges::any_of(plan.victims, runs_already))
+      return false;
+    for (const Victim& victim : plan.victims) {
+      run.evicted.push_back(stays_[PositionOf(victim.pod())].name);
+      Unbind(PositionOf(victim.pod()));
+    }
+    for (const Pod& placed : plan.placed) {
+      Bind(placed, *std::ranges::find(sites_, placed.node,
+                                      [](const Site& site) { return std::string_view(site.traits->name); }));
+    }
+    return true;
+  }
+
+  void Bind(const Pod& placed, Site& site) {
+    Stay& stay = stays_[PositionOf(placed)];
+    stay.site = &site;
+    stay.cards.clear();
+    for (const auto& [card, load] :
+         std::views::zip(site.info->node.cards, ChargeOf(placed, site.info->node))) {
+      if (load != Load{}) stay.cards.push_back(card.index);
+    }
+    Change(site, -1, [&] { cluster_.Add(Owner(placed), Allocation::State::kBound); });
+  }
+
+  void Unbind(std::size_t arrival) {
+    Site* site = std::exchange(stays_[arrival].site, nullptr);
+    if (site == nullptr) return;
+    const std::string uid = std::to_string(arrival);
+    Change(*site, 1, [&] {
+      cluster_.Remove(site->traits->name, [&](const Allocation& it) { return it.owner.uid() == uid; });
+    });
+  }
+
+  void Change(Site& site, int pods_freed, absl::FunctionRef<void()> change) {
+    const std::size_t number = site.info->number;
+    allocated_ = allocated_ - MemoryIn(site.info->occupancy.booked);
+    change();
+    site.info = cluster_.NodeInfoNumbered(number);
+    allocated_ += MemoryIn(site.info->occupancy.booked);
+    site.pods_left += pods_freed;
+  }
 
   void MarkEligible(const Json* spec) {
     if (std::exchange(marked_for_, spec) == spec) return;
@@ -123,6 +201,7 @@ class Arena {
       const std::optional<double> cost =
           is_steered ? filter.Cost(*site.info) : StockCost(site.info->occupancy, pod.request.host);
       if (!cost || (best != nullptr && *cost >= least)) continue;
+      if (!workload_.quotas.empty() && filter.WhyNot(*site.info)) continue;
       best = &site;
       least = *cost;
     }
@@ -182,11 +261,13 @@ Run Replay(const Workload& workload, const Snapshot& start, const std::vector<Ar
            const Rules& rules, const std::function<void(std::size_t)>& progress) {
   Arena arena(workload, start, rules);
   Run run{.start_percent = arena.AllocatedPercent()};
-  for (const Arrival& arrival : arrivals) {
-    for (const std::size_t leaving : arrival.leaving_before) arena.Remove(leaving);
-    arena.Offer(arrival, run);
-    run.allocated_percent.push_back(arena.AllocatedPercent());
+  for (std::span rest(arrivals); !rest.empty();) {
+    const std::size_t together = workload.jobs[rest.front().job].together;
+    for (const std::size_t leaving : rest.front().leaving_before) arena.Remove(leaving);
+    arena.Offer(rest.first(together), run);
+    run.allocated_percent.insert(run.allocated_percent.end(), together, arena.AllocatedPercent());
     progress(run.allocated_percent.size());
+    rest = rest.subspan(together);
   }
   return run;
 }

@@ -26,7 +26,8 @@ struct Run {
 
   std::vector<Placed> placed;
   std::vector<std::string> refused;
-  std::string first_refusal;              // Why the first of them fitted no node.
+  std::vector<std::string> evicted;       // Of those that were placed, for a team that took its quota back.
+  std::string first_refusal;              // Why the first that was refused fitted no node.
   double start_percent = 0;               // Of the cards' memory that is booked, before the first arrival
   std::vector<double> allocated_percent;  // and after each.
 };

@@ -7,6 +7,7 @@ Figures FiguresOf(const Run& run, const std::vector<Arrival>& arrivals, Protocol
   const double last = arrivals.empty() ? run.start_percent : run.allocated_percent.back();
   Figures figures{.offered = static_cast<double>(arrivals.size()),
                   .placed = static_cast<double>(run.placed.size()),
+                  .evicted = static_cast<double>(run.evicted.size()),
                   .demand_percent = arrivals.empty() ? run.start_percent : arrivals.back().demand_percent,
                   .allocated_percent = last,
                   .peak_percent = last,
@@ -29,9 +30,9 @@ Figures FiguresOf(const Run& run, const std::vector<Arrival>& arrivals, Protocol
 
 Figures MeanOf(const std::vector<Figures>& runs) {
   Figures mean;
-  for (const auto figure :
-       {&Figures::offered, &Figures::placed, &Figures::demand_percent, &Figures::allocated_percent,
-        &Figures::peak_percent, &Figures::mean_percent, &Figures::at_full_demand_percent}) {
+  for (const auto figure : {&Figures::offered, &Figures::placed, &Figures::evicted, &Figures::demand_percent,
+                            &Figures::allocated_percent, &Figures::peak_percent, &Figures::mean_percent,
+                            &Figures::at_full_demand_percent}) {
     for (const Figures& run : runs) mean.*figure += run.*figure;
     mean.*figure /= static_cast<double>(runs.size());
   }
@@ -40,7 +41,7 @@ Figures MeanOf(const std::vector<Figures>& runs) {
 
 Result<Study> Conduct(const Workload& workload, const Plan& plan,
                       const std::function<void(double)>& progress) {
-  Study study{.plan = plan, .nodes = workload.machines.size()};
+  Study study{.plan = plan, .nodes = workload.machines.size(), .has_quotas = !workload.quotas.empty()};
   for (const Machine& machine : workload.machines) study.cards += machine.node.cards.size();
   for (const std::string& policy : plan.policies) study.findings.push_back({.policy = policy});
   const auto replays = static_cast<double>(plan.runs * plan.policies.size());

@@ -17,6 +17,7 @@ struct Plan {
 struct Figures {
   double offered = 0;
   double placed = 0;
+  double evicted = 0;
   double demand_percent = 0;
   double allocated_percent = 0;  // At the end.
   double peak_percent = 0;
@@ -35,6 +36,7 @@ struct Study {
   Plan plan;
   std::size_t nodes = 0;
   std::size_t cards = 0;
+  bool has_quotas = false;
   std::vector<double> first_demand_percent;  // After each arrival of the first run.
   std::vector<Finding> findings;             // One for each policy.
 };

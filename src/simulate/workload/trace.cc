@@ -132,8 +132,9 @@ Result<> AddNodeTable(const std::string& path, std::string_view text, Workload& 
 }
 
 Result<> AddPodTable(const std::string& path, std::string_view text, bool timed, Workload& workload) {
-  const Csv::Columns columns{.required = {"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"},
-                             .optional = {"gpu_spec", kGpuMemory, "creation_time", "deletion_time"}};
+  const Csv::Columns columns{
+      .required = {"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"},
+      .optional = {"gpu_spec", kGpuMemory, "creation_time", "deletion_time", "namespace", "group"}};
   const auto csv = Csv::Open(path, text, columns);
   if (!csv) return std::unexpected(csv.error());
   NoteUnreadColumns(path, *csv, columns, "pod", workload.notes);
@@ -149,6 +150,9 @@ Result<> AddPodTable(const std::string& path, std::string_view text, bool timed,
   return ForEachEntry(path, *csv, shape, workload, [&](Csv::Row& row) {
     Job& job = workload.jobs.emplace_back(Job{.name = NameIn(row, "name")});
     job.request = std::make_shared<Request>(RequestOf(row, match));
+    job.ns = FirstOf({Lowercase(row.Text("namespace")), job.ns});
+    if (!row.Text("group").empty())
+      job.member = std::make_shared<const Membership>(job.ns + "/" + Lowercase(row.Text("group")), 0);
     if (timed) job.created = row.Number("creation_time");
     if (timed && !row.Text("deletion_time").empty()) job.deleted = row.Number("deletion_time");
     if (workload.jobs.size() > kMostPods)

@@ -5,6 +5,7 @@
 #include "api/fields/node_rules.h"
 #include "model/node.h"
 #include "model/pod.h"
+#include "model/quota.h"
 
 // What is simulated.
 namespace gpuslice::simulate {
@@ -25,12 +26,17 @@ struct Job {
   std::shared_ptr<const Json> spec;  // Null for a table's row, which only a cordon keeps off a node.
   double created = 0;
   std::optional<double> deleted;
+  std::string ns = "default";
+  std::shared_ptr<const Membership> member;  // Its size is not used: all the jobs that name a gang form it.
+  // How many jobs start together, from this one on. It is 0 for those after the first.
+  std::size_t together = 1;
 };
 
 struct Workload {
   std::vector<Machine> machines;
   std::vector<Pod> running;  // They stay throughout.
   std::vector<Job> jobs;
+  std::vector<Quota> quotas;
   std::vector<std::string> notes;  // On what was passed over or assumed.
   std::vector<Error> mistakes;     // Of the objects that are left out.
 };
