@@ -123,6 +123,14 @@ scheduler:
   policy: adaptive
   # Evict less important pods for one that no card can take: "on", report or "off". Default: on, but report for drop-in.
   preemption: ""
+  # Room that frees up is kept for a waiting pod or group from less important pods.
+  keepRoom:
+    # The most of all GPU memory that is waited for in this way. 0 keeps none. Default: 25, but 0 for drop-in.
+    percent: ""
+    after: 5m # After this wait, it is kept from pods of the same priority too.
+    for: 15m # The longest at a time. It is then not kept for as long.
+  # A group that has held cards for this long with too few pods is evicted.
+  groupTimeout: 1m
   # Schedule pods that ask for no GPU too, to keep them from using up the CPU and memory beside free cards.
   # They then wait while this scheduler is down. It needs own-scheduler and the webhook.
   routeOtherPods: false
@@ -167,12 +175,14 @@ statusPage:
   listenOnAllAddresses: false
 
 metrics:
-  # These two need the Prometheus Operator: a ServiceMonitor, and a PrometheusRule with files/alerts.yaml.
+  # These three need the Prometheus Operator: a ServiceMonitor, and PrometheusRules with files/alerts.yaml and
+  # files/recording-rules.yaml.
   serviceMonitor: false
   alerts: false
+  recordingRules: false
   # files/dashboard.json, in a ConfigMap that Grafana's sidecar loads.
   dashboard: false
-  # For those three, where your Prometheus selects by label, such as {release: kube-prometheus-stack}.
+  # For those four, where your Prometheus selects by label, such as {release: kube-prometheus-stack}.
   labels: {}
 
 networkPolicy:

@@ -92,6 +92,20 @@ def test_preemption_starts_with_reporting_for_drop_in(values, mode):
     assert f"--preemption={mode}\n" in template(*values).stdout
 
 
+@pytest.mark.parametrize(
+    ("values", "percent"),
+    [
+        ([], 25),
+        (["mode=drop-in"], 0),
+        (["scheduler.keepRoom.percent=0"], 0),
+        (["mode=drop-in,scheduler.keepRoom.percent=10"], 10),
+        (["scheduler.keepRoom=null"], 25),
+    ],
+)
+def test_drop_in_starts_with_keeping_no_room(values, percent):
+    assert f"--keep-room-percent={percent}\n" in template(*values).stdout
+
+
 def test_drop_in_on_an_old_cluster_goes_without_the_webhook_and_counts_as_gpushare():
     objects = render("mode=drop-in", version="1.23.6")
     assert [

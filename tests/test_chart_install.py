@@ -7,15 +7,16 @@ import pytest
 from harness import web
 from harness.chart import kubernetes_minor
 from harness.cluster import tool
-from harness.objects import PLACEMENT, hami, pod, uuid
-from harness.plugin import Doctor
+from harness.objects import PLACEMENT, hami, ours, pod, uuid
+from harness.plugin import Doctor, gpuslice
 from harness.programs import dashboard
 from harness.release import IN_OURS, install, needs_the_webhook, our_pods
+from harness.waiting import until
 
 
 @needs_the_webhook
 @pytest.mark.usefixtures("chart")
-def test_everything_works_under_another_name_and_with_the_users_labels(cluster):
+def test_everything_works_under_another_name_and_with_the_users_labels(cluster, cleanup):
     values = [
         "fullnameOverride=gpus,commonLabels.team=ml,agent.podLabels.tier=1,networkPolicy.enabled=true",
         "webhook.replicas=1,spellings={hami},hami.defaultMemory=4096",
@@ -44,6 +45,26 @@ def test_everything_works_under_another_name_and_with_the_users_labels(cluster):
         assert "only gpuslice may change the annotation" in forged.stderr
         as_agent = "--as=system:serviceaccount:gpuslice:gpus-agent"
         assert "names no node" in tool("kubectl", "label", "pod", "p", "a=b", as_agent, check=False).stderr
+
+    tool("kubectl", "annotate", "namespace", "default", "gpuslice.io/default-memory=2 GiB")
+    cleanup.callback(tool, "kubectl", "annotate", "namespace", "default", "gpuslice.io/default-memory-")
+    whole = pod("probe", ours())
+    until(
+        lambda: (
+            "default, gpuslice.io/memory: 2Gi"
+            in tool("kubectl", "create", "--dry-run=server", "-f-", given=whole).stderr
+        )
+    )
+    for kind, role, where in (
+        ("rolebinding", "--clusterrole=gpus:team", []),
+        ("clusterrolebinding", "--clusterrole=gpus:team-cards", []),
+        ("rolebinding", "--role=gpus:team-usage", IN_OURS),
+    ):
+        tool("kubectl", "create", kind, "member", role, "--user=member", *where)
+        cleanup.callback(tool, "kubectl", "delete", kind, "member", *where)
+    until(
+        lambda: json.loads(gpuslice("top", "--as=member", "-o", "json").stdout)["items"][0]["usedBytes"] == 0
+    )
 
     install(*values, "scheduler.updateStrategy.type=Recreate")
     scheduler = json.loads(tool("kubectl", "get", *IN_OURS, "deployment/gpus-scheduler", "-o", "json").stdout)

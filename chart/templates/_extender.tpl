@@ -85,6 +85,12 @@ profiles:
     {{- $preemption := $root.Values.scheduler.preemption }}
     {{- if kindIs "bool" $preemption }}{{ $preemption = ternary "on" "off" $preemption }}{{ end }}
     - --preemption={{ $preemption | default (ternary "report" "on" (eq $root.Values.mode "drop-in")) }}
+    {{- $keep := $root.Values.scheduler.keepRoom | default dict }}
+    {{- $percent := dig "percent" "" $keep | toString }}
+    - --keep-room-percent={{ $percent | default (ternary "0" "25" (eq $root.Values.mode "drop-in")) }}
+    - --keep-room-after={{ $keep.after | default "5m" }}
+    - --keep-room-for={{ $keep.for | default "15m" }}
+    - --group-timeout={{ $root.Values.scheduler.groupTimeout | default "1m" }}
     - --status-port={{ include "gpuslice.statusPort" $root }}
     {{- if include "gpuslice.statusIsOpen" $root }}
     - "--status-address=::"

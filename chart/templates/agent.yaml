@@ -49,6 +49,7 @@ spec:
             - --allow-opt-out={{ $limit.allowOptOut }}
             - {{ print "--state-dir=" $stateDir | quote }}
             - --health-address=$(POD_IP)
+            - --pod={{ .Release.Namespace }}/$(POD_NAME)
             {{- range $flag, $value := dict "simulate" $cards "driver-root" .Values.driverRoot "host-root" $hostRoot "nvidia-runtime-mode" $agent.nvidiaRuntimeMode "reserve-memory" $agent.reserveMemory "max-pods-per-card" $agent.maxPodsPerCard "context-memory" (ternary "" $limit.contextMemory (eq $limit.contextMemory "auto")) "ignore-managed-memory" $limit.ignoreManagedMemory "subtract-foreign-memory" $agent.subtractForeignMemory }}
             {{- with $value }}
             - {{ print "--" $flag "=" . | quote }}
@@ -59,6 +60,7 @@ spec:
             {{- end }}
           env:
             {{- include "gpuslice.env" . | nindent 12 }}
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             {{- if $cards }}
             # The example pods count their use of the simulated cards in the same file.

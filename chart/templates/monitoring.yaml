@@ -37,6 +37,13 @@ metadata: {{- include "gpuslice.metadata" (list . $metrics.labels "alerts") | ni
 {{- end }}
 spec: {{- toYaml $alerts | nindent 2 }}
 {{- end }}
+{{- if $metrics.recordingRules }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata: {{- include "gpuslice.metadata" (list . $metrics.labels "recording-rules") | nindent 2 }}
+spec: {{- .Files.Get "files/recording-rules.yaml" | fromYaml | toYaml | nindent 2 }}
+{{- end }}
 {{- if $metrics.dashboard }}
 ---
 apiVersion: v1

@@ -1,6 +1,6 @@
-gpuslice_folder(USES api api/compat api/fields base cluster diagnose/doctor diagnose/explain diagnose/forecast
-                     diagnose/state kube model placement/score report report/web simulate
-                PRIVATE absl::time)
+gpuslice_folder(USES api api/compat api/fields base chargeback cluster diagnose/doctor diagnose/explain diagnose/forecast
+                     diagnose/state kube model placement/score report report/pending report/web simulate
+                PRIVATE absl::strings absl::time)
 gpuslice_program(kubectl-gpuslice gpuslice_main.cc)
 gpuslice_program(kubectl-inspect-gpushare gpushare_main.cc)
 # kubectl runs a program of this name to complete a plugin's arguments.

@@ -9,9 +9,11 @@
 #include "cli/drain.h"
 #include "cli/explain.h"
 #include "cli/inspect.h"
+#include "cli/report.h"
 #include "cli/resize.h"
 #include "cli/simulate.h"
 #include "cli/status.h"
+#include "cli/top.h"
 
 namespace gpuslice::cli {
 namespace {
@@ -36,6 +38,8 @@ int Main(std::vector<std::string> words) {
   const std::vector commands = {
       AddCommand(flags, cluster, "status", kStatusDescription, AddStatusFlags, RunStatus),
       AddCommand(flags, cluster, "explain", kExplainDescription, AddExplainFlags, RunExplain),
+      AddCommand(flags, cluster, "top", kTopDescription, AddTopFlags, RunTop),
+      AddCommand(flags, cluster, "report", kReportDescription, AddReportFlags, RunReport),
       AddCommand(flags, cluster, "doctor", kDoctorDescription, AddDoctorFlags, RunDoctor),
       AddCommand(flags, cluster, "dashboard", kDashboardDescription, AddDashboardFlags, RunDashboard),
       AddCommand(flags, cluster, "resize", kResizeDescription, AddResizeFlags, RunResize),

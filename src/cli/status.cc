@@ -4,22 +4,14 @@
 
 #include "cli/note.h"
 #include "cli/status_tables.h"
+#include "cli/top.h"
 #include "cli/watch.h"
 #include "diagnose/explain/waiting.h"
+#include "report/pending/held_back.h"
 #include "report/web/usage_client.h"
 
 namespace gpuslice::cli {
 namespace {
-
-report::Status WithUse(const diagnose::ClusterState& cluster, kube::Client& client, report::Status status) {
-  const TextMap paths = diagnose::AgentPaths(cluster);
-  const auto done = std::make_shared<std::promise<report::Status>>();
-  std::future<report::Status> result = done->get_future();
-  report::AddUse(
-      client, std::move(status), [&](const report::NodeView& node) { return ValueOf(paths, node.name); },
-      std::chrono::seconds(3), [done](report::Status with_use) { done->set_value(std::move(with_use)); });
-  return result.get();
-}
 
 Result<std::set<std::string>> NodesLabelled(kube::Client& client, const std::string& selector) {
   const auto names = kube::ListAs<std::string>(
@@ -62,14 +54,30 @@ Result<Printout> StatusNow(const ClusterChoice& choice, const StatusOptions& opt
   const Detail detail = options.output.IsWide() || options.output.IsDocument() || !node.empty()
                             ? Detail::kPods
                             : DetailFor(status);
-  if (detail != Detail::kModels) status = WithUse(*cluster, *connection.client, std::move(status));
+  if (detail != Detail::kModels)
+    status = WithUse(*cluster, *connection.client, std::move(status), std::chrono::seconds(3));
   if (options.output.IsDocument()) return Printout{.text = options.output.Text(report::ToJson(status))};
+  const std::vector<report::Consumer> pods = cluster->knows_nodes
+                                                 ? std::vector<report::Consumer>()
+                                                 : report::PodsIn(status, cluster->ledger, selection.ns);
   return Printout{.text = (cluster->knows_nodes ? CardTables(status, detail) : "") +
+                          (pods.empty() ? "" : PodTable(pods)) + QuotaLines(status) +
                           WaitingTable(status, options.output.IsWide()),
                   .notes = status.notes};
 }
 
 }  // namespace
+
+report::Status WithUse(const diagnose::ClusterState& cluster, kube::Client& client, report::Status status,
+                       Duration patience) {
+  const TextMap paths = diagnose::AgentPaths(cluster);
+  const auto done = std::make_shared<std::promise<report::Status>>();
+  std::future<report::Status> result = done->get_future();
+  report::AddUse(
+      client, std::move(status), [&](const report::NodeView& node) { return ValueOf(paths, node.name); },
+      patience, [done](report::Status with_use) { done->set_value(std::move(with_use)); });
+  return result.get();
+}
 
 void AddStatusFlags(Flags& flags, StatusOptions& options) {
   flags.Text("node", options.node, "Show this node alone, with a line for each pod.");
@@ -85,7 +93,8 @@ std::vector<report::Waiter> WaitersIn(const diagnose::ClusterState& cluster) {
         waiters.push_back({.ns = pending.pod.ns,
                            .name = pending.pod.name,
                            .reason = explanation.cause.reason,
-                           .advice = explanation.cause.advice});
+                           .advice = explanation.cause.advice,
+                           .kept = report::RoomKeptFor(pending.pod)});
       });
   return waiters;
 }

@@ -20,6 +20,10 @@ void AddStatusFlags(Flags& flags, StatusOptions& options);
 
 int RunStatus(const ClusterChoice& choice, const StatusOptions& options);
 
+// Asks the agents, for that long at most.
+report::Status WithUse(const diagnose::ClusterState& cluster, kube::Client& client, report::Status status,
+                       Duration patience);
+
 // With the reasons that `explain` gives.
 std::vector<report::Waiter> WaitersIn(const diagnose::ClusterState& cluster);
 

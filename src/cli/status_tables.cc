@@ -24,8 +24,6 @@ std::string Gibibytes(Bytes size) {
   return fmt::format("{}", std::max(std::round(exact * 10), size > Bytes() ? 1.0 : 0.0) / 10);
 }
 
-std::string UsedCell(const std::optional<Bytes>& used) { return used ? Gibibytes(*used) + " GiB" : "-"; }
-
 // It is empty only with nothing booked, and full only with nothing free. Where some pods are unseen, so is
 // the rest of the bar.
 std::string Bar(const Status& status, Bytes booked, Bytes size) {
@@ -173,6 +171,27 @@ std::string Summary(const Status& status) {
 
 }  // namespace
 
+std::string UsedCell(const std::optional<Bytes>& used) { return used ? Gibibytes(*used) + " GiB" : "-"; }
+
+std::string QuotaText(const report::Team& team) {
+  return Join({std::from_range, team.quotas | std::views::transform([](const Allowance::Entry& it) {
+                                  return report::Describe(it);
+                                })},
+              "; ");
+}
+
+std::string QuotaLines(const Status& status) {
+  std::string text;
+  std::size_t count = 0;
+  for (const report::Team& team : status.teams) {
+    if (team.quotas.empty() || ++count > kMostListed) continue;
+    text += Printable(fmt::format("Namespace {} has {}{}.", team.ns, team.is_exact ? "" : "at least ",
+                                  QuotaText(team))) +
+            '\n';
+  }
+  return count > kMostListed ? text + "kubectl gpuslice top namespaces lists the other quotas.\n" : text;
+}
+
 std::vector<std::string> GpuTimeCells(const std::optional<GpuTime>& time) {
   if (!time) return {"-", "-", "-"};
   return {fmt::format("{}%", Percent(time->busy_ratio)), ShortDuration(std::llround(time->busy_seconds)),
@@ -204,7 +223,12 @@ std::string WaitingTable(const Status& status, bool is_wide) {
   }
   for (const auto& [reason, count] : others)
     rows.push_back({fmt::format("and {} more", count), reason, "-o wide lists them"});
-  return '\n' + PaintedColumns(rows);
+  std::string kept;
+  const auto keeps = [](const report::Waiter& waiter) { return !waiter.kept.empty(); };
+  for (const report::Waiter& waiter :
+       status.waiters | std::views::filter(keeps) | std::views::take(kMostListed))
+    kept += Printable(fmt::format("{}/{}: {}.", waiter.ns, waiter.name, waiter.kept)) + '\n';
+  return '\n' + PaintedColumns(rows) + kept;
 }
 
 }  // namespace gpuslice::cli

@@ -18,4 +18,11 @@ std::string WaitingTable(const report::Status& status, bool is_wide);
 // For the columns BUSY, GPU TIME and IDLE.
 std::vector<std::string> GpuTimeCells(const std::optional<GpuTime>& time);
 
+// In tenths of a GiB, or "-".
+std::string UsedCell(const std::optional<Bytes>& used);
+
+// What a namespace has of each of its quotas, and a line with that for each namespace that has any.
+std::string QuotaText(const report::Team& team);
+std::string QuotaLines(const report::Status& status);
+
 }  // namespace gpuslice::cli

@@ -1,0 +1,1 @@
+gpuslice_folder(USES base kube PRIVATE absl::strings absl::time)
