@@ -4,13 +4,14 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
 from harness import web
 from harness.browser import start_browser
 from harness.cluster import ROOT
-from harness.objects import MEM, agent_node, ours, pod, running
+from harness.objects import MEM, agent_node, lending_quota, ours, pod, running
 from harness.programs import dashboard
 from harness.waiting import until, until_equal
 
@@ -38,6 +39,12 @@ class Page:
     def texts(self, selector):
         return self.each(selector, "e.innerText")
 
+    def slices(self):
+        return self.each(".slice", "e.textContent")
+
+    def rows(self, selector):
+        return self.each(f"{selector} tr:not(.headings)", "[...e.children].map(cell => cell.textContent)")
+
     def widths(self, selector):
         return self.each(selector, "e.offsetWidth / e.parentNode.offsetWidth")
 
@@ -47,7 +54,9 @@ class Page:
     def choose(self, name, value):
         Select(self.find(f"[name={name}]")).select_by_visible_text(value)
 
-    def screenshot(self, name):
+    def screenshot(self, name, width=1280):
+        screen = {"width": width, "height": 1000 if width > 760 else 1900, "deviceScaleFactor": 1}
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen | {"mobile": width <= 760})
         (ROOT / "build/screenshots").mkdir(exist_ok=True)
         assert self.browser.save_screenshot(ROOT / f"build/screenshots/{name}.png")
 
@@ -56,6 +65,7 @@ class Page:
 def page(running_browser):
     yield Page(running_browser)
     running_browser.get("about:blank")
+    running_browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
     running_browser.get_log("browser")
 
 
@@ -75,7 +85,7 @@ def url(scheduler, port):
 
 
 def test_it_draws_booked_against_used_and_who_waits(
-    cluster, start_agent, take_memory, team, url, page, tmp_path
+    cluster, start_agent, take_memory, team, apply, url, page, tmp_path
 ):
     agent = start_agent("Tesla T4:16Gi,NVIDIA L4:24Gi", GPUSLICE_SIM_STATE=tmp_path / "cards")
     for name, share, takes, card in (
@@ -83,29 +93,48 @@ def test_it_draws_booked_against_used_and_who_waits(
         ("embedder", 8, 7, "T4"),
         ("llm-server", 18, 15, "L4"),
     ):
-        cluster.create(pod(name, ours(f"{share}Gi"), {"gpuslice.io/use-models": card}))
+        cluster.create(
+            pod(name, ours(f"{share}Gi") | {"gpuslice.io/compute": 25}, {"gpuslice.io/use-models": card})
+        )
         take_memory(name, agent, f"most={takes}Gi")
     cluster.create(agent_node("node2", 40, 40, model="NVIDIA A100", unhealthy=[1]))
+    apply(team(lending_quota("32Gi", "16Gi")))
     for name, share in (("trainer", 24), ("evaluator", 10)):
         cluster.create(team(running(name, share, "node2", 0)))
     until(lambda: "evaluator" in web.call(url + "status.json")[1])
     cluster.create(pod("fine-tune", ours("12Gi")))
     cluster.create(team(pod("from-gpushare", {MEM: 3000})))
     page.open(url)
-    until_equal(lambda: page.texts("td:nth-child(2)"), ["MemoryScattered", "WrongUnit"])
+    until_equal(lambda: page.texts("#waiting td:nth-child(2)"), ["MemoryScattered", "WrongUnit"])
     until_equal(
-        lambda: page.texts(".figures")[:2],
+        lambda: page.texts(".figures")[2:],
         ["12 GiB of 16 GiB · 8.2 GiB in use", "18 GiB of 24 GiB · 15.2 GiB in use"],
     )
-    assert page.texts(".slice")[:2] == ["embedder · 8 GiB", "notebook · 4 GiB"]
-    assert page.widths(".slice") == pytest.approx([8 / 16, 4 / 16, 18 / 24, 10 / 40, 24 / 40], abs=0.01)
+    assert page.slices()[:2] == ["evaluator · 10 GiB", "trainer · 24 GiB"], "the node in trouble is first"
+    assert page.widths(".slice") == pytest.approx([10 / 40, 24 / 40, 8 / 16, 4 / 16, 18 / 24], abs=0.01)
     assert page.widths(".used") == pytest.approx([7.1 / 8, 1.1 / 4, 15.1 / 18], abs=0.02)
     assert page.texts("strong.trouble") == ["unhealthy"]
     assert page.browser.get_log("browser") == []
     loaded = page.browser.execute_script("return performance.getEntriesByType('resource').map(e => e.name)")
     assert loaded
     assert all(each.startswith(url) for each in loaded)
-    page.screenshot("cards")
+    assert page.each(".bar", "getComputedStyle(e).backgroundImage != 'none'") == [False, True, False, False]
+    assert page.rows("#teams") == [
+        ["default", "3", "1", "30 GiB", "none"],
+        ["team", "2", "1", "34 GiB", "34 GiB of 32 GiB, 2 GiB of 16 GiB borrowed"],
+    ]
+
+    # From the last filter, the third card is three steps away.
+    page.find("[name=pod]").click()
+    ActionChains(page.browser).send_keys(Keys.TAB * 3, Keys.ENTER).perform()
+    assert [row[:5] for row in page.rows("details[open]")] == [
+        ["default/embedder", "8 GiB", "7.1 GiB", "7.1 GiB", "25%"],
+        ["default/notebook", "4 GiB", "1.1 GiB", "1.1 GiB", "25%"],
+    ]
+    page.screenshot("cards", 1280)
+    page.screenshot("cards-phone", 360)
+    assert page.each("html", "e.scrollWidth") == [360]
+    assert min(page.each("#waiting td:last-child", "e.offsetWidth")) > 250
 
 
 def test_it_filters_refreshes_and_says_when_it_is_stale(cluster, team, scheduler, url, page):
@@ -116,7 +145,7 @@ def test_it_filters_refreshes_and_says_when_it_is_stale(cluster, team, scheduler
     page.open(url)
     until_equal(lambda: page.texts("h3"), ["east-1", "east-2", "west-1"])
     cluster.create(team(running("train", 8, "east-1", 0)))
-    until_equal(lambda: page.texts(".slice"), ["web · 4 GiB", "train · 8 GiB"])
+    until_equal(lambda: page.slices(), ["web · 4 GiB", "train · 8 GiB"])
 
     page.choose("model", "T4")
     until_equal(lambda: page.texts("h3"), ["east-1", "west-1"])
@@ -124,11 +153,13 @@ def test_it_filters_refreshes_and_says_when_it_is_stale(cluster, team, scheduler
     until_equal(lambda: page.texts("h3"), ["west-1"])
     page.browser.refresh()
     until_equal(lambda: page.texts("h3"), ["west-1"])
+    page.browser.back()
+    until_equal(lambda: (page.texts("h3"), page.each("[name=node]", "e.value")), (["east-1", "west-1"], [""]))
     page.open(url)
     until(lambda: page.texts("h3"))
     page.choose("namespace", "team")
     until_equal(
-        lambda: (page.texts("h3"), page.texts(".slice")), (["east-1"], ["train · 8 GiB", "other namespaces"])
+        lambda: (page.texts("h3"), page.slices()), (["east-1"], ["train · 8 GiB", "other namespaces"])
     )
 
     scheduler.stop()
@@ -177,13 +208,54 @@ def test_a_thousand_nodes_come_fifty_at_a_time(cluster, url, page):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(cluster.create, (agent_node(f"n{i:04}", *[16] * 8) for i in range(1000))))
     page.open(url)
-    until_equal(lambda: page.texts("#range"), ["1 to 50 of 1,000 nodes"])
+    until_equal(lambda: page.texts("#cards .range"), ["1 to 50 of 1,000 nodes"] * 2)
     assert len(page.texts(".card")) == 400
     page.screenshot("thousand-nodes")
-    page.find("#next").click()
+    page.find("#cards > nav .next").click()
     until_equal(lambda: page.texts("h3")[0], "n0050")
+    assert page.each("#cards h2", "e.getBoundingClientRect().top >= 0") == [True]
     page.find("[name=node]").send_keys("0987")
     until_equal(lambda: page.texts("h3"), ["n0987"])
+
+
+def test_it_finds_a_pod_and_pages_through_those_that_wait(cluster, url, page):
+    for number in (3, 27, 30):
+        cluster.create(agent_node(f"gpu-{number}", 16))
+        cluster.create(running(f"inference-server-7d9f8b6c5-x{number:04}", 2, f"gpu-{number}", 0))
+    for i in range(55):
+        cluster.create(pod(f"waits-{i:02}", 15))
+    page.open(url)
+    until_equal(lambda: page.texts("#waiting .range"), ["1 to 50 of 55 pods"])
+    assert page.texts("h3") == ["gpu-3", "gpu-27", "gpu-30"]
+    assert page.each(".start", "e.scrollWidth > e.clientWidth") == [True] * 3, "the middle is cut"
+    assert page.each(".name", "e.scrollWidth > e.clientWidth") == [False] * 3, "and the end is not"
+    page.find("#waiting .next").click()
+    until_equal(lambda: page.texts("#waiting td:first-child"), [f"default/waits-{i}" for i in range(50, 55)])
+    page.find("[name=pod]").send_keys("X0027")
+    until_equal(lambda: (page.texts("h3"), len(page.texts(".sought"))), (["gpu-27"], 1))
+    assert page.texts("details[open] td:first-child") == ["default/inference-server-7d9f8b6c5-x0027"]
+    assert not page.find("#waiting").is_displayed()
+
+
+def test_a_refresh_keeps_the_focus_the_selection_and_the_readers_place(cluster, url, page):
+    cluster.create(agent_node("b", *[16] * 40))
+    cluster.create(running("p", 4, "b", 30))
+    page.open(url)
+    until(page.slices)
+    page.find(".card:has(.slice)").click()
+    page.browser.execute_script("getSelection().selectAllChildren(document.querySelector('[open] td'))")
+
+    def reader():
+        facts = (
+            "[e == document.activeElement, Math.round(e.getBoundingClientRect().top), `${getSelection()}`]"
+        )
+        return page.each("[open] .card", facts)[0]
+
+    _, top, _ = reader()
+    cluster.create(agent_node("a", 16))
+    cluster.create(running("q", 4, "b", 30))
+    until_equal(lambda: (page.texts("h3"), len(page.slices())), (["a", "b"], 2))
+    assert reader() == [True, pytest.approx(top, abs=1), "default/p"]
 
 
 def test_names_from_the_cluster_stay_text(cluster, url, page):
@@ -222,4 +294,4 @@ def test_dashboard_serves_it_with_no_scheduler(cluster, page):
         page.open(url)
         until_equal(lambda: page.texts("h3"), ["a"])
         cluster.create(running("p", 4, "a", 0))
-        until_equal(lambda: page.texts(".slice"), ["p · 4 GiB"])
+        until_equal(lambda: page.slices(), ["p · 4 GiB"])

@@ -30,7 +30,7 @@ lint() {
   actionlint
   biome ci --error-on-warnings --colors=off >/dev/null
   CONDA_PREFIX=${toolchain:?} tsc --noEmit --allowJs --checkJs --strict --target es2022 --module es2022 \
-    src/report/web/page/page.js
+    src/report/web/page/*.js
   helm lint --strict --quiet --kube-version 1.34.0 chart
   # clang-tidy takes half the time with the precompiled headers of a Clang build.
   configure_with_asan

@@ -26,11 +26,17 @@ http::Response Served(std::string_view type, std::string_view body, int status =
 }
 
 Selection SelectionIn(const std::string& query) {
-  const std::int64_t first = ParseInteger(QueryValue(query, "from")).value_or(0);
+  const auto position = [&](const char* name) {
+    return static_cast<std::size_t>(
+        std::max<std::int64_t>(ParseInteger(QueryValue(query, name)).value_or(0), 0));
+  };
   return {.ns = QueryValue(query, "namespace"),
           .node = QueryValue(query, "node"),
           .model = QueryValue(query, "model"),
-          .first_node = static_cast<std::size_t>(std::max<std::int64_t>(first, 0)),
+          .pod = QueryValue(query, "pod"),
+          .puts_trouble_first = true,
+          .first_node = position("from"),
+          .first_waiter = position("waitingFrom"),
           .most_shown = kNodesOnPage};
 }
 
@@ -39,6 +45,7 @@ http::Response StatusReply(const Result<Status>& status) {
   Json reply = ToJson(*status);
   reply.as_object()["page"] = {
       {"from", status->first_node},
+      {"waitingFrom", status->first_waiter},
       {"size", kNodesOnPage},
       {"namespaces", JsonArray(status->all_namespaces.begin(), status->all_namespaces.end())},
       {"models", JsonArray(status->all_models.begin(), status->all_models.end())}};
@@ -49,6 +56,8 @@ http::Response AssetAt(const std::string& path) {
   if (path == "/") return Served("text/html", kPageHtml);
   if (path == "/page.css") return Served("text/css", kPageStyle);
   if (path == "/page.js") return Served("text/javascript", kPageScript);
+  if (path == "/draw.js") return Served("text/javascript", kDrawScript);
+  if (path == "/elements.js") return Served("text/javascript", kElementsScript);
   return Served("text/plain", "the status page is at /\n", 404);
 }
 
