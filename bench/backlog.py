@@ -23,6 +23,8 @@ import rig
 from rig import NODES, Api, Json, Program
 
 TEAMS = [f"team-{number}" for number in range(10)]
+LENDING_TEAMS = [f"team-{number}" for number in range(10, 50)]  # These two are for --teams.
+GANGS = 200
 PRIORITIES = {"batch": 0, "normal": 10, "service": 100, "urgent": 1000}
 CARD = 16 << 10
 SECONDS = 40
@@ -80,15 +82,31 @@ def add_node(api: Api, index: int, running: list[str]) -> None:
 
 
 def set_quotas(api: Api, nodes: int) -> None:
-    """The first team has a tenth less than it uses. The others' quotas are never reached."""
+    """The first team has a tenth less than it uses, and ten of those that lend borrow a tenth.
+
+    The others' quotas are never reached.
+    """
     for team in TEAMS:
-        size = f"{nodes * 32 * 9 // 100}Gi" if team == TEAMS[0] else "1000Ti"
+        is_short = team in (TEAMS[0], *LENDING_TEAMS[:10])
+        size = f"{nodes * 32 * 9 // (10 * len(TEAMS))}Gi" if is_short else "1000Ti"
         hard = {"limits.gpuslice.io/memory": size, "limits.gpuslice.io/gpus": "1000000"}
+        lends = {"gpuslice.io/borrow-limit": "1000Ti"} if team in LENDING_TEAMS else {}
         api.call(
             f"/api/v1/namespaces/{team}/resourcequotas",
             "POST",
-            {"metadata": {"name": "gpus"}, "spec": {"hard": hard}},
+            {"metadata": {"name": "gpus", "annotations": lends}, "spec": {"hard": hard}},
         )
+
+
+def gang(nodes: int, index: int) -> list[Json]:
+    """From two to eight pods, which each need a whole card."""
+    draw = random.Random(index)
+    name, team, priority = f"gang-{nodes}-{index}", draw.choice(TEAMS), draw.choice(["batch", "normal"])
+    members = [manifest(f"{name}-{member}", team, priority, CARD) for member in range(draw.randint(2, 8))]
+    for member in members:
+        member["metadata"]["labels"]["gpuslice.io/group"] = name
+        member["metadata"]["annotations"]["gpuslice.io/group-size"] = str(len(members))
+    return members
 
 
 @dataclass
@@ -117,11 +135,17 @@ class LazyScheduler:
         meta = pod["metadata"]
         order = {"PodName": meta["name"], "PodNamespace": meta["namespace"], "PodUID": meta["uid"]}
         order["Node"] = max(scores, key=lambda score: int(score["Score"]))["Host"]
+        if "gpuslice.io/group" in meta["labels"]:  # Its bind waits for the others'.
+            threading.Thread(target=self.bind, args=(pod, order), daemon=True).start()
+        else:
+            self.bind(pod, order)
+
+    def bind(self, pod: Json, order: Json) -> None:
         if json.loads(self.post("bind", json.dumps(order)))["Error"]:
             self.due.put(pod)
         else:
             self.bound += 1
-            self.urgent_bound += meta["labels"]["class"] == "urgent"
+            self.urgent_bound += pod["metadata"]["labels"]["class"] == "urgent"
 
     def follow_patches(self) -> None:
         def follow() -> None:
@@ -167,7 +191,7 @@ def churn(
             name = f"new-{time.monotonic_ns()}"
             if not has_backlog:
                 scheduler.due.put(
-                    create(scheduler.api, manifest(name, TEAMS[step % 10], "service", CARD // 2))
+                    create(scheduler.api, manifest(name, TEAMS[step % len(TEAMS)], "service", CARD // 2))
                 )
             elif step % ENDS_PER_SECOND == 0:
                 scheduler.due.put(create(scheduler.api, manifest(name, TEAMS[1], "urgent", CARD)))
@@ -180,7 +204,7 @@ def ratio(above: float, below: float, digits: int = 2) -> str:
     return f"{above:.{digits}f} / {below:.{digits}f} = {above / below:.1f}"
 
 
-def measure(api: Api, nodes: int, running: list[str]) -> Figures:
+def measure(api: Api, nodes: int, gangs: int, running: list[str]) -> Figures:
     port = rig.free_port()
     random.Random(nodes).shuffle(running)
     names = json.dumps([objects.node_name(index) for index in range(nodes)], separators=(",", ":"))
@@ -190,7 +214,7 @@ def measure(api: Api, nodes: int, running: list[str]) -> Figures:
         rig.say("  with no backlog and no quota")
         calm, calm_cpu = churn(scheduler, extender, running, has_backlog=False)
 
-        rig.say(f"  {nodes} pods come and wait")
+        rig.say(f"  {nodes} pods and {gangs} gangs come and wait")
         set_quotas(api, nodes)
         waiting: list[Json] = []
 
@@ -204,6 +228,9 @@ def measure(api: Api, nodes: int, running: list[str]) -> Figures:
 
         cpu = extender.cpu_seconds()
         api.for_each(range(nodes), add_waiting)
+        api.for_each(
+            range(gangs), lambda index: waiting.extend([create(api, pod) for pod in gang(nodes, index)])
+        )
         for pod in waiting:
             scheduler.schedule(pod)
         rig.until(extender.is_idle, "the extender to finish planning")
@@ -224,7 +251,7 @@ def measure(api: Api, nodes: int, running: list[str]) -> Figures:
         "pod patches / pods bound": ratio(scheduler.patches, scheduler.bound, digits=0),
         "urgent pods bound / created, and pods evicted": f"{scheduler.urgent_bound} / {SECONDS}, {evicted}",
         "CPU seconds, backlog / none": ratio(busy_cpu, calm_cpu),
-        "CPU ms for each pod that joins the backlog": f"{1000 * arrival_cpu / nodes:.1f}",
+        "CPU ms for each pod that joins the backlog": f"{1000 * arrival_cpu / len(waiting):.1f}",
         "peak MiB": f"{peak:.0f}",
     }
 
@@ -238,7 +265,10 @@ def remove_backlog(api: Api) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench backlog", description=__doc__)
     parser.add_argument("nodes", type=int, nargs="*", default=[500, 5000], help="the sizes to measure at")
-    sizes = sorted(parser.parse_args().nodes)
+    parser.add_argument("--teams", action="store_true", help="add 40 teams that lend, and 200 waiting gangs")
+    arguments = parser.parse_args()
+    TEAMS.extend(LENDING_TEAMS if arguments.teams else [])
+    sizes = sorted(arguments.nodes)
     if sizes[0] < 200:
         parser.error("it needs 200 nodes or more, so that enough pods can end")
     rig.control("stop", "scheduler", "controllers")
@@ -250,7 +280,7 @@ def main() -> None:
         remove_backlog(api)
         rig.say(f"Growing the cluster to {nodes} nodes and {4 * nodes} pods")
         api.for_each(range(built, nodes), lambda index: add_node(api, index, running))
-        columns.append(measure(api, nodes, running))
+        columns.append(measure(api, nodes, GANGS if arguments.teams else 0, running))
     rig.print_columns(sizes, columns)
 
 
