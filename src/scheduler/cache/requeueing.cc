@@ -37,6 +37,13 @@ std::vector<std::string> ClaimantsOf(const std::string& node, const Ledger& ledg
   return uids;
 }
 
+// Once the node has improved.
+void Reconsider(RefusedPod& refused, const NodeInfo& info) {
+  refused.passed_over.Remove(info.number);
+  // It was set aside for good because it may not preempt others. Idle pods are another matter.
+  if (refused.set_aside_until == Time::max() && !info.node.idle_pods.empty()) refused.set_aside_until = {};
+}
+
 }  // namespace
 
 std::vector<kube::Ref> SchedulerCache::TakePodsToRequeue(Time now) {
@@ -169,9 +176,7 @@ bool SchedulerCache::HandOutOneNode(Time now) {
   std::map<std::string, std::deque<RefusedPod*>> borrowers;
   int keepers_asked = 0;
   for (RefusedPod& refused : backlog_.Pods()) {
-    refused.passed_over.Remove(info->number);
-    // It was set aside for good because it may not preempt others. Idle pods are another matter.
-    if (refused.set_aside_until == Time::max() && !info->node.idle_pods.empty()) refused.set_aside_until = {};
+    Reconsider(refused, *info);
     if (refused.is_requeued || refused.is_over_quota || !refused.MayUse(*info)) continue;
     if (!anyone || anyone->priority != refused.shape->priority) {
       anyone = Pod{.priority = refused.shape->priority};
