@@ -5,8 +5,9 @@
 namespace gpuslice {
 namespace {
 
-void LowerPriority(NodeInfo& info, const Allocation& allocation) {
+void NoteVictim(NodeInfo& info, const Allocation& allocation) {
   const Pod& pod = allocation.owner.pod();
+  info.has_ending_pods = info.has_ending_pods || pod.is_ending;
   if (!AsksForGpu(pod)) return;
   info.lowest_priority = pod.is_ending ? std::numeric_limits<std::int32_t>::min()
                                        : std::min(info.lowest_priority, allocation.PriorityAsVictim());
@@ -25,7 +26,7 @@ Occupancy OccupancyWithout(const NodeInfo& info, absl::FunctionRef<bool(const Al
 void AddAllocation(NodeInfo& info, Allocation allocation) {
   Occupy(info.occupancy, allocation);
   info.digest = DigestOf(info.occupancy);
-  LowerPriority(info, allocation);
+  NoteVictim(info, allocation);
   info.allocations.push_back(std::move(allocation));
 }
 
@@ -33,7 +34,8 @@ void Recount(NodeInfo& info) {
   info.occupancy = OccupancyWithout(info, [](const Allocation&) { return false; });
   info.digest = DigestOf(info.occupancy);
   info.lowest_priority = std::numeric_limits<std::int32_t>::max();
-  for (const Allocation& allocation : info.allocations) LowerPriority(info, allocation);
+  info.has_ending_pods = false;
+  for (const Allocation& allocation : info.allocations) NoteVictim(info, allocation);
 }
 
 }  // namespace gpuslice

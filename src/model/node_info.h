@@ -19,6 +19,7 @@ struct NodeInfo {
   std::size_t number = 0;                  // Small, and its own while the node is known.
   // Of its GPU pods. One that is ending or idle counts as the lowest there is.
   std::int32_t lowest_priority = std::numeric_limits<std::int32_t>::max();
+  bool has_ending_pods = false;
   std::uint64_t writer = 0;             // The one snapshot that may change this object in place.
   std::vector<Allocation> allocations;  // Booked, bound or granted, in no order.
   Node node;

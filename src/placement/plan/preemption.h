@@ -30,8 +30,8 @@ struct PreemptionTask {
 
 struct PreemptionInput : PreemptionTask {
   Snapshot cluster;
-  // Whether pods of other namespaces may go because those borrow, and pods of its own to free its quota. The
-  // result then rests on the whole cluster, so nothing can be learnt of single nodes.
+  // Whether pods of other namespaces may go because those borrow, and pods of its own to free its quota. A
+  // node's result then rests on the whole cluster.
   bool weighs_quotas = false;
   std::set<std::string> evicted;  // For that, the UIDs of earlier victims that may not show as ending yet.
 };

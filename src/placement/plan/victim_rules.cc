@@ -14,6 +14,17 @@ bool CanBeEvicted(const Allocation& allocation) {
   return AsksForGpu(pod) && pod.owner != Controller::kKubelet;
 }
 
+// By namespace.
+std::map<std::string, Allowance> BorrowersPast(double borrowed_ratio, const Snapshot& cluster) {
+  std::map<std::string, Allowance> borrowers;
+  for (const auto& [ns, quota] : cluster.quotas()) {
+    if (!quota.Lends()) continue;
+    Allowance allowance = cluster.AllowanceIn(ns).value_or(Allowance());
+    if (allowance.BorrowedRatio() > borrowed_ratio) borrowers[ns] = std::move(allowance);
+  }
+  return borrowers;
+}
+
 }  // namespace
 
 Standing StandingOf(const std::optional<Allowance>& allowance, const QuotaUse& needs) {
@@ -33,12 +44,8 @@ VictimRules::VictimRules(const Snapshot& cluster, const Pod& pod, Standing stand
                          ProtectionOf protection_of)
     : cluster_(cluster), pod_(pod), standing_(standing), protection_of_(protection_of) {
   if (!standing.borrowed_ratio) return;
-  for (const auto& [ns, quota] : cluster.quotas()) {
-    if (ns == pod.ns || !quota.Lends()) continue;
-    Allowance allowance = cluster.AllowanceIn(ns).value_or(Allowance());
-    if (allowance.BorrowedRatio() > std::max(*standing.borrowed_ratio, 0.0))
-      borrowers_[ns] = std::move(allowance);
-  }
+  borrowers_ = BorrowersPast(std::max(*standing.borrowed_ratio, 0.0), cluster);
+  borrowers_.erase(pod.ns);
 }
 
 std::optional<VictimGroup> VictimRules::Judge(const Allocation& allocation, const Node& node) {
@@ -169,12 +176,27 @@ bool VictimRules::IsBorrowed(const VictimGroup& group) const {
   });
 }
 
+std::vector<std::size_t> NodesWithBorrowedPods(const Snapshot& cluster) {
+  const std::map<std::string, Allowance> borrowers = BorrowersPast(0, cluster);
+  std::vector<std::size_t> nodes;
+  cluster.ForEachNodeInfo([&](const NodeInfo& info) {
+    const auto is_borrowed = [&](const Allocation& it) {
+      const auto found = borrowers.find(it.owner.ns());
+      return found != borrowers.end() && CanBeEvicted(it) &&
+             found->second.BorrowedRatio(QuotaUse() -= QuotaUseOf(it, info.node)) >= 0;
+    };
+    if (std::ranges::any_of(info.allocations, is_borrowed)) nodes.push_back(info.number);
+  });
+  return nodes;
+}
+
 std::vector<Owner> RemoveLeavingPods(Snapshot& fork, const std::set<std::string>& uids) {
   const auto leaves = [&](const Allocation& it) {
     return it.owner.pod().is_ending || uids.contains(it.owner.uid());
   };
   std::vector<Owner> leaving;
   fork.ForEachNodeInfo([&](const NodeInfo& info) {
+    if (uids.empty() && !info.has_ending_pods) return;
     for (const Allocation& allocation : info.allocations) {
       if (leaves(allocation)) leaving.push_back(allocation.owner);
     }

@@ -100,6 +100,10 @@ class VictimRules {
   std::map<const Protection*, std::int64_t> taken_;
 };
 
+// The numbers of the nodes with a pod whose namespace would still use all of a quota that lends without it.
+// No other pod can be reclaimed.
+std::vector<std::size_t> NodesWithBorrowedPods(const Snapshot& cluster);
+
 // Takes the pods that are ending, and those with these UIDs, out of a fork. It returns them.
 std::vector<Owner> RemoveLeavingPods(Snapshot& fork, const std::set<std::string>& uids);
 

@@ -76,6 +76,7 @@ class Backlog {
     return !by_rank_.empty() && by_rank_.rbegin()->second.shape->priority < priority;
   }
   [[nodiscard]] bool IsEmpty() const { return by_rank_.empty(); }
+  [[nodiscard]] std::size_t Size() const { return by_rank_.size(); }
 
   void ForgetPlansOn(std::size_t node);
   void ForgetWhatIsBlocked();

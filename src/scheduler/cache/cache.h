@@ -264,12 +264,15 @@ class SchedulerCache {
   // eviction_planning.cc
   [[nodiscard]] const Pod* PreemptorOf(RefusedPod* refused);
   bool IsWorthPlanning(const RefusedPod& refused, const Pod& pod, Time now);
-  std::vector<Prospect> ProspectsOf(RefusedPod& refused);
+  std::vector<Prospect> ProspectsOf(RefusedPod& refused, const NodeSet& in_any_case);
+  void FindNodesWithBorrowedPods();  // It takes the lock.
   // These two take the lock, and planning runs between them without it.
   std::optional<PreemptionInput> BeginPlanning(const std::string& uid, Time now);
   bool EndPlanning(const Pod& pod, const PreemptionPlan& plan, Time now);
   [[nodiscard]] bool WeighsQuotas(const RefusedPod& refused, bool has_borrowers) const;
-  void NoteFailedPlan(const RefusedPod& refused, const Pod& pod, Time now);
+  void PutOffPlanning(RefusedPod& refused, Time now) const;
+  void NoteFailedPlan(RefusedPod& refused, const Pod& pod, Time now);
+  [[nodiscard]] NodeSet EveryNode() const;
   [[nodiscard]] std::vector<std::size_t> NodesOfferedFor(const RefusedPod& refused) const;
   [[nodiscard]] std::map<std::size_t, std::vector<Owner>> ReservationsAgainst(
       const Pod& pod) const;  // By node.
@@ -313,8 +316,11 @@ class SchedulerCache {
   // While a plan is made: the pod's shape, and the nodes that have improved since its snapshot.
   std::shared_ptr<PodShape> shape_in_planning_;
   NodeSet improved_while_planning_;
-  std::uint64_t changes_before_planning_ = 0;
+  bool planning_weighs_quotas_ = false;
   Time planning_began_;
+  // Only for the thread that plans evictions. The count is the ledger's, of its changes.
+  NodeSet with_borrowed_pods_;
+  std::uint64_t borrowed_pods_as_of_ = 0;
   std::map<std::string, GangStart> gang_starts_;
   std::map<std::string, GangWait> gang_waits_;
   std::set<std::string> keepers_;  // The UIDs of the pods for which room may be kept now.

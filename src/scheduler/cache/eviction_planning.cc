@@ -22,9 +22,10 @@ NodeSet BlockedNodesToName(const RefusedPod& refused) {
 
 SchedulerCache::PodsToPlan SchedulerCache::PodsToPlanFor(Time now) {
   HandOutRoom(now);
+  FindNodesWithBorrowedPods();
   const std::scoped_lock lock(mutex_);
   PodsToPlan to_plan{.some_are_blocked = backlog_.IsSomeNodeBlocked()};
-  const bool has_borrowers = ledger_.HasBorrowers();
+  const bool has_borrowers = !with_borrowed_pods_.IsEmpty();
   for (const RefusedPod& refused : backlog_.Pods()) {
     if (!has_borrowers && !ledger_.HasIdlePods() && !ledger_.HasPodBelow(refused.shape->priority)) break;
     if (refused.is_requeued || refused.WaitsForGang() || refused.set_aside_until > now) continue;
@@ -35,6 +36,17 @@ SchedulerCache::PodsToPlan SchedulerCache::PodsToPlanFor(Time now) {
       to_plan.uids.push_back(refused.uid);
   }
   return to_plan;
+}
+
+void SchedulerCache::FindNodesWithBorrowedPods() {
+  std::unique_lock lock(mutex_);
+  if (backlog_.IsEmpty() || std::exchange(borrowed_pods_as_of_, ledger_.changes()) == ledger_.changes())
+    return;
+  with_borrowed_pods_ = {};
+  if (!ledger_.HasBorrowers()) return;
+  const Snapshot cluster = ledger_.snapshot().Fork();
+  lock.unlock();
+  for (const std::size_t number : NodesWithBorrowedPods(cluster)) with_borrowed_pods_.Add(number);
 }
 
 bool SchedulerCache::WeighsQuotas(const RefusedPod& refused, bool has_borrowers) const {
@@ -60,32 +72,26 @@ std::optional<PreemptionInput> SchedulerCache::BeginPlanning(const std::string& 
   RefusedPod* refused = backlog_.Find(uid);
   const Pod* pod = PreemptorOf(refused);
   if (pod == nullptr || !IsWorthPlanning(*refused, *pod, now)) return std::nullopt;
-  const bool weighs_quotas = WeighsQuotas(*refused, ledger_.HasBorrowers());
-  std::vector<Prospect> prospects;
-  std::vector<std::size_t> blocked;
-  if (weighs_quotas) {
-    if (now < refused->replan_at) return std::nullopt;
-    for (const NodeSet* nodes : {&refused->offered, &refused->candidates}) {
-      for (const std::size_t number : nodes->Numbers()) {
-        const NodeInfo* info = ledger_.snapshot().NodeInfoNumbered(number);
-        if (info != nullptr && !info->node.cordoned)
-          prospects.push_back({.node = number, .is_candidate = nodes == &refused->candidates});
-      }
-    }
-  } else {
-    prospects = ProspectsOf(*refused);
-    blocked = BlockedNodesToName(*refused).Numbers();
-    if (prospects.empty() && blocked.empty()) {
-      refused->settled_at = refused->shape->changes;
-      ledger_.DropPromise(uid, Purpose::kEviction);  // It has one only if its evictions were interrupted.
-      return std::nullopt;
-    }
+  const bool weighs_quotas = WeighsQuotas(*refused, !with_borrowed_pods_.IsEmpty());
+  if (weighs_quotas && now < refused->replan_at) return std::nullopt;
+  planning_began_ = Clock::now();
+  // Pods of its own may go for its quota wherever they run, so even a node with no victim may do.
+  const bool lacks_quota = weighs_quotas && (refused->is_over_quota || refused->has_met_quota);
+  std::vector<Prospect> prospects = ProspectsOf(*refused, lacks_quota     ? EveryNode()
+                                                          : weighs_quotas ? with_borrowed_pods_
+                                                                          : NodeSet());
+  std::vector<std::size_t> blocked = (lacks_quota ? NodeSet() : BlockedNodesToName(*refused)).Numbers();
+  if (prospects.empty() && blocked.empty()) {
+    refused->settled_at = refused->shape->changes;
+    if (weighs_quotas) PutOffPlanning(*refused, now);
+    ledger_.DropPromise(uid, Purpose::kEviction);  // It has one only if its evictions were interrupted.
+    return std::nullopt;
   }
   blocked.resize(std::min(blocked.size(), kMostBlockedNodesNamed));
-  shape_in_planning_ = weighs_quotas ? nullptr : refused->shape;
+  // A pod that would borrow may evict fewer pods than others of its shape.
+  shape_in_planning_ = lacks_quota || ledger_.WouldBorrow(*pod) ? nullptr : refused->shape;
+  planning_weighs_quotas_ = weighs_quotas;
   improved_while_planning_ = {};
-  changes_before_planning_ = ledger_.changes();
-  planning_began_ = Clock::now();
   return PreemptionInput{{.pod = *pod,
                           .reserved = ReservationsAgainst(*pod),
                           .allowance = ledger_.AllowanceFor(*pod, kEvicting),
@@ -126,16 +132,24 @@ std::set<std::string> SchedulerCache::EvictedPods() const {
 }
 
 std::vector<std::size_t> SchedulerCache::NodesOfferedFor(const RefusedPod& refused) const {
-  if (!refused.has_unknown_node) return refused.offered.Numbers();
+  return (refused.has_unknown_node ? EveryNode() : refused.offered).Numbers();
+}
+
+NodeSet SchedulerCache::EveryNode() const {
   NodeSet all;
   all.AddAllBelow(ledger_.snapshot().NumbersInUse());
-  return all.Numbers();
+  return all;
+}
+
+// Until the ledger has changed, and some time has passed.
+void SchedulerCache::PutOffPlanning(RefusedPod& refused, Time now) const {
+  refused.planned_for = borrowed_pods_as_of_;
+  refused.replan_at = now + ReplanInterval(planning_began_, backlog_.Size(), kLongestWaitForEvictionPlan);
 }
 
 // The same holds for the namespace's other pods that are like it.
-void SchedulerCache::NoteFailedPlan(const RefusedPod& refused, const Pod& pod, Time now) {
-  const Duration interval =
-      ReplanInterval(planning_began_, backlog_.Pods().size(), kLongestWaitForEvictionPlan);
+void SchedulerCache::NoteFailedPlan(RefusedPod& refused, const Pod& pod, Time now) {
+  PutOffPlanning(refused, now);
   for (RefusedPod& other : backlog_.Pods()) {
     if (other.shape != refused.shape || other.ns != refused.ns || other.offered != refused.offered ||
         other.candidates != refused.candidates)
@@ -143,8 +157,8 @@ void SchedulerCache::NoteFailedPlan(const RefusedPod& refused, const Pod& pod, T
     const Pod* its = ledger_.FindPod(other.uid);
     if (its == nullptr || its->request.host != pod.request.host || its->priority_class != pod.priority_class)
       continue;
-    other.planned_for = changes_before_planning_;
-    other.replan_at = now + interval;
+    other.planned_for = refused.planned_for;
+    other.replan_at = refused.replan_at;
   }
   ledger_.DropPromise(pod.uid, Purpose::kEviction);
 }
@@ -156,11 +170,10 @@ bool SchedulerCache::EndPlanning(const Pod& pod, const PreemptionPlan& plan, Tim
   const std::shared_ptr<PodShape> shape = std::exchange(shape_in_planning_, nullptr);
   RefusedPod* refused = backlog_.Find(pod.uid);
   const bool still_waits = refused != nullptr && !refused->is_requeued;
-  if (!shape) {
-    // Blockers may be gone by the next plan, which comes at once if the budgets have changed.
-    if (still_waits && !plan.eviction && plan.blockers.empty()) NoteFailedPlan(*refused, pod, now);
-    return still_waits;
-  }
+  // Blockers may be gone by the next plan, which comes at once if the budgets have changed.
+  if (planning_weighs_quotas_ && still_waits && !plan.eviction && plan.blockers.empty())
+    NoteFailedPlan(*refused, pod, now);
+  if (!shape) return still_waits;
   const auto note = [&](NodeSet& set, std::size_t node) {
     if (!improved_while_planning_.Has(node)) set.Add(node);
   };
@@ -264,12 +277,19 @@ bool SchedulerCache::IsWorthPlanning(const RefusedPod& refused, const Pod& pod, 
   });
 }
 
-std::vector<Prospect> SchedulerCache::ProspectsOf(RefusedPod& refused) {
+// What is known of the pod's shape rules nodes out, except for those in `in_any_case`.
+std::vector<Prospect> SchedulerCache::ProspectsOf(RefusedPod& refused, const NodeSet& in_any_case) {
   PodShape& shape = *refused.shape;
   std::vector<Prospect> prospects;
   for (const NodeSet* nodes : {&refused.offered, &refused.candidates}) {
+    const NodeSet others = *nodes - in_any_case;
+    for (const std::size_t number : (*nodes - others).Numbers()) {
+      const NodeInfo* info = ledger_.snapshot().NodeInfoNumbered(number);
+      if (info != nullptr && !info->node.cordoned)
+        prospects.push_back({.node = number, .is_candidate = nodes == &refused.candidates});
+    }
     for (const std::size_t number :
-         (*nodes - shape.hopeless - shape.blocked - refused.passed_over).Numbers()) {
+         (others - shape.hopeless - shape.blocked - refused.passed_over).Numbers()) {
       const NodeInfo* info = ledger_.snapshot().NodeInfoNumbered(number);
       if (info == nullptr || info->node.cordoned || info->lowest_priority >= shape.priority) {
         shape.hopeless.Add(number);
