@@ -233,7 +233,12 @@ def measure(api: Api, nodes: int, gangs: int, running: list[str]) -> Figures:
         )
         for pod in waiting:
             scheduler.schedule(pod)
-        rig.until(extender.is_idle, "the extender to finish planning")
+
+        def is_settled() -> bool:
+            scheduler.work_until(time.monotonic() + 1)  # A reclaim needs its pod to be tried again.
+            return scheduler.due.empty() and extender.is_idle()
+
+        rig.until(is_settled, "the extender to finish planning")
         arrival_cpu = extender.cpu_seconds() - cpu
         scheduler.work_until(time.monotonic() + 2)
 
