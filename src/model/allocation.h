@@ -10,8 +10,8 @@
 
 namespace gpuslice {
 
-// Whom an allocation is for. Today that is always a pod. It never changes, and is shared by every copy of the
-// allocation, so a snapshot can read it while the ledger moves on.
+// Whom an allocation is for: a pod, with the claims that are counted for it. It never changes, and is shared
+// by every copy of the allocation, so a snapshot can read it while the ledger moves on.
 class Owner {
  public:
   explicit Owner(Pod pod) : pod_(std::make_shared<const Pod>(std::move(pod))) {}

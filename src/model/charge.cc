@@ -79,6 +79,14 @@ std::vector<Card> CardsOf(const Placement& located, const std::string& container
   return cards;
 }
 
+std::map<std::string, Share> SharesOf(const ContainerRequest& container, const Placement& located,
+                                      const Node& node) {
+  std::map<std::string, Share> shares;
+  for (const Card& card : CardsOf(located, container.name, node))
+    shares[card.id] = {.memory = ShareOf(container, card, located, node), .compute = container.compute};
+  return shares;
+}
+
 Request GrantedRequest(const Pod& pod, const Node& node) {
   const auto resize = node.resizes.find(pod.uid);
   return resize != node.resizes.end() ? Resized(pod.request, resize->second.granted) : pod.request;

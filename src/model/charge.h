@@ -33,6 +33,10 @@ inline Bytes ShareOf(const ContainerRequest& container, const Card& card, const 
   return Resolve(container.memory, card.size, located.units.value_or(node.units));
 }
 
+// The same for all its cards, by their IDs.
+std::map<std::string, Share> SharesOf(const ContainerRequest& container, const Placement& located,
+                                      const Node& node);
+
 // A running pod's request, with the shares that its agent has granted it since.
 Request GrantedRequest(const Pod& pod, const Node& node);
 

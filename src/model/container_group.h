@@ -6,11 +6,15 @@
 
 namespace gpuslice {
 
+// Positions in Node::cards.
+using CardList = absl::InlinedVector<std::size_t, 8>;
+
 // Containers that get the same cards: one container, or all of a pod's that must stay together.
 struct ContainerGroup {
   std::vector<std::size_t> containers;  // Ascending positions in the request.
   std::size_t cards = 1;
   Sharing sharing = Sharing::kAny;  // The strictest of theirs.
+  CardList allowed;                 // Once the node is known, the cards that they may have.
 };
 
 std::vector<ContainerGroup> GroupsOf(const Request& request);

@@ -19,6 +19,8 @@ bool BecameEasierToEvict(const Pod& was, const Pod& now) {
           (was.readiness == Readiness::kReady && now.readiness != Readiness::kReady));
 }
 
+const Pod& AsRead(const Pod& pod) { return pod.as_read ? *pod.as_read : pod; }
+
 }  // namespace
 
 void Ledger::BeginNodeList() { is_node_unlisted_.assign(now_.NumbersInUse(), true); }
@@ -152,16 +154,26 @@ Ledger::BookingId Ledger::Book(Pod pod) {
   if (const Pod* seen = FindPod(pod.uid); seen != nullptr && !seen->node.empty()) return 0;
   const BookingId id = ++last_booking_;
   bookings_by_uid_.emplace(pod.uid, id);
+  NoteClaimsUnsettled(pod);
   Add(bookings_.emplace(id, Owner(std::move(pod))).first->second, Allocation::State::kBooked);
+  Touched touched;
+  NoteGains(touched);
   return id;
 }
 
 void Ledger::BookResize(const std::string& uid, std::int64_t ask_id) {
-  Pod pod = pods_.at(uid).owner.pod();
+  Pod pod = AsRead(pods_.at(uid).owner.pod());
   pod.booked_resize = ask_id;
-  // A list that is under way has not shown the pod by this.
+  Touched touched;
+  PutAgain(std::move(pod), touched);
+  NoteGains(touched);
+}
+
+// A list that is under way has not shown the pod by this.
+void Ledger::PutAgain(Pod pod, Touched& touched) {
+  const std::string uid = pod.uid;
   const std::uint64_t list = pods_.at(uid).list;
-  PutPod(std::move(pod), 0);
+  Keep(std::move(pod), touched);
   pods_.at(uid).list = list;
 }
 
@@ -236,16 +248,24 @@ void Ledger::Keep(Pod pod, Touched& touched) {
     Forget(pod.uid, touched);
     return;
   }
+  bool asked_before = false;
   if (const auto before = pods_.extract(pod.uid)) {
     const Owner& was = before.mapped().owner;
-    KeepFirstRecord(was.pod(), pod);
+    const std::size_t variant = pod.as_read ? pod.variant : was.pod().variant;
+    if (pod.as_read) pod = Pod(*pod.as_read);
+    KeepFirstRecord(AsRead(was.pod()), pod);
     KeepBookedResize(was.pod(), pod);
+    if (pod.claims) pod = WithClaims(pod, variant);
     if (BecameEasierToEvict(was.pod(), pod)) improved_nodes_.insert(pod.node);
     LeaveGang(was.pod(), !was.pod().member || !pod.member || was.pod().member->gang != pod.member->gang);
     Remove(was, touched);
-  } else if (AsksForGpu(pod)) {
-    arrived_.push_back(pod.uid);
+    asked_before = AsksForGpu(was.pod());
+  } else if (pod.claims) {
+    pod = WithClaims(pod, 0);
   }
+  if (AsksForGpu(pod) && !asked_before) arrived_.push_back(pod.uid);
+  if (asked_before && !AsksForGpu(pod)) ++left_;
+  NoteClaimUser(pod, true);
   const Owner owner(std::move(pod));
   pods_.emplace(owner.uid(), KeptPod{.owner = owner, .list = pod_list_});
   JoinGang(owner.pod());
@@ -257,6 +277,7 @@ void Ledger::Forget(const std::string& uid, Touched& touched) {
   if (!forgotten) return;
   if (AsksForGpu(forgotten.mapped().owner.pod())) ++left_;
   LeaveGang(forgotten.mapped().owner.pod(), true);
+  NoteClaimUser(forgotten.mapped().owner.pod(), false);
   Remove(forgotten.mapped().owner, touched);
 }
 
@@ -269,6 +290,7 @@ void Ledger::Close(BookingId id, Touched& touched) {
   const auto found = bookings_.find(id);
   if (found == bookings_.end()) return;
   bookings_by_uid_.erase({found->second.uid(), id});
+  NoteClaimsUnsettled(found->second.pod());
   Remove(found->second, touched);
   bookings_.erase(found);
 }
@@ -279,6 +301,7 @@ void Ledger::Add(const Owner& owner, Allocation::State state) {
   if (pod.node.empty()) {
     if (AsksForGpu(pod)) unbound_.insert(&pod);
     if (pod.kept) with_kept_room_[pod.uid] = &pod;
+    if (pod.claims) unbound_with_claims_[pod.uid] = &pod;
     return;
   }
   if (AsksForGpu(pod)) {
@@ -297,6 +320,7 @@ void Ledger::Remove(const Owner& owner, Touched& touched) {
   unbound_.erase(&pod);
   if (pod.node.empty()) {
     with_kept_room_.erase(pod.uid);
+    unbound_with_claims_.erase(pod.uid);
     return;
   }
   const auto is_its = [&](const Allocation& allocation) { return allocation.owner == owner; };
@@ -313,7 +337,9 @@ void Ledger::Remove(const Owner& owner, Touched& touched) {
   if (--placed_by_priority_[pod.priority] == 0) placed_by_priority_.erase(pod.priority);
 }
 
-void Ledger::NoteGains(const Touched& touched) {
+// Every change of pods, bookings or claims ends with this.
+void Ledger::NoteGains(Touched& touched) {
+  SettleClaims(touched);
   const auto no_lighter = [](Load was, Load is) {
     return is.memory >= was.memory && is.compute >= was.compute;
   };

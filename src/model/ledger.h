@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "model/claim.h"
 #include "model/gang.h"
 #include "model/promises.h"
 #include "model/snapshot.h"
@@ -104,6 +105,29 @@ class Ledger {
   [[nodiscard]] bool WouldBorrow(const Pod& pod) const { return BorrowedRatioWith(pod) > 0; }
   [[nodiscard]] bool HasBorrowers() const;
 
+  // ResourceClaims, in ledger_claims.cc. Every pod of the ledger has its claims joined to it. A claim counts
+  // from when the first of its pods is booked until the last has ended, whatever kube-scheduler has
+  // allocated.
+
+  void BeginClaimList() { ++claim_list_; }
+  void EndClaimList(Revision revision);
+  // It ignores what is older than it has. `revision` is that of the watch, and 0 for a list.
+  void PutClaim(Claim claim, Revision revision);
+  void RemoveClaim(const std::string& ns, const std::string& name, Revision revision);
+  // For a claim that was read or written outside the watch.
+  void PutClaimIfNewer(Claim claim);
+  [[nodiscard]] bool FollowsClaims() const { return claim_revision_ != 0; }
+  [[nodiscard]] bool HasPodsWithClaims() const { return !claim_users_.empty(); }
+  [[nodiscard]] const Claim* FindClaim(const std::string& ns, const std::string& name) const;
+  // As JoinClaims, for any pod.
+  [[nodiscard]] Pod WithClaims(const Pod& pod, std::size_t variant) const;
+  void SetVariant(const std::string& uid, std::size_t variant);
+  // Whether no container can be using the claim's present cards, or be about to.
+  [[nodiscard]] bool IsClaimUnused(const Claim& claim, const Pod& asker) const;
+  // kube-scheduler may choose other cards by now.
+  void ForgetAllowedCards();
+  [[nodiscard]] auto UnboundWithClaims() const { return std::views::values(unbound_with_claims_); }
+
   // Gangs, in ledger_gangs.cc. They go by the name in Membership.
 
   // From its PodGroup. It is forgotten with the gang's last pod.
@@ -164,6 +188,16 @@ class Ledger {
     Owner owner;
     std::uint64_t list = 0;  // The last that it was seen in or after.
   };
+  struct KeptClaim {
+    Claim claim;
+    AllowedCards allowed;
+    std::uint64_t list = 0;
+  };
+  // The pods that name a claim, which need not exist.
+  struct ClaimUsers {
+    std::set<std::string> uids;
+    std::string counted_for;  // The UID of one that is bound, or else booked.
+  };
   // The nodes that have lost an allocation in one change of the ledger, each as it was before.
   using Touched = std::map<std::string, Occupancy>;
 
@@ -182,7 +216,14 @@ class Ledger {
   void Close(BookingId id, Touched& touched);
   void Add(const Owner& owner, Allocation::State state);
   void Remove(const Owner& owner, Touched& touched);
-  void NoteGains(const Touched& touched);
+  void NoteGains(Touched& touched);
+  void NoteClaimUser(const Pod& pod, bool uses);
+  void NoteClaimsUnsettled(const Pod& pod);
+  void SettleClaims(Touched& touched);
+  [[nodiscard]] std::string FirstUserOf(const std::string& claim, const ClaimUsers& users) const;
+  void RejoinUsersOf(const std::string& claim);
+  void Rejoin(const std::string& uid, Touched& touched);
+  void PutAgain(Pod pod, Touched& touched);
 
   Snapshot now_;
   // By node name, the allocations on nodes that are not known. They have no slices.
@@ -202,6 +243,12 @@ class Ledger {
   };
   std::map<std::string, GangPods> gangs_;
   std::map<std::string, const Pod*> with_kept_room_;
+  absl::flat_hash_map<std::string, KeptClaim> claims_;  // By NAMESPACE/NAME, here and in the next two.
+  absl::flat_hash_map<std::string, ClaimUsers> claim_users_;
+  std::set<std::string> unsettled_claims_;  // Their users have changed.
+  std::map<std::string, const Pod*> unbound_with_claims_;
+  Revision claim_revision_ = 0;
+  std::uint64_t claim_list_ = 0;
   std::uint64_t changes_ = 1;
   std::set<std::string> nodes_that_ask_;
   std::set<std::string> nodes_with_idle_pods_;

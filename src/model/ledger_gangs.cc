@@ -25,6 +25,7 @@ Gang Ledger::GangNamed(const std::string& name) const {
   for (const auto& [uid, pod] : found->second.by_uid) {
     if (pod->is_ending) continue;
     gang.size = std::max(gang.size, pod->member->size);
+    if (pod->awaits_claim && pod->node.empty()) continue;
     if (!AsksForGpu(*pod)) {
       ++gang.others;
     } else if (!pod->node.empty()) {

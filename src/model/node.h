@@ -63,6 +63,7 @@ struct Node {
   Host allocatable;
   Units units;
   bool has_agent = false;      // Whether the cards come from our agent's record.
+  bool serves_claims = false;  // Its agent is a DRA plugin too, and has published the cards as such.
   bool agent_is_away = false;  // It has said that it stops, which the kubelet takes up to 10 s to show.
   Flaw fault;                  // Why it has no cards or takes no pods, where that is known.
   bool lacks_nvml = false;     // That fault is that its agent cannot load the library.

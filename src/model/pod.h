@@ -60,6 +60,8 @@ struct KeptRoom {
   friend bool operator==(const KeptRoom&, const KeptRoom&) = default;
 };
 
+struct PodClaims;
+
 struct Pod {
   std::string uid;
   std::string ns;  // Its namespace.
@@ -85,8 +87,14 @@ struct Pod {
   bool record_is_newer = false;     // Its format is a later release's.
   // The record that it was bound or started with, while `record` differs. Its owner may have made the change.
   std::shared_ptr<const Placement> first_record;
-  std::int64_t booked_resize = 0;   // The ID of the last ask of its agent that was booked.
-  std::optional<Placement> legacy;  // What other systems' annotations say.
+  std::int64_t booked_resize = 0;           // The ID of the last ask of its agent that was booked.
+  std::optional<Placement> legacy;          // What other systems' annotations say.
+  std::shared_ptr<const PodClaims> claims;  // Null for a pod with no spec.resourceClaims.
+  // JoinClaims sets the rest.
+  std::shared_ptr<const Pod> as_read;
+  bool awaits_claim = false;  // One of its claims is not known, so it may ask for more than it shows.
+  std::size_t variant = 0;
+  std::size_t variants = 1;
 };
 
 inline std::string FullName(const Pod& pod) { return pod.ns + "/" + pod.name; }
@@ -97,6 +105,11 @@ inline std::string_view GenerateNameOf(const Pod& pod) {
 }
 
 inline bool AsksForGpu(const Pod& pod) { return !pod.request.containers.empty(); }
+
+// Only of a pod whose claims have been joined to it.
+inline bool HasClaimForGpu(const Pod& pod) {
+  return AsksForGpu(pod) && pod.request.containers.front().IsClaim();
+}
 
 // A pod holds its booking from bind until it has finished or is gone.
 inline bool HoldsBooking(const Pod& pod) {

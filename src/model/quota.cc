@@ -61,7 +61,7 @@ QuotaUse Smaller(QuotaUse a, const QuotaUse& b) {
 }
 
 std::int64_t PeakCards(const Request& request) {
-  return PeakOverCards(request, [](const ContainerRequest&) { return 1; });
+  return PeakOverCards(request, [](const ContainerRequest& it) { return it.is_counted_elsewhere ? 0 : 1; });
 }
 
 QuotaUse QuotaUseOf(const Request& request, const Loads& charge, const Node& node) {

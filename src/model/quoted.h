@@ -11,6 +11,10 @@ namespace gpuslice {
 inline constexpr const char* kSchedulerNotReadyWords = "gpuslice-scheduler is not ready";
 inline constexpr const char* kDoesNotFitWords = "does not fit";
 
+// What kube-scheduler says of a node on which it finds no devices for a pod's claims. It does not offer such
+// a node to an extender.
+inline constexpr const char* kCannotAllocateWords = "cannot allocate all claims";
+
 // For a sentence of ours that another program wrote, and the API server kept as plain text: an event, the
 // kubelet's quote of the agent, or the fault in the node record of an earlier release.
 inline Advice ReadQuotedAdvice(std::string_view sentence) {

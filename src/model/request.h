@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "model/advice.h"
+#include "model/interned_text.h"
 #include "model/resize.h"
 #include "model/selector.h"
 
@@ -32,6 +33,7 @@ enum class Sharing : std::uint8_t { kAny, kIfComputeIsLeft, kNone };
 // How far a container is held to its share, from least to most.
 enum class Enforcement : std::uint8_t { kOff, kObserve, kEnforce };
 
+// What a container asks for. One request of a ResourceClaim is counted as such a container too.
 struct ContainerRequest {
   std::string name;
   Role role = Role::kApp;
@@ -53,6 +55,12 @@ struct ContainerRequest {
   // Else the card's real total. Some spellings' programs take their fraction of that, which must not apply
   // twice.
   bool sees_share_as_total = true;
+  // These three are only for a request of a ResourceClaim.
+  bool is_counted_elsewhere = false;  // Another pod has the claim on its books, and the amounts here are 0.
+  InternedText claim;                 // Its name.
+  std::shared_ptr<const CardChoice> choice;  // Null if any card will do.
+
+  [[nodiscard]] bool IsClaim() const { return !claim.view().empty(); }
 
   friend bool operator==(const ContainerRequest&, const ContainerRequest&) = default;
 };

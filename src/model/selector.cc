@@ -20,6 +20,8 @@ std::string Words(const std::string& text) {
 }
 
 bool Matches(Selector::Match match, const std::string& value, const Card& card) {
+  if (match == Selector::Match::kExactUuid) return card.id == value;
+  if (match == Selector::Match::kExactModel) return card.model == value;
   if (match == Selector::Match::kUuid) return absl::EqualsIgnoreCase(card.id, value);
   if (match == Selector::Match::kModel) return absl::EqualsIgnoreCase(card.model, value);
   if (match == Selector::Match::kModelText) return absl::StrContainsIgnoreCase(card.model, value);
@@ -34,6 +36,12 @@ bool Allow(const std::vector<Selector>& selectors, const Card& card) {
     const auto matches = [&](const std::string& value) { return Matches(selector.match, value, card); };
     return card.id != MinorId(card.minor) && std::ranges::any_of(selector.values, matches) != selector.avoids;
   });
+}
+
+bool CardChoice::Allows(const Node& node, const Card& card) const {
+  const auto there = by_node.find(node.name);
+  return Allow(selectors, card) &&
+         (there != by_node.end() ? std::ranges::contains(there->second, card.id) : !is_confined);
 }
 
 }  // namespace gpuslice
