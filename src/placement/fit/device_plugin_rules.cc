@@ -7,6 +7,11 @@ std::optional<Refusal> WhyNotOffered(const Request& request, const Node& node) {
   using enum Refusal::Cause;
   if (!request.flaw.empty() || node.cards.empty()) return std::nullopt;  // Placer has more to say.
   for (const ContainerRequest& container : request.containers) {
+    if (container.IsClaim()) {
+      if (!node.serves_claims) return RefusalOf(kClaimsOff);
+      if (!IsServing(node)) return RefusalOf(kNotOffered, "cards to claims");
+      continue;
+    }
     if (node.has_agent && !node.spellings.contains(container.spelling)) {
       return RefusalOf(kSpellingOff, ToString(container.spelling));
     }

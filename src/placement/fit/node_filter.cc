@@ -34,7 +34,10 @@ NodeFilter::NodeFilter(const Pod& pod, const Policy& policy, std::optional<Allow
     : pod_(pod),
       policy_(policy),
       allowance_(std::move(allowance)),
-      names_cards_(std::ranges::any_of(pod.request.selectors, NamesCards)) {}
+      names_cards_(std::ranges::any_of(pod.request.selectors, NamesCards) ||
+                   std::ranges::any_of(pod.request.containers, [](const ContainerRequest& it) {
+                     return it.choice && it.choice->NamesNodesOrCards();
+                   })) {}
 
 NodeFilter::~NodeFilter() = default;
 

@@ -7,12 +7,25 @@
 namespace gpuslice {
 namespace {
 
-std::string AnnotationsOf(const std::vector<Selector>& selectors) {
-  std::string annotations;
-  for (const Selector& selector : selectors) {
-    annotations += (annotations.empty() ? "" : " and ") + selector.annotation;
+const CardChoice* ChoiceOf(const ContainerGroup& group, const Request& request) {
+  return request.containers[group.containers.front()].choice.get();
+}
+
+// What leaves some of the node's cards out, or "".
+std::string RulesAgainstCards(const SearchInput& input) {
+  std::string rules;
+  const auto add = [&](const std::string& rule) {
+    if (!rules.contains(rule)) rules += (rules.empty() ? "" : " and ") + rule;
+  };
+  for (const Selector& selector : input.request.selectors) {
+    if (input.cards.size() < input.node.cards.size()) add(selector.annotation);
   }
-  return annotations;
+  for (const ContainerGroup& group : input.groups) {
+    if (group.allowed.size() == input.cards.size()) continue;
+    add(ChoiceOf(group, input.request)->is_confined ? "the allocation of a claim that other pods use"
+                                                    : "its claim's selectors and constraints");
+  }
+  return rules;
 }
 
 std::optional<Refusal> WhyHopeless(const SearchInput& input) {
@@ -20,7 +33,8 @@ std::optional<Refusal> WhyHopeless(const SearchInput& input) {
   if (!input.request.flaw.empty()) return RefusalOf(kFlawedRequest, input.request.flaw);
   if (!input.node.fault.empty()) return RefusalOf(kNodeFault, input.node.fault);
   if (input.node.cards.empty()) return RefusalOf(kNoAgent);
-  if (input.cards.empty()) return RefusalOf(kNoCardSelected, AnnotationsOf(input.request.selectors));
+  if (input.cards.empty() || std::ranges::any_of(input.groups, &CardList::empty, &ContainerGroup::allowed))
+    return RefusalOf(kNoCardSelected, RulesAgainstCards(input));
   return std::nullopt;
 }
 
@@ -31,6 +45,14 @@ Placer::Placer(const Request& request, const Node& node_class, const Policy& pol
   for (std::size_t card = 0; card < node_class.cards.size(); ++card) {
     if (Allow(request.selectors, node_class.cards[card])) input_.cards.push_back(card);
   }
+  for (ContainerGroup& group : input_.groups) {
+    const CardChoice* choice = ChoiceOf(group, request);
+    for (const std::size_t card : input_.cards) {
+      if (choice == nullptr || choice->Allows(node_class, node_class.cards[card]))
+        group.allowed.push_back(card);
+    }
+  }
+  rules_against_cards_ = RulesAgainstCards(input_);
   hopeless_ = WhyHopeless(input_);
   if (hopeless_) return;
   input_.cards_are_alike = std::ranges::all_of(node_class.cards, [&](const Card& card) {
@@ -115,9 +137,7 @@ Loads Placer::ChargeFor(const Arrangement& arrangement) const {
 }
 
 Refusal Placer::NamingSelectors(Refusal refusal) const {
-  if (input_.cards.size() < input_.node.cards.size()) {
-    refusal.reason.selectors = AnnotationsOf(input_.request.selectors);
-  }
+  refusal.reason.selectors = rules_against_cards_;
   return refusal;
 }
 

@@ -41,7 +41,8 @@ class Placer {
 
   SearchInput input_;
   std::optional<Refusal> hopeless_;  // Whatever the room.
-  std::vector<Loads> loads_;         // Each group's on each card.
+  std::string rules_against_cards_;
+  std::vector<Loads> loads_;  // Each group's on each card.
   std::unique_ptr<Scorer> scorer_;
 };
 

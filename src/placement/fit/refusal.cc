@@ -65,6 +65,11 @@ Advice AdviceWithoutSelectors(const Refusal& refusal) {
     case Cause::kSpellingOff:
       return {.cause = fmt::format("the node does not serve the {} spelling", reason.detail),
               .remedy = fmt::format("add {} to its gpuslice-agent's --spellings", reason.detail)};
+    case Cause::kClaimsOff:
+      return {.cause = "the node does not serve ResourceClaims",
+              .remedy =
+                  "start its gpuslice-agent with --dra, as the chart's dra.enabled does, and check that it "
+                  "is ready"};
     case Cause::kResourcePaused:
       return {.cause = fmt::format("the node offers no {} until five minutes after the last pod that holds "
                                    "it as devices has ended",
@@ -233,6 +238,7 @@ Nearness NearnessOf(const Refusal& refusal) {
     case Cause::kCardsTooSmall:
       return Nearness::kTooSmall;
     case Cause::kSpellingOff:
+    case Cause::kClaimsOff:
     case Cause::kNotOffered:
     case Cause::kResourcePaused:
     case Cause::kNoTrigger:

@@ -21,7 +21,8 @@ struct Refusal {
     kNoAgent,
     kNodeFault,
     kSpellingOff,  // `detail` is the spelling.
-    kNotOffered,   // `detail` is the resource, here and in the next three.
+    kClaimsOff,
+    kNotOffered,  // `detail` is the resource, here and in the next three.
     kResourcePaused,
     kNoTrigger,
     kDevicesTaken,

@@ -16,7 +16,6 @@ class Search {
          const Scorer& scorer, SearchBudget& budget)
       : request_(input.request),
         node_(input.node),
-        cards_(input.cards),
         groups_(groups),
         occupancy_(occupancy),
         scorer_(scorer),
@@ -44,7 +43,7 @@ class Search {
   // reuses the room that its pod books anyway. A card with no compute left is the last resort.
   [[nodiscard]] std::vector<Option> OptionsFor(const ContainerGroup& group) const {
     std::vector<Option> options;
-    for (const std::size_t card : cards_) {
+    for (const std::size_t card : group.allowed) {
       Option option{.card = card};
       std::ranges::merge(occupants_[card], group.containers, std::back_inserter(option.occupants));
       const Load after = Peak(card, option.occupants);
@@ -61,7 +60,10 @@ class Search {
 
   // Whether whatever fits on one of the two cards would fit on the other.
   [[nodiscard]] bool Interchangeable(std::size_t a, std::size_t b) const {
-    if (node_.cards[a].size != node_.cards[b].size) return false;
+    const auto tells_apart = [&](const ContainerGroup& it) {
+      return std::ranges::contains(it.allowed, a) != std::ranges::contains(it.allowed, b);
+    };
+    if (node_.cards[a].size != node_.cards[b].size || std::ranges::any_of(groups_, tells_apart)) return false;
     if (only_sums_matter_)
       return occupancy_.booked[a] + Peak(a, occupants_[a]) == occupancy_.booked[b] + Peak(b, occupants_[b]);
     return occupancy_.booked[a] == occupancy_.booked[b] && occupants_[a] == occupants_[b];
@@ -92,7 +94,6 @@ class Search {
 
   const Request& request_;
   const Node& node_;
-  const CardList& cards_;
   const std::vector<ContainerGroup>& groups_;
   const Occupancy& occupancy_;
   const Scorer& scorer_;
@@ -128,7 +129,7 @@ std::expected<Arrangement, SearchFailure> Arrange(const SearchInput& input, cons
 bool HasCardsFor(const SearchInput& input, const Loads& loads, const Occupancy& occupancy) {
   const ContainerGroup& group = input.groups.front();
   std::size_t found = 0;
-  return std::ranges::any_of(input.cards, [&](std::size_t card) {
+  return std::ranges::any_of(group.allowed, [&](std::size_t card) {
     return Admits(input.node.cards[card], occupancy.booked[card], group, loads[card]) &&
            ++found == group.cards;
   });
@@ -138,7 +139,7 @@ CardList BestCardsFor(const SearchInput& input, const Loads& loads, const Occupa
                       const Scorer& scorer) {
   const ContainerGroup& group = input.groups.front();
   CardList cards;
-  for (const std::size_t card : input.cards) {
+  for (const std::size_t card : group.allowed) {
     const bool repeats_the_last = group.cards == 1 && input.cards_are_alike && !cards.empty() &&
                                   occupancy.booked[card] == occupancy.booked[cards.back()];
     if (!repeats_the_last && Admits(input.node.cards[card], occupancy.booked[card], group, loads[card])) {

@@ -15,8 +15,6 @@ struct SearchBudget {
   int retreats = 20'000;
 };
 
-// Positions in Node::cards.
-using CardList = absl::InlinedVector<std::size_t, 8>;
 // For each of a node's cards, the ascending positions in the request of the containers on it.
 using Arrangement = std::vector<std::vector<std::size_t>>;
 
@@ -25,7 +23,7 @@ struct SearchInput {
   const Request& request;
   const Node& node;
   std::vector<ContainerGroup> groups;
-  CardList cards;
+  CardList cards;                // Each group is allowed some of these.
   bool cards_are_alike = false;  // In size and model.
 };
 

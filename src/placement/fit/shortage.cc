@@ -38,7 +38,7 @@ std::optional<Refusal> RefuseAlone(const SearchInput& input, const ContainerGrou
   std::size_t roomy = 0;
   std::size_t uncapped = 0;
   std::size_t fitting = 0;
-  for (const std::size_t i : input.cards) {
+  for (const std::size_t i : group.allowed) {
     const Card& card = input.node.cards[i];
     sizes.push_back(card.size.count());
     if (TakesPods(card)) free_memory.push_back((card.size - booked[i].memory).count());

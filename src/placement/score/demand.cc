@@ -42,6 +42,9 @@ Shape ShapeOf(const Request& request, const ContainerGroup& group) {
 void Demand::Observe(const Request& request) {
   if (!request.flaw.empty()) return;
   std::vector<ContainerGroup> groups = GroupsOf(request);
+  std::erase_if(groups, [&](const ContainerGroup& it) {
+    return request.containers[it.containers.front()].is_counted_elsewhere;
+  });
   const auto only_starts = [&](const ContainerGroup& group) {
     return request.containers[group.containers.back()].role == Role::kInit;
   };
