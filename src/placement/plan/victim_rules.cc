@@ -14,6 +14,18 @@ bool CanBeEvicted(const Allocation& allocation) {
   return AsksForGpu(pod) && pod.owner != Controller::kKubelet;
 }
 
+std::string_view GangOf(const Allocation& allocation) {
+  const Pod& pod = allocation.owner.pod();
+  return pod.member ? std::string_view(pod.member->gang) : "";
+}
+
+bool ShareClaim(const Pod& a, const Pod& b) {
+  return a.ns == b.ns && std::ranges::any_of(a.request.containers, [&](const ContainerRequest& it) {
+           return it.IsClaim() &&
+                  std::ranges::contains(b.request.containers, it.claim, &ContainerRequest::claim);
+         });
+}
+
 // By namespace.
 std::map<std::string, Allowance> BorrowersPast(double borrowed_ratio, const Snapshot& cluster) {
   std::map<std::string, Allowance> borrowers;
@@ -51,9 +63,12 @@ VictimRules::VictimRules(const Snapshot& cluster, const Pod& pod, Standing stand
 std::optional<VictimGroup> VictimRules::Judge(const Allocation& allocation, const Node& node) {
   const Pod& other = allocation.owner.pod();
   if (!MayGoAnyway(allocation) && !borrowers_.contains(other.ns)) return std::nullopt;
-  const Member alone = MemberOf(allocation, node);
-  const std::span<const Member> members =
-      other.member ? std::span(MembersOf(other.member->gang)) : std::span(&alone, 1);
+  const Members sharers = SharersOf(allocation, node);
+  const auto is_of_its_gang = [&](const Member& it) { return GangOf(it.allocation) == GangOf(allocation); };
+  if (!std::ranges::all_of(sharers, is_of_its_gang)) return std::nullopt;
+  const std::span<const Member> members = other.member
+                                              ? std::span<const Member>(MembersOf(other.member->gang))
+                                              : std::span<const Member>(sharers);
   VictimGroup group;
   for (const auto& [its, use] : members) {
     // A promise or a mere booking cannot be evicted.
@@ -137,6 +152,25 @@ VictimRules::Member VictimRules::MemberOf(const Allocation& allocation, const No
   return {
       .allocation = allocation,
       .use = cluster_.quotas().contains(allocation.owner.ns()) ? QuotaUseOf(allocation, node) : QuotaUse()};
+}
+
+// A claim's cards are free only when the last of its pods has gone.
+VictimRules::Members VictimRules::SharersOf(const Allocation& allocation, const Node& node) const {
+  if (!HasClaimForGpu(allocation.owner.pod())) return {MemberOf(allocation, node)};
+  const std::vector<Allocation>& here = cluster_.FindNodeInfo(node.name)->allocations;
+  std::vector<Owner> linked = {allocation.owner};
+  for (std::size_t next = 0; next < linked.size(); ++next) {
+    for (const Allocation& other : here) {
+      if (!other.owner.pod().is_ending && ShareClaim(linked[next].pod(), other.owner.pod()) &&
+          !std::ranges::contains(linked, other.owner))
+        linked.push_back(other.owner);
+    }
+  }
+  Members sharers;
+  for (const Allocation& other : here) {
+    if (std::ranges::contains(linked, other.owner)) sharers.push_back(MemberOf(other, node));
+  }
+  return sharers;
 }
 
 // None for the waiting pod's own gang.

@@ -35,7 +35,7 @@ struct Victim {
 };
 using Victims = std::vector<Victim>;
 
-// One pod, or all the GPU pods of a gang. They go together or not at all.
+// One pod, all the GPU pods of a gang, or all that share a claim. They go together or not at all.
 struct VictimGroup {
   absl::InlinedVector<Victim, 1> pods;
   // The lowest goes first. It is the priority, but lower than any for an idle or a borrowing pod.
@@ -85,7 +85,10 @@ class VictimRules {
     QuotaUse use;
   };
 
+  using Members = absl::InlinedVector<Member, 1>;
+
   [[nodiscard]] Member MemberOf(const Allocation& allocation, const Node& node) const;
+  [[nodiscard]] Members SharersOf(const Allocation& allocation, const Node& node) const;
   const std::vector<Member>& MembersOf(const std::string& gang);
   [[nodiscard]] bool MayGoAnyway(const Allocation& allocation) const;
   [[nodiscard]] bool IsBorrowed(const VictimGroup& group) const;
