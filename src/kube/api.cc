@@ -56,6 +56,10 @@ Collection ConfigMapsIn(const std::string& ns) { return {.resource = "configmaps
 
 Collection AllQuotas() { return {.resource = "resourcequotas"}; }
 
+Collection AllResourceClaims() {
+  return {.resource = "resourceclaims", .group = kResourceGroup, .is_optional = true};
+}
+
 std::string FieldIs(const std::string& field, const std::string& value) {
   return field + "=" + absl::StrReplaceAll(value, {{"\\", "\\\\"}, {",", "\\,"}, {"=", "\\="}});
 }
@@ -108,6 +112,11 @@ std::string EventsPath(const std::string& ns) { return NamespacePath(ns) + "even
 
 std::string PodPath(const Ref& pod) { return NamespacePath(pod.ns) + "pods/" + UrlEncode(pod.name); }
 
+std::string ResourceGroupPath(const std::string& ns, const std::string& resource, const std::string& name) {
+  return std::string("/apis/") + kResourceGroup + (ns.empty() ? "" : "/namespaces/" + UrlEncode(ns)) + "/" +
+         resource + (name.empty() ? "" : "/" + UrlEncode(name));
+}
+
 Call CreatePod(const std::string& ns, const Json& pod, bool is_dry_run) {
   return {.method = "POST",
           .path = NamespacePath(ns) + (is_dry_run ? "pods?dryRun=All" : "pods"),
@@ -133,6 +142,10 @@ Call DeletePod(const Ref& pod) {
 }
 
 Call GetPod(const Ref& pod, Duration timeout) { return {.path = PodPath(pod), .timeout = timeout}; }
+
+Call GetResourceClaim(const std::string& ns, const std::string& name, Duration timeout) {
+  return {.path = ResourceGroupPath(ns, "resourceclaims", name), .timeout = timeout};
+}
 
 Call BindPod(const Ref& pod, const std::string& node, const JsonObject& annotations, Duration timeout) {
   const JsonObject binding = {

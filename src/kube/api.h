@@ -18,6 +18,7 @@ struct Collection {
   int page_size = 100;  // A page is held whole, so a daemon keeps it small.
   // For a few objects that etcd could find only by reading all of their kind. They come in one page.
   bool prefers_cache = false;
+  bool is_optional = false;  // That the server lacks it, or does not let us have it, is worth no warning.
 };
 
 Collection AllNodes();
@@ -26,6 +27,7 @@ Collection UnfinishedPods();
 Collection PodsOnNode(const std::string& name);
 Collection ConfigMapsIn(const std::string& ns);
 Collection AllQuotas();
+Collection AllResourceClaims();
 
 // One term of a field selector.
 std::string FieldIs(const std::string& field, const std::string& value);
@@ -87,11 +89,16 @@ std::string SecretPath(const std::string& ns, const std::string& name);
 std::string MutatingWebhooksPath(const std::string& name);
 std::string EventsPath(const std::string& ns);
 std::string PodPath(const Ref& pod);
+inline constexpr const char* kResourceGroup = "resource.k8s.io/v1";
+// Of a collection in that group, such as "resourceclaims". `ns` is empty for one that has no namespace.
+std::string ResourceGroupPath(const std::string& ns, const std::string& resource,
+                              const std::string& name = "");
 
 Call CreatePod(const std::string& ns, const Json& pod, bool is_dry_run);
 Call EvictPod(const Ref& pod, bool is_dry_run);
 Call DeletePod(const Ref& pod);
 Call GetPod(const Ref& pod, Duration timeout);
+Call GetResourceClaim(const std::string& ns, const std::string& name, Duration timeout);
 // The API server copies the annotations to the pod in the same write.
 Call BindPod(const Ref& pod, const std::string& node, const JsonObject& annotations, Duration timeout);
 // With a `version` it fails with 409 if the pod has changed since.

@@ -61,7 +61,7 @@ void Watcher::Run(const std::stop_token& stop) {
     } else {
       const std::string problem = (listing ? "cannot list " : "cannot watch ") + collection_.resource + ": " +
                                   Describe(outcome.error());
-      trouble_.Report(problem);
+      if (!refused_ || !collection_.is_optional) trouble_.Report(problem);
       pause = std::max(refused_ ? 5 * backoff : backoff, outcome.error().retry_after);
       const std::scoped_lock lock(mutex_);
       if (!why_not_loaded_.empty()) why_not_loaded_ = problem;
