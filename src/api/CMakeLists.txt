@@ -1,4 +1,4 @@
-gpuslice_folder(USES api/compat api/fields base model PRIVATE absl::strings)
+gpuslice_folder(USES api/compat api/dra api/fields base model PRIVATE absl::strings)
 if(TARGET api_test)
   target_compile_definitions(api_test PRIVATE CHART_FOLDER="${PROJECT_SOURCE_DIR}/chart")
 endif()

@@ -107,7 +107,8 @@ void WarnOfAnnotations(const Json& pod, bool gets_our_cards, Request& request) {
     const std::string_view key = member.key();
     // We write these ourselves. The last is one letter from an option.
     if (key == kPlacementAnnotation || key == kRetryAnnotation || key == kResizeBookingAnnotation ||
-        key == kResizeStatusAnnotation || key == kKeptAnnotation || key == volcano_vgpu::kNode)
+        key == kResizeStatusAnnotation || key == kKeptAnnotation || key == kConvertedAnnotation ||
+        key == volcano_vgpu::kNode)
       continue;
     if (key == kGroupSizeAnnotation) continue;  // A gang's launcher has it too.
     if (std::ranges::contains(OptionAnnotations(), key)) {

@@ -59,7 +59,7 @@ TextMap Variables(const ContainerRequest& container, const std::vector<Card>& ca
   for (const Card& card : cards) {
     shares.push_back(std::to_string(Resolve(container.memory, card.size, units).count()));
   }
-  TextMap variables = {{"GPUSLICE_MEMORY_BYTES", Join(shares, ",")}};
+  TextMap variables = {{kMemoryVariable, Join(shares, ",")}};
   if (container.compute > 0) variables["GPUSLICE_COMPUTE_PERCENT"] = std::to_string(container.compute);
   return variables;
 }

@@ -15,6 +15,7 @@ bool IsUsedBy(const Json& container);
 ContainerReading ReadContainer(const Json& container, ContainerReading other);
 
 // The variables, besides the cards' UUIDs, of a container on `cards`.
+inline constexpr const char* kMemoryVariable = "GPUSLICE_MEMORY_BYTES";
 TextMap Variables(const ContainerRequest& container, const std::vector<Card>& cards, Units units);
 
 }  // namespace gpuslice::native

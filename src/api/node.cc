@@ -29,10 +29,8 @@ bool HasGoneBackToGpushare(const Node& recorded, const Json& allocatable) {
          !recorded.status_only.contains(gpushare::kMemory);
 }
 
-// `kubectl describe node` shows what was written, and 32Gi reads better than 34359738368.
-std::string ToQuantity(const std::string& resource, std::int64_t amount) {
-  const bool whole_mebibytes = resource == native::kMemory && amount > 0 && amount % MiB(1).count() == 0;
-  return whole_mebibytes ? std::to_string(amount / MiB(1).count()) + "Mi" : std::to_string(amount);
+std::string QuantityOf(const std::string& resource, std::int64_t amount) {
+  return resource == native::kMemory ? ToQuantity(Bytes(amount)) : std::to_string(amount);
 }
 
 // Null for each resource and annotation that `before` showed for a spelling that `now` lacks.
@@ -132,7 +130,7 @@ std::optional<Json> PublishingPatch(const Json& current, const Publication& want
     RemoveSpellingsThatAreOff(std::move(before), wanted.node, resources, annotations);
     Counts amounts = StatusResourcesOf(wanted.node);
     amounts.insert(wanted.unlisted.begin(), wanted.unlisted.end());
-    for (const auto& [name, amount] : amounts) resources[name] = ToQuantity(name, amount);
+    for (const auto& [name, amount] : amounts) resources[name] = QuantityOf(name, amount);
     AddVolcanoRecords(wanted, annotations);
     if (const std::optional<Json> cordons = CordonsWithGrownCards(current, wanted.node)) {
       annotations[kCordonAnnotations.front()] = *cordons;

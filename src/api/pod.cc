@@ -8,6 +8,7 @@
 #include "api/compat/hami.h"
 #include "api/compat/volcano.h"
 #include "api/compat/volcano_vgpu.h"
+#include "api/dra/claim.h"
 #include "api/fields/host.h"
 #include "api/fields/scheduling.h"
 #include "api/gang.h"
@@ -93,6 +94,53 @@ Request ReadRequest(const Json& pod) {
   return request;
 }
 
+// What the entry's container asked for before the webhook converted it, if it did.
+std::optional<ContainerRequest> ConvertedRequestOf(const PodClaim& entry, const Json& pod) {
+  const Json all = ParseJson(AnnotationOf(pod, kConvertedAnnotation).value_or("")).value_or(nullptr);
+  const Json& converted = At(all, entry.name);
+  if (!converted.is_object() || entry.users.empty()) return std::nullopt;
+  Json container = *ContainersOf(pod)[entry.users.front().slot];
+  container.set_at_pointer("/resources/limits", At(converted, "limits"));
+  Request request;
+  ReadContainer(container, Role::kApp, 0, request);
+  if (request.containers.empty()) return std::nullopt;
+  ContainerRequest& asked = request.containers.front();
+  const std::optional<std::int64_t> bytes = IntegerOf(At(converted, "bytes"));
+  asked.memory = bytes ? Amount{.kind = Amount::Kind::kBytes, .value = *bytes} : Amount();
+  asked.devices.clear();
+  asked.together = asked.plain_nvidia = asked.overrides_visible_devices = false;
+  return asked;
+}
+
+// The annotations apply to the requests of claims as they do to containers.
+void ReadOptionsAndClaims(const Json& object, std::vector<PodClaim> entries, Pod& pod) {
+  std::vector<ContainerRequest>& containers = pod.request.containers;
+  for (PodClaim& entry : entries) {
+    const std::optional<ContainerRequest> converted = ConvertedRequestOf(entry, object);
+    entry.is_converted = converted.has_value();
+    containers.push_back(converted.value_or(ContainerRequest()));
+  }
+  ReadOptions(object, pod.request);
+  if (entries.empty()) return;
+  for (PodClaim& entry : entries | std::views::reverse) {
+    entry.options = std::move(containers.back());
+    containers.pop_back();
+  }
+  PodClaims claims{.entries = std::move(entries)};
+  if (pod.node.empty()) {
+    claims.scheduler = TextAt(object, "spec", "schedulerName");
+    JsonObject rules;
+    for (const char* rule : {"nodeSelector", "affinity", "tolerations"})
+      rules[rule] = At(object, "spec", rule);
+    claims.node_rules = ToText(rules);
+  }
+  if (!AsksForGpu(pod) && (pod.request.memory_ceiling > Bytes() || AnnotationOf(object, kResizeAnnotation)))
+    AddWarning(pod.request,
+               "the amounts of a ResourceClaim cannot change, so the pod is not resized; create it again "
+               "with other amounts");
+  pod.claims = std::make_shared<const PodClaims>(std::move(claims));
+}
+
 Phase ReadPhase(const Json& status) {
   const std::string phase = TextAt(status, "phase");
   if (phase == "Succeeded" || phase == "Failed") return Phase::kFinished;
@@ -136,9 +184,14 @@ Pod ReadPod(const Json& pod) {
            .priority = static_cast<std::int32_t>(IntegerOf(At(pod, "spec", "priority")).value_or(0)),
            .condition = ReadSchedulingCondition(pod),
            .request = ReadRequest(pod)};
-  ReadSchedulingFacts(pod, read);
+  std::vector<PodClaim> claims = dra::ReadPodClaims(pod);
+  const bool may_get_cards = AsksForGpu(read) || !claims.empty();
+  ReadSchedulingFacts(pod, may_get_cards, read);
   read.member = ReadMembership(pod);
-  if (!AsksForGpu(read)) return read;
+  if (!may_get_cards) return read;
+  if (ItemsOf(At(pod, "spec", "resourceClaims")).size() > dra::kMostPodClaims)
+    read.request.flaw = Flaw(
+        fmt::format("it has more than the limit of {} resourceClaims", dra::kMostPodClaims), "split the pod");
   if (read.node.empty()) {
     if (read.request.flaw.empty()) read.request.flaw = FlawOfMembership(pod);
     if (const auto kept = AnnotationOf(pod, kKeptAnnotation)) read.kept = ReadKeptRoom(*kept);
@@ -149,7 +202,7 @@ Pod ReadPod(const Json& pod) {
   }
   if (const ResizeBooking booking = ReadResizeBooking(pod); booking.IsBooked())
     read.booked_resize = booking.ask_id;
-  ReadOptions(pod, read.request);
+  ReadOptionsAndClaims(pod, std::move(claims), read);
   WarnOfIgnoredParts(pod, /*gets_our_cards=*/true, read.request);
   if (read.record && read.record->is_exclusive != read.request.is_exclusive && !read.record->cards.empty()) {
     AddWarning(read.request, fmt::format("{}: exclusive counts only when a pod is placed, so adding or "

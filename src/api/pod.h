@@ -9,8 +9,12 @@ inline constexpr const char* kVisibleDevices = "NVIDIA_VISIBLE_DEVICES";
 // By this a drain, such as the GPU Operator's before a driver upgrade, can find GPU pods of every spelling.
 inline constexpr const char* kGpuPodLabel = "gpuslice.io/gpu-pod";
 
+// For each container that the webhook has given a claim in place of its GPU resources, as JSON by its name:
+// those "limits", and the "bytes" that they came to unless they ask for whole cards.
+inline constexpr const char* kConvertedAnnotation = "gpuslice.io/converted";
+
 // Takes any JSON. Amounts come from the spec, which cannot be edited, and never from an annotation. The node
-// has those of a pod that has been resized.
+// has those of a pod that has been resized. Its ResourceClaims are only named: see JoinClaims.
 Pod ReadPod(const Json& pod);
 
 // As ReadPod, but none for a pod that asks for no GPU.

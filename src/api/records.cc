@@ -184,6 +184,7 @@ std::string WriteCardsRecord(const Node& node) {
   if (!node.idle_pods.empty()) record["idlePods"] = JsonArray(node.idle_pods.begin(), node.idle_pods.end());
   WriteAgent(node, record);
   if (node.agent_is_away) record["away"] = true;
+  if (node.serves_claims) record["dra"] = true;
   if (!node.fault.empty()) {
     const Advice fault = node.fault.advice();
     record["fault"] = fault.Text();  // All that earlier releases read.
@@ -210,6 +211,7 @@ void ReadCardsRecord(std::string_view text, Node& node) {
   ReadResizes(record, node);
   for (const Json& uid : ItemsOf(At(record, "idlePods"))) node.idle_pods.emplace(TextOf(uid));
   node.agent_is_away = At(record, "away") == true;
+  node.serves_claims = At(record, "dra") == true;
   node.excluded_cards = ReadCardNumber(At(record, "excludedCards")).value_or(0);
   for (const Json& entry : ItemsOf(At(record, "leftOut")) | std::views::take(Node::kMostCards)) {
     node.left_out.push_back(WithFaultIn(entry, {.id = Shorten(TextAt(entry, "uuid"), 100),

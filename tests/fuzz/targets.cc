@@ -10,6 +10,7 @@
 
 #include "agent/deviceplugin/messages/checkpoint.h"
 #include "api/card_list.h"
+#include "api/dra/claim.h"
 #include "api/idle_timeout.h"
 #include "api/node.h"
 #include "api/pod.h"
@@ -109,6 +110,23 @@ void PodAnnotations(std::string_view text) {
     ContainerVariables(container, fit->placement, kNode);
 }
 
+// Whatever a claim asks for or is allocated, a pod with it is placed or refused, and never booked past a
+// card.
+void ResourceClaim(std::string_view text) {
+  static const Node kNode = ThreeCards();
+  const Claim claim = dra::ReadClaim(ParseJson(text).value_or(nullptr));
+  const PodClaims named{.entries = {{.name = "gpu", .claim = "c"}}};
+  Pod pod{.claims = std::make_shared<const PodClaims>(named)};
+  const auto view_of = [&](const PodClaim&) { return ClaimView{.claim = &claim}; };
+  SearchBudget budget;
+  const auto fit = Place(JoinClaims(pod, view_of, text.size() % 4).request, kNode, WithheldOn(kNode),
+                         TightestFit(), budget);
+  Require(fit ? std::ranges::all_of(fit->charge, [](Load load) { return Holds(kNode.cards[0], load); })
+              : !Describe(fit.error()).empty());
+  pod.node = claim.node;
+  Require(ChargeOf(JoinClaims(pod, view_of), kNode).size() == kNode.cards.size());
+}
+
 void ResizeAnnotation(std::string_view text) {
   const Request request{.containers = {{.name = "a"}, {.name = "b"}}};
   if (const Result<ResizeWish> wish = ReadResizeWish(text, request))
@@ -199,7 +217,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
       {"volcano", PodAnnotations},   {"volcano-vgpu", PodAnnotations}, {"hami", PodAnnotations},
       {"cards-record", CardsRecord}, {"usage", UsageReport},           {"checkpoint", Checkpoint},
       {"limits-file", LimitsFile},   {"ledger-file", UsageLayout},     {"csv", Tables},
-      {"resize", ResizeAnnotation},  {"idle-timeout", IdleTimeout}};
+      {"resize", ResizeAnnotation},  {"idle-timeout", IdleTimeout},    {"claim", ResourceClaim}};
   static const char* const kName = std::getenv("FUZZ_TARGET");  // NOLINT(concurrency-mt-unsafe)
   kTargets.at(kName != nullptr ? kName : "")({data, size});
   return 0;

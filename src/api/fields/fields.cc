@@ -17,6 +17,11 @@ std::optional<std::int64_t> QuantityAt(const Json& resources, std::string_view n
   return parsed.value_or(std::numeric_limits<std::int64_t>::max());
 }
 
+std::string ToQuantity(Bytes size) {
+  const bool is_whole = size > Bytes() && size.count() % MiB(1).count() == 0;
+  return is_whole ? std::to_string(WholeUnits(size, MemoryUnit::kMiB)) + "Mi" : std::to_string(size.count());
+}
+
 std::optional<std::int64_t> LimitOf(const Json& container, std::string_view resource) {
   const auto limit = QuantityAt(At(container, "resources", "limits"), resource);
   return limit ? limit : QuantityAt(At(container, "resources", "requests"), resource);

@@ -24,6 +24,9 @@ enum class Stage : std::uint8_t { kBooked, kGranted };
 // little.
 std::optional<std::int64_t> QuantityAt(const Json& resources, std::string_view name);
 
+// kubectl shows what was written, and 32Gi reads better than 34359738368.
+std::string ToQuantity(Bytes size);
+
 // A container's amount of an extended resource, whose limit and request are always equal.
 std::optional<std::int64_t> LimitOf(const Json& container, std::string_view resource);
 

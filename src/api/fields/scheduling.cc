@@ -33,9 +33,9 @@ std::vector<std::string> ReadVolumeClaims(const Json& pod) {
 
 }  // namespace
 
-void ReadSchedulingFacts(const Json& object, Pod& pod) {
+void ReadSchedulingFacts(const Json& object, bool may_get_cards, Pod& pod) {
   pod.owner = ReadOwner(object);
-  if (!AsksForGpu(pod)) return;
+  if (!may_get_cards) return;
   pod.priority_class = InternedText(TextAt(object, "spec", "priorityClassName"));
   if (absl::Time created; absl::ParseTime(
           absl::RFC3339_full, TextOf(At(object, "metadata", "creationTimestamp")), &created, nullptr))

@@ -5,8 +5,8 @@
 // What the scheduler needs to know of a pod besides its request.
 namespace gpuslice {
 
-// Fills in the owner, readiness, labels and volume claims. `pod` has its node and request already.
-void ReadSchedulingFacts(const Json& object, Pod& pod);
+// Fills in the owner, readiness, labels and volume claims. `pod` has its node already.
+void ReadSchedulingFacts(const Json& object, bool may_get_cards, Pod& pod);
 
 // Pod::labels as a map.
 TextMap LabelsOf(const Pod& pod);

@@ -1,0 +1,1 @@
+gpuslice_folder(USES api/fields base model PRIVATE absl::strings)
