@@ -1,1 +1,1 @@
-gpuslice_folder(USES api api/compat kube model)
+gpuslice_folder(USES api api/compat api/dra kube model)

@@ -1,5 +1,6 @@
 #include "cluster/ledger_sources.h"
 
+#include "api/dra/claim.h"
 #include "api/node.h"
 #include "api/pod.h"
 #include "api/quota.h"
@@ -72,11 +73,42 @@ LedgerSource QuotaSource(const WithLedger& with_ledger) {
   return {.collection = kube::AllQuotas(), .subscriber = kube::SubscribeToAll<Quota>(ReadQuota, set)};
 }
 
+LedgerSource ClaimSource(const WithLedger& with_ledger) {
+  const auto put = [with_ledger](const Json& object, Revision revision) {
+    Claim claim = dra::ReadClaim(object);
+    with_ledger([&](Ledger& ledger) { ledger.PutClaim(std::move(claim), revision); });
+  };
+  const auto end = [with_ledger](Revision revision) {
+    with_ledger([&](Ledger& ledger) { ledger.EndClaimList(revision); });
+  };
+  const auto remove = [with_ledger](const Json& object, Revision revision) {
+    with_ledger([&](Ledger& ledger) {
+      ledger.RemoveClaim(TextAt(object, "metadata", "namespace"), TextAt(object, "metadata", "name"),
+                         revision);
+    });
+  };
+  return {.collection = kube::AllResourceClaims(),
+          .subscriber = {.list_started = [with_ledger] { with_ledger(&Ledger::BeginClaimList); },
+                         .listed = [put](const Json& object) { put(object, 0); },
+                         .list_ended = end,
+                         .put = put,
+                         .removed = remove}};
+}
+
 std::expected<void, kube::Failure> Load(kube::Client& client, const LedgerSource& source,
                                         Duration timeout_per_page) {
   const kube::Subscriber& subscriber = source.subscriber;
   return kube::List(client, source.collection, timeout_per_page, subscriber.list_started, subscriber.listed)
       .transform([&](const std::string& version) { subscriber.list_ended(kube::ToRevision(version)); });
+}
+
+std::expected<void, kube::Failure> LoadClaimsIfNamed(kube::Client& client, Ledger& ledger,
+                                                     Duration timeout_per_page) {
+  if (!ledger.HasPodsWithClaims()) return {};
+  auto loaded = Load(client, ClaimSource(Unguarded(ledger)), timeout_per_page);
+  // An earlier version of Kubernetes has them under another path, and they cannot be ours.
+  if (!loaded && loaded.error().status == 404) return {};
+  return loaded;
 }
 
 }  // namespace gpuslice::cluster

@@ -32,6 +32,8 @@ LedgerSource WithdrawalSource(const WithLedger& with_ledger,
 
 LedgerSource QuotaSource(const WithLedger& with_ledger);
 
+LedgerSource ClaimSource(const WithLedger& with_ledger);
+
 // For a ledger that only one thread uses. It must outlive the result.
 inline WithLedger Unguarded(Ledger& ledger) {
   return [&ledger](const std::function<void(Ledger&)>& use) { use(ledger); };
@@ -40,5 +42,9 @@ inline WithLedger Unguarded(Ledger& ledger) {
 // Lists the source's collection once.
 std::expected<void, kube::Failure> Load(kube::Client& client, const LedgerSource& source,
                                         Duration timeout_per_page);
+
+// For a single look, once the pods are loaded: lists the ResourceClaims, if some pod names one.
+std::expected<void, kube::Failure> LoadClaimsIfNamed(kube::Client& client, Ledger& ledger,
+                                                     Duration timeout_per_page);
 
 }  // namespace gpuslice::cluster
