@@ -59,7 +59,8 @@ Cause CauseOf(const Refusal& refusal) {
 
 std::string Gist(const std::string& message) {
   std::string gist =
-      message.substr(0, std::min(message.find(" no new claims"), message.find(" preemption:")));
+      message.substr(0, std::min({message.find(" no new claims"), message.find(" still not schedulable"),
+                                  message.find(" preemption:")}));
   if (gist.ends_with('.')) gist.pop_back();
   return gist;
 }

@@ -144,6 +144,7 @@ Reason ReasonOf(const Refusal& refusal) {
     case Refusal::Cause::kNodeFault:
       return Reason::kNodeFault;
     case Refusal::Cause::kSpellingOff:
+    case Refusal::Cause::kClaimsOff:
       return Reason::kSpellingOff;
     case Refusal::Cause::kNotOffered:
       return Reason::kAgentDown;

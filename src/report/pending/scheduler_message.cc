@@ -6,6 +6,7 @@
 #include "api/resource_names.h"
 #include "api/resources.h"
 #include "base/text.h"
+#include "model/quoted.h"
 
 namespace gpuslice::report {
 namespace {
@@ -79,6 +80,16 @@ bool NamesOtherRule(const std::string& message) {
                                  "resourceclaim", "pod group",     "podgroup",        "gang"};
   const std::string gist = Lowercase(Gist(message));
   return std::ranges::any_of(kRules, [&](const char* rule) { return gist.contains(rule); });
+}
+
+bool BlamesOnlyClaims(const std::string& message) {
+  const auto is_other_rule = [](const CountedReason& it) {
+    const std::string resource = ResourceIn(it.text);
+    return it.text.starts_with("node(s) ") ? !BarrierIn(it.text)
+                                           : !resource.empty() && resource != "cpu" && resource != "memory";
+  };
+  return message.contains(kCannotAllocateWords) &&
+         std::ranges::none_of(ReasonsIn(Gist(message)), is_other_rule);
 }
 
 SchedulerMessage::SchedulerMessage(const Pod& pod, const Ledger& ledger) : pod_(pod) {

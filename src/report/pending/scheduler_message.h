@@ -7,6 +7,10 @@ namespace gpuslice::report {
 // Whether kube-scheduler's message names a rule that Obstacles do not cover, such as pod affinity.
 bool NamesOtherRule(const std::string& message);
 
+// Whether kube-scheduler has passed some nodes over for the pod's ResourceClaims, and the rest only for their
+// cards, taints, labels, CPU or memory.
+bool BlamesOnlyClaims(const std::string& message);
+
 // The obstacles of a pod as kube-scheduler's message tells them, for gpuslice-scheduler, which keeps neither
 // the pods' rules nor the nodes' labels and taints. The message counts nodes by reason and names none, so
 // where several reasons could apply to a node, the barrier only quotes it.
