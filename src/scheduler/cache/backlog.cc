@@ -61,7 +61,10 @@ std::shared_ptr<PodShape> Backlog::ShapeOf(const Pod& pod) {
   Request request = pod.request;
   request.host = {};
   request.warnings.clear();
-  for (ContainerRequest& container : request.containers) container.name.clear();
+  for (ContainerRequest& container : request.containers) {
+    container.name.clear();
+    if (container.IsClaim()) container.claim = InternedText("any");
+  }
   const std::pair key(pod.priority, request.containers.front().memory);
   for (auto [next, end] = shapes_.equal_range(key); next != end; ++next) {
     if (next->second->request == request) return next->second;

@@ -32,7 +32,8 @@ struct RefusedPod {
   NodeSet offered;  // kube-scheduler would put it there, but for the cards.
   // kube-scheduler would evict there for its CPU or memory, but for the cards.
   NodeSet candidates;
-  bool has_unknown_node = false;  // Among those, so any node that appears may be one of them.
+  bool has_unknown_node = false;          // Among those, so any node that appears may be one of them.
+  bool has_nodes_full_of_claims = false;  // They have been added to `offered`.
 
   QuotaUse least_use;
   bool has_met_quota = false;    // A quota ruled out some node, so more quota may let it start.

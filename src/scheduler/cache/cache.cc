@@ -1,7 +1,5 @@
 #include "scheduler/cache/cache.h"
 
-#include <numeric>
-
 #include "api/pod.h"
 #include "report/pending/held_back.h"
 #include "report/pending/scheduler_message.h"
@@ -34,6 +32,25 @@ std::optional<Pod> PlacedIn(Occupancy occupancy, const Pod& pod, const NodeInfo&
   return PlacedOn(pod, info.node.name, std::move(fit->placement));
 }
 
+Result<decltype(Booked::claims)> ClaimsToMove(const Pod& placed, const Node& node, const Ledger& ledger) {
+  decltype(Booked::claims) moves;
+  for (const PodClaim& entry : ClaimsOf(placed)) {
+    std::vector<ClaimedCard> wanted = AllocationFor(entry, placed, node);
+    // With no memory, it is counted for another pod.
+    if (wanted.empty() || wanted.front().share.memory == Bytes()) continue;
+    const Claim& claim = *ledger.FindClaim(placed.ns, entry.claim);
+    if (claim.node != node.name)
+      return FailedError("its claim " + claim.name + " is not allocated on that node",
+                         "it will be tried again");
+    if (std::ranges::is_permutation(wanted, claim.allocation)) continue;
+    if (!claim.is_movable || !ledger.IsClaimUnused(claim, placed))
+      return DoesNotFitError("its claim " + claim.name + " cannot be given other cards now",
+                             "it will be tried again");
+    moves[claim.name] = std::move(wanted);
+  }
+  return moves;
+}
+
 }  // namespace
 
 void SchedulerCache::WithLedger(const std::function<void(Ledger&)>& use) {
@@ -42,13 +59,13 @@ void SchedulerCache::WithLedger(const std::function<void(Ledger&)>& use) {
 }
 
 FilterResult SchedulerCache::Filter(const FilterArgs& args, Time now) {
+  return args.pod.claims ? FilterJoined(WithClaims(args), now) : FilterJoined(args, now);
+}
+
+FilterResult SchedulerCache::FilterJoined(const FilterArgs& args, Time now) {
   const Pod& pod = args.pod;
-  FilterResult result;
-  if (!AsksForGpu(pod)) {
-    result.passed.resize(args.nodes.size());
-    std::ranges::iota(result.passed, std::size_t{0});
-    return result;
-  }
+  if (!AsksForGpu(pod))
+    return {.passed = {std::from_range, std::views::iota(std::size_t{0}, args.nodes.size())}};
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
   ledger_.DropPromise(pod.uid, Purpose::kBind);
@@ -62,45 +79,55 @@ FilterResult SchedulerCache::Filter(const FilterArgs& args, Time now) {
     for (int node = 0; node < kMostNodesHandedOutByFilter; ++node) HandOutOneNode(now);
   }
   NodeFilter filter = FilterFor(pod, kFiltering);
-  filter.TrustKubeScheduler();
-  BriefOnAllNodes(filter, pod, kFiltering);
-  const Promise* own = ledger_.FindReservation(pod.uid);
-  const NodeInfo* nominated =
-      own != nullptr && own->terms.is_nominated ? ledger_.FindNodeInfo(own->allocation.node()) : nullptr;
-  Refusals refusals;
-  NodeSet offered;
-  bool has_unknown_node = false;
-  result.passed.reserve(args.nodes.size());
-  ledger_.snapshot().ForEachNodeInfo(args.nodes, [&](std::size_t node, const NodeInfo* info) {
-    if (info == nullptr) {
-      refusals.Add(node, kUnknownNode);
-      has_unknown_node = true;
-    } else if (const auto refusal = filter.WhyNot(*info)) {
-      refusals.Add(node, *refusal);
-      offered.Add(info->number);
-      if (info == nominated) result.nominated = node;
-    } else {
-      result.passed.push_back(node);
-    }
-  });
-  result.rejections = std::move(refusals).Summarize();
-  if (!result.passed.empty()) {
-    NotePassed(args, filter, result, now);
-    return result;
+  Judged judged = Judge(args, filter);
+  if (!judged.result.passed.empty()) {
+    NotePassed(args, filter, judged.result, now);
+    return std::move(judged.result);
   }
   if (const std::optional<Refusal> refusal = GiveUpGangOf(pod, now))
     return RefuseEverywhere(args, *refusal, now);
-  RefusedPod& refused = NoteRefusal(pod, filter.LeastUse(), now);
-  const Rejection* nearest = NearestOf(result.rejections);
-  refused.nearest = nearest != nullptr ? nearest->refusal : kUnknownNode;
-  refused.has_met_quota = refused.has_met_quota || refused.nearest.reason.cause == Refusal::Cause::kOverQuota;
-  refused.offered = std::move(offered);
-  refused.candidates = {};
-  refused.has_unknown_node = has_unknown_node;
+  const RefusedPod& refused = NoteRefusalByAll(pod, filter, judged, now);
   if (HasUselessNomination(ledger_.FindNodeInfo(args.nominated_node), refused.offered,
                            ledger_.FindReservation(pod.uid)))
-    result.against_nomination = refused.nearest;
-  return result;
+    judged.result.against_nomination = refused.nearest;
+  return std::move(judged.result);
+}
+
+SchedulerCache::Judged SchedulerCache::Judge(const FilterArgs& args, NodeFilter& filter) const {
+  filter.TrustKubeScheduler();
+  BriefOnAllNodes(filter, args.pod, kFiltering);
+  const Promise* own = ledger_.promises().Find(args.pod.uid, Allocation::State::kReserved);
+  const NodeInfo* nominated =
+      own != nullptr && own->terms.is_nominated ? ledger_.FindNodeInfo(own->allocation.node()) : nullptr;
+  Refusals refusals;
+  Judged judged;
+  judged.result.passed.reserve(args.nodes.size());
+  ledger_.snapshot().ForEachNodeInfo(args.nodes, [&](std::size_t node, const NodeInfo* info) {
+    if (info == nullptr) {
+      refusals.Add(node, kUnknownNode);
+      judged.has_unknown_node = true;
+    } else if (const auto refusal = filter.WhyNot(*info)) {
+      refusals.Add(node, *refusal);
+      judged.refusing.Add(info->number);
+      if (info == nominated) judged.result.nominated = node;
+    } else {
+      judged.result.passed.push_back(node);
+    }
+  });
+  judged.result.rejections = std::move(refusals).Summarize();
+  return judged;
+}
+
+RefusedPod& SchedulerCache::NoteRefusalByAll(const Pod& pod, const NodeFilter& filter, const Judged& judged,
+                                             Time now) {
+  RefusedPod& refused = NoteRefusal(pod, filter.LeastUse(), now);
+  const Rejection* nearest = NearestOf(judged.result.rejections);
+  refused.nearest = nearest != nullptr ? nearest->refusal : kUnknownNode;
+  refused.has_met_quota = refused.has_met_quota || refused.nearest.reason.cause == Refusal::Cause::kOverQuota;
+  refused.offered = judged.refusing;
+  refused.candidates = {};
+  refused.has_unknown_node = judged.has_unknown_node;
+  return refused;
 }
 
 FilterResult SchedulerCache::RefuseEverywhere(const FilterArgs& args, const Refusal& refusal, Time now) {
@@ -132,6 +159,10 @@ void SchedulerCache::NotePassed(const FilterArgs& args, NodeFilter& filter, Filt
 }
 
 std::vector<int> SchedulerCache::Prioritize(const FilterArgs& args, Time now) {
+  return args.pod.claims ? PrioritizeJoined(WithClaims(args), now) : PrioritizeJoined(args, now);
+}
+
+std::vector<int> SchedulerCache::PrioritizeJoined(const FilterArgs& args, Time now) {
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
   NodeFilter filter = FilterFor(args.pod, kRanking);
@@ -149,6 +180,11 @@ std::vector<int> SchedulerCache::Prioritize(const FilterArgs& args, Time now) {
 Result<Booked> SchedulerCache::Book(const Pod& pod, const std::string& node, Time now) {
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
+  return pod.claims ? BookJoined(ChooseVariant(pod, std::array{std::string_view(node)}, kFirm), node)
+                    : BookJoined(pod, node);
+}
+
+Result<Booked> SchedulerCache::BookJoined(const Pod& pod, const std::string& node) {
   ledger_.DropPromise(pod.uid, Purpose::kBind);
   ledger_.DropPromise(pod.uid, Purpose::kVolume);
   ledger_.DropPromise(pod.uid, Purpose::kRequeue);
@@ -171,8 +207,12 @@ Result<Booked> SchedulerCache::Book(const Pod& pod, const std::string& node, Tim
   if (!fit->placement.cards.empty()) {
     booked.annotations = PlacementAnnotations(pod, fit->placement, info->node, Stage::kBooked);
   }
-  booked.id = ledger_.Book(PlacedOn(pod, node, std::move(fit->placement)));
-  return booked;
+  Pod placed = PlacedOn(pod, node, std::move(fit->placement));
+  return ClaimsToMove(placed, info->node, ledger_).transform([&](auto claims) {
+    booked.claims = std::move(claims);
+    booked.id = ledger_.Book(std::move(placed));
+    return std::move(booked);
+  });
 }
 
 std::optional<SchedulerCache::Diagnosis> SchedulerCache::WhyNoNode(const std::string& uid) {

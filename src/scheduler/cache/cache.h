@@ -39,6 +39,7 @@ struct FilterResult {
 struct Booked {
   Ledger::BookingId id = 0;  // 0, which is never open, where there is nothing to book.
   TextMap annotations;
+  std::map<std::string, std::vector<ClaimedCard>> claims;  // By name, those that have other cards at present.
   bool waits_for_gang = false;  // Its Binding must not be written before MayBindGang says so.
 };
 
@@ -111,6 +112,23 @@ class SchedulerCache {
 
   // Whether the pod was refused on every node, and has not been requeued or passed since.
   bool IsRefused(const std::string& uid);
+
+  // claims.cc. kube-scheduler does not offer filter a node whose cards are full of claims, so the scheduler
+  // must find out by itself that a pod waits for room there.
+
+  struct ClaimWaiter {
+    std::string uid;
+    std::shared_ptr<const PodClaims> claims;
+    bool may_lack_offers = false;  // Else only the choice from its prioritized lists is in doubt.
+  };
+  std::vector<ClaimWaiter> ClaimWaitersToReview();
+  // As a call of filter that reserves nothing, with the nodes that the pod's own rules allow, if it may lack
+  // offers.
+  void ReviewClaimWaiter(const std::string& uid, std::optional<std::vector<std::string_view>> nodes,
+                         Time now);
+
+  // Those with a claim that is allocated, and that no other pod uses.
+  std::vector<Pod> RefusedPodsWithAllocations(Time now);
 
   // resize_booking.cc
 
@@ -230,12 +248,28 @@ class SchedulerCache {
   // The pod with the cards that it would get in this room, if it fits.
   [[nodiscard]] std::optional<Pod> PlaceIn(Occupancy occupancy, const Pod& pod, const NodeInfo& info,
                                            PromiseScope scope) const;
+  struct Judged {
+    FilterResult result;
+    NodeSet refusing;
+    bool has_unknown_node = false;
+  };
+  FilterResult FilterJoined(const FilterArgs& args, Time now);          // It takes the lock.
+  std::vector<int> PrioritizeJoined(const FilterArgs& args, Time now);  // This too.
+  [[nodiscard]] Judged Judge(const FilterArgs& args, NodeFilter& filter) const;
+  RefusedPod& NoteRefusalByAll(const Pod& pod, const NodeFilter& filter, const Judged& judged, Time now);
+  Result<Booked> BookJoined(const Pod& pod, const std::string& node);
   FilterResult RefuseEverywhere(const FilterArgs& args, const Refusal& refusal, Time now);
   void NotePassed(const FilterArgs& args, NodeFilter& filter, FilterResult& result, Time now);
   void Hold(NodeFilter& filter, const FilterArgs& args, std::size_t node, Time now);
   void ReserveForVolume(const std::string& uid, const std::string& node, Time now);
   // Null unless the watch shows the pod, and it is neither bound, booked nor ending.
   [[nodiscard]] const Pod* FindWaiting(const std::string& uid) const;
+
+  // claims.cc
+  FilterArgs WithClaims(FilterArgs args);  // It takes the lock.
+  Pod ChooseVariant(const Pod& pod, std::span<const std::string_view> nodes, PromiseScope scope);
+  [[nodiscard]] bool AreOnlyCardsInDoubt(const Pod& pod) const;
+  [[nodiscard]] std::vector<std::string_view> NamesOf(const NodeSet& nodes) const;
 
   // requeueing.cc
   RefusedPod& NoteRefusal(const Pod& asked, const QuotaUse& least_use, Time now);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "base/clock.h"
 
 namespace gpuslice::scheduler {
@@ -15,6 +17,7 @@ struct Options {
   int keep_percent = 25;
   Duration keep_from_equals_after = std::chrono::minutes(5);
   Duration keep_for = std::chrono::minutes(15);  // Then it is not kept for as long.
+  std::string scheduler_lease;                   // As SchedulerLease takes it.
 };
 
 }  // namespace gpuslice::scheduler

@@ -44,11 +44,12 @@ const Pod* AsWatched(const Pod* pod, const Ledger& ledger) {
 
 std::vector<std::size_t> SchedulerCache::Preempt(const PreemptArgs& args, bool may_free_cards, Time now) {
   const std::vector<Candidate>& candidates = args.candidates;
-  if (!AsksForGpu(args.pod)) return {std::from_range, std::views::iota(std::size_t{0}, candidates.size())};
+  const Pod asked = args.pod.claims ? WithClaims({.pod = args.pod}).pod : args.pod;
+  if (!AsksForGpu(asked)) return {std::from_range, std::views::iota(std::size_t{0}, candidates.size())};
   const std::scoped_lock lock(mutex_);
   CatchUp(now);
   // The call is unauthenticated, and what it reserves binds other pods by this one's priority.
-  const Pod& pod = *AsWatched(&args.pod, ledger_);
+  const Pod& pod = *AsWatched(&asked, ledger_);
   if (StartsWithGang(pod)) return {};  // It would make room for a part.
   NodeFilter filter = FilterFor(pod, kEvicting);
   filter.TrustKubeScheduler();

@@ -1,4 +1,5 @@
 // The part of SchedulerCache that hands room to the refused pods as it appears.
+#include "model/quoted.h"
 #include "scheduler/cache/cache.h"
 
 namespace gpuslice::scheduler {
@@ -12,7 +13,8 @@ constexpr int kMostKeepersAskedPerNode = 16;
 // Whether kube-scheduler has since refused the pod without asking us, as it does once the nodes are tainted.
 bool IsRefusedByOtherRules(const RefusedPod& refused, const Pod& pod, Time now) {
   return refused.candidates.IsEmpty() && now - refused.since > kTimeToNoteRefusal &&
-         !pod.condition.message.empty() && !pod.condition.message.contains(Describe(refused.nearest));
+         !pod.condition.message.empty() && !pod.condition.message.contains(Describe(refused.nearest)) &&
+         !pod.condition.message.contains(kCannotAllocateWords);
 }
 
 // Whether pods that it cannot evict leave it too little CPU or memory. kube-scheduler then refuses the pod
@@ -104,7 +106,7 @@ RefusedPod& SchedulerCache::NoteRefusal(const Pod& asked, const QuotaUse& least_
   RefusedPod& refused = backlog_.Put(pod, now);
   refused.since = now;
   refused.least_use = least_use;
-  refused.is_requeued = false;
+  refused.is_requeued = refused.has_nodes_full_of_claims = false;
   refused.passed_over = {};
   refused.settled_at = refused.planned_for = 0;
   refused.replan_at = {};

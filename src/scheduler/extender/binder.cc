@@ -30,7 +30,8 @@ void Binder::Bind(const BindOrder& order, const Done& done) {
   std::optional<Pod> watched;
   cache_.WithLedger([&](const Ledger& ledger) {
     const Pod* pod = ledger.FindPod(order.pod.uid);
-    if (pod != nullptr && pod->ns == order.pod.ns && pod->name == order.pod.name) watched = *pod;
+    if (pod != nullptr && pod->ns == order.pod.ns && pod->name == order.pod.name && !pod->awaits_claim)
+      watched = *pod;
   });
   if (watched) {
     BookAndWrite(*watched, order.node, done);
@@ -54,24 +55,63 @@ void Binder::BookAndWrite(const Pod& pod, const std::string& node, const Done& d
     done(pod.node == node ? Result<>() : FailedError("the pod is already bound to " + pod.node));
     return;
   }
-  Result<Booked> booked = cache_.Book(pod, node, Clock::now());
-  if (!booked) {
-    done(std::unexpected(booked.error().Within(fmt::format("the pod does not fit {}: ", node))));
+  if (pod.claims) {
+    claims_.TakeTurn(pod, [this, pod, node, done](const Result<ClaimClient::Turn>& turn) {
+      if (turn) {
+        BookAndMoveClaims(pod, node, *turn, done);
+      } else {
+        done(std::unexpected(turn.error()));
+      }
+    });
+  } else if (Result<Unwritten> bind = Book(pod, node, done)) {
+    SendWithItsGang(std::move(*bind));
+  } else {
+    done(std::unexpected(bind.error()));
+  }
+}
+
+void Binder::BookAndMoveClaims(const Pod& pod, const std::string& node, const ClaimClient::Turn& turn,
+                               const Done& done) {
+  const Result<Unwritten> bind = Book(pod, node, done);
+  if (!bind) {
+    claims_.Deallocate(pod, turn, [done, error = bind.error()] { done(std::unexpected(error)); });
     return;
   }
-  for (const std::string& warning : pod.request.warnings) log::Warn(FullName(pod) + ": " + warning);
-  Unwritten bind{
-      .order = {.pod = kube::RefTo(pod), .node = node}, .booked = std::move(*booked), .done = done};
+  claims_.Move(pod, turn, bind->booked.claims, [this, bind = *bind](const Result<>& moved) {
+    if (moved) {
+      SendWithItsGang(bind);
+      return;
+    }
+    cache_.WithLedger([&](Ledger& ledger) { ledger.Release(bind.booked.id); });
+    bind.done(moved);
+  });
+}
+
+Result<Binder::Unwritten> Binder::Book(const Pod& pod, const std::string& node, const Done& done) {
+  Result<Booked> booked = cache_.Book(pod, node, Clock::now());
+  if (!booked) return std::unexpected(booked.error().Within(fmt::format("the pod does not fit {}: ", node)));
+  if (!booked->annotations.empty()) {
+    for (const std::string& warning : pod.request.warnings) log::Warn(FullName(pod) + ": " + warning);
+  }
+  return Unwritten{.order = {.pod = kube::RefTo(pod), .node = node},
+                   .booked = std::move(*booked),
+                   .done = done,
+                   .pod = pod};
+}
+
+void Binder::SendWithItsGang(Unwritten bind) {
   if (!bind.booked.waits_for_gang) {
     Send(std::move(bind));
     return;
   }
+  const std::string gang = bind.pod.member->gang;
+  const std::string uid = bind.pod.uid;
   std::unique_lock lock(mutex_);
-  const auto earlier = gangs_[pod.member->gang].extract(pod.uid);
-  gangs_[pod.member->gang].emplace(pod.uid, std::move(bind));
+  const auto earlier = gangs_[gang].extract(uid);
+  gangs_[gang].emplace(uid, std::move(bind));
   lock.unlock();
   if (earlier) GiveUp(earlier.mapped(), "a later bind of the pod has replaced this one");
-  Settle(pod.member->gang);
+  Settle(gang);
 }
 
 void Binder::Settle(const std::string& gang) {
@@ -94,7 +134,14 @@ void Binder::Settle(const std::string& gang) {
 
 void Binder::GiveUp(const Unwritten& bind, const std::string& why) {
   cache_.WithLedger([&](Ledger& ledger) { ledger.Release(bind.booked.id); });
-  bind.done(DoesNotFitError(why));
+  const auto refuse = [done = bind.done, why] { done(DoesNotFitError(why)); };
+  claims_.TakeTurn(bind.pod, [this, pod = bind.pod, refuse](const Result<ClaimClient::Turn>& turn) {
+    if (turn) {
+      claims_.Deallocate(pod, *turn, refuse);
+    } else {
+      refuse();
+    }
+  });
 }
 
 void Binder::Send(Unwritten bind) {

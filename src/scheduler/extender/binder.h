@@ -5,17 +5,20 @@
 #include <mutex>
 
 #include "kube/client.h"
+#include "scheduler/extender/claim_client.h"
 #include "scheduler/extender/protocol.h"
 
 namespace gpuslice::scheduler {
 
-// Books a pod and binds it with one API write, the Binding. The binds of a gang wait for each other. A
-// waiting bind costs no thread. `client` must be stopped before the binder is destroyed.
+// Books a pod and binds it with one API write, the Binding. A ResourceClaim that kube-scheduler has given
+// other cards than the booked ones is moved first. The binds of a gang wait for each other. A waiting bind
+// costs no thread. `client` must be stopped before the binder is destroyed.
 class Binder {
  public:
   using Done = std::function<void(Result<>)>;
 
-  Binder(SchedulerCache& cache, kube::Client& client) : cache_(cache), client_(client) {}
+  Binder(SchedulerCache& cache, kube::Client& client, ClaimClient& claims)
+      : cache_(cache), client_(client), claims_(claims) {}
 
   void Bind(const BindOrder& order, const Done& done);
 
@@ -37,6 +40,7 @@ class Binder {
     BindOrder order;
     Booked booked;
     Done done;
+    Pod pod;
   };
   using GangBinds = std::map<std::string, Unwritten>;  // By UID.
 
@@ -44,12 +48,17 @@ class Binder {
   void GiveUp(const Unwritten& bind, const std::string& why);
   void Settle(const std::string& gang);
   void BookAndWrite(const Pod& pod, const std::string& node, const Done& done);
+  void BookAndMoveClaims(const Pod& pod, const std::string& node, const ClaimClient::Turn& turn,
+                         const Done& done);
+  Result<Unwritten> Book(const Pod& pod, const std::string& node, const Done& done);
+  void SendWithItsGang(Unwritten bind);
   void OnWritten(Ledger::BookingId booking, const BindOrder& order, const kube::Reply& reply,
                  const Done& done);
   void Check(Ledger::BookingId booking, const Write& write, std::function<void(Finding)> then);
 
   SchedulerCache& cache_;
   kube::Client& client_;
+  ClaimClient& claims_;
   std::mutex mutex_;
   std::map<Ledger::BookingId, Write> unconfirmed_;
   std::map<std::string, GangBinds> gangs_;

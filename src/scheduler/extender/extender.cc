@@ -13,7 +13,8 @@ Extender::Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Po
       informers_(login, cache_),
       client_(login),
       agents_(std::make_shared<kube::Login>(kube::Config{.server = "http://", .is_direct = true})),
-      routes_(cache_, binder_, informers_, telemetry_, options.preemption == Preemption::kOn),
+      lease_(options.scheduler_lease, client_),
+      routes_(cache_, claims_, binder_, informers_, telemetry_, options.preemption == Preemption::kOn),
       evictor_(cache_, client_, options.preemption),
       preempting_(Repeat(std::chrono::milliseconds(100), [this] {
         if (!informers_.IsCurrent()) return;
@@ -42,12 +43,23 @@ Result<std::unique_ptr<http::Server>> Extender::ServePage(const std::string& add
 
 void Extender::Tick() {
   if (!WhyNotReady().empty()) return;
+  TendClaims();
   requeuer_.Tick();
   if (informers_.IsCurrent()) resizes_.Tick();
   kept_.Tick();
   volumes_.Tick();
   binder_.Audit();
   pending_.Tick(Clock::now());
+}
+
+void Extender::TendClaims() {
+  bool some_wait = false;
+  cache_.WithLedger([&](const Ledger& ledger) { some_wait = !ledger.UnboundWithClaims().empty(); });
+  if (!some_wait) return;
+  claim_creator_.Tick();
+  if (!lease_.IsHeldHere()) return;
+  claim_reviewer_.Tick();
+  claims_.Tick();
 }
 
 void Extender::Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done) {

@@ -1,10 +1,13 @@
 #pragma once
 
+#include "scheduler/controllers/claim_creator.h"
+#include "scheduler/controllers/claim_reviewer.h"
 #include "scheduler/controllers/gang_starter.h"
 #include "scheduler/controllers/preemptor.h"
 #include "scheduler/controllers/requeuer.h"
 #include "scheduler/controllers/resize_booker.h"
 #include "scheduler/controllers/room_keeper.h"
+#include "scheduler/controllers/scheduler_lease.h"
 #include "scheduler/controllers/volume_reserver.h"
 #include "scheduler/extender/routes.h"
 
@@ -35,13 +38,18 @@ class Extender {
   [[nodiscard]] http::Response Scrape() const { return telemetry_.Scrape(); }
 
  private:
+  void TendClaims();
   void Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done);
 
   SchedulerCache cache_;
   const Informers informers_;
   kube::Client client_;
   kube::Client agents_;  // It has no credentials, and its paths start with the agent's address.
-  Binder binder_{cache_, client_};
+  SchedulerLease lease_;
+  ClaimClient claims_{cache_, client_};
+  Binder binder_{cache_, client_, claims_};
+  ClaimCreator claim_creator_{cache_, client_};
+  ClaimReviewer claim_reviewer_{cache_, informers_.claim_nodes()};
   Requeuer requeuer_{cache_, client_};
   ResizeBooker resizes_{cache_, client_};
   RoomKeeper kept_{cache_, client_};

@@ -38,7 +38,7 @@ void Routes::Handle(const http::Request& request, const http::Respond& respond) 
     respond({.status = 405,
              .body = is_verb ? "use POST\n" : "use GET, or POST to filter, prioritize, preempt or bind\n"});
   } else if (path == kFilter) {
-    answer(Telemetry::Verb::kFilter)(JsonReply(Filter(request)));
+    Filter(request, answer(Telemetry::Verb::kFilter));
   } else if (path == kPrioritize) {
     answer(Telemetry::Verb::kPrioritize)(JsonReply(Prioritize(request)));
   } else if (path == kPreempt) {
@@ -60,14 +60,30 @@ Result<Json> Routes::Accept(const http::Request& request) const {
   });
 }
 
-std::string Routes::Filter(const http::Request& request) const {
-  const Result<Json> document = Accept(request);
-  const auto args = document.and_then(ReadExtenderArgs);
-  if (!args) return WriteFilterError(args.error().Text());
-  const FilterResult result = cache_.Filter(*args, Clock::now());
-  log::Debug(
-      fmt::format("{} fits {} of {} nodes", FullName(args->pod), result.passed.size(), args->nodes.size()));
-  return WriteFilterResult(*args, result);
+void Routes::Filter(const http::Request& request, const http::Respond& respond) const {
+  // The arguments point into the document.
+  const auto document = std::make_shared<const Result<Json>>(Accept(request));
+  Result<ExtenderArgs> read = document->and_then(ReadExtenderArgs);
+  if (!read) {
+    respond(JsonReply(WriteFilterError(read.error().Text())));
+    return;
+  }
+  const auto args = std::make_shared<const ExtenderArgs>(std::move(*read));
+  const auto answer = [this, document, args, respond](const Result<>& claims_read) {
+    if (!claims_read) {
+      respond(JsonReply(WriteFilterError(claims_read.error().Text())));
+      return;
+    }
+    const FilterResult result = cache_.Filter(*args, Clock::now());
+    log::Debug(
+        fmt::format("{} fits {} of {} nodes", FullName(args->pod), result.passed.size(), args->nodes.size()));
+    respond(JsonReply(WriteFilterResult(*args, result)));
+  };
+  if (args->pod.claims) {
+    claims_.ReadUnknown(args->pod, answer);
+  } else {
+    answer({});
+  }
 }
 
 std::string Routes::Prioritize(const http::Request& request) const {

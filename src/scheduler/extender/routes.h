@@ -10,9 +10,10 @@ namespace gpuslice::scheduler {
 // answer 200 to everything, with the reason in the reply.
 class Routes {
  public:
-  Routes(SchedulerCache& cache, Binder& binder, const Informers& informers, Telemetry& telemetry,
-         bool may_free_cards)
+  Routes(SchedulerCache& cache, ClaimClient& claims, Binder& binder, const Informers& informers,
+         Telemetry& telemetry, bool may_free_cards)
       : cache_(cache),
+        claims_(claims),
         binder_(binder),
         informers_(informers),
         telemetry_(telemetry),
@@ -22,7 +23,7 @@ class Routes {
 
  private:
   [[nodiscard]] Result<Json> Accept(const http::Request& request) const;
-  [[nodiscard]] std::string Filter(const http::Request& request) const;
+  void Filter(const http::Request& request, const http::Respond& respond) const;
   [[nodiscard]] std::string Prioritize(const http::Request& request) const;
   [[nodiscard]] std::string Preempt(const http::Request& request) const;
   void Bind(const http::Request& request, const http::Respond& respond) const;
@@ -30,6 +31,7 @@ class Routes {
   [[nodiscard]] http::Response Get(const std::string& path) const;
 
   SchedulerCache& cache_;
+  ClaimClient& claims_;
   Binder& binder_;
   const Informers& informers_;
   Telemetry& telemetry_;
