@@ -45,8 +45,15 @@ cluster::LedgerSource AfterEachList(cluster::LedgerSource source, std::function<
   return source;
 }
 
-cluster::LedgerSource NodesFor(SchedulerCache& cache) {
-  return AfterEachList(cluster::NodeSource(Guarded(cache)), [&cache] { cache.WithLedger(ReportAllAdrift); });
+cluster::LedgerSource NodesFor(SchedulerCache& cache, ClaimNodes& claim_nodes) {
+  cluster::LedgerSource source =
+      cluster::NodeSource(Guarded(cache), std::bind_front(&ClaimNodes::Put, &claim_nodes));
+  source.subscriber.removed = [first = source.subscriber.removed, &claim_nodes](const Json& object,
+                                                                                Revision revision) {
+    first(object, revision);
+    claim_nodes.Remove(TextAt(object, "metadata", "name"));
+  };
+  return AfterEachList(std::move(source), [&cache] { cache.WithLedger(ReportAllAdrift); });
 }
 
 cluster::LedgerSource PodsFor(SchedulerCache& cache) {
@@ -75,7 +82,8 @@ kube::Watcher Watch(const std::shared_ptr<kube::Login>& login, cluster::LedgerSo
 }  // namespace
 
 Informers::Informers(const std::shared_ptr<kube::Login>& login, SchedulerCache& cache)
-    : nodes_(Watch(login, NodesFor(cache))),
+    : nodes_(Watch(login, NodesFor(cache, claim_nodes_))),
+      claims_(Watch(login, cluster::ClaimSource(Guarded(cache)))),
       pods_(Watch(login, PodsFor(cache))),
       withdrawals_(Watch(login, cluster::WithdrawalSource(Guarded(cache), ReportUnread))),
       quotas_(Watch(login, cluster::QuotaSource(Guarded(cache)))) {}
@@ -86,7 +94,7 @@ bool Informers::IsCurrent() const {
 
 std::string Informers::WhyNotReady() const {
   return FirstOf({nodes_.WhyNotLoaded(), pods_.WhyNotLoaded(), withdrawals_.WhyNotLoadedIfAllowed(),
-                  quotas_.WhyNotLoadedIfAllowed()});
+                  quotas_.WhyNotLoadedIfAllowed(), claims_.WhyNotLoadedIfAllowed()});
 }
 
 }  // namespace gpuslice::scheduler

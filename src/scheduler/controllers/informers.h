@@ -2,11 +2,12 @@
 
 #include "kube/watcher.h"
 #include "scheduler/cache/cache.h"
+#include "scheduler/controllers/claim_nodes.h"
 
 namespace gpuslice::scheduler {
 
-// Keeps the cache in step with the cluster's nodes, pods and quotas, and with the ConfigMaps that close
-// cards.
+// Keeps the cache in step with the cluster's nodes, pods, ResourceClaims and quotas, and with the ConfigMaps
+// that close cards.
 class Informers {
  public:
   Informers(const std::shared_ptr<kube::Login>& login, SchedulerCache& cache);
@@ -22,8 +23,12 @@ class Informers {
     return {{"nodes", nodes_.Age()}, {"pods", pods_.Age()}};
   }
 
+  [[nodiscard]] const ClaimNodes& claim_nodes() const { return claim_nodes_; }
+
  private:
+  ClaimNodes claim_nodes_;
   kube::Watcher nodes_;
+  kube::Watcher claims_;
   kube::Watcher pods_;
   kube::Watcher withdrawals_;
   kube::Watcher quotas_;
