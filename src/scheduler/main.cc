@@ -2,6 +2,7 @@
 
 #include "base/duration.h"
 #include "base/programs.h"
+#include "base/text.h"
 #include "base/threads.h"
 #include "base/url.h"
 #include "base/version.h"
@@ -38,6 +39,8 @@ Result<> CompleteOptions(Settings& settings) {
   Options& options = settings.options;
   if (settings.preemption != "on")
     options.preemption = settings.preemption == "off" ? Preemption::kOff : Preemption::kReport;
+  if (!options.scheduler_lease.empty() && Split(options.scheduler_lease, '/').size() != 2)
+    return InvalidError("--scheduler-lease takes NAMESPACE/NAME, not \"" + options.scheduler_lease + "\"");
   options.keep_percent = settings.keep_percent;
   for (const auto& [flag, text, length] :
        {std::tuple("--keep-room-after", settings.keep_from_equals_after, &options.keep_from_equals_after),
@@ -135,6 +138,10 @@ int Main(int argc, const char* const* argv) {
   flags.Text("--keep-room-for", settings.keep_for, "The longest that room is kept for one pod at a time.");
   flags.Text("--group-timeout", settings.group_timeout,
              "How long a group may hold cards while too few of its pods have them. It is then evicted.");
+  flags.Text(
+      "--scheduler-lease", settings.options.scheduler_lease,
+      "NAMESPACE/NAME of kube-scheduler's Lease. Where several instances serve ResourceClaims, only the one "
+      "on the leader's host must act on pods that wait.");
   flags.Text("--log-level", log_level, "debug, info, warn or error.", "LOG_LEVEL");
   flags.Text("--health-address", settings.health_address,
              "IP address of a second /healthz, /readyz and /metrics, for callers that must not reach bind.");
