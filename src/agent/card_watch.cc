@@ -80,7 +80,7 @@ std::vector<bool> CardWatch::CardsToRelease() const {
     released[card] =
         state_.KnowsPods() && (now.cards[card].cordoned || !cards_[card].health.IsFit(Clock::now()));
     if (!released[card]) continue;
-    if (!busy) busy = BusyCards(state_.Take().pods, now);
+    if (!busy) busy = BusyCards(state_.Take(), now);
     released[card] = !busy->contains(now.cards[card].id);
   }
   return released;
@@ -126,11 +126,10 @@ void CardWatch::Fail(Watched& watched, const Fault& fault) {
                  ? fmt::format("It returns after {} s without a fault", watched.health.probation() / 1s)
                  : "It does not return by itself: " + fault.remedy;
   PostOnNode(true, "GPUUnhealthy", message);
-  const std::size_t card = FindCard(state_.node(), watched.card.id).value_or(0);
-  for (const Pod& pod : TakeReadings(state_, settings_.limits.folder).pods) {
-    if (ChargeOf(pod, state_.node())[card] == Load{}) continue;
+  const NodeState::Snapshot known = state_.Take();
+  for (const Pod* pod : PodsOn(watched.card.id, known, state_.node())) {
     Post({.kind = "Pod",
-          .object = kube::RefTo(pod),
+          .object = kube::RefTo(*pod),
           .reason = "GPUUnhealthy",
           .message = message + ". This pod is left on it; delete the pod to have it placed again"});
   }

@@ -17,6 +17,8 @@ class PodAllocator {
 
   [[nodiscard]] DevicePlugin::Handlers HandlersFor(const std::string& resource);
 
+  bool BetweenAdmissions(const std::function<void()>& change) { return allocator_.BetweenCalls(change); }
+
   // Empty once they are.
   [[nodiscard]] std::string WhyPodsAreNotKnown() const {
     return watcher_ ? watcher_->WhyNotLoaded() : "starting";

@@ -37,22 +37,18 @@ void ComputeManager::ListContainers() {
   const Node node = state_.NodeNow();
   std::map<Key, Account> before = std::exchange(accounts_, {});
   containers_.clear();
-  for (const auto& [uid, seen] : known_->pods) {
-    const std::optional<Placement> located =
-        HoldsBooking(seen.pod) ? Locate(AsGranted(seen.pod, known_->grants, node), node) : std::nullopt;
-    if (!located) continue;
-    for (const ContainerRequest& container : GrantedRequest(seen.pod, node).containers) {
-      if (!located->cards.contains(container.name) || !MayBeRunning(seen.pod, container)) continue;
-      const std::string folder = FolderOf(state_folder_, uid, container.name);
-      containers_.push_back({.folder = folder, .pod = &seen.pod, .request = container});
-      for (const std::string& card : located->cards.at(container.name)) {
-        const Key key(card, uid, container.name);
-        const Account fresh{.folder = folder,
-                            .time = {.pod_uid = uid, .container = container.name, .card = card},
-                            .last_used = UnixSeconds()};
-        Account& account = accounts_[key] = std::move(before.try_emplace(key, fresh).first->second);
-        account.is_pod_pending = seen.pod.readiness == Readiness::kPending;
-      }
+  for (const Tenant& tenant : TenantsOf(known_->pods, known_->grants, known_->claims, node)) {
+    const Pod& pod = *tenant.pod;
+    if (!MayBeRunning(pod, tenant.request)) continue;
+    const std::string folder = FolderOf(state_folder_, tenant.folder_uid, tenant.folder_name);
+    containers_.push_back({.folder = folder, .pod = &pod, .request = tenant.request});
+    for (const std::string& card : std::views::keys(tenant.shares)) {
+      const Key key(card, pod.uid, tenant.request.name);
+      const Account fresh{.folder = folder,
+                          .time = {.pod_uid = pod.uid, .container = tenant.request.name, .card = card},
+                          .last_used = UnixSeconds()};
+      Account& account = accounts_[key] = std::move(before.try_emplace(key, fresh).first->second);
+      account.is_pod_pending = pod.readiness == Readiness::kPending;
     }
   }
 }

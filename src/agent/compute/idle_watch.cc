@@ -32,7 +32,8 @@ void IdleWatch::Tick() {
   std::set<std::string> warned;
   std::set<std::string> idle;
   for (const auto& [uid, seen] : known_->pods) {
-    const std::int64_t timeout = HoldsBooking(seen.pod) ? choices_.IdleTimeoutOf(seen.pod) : 0;
+    const std::int64_t timeout =
+        HoldsBooking(seen.pod) || seen.pod.claims ? choices_.IdleTimeoutOf(seen.pod) : 0;
     if (timeout == 0 || seen.pod.readiness == Readiness::kPending) continue;
     if (!times) times = state_.GpuTimes();
     const std::int64_t seconds = IdleSecondsOf(uid, *times).value_or(0);

@@ -59,7 +59,8 @@ Result<Delivery> Allocator::Allocate(const AllocateCall& call) {
   const std::unique_lock turn(one_at_a_time_, patience);
   if (!turn) return FailedError("another Allocate is still waiting", "create the pod again");
 
-  if (const auto [pods, grants] = state_.Take(); MayHaveServedPredecessor(call.resource, pods, grants))
+  if (const NodeState::Snapshot known = state_.Take();
+      MayHaveServedPredecessor(call.resource, known.pods, known.grants))
     Recover(call.resource);
   Attempt attempt{
       .call = call, .half_time = started + (Duration(patience) / 2), .api_answers_since = Clock::now()};
@@ -170,7 +171,8 @@ Allocator::Outcome Allocator::Try(Attempt& attempt, Source source) {
   const NodePod& seen = *candidate->pod;
   const Pod& pod = seen.pod;
 
-  const auto decision = Decide(pod, state_.NodeNow(), known->pods, known->grants, TightestFit());
+  const auto decision =
+      Decide(pod, state_.NodeNow(), known->pods, known->grants, known->claims, TightestFit());
   if (!decision) {
     const bool room_is_coming = !ShowsRejections(attempt, source) && RoomWouldHelp(decision.error()) &&
                                 SomeGrantIsEnding(*listed, known->pods, known->grants);

@@ -35,7 +35,7 @@ class Granting : public testing::Test {
   }
 
   [[nodiscard]] std::string CardFor(const std::string& name) const {
-    const auto decision = Decide(pods.at(name).pod, node, pods, grants, TightestFit());
+    const auto decision = Decide(pods.at(name).pod, node, pods, grants, {}, TightestFit());
     if (!decision) return "refused";
     return decision->placement.cards.at("main").at(0) +
            (decision->origin == Grant::Origin::kMoved ? " moved" : "");

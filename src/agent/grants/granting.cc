@@ -1,5 +1,8 @@
 #include "agent/grants/granting.h"
 
+#include <fmt/format.h>
+
+#include "base/text.h"
 #include "placement/fit/growth.h"
 
 namespace gpuslice::agent {
@@ -22,12 +25,15 @@ std::optional<Allocation> AllocationOf(const Pod& pod, const Node& node, const G
   return Allocate(Owner(AsGranted(pod, grants, node)), state, node);
 }
 
-OtherLoads LoadsOfOthers(const std::string& uid, const Node& node, const Pods& pods, const Grants& grants) {
-  const Loads none(node.cards.size());
-  OtherLoads others{.booked_before = none,
-                    .granted_or_booked_before = none,
-                    .with_our_bookings = none,
+// `uid` may be empty.
+OtherLoads LoadsOfOthers(const std::string& uid, const Node& node, const Pods& pods, const Grants& grants,
+                         const ClaimGrants& claims) {
+  const Loads claimed = LoadsOf(claims, pods, node);
+  OtherLoads others{.booked_before = Loads(node.cards.size()),
+                    .granted_or_booked_before = claimed,
+                    .with_our_bookings = claimed,
                     .with_all_bookings = WithheldOn(node)};
+  AddTo(others.with_all_bookings, claimed);
   const auto count = [&](const Pod& other, bool came_before) {
     const std::optional<Allocation> allocation =
         other.uid != uid ? AllocationOf(other, node, grants) : std::nullopt;
@@ -40,7 +46,8 @@ OtherLoads LoadsOfOthers(const std::string& uid, const Node& node, const Pods& p
     if (is_ours) AddTo(others.with_our_bookings, charge);
     AddTo(others.with_all_bookings, charge);
   };
-  for (const auto& [other_uid, seen] : pods) count(seen.pod, SurelyCameBefore(seen, pods.at(uid)));
+  for (const auto& [other_uid, seen] : pods)
+    count(seen.pod, !uid.empty() && SurelyCameBefore(seen, pods.at(uid)));
   for (const auto& [other_uid, grant] : grants) {
     if (grant.pod && !pods.contains(other_uid)) count(*grant.pod, false);
   }
@@ -60,7 +67,8 @@ std::unexpected<Refusal> Flawed(Flaw flaw) {
 }  // namespace
 
 std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const Pods& pods,
-                                        const Grants& grants, const Policy& policy) {
+                                        const Grants& grants, const ClaimGrants& claims,
+                                        const Policy& policy) {
   if (!pod.request.flaw.empty()) return Flawed(pod.request.flaw);
   const std::optional<Placement> located = Locate(AsGranted(pod, grants, node), node);
   if (grants.contains(pod.uid)) {
@@ -68,7 +76,7 @@ std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const 
     return Decision{.placement = *located};
   }
 
-  const OtherLoads others = LoadsOfOthers(pod.uid, node, pods, grants);
+  const OtherLoads others = LoadsOfOthers(pod.uid, node, pods, grants, claims);
   if (located &&
       FitsAsPlaced(pod.request, *located, pod.record || PlacedByVolcano(pod) ? Uncordoned(node) : node,
                    pod.record ? others.granted_or_booked_before : others.with_our_bookings,
@@ -92,9 +100,46 @@ std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const 
 }
 
 Flaw WhyNoRoomToGrow(const std::string& uid, const Shares& shares, const Node& node, const Pods& pods,
-                     const Grants& grants) {
+                     const Grants& grants, const ClaimGrants& claims) {
   return WhyNoRoomToResize(AsGranted(pods.at(uid).pod, grants, node), shares, node,
-                           LoadsOfOthers(uid, node, pods, grants).with_all_bookings);
+                           LoadsOfOthers(uid, node, pods, grants, claims).with_all_bookings);
+}
+
+Flaw WhyCardsAreUnusable(const ClaimGrant& claim, const Node& node) {
+  for (const ClaimedCard& result : claim.allocation) {
+    const std::optional<std::size_t> card = FindCard(node, result.card);
+    if (!card) {
+      return Flaw(fmt::format("it is allocated {}, which is not a card that gpuslice serves on this node",
+                              Printable(Shorten(result.card, 63))),
+                  "delete the pod, and check that its claim has deviceClassName: gpuslice.io");
+    }
+    if (!node.cards[*card].healthy)
+      return Flaw("its card " + result.card + " is out of service",
+                  "wait, or delete the pod to have it placed again");
+  }
+  return {};
+}
+
+Flaw WhyNoRoomForClaim(const ClaimGrant& claim, const Node& node, const Pods& pods, const Grants& grants,
+                       ClaimGrants claims) {
+  if (Flaw flaw = WhyCardsAreUnusable(claim, node); !flaw.empty()) return flaw;
+  const Loads before = LoadsOfOthers("", node, pods, grants, claims).with_our_bookings;
+  claims[claim.claim.uid] = claim;
+  const Loads after = LoadsOfOthers("", node, pods, grants, claims).with_our_bookings;
+  for (const ClaimedCard& result : claim.allocation) {
+    const std::size_t position = FindCard(node, result.card).value_or(0);
+    const Card& card = node.cards[position];
+    if (Holds(card, after[position])) continue;
+    const Load others = before[position];
+    return Flaw(
+        fmt::format("it asks for {} and {}% of the compute of {}, which has {} and {}% left beside {}",
+                    ToString(result.share.memory), result.share.compute, card.id,
+                    ToString(card.size - others.memory), std::max(100 - others.compute, 0),
+                    Counted(static_cast<std::size_t>(others.pods), "other pod")),
+        "the pod waits for room there; if its scheduler does not call gpuslice-scheduler, create it again "
+        "with one that does");
+  }
+  return {};
 }
 
 }  // namespace gpuslice::agent

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "agent/grants/node_pods.h"
+#include "agent/grants/claim_grants.h"
 #include "placement/fit/place.h"
 
 namespace gpuslice::agent {
@@ -19,10 +19,18 @@ struct Decision {
 //   - Any other is placed, or moved, on room that is neither granted nor booked.
 // `pods` has the pod.
 std::expected<Decision, Refusal> Decide(const Pod& pod, const Node& node, const Pods& pods,
-                                        const Grants& grants, const Policy& policy);
+                                        const Grants& grants, const ClaimGrants& claims,
+                                        const Policy& policy);
 
 // The same last word on a running pod of `pods`: growth must fit beside all that is granted or booked.
 Flaw WhyNoRoomToGrow(const std::string& uid, const Shares& shares, const Node& node, const Pods& pods,
-                     const Grants& grants);
+                     const Grants& grants, const ClaimGrants& claims);
+
+// And on a claim that is not among `claims`. Its cards cannot change here, and its pod loses nothing by
+// waiting, so it must fit beside all that is granted or that our scheduler has booked.
+Flaw WhyNoRoomForClaim(const ClaimGrant& claim, const Node& node, const Pods& pods, const Grants& grants,
+                       ClaimGrants claims);
+// The part of that which does not depend on other pods.
+Flaw WhyCardsAreUnusable(const ClaimGrant& claim, const Node& node);
 
 }  // namespace gpuslice::agent

@@ -17,12 +17,17 @@ NodePod ReadNodePod(const Node& node, const Json& object) {
                .version = TextAt(metadata, "resourceVersion"),
                .name_may_be_reused = stateful || TextAt(metadata, "generateName").empty()};
   const std::vector<const Json*> containers = ContainersOf(object);
-  for (const ContainerRequest& container : read.pod.request.containers) {
-    const Json& spec = *containers.at(container.slot);
-    read.containers[container.name] = {.runtime_class = TextAt(object, "spec", "runtimeClassName"),
-                                       .is_privileged = At(spec, "securityContext", "privileged") == true,
-                                       .limiter = PlaceLimiterIn(spec),
-                                       .preloads = PreloadsOf(object)};
+  const auto read_spec = [&](std::size_t slot) {
+    const Json& spec = *containers.at(slot);
+    read.containers[TextAt(spec, "name")] = {
+        .runtime_class = TextAt(object, "spec", "runtimeClassName"),
+        .is_privileged = At(spec, "securityContext", "privileged") == true,
+        .limiter = PlaceLimiterIn(spec),
+        .preloads = PreloadsOf(object)};
+  };
+  for (const ContainerRequest& container : read.pod.request.containers) read_spec(container.slot);
+  for (const PodClaim& entry : ClaimsOf(read.pod)) {
+    for (const PodClaim::User& user : entry.users) read_spec(user.slot);
   }
   read.resize = {.request = ResizeRequestOf(object),
                  .booking = ReadResizeBooking(object),

@@ -9,6 +9,7 @@
 #include "api/resize.h"
 #include "base/clock.h"
 #include "model/charge.h"
+#include "model/claim.h"
 
 // What the agent knows of its node's pods. No I/O happens here.
 namespace gpuslice::agent {
@@ -17,7 +18,7 @@ namespace gpuslice::agent {
 struct NodePod {
   Pod pod;
   std::string version;
-  std::map<std::string, ContainerSpec> containers;  // Those that ask for a GPU, by name.
+  std::map<std::string, ContainerSpec> containers;  // Those that ask for a GPU or use a claim, by name.
   TextMap annotations;                              // Those that record its placement, in any spelling.
   struct {
     std::string request;

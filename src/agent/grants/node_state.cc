@@ -108,12 +108,17 @@ NodeState::Snapshot NodeState::WithList(std::vector<NodePod> list, kube::Revisio
     DropOutdatedPods();
     DropEndedGrants(state_.grants, known.pods, asked);
     known.grants = state_.grants;
+    known.claims = state_.claims;
   });
   return known;
 }
 
 void NodeState::ChangeGrants(const std::function<void(Grants&)>& change) {
   Change([&] { change(state_.grants); });
+}
+
+void NodeState::ChangeClaims(const std::function<void(ClaimGrants&)>& change) {
+  Change([&] { change(state_.claims); });
 }
 
 void NodeState::Change(const std::function<void()>& change) {
@@ -142,14 +147,27 @@ bool CachedState::Refresh() {
   return true;
 }
 
-std::set<std::string> BusyCards(const Pods& pods, const Node& node) {
+std::set<std::string> BusyCards(const NodeState::Snapshot& known, const Node& node) {
   std::set<std::string> busy;
-  for (const auto& [uid, seen] : pods) {
-    const std::optional<Placement> located = HoldsBooking(seen.pod) ? Locate(seen.pod, node) : std::nullopt;
-    for (const auto& [container, cards] : located.value_or(Placement()).cards)
-      busy.insert(cards.begin(), cards.end());
-  }
+  for (const Tenant& tenant : TenantsOf(known.pods, known.grants, known.claims, node))
+    busy.insert_range(std::views::keys(tenant.shares));
   return busy;
+}
+
+std::vector<const Pod*> PodsOn(const std::string& card, const NodeState::Snapshot& known, const Node& node) {
+  const std::size_t position = FindCard(node, card).value_or(0);
+  std::vector<const Pod*> pods;
+  for (const NodePod& seen : std::views::values(known.pods)) {
+    const auto has_by_claim = [&](const ClaimGrant& it) {
+      return EntryFor(it.claim, seen.pod) != nullptr &&
+             std::ranges::contains(it.allocation, card, &ClaimedCard::card);
+    };
+    if ((HoldsBooking(seen.pod) &&
+         ChargeOf(AsGranted(seen.pod, known.grants, node), node)[position] != Load{}) ||
+        std::ranges::any_of(std::views::values(known.claims), has_by_claim))
+      pods.push_back(&seen.pod);
+  }
+  return pods;
 }
 
 Pods ByUid(std::vector<NodePod> list, const Pods& known, kube::Revision version) {

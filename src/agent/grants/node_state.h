@@ -3,7 +3,7 @@
 #include <functional>
 #include <mutex>
 
-#include "agent/grants/node_pods.h"
+#include "agent/grants/claim_grants.h"
 #include "api/usage.h"
 #include "kube/watcher.h"
 
@@ -36,9 +36,11 @@ class NodeState {
   struct Snapshot {
     Pods pods;
     Grants grants;
+    ClaimGrants claims;
   };
 
-  explicit NodeState(Node node) : node_(std::move(node)), cards_now_(node_.cards) {}
+  explicit NodeState(Node node, ClaimGrants claims = {})
+      : node_(std::move(node)), state_{.claims = std::move(claims)}, cards_now_(node_.cards) {}
 
   // As the agent started with it.
   [[nodiscard]] const Node& node() const { return node_; }
@@ -70,6 +72,7 @@ class NodeState {
   Snapshot WithList(std::vector<NodePod> list, kube::Revision revision, Time asked);
 
   void ChangeGrants(const std::function<void(Grants&)>& change);
+  void ChangeClaims(const std::function<void(ClaimGrants&)>& change);
 
  private:
   void Change(const std::function<void()>& change);
@@ -109,8 +112,11 @@ class CachedState {
   NodeState::Snapshot copy_;
 };
 
-// The UUIDs of the cards that pods have booked.
-std::set<std::string> BusyCards(const Pods& pods, const Node& node);
+// The UUIDs of the cards that pods have booked, or have by their claims.
+std::set<std::string> BusyCards(const NodeState::Snapshot& known, const Node& node);
+
+// The pods of `known` that are, or may be, on the card with this UUID.
+std::vector<const Pod*> PodsOn(const std::string& card, const NodeState::Snapshot& known, const Node& node);
 
 Pods ByUid(std::vector<NodePod> list, const Pods& known = {}, kube::Revision version = 0);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/fields/fields.h"
+#include "agent/grants/claim_grants.h"
 #include "limiter/format/limits.h"
 
 // Whether a container is held to its share, and what it is told. No I/O happens here.
@@ -26,7 +26,7 @@ struct ContainerLimits {
 
 // A container whose cards are all its own harms no neighbour, so it is only observed, unless the operator
 // holds some of each card back.
-ContainerLimits LimitsOf(const ContainerRequest& container, const Placement& located, const Node& node,
-                         Enforcement mode, bool has_reserve, const LimitOptions& options);
+ContainerLimits LimitsOf(const Tenant& tenant, const Node& node, Enforcement mode, bool has_reserve,
+                         const LimitOptions& options);
 
 }  // namespace gpuslice::agent

@@ -19,6 +19,14 @@ std::string RoundedUp(std::uint64_t bytes) {
   return ToString(MiB(UnitsToHold(Bytes(static_cast<std::int64_t>(bytes)), MemoryUnit::kMiB)));
 }
 
+std::string WhoHas(const CardUsage& card) {
+  return (card.is_claim ? "Claim " : "Container ") + card.container;
+}
+
+const char* WhereItAsks(const CardUsage& card) {
+  return card.is_claim ? "its capacity.requests" : "its resources.limits";
+}
+
 // Its use is counted only to be reported.
 bool IsWholeCard(const CardUsage& card, const Node& node) {
   const auto position = FindCard(node, card.card);
@@ -36,20 +44,22 @@ LimitManager::LimitManager(const LimitOptions& options, bool has_reserve, const 
       client_(client),
       folder_(options.folder) {}
 
-Result<> LimitManager::Admit(const Pod& pod, const ContainerRequest& container, const ContainerSpec& spec,
-                             const Placement& located, Delivery& delivery) {
+Result<> LimitManager::Admit(const Tenant& tenant, const ContainerSpec& spec, Delivery& delivery) {
+  const Pod& pod = *tenant.pod;
+  const ContainerRequest& container = tenant.request;
   Enforcement mode = choices_.MemoryMode(pod.ns, container);
   const Enforcement compute_mode = choices_.ComputeMode(pod.ns, container);
   // The programs of one that names the library would otherwise all complain that it is missing.
   if (!NeedsLimiter(mode, compute_mode) && !spec.limiter.names_library) return {};
   mode = std::max(mode, Enforcement::kObserve);
-  const ContainerLimits limits = LimitsOf(container, located, state_.node(), mode, has_reserve_, options_);
+  const ContainerLimits limits = LimitsOf(tenant, state_.node(), mode, has_reserve_, options_);
   if (const std::string flaw = spec.limiter.Flaw(); !flaw.empty()) {
     const bool must_be_held = limits.mode == Enforcement::kEnforce ||
                               (compute_mode == Enforcement::kEnforce && !limits.has_whole_cards);
     return must_be_held ? FailedError(AboutContainer(container.name, flaw)) : Result<>();
   }
-  const Result<> confined = Confine(options_, pod.uid, container.name, spec, limits.limits, delivery);
+  const Result<> confined =
+      Confine(options_, tenant.folder_uid, tenant.folder_name, spec, limits.limits, delivery);
   folder_.CheckSoon();
   return confined;
 }
@@ -69,37 +79,43 @@ void LimitManager::Tick() {
   const NodeState::Snapshot& known = *known_;
   std::vector<BypassWatch::Suspect> suspects;
   for (const std::string& uid : confined) {
-    const auto seen = known.pods.find(uid);
-    if (seen == known.pods.end()) {
+    if (const auto claim = known.claims.find(uid); claim != known.claims.end()) {
+      if (const std::optional<ClaimUser> user = FirstUserOf(claim->second.claim, known.pods))
+        CheckUse(user->pod->pod, UsageOf(options_.folder, TenantsOf(claim->second, *user)), suspects);
+    } else if (const auto seen = known.pods.find(uid); seen != known.pods.end()) {
+      CheckUse(seen->second.pod, UsageOf(options_.folder, uid), suspects);
+    } else if (const auto grant = known.grants.find(uid); grant == known.grants.end() || !grant->second.pod) {
       // A grant that came from the kubelet's checkpoint can be of a pod that ended long ago.
-      const auto grant = known.grants.find(uid);
-      if (grant == known.grants.end() || !grant->second.pod) RemoveFilesOf(options_, uid);
-      continue;
-    }
-    const Pod& pod = seen->second.pod;
-    for (const CardUsage& card : UsageOf(options_.folder, uid)) {
-      ReportUse(pod, card);
-      if (BypassWatch::IsSuspect(pod, card) && !IsWholeCard(card, state_.node()))
-        suspects.push_back({.pod = &pod, .card = card});
+      RemoveFilesOf(options_, uid);
     }
   }
   ReportBypasses(suspects);
 }
 
+void LimitManager::CheckUse(const Pod& pod, const std::vector<CardUsage>& cards,
+                            std::vector<BypassWatch::Suspect>& suspects) {
+  for (const CardUsage& card : cards) {
+    ReportUse(pod, card);
+    if (BypassWatch::IsSuspect(pod, card) && !IsWholeCard(card, state_.node()))
+      suspects.push_back({.pod = &pod, .card = card});
+  }
+}
+
 void LimitManager::ReportUse(const Pod& pod, const CardUsage& card) {
   if (card.usage.refusals > 0) {
     Report(pod, card, "GPUMemoryRefused",
-           fmt::format("Container {} was refused {} more of GPU memory, because its share of {} is {}; "
-                       "ask for more in its resources.limits, or make the program use less",
-                       card.container, RoundedUp(card.usage.first_refused), card.card, ToString(card.share)));
+           fmt::format("{} was refused {} more of GPU memory, because its share of {} is {}; "
+                       "ask for more in {}, or make the program use less",
+                       WhoHas(card), RoundedUp(card.usage.first_refused), card.card, ToString(card.share),
+                       WhereItAsks(card)));
   }
   if (std::cmp_greater(card.usage.peak, card.largest_share.count()) && !IsWholeCard(card, state_.node())) {
     Report(pod, card, "GPUMemoryOverShare",
-           fmt::format("Container {} used {} of {}, which is over its share of {}, {}; ask for more in its "
-                       "resources.limits",
-                       card.container, RoundedUp(card.usage.peak), card.card, ToString(card.largest_share),
+           fmt::format("{} used {} of {}, which is over its share of {}, {}; ask for more in {}",
+                       WhoHas(card), RoundedUp(card.usage.peak), card.card, ToString(card.largest_share),
                        card.is_enforced ? "through memory that cannot be refused, such as a kernel's stack"
-                                        : "because the limit is only observed"));
+                                        : "because the limit is only observed",
+                       WhereItAsks(card)));
   }
 }
 
@@ -111,11 +127,11 @@ void LimitManager::ReportBypasses(const std::vector<BypassWatch::Suspect>& suspe
     const CardUsage& card = suspect.card;
     Report(*suspect.pod, card, "GPUMemoryLimitNotLoaded",
            fmt::format(
-               "Container {} seems to use {} without the memory limit: no program in it has used CUDA "
+               "{} seems to use {} without the memory limit: no program in it has used CUDA "
                "through the "
                "limiter, and {} have appeared on the card that no limiter accounts for. If it does use the "
                "GPU, {}",
-               card.container, card.card, ToString(size),
+               WhoHas(card), card.card, ToString(size),
                card.loading == Loading::kByVariable
                    ? "keep LD_PRELOAD in its programs' environment, or remove its mount of /etc/ld.so.preload"
                    : "use programs that are dynamically linked against glibc, and run kubectl gpuslice "

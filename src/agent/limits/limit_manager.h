@@ -16,8 +16,7 @@ class LimitManager {
                const NodeState& state, kube::Client& client);
 
   // Adds the mounts that the container needs, if any. Safe from any thread.
-  Result<> Admit(const Pod& pod, const ContainerRequest& container, const ContainerSpec& spec,
-                 const Placement& located, Delivery& delivery);
+  Result<> Admit(const Tenant& tenant, const ContainerSpec& spec, Delivery& delivery);
 
   // Empty also if no container here would need the state folder.
   [[nodiscard]] Flaw WhyFolderIsUnusable() const;
@@ -29,6 +28,8 @@ class LimitManager {
   void Tick();
 
  private:
+  void CheckUse(const Pod& pod, const std::vector<CardUsage>& cards,
+                std::vector<BypassWatch::Suspect>& suspects);
   void ReportUse(const Pod& pod, const CardUsage& card);
   void ReportBypasses(const std::vector<BypassWatch::Suspect>& suspects);
   void Report(const Pod& pod, const CardUsage& card, const std::string& reason, const std::string& message);

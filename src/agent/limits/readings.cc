@@ -13,7 +13,7 @@ http::Labels LabelsOf(const Node& node, const Card& card) {
 
 void AddCardMetrics(const Readings& readings, http::Metrics& metrics) {
   const Node& node = readings.node;
-  Loads booked(node.cards.size());
+  Loads booked = readings.claimed;
   for (const Pod& pod : readings.pods) AddTo(booked, ChargeOf(pod, node));
   for (std::size_t i = 0; i < node.cards.size(); ++i) {
     const Card& card = node.cards[i];
@@ -60,47 +60,55 @@ void AddTimeMetrics(const GpuTime& time, const http::Labels& labels, http::Metri
                 labels, static_cast<double>(time.idle_seconds));
 }
 
-void AddPodMetrics(const Pod& pod, const Readings& readings, http::Metrics& metrics) {
-  const Node& node = readings.node;
-  const std::optional<Placement> located = Locate(pod, node);
-  if (!located) return;
-  for (const ContainerRequest& container : GrantedRequest(pod, node).containers) {
-    if (!located->cards.contains(container.name)) continue;
-    for (const Card& card : CardsOf(*located, container.name, node)) {
-      http::Labels labels = LabelsOf(node, card);
-      labels.insert(
-          labels.end(),
-          {{"namespace", pod.ns}, {"pod", pod.name}, {"uid", pod.uid}, {"container", container.name}});
-      metrics.Gauge("gpuslice_container_share_bytes", "The container's share of the card.", labels,
-                    Sample(ShareOf(container, card, *located, node)));
-      metrics.Gauge("gpuslice_container_compute_share_ratio",
-                    "The container's share of the card's time, or 0.", labels,
-                    static_cast<double>(container.compute) / 100);
-      if (const auto use = FindUse(readings.containers, pod.uid, container.name, card.id))
-        AddUseMetrics(*use, labels, metrics);
-      if (const auto time = FindUse(readings.times, pod.uid, container.name, card.id))
-        AddTimeMetrics(*time, labels, metrics);
-    }
+void AddTenantMetrics(const Tenant& tenant, const Readings& readings, http::Metrics& metrics) {
+  const Pod& pod = *tenant.pod;
+  const std::string& name = tenant.request.name;
+  for (const Card& card : readings.node.cards) {
+    const auto share = tenant.shares.find(card.id);
+    if (share == tenant.shares.end()) continue;
+    http::Labels labels = LabelsOf(readings.node, card);
+    labels.insert(labels.end(),
+                  {{"namespace", pod.ns}, {"pod", pod.name}, {"uid", pod.uid}, {"container", name}});
+    metrics.Gauge("gpuslice_container_share_bytes", "The container's share of the card.", labels,
+                  Sample(share->second.memory));
+    metrics.Gauge("gpuslice_container_compute_share_ratio", "The container's share of the card's time, or 0.",
+                  labels, static_cast<double>(share->second.compute) / 100);
+    if (const auto use = FindUse(readings.containers, pod.uid, name, card.id))
+      AddUseMetrics(*use, labels, metrics);
+    if (const auto time = FindUse(readings.times, pod.uid, name, card.id))
+      AddTimeMetrics(*time, labels, metrics);
+  }
+}
+
+void AddUse(const std::string& pod_uid, const std::vector<CardUsage>& cards, Readings& readings) {
+  for (const CardUsage& card : cards) {
+    readings.containers.push_back({.pod_uid = pod_uid,
+                                   .container = card.container,
+                                   .card = card.card,
+                                   .used = Bytes(static_cast<std::int64_t>(card.usage.used)),
+                                   .peak = Bytes(static_cast<std::int64_t>(card.usage.peak)),
+                                   .refusals = static_cast<std::int64_t>(card.usage.refusals)});
   }
 }
 
 }  // namespace
 
 Readings TakeReadings(const NodeState& state, const std::string& folder) {
-  Readings readings{.node = state.NodeNow(), .cards = state.Figures(), .times = state.GpuTimes()};
-  const NodeState::Snapshot known = state.Take();
-  for (const auto& [uid, seen] : known.pods) {
-    if (HoldsBooking(seen.pod)) readings.pods.push_back(AsGranted(seen.pod, known.grants, state.node()));
-    if (!AsksForGpu(seen.pod)) continue;
+  Readings readings{.node = state.NodeNow(),
+                    .known = std::make_shared<const NodeState::Snapshot>(state.Take()),
+                    .cards = state.Figures(),
+                    .times = state.GpuTimes()};
+  const auto& [pods, grants, claims] = *readings.known;
+  readings.claimed = LoadsOf(claims, pods, readings.node);
+  readings.tenants = TenantsOf(pods, grants, claims, readings.node);
+  for (const auto& [uid, seen] : pods) {
+    if (HoldsBooking(seen.pod)) readings.pods.push_back(AsGranted(seen.pod, grants, state.node()));
     // Of pods that have ended too, whose refusals may be why they did.
-    for (const CardUsage& card : UsageOf(folder, uid)) {
-      readings.containers.push_back({.pod_uid = uid,
-                                     .container = card.container,
-                                     .card = card.card,
-                                     .used = Bytes(static_cast<std::int64_t>(card.usage.used)),
-                                     .peak = Bytes(static_cast<std::int64_t>(card.usage.peak)),
-                                     .refusals = static_cast<std::int64_t>(card.usage.refusals)});
-    }
+    if (AsksForGpu(seen.pod)) AddUse(uid, UsageOf(folder, uid), readings);
+  }
+  for (const auto& [uid, claim] : claims) {
+    if (const std::optional<ClaimUser> user = FirstUserOf(claim.claim, pods))
+      AddUse(user->pod->pod.uid, UsageOf(folder, TenantsOf(claim, *user)), readings);
   }
   return readings;
 }
@@ -122,6 +130,12 @@ std::vector<Bytes> UsedByPods(const Readings& readings) {
     const Loads charge = ChargeOf(uncounted, BelievedPlacement(pod, node), node);
     for (std::size_t card = 0; card < used.size(); ++card) used[card] += charge[card].memory;
   }
+  for (const Tenant& tenant : readings.tenants) {
+    if (!tenant.request.IsClaim() || counted[tenant.pod->uid].contains(tenant.request.name)) continue;
+    for (const auto& [id, share] : tenant.shares) {
+      if (const auto card = FindCard(node, id)) used[*card] += share.memory;
+    }
+  }
   return used;
 }
 
@@ -135,7 +149,7 @@ NodeUse UseIn(const Readings& readings) {
 
 void AddMetrics(const Readings& readings, http::Metrics& metrics) {
   AddCardMetrics(readings, metrics);
-  for (const Pod& pod : readings.pods) AddPodMetrics(pod, readings, metrics);
+  for (const Tenant& tenant : readings.tenants) AddTenantMetrics(tenant, readings, metrics);
 }
 
 }  // namespace gpuslice::agent

@@ -10,6 +10,9 @@ namespace gpuslice::agent {
 struct Readings {
   Node node;
   std::vector<Pod> pods;  // Those that hold a booking, as granted.
+  Loads claimed;
+  std::shared_ptr<const NodeState::Snapshot> known;
+  std::vector<Tenant> tenants;  // They point into `known`.
   CardFigures cards;
   std::vector<ContainerUse> containers;
   std::vector<GpuTime> times;

@@ -4,10 +4,10 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "agent/limits/control_file.h"
+#include "agent/limits/state_files.h"
 #include "base/files.h"
 #include "base/socket_file.h"
 #include "base/text.h"
@@ -23,52 +23,6 @@ constexpr const char* kLoadingFile = "loading";
 constexpr const char* kTrialFile = ".trial";
 
 fs::path PodsIn(const std::string& folder) { return fs::path(folder) / "pods"; }
-
-std::vector<std::string> NamesIn(const fs::path& folder) {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    names.push_back(entry->path().filename());
-  }
-  std::ranges::sort(names);
-  return names;
-}
-
-bool IsPlainName(const std::string& name) {
-  return !name.empty() && !name.starts_with('.') && !name.contains('/');
-}
-
-// Device plugins' mounts are not relabelled, and with SELinux enforcing no container may read the kubelet's
-// folder. Only the policy's own refusal is an error: the other failures mean that there is no SELinux.
-bool LabelForContainers(int file) {
-  constexpr std::string_view kLabel = "system_u:object_r:container_file_t:s0";
-  return fsetxattr(file, "security.selinux", kLabel.data(), kLabel.size() + 1, 0) == 0 || errno != EACCES;
-}
-
-// A write that runs out of room is short, and only the next one says why.
-bool WriteAll(int file, std::string_view content) {
-  for (ssize_t written = 0; !content.empty(); content.remove_prefix(static_cast<std::size_t>(written))) {
-    written = write(file, content.data(), content.size());
-    if (written <= 0) return false;
-  }
-  return true;
-}
-
-// The file appears whole, and is on the disk: after a power cut, an empty library would only draw a warning,
-// and the container would run with no limit.
-Result<> WriteWhole(const fs::path& path, std::string_view content, mode_t mode) {
-  const std::string draft = path.string() + ".new";
-  const int file = open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-  const bool written = file >= 0 && WriteAll(file, content) && LabelForContainers(file) &&
-                       fchmod(file, mode) == 0 && fsync(file) == 0 &&
-                       rename(draft.c_str(), path.c_str()) == 0;
-  const int cause = errno;
-  if (file >= 0) close(file);
-  if (written) return {};
-  unlink(draft.c_str());
-  return FailedError(fmt::format("cannot write {} ({})", path.string(), ErrnoText(cause)));
-}
 
 // Written out, because on a full disk a write to a hole in a mapped file kills the program.
 Result<> WriteUnlessThere(const fs::path& path, std::string_view content, mode_t mode) {
@@ -225,6 +179,19 @@ std::vector<CardUsage> UsageOf(const std::string& folder, const std::string& pod
                        .largest_share = std::max(resized.largest, requested),
                        .usage = usage[card]});
     }
+  }
+  return cards;
+}
+
+std::vector<CardUsage> UsageOf(const std::string& folder, const std::vector<Tenant>& tenants) {
+  std::vector<CardUsage> cards;
+  for (CardUsage& card :
+       tenants.empty() ? std::vector<CardUsage>() : UsageOf(folder, tenants.front().folder_uid)) {
+    const auto tenant = std::ranges::find(tenants, card.container, &Tenant::folder_name);
+    if (tenant == tenants.end()) continue;
+    card.container = tenant->request.name;
+    card.is_claim = true;
+    cards.push_back(std::move(card));
   }
   return cards;
 }

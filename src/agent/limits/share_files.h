@@ -10,6 +10,7 @@
 // The files that hold containers to their shares: FOLDER/pods/UID/CONTAINER has a copy of the library, the
 // limits, the ledger, the control and activity files, and an ld.so.preload. The kubelet mounts them again
 // whenever the container restarts, also after a reboot or an uninstall, so they stay until the pod is gone.
+// A ResourceClaim has such a folder too, under its own UID.
 namespace gpuslice::agent {
 
 // Writes the files and adds their mounts. Those that are written in place may be in use, and are left alone.
@@ -43,6 +44,7 @@ struct CardUsage {
   std::filesystem::path folder;
   std::string card;  // Its UUID.
   bool is_enforced = false;
+  bool is_claim = false;  // `container` is then the name of its Tenant.
   Loading loading = Loading::kUnknown;
   Bytes share;
   Bytes largest_share;  // That it has ever had.
@@ -51,6 +53,8 @@ struct CardUsage {
 
 // One for each card of each container whose ledger can be read.
 std::vector<CardUsage> UsageOf(const std::string& folder, const std::string& pod_uid);
+// The same for the tenants of one claim.
+std::vector<CardUsage> UsageOf(const std::string& folder, const std::vector<Tenant>& tenants);
 
 bool HasLoadedLimiter(const std::filesystem::path& container_folder);
 

@@ -149,7 +149,7 @@ Result<bool> Resizer::Apply(const NodePod& seen, const Shares& targets, Tracked&
   between_admissions_([&] {
     const NodeState::Snapshot now = state_.Take();
     if (!now.pods.contains(uid)) return;
-    const Flaw no_room = WhyNoRoomToGrow(uid, it.asked, state_.NodeNow(), now.pods, now.grants);
+    const Flaw no_room = WhyNoRoomToGrow(uid, it.asked, state_.NodeNow(), now.pods, now.grants, now.claims);
     is_granted = no_room.empty() ? Write(uid, targets, it).transform([] { return true; })
                                  : RefusedBy(no_room.advice());
     if (is_granted) it.EndAsk();
@@ -166,8 +166,8 @@ Result<bool> Resizer::Book(const NodePod& seen, const Shares& targets, Tracked& 
   }
   Shares asked;
   for (const auto& [name, target] : targets) asked[name] = Larger(target, it.shares.at(name).granted);
-  if (const Flaw no_room =
-          WhyNoRoomToGrow(seen.pod.uid, asked, state_.NodeNow(), known_->pods, known_->grants);
+  if (const Flaw no_room = WhyNoRoomToGrow(seen.pod.uid, asked, state_.NodeNow(), known_->pods,
+                                           known_->grants, known_->claims);
       !no_room.empty()) {
     it.EndAsk();
     return RefusedBy(no_room.advice());

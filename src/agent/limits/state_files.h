@@ -1,0 +1,26 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <vector>
+
+#include "base/result.h"
+
+namespace gpuslice::agent {
+
+// Sorted. None if the folder cannot be read.
+std::vector<std::string> NamesIn(const std::filesystem::path& folder);
+
+// Whether it can name a file, and no other than its own.
+bool IsPlainName(const std::string& name);
+
+// Device plugins' mounts are not relabelled, and with SELinux enforcing no container may read the kubelet's
+// folder. Only the policy's own refusal is an error: the other failures mean that there is no SELinux.
+bool LabelForContainers(int file);
+
+// The file appears whole, and is on the disk: after a power cut, an empty library would only draw a warning,
+// and the container would run with no limit.
+Result<> WriteWhole(const std::filesystem::path& path, std::string_view content, mode_t mode);
+
+}  // namespace gpuslice::agent
