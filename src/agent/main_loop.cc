@@ -91,6 +91,7 @@ class MainLoop {
     Node node;
     Node recorded;             // As the last agent left it.
     std::optional<Pods> pods;  // None if the API server does not answer.
+    ClaimGrants claims;
   };
 
   [[nodiscard]] SeenNode Seen() const { return publisher_.Seen().value_or(SeenNode{}); }
@@ -118,7 +119,11 @@ class MainLoop {
     if (auto list = kube::ListAs<NodePod>(client, kube::PodsOnNode(setup.node.name), kPatienceAtStart,
                                           NodePodReader(setup.node)))
       setup.pods = ByUid(std::move(*list));
-    Apply(choices, setup.pods.transform([&](const Pods& pods) { return BusyCards(pods, setup.node); }),
+    // Also without --dra, since the pods of an earlier agent's claims may still run.
+    setup.claims = ClaimStore(settings_.limits.folder, settings_.cdi_folder).Load();
+    Apply(choices, setup.pods.transform([&](const Pods& pods) {
+      return BusyCards({.pods = pods, .claims = setup.claims}, setup.node);
+    }),
           setup.node);
     if (setup.node.cards.empty())
       return FailedError("every card is excluded", "exclude fewer, or take the agent off this node");
@@ -166,7 +171,7 @@ class MainLoop {
     if (!state.KnowsPods() ||
         (choices == setup.choices && std::ranges::none_of(setup.node.cards, is_leaving)))
       return false;
-    const std::set<std::string> busy = BusyCards(state.Take().pods, setup.node);
+    const std::set<std::string> busy = BusyCards(state.Take(), setup.node);
     const auto can_leave = [&](const Card& card) { return is_leaving(card) && !busy.contains(card.id); };
     return !SomePodIsArriving(state) &&
            (choices != setup.choices || std::ranges::any_of(setup.node.cards, can_leave));
@@ -211,7 +216,7 @@ class MainLoop {
     bool ids_go_in_pods = gate.IsOn(Kubelet(), publisher_.Seen());
     auto offers = CheckKubelet(Seen()).and_then([&] { return OffersNow(node, setup.pods, ids_go_in_pods); });
     if (!offers) return RefuseSettings(kAgentProgram, offers.error().Text());
-    const auto state = std::make_shared<NodeState>(node);
+    const auto state = std::make_shared<NodeState>(node, setup.claims);
     AgentRuntime runtime(settings_, setup.discovery, login_, publisher_, *state, std::move(*offers));
     if (!WaitBriefly([&] { return runtime.cards().HasHeardOfAll(); })) return 0;
     // Once the kubelet offers the resources, pods are placed by whatever record the node has, so ours goes

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "api/compat/gpushare.h"
+#include "api/native.h"
 #include "base/programs.h"
 #include "base/socket_file.h"
 #include "base/text.h"
@@ -29,6 +30,14 @@ AgentRuntime::AgentRuntime(const Settings& settings, const DiscoveryOptions& dis
                      std::bind_front(&OperatorChoices::WarningsFor, &choices_)),
       cards_(settings, discovery, state, publisher, client_) {
   Begin(std::move(offers));
+  if (settings.serves_claims) {
+    claims_.emplace(
+        settings, login, client_, publisher, state,
+        ClaimAllocator::Hooks{
+            .deliver = std::bind_front(&AgentRuntime::DeliveryForClaim, this),
+            .between_admissions = std::bind_front(&PodAllocator::BetweenAdmissions, &pod_allocator_),
+            .warnings_of = std::bind_front(&OperatorChoices::WarningsFor, &choices_)});
+  }
   limits_thread_ = Repeat(100ms, [this] {
     if (!state_.KnowsPods()) return;
     limits_.Tick();
@@ -84,7 +93,7 @@ void AgentRuntime::Withdraw() {
 
 Result<> AgentRuntime::Tend(const std::optional<FileIdentity>& kubelet) {
   const Flaw fault = WhyNoPodCanStart();
-  std::string problem = fault.Text();
+  std::string problem = FirstOf({fault.Text(), TendClaims()});
   if (MoveOversized() || state_.NodeNow() != published_ || fault != published_fault_) Publish();
   if (const auto awaited = std::ranges::find(oversized_, Oversized::Step::kAwaitingKubelet, &Oversized::step);
       awaited != oversized_.end()) {
@@ -117,6 +126,13 @@ Result<> AgentRuntime::Tend(const std::optional<FileIdentity>& kubelet) {
   return problem.empty() ? Result<>() : FailedError(problem);
 }
 
+std::string AgentRuntime::TendClaims() {
+  if (!claims_) return "";
+  std::string problem = claims_->Tend();
+  if (std::exchange(serves_claims_, problem.empty()) != problem.empty()) Publish();
+  return problem;
+}
+
 void AgentRuntime::SayAway() {
   is_away_ = true;
   Publish();
@@ -135,19 +151,44 @@ void AgentRuntime::Publish() {
   Node now = published_ = state_.NodeNow();
   now.fault = published_fault_ = WhyNoPodCanStart();
   now.agent_is_away = is_away_ || !now.fault.empty();
+  now.serves_claims = serves_claims_;
   publisher_.Publish(PublicationOf(std::move(now), settings_.sharers_per_card, oversized_));
 }
 
 Result<Delivery> AgentRuntime::DeliveryFor(const NodePod& seen, const ContainerRequest& container,
                                            const Placement& located) {
   const ContainerSpec& spec = seen.containers.at(container.name);
-  Delivery delivery = Deliver(container, located, state_.node(), spec, settings_.delivery);
-  if (container.spelling == Spelling::kGpushare && publisher_.Label(gpushare::kIsolationOffLabel) == "true") {
-    delivery.variables[gpushare::kIsolationOff] = "true";
+  const Tenant tenant{.pod = &seen.pod,
+                      .folder_uid = seen.pod.uid,
+                      .folder_name = container.name,
+                      .request = container,
+                      .shares = SharesOf(container, located, state_.node())};
+  return Confined(tenant, spec, Deliver(container, located, state_.node(), spec, settings_.delivery));
+}
+
+Result<Delivery> AgentRuntime::DeliveryForClaim(const Tenant& tenant, const ContainerSpec& spec) {
+  Placement located;
+  std::vector<std::string> amounts;
+  for (const Card& card : state_.node().cards) {
+    if (!tenant.shares.contains(card.id)) continue;
+    located.cards[tenant.request.name].push_back(card.id);
+    amounts.push_back(std::to_string(tenant.shares.at(card.id).memory.count()));
   }
-  return limits_.Admit(seen.pod, container, spec, located, delivery).transform([&] {
-    return std::move(delivery);
-  });
+  DeliveryOptions options = settings_.delivery;
+  // The kubelet takes no annotations from a DRA plugin, and a container engine that reads them reads CDI
+  // names too.
+  if (options.strategy == DeliveryOptions::Strategy::kCdiAnnotations)
+    options.strategy = DeliveryOptions::Strategy::kCdiDevices;
+  Delivery delivery = Deliver(tenant.request, located, state_.node(), spec, options);
+  delivery.variables[native::kMemoryVariable] = Join(amounts, ",");  // They can differ by card.
+  return Confined(tenant, spec, std::move(delivery));
+}
+
+Result<Delivery> AgentRuntime::Confined(const Tenant& tenant, const ContainerSpec& spec, Delivery delivery) {
+  if (tenant.request.spelling == Spelling::kGpushare &&
+      publisher_.Label(gpushare::kIsolationOffLabel) == "true")
+    delivery.variables[gpushare::kIsolationOff] = "true";
+  return limits_.Admit(tenant, spec, delivery).transform([&] { return std::move(delivery); });
 }
 
 bool AgentRuntime::MoveOversized() {

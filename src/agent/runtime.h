@@ -3,6 +3,7 @@
 #include <list>
 
 #include "agent/card_watch.h"
+#include "agent/claim_service.h"
 #include "agent/compute/compute_manager.h"
 #include "agent/compute/idle_watch.h"
 #include "agent/limits/limit_manager.h"
@@ -45,6 +46,9 @@ class AgentRuntime {
   [[nodiscard]] Flaw WhyNoPodCanStart() const;
   [[nodiscard]] Result<Delivery> DeliveryFor(const NodePod& seen, const ContainerRequest& container,
                                              const Placement& located);
+  [[nodiscard]] Result<Delivery> DeliveryForClaim(const Tenant& tenant, const ContainerSpec& spec);
+  [[nodiscard]] Result<Delivery> Confined(const Tenant& tenant, const ContainerSpec& spec, Delivery delivery);
+  [[nodiscard]] std::string TendClaims();
   // Takes each oversized resource a step towards the node's status, where the kubelet allows it by now.
   // It returns whether any may have moved.
   bool MoveOversized();
@@ -70,6 +74,8 @@ class AgentRuntime {
   CardWatch cards_;
   Node published_;  // As the state had it.
   std::list<DevicePlugin> plugins_;
+  std::optional<ClaimService> claims_;
+  bool serves_claims_ = false;
   Thread limits_thread_;
   Thread cards_thread_;
   Thread folder_thread_;

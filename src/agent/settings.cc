@@ -259,6 +259,11 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
   flags.Text("--device-plugin-dir", settings.device_plugin_folder,
              "The kubelet's folder for device plugins.");
   flags.Text("--pod-resources-socket", settings.pod_resources_socket, "The kubelet's PodResources socket.");
+  flags.Switch("--dra", settings.serves_claims, "Serve ResourceClaims too, as the DRA driver gpuslice.io.");
+  flags.Text("--plugin-registry-dir", settings.plugin_registry_folder,
+             "With --dra, the kubelet's folder for the sockets of plugins.");
+  flags.Text("--cdi-dir", settings.cdi_folder,
+             "With --dra, a folder from which the container engine reads CDI specifications.");
   flags.Number("--allocate-timeout", settings.allocate_seconds, 1, 60,
                "Seconds to keep trying before a pod fails admission.");
   flags.Text("--health-address", settings.health_address,

@@ -26,6 +26,9 @@ struct Settings {
   std::string device_plugin_folder = "/var/lib/kubelet/device-plugins";
   std::string pod_resources_socket = "/var/lib/kubelet/pod-resources/kubelet.sock";
   int allocate_seconds = 55;
+  bool serves_claims = false;
+  std::string plugin_registry_folder = "/var/lib/kubelet/plugins_registry";
+  std::string cdi_folder = "/var/run/cdi";
   std::string health_address = "127.0.0.1";
   int health_port = 32765;
   bool list_cards = false;

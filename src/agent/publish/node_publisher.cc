@@ -91,7 +91,8 @@ void NodePublisher::See(std::string object) {
   const std::scoped_lock lock(mutex_);
   seen_.reset();
   if (node) {
-    seen_ = {.labels = ToTextMap(At(*node, "metadata", "labels")),
+    seen_ = {.uid = TextAt(*node, "metadata", "uid"),
+             .labels = ToTextMap(At(*node, "metadata", "labels")),
              .annotations = ToTextMap(At(*node, "metadata", "annotations")),
              .kubelet_version = TextAt(*node, "status", "nodeInfo", "kubeletVersion"),
              .kubelet_url = KubeletUrlOf(*node)};

@@ -9,6 +9,7 @@
 namespace gpuslice::agent {
 
 struct SeenNode {
+  std::string uid;
   TextMap labels;
   TextMap annotations;
   std::string kubelet_version;
