@@ -1,1 +1,1 @@
-gpuslice_folder(USES api base http kube model webhook/mutation PRIVATE absl::strings)
+gpuslice_folder(USES api api/dra base http kube model webhook/mutation PRIVATE absl::strings)

@@ -12,4 +12,7 @@ using Decide = std::function<Outcome(const Json& pod, const Json& old_pod)>;
 // who does not see what its controller is told. Anything else is allowed as it is.
 http::Response Review(const Result<std::string>& body, const Decide& decide);
 
+// A workload's template, or else the object itself.
+const Json& PodIn(const Json& object);
+
 }  // namespace gpuslice::webhook

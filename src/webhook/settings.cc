@@ -26,6 +26,10 @@ void AddFlags(Flags& flags, Settings& settings) {
   flags.Text("--route-from", settings.routed_from, "The schedulers whose pods it routes.");
   flags.Text("--runtime-class", settings.rules.runtime_class,
              "The RuntimeClass that it gives GPU pods that name none.");
+  flags.Switch("--dra", settings.reads_claims,
+               "The webhook also prepares the pods whose ResourceClaims are for gpuslice's cards.");
+  flags.Switch("--convert-pods", settings.rules.converts_pods,
+               "With --dra, it gives containers ResourceClaims in place of their GPU resources.");
   flags.Number("--hami-default-memory", settings.rules.hami_defaults.mebibytes, 0, (1 << 20) - 1,
                "The nvidia.com/gpumem that it gives a container in HAMi's spelling that gives no memory. 0: "
                "a whole card.");
@@ -43,6 +47,8 @@ Result<> Complete(Settings& settings) {
   if (!settings.secret.empty() && Split(settings.secret, '/').size() != 2) {
     return InvalidError("--webhook-secret takes NAMESPACE/NAME, not \"" + settings.secret + "\"");
   }
+  if (settings.rules.converts_pods && !settings.reads_claims)
+    return InvalidError("--convert-pods needs --dra", "give both");
   settings.rules.routed_from = SplitList(settings.routed_from);
   return ParseSpellings(settings.spellings).and_then([&](Spellings spellings) -> Result<> {
     const HamiDefaults& defaults = settings.rules.hami_defaults;

@@ -14,7 +14,8 @@ struct Settings {
   int lifetime_seconds = 365 * 24 * 3600;
   std::string spellings = "aliyun";
   std::string routed_from = "default-scheduler";
-  Rules rules;  // Complete fills in the two above.
+  bool reads_claims = false;
+  Rules rules;  // Complete fills in its spellings and the schedulers that it routes from.
 };
 
 void AddFlags(Flags& flags, Settings& settings);

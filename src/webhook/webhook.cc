@@ -27,12 +27,11 @@ Webhook::~Webhook() { client_.Stop(); }
 
 Result<std::unique_ptr<http::Server>> Webhook::Listen() {
   // The API server takes no object over 3 MiB.
-  return http::Server::Start(
-      {.address = settings_.address,
-       .port = settings_.port,
-       .body_limit = std::size_t{8} << 20,
-       .tls = &identity_},
-      [this](const http::Request& request, const http::Respond& respond) { respond(Answer(request)); });
+  return http::Server::Start({.address = settings_.address,
+                              .port = settings_.port,
+                              .body_limit = std::size_t{8} << 20,
+                              .tls = &identity_},
+                             std::bind_front(&Webhook::Handle, this));
 }
 
 std::string Webhook::WhyNotReady() const {
@@ -41,7 +40,37 @@ std::string Webhook::WhyNotReady() const {
   return why_no_certificate_;
 }
 
-http::Response Webhook::Answer(const http::Request& request) const {
+void Webhook::Handle(const http::Request& request, const http::Respond& respond) {
+  const bool reads_claims = settings_.reads_claims && request.path == "/gpu-pods";
+  const Json review = reads_claims ? request.body.and_then(ParseRequestJson).value_or(nullptr) : nullptr;
+  std::vector<dra::Reference> references = dra::ReferencesOf(PodIn(At(review, "request", "object")));
+  if (references.empty()) {
+    respond(Answer(request, std::nullopt));
+    return;
+  }
+  ReadClaims(TextAt(review, "request", "namespace"), std::move(references), {},
+             [this, request, respond](const Claims& claims) { respond(Answer(request, claims)); });
+}
+
+// One that cannot be read counts as not there yet.
+// NOLINTNEXTLINE(misc-no-recursion): it goes on with the next when a reply comes.
+void Webhook::ReadClaims(const std::string& ns, std::vector<dra::Reference> references, Claims claims,
+                         std::function<void(Claims)> then) {
+  if (references.empty()) {
+    then(std::move(claims));
+    return;
+  }
+  const dra::Reference next = std::move(references.back());
+  references.pop_back();
+  client_.Send({.path = kube::ResourceGroupPath(ns, next.Resource(), next.name), .timeout = 3s},
+               [=, this](const kube::Reply& reply) mutable {
+                 if (const Result<Json> object = kube::DocumentIn(reply))
+                   claims[next.entry] = next.Read(*object);
+                 ReadClaims(ns, std::move(references), std::move(claims), std::move(then));
+               });
+}
+
+http::Response Webhook::Answer(const http::Request& request, const std::optional<Claims>& claims) const {
   const Rules& rules = settings_.rules;
   const std::string route = request.method == "POST" ? request.path : "";
   if (route == "/hide-cards") {
@@ -58,7 +87,8 @@ http::Response Webhook::Answer(const http::Request& request) const {
     if (route == "/skipped-pods") return CheckSkippedPod(pod, rules, StatusOnlyAnywhere());
     if (!old_pod.is_null()) return CheckEphemeralContainers(pod, old_pod, rules);
     const std::set<std::string> status_only = StatusOnlyAnywhere();
-    const NamespaceRules ns = RulesOf(TextAt(pod, "metadata", "namespace"));
+    NamespaceRules ns = RulesOf(TextAt(pod, "metadata", "namespace"));
+    ns.claims = claims;
     const std::scoped_lock lock(mutex_);
     return PrepareGpuPod(pod, rules, status_only, ns, card_kinds_);
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/dra/references.h"
 #include "base/log.h"
 #include "http/server.h"
 #include "kube/watcher.h"
@@ -24,7 +25,13 @@ class Webhook {
   [[nodiscard]] std::string WhyNotReady() const;
 
  private:
-  [[nodiscard]] http::Response Answer(const http::Request& request) const;
+  using Claims = std::map<std::string, Claim>;
+
+  void Handle(const http::Request& request, const http::Respond& respond);
+  void ReadClaims(const std::string& ns, std::vector<dra::Reference> references, Claims claims,
+                  std::function<void(Claims)> then);
+  [[nodiscard]] http::Response Answer(const http::Request& request,
+                                      const std::optional<Claims>& claims) const;
   [[nodiscard]] std::set<std::string> StatusOnlyAnywhere() const;
   [[nodiscard]] NamespaceRules RulesOf(const std::string& ns) const;
   [[nodiscard]] std::string WhyNotLoaded() const;

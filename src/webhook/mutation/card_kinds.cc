@@ -28,6 +28,12 @@ void CardKinds::Remove(const std::string& node) {
   std::erase_if(nodes_by_kind_, [](const auto& entry) { return entry.second.empty(); });
 }
 
+std::optional<Units> CardKinds::CommonUnits() const {
+  const std::set<Units> all(std::from_range,
+                            nodes_by_kind_ | std::views::keys | std::views::transform(&Kind::units));
+  return all.size() == 1 ? std::optional(*all.begin()) : std::nullopt;
+}
+
 std::string CardKinds::WhyTooSmall(const ContainerRequest& container,
                                    const std::vector<Selector>& selectors) const {
   std::vector<Selector> by_model = selectors;

@@ -16,6 +16,9 @@ class CardKinds {
   [[nodiscard]] std::string WhyTooSmall(const ContainerRequest& container,
                                         const std::vector<Selector>& selectors) const;
 
+  // None unless there are nodes, and they all count in the same units.
+  [[nodiscard]] std::optional<Units> CommonUnits() const;
+
  private:
   struct Kind {
     std::string model;

@@ -10,6 +10,8 @@
 #include "api/limiter_place.h"
 #include "api/pod.h"
 #include "base/text.h"
+#include "base/threads.h"
+#include "webhook/mutation/conversion.h"
 
 namespace gpuslice::webhook {
 namespace {
@@ -36,6 +38,20 @@ class Draft {
   }
   void SetIn(std::size_t slot, const std::string& member, const Json& value) {
     Set(PathOf(slot) + member, value);
+  }
+
+  // Takes over what a conversion, or its undoing, can change.
+  void SetRequests(const Json& from) {
+    const std::vector<const Json*> containers = ContainersOf(from);
+    for (std::size_t slot = 0; slot < containers.size(); ++slot) {
+      const Json& resources = At(*containers[slot], "resources");
+      if (resources != At(Container(slot), "resources")) SetIn(slot, "/resources", resources);
+    }
+    if (const Json& claims = At(from, "spec", "resourceClaims"); claims != At(pod_, "spec", "resourceClaims"))
+      Set("/spec/resourceClaims", claims);
+    if (const Json& annotations = At(from, "metadata", "annotations");
+        annotations != At(pod_, "metadata", "annotations"))
+      Set("/metadata/annotations", annotations);
   }
 
   void Warn(std::string text) { outcome_.warnings.push_back(std::move(text)); }
@@ -193,6 +209,47 @@ void PrepareForCards(const std::vector<ContainerRequest>& ours, const Rules& rul
   }
 }
 
+// Adds each container that uses a claim for our cards to `ours`. Returns whether some claim does not exist
+// yet.
+bool AdmitClaims(const std::map<std::string, Claim>& claims, Admitted& admitted) {
+  const Pod joined = WithUnallocatedClaims(ReadPod(admitted.pod), claims);
+  if (!HasClaimForGpu(joined)) return joined.awaits_claim;
+  admitted.refusal = joined.request.flaw.Text();
+  admitted.request.warnings = joined.request.warnings;
+  for (const PodClaim& entry : ClaimsOf(joined)) {
+    const auto part = std::ranges::find_if(joined.request.containers, [&](const ContainerRequest& it) {
+      return it.name.starts_with(entry.name + "/");
+    });
+    if (part == joined.request.containers.end()) continue;
+    if (entry.users.empty())
+      admitted.request.warnings.push_back(fmt::format(
+          "no container lists the claim {} in its resources.claims, so none gets its cards", entry.name));
+    for (const PodClaim::User& user : entry.users) {
+      if (std::ranges::contains(admitted.ours, user.slot, &ContainerRequest::slot)) continue;
+      ContainerRequest& added = admitted.ours.emplace_back(*part);
+      added.name = user.container;
+      added.slot = user.slot;
+      added.overrides_visible_devices =
+          std::ranges::any_of(ItemsOf(At(*ContainersOf(admitted.pod)[user.slot], "env")), IsVisibleDevices);
+    }
+  }
+  return joined.awaits_claim || admitted.ours.empty();
+}
+
+// Another scheduler, such as Volcano's, reads the pod's resources itself.
+void Convert(const Admitted& admitted, const Rules& rules, const CardKinds& cards, Draft& draft) {
+  const std::string scheduler = TextAt(draft.pod(), "spec", "schedulerName");
+  const std::string why = scheduler == rules.scheduler || std::ranges::contains(rules.routed_from, scheduler)
+                              ? WhyNotConvertible(admitted, cards)
+                              : "it names the scheduler " + Printable(Shorten(scheduler, 63));
+  if (why.empty()) {
+    draft.SetRequests(Converted(admitted, cards, fmt::format("{:08x}{:08x}", RandomSeed(), RandomSeed())));
+  } else {
+    draft.Warn(fmt::format(
+        "the pod gets no ResourceClaim, and so would not survive a reboot of its node, because {}", why));
+  }
+}
+
 }  // namespace
 
 Defaulted WithDefaults(const Json& pod, const Rules& rules, const NamespaceRules& ns) {
@@ -206,9 +263,11 @@ Defaulted WithDefaults(const Json& pod, const Rules& rules, const NamespaceRules
 Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only,
                       const NamespaceRules& ns, const CardKinds& cards) {
   if (IsMirror(pod)) return {};
-  Defaulted defaulted = WithDefaults(pod, rules, ns);
+  Defaulted defaulted = WithDefaults(Unconverted(pod), rules, ns);
   if (!defaulted.refusal.empty()) return {.refusal = defaulted.refusal};
-  const Admitted admitted = Admit(std::move(defaulted.pod), rules.spellings, status_only);
+  const Admitted by_resources = Admit(std::move(defaulted.pod), rules.spellings, status_only);
+  Admitted admitted = by_resources;
+  const bool may_claim_cards = admitted.refusal.empty() && ns.claims && AdmitClaims(*ns.claims, admitted);
   if (!admitted.refusal.empty()) return {.refusal = admitted.refusal};
   if (!admitted.ours.empty() && !ns.quota.empty() && !TextAt(pod, "spec", "nodeName").empty()) {
     return {.refusal = fmt::format("the pod sets nodeName, so it would skip the scheduler that holds the "
@@ -224,14 +283,13 @@ Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::s
     if (const std::string why = cards.WhyTooSmall(container, admitted.request.selectors); !why.empty())
       draft.Warn(container.slot, why);
   }
-  const std::vector<const Json*> containers = ContainersOf(admitted.pod);
-  for (std::size_t slot = 0; slot < containers.size(); ++slot) {
-    const Json& resources = At(*containers[slot], "resources");
-    if (resources != At(draft.Container(slot), "resources")) draft.SetIn(slot, "/resources", resources);
-  }
+  draft.SetRequests(admitted.pod);
   for (const std::size_t slot : admitted.zero_slots) HideCardsFrom(slot, draft);
   if (!admitted.ours.empty()) {
     PrepareForCards(admitted.ours, rules, draft);
+    if (rules.converts_pods && !by_resources.ours.empty()) Convert(by_resources, rules, cards, draft);
+  } else if (may_claim_cards) {
+    Route(rules.scheduler, rules, draft);
   } else if (!admitted.zero_slots.empty() && TextAt(pod, "spec", "schedulerName") == kHamisScheduler) {
     Route(kDefaultScheduler, rules, draft);  // HAMi's is gone, and this pod needs none of ours.
   }
@@ -268,7 +326,8 @@ Outcome RouteOtherPod(const Json& pod, const Rules& rules) {
 }
 
 Outcome HideCards(const Json& pod, const Rules& rules, const Json& old_pod) {
-  const bool is_another_systems = HasGpuContainer(pod) && Admit(pod, rules.spellings, {}).ours.empty();
+  const bool is_another_systems = HasGpuContainer(pod) && Admit(pod, rules.spellings, {}).ours.empty() &&
+                                  At(pod, "metadata", "labels", kGpuPodLabel).is_null();
   if (is_another_systems || IsMirror(pod)) return {};
   Draft draft(pod);
   bool has_changed = false;

@@ -3,10 +3,12 @@
 #include <set>
 
 #include "api/fields/fields.h"
+#include "model/claim.h"
 #include "webhook/mutation/card_kinds.h"
 #include "webhook/mutation/defaults.h"
 
-// What the webhook does to a new pod. No I/O happens here, and doing it twice changes nothing more.
+// What the webhook does to a new pod. No I/O happens here, and doing it twice changes nothing more but the
+// names of converted claims.
 namespace gpuslice::webhook {
 
 struct Rules {
@@ -16,6 +18,7 @@ struct Rules {
   std::vector<std::string> routed_from;
   std::string runtime_class;
   HamiDefaults hami_defaults;
+  bool converts_pods = false;  // To ResourceClaims.
 };
 
 struct Outcome {
@@ -29,6 +32,8 @@ struct Outcome {
 struct NamespaceRules {
   std::string quota;           // The one that limits its GPU memory, if any does.
   std::string default_memory;  // As DefaultMemoryOf gives it.
+  // What the pod's spec.resourceClaims name, by the name of the entry. One that does not exist is left out.
+  std::optional<std::map<std::string, Claim>> claims;  // None where claims are not served.
 };
 
 // The pod with every amount that it leaves to a default.
