@@ -1,3 +1,3 @@
-gpuslice_folder(USES api api/compat base diagnose/explain diagnose/state http
+gpuslice_folder(USES api api/compat api/dra base diagnose/explain diagnose/state http
                 PRIVATE absl::strings absl::time)
 gpuslice_embed(kShippedRoles ${PROJECT_SOURCE_DIR}/chart/files/roles.yaml)

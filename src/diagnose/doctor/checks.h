@@ -31,6 +31,7 @@ Check CheckVersions(const DoctorContext& context);
 
 // These have a file each.
 Check CheckAutoscaler(const DoctorContext& context);
+Check CheckClaims(const DoctorContext& context);
 Check CheckContainerStarts(const DoctorContext& context);
 Check CheckHami(const DoctorContext& context);
 Check CheckPreemption(const DoctorContext& context);
@@ -39,6 +40,9 @@ Check CheckWebhook(const DoctorContext& context);
 Check CheckRoles(const DoctorContext& context);
 
 inline std::string TitleOf(const Node& node) { return "node " + node.name; }
+
+// Whether some agent serves ResourceClaims, or is meant to.
+bool ServesClaims(const DoctorContext& context);
 
 // No pod is sent to a node that is down or cordoned, so nothing on it breaks one.
 bool IsInService(const DoctorContext& context, const Node& node);

@@ -114,6 +114,7 @@ std::vector<Check> RunChecks(const DoctorContext& context) {
   run("sampling", CheckSampling, nodes);
   run("preemption", CheckPreemption, nodes && pods);
   run("quotas", CheckQuotas, nodes && pods);
+  run("claims", CheckClaims, nodes && pods);
   run("hami", CheckHami, nodes && pods);
   run("webhook", CheckWebhook, true);
   run("roles", CheckRoles, true);

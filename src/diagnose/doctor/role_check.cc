@@ -108,7 +108,9 @@ std::optional<bool> IsAllowed(const DoctorContext& context, const std::string& u
 // Without the others a program only says less, or reacts later.
 bool IsVital(const Holder& holder, const Right& right) {
   if (right.resource == "pods" && right.verb == "patch") return holder.component == "agent";
-  return right.resource == "pods" || right.resource == "pods/binding" || right.resource.starts_with("nodes");
+  return right.resource == "pods" || right.resource == "pods/binding" ||
+         right.resource.starts_with("nodes") ||
+         (right.group == "resource.k8s.io" && right.resource != "resourceclaims/binding");
 }
 
 }  // namespace
@@ -119,10 +121,12 @@ Check CheckRoles(const DoctorContext& context) {
       .summary = fmt::format("{} with every right of the shipped roles", Counted(holders.size(), "account"))};
   if (holders.empty())
     return {.summary = "no account is known to run gpuslice's programs", .was_skipped = true};
+  const bool serves_claims = ServesClaims(context);
   for (const Holder& holder : holders) {
     std::vector<std::string> missing;
     bool is_vital = false;
     for (const Right& right : RightsOf(holder.component)) {
+      if (right.group == "resource.k8s.io" && !serves_claims) continue;
       const std::optional<bool> allowed = IsAllowed(context, holder.user, right);
       if (!allowed) return Skipped();
       if (*allowed) continue;

@@ -35,18 +35,27 @@ NodeUse UseOn(const ClusterState& cluster, Reader& reader, const std::string& no
   return ReadUse(reply.value_or(""), node).value_or(NodeUse());
 }
 
+// The agent reports a claim as ENTRY or, where each request has its own limit, as ENTRY/REQUEST.
+std::string TenantNameOf(const ContainerRequest& container, const std::string& pod_uid, const NodeUse& use) {
+  const auto found = std::ranges::find_if(use.times, [&](const GpuTime& it) {
+    return container.IsClaim() && it.pod_uid == pod_uid && container.name.starts_with(it.container + "/");
+  });
+  return found != use.times.end() ? found->container : container.name;
+}
+
 std::vector<Holding> HoldingsOf(const Pod& pod, const Node& node, const Placement& located,
                                 const NodeUse& use) {
   std::vector<Holding> holdings;
   for (const ContainerRequest& container : GrantedRequest(pod, node).containers) {
     if (!located.cards.contains(container.name)) continue;
+    const std::string tenant = TenantNameOf(container, pod.uid, use);
     for (const Card& card : CardsOf(located, container.name, node)) {
       holdings.push_back({.container = container.name,
                           .card = card,
                           .share = ShareOf(container, card, located, node),
                           .compute = container.compute,
-                          .use = FindUse(use.containers, pod.uid, container.name, card.id),
-                          .time = FindUse(use.times, pod.uid, container.name, card.id)});
+                          .use = FindUse(use.containers, pod.uid, tenant, card.id),
+                          .time = FindUse(use.times, pod.uid, tenant, card.id)});
     }
   }
   return holdings;
@@ -190,7 +199,11 @@ std::optional<report::Cause> WhyNotAdmitted(const ClusterState& cluster, const J
 }
 
 Explanation ExplainBound(const ClusterState& cluster, Reader& reader, const Json& pod) {
-  const Pod read = ReadPod(pod);
+  // Each pod of a shared claim is told all that the claim has.
+  const std::string ns = TextAt(pod, "metadata", "namespace");
+  const Pod read = JoinClaims(ReadPod(pod), [&](const PodClaim& entry) {
+    return ClaimView{.claim = cluster.ledger.FindClaim(ns, entry.claim)};
+  });
   Explanation explanation{
       .ns = read.ns, .name = read.name, .state = TextAt(pod, "status", "phase"), .node = read.node};
   if (auto refused = WhyNotAdmitted(cluster, pod)) {
@@ -205,6 +218,8 @@ Explanation ExplainBound(const ClusterState& cluster, Reader& reader, const Json
                               ValueOf(events, kSandboxEvent));
   if (auto failure = WhyCannotStart(cluster, pod, ValueOf(events, kSandboxEvent)))
     explanation.cause = {.reason = Reason::kCannotStart, .advice = std::move(failure->advice)};
+  if (explanation.cause.reason == Reason::kNotStarted && events.contains("GPUClaimWaiting"))
+    explanation.cause.advice = ReadQuotedAdvice(events.at("GPUClaimWaiting"));
   if (auto limited = WhyLimited(events, explanation.holdings))
     explanation.notes.push_back(std::exchange(explanation.cause, std::move(*limited)).advice.cause);
   if (!AsksForGpu(read)) explanation.notes = AdmitEverySpelling(pod, {}).request.warnings;

@@ -27,7 +27,7 @@ Json HoldingJson(const Holding& holding) {
 }  // namespace
 
 Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& pod) {
-  const PendingPod pending = ReadPendingPod(pod);
+  const PendingPod pending = ReadPendingPod(pod, cluster.ledger);
   if (!pending.pod.node.empty() || pending.pod.phase == Phase::kFinished)
     return ExplainBound(cluster, reader, pod);
   Explanation explanation = ExplainWaiting(cluster, pending, JudgeWaiting(cluster, pending));

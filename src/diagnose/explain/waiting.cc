@@ -84,6 +84,11 @@ std::optional<report::Cause> WhyHeldBack(const ClusterState& cluster, const Pend
 
 report::Cause WhyWaiting(const ClusterState& cluster, const PendingPod& pending,
                          const NodeVerdicts& verdicts) {
+  if (pending.pod.awaits_claim && cluster.ledger.FollowsClaims()) {
+    return Because(
+        Reason::kOtherRule, "one of its resourceClaims does not exist",
+        "create the ResourceClaim or its template; kubectl describe pod says which, or why it was not made");
+  }
   if (const auto cause = report::WhyNotScheduled(pending.pod))
     return cause->reason == Reason::kNotTried ? WhyNotTried(cluster, pending) : *cause;
   // Where no node would ever take this member, that says more than its group's count.

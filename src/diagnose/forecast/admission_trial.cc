@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "api/dra/references.h"
 #include "api/pod.h"
+#include "webhook/mutation/conversion.h"
 
 namespace gpuslice::diagnose {
 namespace {
@@ -80,10 +82,13 @@ void Admissions::TryPod(const manifests::Object& object, const manifests::PodTem
   if (run.verdict == kDenied) run = RetryWithoutWhatIsDefined(written, ns, std::move(run), trial);
   const ForeseenWebhook::Foreseen foreseen = webhook_.Foresee(written);
 
-  AdmittedPods& pods = trial.pods.emplace_back(AdmittedPods{
-      .part = made.part, .copies = made.copies, .pod = run.IsAccepted() ? run.stored : foreseen.pod});
+  AdmittedPods& pods = trial.pods.emplace_back(
+      AdmittedPods{.part = made.part,
+                   .copies = made.copies,
+                   .pod = run.IsAccepted() ? webhook::Unconverted(run.stored) : foreseen.pod});
   pods.pending = ReadPendingPod(pods.pod);
   if (!run.IsAccepted()) pods.pending.pod.request = foreseen.request;
+  AddClaims(pods.pod, ns, pods.pending, trial);
   pods.pending.pod.uid = "";  // Its copies are different pods.
   pods.pending.pod.phase = Phase::kWaiting;
 
@@ -114,10 +119,34 @@ void Admissions::TryPod(const manifests::Object& object, const manifests::PodTem
   } else if (run.verdict == kUnknown) {
     AddOnce(trial.doubts, run.why);
   }
-  if (!ItemsOf(At(pods.pod, "spec", "resourceClaims")).empty()) {
-    AddOnce(trial.doubts, Error{.cause = "it has resourceClaims, which gpuslice does not read",
-                                .remedy = "see kubectl get resourceslices for the devices that there are"});
+}
+
+void Admissions::AddClaims(const Json& pod, const std::string& ns, PendingPod& pending,
+                           AdmissionTrial& trial) {
+  const auto find = [&](const dra::Reference& it) {
+    const auto defined = defined_.find(fmt::format("{}/{}", it.Kind(), it.name));
+    if (defined != defined_.end()) return defined->second;
+    return kube::DocumentIn(client_.Do({.path = kube::ResourceGroupPath(ns, it.Resource(), it.name)}))
+        .value_or(nullptr);
+  };
+  const std::map<std::string, Claim> claims = dra::ClaimsNamedBy(pod, find);
+  for (const dra::Reference& reference : dra::ReferencesOf(pod)) {
+    const auto claim = claims.find(reference.entry);
+    const std::string title = fmt::format("{} {}", reference.Kind(), reference.name);
+    if (claim == claims.end()) {
+      AddOnce(trial.doubts,
+              Error{.cause = "its " + title + " cannot be read", .remedy = "give its file too, or apply it"});
+    } else if (!IsForeseeable(claim->second) || !reference.is_template) {
+      AddOnce(
+          trial.doubts,
+          Error{.cause = "its " + title +
+                         " is shared, is for another driver, or has rules that only kube-scheduler applies",
+                .remedy = "see kubectl get resourceslices for the devices that there are"});
+    }
   }
+  pending.pod = WithUnallocatedClaims(std::move(pending.pod), claims);
+  if (pending.pod.variants > 1)
+    AddOnce(trial.notes, std::string("only the first entry of each prioritized list is judged here"));
 }
 
 DryRun Admissions::RetryWithoutWhatIsDefined(Json pod, const std::string& ns, DryRun denied,

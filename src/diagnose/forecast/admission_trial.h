@@ -27,11 +27,15 @@ struct AdmissionTrial {
   Json stored;
 };
 
+// The objects that the files define, as KIND/NAME. They may not exist yet. Only claims and their templates
+// are kept whole.
+using Defined = std::map<std::string, Json>;
+
 class Admissions {
  public:
-  // `defined` has the objects that the files define, as KIND/NAME. Those may not exist yet.
-  Admissions(const ClusterState& cluster, Reader& reader, std::set<std::string> defined)
-      : runner_(reader.client()),
+  Admissions(const ClusterState& cluster, Reader& reader, Defined defined)
+      : client_(reader.client()),
+        runner_(reader.client()),
         webhook_(cluster, reader),
         own_scheduler_(OwnSchedulerName(cluster)),
         defined_(std::move(defined)) {}
@@ -46,10 +50,13 @@ class Admissions {
   [[nodiscard]] std::vector<std::string> RemarksOn(const AdmittedPods& pods, const Json& written,
                                                    bool was_tried) const;
 
+  void AddClaims(const Json& pod, const std::string& ns, PendingPod& pending, AdmissionTrial& trial);
+
+  kube::Client& client_;
   DryRunner runner_;
   ForeseenWebhook webhook_;
   std::string own_scheduler_;
-  std::set<std::string> defined_;
+  Defined defined_;
 };
 
 }  // namespace gpuslice::diagnose

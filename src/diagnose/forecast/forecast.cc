@@ -18,14 +18,16 @@ struct Entry {
 
 struct Contents {
   std::vector<Entry> entries;  // Workloads, and objects with a mistake.
-  std::set<std::string> defined;
+  Defined defined;
   std::vector<std::string> notes;
 };
 
 void AddEntry(manifests::Object object, Contents& contents) {
   Result<manifests::Pods> pods = object.mistake ? manifests::Pods() : manifests::PodsOf(object);
   if (!pods) object.mistake = pods.error().Within(object.place);
-  if (object.IsBuiltIn()) contents.defined.insert(object.kind + "/" + object.name);
+  if (object.IsBuiltIn())
+    contents.defined[object.kind + "/" + object.name] =
+        object.kind.starts_with("ResourceClaim") ? Detached(object.json) : Json();
   if (object.Is("ResourceQuota") || object.Is("LimitRange"))
     contents.notes.push_back(fmt::format("{} {} counts only once it is applied", object.kind, object.name));
   if (pods && pods->passed_over) {
@@ -135,7 +137,7 @@ void ExplainRoom(const RoomTrial& room, Explanation& explanation) {
 
 class Forecaster {
  public:
-  Forecaster(const ClusterState& cluster, Reader& reader, std::set<std::string> defined)
+  Forecaster(const ClusterState& cluster, Reader& reader, Defined defined)
       : admissions_(cluster, reader, std::move(defined)), room_(cluster, reader) {}
 
   Explanation Explain(const Entry& entry, const std::string& ns) {

@@ -68,12 +68,12 @@ void AddContainerStates(const Json& object, const Pod& pod, ClusterState& cluste
   }
 }
 
-void AddPod(const Json& object, const Pod& pod, ClusterState& cluster) {
+void AddPod(const Json& object, const Pod& pod, const Ledger& ledger, ClusterState& cluster) {
   const Json& spec = At(object, "spec");
   if (!ComponentOf(object).empty()) cluster.own_pods.push_back(Detached(object));
   if (pod.node.empty()) {
     if (AsksForGpu(pod)) {
-      cluster.waiting.push_back(ReadPendingPod(object));
+      cluster.waiting.push_back(ReadPendingPod(object, ledger));
     } else if (!pod.request.flaw.empty() || std::ranges::any_of(ExtendedRequestOf(spec), NamesSomeGpu)) {
       cluster.waiting_for_other_gpus.push_back(ReadPendingPod(object));
     }
@@ -108,14 +108,32 @@ void LoadIfPossible(Reader& reader, const cluster::LedgerSource& source, const s
 Result<bool> ReadPods(Reader& reader, const std::string& ns, const std::string& loss,
                       const cluster::WithLedger& with_ledger, ClusterState& state) {
   cluster::LedgerSource source = cluster::PodSource(
-      with_ledger,
-      [&](const Ledger&, const Json& object, const Pod& pod, Revision) { AddPod(object, pod, state); });
+      with_ledger, [&](const Ledger& ledger, const Json& object, const Pod& pod, Revision) {
+        if (pod.claims) {
+          AddPod(object, ledger.WithClaims(pod, 0), ledger, state);
+        } else {
+          AddPod(object, pod, ledger, state);
+        }
+      });
   source.collection.ns = ns;
   source.subscriber.list_started = [&, begin = source.subscriber.list_started] {
     state = {};
     begin();
   };
   return Load(reader, source, loss);
+}
+
+// Most clusters have none, or none for our cards, so a failure is worth a note only once a pod is seen to
+// name one.
+std::string ReadClaims(Reader& reader, const std::string& home, const cluster::WithLedger& with_ledger) {
+  cluster::LedgerSource source = cluster::ClaimSource(with_ledger);
+  source.collection.page_size = 500;
+  auto loaded = cluster::Load(reader.client(), source, std::chrono::seconds(30));
+  if (!loaded && loaded.error().status == 403) {
+    source.collection.ns = home;
+    loaded = cluster::Load(reader.client(), source, std::chrono::seconds(30));
+  }
+  return loaded || loaded.error().status == 404 ? "" : kube::Describe(loaded.error());
 }
 
 // Only if a pod waits for one. As for the scheduler, pods whose PodGroups cannot be read start one by one.
@@ -149,6 +167,16 @@ PendingPod ReadPendingPod(const Json& pod) {
           .age = AgeOf(TextAt(pod, "metadata", "creationTimestamp"))};
 }
 
+PendingPod ReadPendingPod(const Json& pod, const Ledger& ledger) {
+  PendingPod pending = ReadPendingPod(pod);
+  if (!pending.pod.claims) return pending;
+  const std::size_t variants = ledger.WithClaims(pending.pod, 0).variants;
+  pending.pod = ledger.WithClaims(pending.pod, variants - 1);
+  if (variants > 1)
+    pending.pod.request.warnings.emplace_back("only the last entry of each prioritized list is judged here");
+  return pending;
+}
+
 Result<ClusterState> ReadClusterState(Reader& reader, const std::string& home) {
   Ledger ledger;
   std::mutex mutex;
@@ -166,6 +194,7 @@ Result<ClusterState> ReadClusterState(Reader& reader, const std::string& home) {
   auto nodes_listed = std::async(std::launch::async, [&] {
     return Load(reader, cluster::NodeSource(with_ledger, note_facts), "nodes and their cards are not known");
   });
+  const std::string why_no_claims = ReadClaims(reader, home, with_ledger);
   ClusterState state;
   Result<bool> pods_listed =
       ReadPods(reader, "", "other namespaces' pods are not counted, and cards may be fuller than shown",
@@ -189,6 +218,8 @@ Result<ClusterState> ReadClusterState(Reader& reader, const std::string& home) {
     if (!knows_all_pods) quotas.collection.ns = home;
     LoadIfPossible(reader, quotas, "quotas are not counted");
   }
+  if (!why_no_claims.empty() && ledger.HasPodsWithClaims())
+    reader.NoteGap("ResourceClaims are not counted, and cards may be fuller than shown: " + why_no_claims);
   if (state.knows_some_pods) ReadPodGroups(reader, ledger);
   // A list that was started again may have lost a node.
   std::erase_if(nodes, [&](const auto& entry) { return ledger.FindNode(entry.first) == nullptr; });

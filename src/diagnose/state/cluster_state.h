@@ -18,6 +18,7 @@ struct PendingPod {
 };
 
 PendingPod ReadPendingPod(const Json& pod);
+PendingPod ReadPendingPod(const Json& pod, const Ledger& ledger);  // With its ResourceClaims.
 
 struct NodeFacts {
   NodeTraits traits;
