@@ -72,7 +72,8 @@ Result<Ledger> ReadLedger(const ClusterChoice& choice, const std::string& only_n
   if (const auto loaded = cluster::Load(client, nodes, kPageTimeout); !loaded)
     return std::unexpected(kube::ErrorOf(loaded.error()));
   if (!only_node.empty() && ledger.NodeCount() == 0) return NotFoundError(NoSuchNode(only_node));
-  if (const auto loaded = cluster::Load(client, pods, kPageTimeout); !loaded)
+  const auto load_claims = [&] { return cluster::LoadClaimsIfNamed(client, ledger, kPageTimeout); };
+  if (const auto loaded = cluster::Load(client, pods, kPageTimeout).and_then(load_claims); !loaded)
     return std::unexpected(kube::ErrorOf(loaded.error()));
   return ledger;
 }

@@ -9,6 +9,7 @@
 #include "api/pod.h"
 #include "base/threads.h"
 #include "cli/note.h"
+#include "cluster/ledger_sources.h"
 
 namespace gpuslice::cli {
 namespace {
@@ -19,14 +20,24 @@ class Drain {
 
   // Evicts what it can, and returns the pods that are still on the cards.
   Result<std::vector<Pod>> Step() {
-    auto pods = kube::ListAs<Pod>(client_, kube::PodsOnNode(cordoned_.node.name), kPageTimeout, ReadGpuPod);
-    if (!pods) return std::unexpected(kube::ErrorOf(pods.error()));
-    std::erase_if(*pods, [&](const Pod& pod) { return !IsOnTheCards(pod); });
-    for (const Pod& pod : *pods) {
+    Ledger ledger;
+    ledger.PutNode(cordoned_.node);
+    cluster::LedgerSource source = cluster::PodSource(cluster::Unguarded(ledger));
+    source.collection = kube::PodsOnNode(cordoned_.node.name);
+    const auto loaded = cluster::Load(client_, source, kPageTimeout).and_then([&] {
+      return cluster::LoadClaimsIfNamed(client_, ledger, kPageTimeout);
+    });
+    if (!loaded) return std::unexpected(kube::ErrorOf(loaded.error()));
+    std::vector<Pod> pods;
+    for (const Pod* pod : ledger.PodsOn(cordoned_.node.name)) {
+      if (IsOnTheCards(*pod)) pods.push_back(*pod);
+    }
+    std::ranges::sort(pods, {}, FullName);
+    for (const Pod& pod : pods) {
       if (const Result<> evicted = pod.is_ending ? Result<>() : Evict(pod); !evicted)
         return std::unexpected(evicted.error());
     }
-    return std::move(*pods);
+    return pods;
   }
 
  private:

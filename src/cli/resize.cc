@@ -39,6 +39,10 @@ Result<WishedShare> ReadWishedShare(const ResizeOptions& options) {
 // What the annotation says of other containers, and of the amount that is not given, stays.
 Result<std::string> WishWith(const Json& object, const std::string& container, const WishedShare& share) {
   const Pod pod = ReadPod(object);
+  if (pod.claims && !AsksForGpu(pod)) {
+    return InvalidError(FullName(pod) + " has a ResourceClaim, whose amounts cannot change",
+                        "create it again with the new amount");
+  }
   if (pod.phase != Phase::kStarted) {
     return InvalidError(FullName(pod) + " is not running",
                         "create it again with the new amount in its resources.limits");

@@ -86,6 +86,8 @@ Result<simulate::Workload> ReadLiveCluster(const ClusterChoice& choice) {
     const auto loaded = cluster::Load(*connection->client, source, kPageTimeout);
     if (!loaded) return std::unexpected(kube::ErrorOf(loaded.error()));
   }
+  if (const auto loaded = cluster::LoadClaimsIfNamed(*connection->client, ledger, kPageTimeout); !loaded)
+    return std::unexpected(kube::ErrorOf(loaded.error()));
   simulate::Workload workload;
   if (const auto loaded =
           cluster::Load(*connection->client, cluster::WithdrawalSource(with_ledger), kPageTimeout);

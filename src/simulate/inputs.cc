@@ -21,6 +21,7 @@ void OfferDevices(Workload& workload) {
   for (Machine& machine : workload.machines) {
     if (!machine.from_table) continue;
     machine.node.spellings = spellings;
+    machine.node.serves_claims = true;
     for (const DeviceResource& resource : DeviceResourcesOf(machine.node)) {
       if (!machine.node.cards.empty()) machine.node.offered[resource.name] = resource.CountOn(machine.node);
     }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "api/admission.h"
+#include "api/dra/references.h"
 #include "api/manifests/mentions.h"
 #include "api/manifests/pod_templates.h"
 #include "api/node.h"
@@ -36,8 +37,6 @@ std::vector<std::string> WhatIsNotSimulated(const Json& pod) {
   std::vector<std::string> notes;
   if (DependsOnOtherPods(At(pod, "spec")))
     notes.emplace_back("pod affinity and topology spread are not simulated");
-  if (!ItemsOf(At(pod, "spec", "resourceClaims")).empty())
-    notes.emplace_back("its resourceClaims are not simulated");
   for (const Json* container : ContainersOf(pod)) {
     for (const auto& limit : MembersOf(At(*container, "resources", "limits"))) {
       if (!manifests::LooksLikeGpuResource(limit.key()) || IsGpuResource(limit.key())) continue;
@@ -52,9 +51,39 @@ std::string NamespaceOf(const manifests::Object& object) {
   return FirstOf({Lowercase(TextAt(object.json, "metadata", "namespace")), "default"});
 }
 
+std::string KeyOfClaim(const std::string& ns, const std::string& kind, const std::string& name) {
+  return fmt::format("{}/{}/{}", ns, kind, name);
+}
+
+// A ResourceClaim is counted once, for the first pod that names it, and so leaves `objects`.
+Pod WithClaimsIn(std::map<std::string, Json>& objects, const Json& pod, const std::string& ns,
+                 std::set<std::string>& notes) {
+  const auto find = [&](const dra::Reference& it) {
+    const auto found = objects.find(KeyOfClaim(ns, it.Kind(), it.name));
+    if (found == objects.end()) {
+      notes.insert(
+          fmt::format("its {} {} is not in this file or an earlier one, so it is placed as if it had none",
+                      it.Kind(), it.name));
+      return Json();
+    }
+    if (!it.is_template)
+      notes.insert(fmt::format(
+          "the ResourceClaim {} is counted once, and its other pods are placed as if they had no GPU",
+          it.name));
+    if (found->second.is_object() && !IsForeseeable(it.Read(found->second)))
+      notes.insert(fmt::format("of its {} {}, only the amounts for gpuslice's cards are simulated", it.Kind(),
+                               it.name));
+    return it.is_template ? found->second : std::exchange(found->second, nullptr);
+  };
+  Pod joined = WithUnallocatedClaims(ReadPod(pod), dra::ClaimsNamedBy(pod, find));
+  if (joined.variants > 1) notes.insert("only the first entry of each prioritized list is simulated");
+  return joined;
+}
+
 // With no name.
 Result<Job> JobOf(const manifests::PodTemplate& made, const std::string& ns,
-                  const std::set<std::string>& status_only, std::set<std::string>& notes) {
+                  const std::set<std::string>& status_only, std::map<std::string, Json>& claims,
+                  std::set<std::string>& notes) {
   if (made.flaw) return std::unexpected(*made.flaw);
   const webhook::Outcome outcome =
       webhook::PrepareGpuPod(made.pod, {.spellings = EverySpelling()}, status_only);
@@ -63,7 +92,8 @@ Result<Job> JobOf(const manifests::PodTemplate& made, const std::string& ns,
   notes.insert_range(outcome.warnings);
   notes.insert_range(WhatIsNotSimulated(pod));
   if (made.copies == 0) notes.insert(fmt::format("{} starts with no pod", FirstOf({made.part, "it"})));
-  Pod read = ReadPod(pod);
+  Pod read = WithClaimsIn(claims, pod, ns, notes);
+  if (HasClaimForGpu(read) && !read.request.flaw.empty()) return InvalidError(read.request.flaw.Text());
   const bool is_member = read.member && AsksForGpu(read);
   Job job{.request = std::make_shared<Request>(std::move(read.request)),
           .spec = std::make_shared<Json>(At(pod, "spec"), boost::json::storage_ptr()),
@@ -90,12 +120,15 @@ Result<> AddPodsOf(const manifests::Object& object, const std::set<std::string>&
   }
   std::vector<Job> jobs;
   for (const manifests::PodTemplate& made : pods->templates) {
-    const Result<Job> job = JobOf(made, NamespaceOf(object), status_only, notes);
-    if (!job) return std::unexpected(job.error());
+    const auto job_of = [&] { return JobOf(made, NamespaceOf(object), status_only, workload.claims, notes); };
+    const Result<Job> first = job_of();
+    const Result<Job> later = made.copies > 1 && !dra::ReferencesOf(made.pod).empty() ? job_of() : first;
+    if (!first || !later) return std::unexpected((first ? later : first).error());
     const std::string name =
         made.part.empty() ? object.name : fmt::format("{}-{}", object.name, Lowercase(made.part));
     for (std::int64_t copy = 0; copy < made.copies; ++copy)
-      jobs.emplace_back(*job).name = object.Is("Pod") ? name : fmt::format("{}-{}", name, copy);
+      jobs.emplace_back(copy == 0 ? *first : *later).name =
+          object.Is("Pod") ? name : fmt::format("{}-{}", name, copy);
   }
   workload.jobs.append_range(jobs);
   for (const std::string& note : notes) workload.notes.push_back(fmt::format("{}: {}", object.name, note));
@@ -147,6 +180,16 @@ Result<> AddQuotaManifests(const std::string& path, const std::string& text, Wor
 Result<> AddPodManifests(const std::string& path, const std::string& text, Workload& workload) {
   std::set<std::string> status_only;
   for (const Machine& machine : workload.machines) status_only.insert_range(machine.node.status_only);
+  const auto keep_claim = [&](const manifests::Object& object) -> Result<> {
+    if (object.Is("ResourceClaim") || object.Is("ResourceClaimTemplate"))
+      workload.claims[KeyOfClaim(NamespaceOf(object), object.kind, object.name)] = Detached(object.json);
+    return {};
+  };
+  // A pod may come before its claim. With types, since a count is a number.
+  if (text.contains("ResourceClaim")) {
+    if (Result<> read = manifests::ForEachObject(path, text, /*has_types=*/true, keep_claim); !read)
+      return read;
+  }
   return ForEachReadable(path, text, workload, [&](const manifests::Object& object) {
     return AddPodsOf(object, status_only, workload);
   });

@@ -37,6 +37,8 @@ struct Workload {
   std::vector<Pod> running;  // They stay throughout.
   std::vector<Job> jobs;
   std::vector<Quota> quotas;
+  std::map<std::string, Json>
+      claims;  // And their templates, as NAMESPACE/KIND/NAME, for the pods that name them.
   std::vector<std::string> notes;  // On what was passed over or assumed.
   std::vector<Error> mistakes;     // Of the objects that are left out.
 };
