@@ -31,6 +31,13 @@ computeLimit:
   # label gpuslice.io/compute-limit on a node or a namespace overrides it. memoryLimit.allowOptOut applies here too.
   mode: observe
 
+dra:
+  # Serve ResourceClaims too, from the same cards. It needs Kubernetes 1.34, and before 1.36 the feature gate
+  # DRAConsumableCapacity in kube-apiserver and the kubelet. See docs/tasks/resource-claims.md.
+  enabled: false
+  # Have the webhook give containers claims in place of their GPU resources, so that their pods survive a reboot.
+  convertPods: false
+
 # Simulated cards on every node, in place of a driver: true for two of 16 GiB, or a list such as [T4:16Gi, L4:24Gi].
 simulate: false
 

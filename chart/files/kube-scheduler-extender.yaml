@@ -12,6 +12,7 @@ extenders:
     nodeCacheCapable: true
     ignorable: false
     httpTimeout: 30s
+    # For ResourceClaims this list must go, or the extender is not called for them: see docs/tasks/resource-claims.md.
     managedResources:
       # Amounts are judged card by card, so that a refusal says more than "Insufficient".
       - {name: aliyun.com/gpu-mem, ignoredByScheduler: true}

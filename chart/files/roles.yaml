@@ -14,6 +14,10 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get]} # For the sizes of groups.
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  # These two are only for ResourceClaims. It creates those of converted pods. From Kubernetes 1.36, an allocation
+  # needs the second subresource too.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, create]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -27,6 +31,9 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]} # For their gpuslice.io labels.
   # Only for memory in MiB or in Volcano's spellings: the kubelet's metrics show its feature gates.
   - {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}
+  # These two are only for --dra.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch, create, patch]}
 ---
 # Optional: with it the scheduler honours gpushare's unhealthy-gpu-<node> ConfigMaps.
 apiVersion: rbac.authorization.k8s.io/v1

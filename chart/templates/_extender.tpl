@@ -1,11 +1,30 @@
-{{/* The part of kube-scheduler's configuration that calls the extender. */}}
-{{- define "gpuslice.schedulerEntry" -}}
+{{/*
+As YAML: "config", the part of kube-scheduler's configuration that calls the extender, and "ignored", the amounts that
+its profiles must ignore. An extender that manages no resource is called for every pod, also for one with only claims.
+*/}}
+{{- define "gpuslice.extenderSettings" -}}
 {{- $config := .Files.Get "files/kube-scheduler-extender.yaml" | fromYaml }}
 {{- $entry := first $config.extenders }}
-{{- if has "hami" .Values.spellings }}
+{{- $ignored := list }}
+{{- if or .Values.scheduler.routeOtherPods (include "gpuslice.hasDra" .) }}
+{{- range $entry.managedResources }}{{ if .ignoredByScheduler }}{{ $ignored = append $ignored .name }}{{ end }}{{ end }}
+{{- $_ := unset $entry "managedResources" }}
+{{- else if has "hami" .Values.spellings }}
 {{- $_ := set $entry "managedResources" (append $entry.managedResources (dict "name" "nvidia.com/gpu" "ignoredByScheduler" false)) }}
 {{- end }}
-{{- toYaml $config }}
+{{- toYaml (dict "config" $config "ignored" $ignored) }}
+{{- end }}
+
+{{/* For the cluster's own kube-scheduler. */}}
+{{- define "gpuslice.schedulerEntry" -}}
+{{- $settings := include "gpuslice.extenderSettings" . | fromYaml }}
+{{- toYaml $settings.config }}
+{{- with $settings.ignored }}
+profiles:
+  - schedulerName: default-scheduler
+    pluginConfig:
+      - {name: NodeResourcesFit, args: {ignoredResources: {{ toJson . }}}}
+{{- end }}
 {{- end }}
 
 {{/*
@@ -24,15 +43,9 @@ plugins:
 {{- end }}
 
 {{- define "gpuslice.schedulerConfig" -}}
-{{- $config := include "gpuslice.schedulerEntry" . | fromYaml }}
-{{- $entry := first $config.extenders }}
-{{- $_ := set $entry "weight" 10 }}
-{{- $ignored := list }}
-{{- if .Values.scheduler.routeOtherPods }}
-{{- /* An extender that manages no resource is called for every pod, and the profiles must ignore the amounts. */}}
-{{- range $entry.managedResources }}{{ if .ignoredByScheduler }}{{ $ignored = append $ignored .name }}{{ end }}{{ end }}
-{{- $_ := unset $entry "managedResources" }}
-{{- end -}}
+{{- $settings := include "gpuslice.extenderSettings" . | fromYaml }}
+{{- $config := $settings.config }}
+{{- $_ := set (first $config.extenders) "weight" 10 -}}
 apiVersion: kubescheduler.config.k8s.io/{{ if include "gpuslice.kubeAtLeast" (list . "1.25") }}v1{{ else }}v1beta3{{ end }}
 kind: KubeSchedulerConfiguration
 leaderElection:
@@ -45,8 +58,10 @@ profiles:
     pluginConfig:
       # Or a Deployment's pods would be spread although they do not ask for it.
       - {name: PodTopologySpread, args: {defaultingType: List}}
+      {{- with $settings.ignored }}
+      - {name: NodeResourcesFit, args: {ignoredResources: {{ toJson . }}}}
+      {{- end }}
       {{- if .Values.scheduler.routeOtherPods }}
-      - {name: NodeResourcesFit, args: {ignoredResources: {{ toJson $ignored }}}}
   # Pods that ask for no GPU keep that spreading.
   - schedulerName: {{ include "gpuslice.othersScheduler" . | quote }}
     {{- include "gpuslice.ownPreferences" . | nindent 4 }}
@@ -91,6 +106,9 @@ profiles:
     - --keep-room-after={{ $keep.after | default "5m" }}
     - --keep-room-for={{ $keep.for | default "15m" }}
     - --group-timeout={{ $root.Values.scheduler.groupTimeout | default "1m" }}
+    {{- if include "gpuslice.hasDra" $root }}
+    - --scheduler-lease={{ if include "gpuslice.isDropIn" $root }}kube-system/kube-scheduler{{ else }}{{ $root.Release.Namespace }}/{{ include "gpuslice.name" (list $root "scheduler") }}{{ end }}
+    {{- end }}
     - --status-port={{ include "gpuslice.statusPort" $root }}
     {{- if include "gpuslice.statusIsOpen" $root }}
     - "--status-address=::"

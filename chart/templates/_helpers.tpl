@@ -31,6 +31,10 @@ ended that minor version, and by then a minor version has had more than 10 patch
 {{- if .Values.webhook.enabled }}{{ include "gpuslice.kubeAtLeast" (list . "1.28") }}{{ end }}
 {{- end }}
 
+{{- define "gpuslice.hasDra" -}}
+{{- if dig "dra" "enabled" false .Values.AsMap }}true{{ end }}
+{{- end }}
+
 {{/* What every object's name starts with. */}}
 {{- define "gpuslice.fullname" }}{{ .Values.fullnameOverride | default .Release.Name }}{{ end }}
 

@@ -50,6 +50,9 @@ spec:
             - {{ print "--state-dir=" $stateDir | quote }}
             - --health-address=$(POD_IP)
             - --pod={{ .Release.Namespace }}/$(POD_NAME)
+            {{- if include "gpuslice.hasDra" . }}
+            - --dra=true
+            {{- end }}
             {{- range $flag, $value := dict "simulate" $cards "driver-root" .Values.driverRoot "host-root" $hostRoot "nvidia-runtime-mode" $agent.nvidiaRuntimeMode "reserve-memory" $agent.reserveMemory "max-pods-per-card" $agent.maxPodsPerCard "context-memory" (ternary "" $limit.contextMemory (eq $limit.contextMemory "auto")) "ignore-managed-memory" $limit.ignoreManagedMemory "subtract-foreign-memory" $agent.subtractForeignMemory }}
             {{- with $value }}
             - {{ print "--" $flag "=" . | quote }}
@@ -89,6 +92,10 @@ spec:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
             - {name: state, mountPath: {{ quote $stateDir }}}
+            {{- if include "gpuslice.hasDra" . }}
+            - {name: plugins-registry, mountPath: /var/lib/kubelet/plugins_registry}
+            - {name: cdi, mountPath: /var/run/cdi}
+            {{- end }}
             {{- if $cards }}
             - {name: cards, mountPath: /cards}
             {{- end }}
@@ -112,7 +119,12 @@ spec:
         {{- if $readsHost }}
         - {name: dev, hostPath: {path: /dev}}
         - {name: nvidia-run, hostPath: {path: /run/nvidia, type: DirectoryOrCreate}}
+        {{- end }}
+        {{- if or $readsHost (include "gpuslice.hasDra" .) }}
         - {name: cdi, hostPath: {path: /var/run/cdi, type: DirectoryOrCreate}}
+        {{- end }}
+        {{- if include "gpuslice.hasDra" . }}
+        - {name: plugins-registry, hostPath: {path: {{ print .Values.kubeletRoot "/plugins_registry" | clean | quote }}, type: Directory}}
         {{- end }}
         {{- with .Values.driverRoot }}
         - {name: driver, hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}}

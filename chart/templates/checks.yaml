@@ -63,3 +63,12 @@
 {{- if and (.Values.hami | default dict | values | compact) (not (and (has "hami" .Values.spellings) (include "gpuslice.hasWebhook" .))) }}
 {{- fail "the webhook applies hami.defaultMemory and hami.defaultCores to pods in HAMi's spelling; add hami to spellings and turn the webhook on, or set both to 0" }}
 {{- end }}
+{{- if and (include "gpuslice.hasDra" .) (not (include "gpuslice.kubeAtLeast" (list . "1.34"))) }}
+{{- fail (print "dra.enabled needs Kubernetes 1.34 or later, and this is " $version "; upgrade the cluster, and before 1.36 turn on the feature gate DRAConsumableCapacity") }}
+{{- end }}
+{{- if and (include "gpuslice.hasDra" .) (.Capabilities.APIVersions.Has "apps/v1/Deployment") (not (.Capabilities.APIVersions.Has "resource.k8s.io/v1")) }}
+{{- fail "dra.enabled needs the API resource.k8s.io/v1, which this cluster has turned off; give kube-apiserver --runtime-config=resource.k8s.io/v1=true and the feature gates DynamicResourceAllocation and DRAConsumableCapacity" }}
+{{- end }}
+{{- if and (dig "dra" "convertPods" false .Values.AsMap) (not (and (include "gpuslice.hasDra" .) (include "gpuslice.hasWebhook" .))) }}
+{{- fail "dra.convertPods needs dra.enabled and the webhook; turn both on, or turn it off" }}
+{{- end }}

@@ -11,6 +11,9 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods, nodes/status], operations: [UPDATE]}
+      {{- if include "gpuslice.hasDra" . }}
+      - {apiGroups: [resource.k8s.io], apiVersions: [v1], resources: [resourceslices], operations: [CREATE, UPDATE]}
+      {{- end }}
   matchConditions:
     - name: is-an-agent
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "gpuslice.name" $it }}'
@@ -18,7 +21,7 @@ spec:
     - name: own
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([''])[0]
     - name: target
-      expression: "request.resource.resource == 'nodes' ? oldObject.metadata.name : oldObject.spec.?nodeName.orValue('')"
+      expression: "request.resource.resource == 'nodes' ? oldObject.metadata.name : (oldObject == null ? object : oldObject).spec.?nodeName.orValue('')"
   validations:
     - expression: variables.own != ''
       message: this token of gpuslice-agent names no node; turn the feature ServiceAccountTokenPodNodeInfo on, or set the chart's confineAgents to false

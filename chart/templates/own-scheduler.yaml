@@ -32,7 +32,12 @@ spec:
           {{- end }}
           image: {{ include "gpuslice.imageName" (list .Values.kubeScheduler.image (include "gpuslice.upstreamVersion" .)) }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          command: [kube-scheduler, --config=/etc/gpuslice/config.yaml]
+          command:
+            - kube-scheduler
+            - --config=/etc/gpuslice/config.yaml
+            {{- if and (include "gpuslice.hasDra" .) (not (include "gpuslice.kubeAtLeast" (list . "1.36"))) }}
+            - --feature-gates=DRAConsumableCapacity=true
+            {{- end }}
           env: {{ toJson .Values.extraEnv }}
           livenessProbe:
             httpGet: {path: /healthz, port: 10259, scheme: HTTPS}

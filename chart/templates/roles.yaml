@@ -34,7 +34,10 @@ metadata: {{- include "gpuslice.metadata" (list $ .) | nindent 2 }}
 {{- $role := fromYaml . }}
 {{- $account := trimPrefix "gpuslice-" $role.metadata.name }}
 {{- $rules := list }}
-{{- range $role.rules }}{{ if or $countsInMiB (not (has "nodes/metrics" .resources)) }}{{ $rules = append $rules . }}{{ end }}{{ end }}
+{{- range $role.rules }}
+{{- $isNeedless := or (and (has "nodes/metrics" .resources) (not $countsInMiB)) (and (has "resource.k8s.io" .apiGroups) (not (include "gpuslice.hasDra" $))) }}
+{{- if not $isNeedless }}{{ $rules = append $rules . }}{{ end }}
+{{- end }}
 {{- include "gpuslice.grant" (dict "root" $ "account" $account "suffix" $account "kind" $role.kind "space" $role.metadata.namespace "rules" $rules) }}
 {{- end }}
 
@@ -49,9 +52,17 @@ metadata: {{- include "gpuslice.metadata" (list $ .) | nindent 2 }}
 {{- include "gpuslice.grant" (merge (dict "kind" "Role" "suffix" "lease" "space" .Release.Namespace "rules" (list $lease)) $scheduler) }}
 {{- end }}
 
+{{- if and (include "gpuslice.isDropIn" .) (include "gpuslice.hasDra" .) }}
+{{- $lease := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list "kube-scheduler") "verbs" (list "get") }}
+{{- include "gpuslice.grant" (dict "root" . "account" "scheduler" "kind" "Role" "suffix" "lease" "space" "kube-system" "rules" (list $lease)) }}
+{{- end }}
+
 {{- if include "gpuslice.hasWebhook" . }}
 {{- $webhook := dict "root" . "account" "webhook" "suffix" "webhook" }}
 {{- $rules := list (dict "apiGroups" (list "") "resources" (list "nodes" "resourcequotas" "namespaces") "verbs" (list "list" "watch")) }}
+{{- if include "gpuslice.hasDra" . }}
+{{- $rules = append $rules (dict "apiGroups" (list "resource.k8s.io") "resources" (list "resourceclaims" "resourceclaimtemplates") "verbs" (list "get")) }}
+{{- end }}
 {{- if not .Values.webhook.certManager.enabled }}
 {{- $own := dict "resourceNames" (list (include "gpuslice.name" (list . "webhook"))) "verbs" (list "get" "patch") }}
 {{- $rules = append $rules (merge (dict "apiGroups" (list "admissionregistration.k8s.io") "resources" (list "mutatingwebhookconfigurations")) $own) }}

@@ -9,6 +9,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods, resourcequotas, events], verbs: [get, list]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaimtemplates], verbs: [get, list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

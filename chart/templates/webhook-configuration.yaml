@@ -46,6 +46,14 @@ webhooks:
     failurePolicy: Ignore
     timeoutSeconds: 2
     {{- include "gpuslice.matchPods" (list "mentions-a-gpu" (include "gpuslice.cel.isUnseen" .)) | nindent 4 }}
+  {{- if include "gpuslice.hasDra" . }}
+  # Only the webhook can tell whose devices a claim is for, and other drivers' pods must not depend on it.
+  {{- include "gpuslice.hook" (list . "claims" "gpu-pods") | nindent 2 }}
+    rules: [{{ $newPods }}]
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    {{- include "gpuslice.matchPods" (list "has-claims" "has(pod.spec.resourceClaims) && size(pod.spec.resourceClaims) > 0") | nindent 4 }}
+  {{- end }}
   {{- include "gpuslice.hook" (list . "skipped-pods") | nindent 2 }}
     rules: [{{ $newPods }}]
     failurePolicy: Fail

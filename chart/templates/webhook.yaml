@@ -49,6 +49,10 @@ spec:
             - --route-to=default-scheduler
             - --route-from=hami-scheduler
             {{- end }}
+            {{- if include "gpuslice.hasDra" . }}
+            - --dra=true
+            - --convert-pods={{ dig "dra" "convertPods" false .Values.AsMap }}
+            {{- end }}
             {{- with .Values.runtimeClassName }}
             - --runtime-class={{ . }}
             {{- end }}

@@ -1,0 +1,1 @@
+../chart/files/device-class.yaml
