@@ -1,10 +1,13 @@
 #include "simulation/agent_process.h"
 
+#include "base/text.h"
+#include "simulation/claim_files.h"
+
 namespace gpuslice::simulation {
 namespace {
 
 Node NodeOf(const std::string& name, const Gibibytes& cards) {
-  Node node{.name = name, .has_agent = true};
+  Node node{.name = name, .has_agent = true, .serves_claims = true};
   for (const auto& [id, size] : cards) {
     const int index = static_cast<int>(node.cards.size());
     node.cards.push_back({.id = id, .index = index, .minor = index, .model = "T4", .size = GiB(size)});
@@ -25,7 +28,7 @@ AgentProcess::AgentProcess(const std::string& node, const Gibibytes& cards, agen
                            std::function<void()> offer_to_kubelet)
     : settings_{.device_plugin_folder = node, .pod_resources_socket = node},
       login_(Network::LoginFor(node)),
-      state_(NodeOf(node, cards)),
+      state_(NodeOf(node, cards), agent::ClaimStore(node, node).Load()),
       offers_(BareOffers()),
       publisher_(login_, node),
       client_(login_),
@@ -41,6 +44,16 @@ void AgentProcess::Run(agent::ShareStore& shares, const std::function<void()>& o
         return agent::Deliver(container, located, state_.node(), {}, {});
       },
       [](const Pod&) { return std::vector<std::string>(); });
+  const auto deliver = [](const agent::Tenant& tenant, const agent::ContainerSpec&) {
+    return agent::Delivery{
+        .variables = {{"CARDS", Join({std::from_range, std::views::keys(tenant.shares)}, ",")}}};
+  };
+  claim_allocator_.emplace(
+      agent::ClaimStore(state_.node().name, state_.node().name), state_, client_,
+      agent::ClaimAllocator::Hooks{
+          .deliver = deliver,
+          .between_admissions = std::bind_front(&agent::PodAllocator::BetweenAdmissions, &*pod_allocator_),
+          .warnings_of = [](const Pod&) { return std::vector<std::string>(); }});
   for (std::optional<Node> published; Sleep({}, 100ms); offer_to_kubelet()) {
     if (const Node now = state_.NodeNow(); std::exchange(published, now) != now)
       publisher_.Publish(agent::PublicationOf(now, kDefaultSharers, {}));
@@ -59,6 +72,19 @@ void AgentProcess::Allocate(const agent::AllocateCall& call, const Done& done) {
     Result<agent::Delivery> delivery = pod_allocator_.value().HandlersFor(call.resource).allocate(call);
     is_allocating_ = false;
     done(std::move(delivery));
+  });
+}
+
+void AgentProcess::Prepare(const kube::Ref& claim, const std::function<void(std::set<std::string>)>& done) {
+  preparing_.emplace([this, claim, done] {
+    const bool is_prepared = claim_allocator_.value().Prepare(claim).has_value();
+    done(is_prepared ? CardsInCdiSpec(state_.node().name, claim.uid) : std::set<std::string>());
+  });
+}
+
+void AgentProcess::Unprepare(const kube::Ref& claim, const std::function<void()>& done) {
+  preparing_.emplace([this, claim, done] {
+    if (claim_allocator_.value().Unprepare(claim)) done();
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "agent/dra/claim_allocator.h"
 #include "agent/pod_allocator.h"
 #include "simulation/network.h"
 
@@ -25,6 +26,10 @@ class AgentProcess {
   void Allocate(const agent::AllocateCall& call, const Done& done);
   [[nodiscard]] bool IsAllocating() const { return is_allocating_; }
 
+  // One of these two at a time. `done` gets the cards that the CDI file names, or none on an error.
+  void Prepare(const kube::Ref& claim, const std::function<void(std::set<std::string>)>& done);
+  void Unprepare(const kube::Ref& claim, const std::function<void()>& done);
+
  private:
   void Run(agent::ShareStore& shares, const std::function<void()>& offer_to_kubelet);
 
@@ -35,7 +40,9 @@ class AgentProcess {
   agent::NodePublisher publisher_;
   kube::Client client_;
   std::optional<agent::PodAllocator> pod_allocator_;
+  std::optional<agent::ClaimAllocator> claim_allocator_;
   bool is_allocating_ = false;
+  std::optional<Task> preparing_;
   std::optional<Task> allocating_;
   Task main_;
 };

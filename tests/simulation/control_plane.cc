@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "placement/score/policies.h"
+#include "simulation/claims.h"
 
 namespace gpuslice::simulation {
 namespace {
@@ -40,8 +41,13 @@ void ControlPlane::Lead() {
   if (IsLeading()) return;
   World().Note(name_ + " leads");
   feed_ = std::make_unique<Feed>(
-      store_, store_.log().size(), [](const Change& change) { return change.after != nullptr; },
-      [this](const Change& change) { See(change.after, change.is_removal); });
+      store_, store_.log().size(), [](const Change&) { return true; },
+      [this](const Change& change) {
+        if (change.after) See(change.after, change.is_removal);
+        // A node's record stands for its ResourceSlice.
+        if (!change.after && (change.is_removal || !change.claim_json.contains("results")))
+          RequeueThoseWhoLackDevices();
+      });
   for (const auto& [uid, pod] : store_.pods()) See(pod, false);
 }
 
@@ -58,7 +64,8 @@ void ControlPlane::See(const PodVersion& pod, bool is_removal) {
   }
   const auto [entry, is_new] = queue_.try_emplace(pod->uid);
   Queued& queued = entry->second;
-  const bool is_due = is_new || (queued.is_parked && queued.pod->annotations != pod->annotations);
+  const bool is_due = is_new || (queued.is_parked && queued.pod->annotations != pod->annotations &&
+                                 (queued.was_refused_by_extender || !queued.lacks_devices));
   queued.pod = pod;
   if (is_due) Requeue(queued, 0ms);
 }
@@ -72,24 +79,43 @@ void ControlPlane::Requeue(Queued& queued, Duration wait) {
                     [this, &queued] { Try(queued); });
 }
 
+void ControlPlane::Ask(const Queued& queued, const std::string& verb, const Json& nodes,
+                       const std::function<void(const Json&)>& done) {
+  Call(verb,
+       fmt::format(R"({{"Pod":{},"NodeNames":{}}})", WithNomination(*queued.pod, queued.nominated),
+                   ToText(nodes)),
+       done);
+}
+
 void ControlPlane::Try(Queued& queued) {
-  queued.is_parked = false;
-  const auto ask = [&](const std::string& verb, const Json& nodes) {
-    Json reply;
-    Call(verb,
-         fmt::format(R"({{"Pod":{},"NodeNames":{}}})", WithNomination(*queued.pod, queued.nominated),
-                     ToText(nodes)),
-         [&](const Json& answer) { reply = answer; });
-    return reply;
-  };
+  queued.is_parked = queued.lacks_cpu = queued.lacks_devices = false;
   JsonArray all;
   for (const auto& [name, node] : store_.nodes()) {
-    if (queued.pod->shape.cores == 0 || CoresFor(queued, name) > 0) all.emplace_back(name);
+    if (queued.pod->shape.cores > 0 && CoresFor(queued, name) <= 0) {
+      queued.lacks_cpu = true;
+    } else if (!HasDevicesOn(store_, *queued.pod, name)) {
+      queued.lacks_devices = true;
+    } else {
+      all.emplace_back(name);
+    }
   }
-  queued.lacks_cpu = all.size() < store_.nodes().size();
-  const Json result = all.empty() ? JsonObject{{"NodeNames", all}} : ask("filter", all);
+  queued.was_refused_by_extender = !all.empty();
+  if (all.empty()) {
+    TakeFilterResult(queued, JsonObject{{"NodeNames", all}});
+    return;
+  }
+  Ask(queued, "filter", all, [this, &queued, turn = queued.turn.token()](const Json& result) {
+    if (!turn.expired()) TakeFilterResult(queued, result);
+  });
+}
+
+void ControlPlane::TakeFilterResult(Queued& queued, const Json& result) {
   const Json& passed = At(result, "NodeNames");
   if (ItemsOf(passed).empty()) {
+    // A claim that ties the pod to one node is freed, so that it can have another.
+    if (passed.is_array() && queued.lacks_devices && !store_.IsDown() && store_.Find(queued.pod->uid) &&
+        store_.Find(queued.pod->uid)->node.empty())
+      store_.EditClaim(queued.pod->uid, Deallocate);
     // An error ends a nomination.
     if (!passed.is_array() && !std::exchange(queued.nominated, "").empty()) RequeueThoseWhoLackCpu();
     // Preemption runs after any refusal, and ends a nomination if it finds no candidate.
@@ -104,7 +130,8 @@ void ControlPlane::Try(Queued& queued) {
   std::span<const Json> nodes = ItemsOf(passed);
   std::string node(TextOf(World().OneOf(nodes)));
   if (nodes.size() > 1 && World().Chance(80)) {
-    const Json scores = ask("prioritize", passed);
+    Json scores;
+    Ask(queued, "prioritize", passed, [&](const Json& answer) { scores = answer; });
     node = TextAt(
         std::ranges::max(ItemsOf(scores), {}, [](const Json& it) { return IntegerOf(At(it, "Score")); }),
         "Host");
@@ -136,7 +163,7 @@ JsonObject ControlPlane::CandidatesFor(const Queued& queued) const {
       if (pod->shape.cores > 0) lower.push_back(pod);
     }
     const auto needed = static_cast<std::size_t>(std::max(1 - CoresFor(queued, name), 0));
-    if (needed == 0 || needed > lower.size()) continue;
+    if (needed == 0 || needed > lower.size() || !HasDevicesOn(store_, *queued.pod, name)) continue;
     std::ranges::stable_sort(lower, {}, [](const PodVersion& pod) { return pod->shape.priority; });
     JsonArray victims;
     for (const PodVersion& pod : std::span(lower).first(needed))
@@ -178,14 +205,28 @@ void ControlPlane::RequeueThoseWhoLackCpu() {
   }
 }
 
+void ControlPlane::RequeueThoseWhoLackDevices() {
+  for (auto& [uid, queued] : queue_) {
+    if (queued.is_parked && queued.lacks_devices) Requeue(queued, 0ms);
+  }
+}
+
 void ControlPlane::Bind(Queued& queued, const std::string& node) {
   World().Note(fmt::format("{} binds {} to {}", name_, queued.pod->uid, node));
+  if (!AllocateAndReserve(store_, *queued.pod, node)) {
+    BackOff(queued, "its claim cannot be allocated", false);
+    return;
+  }
   const JsonObject order = {{"PodName", queued.pod->name},
                             {"PodNamespace", queued.pod->shape.team},
                             {"PodUID", queued.pod->uid},
                             {"Node", node}};
   Call("bind", ToText(order), [this, &queued, turn = queued.turn.token()](const Json& reply) {
-    if (!turn.expired() && At(reply, "Error") != "") BackOff(queued, TextAt(reply, "Error"), false);
+    if (turn.expired() || At(reply, "Error") == "") return;
+    // The allocation stays.
+    if (!store_.IsDown())
+      store_.EditClaim(queued.pod->uid, [](ApiClaim& claim) { claim.is_reserved = false; });
+    BackOff(queued, TextAt(reply, "Error"), false);
   });
 }
 
@@ -196,9 +237,13 @@ void ControlPlane::BackOff(Queued& queued, const std::string& why, bool is_refus
   queued.not_before = World().now() + queued.backoff;
   // kube-scheduler gives this write up after a few tries.
   if (!store_.IsDown() || World().Chance(50)) {
-    store_.WhenUp(life_, 5ms, [this, uid = queued.pod->uid, is_refused] {
-      store_.Edit(uid, [&](ApiPod& pod) { pod.is_unschedulable = is_refused && pod.node.empty(); });
-    });
+    store_.WhenUp(life_, 5ms,
+                  [this, uid = queued.pod->uid, is_refused, lacks_devices = queued.lacks_devices] {
+                    store_.Edit(uid, [&](ApiPod& pod) {
+                      pod.is_unschedulable = is_refused && pod.node.empty();
+                      pod.lacks_devices = pod.is_unschedulable && lacks_devices;
+                    });
+                  });
   }
   Requeue(queued, is_refused ? 5min : 0min);
 }

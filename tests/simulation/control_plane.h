@@ -7,7 +7,8 @@ namespace gpuslice::simulation {
 
 // A model of kube-scheduler, with the real extender beside it. It is as lazy as kube-scheduler may be: a pod
 // that was refused is tried again only when it is edited, or after five minutes, or if it lacked CPU and some
-// is freed. It preempts for CPU, one core at a time.
+// is freed. It preempts for CPU, one core at a time. It allocates claims by first fit, and offers the
+// extender no node whose cards are full of them.
 class ControlPlane {
  public:
   ControlPlane(std::string name, Store& store, std::string policy, scheduler::Options options);
@@ -29,8 +30,10 @@ class ControlPlane {
     Time not_before;
     bool is_parked = false;  // Else it is being tried, or is about to be.
     bool lacks_cpu = false;  // On some node.
-    std::string assumed;     // The node that it is being bound to.
-    std::string nominated;   // The node on which a pod was deleted for it.
+    bool lacks_devices = false;
+    bool was_refused_by_extender = false;
+    std::string assumed;    // The node that it is being bound to.
+    std::string nominated;  // The node on which a pod was deleted for it.
     Lifetime turn;
   };
 
@@ -38,6 +41,10 @@ class ControlPlane {
   void See(const PodVersion& pod, bool is_removal);
   void Requeue(Queued& queued, Duration wait);
   void Try(Queued& queued);
+  void TakeFilterResult(Queued& queued, const Json& result);
+  void Ask(const Queued& queued, const std::string& verb, const Json& nodes,
+           const std::function<void(const Json&)>& done);
+  void RequeueThoseWhoLackDevices();
   [[nodiscard]] int CoresFor(const Queued& queued, const std::string& node) const;
   [[nodiscard]] JsonObject CandidatesFor(const Queued& queued) const;  // With the victims on each.
   bool Preempt(Queued& queued, const Json& result);                    // False if a call fails.

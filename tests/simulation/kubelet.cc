@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "simulation/claim_files.h"
 
 namespace gpuslice::simulation {
 namespace {
@@ -22,7 +23,10 @@ Kubelet::Kubelet(std::string node, Gibibytes cards, bool lists_ended_pods, Store
   StartAgent();
 }
 
-Kubelet::~Kubelet() { KubeletsByNode().erase(node_); }
+Kubelet::~Kubelet() {
+  KubeletsByNode().erase(node_);
+  LoseAllClaimFiles(node_);
+}
 
 void Kubelet::Start() {
   is_up_ = true;
@@ -61,6 +65,7 @@ void Kubelet::Stop(Duration length) {
   newcomer_.clear();
   known_.clear();
   rejected_.clear();
+  to_prepare_.clear();
   inbox_.clear();
   wake_ = nullptr;
   awaiting_reply_ = nullptr;
@@ -69,13 +74,16 @@ void Kubelet::Stop(Duration length) {
 
 void Kubelet::StartAgent() {
   World().Note(node_ + "'s agent starts");
-  agent_ = std::make_unique<AgentProcess>(node_, cards_, containers_, [this] { Register(); });
+  agent_ = std::make_unique<AgentProcess>(node_, cards_, containers_, [this] {
+    Register();
+    TendClaims();
+  });
 }
 
 void Kubelet::StopAgent(Duration length) {
   if (!agent_) return;
   agent_.reset();
-  is_registered_ = false;
+  is_registered_ = is_in_dra_call_ = false;
   if (awaiting_reply_) std::exchange(awaiting_reply_, nullptr)(FailedError("EOF"));
   if (is_up_) ReportOffers();
   machine_.After(length, [this] { StartAgent(); });
@@ -95,6 +103,7 @@ void Kubelet::Reboot(Duration length) {
   World().Fault("reboot", node_, length + 2s);
   Stop(length);
   StopAgent(length + World().Between(0ms, 2s));
+  LoseCdiSpecs(node_);
   for (auto& [uid, admitted] : admitted_) admitted.is_running = false;
 }
 
@@ -143,6 +152,10 @@ void Kubelet::Handle(const PodVersion& pod, bool is_removal) {
 void Kubelet::Admit(const ApiPod& pod) {
   if (const auto found = admitted_.find(pod.uid); found != admitted_.end() && found->second.is_running)
     return;
+  if (pod.shape.has_claim) {
+    to_prepare_[pod.uid] = World().now();
+    return;
+  }
   if (tried_.insert(pod.uid).second) newcomer_ = pod.uid;
   Cards cards;
   Result<> outcome;
@@ -206,6 +219,47 @@ Result<> Kubelet::AllocateFor(const ApiPod& pod, std::size_t position, const std
   for (const std::string& id : Split(ValueOf(stored->variables, "NVIDIA_VISIBLE_DEVICES"), ','))
     cards[container].insert(id);
   return {};
+}
+
+// The real kubelet makes these calls from each pod's own worker, beside the admission of others.
+void Kubelet::TendClaims() {
+  if (!is_registered_ || is_in_dra_call_) return;
+  std::erase_if(to_prepare_, [&](const auto& entry) { return exited_.contains(entry.first); });
+  for (const auto& [uid, claim] : claims_in_use_) {
+    if (!exited_.contains(uid)) continue;
+    is_in_dra_call_ = true;
+    agent_->Unprepare(claim, [this, uid] {
+      is_in_dra_call_ = false;
+      claims_in_use_.erase(uid);
+    });
+    return;
+  }
+  const auto next = std::ranges::min_element(to_prepare_, {}, [](const auto& entry) { return entry.second; });
+  if (next == to_prepare_.end() || next->second > World().now()) return;
+  next->second = World().now() + 10s;
+  Prepare(*known_.at(next->first));
+}
+
+void Kubelet::Prepare(const ApiPod& pod) {
+  const auto claim = store_.claims().find(pod.uid);
+  if (store_.IsDown() || claim == store_.claims().end() || claim->second.node.empty()) return;
+  // Kubernetes' controller reserves a claim for a pod that is bound.
+  store_.EditClaim(pod.uid, [](ApiClaim& edited) { edited.is_reserved = true; });
+  is_in_dra_call_ = true;
+  const kube::Ref ref =
+      claims_in_use_[pod.uid] = {.ns = pod.shape.team, .name = pod.uid, .uid = "claim-" + pod.uid};
+  agent_->Prepare(
+      ref, [this, uid = pod.uid, shape = pod.shape, asker = process_.token()](std::set<std::string> ids) {
+        is_in_dra_call_ = false;
+        if (asker.expired() || ids.empty() || exited_.contains(uid)) return;
+        const Cards cards = {{ContainerName(0), std::move(ids)}};
+        World().Note(fmt::format("{} starts {}:{}", node_, uid, ToString(cards)));
+        to_prepare_.erase(uid);
+        ++admissions_;
+        containers_.Add(uid, shape, cards);
+        admitted_[uid] = {.shape = shape, .cards = cards, .is_running = true};
+        ReportPhase(uid);
+      });
 }
 
 void Kubelet::Finish(const std::string& uid) {

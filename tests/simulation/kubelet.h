@@ -58,6 +58,8 @@ class Kubelet {
                        std::int64_t count, Cards& cards);
   void End(const std::string& uid, const std::string& phase);
   void ReportPhase(const std::string& uid);
+  void TendClaims();
+  void Prepare(const ApiPod& pod);
 
   const std::string node_;
   const Gibibytes cards_;
@@ -70,6 +72,8 @@ class Kubelet {
   std::map<std::string, Admitted> admitted_;
   std::map<std::string, std::string> exited_;  // The phase by UID.
   std::set<std::string> tried_;
+  std::map<std::string, kube::Ref>
+      claims_in_use_;  // By the pod's UID, from the first call that prepares one.
   agent::Checkpoint checkpoint_;
   Containers containers_;
   std::uint64_t admissions_ = 0;
@@ -81,6 +85,8 @@ class Kubelet {
   std::string newcomer_;
   std::map<std::string, PodVersion> known_;
   std::set<std::string> rejected_;
+  std::map<std::string, Time> to_prepare_;  // By UID, when a pod with a claim is next tried.
+  bool is_in_dra_call_ = false;
   std::deque<std::pair<PodVersion, bool>> inbox_;
   std::function<void()> wake_;
   AgentProcess::Done awaiting_reply_;

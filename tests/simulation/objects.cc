@@ -17,9 +17,13 @@ int PeakOfSome(const Shape& shape, const std::function<bool(std::size_t)>& count
 JsonObject ContainerJson(const Shape& shape, std::size_t position) {
   JsonObject limits;
   for (const auto& [resource, count] : DevicesOf(shape, position)) limits[resource] = std::to_string(count);
-  if (!shape.asks_gpushare) limits["gpuslice.io/memory"] = fmt::format("{}Gi", shape.gibibytes[position]);
+  JsonArray claims;
+  if (shape.has_claim) claims.emplace_back(JsonObject{{"name", ContainerName(position)}});
+  if (!shape.asks_gpushare && !shape.has_claim)
+    limits["gpuslice.io/memory"] = fmt::format("{}Gi", shape.gibibytes[position]);
   if (position + 1 == shape.gibibytes.size()) limits["cpu"] = std::to_string(shape.cores);
-  return {{"name", ContainerName(position)}, {"resources", JsonObject{{"limits", limits}}}};
+  return {{"name", ContainerName(position)},
+          {"resources", JsonObject{{"limits", limits}, {"claims", claims}}}};
 }
 
 }  // namespace
@@ -68,16 +72,19 @@ std::string JsonOf(const ApiPod& pod, std::size_t version) {
   }
   JsonObject labels;
   if (!pod.shape.gang.empty()) labels["gpuslice.io/group"] = pod.shape.gang;
-  constexpr std::string_view kUnschedulable =
-      R"({"type":"PodScheduled","status":"False","reason":"Unschedulable"})";
+  const std::string unschedulable =
+      fmt::format(R"({{"type":"PodScheduled","status":"False","reason":"Unschedulable","message":"{}"}})",
+                  pod.lacks_devices ? "0/2 nodes are available: 1 cannot allocate all claims." : "");
+  const std::string claim =
+      fmt::format(R"({{"name":"{}","resourceClaimName":"{}"}})", ContainerName(0), pod.uid);
   return fmt::format(
       R"({{"metadata":{{"namespace":"{}","name":"{}","uid":"{}","resourceVersion":"{}",{}{}"labels":{},"annotations":{}}},)"
-      R"("spec":{{"nodeName":"{}","priority":{},"initContainers":[{}],"containers":[{}]}},)"
+      R"("spec":{{"nodeName":"{}","priority":{},"initContainers":[{}],"containers":[{}],"resourceClaims":[{}]}},)"
       R"("status":{{"phase":"{}","conditions":[{}]}}}})",
       pod.shape.team, pod.name, pod.uid, version, pod.shape.has_fixed_name ? "" : R"("generateName":"w",)",
       pod.is_deleting ? R"("deletionTimestamp":"2026-01-01T00:00:00Z",)" : "", ToText(labels),
-      ToText(ToJson(pod.annotations)), pod.node, pod.shape.priority, init, apps, pod.phase,
-      pod.is_unschedulable ? kUnschedulable : "");
+      ToText(ToJson(pod.annotations)), pod.node, pod.shape.priority, init, apps,
+      pod.shape.has_claim ? claim : "", pod.phase, pod.is_unschedulable ? unschedulable : "");
 }
 
 std::string JsonOf(const std::string& team, const TeamQuota& quota) {
@@ -85,6 +92,23 @@ std::string JsonOf(const std::string& team, const TeamQuota& quota) {
       R"({{"metadata":{{"namespace":"{0}","name":"gpus","uid":"{0}","resourceVersion":"1",)"
       R"("annotations":{{"gpuslice.io/borrow-limit":"{1}Gi"}}}},"spec":{{"hard":{{"limits.gpuslice.io/memory":"{2}Gi"}}}}}})",
       team, quota.borrow_limit, quota.figure);
+}
+
+std::string JsonOf(const ApiClaim& claim) {
+  const std::string amounts = fmt::format(R"({{"memory":"{}Gi"}})", claim.shape.gibibytes.front());
+  std::string results;
+  for (const std::string& card : claim.cards) {
+    results += fmt::format(
+        R"({}{{"request":"gpu","driver":"gpuslice.io","pool":"{}","device":"gpu{}","consumedCapacity":{}}})",
+        results.empty() ? "" : ",", claim.node, card.substr(3), amounts);
+  }
+  return fmt::format(
+      R"({{"metadata":{{"namespace":"{0}","name":"{1}","uid":"claim-{1}","resourceVersion":"{2}"}},"spec":{{"devices":{{"requests":[)"
+      R"({{"name":"gpu","exactly":{{"deviceClassName":"gpuslice.io","count":{3},"capacity":{{"requests":{4}}}}}}}]}}}},)"
+      R"("status":{{"allocation":{5},"reservedFor":[{6}]}}}})",
+      claim.shape.team, claim.name, claim.version, claim.shape.cards, amounts,
+      claim.node.empty() ? "null" : fmt::format(R"({{"devices":{{"results":[{}]}}}})", results),
+      claim.is_reserved ? fmt::format(R"({{"uid":"{}"}})", claim.name) : "");
 }
 
 Cards RecordIn(const TextMap& annotations) {

@@ -18,6 +18,7 @@ struct Shape {
   int cards = 1;
   bool asks_gpushare = false;
   bool asks_ours = true;
+  bool has_claim = false;  // In place of either. It then has one container.
   int priority = 0;
   int cores = 0;  // 0 or 1.
   Route route = Route::kExtender;
@@ -43,11 +44,22 @@ struct ApiPod {
   std::string node;
   std::string phase = "Pending";
   bool is_unschedulable = false;
+  bool lacks_devices = false;  // On some node, by kube-scheduler's count of claims.
   bool is_deleting = false;
   TextMap annotations;
   // The API server fills these in.
-  Cards record;
+  Cards record;  // For a pod with a claim, what that was last allocated.
   std::string json;
+};
+
+// A pod's own ResourceClaim. It has the pod's UID as its name.
+struct ApiClaim {
+  std::string name;
+  Shape shape;
+  std::string node;  // Empty unless it is allocated.
+  std::set<std::string> cards;
+  bool is_reserved = false;
+  std::size_t version = 0;  // The API server fills this in.
 };
 
 inline bool HasEnded(const ApiPod& pod) { return pod.phase == "Succeeded" || pod.phase == "Failed"; }
@@ -73,6 +85,7 @@ Shape Wished(const ApiPod& pod);
 
 std::string JsonOf(const ApiPod& pod, std::size_t version);
 std::string JsonOf(const std::string& team, const TeamQuota& quota);
+std::string JsonOf(const ApiClaim& claim);
 Cards RecordIn(const TextMap& annotations);
 std::string ToString(const Cards& cards);
 

@@ -65,7 +65,7 @@ BUGS = {
     "a restart forgets who waits": ("scheduler/controllers/requeuer.cc", "QueueInheritedPods(now);", ""),
     "kube-scheduler may evict on every node": (
         "scheduler/cache/preempt_verb.cc",
-        "if (!AsksForGpu(args.pod))",
+        "if (!AsksForGpu(asked))",
         "if (may_free_cards)",
     ),
     "a list does not remove the pods that it lacks": (
@@ -87,6 +87,26 @@ BUGS = {
         "placement/plan/victim_rules.cc",
         "return covering.BorrowedRatio() >= std::max(standing_.borrowed_ratio.value_or(0), 0.0);",
         "return true;",
+    ),
+    "a claim keeps kube-scheduler's cards, and others are booked": (
+        "scheduler/cache/cache.cc",
+        "moves[claim.name] = std::move(wanted);",
+        "wanted.clear();",
+    ),
+    "the agent prepares a claim whatever is on its card": (
+        "agent/grants/granting.cc",
+        "if (Holds(card, after[position])) continue;",
+        "if (card.healthy) continue;",
+    ),
+    "the agent admits a pod to the room of a claim": (
+        "agent/deviceplugin/allocator.cc",
+        "known->claims,",
+        "ClaimGrants(),",
+    ),
+    "an allocation that a crash has left is never cleared": (
+        "scheduler/extender/extender.cc",
+        "claims_.Tick();",
+        "",
     ),
     "repeated events are believed": (
         "kube/watcher.cc",

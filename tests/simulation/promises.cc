@@ -188,6 +188,15 @@ bool Promises::MayRoomBeKeptFrom(const ApiPod& pod) const {
          });
 }
 
+// It then waits, as after it has skipped the extender.
+bool Promises::IsClaimCrowdedOut(const ApiPod& pod) const {
+  const Kubelet& kubelet = *std::ranges::find(kubelets_, pod.node, &Kubelet::node);
+  Gibibytes booked = BookedOn(kubelet, "");
+  return pod.shape.has_claim &&
+         std::ranges::any_of(pod.record | std::views::values | std::views::join,
+                             [&](const std::string& id) { return booked[id] > kubelet.cards().at(id); });
+}
+
 // A bound pod is owed its start, or the kubelet's refusal.
 void Promises::FindWhoFits() {
   const auto gangs = CountGangs(store_);
@@ -198,7 +207,8 @@ void Promises::FindWhoFits() {
   };
   std::map<std::string, Time> fits_since;
   for (const auto& [uid, pod] : store_.pods()) {
-    if (pod->phase != "Pending" || (pod->node.empty() && !is_owed_a_node(*pod))) continue;
+    if (pod->phase != "Pending" || (pod->node.empty() ? !is_owed_a_node(*pod) : IsClaimCrowdedOut(*pod)))
+      continue;
     fits_since[uid] = fits_since_.emplace(uid, World().now()).first->second;
   }
   fits_since_ = std::move(fits_since);
@@ -263,7 +273,8 @@ void Promises::CheckGrants() {
       view = {};
     } else if (view.agent == nullptr || view.generation != kubelet.agent()->state().Generation()) {
       view = {.agent = kubelet.agent(), .generation = kubelet.agent()->state().Generation()};
-      const auto [pods, grants] = view.agent->state().Take();
+      const auto [pods, grants, claims] = view.agent->state().Take();
+      for (const auto& [uid, grant] : claims) view.holders.emplace_back(grant.claim.name, Time());
       for (const auto& [uid, seen] : pods) {
         if (HoldsBooking(seen.pod)) view.holders.emplace_back(uid, Time());
       }

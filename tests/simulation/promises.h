@@ -47,6 +47,7 @@ class Promises {
   [[nodiscard]] int HowManyFit(const Shape& shape) const;
   [[nodiscard]] bool CanReclaim(const Shape& shape) const;
   [[nodiscard]] bool MayRoomBeKeptFrom(const ApiPod& pod) const;
+  [[nodiscard]] bool IsClaimCrowdedOut(const ApiPod& pod) const;
   void FindResizesThatFit();
   void FindPartialGangs();
   void CheckTeams();

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "simulation/claims.h"
 
 namespace gpuslice::simulation {
 namespace {
@@ -22,6 +23,9 @@ std::string ListOf(const Store& store, const std::string& path) {
   }
   for (const auto& [team, quota] : store.quotas()) {
     if (path.contains("/resourcequotas?")) items.push_back(JsonOf(team, quota));
+  }
+  for (const auto& [name, claim] : store.claims()) {
+    if (path.contains("/resourceclaims?")) items.push_back(JsonOf(claim));
   }
   for (const auto& [name, node] : store.nodes()) {
     if (selection.HasNode(name)) items.push_back(ToText(node));
@@ -60,6 +64,26 @@ kube::Reply WriteToPod(Store& store, const ApiPod& pod, const kube::Call& call) 
   return "{}";
 }
 
+kube::Reply CallClaim(Store& store, const kube::Call& call) {
+  const std::string name = Split(ValueAfter(call.path, "/resourceclaims/"), '/').front();
+  if (!store.claims().contains(name)) return Status(404, "not found");
+  if (call.method == "GET") return JsonOf(store.claims().at(name));
+  const Json body = ParseJson(call.body).value_or(nullptr);
+  ApiClaim claim = store.claims().at(name);
+  if (TextAt(body, "metadata", "resourceVersion") != std::to_string(claim.version))
+    return Status(409, "the object has been modified");
+  const std::span<const Json> results = ItemsOf(At(body, "status", "allocation", "devices", "results"));
+  if (!results.empty() && !claim.node.empty()) return Status(422, "status.allocation: field is immutable");
+  Deallocate(claim);
+  for (const Json& result : results) {
+    claim.node = TextAt(result, "pool");
+    claim.cards.insert("GPU" + TextAt(result, "device").substr(3));
+  }
+  claim.is_reserved = !ItemsOf(At(body, "status", "reservedFor")).empty();
+  store.PutClaim(claim);
+  return JsonOf(store.claims().at(name));
+}
+
 kube::Reply WriteToNode(Store& store, const kube::Call& call) {
   const std::string name = Split(ValueAfter(call.path, "/nodes/"), '/').front();
   const Json patch = ParseJson(call.body).value_or(nullptr);
@@ -82,6 +106,7 @@ std::string ValueAfter(const std::string& path, std::string_view key) {
 kube::Reply Answer(Store& store, const kube::Call& call) {
   if (call.path.contains("?fieldSelector=")) return ListOf(store, call.path);
   if (call.path.starts_with("/api/v1/nodes/")) return WriteToNode(store, call);
+  if (call.path.contains("/resourceclaims/")) return CallClaim(store, call);
   const PodVersion pod = store.Named(Split(ValueAfter(call.path, "/pods/"), '/').front());
   if (!pod) return Status(404, "not found");
   return call.method == "GET" ? pod->json : WriteToPod(store, *pod, call);
@@ -90,6 +115,7 @@ kube::Reply Answer(Store& store, const kube::Call& call) {
 Selection::Selection(const std::string& path)
     : is_of_pods_(path.contains("/pods?")),
       is_of_nodes_(path.contains("/nodes?")),
+      is_of_claims_(path.contains("/resourceclaims?")),
       leaves_out_ended_(path.contains("status.phase")),
       node_(leaves_out_ended_ ? "" : ValueAfter(path, "%3D")) {}
 
@@ -102,16 +128,17 @@ bool Selection::HasNode(const std::string& name) const {
 }
 
 bool Selection::Wants(const Change& change) const {
+  if (!change.claim_json.empty()) return is_of_claims_;
   if (!change.after) return HasNode(change.node_name);
   return Has(*change.after) || (change.before && Has(*change.before));
 }
 
 std::string Selection::EventOf(const Change& change) const {
-  const char* type = "MODIFIED";
+  const char* type = change.is_removal ? "DELETED" : "MODIFIED";
   if (change.after && (!change.before || !Has(*change.before))) type = "ADDED";
   if (change.after && (change.is_removal || !Has(*change.after))) type = "DELETED";
   return fmt::format(R"({{"type":"{}","object":{}}})", type,
-                     change.after ? change.after->json : change.node_json);
+                     change.after ? change.after->json : change.node_json + change.claim_json);
 }
 
 }  // namespace gpuslice::simulation

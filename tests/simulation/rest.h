@@ -23,6 +23,7 @@ class Selection {
  private:
   bool is_of_pods_;
   bool is_of_nodes_;
+  bool is_of_claims_;
   bool leaves_out_ended_;
   std::string node_;
 };

@@ -44,7 +44,8 @@ class Scenario {
     }
     promises_.emplace(store_, kubelets_, planes_, planes_.size() == 1 && !some_skip && !extenders_crash,
                       options);
-    life_.After(calm_start_, [this, habits = Habits(some_skip, some_need_cpu, has_gangs), extenders_crash] {
+    life_.After(calm_start_, [this, habits = Habits(some_skip, some_need_cpu, has_gangs, World().Chance(35)),
+                              extenders_crash] {
       workloads_.emplace(store_, kubelets_, period_, habits);
       PlanFaults(extenders_crash);
     });
@@ -88,7 +89,8 @@ class Scenario {
     });
     Scatter(60, 20, [this] { network_.SpoilSomeWatch(); });
     Scatter(25, 2, [this] {
-      network_.RefuseCalls(World().Chance(70) ? "PATCH" : "POST", World().Between(1s, 10s));
+      constexpr auto kMethods = std::to_array({"PATCH", "PATCH", "POST", "PUT"});
+      network_.RefuseCalls(World().OneOf(kMethods), World().Between(1s, 10s));
     });
     Scatter(20, 2, [this] {
       const Duration length = Outage();

@@ -22,7 +22,8 @@ void MergePatch(Json& target, const Json& patch) {
 }
 
 auto EditablePartOf(const ApiPod& pod) {
-  return std::tie(pod.node, pod.phase, pod.is_unschedulable, pod.is_deleting, pod.annotations);
+  return std::tie(pod.node, pod.phase, pod.is_unschedulable, pod.lacks_devices, pod.is_deleting,
+                  pod.annotations);
 }
 
 }  // namespace
@@ -44,7 +45,7 @@ void Store::Edit(const std::string& uid, const std::function<void(ApiPod&)>& edi
   ApiPod pod = *before;
   edit(pod);
   if (EditablePartOf(pod) == EditablePartOf(*before)) return;
-  if (pod.annotations != before->annotations) pod.record = RecordIn(pod.annotations);
+  if (pod.annotations != before->annotations && !pod.shape.has_claim) pod.record = RecordIn(pod.annotations);
   Commit(before, std::move(pod), false);
 }
 
@@ -97,6 +98,34 @@ void Store::PatchNode(const std::string& name, const Json& patch) {
                            ToText(At(patched, "status", "allocatable"))));
   nodes_[name] = patched;
   Append({.node_name = name, .node_json = ToText(patched)});
+}
+
+void Store::PutClaim(ApiClaim claim) {
+  claim.version = log_.size() + 1;
+  World().Note(fmt::format("api {}: claim {} {}{}{}", claim.version, claim.name, claim.node,
+                           ToString(Cards{{"gpu", claim.cards}}), claim.is_reserved ? " reserved" : ""));
+  claims_[claim.name] = claim;
+  if (const PodVersion owner = Find(claim.name); owner && !claim.cards.empty()) {
+    ApiPod pod = *owner;
+    pod.record = {{ContainerName(0), claim.cards}};
+    pods_[pod.uid] = std::make_shared<const ApiPod>(pod);
+  }
+  Append({.claim_json = JsonOf(claim)});
+}
+
+void Store::EditClaim(const std::string& name, const std::function<void(ApiClaim&)>& edit) {
+  if (!claims_.contains(name)) return;
+  ApiClaim claim = claims_.at(name);
+  edit(claim);
+  if (JsonOf(claim) != JsonOf(claims_.at(name))) PutClaim(std::move(claim));
+}
+
+void Store::RemoveClaim(const std::string& name) {
+  const auto removed = claims_.extract(name);
+  if (!removed) return;
+  removed.mapped().version = log_.size() + 1;
+  World().Note(fmt::format("api {}: claim {} removed", log_.size() + 1, name));
+  Append({.is_removal = true, .claim_json = JsonOf(removed.mapped())});
 }
 
 void Store::Append(Change change) {

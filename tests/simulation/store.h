@@ -10,11 +10,12 @@ using PodVersion = std::shared_ptr<const ApiPod>;
 // One write. Its revision is its position in the log plus one.
 struct Change {
   Time when;
-  PodVersion before;  // Both are null for a node.
+  PodVersion before;  // Both are null for a node or a claim.
   PodVersion after;   // As it last was, if it has been removed.
   bool is_removal = false;
   std::string node_name;
   std::string node_json;
+  std::string claim_json;
 };
 
 // What the model API server holds, with every change so far.
@@ -30,6 +31,7 @@ class Store {
   [[nodiscard]] const std::map<std::string, Json>& nodes() const { return nodes_; }
   [[nodiscard]] const std::map<std::string, TeamQuota>& quotas() const { return quotas_; }  // By team.
   [[nodiscard]] PodVersion Find(const std::string& uid) const;
+  [[nodiscard]] const std::map<std::string, ApiClaim>& claims() const { return claims_; }  // By name.
   [[nodiscard]] PodVersion Named(std::string_view name) const;
   [[nodiscard]] const std::vector<Eviction>& evictions() const { return evictions_; }
   [[nodiscard]] bool WasEvicted(const std::string& uid) const;
@@ -45,6 +47,9 @@ class Store {
   void DeleteGracefully(const std::string& uid);
   void Evict(const std::string& uid);  // For another pod's sake, by us or by kube-scheduler.
   void PatchNode(const std::string& name, const Json& patch);
+  void PutClaim(ApiClaim claim);
+  void EditClaim(const std::string& name, const std::function<void(ApiClaim&)>& edit);  // As Edit.
+  void RemoveClaim(const std::string& name);
 
   // `changed` is called after each write, for as long as `owner` lives.
   void OnChange(const Lifetime& owner, std::function<void()> changed);
@@ -63,6 +68,7 @@ class Store {
   std::vector<Eviction> evictions_;
   std::map<std::string, PodVersion> pods_;
   std::map<std::string, Json> nodes_;
+  std::map<std::string, ApiClaim> claims_;
   std::map<std::string, TeamQuota> quotas_;
   std::vector<std::pair<std::weak_ptr<int>, std::function<void()>>> listeners_;
   Time down_until_;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "simulation/claims.h"
+
 namespace gpuslice::simulation {
 namespace {
 
@@ -52,6 +54,11 @@ Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period
     Shape shape = has_teams
                       ? TeamShape(store, has_priorities)
                       : RandomShape(habits.some_skip_the_extender, has_priorities, habits.some_need_cpu);
+    if (habits.some_have_claims && shape.gibibytes.size() == 1 && shape.route != Shape::Route::kNodeName &&
+        World().Chance(60)) {
+      shape.has_claim = true;
+      shape.asks_ours = shape.asks_gpushare = shape.starts_with_init = false;
+    }
     if (habits.some_form_gangs && World().Chance(60)) {
       shape.gang = fmt::format("g{}", i);
       shape.gang_size = World().Between(2, 4);
@@ -71,7 +78,8 @@ void Workloads::Plan(Workload& workload, Duration arrival, int most_resizes) {
     const Duration age = World().Between(1ms, World().Chance(30) ? 100ms : period - arrival + 1ms);
     store_.WhenUp(life_, arrival + age, [this, &workload] { EndPod(workload); });
   }
-  for (int resizes = World().Between(0, most_resizes); resizes > 0; --resizes) {
+  for (int resizes = workload.shape.has_claim ? 0 : World().Between(0, most_resizes); resizes > 0;
+       --resizes) {
     store_.WhenUp(life_, World().Between(arrival + 1ms, period + 1ms),
                   [this, &workload] { ResizePod(workload); });
   }
@@ -87,9 +95,12 @@ void Workloads::CreatePod(Workload& workload) {
              .node = shape.route == Shape::Route::kNodeName ? node : ""};
   if (shape.gang_size > 0) pod.annotations["gpuslice.io/group-size"] = std::to_string(shape.gang_size);
   World().Note("creating " + JsonOf(pod, 0));
+  if (shape.has_claim) store_.PutClaim({.name = pod.uid, .shape = shape});
   store_.Create(std::move(pod));
   if (shape.route != Shape::Route::kOtherScheduler) return;
   store_.WhenUp(life_, World().Between(1ms, 200ms), [this, uid = workload.uid, node] {
+    const PodVersion waiting = store_.Find(uid);
+    if (waiting && !AllocateAndReserve(store_, *waiting, node)) store_.Remove(uid);
     store_.Edit(uid, [&](ApiPod& edited) { edited.node = node; });
   });
 }
@@ -125,6 +136,10 @@ void Workloads::ResizePod(const Workload& workload) {
 }
 
 void Workloads::See(const Change& change) {
+  // As Kubernetes' controller for claims does.
+  if (change.after->shape.has_claim && (change.is_removal || HasEnded(*change.after)))
+    store_.WhenUp(life_, World().Between(1ms, 500ms),
+                  [this, uid = change.after->uid] { store_.RemoveClaim(uid); });
   const auto workload = std::ranges::find(workloads_, change.after->uid, &Workload::uid);
   if (workload == workloads_.end() || (!change.is_removal && change.after->phase != "Failed")) return;
   if (store_.quotas().empty() || !store_.WasEvicted(workload->uid)) {

@@ -11,6 +11,7 @@ struct Habits {
   bool some_skip_the_extender = false;
   bool some_need_cpu = false;
   bool some_form_gangs = false;
+  bool some_have_claims = false;
 };
 
 // The cluster's users and controllers. They create pods of random shapes, resize, end or delete them, and
