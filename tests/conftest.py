@@ -10,7 +10,8 @@ import pytest
 from harness import gpushare
 from harness.chart import kubernetes_minor, packaged, render
 from harness.churn import Churn
-from harness.cluster import Cluster, tool, write_kubeconfig
+from harness.claims import GATE, PREPARED, Claims
+from harness.cluster import PODS, Cluster, tool, write_kubeconfig
 from harness.limited import DRIVER, STATE, Container, import_cuda_images
 from harness.objects import changed
 from harness.other_plugin import OtherPlugin
@@ -161,9 +162,33 @@ def chart_scheduler(cluster, cleanup, tmp_path):
         )
         path = tmp_path / "chart.yaml"
         path.write_text(f"{config}\nclientConnection: {{kubeconfig: {os.environ['KUBECONFIG']}}}\n")
-        cluster.control("run", "chart", "kube-scheduler", "--config", path, "--secure-port", "0")
+        cluster.control("run", "chart", "kube-scheduler", "--config", path, "--secure-port", "0", *GATE)
         cleanup.callback(cluster.control, "stop", "chart")
         return {"schedulerName": "gpuslice"}
+
+    return start
+
+
+@pytest.fixture
+def claims(cluster, cleanup, chart_scheduler):
+    """Installs the DeviceClass, and starts the scheduler "gpuslice" as the chart has it with dra.enabled."""
+    tool("kubectl", "apply", "-f", "config/device-class.yaml")
+    cleanup.callback(tool, "kubectl", "delete", "-f", "config/device-class.yaml")
+    cleanup.callback(Claims(cluster).clear)
+    chart_scheduler("dra.enabled=true")
+    return Claims(cluster)
+
+
+@pytest.fixture
+def start_dra_agent(cluster, claims, start_agent, cleanup):
+    def start(cards, *flags):
+        agent = start_agent(cards, "--dra", *flags)
+        # The kubelet cannot end a pod with a claim once the agent has gone.
+        cleanup.callback(cluster.clear)
+        cleanup.callback(until, lambda: not list(PREPARED.glob("*")), "the claims to be unprepared")
+        cleanup.callback(cluster.call, f"{PODS}?gracePeriodSeconds=0", "DELETE")
+        until(lambda: cluster.record().get("dra"), "the node's record")
+        return agent
 
     return start
 

@@ -8,20 +8,12 @@ from pathlib import Path
 import pytest
 
 from harness.churn import CARDS, PLACES
-from harness.cluster import ROOT, tool
+from harness.cluster import CTR, ROOT, kill_every_container, tool
 from harness.objects import BY_HAND, MEM, agent_node, container, ours, pod, recorded_cards, uuid
 from harness.plugin import status
 from harness.programs import VERSION
 from harness.release import IN_OURS, install, needs_the_webhook, our_pods
 from harness.waiting import until, until_equal
-
-CTR = ["ctr", "--namespace", "k8s.io"]
-
-
-def kill_every_container():
-    for task in tool(*CTR, "tasks", "list", "--quiet").stdout.split():
-        tool(*CTR, "tasks", "kill", "--all", "--signal", "KILL", task, check=False)
-    until(lambda: "RUNNING" not in tool(*CTR, "tasks", "list").stdout, "the containers to end")
 
 
 def booked_gibibytes():

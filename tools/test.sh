@@ -206,9 +206,10 @@ run_tests() {
   arm64) run_arm64_tests "${@:2}" ;;
   fuzz) run_fuzzers "${@:2}" ;;
   soak) GPUSLICE_SOAK_MINUTES=${2:-30} run_cluster_tests cluster -s tests/soak.py ;;
+  claims) run_cluster_tests cluster -s tests/claim_trials.py "${@:2}" ;;
   faults) run_simulation "${@:2}" ;;
   planted) exec python tests/simulation/plant_bugs.py "${@:2}" ;;
-  *) die "test takes unit, cluster, threads, addresses, kubeadm, upgrade, arm64, fuzz, soak, faults or planted, not \"$1\"" ;;
+  *) die "test takes unit, cluster, threads, addresses, kubeadm, upgrade, arm64, fuzz, soak, claims, faults or planted, not \"$1\"" ;;
   esac
   echo "$passed passed, $failed failed, $skipped skipped"
   [ "$skipped" = 0 ] || [ -z "${CI:-}" ] || die "in CI a skipped test is a failure; the reasons are above"

@@ -18,6 +18,7 @@ PODS = "/api/v1/namespaces/default/pods"
 NODES = "/api/v1/nodes"
 PLUGINS = Path("/var/lib/kubelet/device-plugins")
 CHECKPOINT = PLUGINS / "kubelet_internal_checkpoint"
+CTR = ["ctr", "--namespace", "k8s.io"]
 
 
 def tool(*command, given=None, check=True):
@@ -247,3 +248,9 @@ def write_kubeconfig(path, cluster, user):
         )
     )
     return str(path)
+
+
+def kill_every_container():
+    for task in tool(*CTR, "tasks", "list", "--quiet").stdout.split():
+        tool(*CTR, "tasks", "kill", "--all", "--signal", "KILL", task, check=False)
+    until(lambda: "RUNNING" not in tool(*CTR, "tasks", "list").stdout, "the containers to end")

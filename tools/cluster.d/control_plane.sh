@@ -50,14 +50,20 @@ plugins:
 END
 }
 
+# Lets ResourceClaims share a device, as they may by default from 1.36.
+flag_for_claims() {
+  [[ $(kube-apiserver --version) != *v1.3[45].* ]] || echo --feature-gates=DRAConsumableCapacity=true
+}
+
 start_control_plane() {
   local etcd=http://127.0.0.1:$((CLUSTER_API_PORT + 1)) peer=http://127.0.0.1:$((CLUSTER_API_PORT + 2))
   # With no kube-proxy, pods reach the API server because it listens at its Service's own address and port,
   # and it reaches webhooks by their pods' addresses.
-  local address=0.0.0.0 gates=()
+  local address=0.0.0.0 gates=() claim_gate
   [ -z "$CLUSTER_NO_KUBELET" ] || address=127.0.0.1
   # As from 1.36, a pod's status keeps the device IDs that a kubelet with this gate reports.
   [[ $(kube-apiserver --version) != *v1.3[1-5].* ]] || gates=(--feature-gates ResourceHealthStatus=true)
+  read -ra claim_gate <<<"$(flag_for_claims)"
   write_credentials
   write_admission_config >"$dir/admission.yaml"
   run etcd etcd --data-dir "$dir/etcd" --listen-client-urls "$etcd" --advertise-client-urls "$etcd" \
@@ -71,13 +77,13 @@ start_control_plane() {
     --service-account-key-file "$dir/accounts.key" --service-account-signing-key-file "$dir/accounts.key" \
     --service-account-issuer https://kubernetes.default.svc --service-cluster-ip-range 10.96.0.0/16 \
     --admission-control-config-file "$dir/admission.yaml" \
-    --kubelet-preferred-address-types InternalIP --enable-aggregator-routing "${gates[@]}"
+    --kubelet-preferred-address-types InternalIP --enable-aggregator-routing "${gates[@]}" "${claim_gate[@]}"
   wait_for "the API server" kubectl get --raw /readyz
 
   run controllers kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
     --service-account-private-key-file "$dir/accounts.key" --root-ca-file "$dir/certs/apiserver.crt" \
     --flex-volume-plugin-dir "$dir/volume-plugins" --controllers '*,-nodelifecycle'
   write_scheduler_config >"$dir/scheduler.yaml"
-  run scheduler kube-scheduler --config "$dir/scheduler.yaml" --secure-port 0
+  run scheduler kube-scheduler --config "$dir/scheduler.yaml" --secure-port 0 "${claim_gate[@]}"
   wait_for "the controllers" kubectl get serviceaccount default
 }

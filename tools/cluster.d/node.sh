@@ -29,7 +29,7 @@ load() {
 }
 
 start_node() {
-  local runtime=(--container-runtime-endpoint unix:///run/containerd/containerd.sock)
+  local claim_gate runtime=(--container-runtime-endpoint unix:///run/containerd/containerd.sock)
   start_containerd 10.244.0.0/24 runc
   busybox_image | ctr -n k8s.io images import -
   mkdir -p "$dir/static-pods"
@@ -43,7 +43,8 @@ authorization: {mode: AlwaysAllow}
 nodeStatusUpdateFrequency: 1s
 END
   [[ $(kubelet --version) != *v1.23.* ]] || runtime+=(--container-runtime remote)
+  read -ra claim_gate <<<"$(flag_for_claims)"
   run kubelet kubelet "${runtime[@]}" --config "$dir/kubelet.yaml" --kubeconfig "$KUBECONFIG" \
-    --hostname-override "$NODE_NAME" --node-ip "$node_address"
+    --hostname-override "$NODE_NAME" --node-ip "$node_address" "${claim_gate[@]}"
   wait_for "the node" kubectl wait --for condition=Ready "node/$NODE_NAME" --timeout 0
 }
