@@ -42,7 +42,8 @@ def manifest_of(row: Row, is_steered: bool) -> Json:
 def is_bound_once_judged(events: Iterator[bytes], name: str) -> bool:
     for event in events:
         pod = json.loads(event)["object"]
-        if pod["metadata"].get("name") == name and pod["status"].get("conditions"):
+        conditions = pod["status"].get("conditions") if pod["metadata"].get("name") == name else None
+        if conditions and conditions[0].get("reason") != "SchedulerError":  # That is tried again.
             return "nodeName" in pod["spec"]
     raise OSError("the watch ended")
 
@@ -75,6 +76,17 @@ def row_of(api: Api, nodes: Path, cards: int, pods: Path) -> list[str]:
     return row
 
 
+def add_nodes(api: Api, rows: list[Row]) -> list[Json]:
+    for real_node in json.loads(api.call(NODES))["items"]:
+        api.call(f"{NODES}/{real_node['metadata']['name']}", "PATCH", {"spec": {"unschedulable": True}})
+    nodes = []
+    for row in rows:
+        host = int(row["cpu_milli"]), int(row["memory_mib"])
+        nodes.append(objects.node(row["sn"], *host, int(row["gpu"]), row["model"], CARD_MEBIBYTES))
+        api.call(NODES, "POST", nodes[-1])
+    return nodes
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench replay", description=__doc__)
     parser.add_argument("trace", type=trace_lists.trace_folder, help="the trace's folder")
@@ -83,11 +95,7 @@ def main() -> None:
     nodes = trace_lists.write(rig.folder() / "nodes.csv", rows, list(rows[0]))
     cards = sum(int(row["gpu"]) for row in rows)
     api = Api()
-    for real_node in json.loads(api.call(NODES))["items"]:
-        api.call(f"{NODES}/{real_node['metadata']['name']}", "PATCH", {"spec": {"unschedulable": True}})
-    for row in rows:
-        host = int(row["cpu_milli"]), int(row["memory_mib"])
-        api.call(NODES, "POST", objects.node(row["sn"], *host, int(row["gpu"]), row["model"], CARD_MEBIBYTES))
+    add_nodes(api, rows)
     rig.print_table(
         [
             f"{len(rows)} nodes, {cards:,} GPUs",

@@ -211,12 +211,12 @@ def start_extender(program: Path, port: int) -> Program:
     return Program(program, "--port", port).wait_ready(port)
 
 
+def output(*command: object, given: str = "") -> str:
+    return subprocess.check_output(list(map(str, command)), input=given, text=True)
+
+
 def start_kube_scheduler(extender_port: int, *values: str) -> Program:
     """With the chart's configuration. It is alone, so it elects no leader."""
-
-    def output(*command: object, given: str = "") -> str:
-        return subprocess.check_output(list(map(str, command)), input=given, text=True)
-
     version = output("kube-scheduler", "--version").split()[1]
     options = [f"--set={value}" for value in values]
     rendered = output(
@@ -233,6 +233,12 @@ def start_kube_scheduler(extender_port: int, *values: str) -> Program:
         "kubectl", "label", "--local", "-f-", "a=b", "-o", r"jsonpath={.data.config\.yaml}", given=rendered
     )
     config = config.replace(":32766", f":{extender_port}").replace("leaderElect: true", "leaderElect: false")
-    path = folder() / "chart-scheduler.yaml"
-    path.write_text(f"{config}\nclientConnection: {{kubeconfig: {os.environ['KUBECONFIG']}}}\n")
-    return Program("kube-scheduler", "--config", path, "--secure-port", 0)
+    return run_kube_scheduler(config)
+
+
+def run_kube_scheduler(config: str) -> Program:
+    path = folder() / "bench-scheduler.yaml"
+    path.write_text(f"{config}\nclientConnection: {{kubeconfig: {os.environ['KUBECONFIG']}, qps: -1}}\n")
+    has_gate = re.search(r"v1\.3[45]\.", output("kube-scheduler", "--version"))
+    gates = ["--feature-gates=DRAConsumableCapacity=true"] if has_gate else []
+    return Program("kube-scheduler", "--config", path, "--secure-port", 0, *gates)

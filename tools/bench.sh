@@ -47,11 +47,11 @@ bench() {
     in_new_cluster plugin
     ;;
   limiter | compute) "bench_$1" ;;
-  agent | scale | backlog | plugin | replay) in_new_cluster "$@" ;;
+  agent | scale | backlog | plugin | replay | claims) in_new_cluster "$@" ;;
   packing)
     build_programs >&2
     (cd "$started_in" && python "$root/bench/packing.py" "${@:2}")
     ;;
-  *) die "bench takes limiter, compute, agent, scale, backlog, plugin, packing TRACE or replay TRACE, not \"$1\"" ;;
+  *) die "bench takes limiter, compute, agent, scale, backlog, plugin, packing TRACE, replay TRACE or claims TRACE, not \"$1\"" ;;
   esac
 }
