@@ -134,10 +134,11 @@ void ReadOptionsAndClaims(const Json& object, std::vector<PodClaim> entries, Pod
       rules[rule] = At(object, "spec", rule);
     claims.node_rules = ToText(rules);
   }
-  if (!AsksForGpu(pod) && (pod.request.memory_ceiling > Bytes() || AnnotationOf(object, kResizeAnnotation)))
+  if (!AsksForGpu(pod) && (pod.request.memory_ceiling > Bytes() || AnnotationOf(object, kResizeAnnotation))) {
     AddWarning(pod.request,
                "the amounts of a ResourceClaim cannot change, so the pod is not resized; create it again "
                "with other amounts");
+  }
   pod.claims = std::make_shared<const PodClaims>(std::move(claims));
 }
 
@@ -189,9 +190,10 @@ Pod ReadPod(const Json& pod) {
   ReadSchedulingFacts(pod, may_get_cards, read);
   read.member = ReadMembership(pod);
   if (!may_get_cards) return read;
-  if (ItemsOf(At(pod, "spec", "resourceClaims")).size() > dra::kMostPodClaims)
+  if (ItemsOf(At(pod, "spec", "resourceClaims")).size() > dra::kMostPodClaims) {
     read.request.flaw = Flaw(
         fmt::format("it has more than the limit of {} resourceClaims", dra::kMostPodClaims), "split the pod");
+  }
   if (read.node.empty()) {
     if (read.request.flaw.empty()) read.request.flaw = FlawOfMembership(pod);
     if (const auto kept = AnnotationOf(pod, kKeptAnnotation)) read.kept = ReadKeptRoom(*kept);

@@ -59,14 +59,17 @@ void Watcher::Run(const std::stop_token& stop) {
       version_.clear();
       pause = backoff / 4;
     } else {
-      const std::string problem = (listing ? "cannot list " : "cannot watch ") + collection_.resource + ": " +
-                                  Describe(outcome.error());
-      if (!refused_ || !collection_.is_optional) trouble_.Report(problem);
+      Report((listing ? "cannot list " : "cannot watch ") + collection_.resource + ": " +
+             Describe(outcome.error()));
       pause = std::max(refused_ ? 5 * backoff : backoff, outcome.error().retry_after);
-      const std::scoped_lock lock(mutex_);
-      if (!why_not_loaded_.empty()) why_not_loaded_ = problem;
     }
   }
+}
+
+void Watcher::Report(const std::string& problem) {
+  if (!refused_ || !collection_.is_optional) trouble_.Report(problem);
+  const std::scoped_lock lock(mutex_);
+  if (!why_not_loaded_.empty()) why_not_loaded_ = problem;
 }
 
 std::expected<void, Failure> Watcher::Load() {

@@ -113,6 +113,7 @@ class Watcher {
 
  private:
   void Run(const std::stop_token& stop);
+  void Report(const std::string& problem);
   std::expected<void, Failure> Load();
   std::expected<void, Failure> Watch();
   std::optional<Failure> Deliver(std::string_view line);

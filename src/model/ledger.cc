@@ -19,7 +19,7 @@ bool BecameEasierToEvict(const Pod& was, const Pod& now) {
           (was.readiness == Readiness::kReady && now.readiness != Readiness::kReady));
 }
 
-const Pod& AsRead(const Pod& pod) { return pod.as_read ? *pod.as_read : pod; }
+const Pod* AsRead(const Pod& pod) { return pod.as_read ? pod.as_read.get() : &pod; }
 
 }  // namespace
 
@@ -162,7 +162,7 @@ Ledger::BookingId Ledger::Book(Pod pod) {
 }
 
 void Ledger::BookResize(const std::string& uid, std::int64_t ask_id) {
-  Pod pod = AsRead(pods_.at(uid).owner.pod());
+  Pod pod = *AsRead(pods_.at(uid).owner.pod());
   pod.booked_resize = ask_id;
   Touched touched;
   PutAgain(std::move(pod), touched);
@@ -253,7 +253,7 @@ void Ledger::Keep(Pod pod, Touched& touched) {
     const Owner& was = before.mapped().owner;
     const std::size_t variant = pod.as_read ? pod.variant : was.pod().variant;
     if (pod.as_read) pod = Pod(*pod.as_read);
-    KeepFirstRecord(AsRead(was.pod()), pod);
+    KeepFirstRecord(*AsRead(was.pod()), pod);
     KeepBookedResize(was.pod(), pod);
     if (pod.claims) pod = WithClaims(pod, variant);
     if (BecameEasierToEvict(was.pod(), pod)) improved_nodes_.insert(pod.node);

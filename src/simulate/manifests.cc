@@ -66,13 +66,15 @@ Pod WithClaimsIn(std::map<std::string, Json>& objects, const Json& pod, const st
                       it.Kind(), it.name));
       return Json();
     }
-    if (!it.is_template)
+    if (!it.is_template) {
       notes.insert(fmt::format(
           "the ResourceClaim {} is counted once, and its other pods are placed as if they had no GPU",
           it.name));
-    if (found->second.is_object() && !IsForeseeable(it.Read(found->second)))
+    }
+    if (found->second.is_object() && !IsForeseeable(it.Read(found->second))) {
       notes.insert(fmt::format("of its {} {}, only the amounts for gpuslice's cards are simulated", it.Kind(),
                                it.name));
+    }
     return it.is_template ? found->second : std::exchange(found->second, nullptr);
   };
   Pod joined = WithUnallocatedClaims(ReadPod(pod), dra::ClaimsNamedBy(pod, find));
@@ -105,19 +107,24 @@ Result<Job> JobOf(const manifests::PodTemplate& made, const std::string& ns,
   return job;
 }
 
+std::set<std::string> NotesOn(const manifests::Pods& pods, const manifests::Object& object) {
+  std::set<std::string> notes(std::from_range, pods.notes);
+  if (const std::optional<std::string>& where = pods.passed_over) {
+    notes.insert(pods.templates.empty()
+                     ? fmt::format("the pods of a {} are not simulated{}", object.kind,
+                                   where->empty() ? "" : ", although it asks for a GPU at " + *where)
+                     : fmt::format("what it asks for at {} is not simulated", *where));
+  }
+  return notes;
+}
+
 Result<> AddPodsOf(const manifests::Object& object, const std::set<std::string>& status_only,
                    Workload& workload) {
   const Result<manifests::Pods> pods = manifests::PodsOf(object);
   if (!pods) return std::unexpected(pods.error());
   if (std::cmp_greater(manifests::CopiesOf(pods->templates), kMostPods - workload.jobs.size()))
     return TooLargeError(fmt::format("that is past the limit of {} pods", kMostPods), "ask for fewer");
-  std::set<std::string> notes(std::from_range, pods->notes);
-  if (const std::optional<std::string>& where = pods->passed_over) {
-    notes.insert(pods->templates.empty()
-                     ? fmt::format("the pods of a {} are not simulated{}", object.kind,
-                                   where->empty() ? "" : ", although it asks for a GPU at " + *where)
-                     : fmt::format("what it asks for at {} is not simulated", *where));
-  }
+  std::set<std::string> notes = NotesOn(*pods, object);
   std::vector<Job> jobs;
   for (const manifests::PodTemplate& made : pods->templates) {
     const auto job_of = [&] { return JobOf(made, NamespaceOf(object), status_only, workload.claims, notes); };
@@ -126,9 +133,10 @@ Result<> AddPodsOf(const manifests::Object& object, const std::set<std::string>&
     if (!first || !later) return std::unexpected((first ? later : first).error());
     const std::string name =
         made.part.empty() ? object.name : fmt::format("{}-{}", object.name, Lowercase(made.part));
-    for (std::int64_t copy = 0; copy < made.copies; ++copy)
+    for (std::int64_t copy = 0; copy < made.copies; ++copy) {
       jobs.emplace_back(copy == 0 ? *first : *later).name =
           object.Is("Pod") ? name : fmt::format("{}-{}", name, copy);
+    }
   }
   workload.jobs.append_range(jobs);
   for (const std::string& note : notes) workload.notes.push_back(fmt::format("{}: {}", object.name, note));

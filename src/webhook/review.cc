@@ -17,7 +17,7 @@ bool IsWellFormed(const Json& pod) {
 
 Outcome OutcomeOf(const Json& request, const Decide& decide) {
   const Json& object = At(request, "object");
-  if (const Json& pod = PodIn(object); &pod != &object) {
+  if (const Json& pod = *PodIn(object); &pod != &object) {
     Outcome outcome = decide(pod, {});
     if (!outcome.refusal.empty()) outcome.warnings.push_back("its pods will be refused: " + outcome.refusal);
     return {.warnings = std::move(outcome.warnings)};
@@ -32,10 +32,10 @@ Outcome OutcomeOf(const Json& request, const Decide& decide) {
 
 }  // namespace
 
-const Json& PodIn(const Json& object) {
+const Json* PodIn(const Json& object) {
   const Json& job = At(object, "spec", "jobTemplate");
   const Json& pod = At(job.is_null() ? object : job, "spec", "template");
-  return IsWellFormed(pod) ? pod : object;
+  return IsWellFormed(pod) ? &pod : &object;
 }
 
 http::Response Review(const Result<std::string>& body, const Decide& decide) {

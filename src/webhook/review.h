@@ -13,6 +13,6 @@ using Decide = std::function<Outcome(const Json& pod, const Json& old_pod)>;
 http::Response Review(const Result<std::string>& body, const Decide& decide);
 
 // A workload's template, or else the object itself.
-const Json& PodIn(const Json& object);
+const Json* PodIn(const Json& object);
 
 }  // namespace gpuslice::webhook

@@ -43,7 +43,7 @@ std::string Webhook::WhyNotReady() const {
 void Webhook::Handle(const http::Request& request, const http::Respond& respond) {
   const bool reads_claims = settings_.reads_claims && request.path == "/gpu-pods";
   const Json review = reads_claims ? request.body.and_then(ParseRequestJson).value_or(nullptr) : nullptr;
-  std::vector<dra::Reference> references = dra::ReferencesOf(PodIn(At(review, "request", "object")));
+  std::vector<dra::Reference> references = dra::ReferencesOf(*PodIn(At(review, "request", "object")));
   if (references.empty()) {
     respond(Answer(request, std::nullopt));
     return;

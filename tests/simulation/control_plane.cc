@@ -18,7 +18,7 @@ std::string WithNomination(const ApiPod& pod, const std::string& node) {
 }  // namespace
 
 ControlPlane::ControlPlane(std::string name, Store& store, std::string policy, scheduler::Options options)
-    : name_(std::move(name)), store_(store), policy_(std::move(policy)), options_(options) {
+    : name_(std::move(name)), store_(store), policy_(std::move(policy)), options_(std::move(options)) {
   StartExtender();
 }
 

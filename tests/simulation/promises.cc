@@ -21,7 +21,7 @@ Promises::Promises(const Store& store, std::list<Kubelet>& kubelets, std::list<C
       kubelets_(kubelets),
       planes_(planes),
       books_are_exact_(books_are_exact),
-      options_(options),
+      options_(std::move(options)),
       evictions_(store, CardsByNode(kubelets)) {
   for (Kubelet& kubelet : kubelets) {
     kubelet.OnRefusal([this, &kubelet](const std::string& why) {

@@ -137,9 +137,10 @@ void Workloads::ResizePod(const Workload& workload) {
 
 void Workloads::See(const Change& change) {
   // As Kubernetes' controller for claims does.
-  if (change.after->shape.has_claim && (change.is_removal || HasEnded(*change.after)))
+  if (change.after->shape.has_claim && (change.is_removal || HasEnded(*change.after))) {
     store_.WhenUp(life_, World().Between(1ms, 500ms),
                   [this, uid = change.after->uid] { store_.RemoveClaim(uid); });
+  }
   const auto workload = std::ranges::find(workloads_, change.after->uid, &Workload::uid);
   if (workload == workloads_.end() || (!change.is_removal && change.after->phase != "Failed")) return;
   if (store_.quotas().empty() || !store_.WasEvicted(workload->uid)) {

@@ -1,5 +1,7 @@
 #include "agent/dra/cdi_spec.h"
 
+#include <fmt/format.h>
+
 #include "api/dra/names.h"
 
 namespace gpuslice::agent {
@@ -9,7 +11,8 @@ std::string ClaimKind() { return std::string(dra::kDriver) + "/claim"; }
 
 JsonObject EditsOf(const Delivery& delivery) {
   JsonArray variables;
-  for (const auto& [name, value] : delivery.variables) variables.emplace_back(name + "=" + value);
+  for (const auto& [name, value] : delivery.variables)
+    variables.emplace_back(fmt::format("{}={}", name, value));
   JsonArray mounts;
   for (const TextMap* each : {&delivery.mounts, &delivery.writable_mounts}) {
     for (const auto& [inside, on_host] : *each) {

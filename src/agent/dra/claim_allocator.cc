@@ -92,9 +92,10 @@ Result<Claim> ClaimAllocator::Fetch(const kube::Ref& claim) {
   const kube::Reply reply = client_.Do(kube::GetResourceClaim(claim.ns, claim.name, kClaimReadTimeout));
   if (!reply) return std::unexpected(kube::ErrorOf(reply.error()).Within("cannot read the claim: "));
   Claim read = dra::ReadClaim(ParseJson(*reply).value_or(nullptr));
-  if (read.uid != claim.uid || read.node != state_.node().name)
+  if (read.uid != claim.uid || read.node != state_.node().name) {
     return NotFoundError("the claim is no longer allocated on this node",
                          "delete the pod to have it placed again");
+  }
   return read;
 }
 

@@ -88,11 +88,12 @@ Result<SlicePublisher::Shown> SlicePublisher::Write(JsonObject spec, const std::
                                     .path = kube::ResourceGroupPath("", kSlices, name_) + query,
                                     .body = body,
                                     .timeout = kSliceWriteTimeout});
-    if (!reply && reply.error().status == 404)
+    if (!reply && reply.error().status == 404) {
       reply = client_.Do({.method = "POST",
                           .path = kube::ResourceGroupPath("", kSlices) + query,
                           .body = body,
                           .timeout = kSliceWriteTimeout});
+    }
     if (!reply && reply.error().status == 404)
       return FailedError("the API server has no resource.k8s.io/v1", dra::kRemedyForGate);
     if (!reply) return std::unexpected(kube::ErrorOf(reply.error()));

@@ -113,9 +113,10 @@ Flaw WhyCardsAreUnusable(const ClaimGrant& claim, const Node& node) {
                               Printable(Shorten(result.card, 63))),
                   "delete the pod, and check that its claim has deviceClassName: gpuslice.io");
     }
-    if (!node.cards[*card].healthy)
+    if (!node.cards[*card].healthy) {
       return Flaw("its card " + result.card + " is out of service",
                   "wait, or delete the pod to have it placed again");
+    }
   }
   return {};
 }

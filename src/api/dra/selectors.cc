@@ -17,7 +17,7 @@ bool TakeToken(std::string_view& rest, std::string_view token) {
 std::optional<std::string> TakeString(std::string_view& rest) {
   const char quote = TakeToken(rest, "'") ? '\'' : '"';
   if (quote == '"' && !TakeToken(rest, "\"")) return std::nullopt;
-  const std::string text(rest.substr(0, rest.find(quote)));
+  std::string text(rest.substr(0, rest.find(quote)));
   if (text.size() == rest.size() || text.contains('\\')) return std::nullopt;
   rest.remove_prefix(text.size() + 1);
   return text;

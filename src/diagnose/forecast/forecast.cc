@@ -25,9 +25,10 @@ struct Contents {
 void AddEntry(manifests::Object object, Contents& contents) {
   Result<manifests::Pods> pods = object.mistake ? manifests::Pods() : manifests::PodsOf(object);
   if (!pods) object.mistake = pods.error().Within(object.place);
-  if (object.IsBuiltIn())
+  if (object.IsBuiltIn()) {
     contents.defined[object.kind + "/" + object.name] =
         object.kind.starts_with("ResourceClaim") ? Detached(object.json) : Json();
+  }
   if (object.Is("ResourceQuota") || object.Is("LimitRange"))
     contents.notes.push_back(fmt::format("{} {} counts only once it is applied", object.kind, object.name));
   if (pods && pods->passed_over) {

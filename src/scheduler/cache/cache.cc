@@ -39,13 +39,15 @@ Result<decltype(Booked::claims)> ClaimsToMove(const Pod& placed, const Node& nod
     // With no memory, it is counted for another pod.
     if (wanted.empty() || wanted.front().share.memory == Bytes()) continue;
     const Claim& claim = *ledger.FindClaim(placed.ns, entry.claim);
-    if (claim.node != node.name)
+    if (claim.node != node.name) {
       return FailedError("its claim " + claim.name + " is not allocated on that node",
                          "it will be tried again");
+    }
     if (std::ranges::is_permutation(wanted, claim.allocation)) continue;
-    if (!claim.is_movable || !ledger.IsClaimUnused(claim, placed))
+    if (!claim.is_movable || !ledger.IsClaimUnused(claim, placed)) {
       return DoesNotFitError("its claim " + claim.name + " cannot be given other cards now",
                              "it will be tried again");
+    }
     moves[claim.name] = std::move(wanted);
   }
   return moves;

@@ -62,7 +62,7 @@ struct PreemptArgs {
 class SchedulerCache {
  public:
   explicit SchedulerCache(std::unique_ptr<Policy> policy, Options options = {})
-      : policy_(std::move(policy)), options_(options) {}
+      : policy_(std::move(policy)), options_(std::move(options)) {}
 
   void WithLedger(const std::function<void(Ledger&)>& use);
 

@@ -77,9 +77,8 @@ std::optional<PreemptionInput> SchedulerCache::BeginPlanning(const std::string& 
   planning_began_ = Clock::now();
   // Pods of its own may go for its quota wherever they run, so even a node with no victim may do.
   const bool lacks_quota = weighs_quotas && (refused->is_over_quota || refused->has_met_quota);
-  std::vector<Prospect> prospects = ProspectsOf(*refused, lacks_quota     ? EveryNode()
-                                                          : weighs_quotas ? with_borrowed_pods_
-                                                                          : NodeSet());
+  const NodeSet for_reclaims = weighs_quotas ? with_borrowed_pods_ : NodeSet();
+  std::vector<Prospect> prospects = ProspectsOf(*refused, lacks_quota ? EveryNode() : for_reclaims);
   std::vector<std::size_t> blocked = (lacks_quota ? NodeSet() : BlockedNodesToName(*refused)).Numbers();
   if (prospects.empty() && blocked.empty()) {
     refused->settled_at = refused->shape->changes;

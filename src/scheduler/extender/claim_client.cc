@@ -27,7 +27,9 @@ void ClaimClient::TakeTurn(const Pod& pod, std::function<void(Result<Turn>)> the
                       delete claims;
                       if (const auto alive = client.lock()) (*alive)->StartWaiters(keys);
                     });
-    Read(ns, names, turn, [turn, then](const Result<>& read) { then(read.transform([&] { return turn; })); });
+    Read(ns, names, turn, [turn, then](const Result<>& read) {
+      then(read ? Result<Turn>(turn) : std::unexpected(read.error()));
+    });
   };
   {
     const std::scoped_lock lock(mutex_);

@@ -221,9 +221,10 @@ bool AdmitClaims(const std::map<std::string, Claim>& claims, Admitted& admitted)
       return it.name.starts_with(entry.name + "/");
     });
     if (part == joined.request.containers.end()) continue;
-    if (entry.users.empty())
+    if (entry.users.empty()) {
       admitted.request.warnings.push_back(fmt::format(
           "no container lists the claim {} in its resources.claims, so none gets its cards", entry.name));
+    }
     for (const PodClaim::User& user : entry.users) {
       if (std::ranges::contains(admitted.ours, user.slot, &ContainerRequest::slot)) continue;
       ContainerRequest& added = admitted.ours.emplace_back(*part);
