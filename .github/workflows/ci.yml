@@ -27,7 +27,7 @@ jobs:
           fetch-depth: 0
           persist-credentials: false
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - run: .ci/run
+      - run: .ci/run ${{ github.ref_type == 'tag' && '--all' || '' }}
 
   release:
     if: github.ref_type == 'tag'
