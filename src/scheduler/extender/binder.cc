@@ -24,6 +24,13 @@ bool MayStillLand(const kube::Failure& failure) {
   return failure.status >= 500 && (failure.message.contains("etcd") || failure.message.contains("rpc error"));
 }
 
+bool AreClaimsAllocatedOn(const std::string& node, const Pod& pod, const Ledger& ledger) {
+  return std::ranges::all_of(ClaimsOf(pod), [&](const PodClaim& entry) {
+    const Claim* claim = ledger.FindClaim(pod.ns, entry.claim);
+    return claim == nullptr || claim->requests.empty() || claim->node == node;
+  });
+}
+
 }  // namespace
 
 void Binder::Bind(const BindOrder& order, const Done& done) {
@@ -123,8 +130,14 @@ void Binder::Settle(const std::string& gang) {
   if (verdict == SchedulerCache::GangBind::kLater) return;
   GangBinds binds = std::move(gangs_.extract(found).mapped());
   lock.unlock();
+  bool may_bind = verdict == SchedulerCache::GangBind::kNow;
+  // While they waited, a second kube-scheduler may have cleared an allocation. That pod would never start.
+  cache_.WithLedger([&](const Ledger& ledger) {
+    for (const Unwritten& bind : std::views::values(binds))
+      may_bind = may_bind && AreClaimsAllocatedOn(bind.order.node, bind.pod, ledger);
+  });
   for (Unwritten& bind : std::views::values(binds)) {
-    if (verdict == SchedulerCache::GangBind::kNow) {
+    if (may_bind) {
       Send(std::move(bind));
     } else {
       GiveUp(bind, "not all the pods of its group have found their nodes; they will be tried again together");
