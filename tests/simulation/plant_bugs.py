@@ -44,7 +44,8 @@ BUGS = {
     "a new agent forgets the resized shares": (
         "agent/resize/resizer.cc",
         "tracked_[uid].shares = std::move(shares);",
-        "shares.clear();",
+        "for (auto& [name, it] : shares) it.granted = it.requested, it.limit = it.requested.memory, "
+        "tracked_[uid].shares[name] = it;",
     ),
     "the scheduler does not count growth that it has booked": (
         "model/charge.cc",
@@ -83,7 +84,7 @@ BUGS = {
         "if (bound.empty()) return {};",
         "if (!bound.empty()) return {};",
     ),
-    "a team that borrows evicts another that borrows less": (
+    "a reclaim leaves a team below its quota": (
         "placement/plan/victim_rules.cc",
         "return covering.BorrowedRatio() >= std::max(standing_.borrowed_ratio.value_or(0), 0.0);",
         "return true;",
@@ -96,7 +97,7 @@ BUGS = {
     "the agent prepares a claim whatever is on its card": (
         "agent/grants/granting.cc",
         "if (Holds(card, after[position])) continue;",
-        "if (card.healthy) continue;",
+        "if (Holds(card, after[position]) || card.healthy) continue;",
     ),
     "the agent admits a pod to the room of a claim": (
         "agent/deviceplugin/allocator.cc",

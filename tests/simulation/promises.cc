@@ -223,6 +223,11 @@ void Promises::FindPartialGangs() {
 }
 
 void Promises::CheckTeams() {
+  for (const Store::Eviction& eviction : store_.evictions()) {
+    if (eviction.when == World().now() && books_are_exact_ && World().faults().empty() &&
+        LeavesTeamBelowQuota(store_, eviction))
+      Break("7: the reclaim of " + eviction.victim->uid + " leaves its team below its quota");
+  }
   if (store_.evictions().size() > 100) Break("7: the evictions do not end");
   for (const auto& [team, quota] : store_.quotas()) {
     if (books_are_exact_ && UseOf(store_, team) > quota.figure + quota.borrow_limit)

@@ -1,5 +1,7 @@
 #include "simulation/teams.h"
 
+#include <ranges>
+
 namespace gpuslice::simulation {
 
 std::map<std::string, GangCount> CountGangs(const Store& store) {
@@ -42,6 +44,25 @@ bool MayReclaim(const Store& store, const Shape& shape, const ApiPod& victim) {
   return other != shape.team && victim.shape.gang.empty() && !victim.is_deleting &&
          UseOf(store, shape.team) + PeakOf(shape) <= store.quotas().at(shape.team).figure &&
          UseOf(store, other, false) - PeakOf(victim.shape) >= store.quotas().at(other).figure;
+}
+
+bool LeavesTeamBelowQuota(const Store& store, const Store::Eviction& eviction) {
+  const Shape& victim = eviction.victim->shape;
+  const auto quota = store.quotas().find(victim.team);
+  int use = UseOf(store, victim.team, false);
+  // Room may be booked for those that wait.
+  for (const auto& [uid, pod] : store.pods())
+    use += pod->node.empty() && pod->shape.team == victim.team ? PeakOf(pod->shape) : 0;
+  const auto outranks = [&](const PodVersion& it) {
+    return it->node.empty() && it->shape.priority > victim.priority;
+  };
+  const auto has_just_ended = [&](const Change& it) {
+    return it.after && it.when >= eviction.when - 1s && !store.WasEvicted(it.after->uid) &&
+           (it.is_removal || it.after->is_deleting || HasEnded(*it.after));
+  };
+  return quota != store.quotas().end() && victim.gang.empty() && use < quota->second.figure &&
+         std::ranges::none_of(std::views::values(store.pods()), outranks) &&
+         std::ranges::none_of(store.log(), has_just_ended);
 }
 
 }  // namespace gpuslice::simulation

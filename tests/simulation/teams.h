@@ -27,4 +27,8 @@ bool QuotaAllows(const Store& store, const Shape& shape, int pods);
 // Whether a pod of that shape stays within its quota, and the victim's team has its own without the victim.
 bool MayReclaim(const Store& store, const Shape& shape, const ApiPod& victim);
 
+// Call it right after the eviction. It is false if a more important pod waits, or if the plan may have
+// counted a pod that has just ended by itself.
+bool LeavesTeamBelowQuota(const Store& store, const Store::Eviction& eviction);
+
 }  // namespace gpuslice::simulation
