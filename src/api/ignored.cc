@@ -4,11 +4,13 @@
 
 #include <array>
 
+#include "api/autoscaling.h"
 #include "api/compat/gpushare.h"
 #include "api/compat/hami.h"
 #include "api/compat/volcano.h"
 #include "api/compat/volcano_vgpu.h"
 #include "api/gang.h"
+#include "api/mobility.h"
 #include "api/native.h"
 #include "api/options.h"
 #include "api/pod.h"
@@ -37,6 +39,12 @@ constexpr auto kUnreadAnnotations = std::to_array<NamePair>({
     {"gpu-fraction-container-name", "gpuslice.io/memory in that container's resources.limits"},
     {"hami.io/device-scoring-weights", "gpuslice.io/card-policy"},
 });
+
+// We write these ourselves. The last is one letter from an option.
+constexpr auto kOwnAnnotations = std::to_array<std::string_view>(
+    {kPlacementAnnotation, kRetryAnnotation, kResizeBookingAnnotation, kResizeStatusAnnotation,
+     kKeptAnnotation, kConvertedAnnotation, kMovedAnnotation, kMoveRequestAnnotation, kMoveAnswerAnnotation,
+     kScaleUpAnnotation, volcano_vgpu::kNode});
 
 // Continues "sets NAME: AMOUNT, which ...", or is "" if the limit does what it says.
 std::string WhyIgnored(const GpuLimit& limit, const std::vector<GpuLimit>& all,
@@ -98,18 +106,14 @@ std::string InsteadOf(std::string_view key) {
   }
   return is_meant_as_ours ? "the annotation use-models, avoid-models, use-cards, avoid-cards, card-policy, "
                             "node-policy, memory-limit, memory-total, memory-ceiling, compute-limit, "
-                            "latency, idle-timeout, resize or preload of gpuslice.io"
+                            "latency, idle-timeout, movable, resize or preload of gpuslice.io"
                           : "";
 }
 
 void WarnOfAnnotations(const Json& pod, bool gets_our_cards, Request& request) {
   for (const auto& member : MembersOf(At(pod, "metadata", "annotations"))) {
     const std::string_view key = member.key();
-    // We write these ourselves. The last is one letter from an option.
-    if (key == kPlacementAnnotation || key == kRetryAnnotation || key == kResizeBookingAnnotation ||
-        key == kResizeStatusAnnotation || key == kKeptAnnotation || key == kConvertedAnnotation ||
-        key == volcano_vgpu::kNode)
-      continue;
+    if (std::ranges::contains(kOwnAnnotations, key)) continue;
     if (key == kGroupSizeAnnotation) continue;  // A gang's launcher has it too.
     if (std::ranges::contains(OptionAnnotations(), key)) {
       if (!gets_our_cards) {
@@ -129,7 +133,8 @@ void WarnOfAnnotations(const Json& pod, bool gets_our_cards, Request& request) {
 void WarnOfLabels(const Json& pod, Request& request) {
   for (const auto& member : MembersOf(At(pod, "metadata", "labels"))) {
     const std::string_view key = member.key();
-    if (key == kGpuPodLabel || key == kGroupLabel || AnnotationOf(pod, key)) continue;
+    if (key == kGpuPodLabel || key == kGroupLabel || key == kOccupiesLabel || AnnotationOf(pod, key))
+      continue;
     const std::string instead =
         std::ranges::contains(OptionAnnotations(), key) ? "an annotation of that name" : InsteadOf(key);
     if (!instead.empty())

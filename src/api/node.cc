@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "api/autoscaling.h"
 #include "api/card_list.h"
 #include "api/compat/gpushare.h"
 #include "api/compat/hami.h"
@@ -9,6 +10,7 @@
 #include "api/compat/volcano_vgpu.h"
 #include "api/fields/host.h"
 #include "api/fields/node_rules.h"
+#include "api/mobility.h"
 #include "api/native.h"
 #include "api/records.h"
 #include "base/text.h"
@@ -95,6 +97,8 @@ Node ReadNode(const Json& node) {
   read.allocatable = HostIn(allocatable);
   read.address = InternalAddress(node);
   read.cordoned = IsCordoned(node);
+  read.forbids_disruption = AnnotationOf(node, kDoNotDisruptAnnotation) == "true" &&
+                            !ReadGuard(node).ours.contains(kDoNotDisruptAnnotation);
   for (const DeviceResource& resource : DeviceResourcesOf(read)) {
     const std::int64_t amount = QuantityAt(allocatable, resource.name).value_or(0);
     // Less than all is left from when it was devices, and is for the pods that hold those.

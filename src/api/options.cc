@@ -8,6 +8,7 @@
 
 #include "api/idle_timeout.h"
 #include "api/limiter_place.h"
+#include "api/mobility.h"
 #include "api/resize.h"
 #include "base/text.h"
 
@@ -179,9 +180,9 @@ void ReadOptions(const Json& pod, Request& request) {
 
 const std::vector<std::string_view>& OptionAnnotations() {
   static const std::vector<std::string_view> kKeys = [] {
-    std::vector<std::string_view> keys = {kMemoryLimitKey, kComputeLimitKey,  kLatencyKey,
-                                          kTotalKey,       kCeilingKey,       kResizeAnnotation,
-                                          kIdleTimeoutKey, kPreloadAnnotation};
+    std::vector<std::string_view> keys = {kMemoryLimitKey, kComputeLimitKey,   kLatencyKey,
+                                          kTotalKey,       kCeilingKey,        kResizeAnnotation,
+                                          kIdleTimeoutKey, kPreloadAnnotation, kMovableAnnotation};
     for (const SelectorOption& option : kSelectorOptions) keys.push_back(option.annotation);
     keys.append_range(std::views::keys(kPolicyOptions));
     keys.append_range(std::views::keys(kUnsupportedOptions));

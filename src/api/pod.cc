@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "api/autoscaling.h"
 #include "api/compat/gpushare.h"
 #include "api/compat/hami.h"
 #include "api/compat/volcano.h"
@@ -13,6 +14,7 @@
 #include "api/fields/scheduling.h"
 #include "api/gang.h"
 #include "api/ignored.h"
+#include "api/mobility.h"
 #include "api/native.h"
 #include "api/options.h"
 #include "api/records.h"
@@ -127,13 +129,7 @@ void ReadOptionsAndClaims(const Json& object, std::vector<PodClaim> entries, Pod
     containers.pop_back();
   }
   PodClaims claims{.entries = std::move(entries)};
-  if (pod.node.empty()) {
-    claims.scheduler = TextAt(object, "spec", "schedulerName");
-    JsonObject rules;
-    for (const char* rule : {"nodeSelector", "affinity", "tolerations"})
-      rules[rule] = At(object, "spec", rule);
-    claims.node_rules = ToText(rules);
-  }
+  if (pod.node.empty()) claims.scheduler = TextAt(object, "spec", "schedulerName");
   if (!AsksForGpu(pod) && (pod.request.memory_ceiling > Bytes() || AnnotationOf(object, kResizeAnnotation))) {
     AddWarning(pod.request,
                "the amounts of a ResourceClaim cannot change, so the pod is not resized; create it again "
@@ -197,6 +193,7 @@ Pod ReadPod(const Json& pod) {
   if (read.node.empty()) {
     if (read.request.flaw.empty()) read.request.flaw = FlawOfMembership(pod);
     if (const auto kept = AnnotationOf(pod, kKeptAnnotation)) read.kept = ReadKeptRoom(*kept);
+    read.scale_up = InternedText(Shorten(AnnotationOf(pod, kScaleUpAnnotation).value_or(""), 600));
   }
   if (const auto record = AnnotationOf(pod, kPlacementAnnotation)) {
     read.record = ReadPlacementRecord(*record, read.uid);
@@ -205,6 +202,7 @@ Pod ReadPod(const Json& pod) {
   if (const ResizeBooking booking = ReadResizeBooking(pod); booking.IsBooked())
     read.booked_resize = booking.ask_id;
   ReadOptionsAndClaims(pod, std::move(claims), read);
+  ReadMobility(pod, read);
   WarnOfIgnoredParts(pod, /*gets_our_cards=*/true, read.request);
   if (read.record && read.record->is_exclusive != read.request.is_exclusive && !read.record->cards.empty()) {
     AddWarning(read.request, fmt::format("{}: exclusive counts only when a pod is placed, so adding or "

@@ -103,6 +103,14 @@ Counts StatusResourcesOf(const Node& node) {
   return amounts;
 }
 
+void ServeAsAnAgentWould(Node& node, const Spellings& spellings) {
+  node.has_agent = node.serves_claims = true;
+  node.spellings = spellings;
+  for (const DeviceResource& resource : DeviceResourcesOf(node)) {
+    if (!node.cards.empty()) node.offered[resource.name] = resource.CountOn(node);
+  }
+}
+
 bool IsAmount(std::string_view resource) {
   const auto found = std::ranges::find(GpuResources(), resource, &GpuResource::name);
   // gpushare's count, which asks for nothing by itself, is one that kube-scheduler checks.

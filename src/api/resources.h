@@ -28,6 +28,9 @@ std::vector<DeviceResource> DeviceResourcesOf(const Node& node, int sharers_per_
 // The resources that are never devices, of the node's spellings.
 Counts StatusResourcesOf(const Node& node);
 
+// Makes a node that does not exist, and has cards, serve these spellings and claims.
+void ServeAsAnAgentWould(Node& node, const Spellings& spellings);
+
 // Whether it is an amount of memory or compute in some spelling, which our entry has kube-scheduler ignore.
 bool IsAmount(std::string_view resource);
 

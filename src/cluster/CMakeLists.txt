@@ -1,1 +1,1 @@
-gpuslice_folder(USES api api/compat api/dra kube model)
+gpuslice_folder(USES api api/compat api/dra api/fields base kube model placement/plan)

@@ -114,6 +114,13 @@ std::vector<std::string> CardsLike(const std::vector<std::string>& ids, const No
   return alike;
 }
 
+bool TakesAnyCardOfAModel(const Claim& claim) {
+  return IsForeseeable(claim) &&
+         std::ranges::none_of(claim.requests | std::views::join, [](const ClaimAlternative& it) {
+           return std::ranges::any_of(it.selectors, NamesCards);
+         });
+}
+
 // The kubelet has a claim prepared once, so a later pod gets it as the first one divided it.
 Flaw FlawOfSharing(const PodClaim& entry, const ClaimView& view) {
   if (!view.is_divided || entry.users.empty() || NamesSingleRequests(entry)) return {};
@@ -175,6 +182,8 @@ Pod JoinClaims(const Pod& pod, absl::FunctionRef<ClaimView(const PodClaim&)> vie
     if (view.claim == nullptr || view.claim->requests.empty() || !seen.insert(view.claim).second) continue;
     if (!read->node.empty()) {
       if (view.claim->node == read->node) AddAllocatedParts(entry, view, parts, claimed);
+      if (joined.restraint == Restraint::kNone && !TakesAnyCardOfAModel(*view.claim))
+        joined.restraint = Restraint::kClaim;
       continue;
     }
     joined.request.flaw = joined.request.flaw.Or(view.claim->flaw)

@@ -72,9 +72,7 @@ struct PodClaim {
 
 struct PodClaims {
   std::vector<PodClaim> entries;
-  // These two are read only while the pod is not bound.
-  std::string scheduler;
-  std::string node_rules;  // The members of its spec that choose nodes, as JSON text.
+  std::string scheduler;  // Read only while the pod is not bound.
 };
 
 inline std::span<const PodClaim> ClaimsOf(const Pod& pod) {

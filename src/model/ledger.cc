@@ -55,8 +55,11 @@ void Ledger::Update(Node node) {
       if (const auto card = FindCard(node, id)) node.cards[*card].withdrawn = true;
     }
   }
-  if (const Node* known = FindNode(node.name); known != nullptr && *known == node) return;
+  const Node* known = FindNode(node.name);
+  if (known != nullptr && *known == node) return;
   const std::string name = node.name;
+  if (IsServing(node) && (known == nullptr || known->offered.size() < node.offered.size()))
+    newly_serving_nodes_.insert(name);
   nodes_that_ask_.erase(name);
   if (std::ranges::any_of(node.resizes, [](const auto& entry) { return entry.second.ask_id != 0; }))
     nodes_that_ask_.insert(name);
@@ -231,6 +234,8 @@ std::vector<std::string> Ledger::NodesOf(const std::string& uid) const {
 
 std::set<std::string> Ledger::TakeImprovedNodes() { return std::exchange(improved_nodes_, {}); }
 
+std::set<std::string> Ledger::TakeNewlyServingNodes() { return std::exchange(newly_serving_nodes_, {}); }
+
 std::set<std::string> Ledger::TakeImprovedNamespaces() { return std::exchange(improved_namespaces_, {}); }
 
 Turnover Ledger::TakeTurnover() {
@@ -301,11 +306,13 @@ void Ledger::Add(const Owner& owner, Allocation::State state) {
   if (pod.node.empty()) {
     if (AsksForGpu(pod)) unbound_.insert(&pod);
     if (pod.kept) with_kept_room_[pod.uid] = &pod;
+    if (pod.move_request) with_move_requests_[pod.uid] = &pod;
     if (pod.claims) unbound_with_claims_[pod.uid] = &pod;
     return;
   }
   if (AsksForGpu(pod)) {
     ++placed_by_priority_[pod.priority];
+    movable_pods_ += pod.restraint == Restraint::kNone ? 1 : 0;
     ++changes_;
   }
   if (FindNodeInfo(pod.node) != nullptr) {
@@ -320,6 +327,7 @@ void Ledger::Remove(const Owner& owner, Touched& touched) {
   unbound_.erase(&pod);
   if (pod.node.empty()) {
     with_kept_room_.erase(pod.uid);
+    with_move_requests_.erase(pod.uid);
     unbound_with_claims_.erase(pod.uid);
     return;
   }
@@ -334,6 +342,7 @@ void Ledger::Remove(const Owner& owner, Touched& touched) {
   if (!AsksForGpu(pod)) return;
   ++changes_;
   if (now_.quotas().contains(pod.ns)) improved_namespaces_.insert(pod.ns);
+  movable_pods_ -= pod.restraint == Restraint::kNone ? 1 : 0;
   if (--placed_by_priority_[pod.priority] == 0) placed_by_priority_.erase(pod.priority);
 }
 

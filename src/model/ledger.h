@@ -92,6 +92,14 @@ class Ledger {
     return promises_.Find(uid, Allocation::State::kReserved);
   }
   [[nodiscard]] const Promises& promises() const { return promises_; }
+  // The moves whose room a pod that is not bound may take.
+  [[nodiscard]] std::vector<const Promise*> MovesFor(const Pod& pod) const;
+  // Whether room is reserved for the pod, other than by waiting for pods to end.
+  [[nodiscard]] bool HasRoomInSight(const Pod& pod) const;
+  // Whether no booking has taken its place yet.
+  [[nodiscard]] bool IsOutstanding(const Promise& promise) const;
+  // Those of such rooms that are outstanding, on known nodes.
+  [[nodiscard]] std::vector<Owner> FirmReservations() const;
   [[nodiscard]] std::vector<const Allocation*> PromisesAgainst(const Pod& pod, const std::string& node,
                                                                PromiseScope scope) const;
   // What the quotas of its namespace leave for the pod, whose own bookings are not counted against it. None
@@ -169,13 +177,17 @@ class Ledger {
   [[nodiscard]] std::vector<const Pod*> PodsOnUnknownNodes() const;
   // By UID.
   [[nodiscard]] auto WaitingWithKeptRoom() const { return std::views::values(with_kept_room_); }
+  [[nodiscard]] auto WaitingWithMoveRequests() const { return std::views::values(with_move_requests_); }
   [[nodiscard]] bool HasIdlePods() const { return !nodes_with_idle_pods_.empty(); }
+  [[nodiscard]] bool HasMovablePods() const { return movable_pods_ > 0; }
   // The nodes that count this pod, as bound or booked.
   [[nodiscard]] std::vector<std::string> NodesOf(const std::string& uid) const;
 
   // The nodes that changed, gained room, lost a promise, or have a GPU pod that became easier to evict, since
   // the last call.
   std::set<std::string> TakeImprovedNodes();
+  // The nodes whose kubelet has begun to offer cards, or more of their resources, since the last call.
+  std::set<std::string> TakeNewlyServingNodes();
   // The namespaces whose quotas may leave more than at the last call.
   std::set<std::string> TakeImprovedNamespaces();
 
@@ -204,6 +216,8 @@ class Ledger {
   [[nodiscard]] std::span<const Allocation> AllocationsOn(std::string_view node) const;
   [[nodiscard]] bool CountsAgainst(const Promise& promise, const Pod& pod, bool pod_borrows,
                                    PromiseScope scope) const;
+  [[nodiscard]] bool IsOpenTo(const Promise& move, const Pod& pod) const;
+  [[nodiscard]] bool HasHeir(const Promise& move) const;
   void NoteDropped(const std::optional<Promise>& promise);
   void Update(Node node);
   void KeepBookedResize(const Pod& was, Pod& now) const;
@@ -243,6 +257,7 @@ class Ledger {
   };
   std::map<std::string, GangPods> gangs_;
   std::map<std::string, const Pod*> with_kept_room_;
+  std::map<std::string, const Pod*> with_move_requests_;
   absl::flat_hash_map<std::string, KeptClaim> claims_;  // By NAMESPACE/NAME, here and in the next two.
   absl::flat_hash_map<std::string, ClaimUsers> claim_users_;
   std::set<std::string> unsettled_claims_;  // Their users have changed.
@@ -250,9 +265,11 @@ class Ledger {
   Revision claim_revision_ = 0;
   std::uint64_t claim_list_ = 0;
   std::uint64_t changes_ = 1;
+  int movable_pods_ = 0;  // Of those that are bound or booked.
   std::set<std::string> nodes_that_ask_;
   std::set<std::string> nodes_with_idle_pods_;
   std::set<std::string> improved_nodes_;
+  std::set<std::string> newly_serving_nodes_;
   std::set<std::string> improved_namespaces_;
   std::vector<std::string> arrived_;
   std::size_t left_ = 0;

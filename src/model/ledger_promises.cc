@@ -48,6 +48,44 @@ void Ledger::MoveReservation(Pod placed) {
   allocation = Allocate(Owner(std::move(placed)), allocation.state, node);
 }
 
+std::vector<const Promise*> Ledger::MovesFor(const Pod& pod) const {
+  std::vector<const Promise*> moves;
+  for (const Promise* promise : promises_.In(pod.ns)) {
+    if (promise->terms.purpose == Promise::Purpose::kMove && IsOpenTo(*promise, pod))
+      moves.push_back(promise);
+  }
+  return moves;
+}
+
+bool Ledger::HasRoomInSight(const Pod& pod) const {
+  const Promise* own = promises_.Find(pod.uid, Allocation::State::kReserved);
+  return (own != nullptr && own->terms.purpose != Promise::Purpose::kWait) || !MovesFor(pod).empty();
+}
+
+bool Ledger::IsOutstanding(const Promise& promise) const {
+  return NodesOf(promise.allocation.owner.uid()).empty() && !HasHeir(promise);
+}
+
+std::vector<Owner> Ledger::FirmReservations() const {
+  std::vector<Owner> owners;
+  for (const std::string& uid : promises_.ReservedUids()) {
+    const Promise& it = *promises_.Find(uid, Allocation::State::kReserved);
+    if (it.terms.purpose != Promise::Purpose::kWait && IsOutstanding(it) &&
+        FindNode(it.allocation.node()) != nullptr)
+      owners.push_back(it.allocation.owner);
+  }
+  return owners;
+}
+
+bool Ledger::IsOpenTo(const Promise& move, const Pod& pod) const {
+  return pod.lineage == move.allocation.owner.pod().lineage && (move.terms.heir == pod.uid || !HasHeir(move));
+}
+
+// A bind that fails leaves the room to the next try.
+bool Ledger::HasHeir(const Promise& move) const {
+  return !move.terms.heir.empty() && !NodesOf(move.terms.heir).empty();
+}
+
 std::vector<const Allocation*> Ledger::PromisesAgainst(const Pod& pod, const std::string& node,
                                                        PromiseScope scope) const {
   std::vector<const Allocation*> allocations;
@@ -100,6 +138,7 @@ bool Ledger::CountsAgainst(const Promise& promise, const Pod& pod, bool pod_borr
                            PromiseScope scope) const {
   const std::string& uid = promise.allocation.owner.uid();
   if (uid == pod.uid) return false;
+  if (promise.terms.purpose == Promise::Purpose::kMove) return !HasHeir(promise) && !IsOpenTo(promise, pod);
   const bool is_ahead_of_watch = !HasReached(promise.terms.revision);
   if (promise.allocation.state == Allocation::State::kHeld) {
     if (scope.holds == PromiseScope::Holds::kNone) return false;
@@ -114,6 +153,7 @@ bool Ledger::CountsAgainst(const Promise& promise, const Pod& pod, bool pod_borr
     if (own != nullptr &&
         (own->terms.purpose == Promise::Purpose::kEviction || own->terms.purpose == Promise::Purpose::kGang))
       return false;
+    if (!MovesFor(pod).empty()) return false;
   }
   // Preempt is unauthenticated, so a pod that the watch has yet to show gets no other pod refused.
   const bool exists = FindPod(uid) != nullptr ||

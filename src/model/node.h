@@ -76,6 +76,7 @@ struct Node {
   bool has_hami_plugin = false;           // HAMi's does, which serves only pods that HAMi's scheduler placed.
   std::map<std::string, Resize> resizes;  // By the pod's UID.
   std::set<std::string> idle_pods;        // The UIDs of those that are past their idle timeout.
+  bool forbids_disruption = false;        // An operator has asked that its pods be left where they are.
   // These six are only reported. Placement never reads them.
   Share freed;  // What its pods have given up of their specs, on all cards together.
   bool cordoned = false;

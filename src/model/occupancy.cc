@@ -29,7 +29,7 @@ std::size_t DigestOf(const Occupancy& occupancy) {
 
 Node NodeClassOf(Node node) {
   node.name = node.address = node.agent_version = node.agent_address = node.agent_pod = "";
-  node.cordoned = false;
+  node.cordoned = node.forbids_disruption = false;
   node.excluded_cards = 0;
   node.left_out.clear();
   node.resizes.clear();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model/interned_text.h"
+#include "model/mobility.h"
 #include "model/request.h"
 
 namespace gpuslice {
@@ -77,10 +78,19 @@ struct Pod {
   InternedText priority_class;
   std::int64_t created = 0;  // In seconds of Unix time.
   std::shared_ptr<const KeptRoom> kept;
-  // These two are read only for a GPU pod that is bound.
-  Readiness readiness = Readiness::kPending;
-  InternedText labels;                     // As JSON text, which takes a fraction of a map's memory.
-  std::vector<std::string> volume_claims;  // Only for a GPU pod that is not bound.
+  Readiness readiness = Readiness::kPending;  // Only for a GPU pod that is bound.
+  // These three are JSON text, which takes a fraction of a map's memory. api/scheduling_rules.h applies them.
+  InternedText labels;
+  InternedText exclusions;  // Its required anti-affinity and its host ports, if it has any.
+  InternedText node_rules;  // The members of a GPU pod's spec that choose nodes.
+  // From here to `scale_up`, all are read only for a GPU pod.
+  std::vector<std::string> volume_claims;
+  bool has_opaque_rules = false;  // Only kube-scheduler can tell whether it may run on another node.
+  Restraint restraint = Restraint::kNone;
+  InternedText lineage;       // Equal for the pods that one controller makes with the same GPU resources.
+  std::int64_t moved_at = 0;  // When it replaced a pod that was moved, in seconds of Unix time.
+  std::shared_ptr<const MoveRequest> move_request;  // These two are for a pod that is not bound.
+  InternedText scale_up;                            // What the scheduler has said of a new node for it.
   SchedulingCondition condition;
   Request request;
   std::optional<Placement> record;  // Ours. One that cannot be read is here with no cards.

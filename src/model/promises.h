@@ -25,7 +25,8 @@ struct Promise {
     // The pod has been requeued for this room. Without it, kube-scheduler could give the room to a less
     // important pod first, and that pod would be evicted.
     kRequeue,
-    // Pods are evicted for it. Without it, a victim's replacement would take the room.
+    // Pods are evicted or moved for it, or a node has been added. Without it, a victim's replacement would
+    // take the room.
     kEviction,
     // kube-scheduler has chosen the node, and waits for the pod's volume before it binds.
     kVolume,
@@ -34,6 +35,9 @@ struct Promise {
     // It fits nowhere. The cards are still taken, and what their pods leave is not to go to pods that would
     // overtake it for ever.
     kWait,
+    // A running pod is evicted to move it here. Its replacement does not exist yet, so the owner is a copy of
+    // that pod under MoveUid. The room is for any other pod of its lineage, and counts against all the rest.
+    kMove,
   };
 
   struct Terms {
@@ -44,8 +48,11 @@ struct Promise {
     bool is_borrowing = false;      // The ledger sets it.
     bool holds_off_equals = false;  // For kWait.
 
+    std::string heir;  // For kMove, the UID of the last pod that was booked in its place.
+
+    // The UIDs of the pods that must end first or, for kMove, of the pod that is moved.
+    std::vector<std::string> awaited;
     // The rest is for kEviction.
-    std::vector<std::string> awaited;  // The UIDs of the pods that must end first.
     bool is_nominated = false;    // kube-scheduler evicts them, and keeps their CPU and memory for the pod.
     bool is_interrupted = false;  // An eviction failed, so the rest must be planned again.
     int samples_missed = 0;
@@ -55,13 +62,15 @@ struct Promise {
   Terms terms;  // The scheduler may change any but the purpose, and a hold's expiry.
 };
 
+inline std::string MoveUid(const std::string& uid) { return "move/" + uid; }
+
 inline Allocation::State StateFor(Promise::Purpose purpose) {
   return purpose == Promise::Purpose::kBind ? Allocation::State::kHeld : Allocation::State::kReserved;
 }
 
-// Which promises to other pods count against a pod. A volume's and a gang's always do, and an eviction's
-// against every pod that is no more important. A pod that would borrow is less important than any pod of
-// another namespace, whatever their priorities.
+// Which promises to other pods count against a pod. A volume's, a gang's and a move's always do, and an
+// eviction's against every pod that is no more important. A pod that would borrow is less important than any
+// pod of another namespace, whatever their priorities.
 struct PromiseScope {
   // Filter is unauthenticated and judges any pod that it is sent, so only the hold of a pod that the ledger
   // shows unbound can get another refused. For ranking, one that is newer than the ledger counts too: in a

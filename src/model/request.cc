@@ -4,6 +4,13 @@
 
 namespace gpuslice {
 
+double LeastPartOf(Amount amount) {
+  constexpr double kRounding = 0.001;
+  if (!IsFraction(amount)) return 0;
+  return (static_cast<double>(amount.value) / (amount.kind == Amount::Kind::kPercent ? 100 : 1000)) -
+         kRounding;
+}
+
 Bytes Resolve(Amount amount, Bytes card_size, Units units) {
   if (amount.kind == Amount::Kind::kBytes) return Bytes(amount.value);
   if (amount.kind == Amount::Kind::kGpushareUnits) return SizeOf(units.gpushare) * amount.value;

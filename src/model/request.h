@@ -22,6 +22,9 @@ struct Amount {
 
 inline bool IsFraction(Amount amount) { return amount.kind >= Amount::Kind::kPercent; }
 
+// A little less than the part of any card that a fraction comes to. It is 0 for another amount.
+double LeastPartOf(Amount amount);
+
 // A percentage under 100 is rounded down to whole MiB, in which the container is told it.
 Bytes Resolve(Amount amount, Bytes card_size, Units units);
 

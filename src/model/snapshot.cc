@@ -141,6 +141,14 @@ std::vector<const NodeInfo*> Snapshot::NodeInfos() const {
   return infos;
 }
 
+std::vector<std::size_t> Snapshot::NodeNumbers() const {
+  std::vector<std::size_t> numbers;
+  for (std::size_t number = 0; number < nodes_.size(); ++number) {
+    if (nodes_[number]) numbers.push_back(number);
+  }
+  return numbers;
+}
+
 std::optional<Allowance> Snapshot::AllowanceIn(const std::string& ns) const {
   const auto quota = quotas_->find(ns);
   if (quota == quotas_->end()) return std::nullopt;

@@ -64,6 +64,7 @@ class Snapshot {
                        absl::FunctionRef<void(std::size_t, const NodeInfo*)> visit) const;
   void ForEachNodeInfo(absl::FunctionRef<void(const NodeInfo&)> visit) const;  // By number.
   [[nodiscard]] std::vector<const NodeInfo*> NodeInfos() const;                // By name.
+  [[nodiscard]] std::vector<std::size_t> NodeNumbers() const;
 
   // Each class with how many nodes are of it. The count of changes goes up when a class comes or goes.
   struct ByValue {

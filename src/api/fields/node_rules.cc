@@ -5,7 +5,9 @@
 namespace gpuslice {
 namespace {
 
-constexpr const char* kRequired = "requiredDuringSchedulingIgnoredDuringExecution";
+bool IsOpen(const NodeTraits& node, const std::string& label) {
+  return node.is_open != nullptr && !node.labels.contains(label) && node.is_open(label);
+}
 
 bool Satisfies(const TextMap& labels, const Json& requirement) {
   const std::string verb = TextAt(requirement, "operator");
@@ -22,8 +24,9 @@ bool Satisfies(const TextMap& labels, const Json& requirement) {
 
 bool MatchesTerm(const Json& term, const NodeTraits& node) {
   const auto all_hold = [&](const char* list, const TextMap& labels) {
-    return std::ranges::all_of(ItemsOf(At(term, list)),
-                               [&](const Json& requirement) { return Satisfies(labels, requirement); });
+    return std::ranges::all_of(ItemsOf(At(term, list)), [&](const Json& requirement) {
+      return Satisfies(labels, requirement) || IsOpen(node, TextAt(requirement, "key"));
+    });
   };
   const bool is_empty =
       ItemsOf(At(term, "matchExpressions")).empty() && ItemsOf(At(term, "matchFields")).empty();
@@ -63,13 +66,15 @@ bool Selects(const Json& spec, const NodeTraits& node) {
   if (const std::string named = TextAt(spec, "nodeName"); !named.empty()) return named == node.name;
   const auto has_label = [&](const auto& wanted) {
     const auto label = node.labels.find(std::string(wanted.key()));
-    return label != node.labels.end() && label->second == TextOf(wanted.value());
+    return label != node.labels.end() ? label->second == TextOf(wanted.value()) : IsOpen(node, wanted.key());
   };
-  const Json& affinity = At(spec, "affinity", "nodeAffinity", kRequired);
   return std::ranges::all_of(MembersOf(At(spec, "nodeSelector")), has_label) &&
-         (affinity.is_null() ||
-          std::ranges::any_of(ItemsOf(At(affinity, "nodeSelectorTerms")),
-                              [&](const Json& term) { return MatchesTerm(term, node); }));
+         SelectsNode(At(spec, "affinity", "nodeAffinity", kRequiredAffinity), node);
+}
+
+bool SelectsNode(const Json& selector, const NodeTraits& node) {
+  return selector.is_null() || std::ranges::any_of(ItemsOf(At(selector, "nodeSelectorTerms")),
+                                                   [&](const Json& term) { return MatchesTerm(term, node); });
 }
 
 const NodeTraits::Taint* UntoleratedTaint(const Json& spec, const NodeTraits& node) {
@@ -88,8 +93,8 @@ bool SelectsLabels(const Json& selector, const TextMap& labels) {
 }
 
 bool DependsOnOtherPods(const Json& spec) {
-  return !At(spec, "affinity", "podAffinity", kRequired).is_null() ||
-         !At(spec, "affinity", "podAntiAffinity", kRequired).is_null() ||
+  return !At(spec, "affinity", "podAffinity", kRequiredAffinity).is_null() ||
+         !At(spec, "affinity", "podAntiAffinity", kRequiredAffinity).is_null() ||
          !ItemsOf(At(spec, "topologySpreadConstraints")).empty();
 }
 

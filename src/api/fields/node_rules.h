@@ -11,15 +11,21 @@ struct NodeTraits {
     std::string key;
     std::string value;
     std::string effect;
+
+    friend auto operator<=>(const Taint&, const Taint&) = default;
   };
 
   std::string name;
   TextMap labels;
   std::vector<Taint> taints;  // Those that bar pods. A cordon is one.
   std::optional<std::int64_t> most_pods;
+  // For a node that does not exist yet: whether a label that it lacks may turn out to have any value.
+  bool (*is_open)(std::string_view label) = nullptr;
 };
 
 inline constexpr const char* kCordonTaint = "node.kubernetes.io/unschedulable";
+inline constexpr const char* kHostnameLabel = "kubernetes.io/hostname";
+inline constexpr const char* kRequiredAffinity = "requiredDuringSchedulingIgnoredDuringExecution";
 inline constexpr const char* kArchitectureLabel = "kubernetes.io/arch";
 
 NodeTraits ReadTraits(const Json& node);
@@ -28,6 +34,9 @@ bool IsCordoned(const Json& node);
 
 // By the spec's nodeName, nodeSelector and required node affinity.
 bool Selects(const Json& spec, const NodeTraits& node);
+
+// By a NodeSelector, as a node affinity and a PersistentVolume have. A null one selects every node.
+bool SelectsNode(const Json& selector, const NodeTraits& node);
 
 // The first taint that keeps the pod off the node, or null. None does if the spec names its node.
 const NodeTraits::Taint* UntoleratedTaint(const Json& spec, const NodeTraits& node);

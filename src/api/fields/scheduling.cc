@@ -2,16 +2,16 @@
 
 #include <absl/time/time.h>
 
+#include "api/fields/node_rules.h"
+
 namespace gpuslice {
 namespace {
 
 Controller ReadOwner(const Json& pod) {
   if (AnnotationOf(pod, "kubernetes.io/config.mirror")) return Controller::kKubelet;
-  for (const Json& owner : ItemsOf(At(pod, "metadata", "ownerReferences"))) {
-    if (At(owner, "controller") == true)
-      return TextOf(At(owner, "kind")) == "DaemonSet" ? Controller::kDaemonSet : Controller::kController;
-  }
-  return Controller::kNone;
+  const Json& owner = ControllerOf(pod);
+  if (owner.is_null()) return Controller::kNone;
+  return TextOf(At(owner, "kind")) == "DaemonSet" ? Controller::kDaemonSet : Controller::kController;
 }
 
 Readiness ReadReadiness(const Json& pod) {
@@ -31,21 +31,52 @@ std::vector<std::string> ReadVolumeClaims(const Json& pod) {
   return claims;
 }
 
+InternedText ReadExclusions(const Json& pod) {
+  JsonObject exclusions;
+  const Json& terms = At(pod, "spec", "affinity", "podAntiAffinity", kRequiredAffinity);
+  if (!ItemsOf(terms).empty()) exclusions["terms"] = terms;
+  JsonArray ports;
+  for (const Json* container : ContainersOf(pod)) {
+    for (const Json& port : ItemsOf(At(*container, "ports"))) {
+      if (IntegerOf(At(port, "hostPort")) > 0) ports.push_back(At(port, "hostPort"));
+    }
+  }
+  if (!ports.empty()) exclusions["ports"] = std::move(ports);
+  return exclusions.empty() ? InternedText() : InternedText(ToText(exclusions));
+}
+
+InternedText ReadNodeRules(const Json& spec) {
+  JsonObject rules;
+  for (const char* rule : {"nodeSelector", "tolerations"}) {
+    if (!At(spec, rule).is_null()) rules[rule] = At(spec, rule);
+  }
+  if (const Json& required = At(spec, "affinity", "nodeAffinity", kRequiredAffinity); !required.is_null())
+    rules["affinity"] = JsonObject{{"nodeAffinity", JsonObject{{kRequiredAffinity, required}}}};
+  return InternedText(ToText(rules));
+}
+
 }  // namespace
 
 void ReadSchedulingFacts(const Json& object, bool may_get_cards, Pod& pod) {
   pod.owner = ReadOwner(object);
+  pod.labels = InternedText(ToText(At(object, "metadata", "labels")));
+  pod.exclusions = ReadExclusions(object);
   if (!may_get_cards) return;
+  pod.node_rules = ReadNodeRules(At(object, "spec"));
   pod.priority_class = InternedText(TextAt(object, "spec", "priorityClassName"));
   if (absl::Time created; absl::ParseTime(
           absl::RFC3339_full, TextOf(At(object, "metadata", "creationTimestamp")), &created, nullptr))
     pod.created = absl::ToUnixSeconds(created);
-  if (pod.node.empty()) {
-    pod.volume_claims = ReadVolumeClaims(object);
-    return;
+  pod.volume_claims = ReadVolumeClaims(object);
+  if (!pod.node.empty()) pod.readiness = ReadReadiness(object);
+}
+
+const Json& ControllerOf(const Json& pod) {
+  static const Json kNone;
+  for (const Json& owner : ItemsOf(At(pod, "metadata", "ownerReferences"))) {
+    if (At(owner, "controller") == true) return owner;
   }
-  pod.readiness = ReadReadiness(object);
-  pod.labels = InternedText(ToText(At(object, "metadata", "labels")));
+  return kNone;
 }
 
 TextMap LabelsOf(const Pod& pod) { return ToTextMap(ParseJson(pod.labels.view()).value_or(nullptr)); }

@@ -1,10 +1,10 @@
-#include "scheduler/controllers/budgets.h"
+#include "cluster/budgets.h"
 
 #include "api/fields/node_rules.h"
 #include "api/fields/scheduling.h"
 #include "base/text.h"
 
-namespace gpuslice::scheduler {
+namespace gpuslice::cluster {
 namespace {
 
 // From the last refusal, so that a search through many refused pods is not begun again half way.
@@ -106,4 +106,4 @@ Protection* Budgets::BudgetOf(const Pod& pod) {
   return &covering->protection;
 }
 
-}  // namespace gpuslice::scheduler
+}  // namespace gpuslice::cluster

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "kube/api.h"
-#include "placement/plan/victims.h"
+#include "placement/plan/victim_rules.h"
 
-namespace gpuslice::scheduler {
+namespace gpuslice::cluster {
 
 // Which pods may be evicted, as far as that is known without asking for each: by the cluster's
 // PodDisruptionBudgets as last listed, and by the evictions that the API server has refused. The rules are
@@ -41,4 +41,4 @@ class Budgets {
   Time last_refusal_;
 };
 
-}  // namespace gpuslice::scheduler
+}  // namespace gpuslice::cluster
