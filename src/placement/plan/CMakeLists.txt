@@ -1,1 +1,1 @@
-gpuslice_folder(USES model placement/fit)
+gpuslice_folder(USES model placement/fit placement/score)

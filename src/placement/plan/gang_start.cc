@@ -7,12 +7,8 @@ namespace {
 
 class GangPlanner {
  public:
-  explicit GangPlanner(const GangInput& input) : input_(input), cluster_(input.cluster.Fork()) {
-    for (const GangMember& member : input.members) members_.push_back(&member);
-    std::ranges::stable_sort(members_, std::greater(), [&](const GangMember* member) {
-      return cluster_.LeastUseOf(member->owner.pod().request)[QuotaResource::kMemory];
-    });
-  }
+  explicit GangPlanner(const GangInput& input)
+      : input_(input), cluster_(input.cluster.Fork()), members_(LargestFirst(input)) {}
 
   GangPlan Place() && {
     AddReserved();
@@ -51,9 +47,7 @@ class GangPlanner {
     const GangMember* failed = nullptr;
     for (const GangMember* member : members_) {
       if (plan_.placed.size() == input_.needed) return;
-      if (failed != nullptr && failed->owner.pod().request == member->owner.pod().request &&
-          failed->nodes == member->nodes)
-        continue;
+      if (failed != nullptr && AreAlike(*failed, *member)) continue;
       std::optional<Pod> placed = PlaceInFreeRoom(*member);
       if (!placed && rules != nullptr) placed = PlaceByEvicting(*member, *rules);
       if (!placed) {
@@ -110,6 +104,16 @@ class GangPlanner {
 const Pod& LeastImportantOf(const GangInput& input) {
   return std::ranges::min_element(input.members, {}, [](const GangMember& it) { return it.owner.priority(); })
       ->owner.pod();
+}
+
+std::vector<const GangMember*> LargestFirst(const GangInput& input) {
+  std::vector<const GangMember*> members;
+  members.reserve(input.members.size());
+  for (const GangMember& member : input.members) members.push_back(&member);
+  std::ranges::stable_sort(members, std::greater(), [&](const GangMember* member) {
+    return input.cluster.LeastUseOf(member->owner.pod().request)[QuotaResource::kMemory];
+  });
+  return members;
 }
 
 GangPlan PlaceGang(const GangInput& input) { return GangPlanner(input).Place(); }

@@ -26,6 +26,12 @@ struct GangPlan {
 };
 
 const Pod& LeastImportantOf(const GangInput& input);
+std::vector<const GangMember*> LargestFirst(const GangInput& input);
+
+// Whether one finds no room where the other finds none.
+inline bool AreAlike(const GangMember& a, const GangMember& b) {
+  return a.owner.pod().request == b.owner.pod().request && a.nodes == b.nodes;
+}
 
 // On the room that is free. It packs the largest members first, and does not try other orders.
 GangPlan PlaceGang(const GangInput& input);

@@ -22,6 +22,8 @@ class LeastLoss final : public Scorer {
     return worth_.Loss(occupancy, charge, host_);
   }
 
+  [[nodiscard]] bool HasAdditiveCosts() const override { return true; }
+
  private:
   Host host_;
   const Node& node_;
@@ -61,6 +63,13 @@ void Adaptive::Learn(const Turnover& turnover, const Snapshot& cluster) {
 std::unique_ptr<Scorer> Adaptive::For(const Request& request, const Node& node) const {
   if (model_.kinds.empty()) return TightestFit().For(request, node);
   return std::make_unique<LeastLoss>(request, node, model_, prices_);
+}
+
+std::unique_ptr<Policy> Adaptive::Copy() const {
+  auto copy = std::make_unique<Adaptive>();
+  copy->model_ = model_;
+  copy->prices_ = prices_;
+  return copy;
 }
 
 }  // namespace gpuslice

@@ -10,6 +10,7 @@ class Adaptive final : public Policy {
  public:
   void Learn(const Turnover& turnover, const Snapshot& cluster) override;
   [[nodiscard]] std::unique_ptr<Scorer> For(const Request& request, const Node& node) const override;
+  [[nodiscard]] std::unique_ptr<Policy> Copy() const override;
 
  private:
   Demand demand_;
