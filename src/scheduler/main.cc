@@ -8,6 +8,7 @@
 #include "base/version.h"
 #include "http/health.h"
 #include "report/web/page.h"
+#include "scheduler/autoscaling/leftovers.h"
 #include "scheduler/extender/extender.h"
 #include "webhook/webhook.h"
 
@@ -26,6 +27,11 @@ struct Settings {
   int shutdown_delay_seconds = 0;
   std::string policy = kDefaultPolicy;
   std::string preemption = "on";
+  std::string defragment = "report";
+  std::string node_pools;
+  std::string scale_down_guard = "on";
+  bool removes_leftovers = false;
+  AutoscalingOptions autoscaling;
   int keep_percent = Options().keep_percent;
   std::string keep_from_equals_after = "5m";
   std::string keep_for = "15m";
@@ -35,10 +41,33 @@ struct Settings {
   webhook::Settings webhook;
 };
 
+Preemption ModeNamed(const std::string& name) {
+  if (name == "on") return Preemption::kOn;
+  return name == "off" ? Preemption::kOff : Preemption::kReport;
+}
+
+Result<> CompleteAutoscaling(Settings& settings) {
+  if (!settings.autoscaling.is_on && !settings.node_pools.empty())
+    return InvalidError("--node-pools has no effect alone", "add --autoscaling");
+  settings.autoscaling.guards_nodes = settings.scale_down_guard == "on";
+  return ParsePools(settings.node_pools).transform([&](std::vector<Pool> pools) {
+    settings.autoscaling.pools = std::move(pools);
+  });
+}
+
+int RemoveLeftovers(kube::Config config) {
+  kube::Client client(std::make_shared<kube::Login>(std::move(config)));
+  const Result<> removed = RemoveAutoscalingLeftovers(client);
+  if (removed) log::Info("no placeholder pod or scale-down guard is left");
+  if (!removed)
+    log::Error("cannot remove the placeholder pods and scale-down guards: " + removed.error().Text());
+  return removed ? 0 : 1;
+}
+
 Result<> CompleteOptions(Settings& settings) {
   Options& options = settings.options;
-  if (settings.preemption != "on")
-    options.preemption = settings.preemption == "off" ? Preemption::kOff : Preemption::kReport;
+  options.preemption = ModeNamed(settings.preemption);
+  options.defragmentation = ModeNamed(settings.defragment);
   if (!options.scheduler_lease.empty() && Split(options.scheduler_lease, '/').size() != 2)
     return InvalidError("--scheduler-lease takes NAMESPACE/NAME, not \"" + options.scheduler_lease + "\"");
   options.keep_percent = settings.keep_percent;
@@ -80,7 +109,8 @@ int Serve(const Settings& settings, kube::Config config) {
   std::optional<webhook::Webhook> hook;
   std::optional<Extender> extender;
   if (webhook::IsOn(settings.webhook)) hook.emplace(settings.webhook, login);
-  if (!settings.webhook_only) extender.emplace(login, PolicyNamed(settings.policy), settings.options);
+  if (!settings.webhook_only)
+    extender.emplace(login, PolicyNamed(settings.policy), settings.options, settings.autoscaling);
 
   const auto keep = [&](Result<std::unique_ptr<http::Server>> server, std::string_view flags) {
     if (!server)
@@ -130,6 +160,21 @@ int Main(int argc, const char* const* argv) {
       "Which node and card a pod gets: adaptive, which learns to pack the pods that come; pack; or spread.");
   flags.Choice("--preemption", settings.preemption, {"on", "report", "off"},
                "Whether less important pods are evicted for one that no card can take.");
+  flags.Choice("--defragment", settings.defragment, {"on", "report", "off"},
+               "Whether running pods are moved to other cards, so that a pod that fits no card can start.");
+  flags.Number("--moves-per-hour", settings.options.moves_per_hour, 1, 100'000,
+               "How many pods are moved in an hour at most, after the first 16.");
+  flags.Switch("--autoscaling", settings.autoscaling.is_on,
+               "Have Cluster Autoscaler or Karpenter add nodes for the pods that fit no card.");
+  flags.Text(
+      "--node-pools", settings.node_pools,
+      "The pools that can grow, as a list in YAML or JSON. Default: one pool of all nodes with cards.");
+  flags.Text("--placeholder-namespace", settings.autoscaling.ns,
+             "Where the pods that ask for nodes are created. Default: that of the kubeconfig's context.");
+  flags.Choice("--scale-down-guard", settings.scale_down_guard, {"on", "off"},
+               "With --autoscaling, keep a node from being removed while its GPU pods fit nowhere else.");
+  flags.Switch("--remove-autoscaling-leftovers", settings.removes_leftovers,
+               "Remove every placeholder pod and scale-down guard, and exit.");
   flags.Number(
       "--keep-room-percent", settings.keep_percent, 0, 100,
       "Room that frees up is kept for waiting pods that ask for this much of all GPU memory. 0 keeps none.");
@@ -138,10 +183,10 @@ int Main(int argc, const char* const* argv) {
   flags.Text("--keep-room-for", settings.keep_for, "The longest that room is kept for one pod at a time.");
   flags.Text("--group-timeout", settings.group_timeout,
              "How long a group may hold cards while too few of its pods have them. It is then evicted.");
-  flags.Text(
-      "--scheduler-lease", settings.options.scheduler_lease,
-      "NAMESPACE/NAME of kube-scheduler's Lease. Where several instances serve ResourceClaims, only the one "
-      "on the leader's host must act on pods that wait.");
+  flags.Text("--scheduler-lease", settings.options.scheduler_lease,
+             "NAMESPACE/NAME of kube-scheduler's Lease. Where several instances serve ResourceClaims or ask "
+             "for nodes, only the one "
+             "on the leader's host must act on pods that wait.");
   flags.Text("--log-level", log_level, "debug, info, warn or error.", "LOG_LEVEL");
   flags.Text("--health-address", settings.health_address,
              "IP address of a second /healthz, /readyz and /metrics, for callers that must not reach bind.");
@@ -166,9 +211,12 @@ int Main(int argc, const char* const* argv) {
 
   auto config = log::Start(log_level)
                     .and_then([&] { return CompleteOptions(settings); })
+                    .and_then([&] { return CompleteAutoscaling(settings); })
                     .and_then([&] { return webhook::Complete(settings.webhook); })
                     .and_then([&] { return kube::LoadConfig(kube::DaemonSources(kubeconfig)); });
   if (!config) return RefuseSettings(kSchedulerProgram, config.error().Text());
+  if (settings.removes_leftovers) return RemoveLeftovers(std::move(*config));
+  settings.autoscaling.ns = FirstOf({settings.autoscaling.ns, config->ns});
   BlockSignals();
   return Serve(settings, std::move(*config));
 }

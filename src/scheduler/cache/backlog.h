@@ -51,6 +51,10 @@ struct RefusedPod {
   Time replan_at;
   std::uint64_t planned_for = 0;
 
+  // The same for a plan of moves.
+  Time plan_moves_at;
+  std::uint64_t moves_planned_for = 0;
+
   Time keeps_until;  // Room may be kept for it until then, and not again before the next.
   Time keeps_again_at;
 

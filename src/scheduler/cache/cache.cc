@@ -155,6 +155,7 @@ void SchedulerCache::NotePassed(const FilterArgs& args, NodeFilter& filter, Filt
     NarrowForGang(args, filter, result);
     return;
   }
+  NarrowForMove(args, result);
   if (!pod.volume_claims.empty() && passed_with_volumes_.emplace(pod.uid, now).second)
     with_volumes_.push_back(pod.uid);
   if (result.passed.size() == 1) Hold(filter, args, result.passed.front(), now);
@@ -212,6 +213,7 @@ Result<Booked> SchedulerCache::BookJoined(const Pod& pod, const std::string& nod
   Pod placed = PlacedOn(pod, node, std::move(fit->placement));
   return ClaimsToMove(placed, info->node, ledger_).transform([&](auto claims) {
     booked.claims = std::move(claims);
+    NoteHeir(placed, booked);
     booked.id = ledger_.Book(std::move(placed));
     return std::move(booked);
   });
@@ -309,6 +311,7 @@ void SchedulerCache::CatchUp(Time now) {
   for (const Owner& owner : expired) {
     if (passed_with_volumes_.contains(owner.uid())) ReserveForVolume(owner.uid(), owner.pod().node, now);
   }
+  WelcomeNewNodes(now);
   policy_->Learn(ledger_.TakeTurnover(), ledger_.snapshot());
 }
 

@@ -11,6 +11,7 @@
 #include "kube/api.h"
 #include "placement/plan/awaited_room.h"
 #include "placement/plan/gang_start.h"
+#include "placement/plan/moves.h"
 #include "report/cause.h"
 #include "scheduler/cache/backlog.h"
 #include "scheduler/cache/fair_mutex.h"
@@ -118,7 +119,7 @@ class SchedulerCache {
 
   struct ClaimWaiter {
     std::string uid;
-    std::shared_ptr<const PodClaims> claims;
+    InternedText node_rules;
     bool may_lack_offers = false;  // Else only the choice from its prioritized lists is in doubt.
   };
   std::vector<ClaimWaiter> ClaimWaitersToReview();
@@ -202,6 +203,46 @@ class SchedulerCache {
   enum class GangBind : std::uint8_t { kNow, kLater, kNever };
   // For the members with these UIDs, whose binds wait. With kNever, release their bookings.
   GangBind MayBindGang(const std::string& name, const std::set<std::string>& booked, Time now);
+
+  // moving.cc
+
+  // The refused pods that moves might help and that are due for a plan, the most important first. One pod
+  // stands for its gang.
+  std::vector<std::string> PodsToMoveFor(Time now);
+
+  struct MoveTask {
+    GangInput input;   // Each member has the nodes that kube-scheduler offered for it.
+    std::string gang;  // Empty for a single pod.
+    bool has_old_offer = false;
+  };
+  // None unless the pod, or enough of its gang, is refused and has no other room in sight.
+  std::optional<MoveTask> MoveTaskFor(const std::string& uid, Time now);
+  // For the pods that are like it too. `began` is when the plan did.
+  void PutOffMoves(const std::string& uid, Time began, Duration at_least);
+  void RequeueForNewOffer(const MoveTask& task);
+
+  // Reserves the room for the waiting pods and the replacements, if it is still there. Evict only if it
+  // returns true.
+  bool BeginMoves(const MoveTask& task, const MovePlan& plan, Time now);
+  // Gives up the waiting pods' room, and that for the moves that were not made.
+  void AbandonMoves(const MoveTask& task, std::span<const Move> unmade, Time now);
+  // For moves that someone else makes. It reserves all or none.
+  bool ReserveForMoves(std::span<const Move> moves, Time now);
+
+  // None if the pod is not in the backlog.
+  std::optional<std::vector<std::size_t>> NodesOfferedTo(const std::string& uid);
+
+  // A copy of the policy as it has learnt so far, for a plan that is made without the lock.
+  std::unique_ptr<Policy> CopyPolicy();
+
+  // expected_nodes.cc
+
+  struct ExpectedNode {
+    std::function<bool(const Node&)> is_it;  // It is called under the lock.
+    std::vector<std::string> uids;           // The pods that it is asked for, in the order of their packing.
+  };
+  // When such a node comes, its room is reserved for those pods. It replaces the last list.
+  void ExpectNodes(std::vector<ExpectedNode> nodes);
 
   // keeping.cc
 
@@ -326,6 +367,17 @@ class SchedulerCache {
   [[nodiscard]] bool FitsOnceGone(const Pod& placed, const NodeInfo& info,
                                   const std::vector<std::string>& gone) const;
 
+  // moving.cc
+  void NarrowForMove(const FilterArgs& args, FilterResult& result) const;
+  void NoteHeir(const Pod& placed, Booked& booked);
+  [[nodiscard]] bool IsMoveOver(const Promise& move) const;
+  [[nodiscard]] bool IsStillFree(const Move& move, std::span<const Move> all) const;
+  void DropMoves(std::span<const Move> moves);
+
+  // expected_nodes.cc
+  void WelcomeNewNodes(Time now);
+  bool ReserveOnNewNode(const ExpectedNode& expected, const NodeInfo& info, Time now);
+
   // keeping.cc
   [[nodiscard]] const Promise* RoomKeptFor(const std::string& uid) const;
   [[nodiscard]] bool MayKeepRoom(const RefusedPod& refused, Time now) const;
@@ -357,6 +409,7 @@ class SchedulerCache {
   std::uint64_t borrowed_pods_as_of_ = 0;
   std::map<std::string, GangStart> gang_starts_;
   std::map<std::string, GangWait> gang_waits_;
+  std::vector<ExpectedNode> expected_nodes_;
   std::set<std::string> keepers_;  // The UIDs of the pods for which room may be kept now.
   Time next_sweep_;
   std::minstd_rand sampler_{RandomSeed()};  // Only for the thread that plans evictions.

@@ -52,7 +52,7 @@ std::vector<SchedulerCache::ClaimWaiter> SchedulerCache::ClaimWaitersToReview() 
                                  AreOnlyCardsInDoubt(*pod) &&
                                  report::BlamesOnlyClaims(pod->condition.message);
     if (may_lack_offers || (is_settled && pod->variants > 1))
-      waiters.push_back({.uid = pod->uid, .claims = pod->claims, .may_lack_offers = may_lack_offers});
+      waiters.push_back({.uid = pod->uid, .node_rules = pod->node_rules, .may_lack_offers = may_lack_offers});
   }
   return waiters;
 }

@@ -122,7 +122,8 @@ std::set<std::string> SchedulerCache::EvictedPods() const {
   std::set<std::string> uids;
   for (const std::string& node : ledger_.promises().Nodes()) {
     for (const Promise* promise : ledger_.promises().On(node)) {
-      if (!promise->terms.is_interrupted && !promise->terms.is_nominated)
+      if (!promise->terms.is_interrupted && !promise->terms.is_nominated &&
+          promise->terms.purpose != Purpose::kMove)
         uids.insert_range(promise->terms.awaited);
     }
   }

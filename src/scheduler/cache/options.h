@@ -7,10 +7,13 @@
 namespace gpuslice::scheduler {
 
 enum class Preemption : std::uint8_t { kOff, kReport, kOn };
+using Defragmentation = Preemption;
 
 // The operator's choices.
 struct Options {
   Preemption preemption = Preemption::kOn;
+  Defragmentation defragmentation = Defragmentation::kReport;
+  int moves_per_hour = 60;
   // A gang may hold cards for this long while too few of its pods have them.
   Duration gang_timeout = std::chrono::seconds(60);
   // Room is kept for waiting pods that together ask for this much of the cluster's GPU memory. 0 keeps none.

@@ -19,22 +19,30 @@ bool IsRefusedByOtherRules(const RefusedPod& refused, const Pod& pod, Time now) 
 
 // Whether pods that it cannot evict leave it too little CPU or memory. kube-scheduler then refuses the pod
 // without asking us.
-bool HasLostItsHost(const Pod& pod, const NodeInfo& info) {
+bool HasLostItsHost(const Pod& pod, const NodeInfo& info, const std::vector<std::string>& awaited) {
   if (Covers(info.occupancy.free, pod.request.host)) return false;
   Host free = info.occupancy.allocatable;
   for (const Allocation& other : info.allocations) {
-    if (!other.owner.pod().is_ending && other.PriorityAsVictim() >= pod.priority) free = free - other.host();
+    if (!other.owner.pod().is_ending && other.PriorityAsVictim() >= pod.priority &&
+        !std::ranges::contains(awaited, other.owner.uid()))
+      free = free - other.host();
   }
   return !Covers(free, pod.request.host);
 }
 
 // The UIDs of the pods for which others are evicted from this node, or its room is kept.
-std::vector<std::string> ClaimantsOf(const std::string& node, const Ledger& ledger) {
+std::vector<std::string> ClaimantsOf(const std::string& node, const Ledger& ledger, Backlog& backlog) {
   std::vector<std::string> uids;
   for (const Promise* promise : ledger.promises().On(node)) {
+    const Owner& owner = promise->allocation.owner;
     if (promise->terms.purpose == Promise::Purpose::kEviction ||
         promise->terms.purpose == Promise::Purpose::kWait)
-      uids.push_back(promise->allocation.owner.uid());
+      uids.push_back(owner.uid());
+    if (promise->terms.purpose != Promise::Purpose::kMove) continue;
+    for (const RefusedPod& refused : backlog.Pods()) {
+      const Pod* pod = refused.ns == owner.ns() ? ledger.FindPod(refused.uid) : nullptr;
+      if (pod != nullptr && pod->lineage == owner.pod().lineage) uids.push_back(refused.uid);
+    }
   }
   return uids;
 }
@@ -70,7 +78,9 @@ void SchedulerCache::NoteWhoWaitsAtStart() {
   const std::scoped_lock lock(mutex_);
   if (waiting_at_start_) return;
   std::set<std::string>& uids = waiting_at_start_.emplace();
-  for (const Pod* pod : ledger_.Waiting()) {
+  std::vector<const Pod*> pods = ledger_.Waiting();
+  pods.append_range(ledger_.UnboundWithClaims());  // Their claims may not have been listed yet.
+  for (const Pod* pod : pods) {
     if (pod->condition.kind != SchedulingCondition::Kind::kGated) uids.insert(pod->uid);
   }
 }
@@ -168,7 +178,7 @@ bool SchedulerCache::HandOutOneNode(Time now) {
   if (info == nullptr) return true;
   backlog_.ForgetPlansOn(info->number);
   improved_while_planning_.Add(info->number);
-  for (const std::string& uid : ClaimantsOf(info->node.name, ledger_)) {
+  for (const std::string& uid : ClaimantsOf(info->node.name, ledger_, backlog_)) {
     if (RefusedPod* refused = backlog_.Find(uid); refused != nullptr && !refused->is_requeued)
       Offer(*refused, *info, now);
   }
@@ -296,12 +306,13 @@ void SchedulerCache::Review(Promise& reservation, Time now) {
   const Pod* pod = ledger_.FindPod(uid);
   const NodeInfo* info = ledger_.FindNodeInfo(reservation.allocation.node());
   if (AwaitsEndingPod(reservation)) reservation.terms.expires = now + kEvictionLength;
-  bool is_over = info == nullptr || now >= reservation.terms.expires ||
-                 (pod != nullptr ? !pod->node.empty() || pod->is_ending
-                                 : ledger_.HasReached(reservation.terms.revision));
   const Purpose purpose = reservation.terms.purpose;
+  const bool is_done =
+      pod != nullptr ? !pod->node.empty() || pod->is_ending : ledger_.HasReached(reservation.terms.revision);
+  bool is_over = info == nullptr || now >= reservation.terms.expires ||
+                 (purpose == Purpose::kMove ? IsMoveOver(reservation) : is_done);
   if (!is_over && pod != nullptr && (purpose == Purpose::kRequeue || purpose == Purpose::kEviction))
-    is_over = HasLostItsHost(*pod, *info);
+    is_over = HasLostItsHost(*pod, *info, reservation.terms.awaited);
   if (!is_over && pod != nullptr && reservation.terms.purpose == Purpose::kEviction) {
     // A more important pod, or one that skipped us, may have taken the room or the quota.
     auto placed = PlaceOnceGone(*pod, *info, kFirm, reservation.terms.awaited);

@@ -21,11 +21,11 @@ void ClaimReviewer::Tick() {
   }
   std::map<std::string, std::vector<std::string>> allowed_by_rules;
   for (; !due_.empty() && Clock::now() - started < kLongestClaimReview; due_.pop_front()) {
-    const auto& [uid, claims, may_lack_offers] = due_.front();
+    const auto& [uid, node_rules, may_lack_offers] = due_.front();
     std::optional<std::vector<std::string_view>> nodes;
     if (may_lack_offers) {
-      const auto [allowed, is_new] = allowed_by_rules.try_emplace(claims->node_rules);
-      if (is_new) allowed->second = nodes_.AllowedBy(claims->node_rules);
+      const auto [allowed, is_new] = allowed_by_rules.try_emplace(std::string(node_rules.view()));
+      if (is_new) allowed->second = nodes_.ClaimNodesAllowedBy(node_rules.view());
       nodes.emplace(allowed->second.begin(), allowed->second.end());
     }
     cache_.ReviewClaimWaiter(uid, std::move(nodes), Clock::now());

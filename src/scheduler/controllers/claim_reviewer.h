@@ -1,7 +1,7 @@
 #pragma once
 
 #include "scheduler/cache/cache.h"
-#include "scheduler/controllers/claim_nodes.h"
+#include "scheduler/controllers/node_directory.h"
 
 namespace gpuslice::scheduler {
 
@@ -9,14 +9,14 @@ namespace gpuslice::scheduler {
 // and start with their gangs as any other pod does.
 class ClaimReviewer {
  public:
-  ClaimReviewer(SchedulerCache& cache, const ClaimNodes& nodes) : cache_(cache), nodes_(nodes) {}
+  ClaimReviewer(SchedulerCache& cache, const NodeDirectory& nodes) : cache_(cache), nodes_(nodes) {}
 
   // Call it regularly, from one thread.
   void Tick();
 
  private:
   SchedulerCache& cache_;
-  const ClaimNodes& nodes_;
+  const NodeDirectory& nodes_;
   std::deque<SchedulerCache::ClaimWaiter> due_;
   Time next_round_;
   Time next_forgetting_;

@@ -77,9 +77,9 @@ bool Evictor::MayEvict(const Victims& victims) const {
 }
 
 Result<bool> Evictor::RefreshBudgets(Duration age) {
-  return budgets_.Refresh(client_, age).transform([&](Budgets::Change change) {
-    if (change == Budgets::Change::kLooser) cache_.ProtectionsLoosened();
-    return change != Budgets::Change::kNone;
+  return budgets_.Refresh(client_, age).transform([&](cluster::Budgets::Change change) {
+    if (change == cluster::Budgets::Change::kLooser) cache_.ProtectionsLoosened();
+    return change != cluster::Budgets::Change::kNone;
   });
 }
 

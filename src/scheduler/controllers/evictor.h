@@ -1,8 +1,8 @@
 #pragma once
 
+#include "cluster/budgets.h"
 #include "kube/events.h"
 #include "scheduler/cache/cache.h"
-#include "scheduler/controllers/budgets.h"
 
 namespace gpuslice::scheduler {
 
@@ -38,7 +38,7 @@ class Evictor {
   kube::Client& client_;
   const Preemption mode_;
   const kube::EventPoster post_ = kube::PosterOn(client_);
-  Budgets budgets_;
+  cluster::Budgets budgets_;
 };
 
 // How old the list of budgets may be for an eviction, and while one blocks a pod.

@@ -90,6 +90,12 @@ Result<> GangStarter::Start(const std::string& gang) {
     if (is_news("reported")) evictor_.ReportWouldEvict(first, plan.victims);
     return {};
   }
+  return CarryOut(gang, first, plan);
+}
+
+Result<> GangStarter::CarryOut(const std::string& gang, const Pod& first, const GangPlan& plan) {
+  if (const Result<bool> moved = defragmenter_.MoveInstead(first.uid, plan.victims); moved != false)
+    return moved.transform([](bool) {});
   if (!plan.victims.empty() && !evictor_.StillWaits(first)) return {};
   if (!cache_.StartGang(gang, plan, Clock::now())) return {};
   reported_.erase(gang);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "scheduler/controllers/evictor.h"
+#include "scheduler/controllers/defragmenter.h"
 
 namespace gpuslice::scheduler {
 
@@ -9,8 +9,8 @@ namespace gpuslice::scheduler {
 // cards and cannot become whole.
 class GangStarter {
  public:
-  GangStarter(SchedulerCache& cache, kube::Client& client, Evictor& evictor)
-      : cache_(cache), client_(client), evictor_(evictor) {}
+  GangStarter(SchedulerCache& cache, kube::Client& client, Evictor& evictor, Defragmenter& defragmenter)
+      : cache_(cache), client_(client), evictor_(evictor), defragmenter_(defragmenter) {}
 
   // Call it regularly, from the evictor's thread, while the cache is current. It blocks on the API server.
   void Tick();
@@ -28,6 +28,7 @@ class GangStarter {
 
   void ReadPodGroup(const std::string& gang);
   Result<> Start(const std::string& gang);
+  Result<> CarryOut(const std::string& gang, const Pod& first, const GangPlan& plan);
   Result<bool> IsOutdated(const Victims& victims);
   Result<> EndPartial(const std::string& name);
   Result<> CountSucceeded(const std::string& name);
@@ -35,6 +36,7 @@ class GangStarter {
   SchedulerCache& cache_;
   kube::Client& client_;
   Evictor& evictor_;
+  Defragmenter& defragmenter_;
   Turns pod_groups_;
   Turns incomplete_;
   Turns partial_;

@@ -45,19 +45,30 @@ cluster::LedgerSource AfterEachList(cluster::LedgerSource source, std::function<
   return source;
 }
 
-cluster::LedgerSource NodesFor(SchedulerCache& cache, ClaimNodes& claim_nodes) {
+cluster::LedgerSource NodesFor(SchedulerCache& cache, NodeDirectory& directory,
+                               std::atomic<bool>& has_seen_autoscaling) {
   cluster::LedgerSource source =
-      cluster::NodeSource(Guarded(cache), std::bind_front(&ClaimNodes::Put, &claim_nodes));
-  source.subscriber.removed = [first = source.subscriber.removed, &claim_nodes](const Json& object,
-                                                                                Revision revision) {
+      cluster::NodeSource(Guarded(cache), [&](const Json& object, const Node& node) {
+        directory.Put(object, node);
+        if (AnnotationOf(object, kGuardAnnotation)) has_seen_autoscaling = true;
+      });
+  source.subscriber.removed = [first = source.subscriber.removed, &directory](const Json& object,
+                                                                              Revision revision) {
     first(object, revision);
-    claim_nodes.Remove(TextAt(object, "metadata", "name"));
+    directory.Remove(TextAt(object, "metadata", "name"));
   };
-  return AfterEachList(std::move(source), [&cache] { cache.WithLedger(ReportAllAdrift); });
+  return AfterEachList(std::move(source), [&cache, &directory] {
+    cache.WithLedger([&](const Ledger& ledger) {
+      directory.KeepOnly([&](const std::string& name) { return ledger.FindNode(name) != nullptr; });
+      ReportAllAdrift(ledger);
+    });
+  });
 }
 
-cluster::LedgerSource PodsFor(SchedulerCache& cache) {
-  const auto report = [](const Ledger& ledger, const Json& /*object*/, const Pod& pod, Revision revision) {
+cluster::LedgerSource PodsFor(SchedulerCache& cache, std::atomic<bool>& has_seen_autoscaling) {
+  const auto report = [&](const Ledger& ledger, const Json& object, const Pod& pod, Revision revision) {
+    if (!At(object, "metadata", "labels", kOccupiesLabel).is_null() || !pod.scale_up.view().empty())
+      has_seen_autoscaling = true;
     // Those of a list are reported when it ends.
     if (revision != 0 && IsAdrift(ledger, &pod) && !IsAdrift(ledger, ledger.FindPod(pod.uid)))
       ReportAdrift(pod);
@@ -82,9 +93,9 @@ kube::Watcher Watch(const std::shared_ptr<kube::Login>& login, cluster::LedgerSo
 }  // namespace
 
 Informers::Informers(const std::shared_ptr<kube::Login>& login, SchedulerCache& cache)
-    : nodes_(Watch(login, NodesFor(cache, claim_nodes_))),
+    : nodes_(Watch(login, NodesFor(cache, directory_, has_seen_autoscaling_))),
       claims_(Watch(login, cluster::ClaimSource(Guarded(cache)))),
-      pods_(Watch(login, PodsFor(cache))),
+      pods_(Watch(login, PodsFor(cache, has_seen_autoscaling_))),
       withdrawals_(Watch(login, cluster::WithdrawalSource(Guarded(cache), ReportUnread))),
       quotas_(Watch(login, cluster::QuotaSource(Guarded(cache)))) {}
 

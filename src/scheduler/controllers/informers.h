@@ -2,7 +2,7 @@
 
 #include "kube/watcher.h"
 #include "scheduler/cache/cache.h"
-#include "scheduler/controllers/claim_nodes.h"
+#include "scheduler/controllers/node_directory.h"
 
 namespace gpuslice::scheduler {
 
@@ -23,10 +23,14 @@ class Informers {
     return {{"nodes", nodes_.Age()}, {"pods", pods_.Age()}};
   }
 
-  [[nodiscard]] const ClaimNodes& claim_nodes() const { return claim_nodes_; }
+  [[nodiscard]] const NodeDirectory& directory() const { return directory_; }
+
+  // Whether an object has shown a placeholder's label or a guard since the last call.
+  bool TakeSignsOfAutoscaling() { return has_seen_autoscaling_.exchange(false); }
 
  private:
-  ClaimNodes claim_nodes_;
+  NodeDirectory directory_;
+  std::atomic<bool> has_seen_autoscaling_ = false;
   kube::Watcher nodes_;
   kube::Watcher claims_;
   kube::Watcher pods_;

@@ -64,6 +64,8 @@ Result<bool> Preemptor::Pursue(const SchedulerCache::Plan& plan) {
     if (!eviction.victims.empty()) evictor_.ReportWouldEvict(pod, eviction.victims);
     return false;
   }
+  if (const Result<bool> moved = defragmenter_.MoveInstead(pod.uid, eviction.victims); moved != false)
+    return moved.transform([](bool) { return false; });
   if (!evictor_.StillWaits(pod) || !cache_.BeginEviction(eviction, Clock::now())) {
     cache_.SetAside(pod.uid, Clock::now() + 1s);  // Our watch needs a moment to show why.
     return false;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "scheduler/controllers/evictor.h"
+#include "scheduler/controllers/defragmenter.h"
 
 namespace gpuslice::scheduler {
 
@@ -10,7 +10,8 @@ namespace gpuslice::scheduler {
 // Only an instance that kube-scheduler is calling has refused pods to act for.
 class Preemptor {
  public:
-  Preemptor(SchedulerCache& cache, Evictor& evictor) : cache_(cache), evictor_(evictor) {}
+  Preemptor(SchedulerCache& cache, Evictor& evictor, Defragmenter& defragmenter)
+      : cache_(cache), evictor_(evictor), defragmenter_(defragmenter) {}
 
   // Call it regularly, from the evictor's thread, while the cache is current. It blocks on the API server.
   // Each call starts again from the most important pod and is short, so that no pod waits behind less
@@ -23,6 +24,7 @@ class Preemptor {
 
   SchedulerCache& cache_;
   Evictor& evictor_;
+  Defragmenter& defragmenter_;
   Time next_poll_;  // Of the budgets, for the pods that they block.
   log::RecurringProblem trouble_{"preemption works again"};
 };

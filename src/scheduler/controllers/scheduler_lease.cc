@@ -43,7 +43,8 @@ bool SchedulerLease::IsHeldHere() {
       // A kube-scheduler that elects no leader has no Lease.
       if (!reply && reply.error().status != 404) {
         trouble_.Report(
-            "cannot read kube-scheduler's Lease, so no pod is evicted for one with a ResourceClaim: " +
+            "cannot read kube-scheduler's Lease, so this instance neither evicts for ResourceClaims nor asks "
+            "for nodes: " +
             kube::Describe(reply.error()));
         return;
       }

@@ -4,23 +4,36 @@
 #include "model/quoted.h"
 #include "report/web/page.h"
 #include "report/web/usage_client.h"
+#include "scheduler/autoscaling/leftovers.h"
 
 namespace gpuslice::scheduler {
 
 Extender::Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy,
-                   const Options& options)
+                   const Options& options, const AutoscalingOptions& autoscaling)
     : cache_(std::move(policy), options),
       informers_(login, cache_),
       client_(login),
       agents_(std::make_shared<kube::Login>(kube::Config{.server = "http://", .is_direct = true})),
       lease_(options.scheduler_lease, client_),
-      routes_(cache_, claims_, binder_, informers_, telemetry_, options.preemption == Preemption::kOn),
       evictor_(cache_, client_, options.preemption),
+      defragmenter_(cache_, client_, evictor_, informers_.directory(), options),
+      autoscaler_(autoscaling.is_on ? std::make_unique<Autoscaler>(login, cache_, client_,
+                                                                   informers_.directory(), autoscaling)
+                                    : nullptr),
+      autoscaling_lease_(options.scheduler_lease, client_),
+      routes_(cache_, claims_, binder_, informers_, telemetry_, options.preemption == Preemption::kOn),
       preempting_(Repeat(std::chrono::milliseconds(100), [this] {
         if (!informers_.IsCurrent()) return;
         gangs_.Tick();
         preemptor_.Tick();
-      })) {}
+        defragmenter_.Tick();
+        if (!autoscaler_) RemoveLeftovers();
+      })) {
+  if (!autoscaler_) return;
+  autoscaling_ = Repeat(std::chrono::milliseconds(100), [this] {
+    if (informers_.IsCurrent() && autoscaling_lease_.IsHeldHere()) autoscaler_->Tick();
+  });
+}
 
 Extender::~Extender() {
   client_.Stop();
@@ -60,6 +73,17 @@ void Extender::TendClaims() {
   if (!lease_.IsHeldHere()) return;
   claim_reviewer_.Tick();
   claims_.Tick();
+}
+
+// It lists every pod, and any pod's owner can write our labels, so it is rare.
+void Extender::RemoveLeftovers() {
+  if (Clock::now() < next_removal_ || !informers_.TakeSignsOfAutoscaling()) return;
+  next_removal_ = Clock::now() + std::chrono::minutes(10);
+  if (const Result<> removed = RemoveAutoscalingLeftovers(client_); !removed) {
+    log::Warn(
+        "autoscaling is off, but its placeholders or guards could not be removed: " + removed.error().cause +
+        "; run gpuslice-scheduler --remove-autoscaling-leftovers with an administrator's kubeconfig");
+  }
 }
 
 void Extender::Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "scheduler/autoscaling/autoscaler.h"
 #include "scheduler/controllers/claim_creator.h"
 #include "scheduler/controllers/claim_reviewer.h"
 #include "scheduler/controllers/gang_starter.h"
@@ -16,7 +17,8 @@ namespace gpuslice::scheduler {
 // Everything that kube-scheduler's calls need, and what is shown of it.
 class Extender {
  public:
-  Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy, const Options& options);
+  Extender(const std::shared_ptr<kube::Login>& login, std::unique_ptr<Policy> policy, const Options& options,
+           const AutoscalingOptions& autoscaling = {});
   Extender(const Extender&) = delete;
   Extender& operator=(const Extender&) = delete;
   ~Extender();
@@ -39,28 +41,34 @@ class Extender {
 
  private:
   void TendClaims();
+  void RemoveLeftovers();
   void Report(const report::Selection& selection, std::function<void(Result<report::Status>)> done);
 
   SchedulerCache cache_;
-  const Informers informers_;
+  Informers informers_;
   kube::Client client_;
   kube::Client agents_;  // It has no credentials, and its paths start with the agent's address.
   SchedulerLease lease_;
   ClaimClient claims_{cache_, client_};
   Binder binder_{cache_, client_, claims_};
   ClaimCreator claim_creator_{cache_, client_};
-  ClaimReviewer claim_reviewer_{cache_, informers_.claim_nodes()};
+  ClaimReviewer claim_reviewer_{cache_, informers_.directory()};
   Requeuer requeuer_{cache_, client_};
   ResizeBooker resizes_{cache_, client_};
   RoomKeeper kept_{cache_, client_};
   VolumeReserver volumes_{cache_, client_};
   PendingReasons pending_{cache_, kube::PosterOn(client_)};
-  Telemetry telemetry_{cache_, informers_, pending_};
-  const Routes routes_;
   Evictor evictor_;
-  GangStarter gangs_{cache_, client_, evictor_};
-  Preemptor preemptor_{cache_, evictor_};
+  Defragmenter defragmenter_;
+  GangStarter gangs_{cache_, client_, evictor_, defragmenter_};
+  Preemptor preemptor_{cache_, evictor_, defragmenter_};
+  const std::unique_ptr<Autoscaler> autoscaler_;  // Null while that is off.
+  SchedulerLease autoscaling_lease_;
+  Time next_removal_;  // Of what autoscaling has left behind.
+  Telemetry telemetry_{cache_, informers_, pending_, defragmenter_, autoscaler_.get()};
+  const Routes routes_;
   Thread preempting_;
+  Thread autoscaling_;
 };
 
 }  // namespace gpuslice::scheduler

@@ -42,10 +42,13 @@ void AddWaiters(const std::vector<report::Waiter>& waiters, http::Metrics& metri
 
 }  // namespace
 
-Telemetry::Telemetry(SchedulerCache& cache, const Informers& informers, const PendingReasons& pending)
+Telemetry::Telemetry(SchedulerCache& cache, const Informers& informers, const PendingReasons& pending,
+                     const Defragmenter& defragmenter, const Autoscaler* autoscaler)
     : cache_(cache),
       informers_(informers),
       pending_(pending),
+      defragmenter_(defragmenter),
+      autoscaler_(autoscaler),
       durations_{NewDurations(), NewDurations(), NewDurations(), NewDurations()} {}
 
 void Telemetry::CountCall(Verb verb, Time started) {
@@ -64,6 +67,12 @@ http::Response Telemetry::Scrape() const {
        {std::pair("bound", binds_.load()), std::pair("failed", failed_binds_.load())}) {
     metrics.Counter("gpuslice_scheduler_binds_total", "Bind calls.", {{"result", result}},
                     static_cast<double>(count));
+  }
+  metrics.Counter("gpuslice_scheduler_moves_total", "Pods that the scheduler has evicted to move them.", {},
+                  static_cast<double>(defragmenter_.moves()));
+  if (autoscaler_ != nullptr) {
+    metrics.Gauge("gpuslice_scheduler_nodes_wanted", "Placeholder pods, each of which asks for one node.", {},
+                  static_cast<double>(autoscaler_->NodesWanted()));
   }
   for (const auto& [resource, age] : informers_.Ages()) {
     metrics.Gauge("gpuslice_scheduler_watch_age_seconds",

@@ -4,6 +4,8 @@
 #include <atomic>
 
 #include "http/metrics.h"
+#include "scheduler/autoscaling/autoscaler.h"
+#include "scheduler/controllers/defragmenter.h"
 #include "scheduler/controllers/informers.h"
 #include "scheduler/controllers/pending_reasons.h"
 
@@ -15,7 +17,9 @@ class Telemetry {
  public:
   enum class Verb : std::uint8_t { kFilter, kPrioritize, kBind, kPreempt };
 
-  Telemetry(SchedulerCache& cache, const Informers& informers, const PendingReasons& pending);
+  // `autoscaler` may be null.
+  Telemetry(SchedulerCache& cache, const Informers& informers, const PendingReasons& pending,
+            const Defragmenter& defragmenter, const Autoscaler* autoscaler);
 
   void CountCall(Verb verb, Time started);
   void CountBind(bool succeeded) { ++(succeeded ? binds_ : failed_binds_); }
@@ -26,6 +30,8 @@ class Telemetry {
   SchedulerCache& cache_;
   const Informers& informers_;
   const PendingReasons& pending_;
+  const Defragmenter& defragmenter_;
+  const Autoscaler* const autoscaler_;
   std::array<prometheus::Histogram, 4> durations_;  // By verb.
   std::atomic<std::int64_t> binds_ = 0;
   std::atomic<std::int64_t> failed_binds_ = 0;
