@@ -39,6 +39,20 @@ def row_of(table: str, nodes: Path, pods: Path, runs: int) -> list[str]:
     ]
 
 
+def moves_row_of(nodes: Path, pods: Path, runs: int) -> list[str]:
+    row = []
+    for others in ("steered", "stock"):
+        flags = ["--arrivals", "churn", "--runs", str(runs), "--other-pods", others]
+        alone, moving = simulate(nodes, pods, *flags), simulate(nodes, pods, *flags, "--defragment")
+        before, after = (each["meanAllocatedPercent"] for each in (alone, moving))
+        row += [
+            f"{before:.2f}",
+            f"{after:.2f} ({after - before:+.2f})",
+            f"{100 * moving['moved'] / moving['placed']:.1f}",
+        ]
+    return row
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench packing", description=__doc__)
     parser.add_argument("trace", type=trace_lists.trace_folder, help="the trace's folder")
@@ -46,6 +60,7 @@ def main() -> None:
     parser.add_argument(
         "--mixes", action="store_true", help="use harder mixes of our own in place of its lists"
     )
+    parser.add_argument("--defragment", action="store_true", help="measure what moves add, with departures")
     options = parser.parse_args()
     nodes = options.trace / NODE_LIST
     lists = trace_lists.pod_lists(options.trace)
@@ -66,6 +81,16 @@ def main() -> None:
                 name: trace_lists.write(Path(scratch, name), pods, trace_lists.POD_COLUMNS)
                 for name, pods in mixes.items()
             }
+        if options.defragment:
+            rows = {
+                name: pool.submit(moves_row_of, nodes, pods, options.runs) for name, pods in lists.items()
+            }
+            columns = ["With moves", "Moves for 100 pods"]
+            rig.print_table(
+                ["With departures", "Steered", *columns, "Unsteered", *columns],
+                ([name, *row.result()] for name, row in rows.items()),
+            )
+            return
         for table in TABLES:
             rows = {
                 name: pool.submit(row_of, table, nodes, pods, options.runs) for name, pods in lists.items()

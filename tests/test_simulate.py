@@ -160,10 +160,13 @@ def test_a_row_that_adds_up_the_others_is_judged_by_its_content(files, rows, gpu
 
 
 def test_a_column_that_is_not_read_is_named(files):
-    pods = POD_TABLE.replace("gpu_spec", "gpu_specs,Count,owner")
+    pods = POD_TABLE.replace("gpu_spec", "gpu_specs,Replicas,owner")
     notes = run("kubectl-gpuslice", "simulate", *files(pods)).stderr
     assert "the column gpu_specs is not read; if it means gpu_spec, give it that name" in notes
-    assert "the column count is not read, and each row is one pod" in notes
+    assert (
+        "the column replicas is not read, and each row is one pod; if it says how many, name it count"
+        in notes
+    )
     assert "these columns are not read: owner" in notes
     assert run("kubectl-gpuslice", "simulate", *files()).stderr == ""
 

@@ -8,12 +8,11 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "cli/live_workload.h"
 #include "cli/note.h"
 #include "cli/study_report.h"
-#include "cluster/ledger_sources.h"
 #include "placement/score/policies.h"
 #include "simulate/inputs.h"
-#include "simulate/manifests.h"
 #include "simulate/plot.h"
 
 namespace gpuslice::cli {
@@ -55,9 +54,19 @@ Result<std::vector<std::string>> PoliciesOf(const SimulateOptions& options) {
 }
 
 Result<simulate::Plan> PlanOf(const SimulateOptions& options) {
-  if (options.pods.empty())
-    return InvalidError("there are no pods to place", "give --pods, with a CSV file or manifests");
+  if (options.pods.empty() && !options.live_pods)
+    return InvalidError("there are no pods to place",
+                        "give --pods, with a CSV file or manifests, or --live-pods");
+  if (options.live_pods && options.departures)
+    return InvalidError("the cluster's pods have no deletion times", "leave --departures or --live-pods out");
+  if (options.node_types.empty() && !options.minimize.empty())
+    return InvalidError("--minimize chooses among types of node", "give --node-types");
+  if (!options.node_types.empty() &&
+      (options.arrivals != "file" || SplitList(Join(options.policies, ",")).size() > 1))
+    return InvalidError("--node-types finds a fleet for one policy and the pods as they are given",
+                        "give at most one --policy, and leave --arrivals out");
   simulate::Plan plan{.steers_other_pods = options.other_pods == "steered",
+                      .defragments = options.defragment,
                       .first_seed = static_cast<unsigned>(options.seed),
                       .runs = static_cast<unsigned>(options.runs)};
   if (options.arrivals != "file")
@@ -72,44 +81,18 @@ Result<simulate::Plan> PlanOf(const SimulateOptions& options) {
   });
 }
 
-Result<simulate::Workload> ReadLiveCluster(const ClusterChoice& choice) {
-  const auto connection = Connect(choice);
-  if (!connection) return std::unexpected(connection.error());
-  Ledger ledger;
-  const cluster::WithLedger with_ledger = cluster::Unguarded(ledger);
-  std::map<std::string, simulate::Machine> machines;
-  const auto keep = [&](const Json& object, const Node& node) {
-    machines[node.name] = simulate::ReadMachine(object);
-  };
-  for (const cluster::LedgerSource& source :
-       {cluster::NodeSource(with_ledger, keep), cluster::PodSource(with_ledger)}) {
-    const auto loaded = cluster::Load(*connection->client, source, kPageTimeout);
-    if (!loaded) return std::unexpected(kube::ErrorOf(loaded.error()));
-  }
-  if (const auto loaded = cluster::LoadClaimsIfNamed(*connection->client, ledger, kPageTimeout); !loaded)
-    return std::unexpected(kube::ErrorOf(loaded.error()));
-  simulate::Workload workload;
-  if (const auto loaded =
-          cluster::Load(*connection->client, cluster::WithdrawalSource(with_ledger), kPageTimeout);
-      !loaded) {
-    workload.notes.push_back("cards that an unhealthy-gpu ConfigMap closes are taken to be open: " +
-                             kube::Describe(loaded.error()));
-  }
-  for (const Node* node : ledger.Nodes()) {
-    workload.machines.emplace_back(std::move(machines.at(node->name))).node = *node;
-    for (const Pod* pod : ledger.PodsOn(node->name)) workload.running.push_back(*pod);
-  }
-  return workload;
-}
-
 Result<simulate::Workload> WorkloadOf(const ClusterChoice& cluster, const SimulateOptions& options) {
   Result<simulate::Workload> base;
-  if (options.live || options.nodes.empty()) base = ReadLiveCluster(cluster);
+  const bool with_nodes = options.live || (options.nodes.empty() && options.node_types.empty());
+  if (with_nodes || options.live_pods) base = ReadLiveWorkload(cluster, with_nodes, options.live_pods);
+  if (!base && options.live_pods)
+    return std::unexpected(base.error().Within("cannot read the cluster's pods: "));
   if (!base) {
     return std::unexpected(
         base.error().Within("cannot read the cluster's nodes, for which --nodes can stand in: "));
   }
   const Result<> read = simulate::ReadWorkload({.nodes = options.nodes,
+                                                .node_types = options.node_types,
                                                 .pods = options.pods,
                                                 .quotas = options.quotas,
                                                 .timed = options.departures,
@@ -119,6 +102,47 @@ Result<simulate::Workload> WorkloadOf(const ClusterChoice& cluster, const Simula
   for (const Error& mistake : base->mistakes) Fail("simulate", mistake.Text());
   if (!read) return std::unexpected(read.error());
   return base;
+}
+
+Result<std::optional<simulate::Fleet>> AddFleet(const SimulateOptions& options, const simulate::Plan& plan,
+                                                simulate::Workload& workload, Progress& progress) {
+  if (workload.node_types.empty()) return std::nullopt;
+  const bool has_prices = workload.node_types.front().price.has_value();
+  if (options.minimize == "price" && !has_prices)
+    return InvalidError("the types of node have no prices", "add the column price, or give --minimize nodes");
+  return simulate::AddBestFleet(
+      workload, has_prices && options.minimize != "nodes" ? simulate::Goal::kPrice : simulate::Goal::kNodes,
+      {.policy = plan.policies.front(),
+       .steers_other_pods = plan.steers_other_pods,
+       .seed = plan.first_seed,
+       .defragments = plan.defragments},
+      [&](double part) { progress.Show(part); });
+}
+
+Result<simulate::Study> StudyOf(const SimulateOptions& options, const simulate::Plan& plan,
+                                simulate::Workload& workload) {
+  Progress progress;
+  Result<simulate::Study> study =
+      AddFleet(options, plan, workload, progress).and_then([&](const auto& fleet) {
+        Result<simulate::Study> conducted =
+            simulate::Conduct(workload, plan, [&](double part) { progress.Show(part); });
+        if (conducted) conducted->fleet = fleet;
+        return conducted;
+      });
+  progress.Clear();
+  return study;
+}
+
+// What the figures do not cover.
+Result<> CheckWhole(const simulate::Workload& workload, const simulate::Study& study) {
+  if (study.fleet && !study.fleet->left_out.empty()) {
+    return InvalidError(
+        "the fleet leaves out the pods that no type of node holds: " + FirstFew(study.fleet->left_out, 10),
+        "add a type that holds them");
+  }
+  if (workload.mistakes.empty()) return {};
+  return InvalidError(
+      fmt::format("the figures leave out {} with a mistake", Counted(workload.mistakes.size(), "object")));
 }
 
 Result<> WritePlot(const std::string& path, const simulate::Study& study) {
@@ -135,6 +159,16 @@ void AddSimulateFlags(Flags& flags, SimulateOptions& options) {
               "CSV file of nodes, or Node manifests. Default: the cluster's, with their pods.");
   flags.Switch("--live", options.live, "Use the cluster's nodes as well as --nodes.");
   flags.Texts("-f,--pods", options.pods, "CSV file of pods, or manifests; - is standard input.");
+  flags.Switch(
+      "--live-pods", options.live_pods,
+      "Place the cluster's GPU pods: those that wait or, where its nodes are not used, all of them.");
+  flags.Texts(
+      "--node-types", options.node_types,
+      "Nodes that can be bought, as for --nodes, with a column price. It finds the best fleet for the pods.");
+  flags.Choice("--minimize", options.minimize, {"price", "nodes"},
+               "What that fleet has least of. Default: price, if there are prices.");
+  flags.Switch("--defragment", options.defragment,
+               "Move pods to other cards, so that a pod that fits no card can start.");
   flags.Texts("--quotas", options.quotas, "ResourceQuota manifests, for the pods' namespaces.");
   flags.Choice("--borrowing", options.borrowing, {"on", "off"}, "off takes every quota for a hard cap.");
   flags.Texts("--policy", options.policies,
@@ -156,21 +190,14 @@ void AddSimulateFlags(Flags& flags, SimulateOptions& options) {
 int RunSimulate(const ClusterChoice& cluster, const SimulateOptions& options) {
   const Result<simulate::Plan> plan = PlanOf(options);
   if (!plan) return RefuseSettings(kSimulate, plan.error().Text());
-  const Result<> done = WorkloadOf(cluster, options).and_then([&](const simulate::Workload& workload) {
-    Progress progress;
-    const auto study = simulate::Conduct(workload, *plan, [&](double part) { progress.Show(part); });
-    progress.Clear();
-    return study
-        .and_then([&](const simulate::Study& found) {
-          std::cout << (options.output == "json" ? StudyJson(found) : StudyTable(found, options.departures))
-                    << std::flush;
-          return options.plot.empty() ? Result<>() : WritePlot(options.plot, found);
-        })
-        .and_then([&]() -> Result<> {
-          if (workload.mistakes.empty()) return {};
-          return InvalidError(fmt::format("the figures leave out {} with a mistake",
-                                          Counted(workload.mistakes.size(), "object")));
-        });
+  const Result<> done = WorkloadOf(cluster, options).and_then([&](simulate::Workload workload) {
+    return StudyOf(options, *plan, workload).and_then([&](const simulate::Study& found) {
+      std::cout << (options.output == "json" ? StudyJson(found) : StudyTable(found, options.departures))
+                << std::flush;
+      return (options.plot.empty() ? Result<>() : WritePlot(options.plot, found)).and_then([&] {
+        return CheckWhole(workload, found);
+      });
+    });
   });
   return done ? 0 : Fail("simulate", done.error().Text());
 }

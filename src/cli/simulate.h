@@ -10,6 +10,10 @@ inline constexpr const char* kSimulateDescription =
 struct SimulateOptions {
   std::vector<std::string> nodes;
   bool live = false;
+  bool live_pods = false;
+  std::vector<std::string> node_types;
+  std::string minimize;
+  bool defragment = false;
   std::vector<std::string> pods;
   std::vector<std::string> quotas;
   std::string borrowing = "on";

@@ -26,7 +26,7 @@ class Scale {
     return TotalMemory(request, allowed > Bytes() ? allowed : MeanCard({}), units_);
   }
   [[nodiscard]] double Percent(Bytes arrived) const {
-    return 100 * Mebibytes(at_start_ + arrived) / Mebibytes(capacity_);
+    return capacity_ > Bytes() ? 100 * Mebibytes(at_start_ + arrived) / Mebibytes(capacity_) : 0;
   }
 
  private:

@@ -100,6 +100,12 @@ class Fgd final : public Policy {
     return std::make_unique<Descent>(request, node, entry->second);
   }
 
+  [[nodiscard]] std::unique_ptr<Policy> Copy() const override {
+    auto copy = std::make_unique<Fgd>(std::vector<Job>());
+    copy->shapes_ = shapes_;
+    return copy;
+  }
+
  private:
   [[nodiscard]] std::vector<Typical> TypicalsOn(const Node& node) const {
     const Card& card = node.cards.front();

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 #include "api/manifests/objects.h"
 #include "api/resources.h"
 #include "base/text.h"
@@ -18,12 +20,9 @@ void OfferDevices(Workload& workload) {
   for (const Job& job : workload.jobs) {
     for (const ContainerRequest& container : job.request->containers) spellings.insert(container.spelling);
   }
-  for (Machine& machine : workload.machines) {
-    if (!machine.from_table) continue;
-    machine.node.spellings = spellings;
-    machine.node.serves_claims = true;
-    for (const DeviceResource& resource : DeviceResourcesOf(machine.node)) {
-      if (!machine.node.cards.empty()) machine.node.offered[resource.name] = resource.CountOn(machine.node);
+  for (std::vector<Machine>* machines : {&workload.machines, &workload.node_types}) {
+    for (Machine& machine : *machines) {
+      if (machine.from_table) ServeAsAnAgentWould(machine.node, spellings);
     }
   }
 }
@@ -84,26 +83,44 @@ Result<> AddQuotas(const Files& files, Workload& workload) {
   return {};
 }
 
+Result<> CheckNodeTypes(const Files& files, const std::vector<Machine>& types) {
+  constexpr std::size_t kMostNodeTypes = 64;
+  const std::string paths = Join(files.node_types, " and ");
+  if (types.empty() && !files.node_types.empty()) return InvalidError(paths + " has no node", "add one");
+  if (types.size() > kMostNodeTypes)
+    return TooLargeError(fmt::format("{} has more than the limit of {} types of node", paths, kMostNodeTypes),
+                         "give fewer");
+  const auto has_price = [](const Machine& it) { return it.price.has_value(); };
+  const auto priceless = std::ranges::find_if_not(types, has_price);
+  if (priceless == types.end() || std::ranges::none_of(types, has_price)) return {};
+  return InvalidError(fmt::format("{} gives no price for {}", paths, priceless->node.name),
+                      "give every type a price, or none");
+}
+
 Result<> CheckComplete(const Files& files, const Workload& workload) {
   if (workload.jobs.empty() && !workload.mistakes.empty()) return InvalidError("no pod is left to place");
+  if (workload.jobs.empty() && files.pods.empty())
+    return InvalidError("the cluster has no such GPU pod", "give --pods");
   if (workload.jobs.empty()) return InvalidError(Join(files.pods, " and ") + " has no pods", "add one");
+  const std::array lists = {std::span(workload.machines), std::span(workload.node_types)};
+  auto machines = std::views::join(lists);
   const auto has_memory = [](const Machine& machine) {
     return std::ranges::any_of(machine.node.cards, [](const Card& card) { return card.size > Bytes(); });
   };
-  if (std::ranges::none_of(workload.machines, has_memory)) {
-    if (!files.nodes.empty())
-      return InvalidError(Join(files.nodes, " and ") + " has no node with a GPU", "add one");
+  if (std::ranges::none_of(machines, has_memory)) {
+    const std::vector<std::string>& given = files.node_types.empty() ? files.nodes : files.node_types;
+    if (!given.empty()) return InvalidError(Join(given, " and ") + " has no node with a GPU", "add one");
     return InvalidError("the cluster has no shared GPUs",
                         "run gpuslice-agent on its GPU nodes, or give --nodes");
   }
-  const auto sizeless = std::ranges::find(workload.machines, false, &Machine::has_sizes);
+  const auto sizeless = std::ranges::find(machines, false, &Machine::has_sizes);
   const auto in_bytes = std::ranges::find_if(workload.jobs, [](const Job& job) {
     return !std::ranges::all_of(job.request->containers, IsFraction, &ContainerRequest::memory);
   });
-  if (sizeless == workload.machines.end() || in_bytes == workload.jobs.end()) return {};
+  if (sizeless == machines.end() || in_bytes == workload.jobs.end()) return {};
   return InvalidError(
       fmt::format("pod {} asks for an amount of GPU memory, but the size of {}'s cards is not given",
-                  in_bytes->name, sizeless->node.name),
+                  in_bytes->name, (*sizeless).node.name),
       "add the column gpu_memory_mib to the nodes");
 }
 
@@ -112,8 +129,15 @@ Result<> CheckComplete(const Files& files, const Workload& workload) {
 Result<> ReadWorkload(const Files& files, Workload& workload) {
   for (const std::string& path : files.nodes) {
     const Result<> added = manifests::ReadInput(path).and_then([&](const std::string& text) {
-      return manifests::AreManifests(text) ? AddNodeManifests(path, text, workload)
+      return manifests::AreManifests(text) ? AddNodeManifests(path, text, workload.machines, workload)
                                            : AddNodeTable(path, text, workload);
+    });
+    if (!added) return std::unexpected(added.error());
+  }
+  for (const std::string& path : files.node_types) {
+    const Result<> added = manifests::ReadInput(path).and_then([&](const std::string& text) {
+      return manifests::AreManifests(text) ? AddNodeManifests(path, text, workload.node_types, workload)
+                                           : AddNodeTypeTable(path, text, workload);
     });
     if (!added) return std::unexpected(added.error());
   }
@@ -127,8 +151,12 @@ Result<> ReadWorkload(const Files& files, Workload& workload) {
     if (!added) return std::unexpected(added.error());
   }
   OfferDevices(workload);
+  // Pods with no times all wait at once, and kube-scheduler takes the most important first.
+  if (!files.timed) std::ranges::stable_sort(workload.jobs, std::greater(), &Job::priority);
   GatherGangs(workload);
-  return AddQuotas(files, workload).and_then([&] { return CheckComplete(files, workload); });
+  return AddQuotas(files, workload)
+      .and_then([&] { return CheckNodeTypes(files, workload.node_types); })
+      .and_then([&] { return CheckComplete(files, workload); });
 }
 
 }  // namespace gpuslice::simulate

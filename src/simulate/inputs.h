@@ -6,6 +6,7 @@ namespace gpuslice::simulate {
 
 struct Files {
   std::vector<std::string> nodes;
+  std::vector<std::string> node_types;
   std::vector<std::string> pods;  // "-" is standard input.
   std::vector<std::string> quotas;
   bool timed = false;

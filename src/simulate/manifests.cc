@@ -11,6 +11,7 @@
 #include "api/quota.h"
 #include "api/resource_names.h"
 #include "base/text.h"
+#include "simulate/workload/number.h"
 #include "webhook/mutation/mutation.h"
 
 namespace gpuslice::simulate {
@@ -82,24 +83,48 @@ Pod WithClaimsIn(std::map<std::string, Json>& objects, const Json& pod, const st
   return joined;
 }
 
+// As the API server fills it in.
+void SetPriority(const Json& spec, const Workload& workload, Job& job, std::set<std::string>& notes) {
+  const std::string name = TextAt(spec, "priorityClassName");
+  const Json& given = At(spec, "priority");
+  if (const auto value = IntegerOf(given).or_else([&] { return ParseInteger(TextOf(given)); })) {
+    job.priority = static_cast<std::int32_t>(*value);
+  } else if (const auto found = workload.priority_classes.find(name);
+             found != workload.priority_classes.end()) {
+    job.priority = found->second.value;
+    job.may_preempt = found->second.may_preempt;
+  } else if (!name.empty()) {
+    notes.insert(fmt::format(
+        "its PriorityClass {} is not in this file or an earlier one, so its priority is taken as 0",
+        Shorten(name, 80)));
+  }
+}
+
 // With no name.
-Result<Job> JobOf(const manifests::PodTemplate& made, const std::string& ns,
-                  const std::set<std::string>& status_only, std::map<std::string, Json>& claims,
+Result<Job> JobOf(const manifests::PodTemplate& made, const manifests::Object& object,
+                  const std::set<std::string>& status_only, Workload& workload,
                   std::set<std::string>& notes) {
+  const std::string ns = NamespaceOf(object);
   if (made.flaw) return std::unexpected(*made.flaw);
   const webhook::Outcome outcome =
       webhook::PrepareGpuPod(made.pod, {.spellings = EverySpelling()}, status_only);
   if (!outcome.refusal.empty()) return InvalidError(outcome.refusal);
-  const Json& pod = outcome.pod.is_null() ? made.pod : outcome.pod;
+  Json pod = outcome.pod.is_null() ? made.pod : outcome.pod;
+  if (!object.Is("Pod"))
+    pod.set_at_pointer("/metadata/ownerReferences",
+                       JsonArray(1, JsonObject{{"kind", object.kind}, {"controller", true}}));
   notes.insert_range(outcome.warnings);
   notes.insert_range(WhatIsNotSimulated(pod));
   if (made.copies == 0) notes.insert(fmt::format("{} starts with no pod", FirstOf({made.part, "it"})));
-  Pod read = WithClaimsIn(claims, pod, ns, notes);
+  const Pod read = WithClaimsIn(workload.claims, pod, ns, notes);
   if (HasClaimForGpu(read) && !read.request.flaw.empty()) return InvalidError(read.request.flaw.Text());
   const bool is_member = read.member && AsksForGpu(read);
-  Job job{.request = std::make_shared<Request>(std::move(read.request)),
-          .spec = std::make_shared<Json>(At(pod, "spec"), boost::json::storage_ptr()),
-          .ns = ns};
+  Job job = JobLike(read);
+  job.spec = std::make_shared<Json>(At(pod, "spec"), boost::json::storage_ptr());
+  job.ns = ns;
+  job.member = nullptr;
+  if (!TextAt(pod, "spec", "nodeName").empty()) job.restraint = Restraint::kBoundToNode;
+  SetPriority(*job.spec, workload, job, notes);
   if (is_member) {
     job.member =
         std::make_shared<const Membership>(ns + read.member->gang.substr(read.member->gang.find('/')), 0);
@@ -127,7 +152,7 @@ Result<> AddPodsOf(const manifests::Object& object, const std::set<std::string>&
   std::set<std::string> notes = NotesOn(*pods, object);
   std::vector<Job> jobs;
   for (const manifests::PodTemplate& made : pods->templates) {
-    const auto job_of = [&] { return JobOf(made, NamespaceOf(object), status_only, workload.claims, notes); };
+    const auto job_of = [&] { return JobOf(made, object, status_only, workload, notes); };
     const Result<Job> first = job_of();
     const Result<Job> later = made.copies > 1 && !dra::ReferencesOf(made.pod).empty() ? job_of() : first;
     if (!first || !later) return std::unexpected((first ? later : first).error());
@@ -147,9 +172,30 @@ Result<> AddPodsOf(const manifests::Object& object, const std::set<std::string>&
 
 Machine ReadMachine(const Json& node) { return {.node = ReadNode(node), .traits = ReadTraits(node)}; }
 
-Result<> AddNodeManifests(const std::string& path, const std::string& text, Workload& workload) {
+void AddPriorityClass(const Json& object, Workload& workload) {
+  const Workload::PriorityClass read{
+      .value = static_cast<std::int32_t>(IntegerOf(At(object, "value")).value_or(0)),
+      .may_preempt = At(object, "preemptionPolicy") != "Never"};
+  workload.priority_classes[TextAt(object, "metadata", "name")] = read;
+  if (At(object, "globalDefault") == true) workload.priority_classes[""] = read;
+}
+
+Job JobLike(const Pod& pod) {
+  return {.name = FullName(pod),
+          .request = std::make_shared<Request>(pod.request),
+          .spec = std::make_shared<Json>(Detached(ParseJson(pod.node_rules.view()).value_or(nullptr))),
+          .priority = pod.priority,
+          .may_preempt = pod.may_preempt,
+          .restraint = pod.restraint,
+          .has_opaque_rules = pod.has_opaque_rules || !pod.volume_claims.empty(),
+          .ns = pod.ns,
+          .member = pod.member};
+}
+
+Result<> AddNodeManifests(const std::string& path, const std::string& text, std::vector<Machine>& machines,
+                          Workload& workload) {
   std::set<std::string> names;
-  for (const Machine& machine : workload.machines) names.insert(machine.node.name);
+  for (const Machine& machine : machines) names.insert(machine.node.name);
   std::vector<std::string> asking;
   Result<> read = ForEachReadable(path, text, workload, [&](const manifests::Object& object) -> Result<> {
     if (!object.Is("Node")) {
@@ -162,7 +208,13 @@ Result<> AddNodeManifests(const std::string& path, const std::string& text, Work
       return InvalidError("give each node a name of its own");
     if (names.size() > kMostNodes)
       return TooLargeError(fmt::format("it is past the limit of {} nodes", kMostNodes));
-    workload.machines.push_back(std::move(machine));
+    if (const auto price = AnnotationOf(object.json, "gpuslice.io/price")) {
+      const Result<double> number = ReadNumber(*price, {});
+      if (number.value_or(-1) < 0)
+        return InvalidError("its annotation gpuslice.io/price is no price", "write it as in 3.06");
+      machine.price = *number;
+    }
+    machines.push_back(std::move(machine));
     return {};
   });
   if (!asking.empty()) {
@@ -188,14 +240,15 @@ Result<> AddQuotaManifests(const std::string& path, const std::string& text, Wor
 Result<> AddPodManifests(const std::string& path, const std::string& text, Workload& workload) {
   std::set<std::string> status_only;
   for (const Machine& machine : workload.machines) status_only.insert_range(machine.node.status_only);
-  const auto keep_claim = [&](const manifests::Object& object) -> Result<> {
+  const auto keep_named = [&](const manifests::Object& object) -> Result<> {
     if (object.Is("ResourceClaim") || object.Is("ResourceClaimTemplate"))
       workload.claims[KeyOfClaim(NamespaceOf(object), object.kind, object.name)] = Detached(object.json);
+    if (object.Is("PriorityClass")) AddPriorityClass(object.json, workload);
     return {};
   };
-  // A pod may come before its claim. With types, since a count is a number.
-  if (text.contains("ResourceClaim")) {
-    if (Result<> read = manifests::ForEachObject(path, text, /*has_types=*/true, keep_claim); !read)
+  // A pod may come before its claim or its class. With types, since a count is a number.
+  if (text.contains("ResourceClaim") || text.contains("PriorityClass")) {
+    if (Result<> read = manifests::ForEachObject(path, text, /*has_types=*/true, keep_named); !read)
       return read;
   }
   return ForEachReadable(path, text, workload, [&](const manifests::Object& object) {

@@ -7,7 +7,14 @@ namespace gpuslice::simulate {
 
 Machine ReadMachine(const Json& node);
 
-Result<> AddNodeManifests(const std::string& path, const std::string& text, Workload& workload);
+// To `machines`, which are the workload's nodes or its types of node.
+Result<> AddNodeManifests(const std::string& path, const std::string& text, std::vector<Machine>& machines,
+                          Workload& workload);
+
+void AddPriorityClass(const Json& object, Workload& workload);
+
+// A pod that exists, to be placed afresh.
+Job JobLike(const Pod& pod);
 
 // Pods, and those that Deployments, Jobs and the like would make, as the webhook would leave them.
 // Add the nodes first.

@@ -1,17 +1,23 @@
 #include "simulate/replay.h"
 
+#include <absl/container/node_hash_map.h>
 #include <fmt/format.h>
 
-#include <random>
-
-#include "base/text.h"
-#include "placement/fit/node_filter.h"
-#include "placement/plan/gang_start.h"
-#include "report/pending/verdicts.h"
+#include "placement/plan/move_budget.h"
+#include "report/pending/move_advice.h"
 #include "simulate/baselines.h"
+#include "simulate/manifests.h"
+#include "simulate/sites.h"
 
 namespace gpuslice::simulate {
 namespace {
+
+// A replay has no clock, so the pods that are placed refill the budget in its place.
+constexpr double kMovesForEachPodPlaced = 0.05;
+
+constexpr std::size_t kMostFailuresKept = 256;
+
+const Protection* Unprotected(const Pod& /*pod*/) { return nullptr; }
 
 class Arena {
  public:
@@ -20,98 +26,104 @@ class Arena {
         rules_(rules),
         policy_(PolicyNamed(rules.policy)),
         cluster_(start.Fork()),
+        sites_(workload.machines, cluster_, policy_ ? std::nullopt : std::optional(rules.seed)),
         capacity_(CapacityOf(workload)) {
+    if (!policy_) policy_ = BaselineNamed(rules.policy, workload.jobs);
     for (const Pod& pod : workload.running) {
-      if (AsksForGpu(pod)) turnover_.arrived.push_back(&pod);
+      if (!AsksForGpu(pod)) continue;
+      turnover_.arrived.push_back(&pod);
+      stays_[pod.uid] = {.name = FullName(pod), .spec = JobLike(pod).spec, .node = pod.node};
+      lowest_priority_ = std::min(lowest_priority_, pod.priority);
     }
     std::ranges::sort(turnover_.arrived, {}, &Pod::uid);  // As the scheduler meets them.
-    for (const Machine& machine : workload.machines) {
-      const NodeInfo* info = cluster_.FindNodeInfo(machine.node.name);
-      sites_.push_back(
-          {.info = info,
-           .traits = &machine.traits,
-           .pods_left = machine.traits.most_pods.value_or(std::numeric_limits<std::int64_t>::max()) -
-                        std::ssize(info->allocations)});
-      for (const Load load : info->occupancy.booked) allocated_ += load.memory;
-    }
+    cluster_.ForEachNodeInfo([&](const NodeInfo& info) { allocated_ += MemoryIn(info.occupancy.booked); });
     cluster_.SetQuotas(TightestOf(workload.quotas));
-    // The first among equals wins: for us by name, and for the baselines, as in the paper, in one shuffled
-    // order.
-    std::ranges::sort(sites_, {}, [](const Site& site) { return std::string_view(site.traits->name); });
-    if (policy_) return;
-    policy_ = BaselineNamed(rules.policy, workload.jobs);
-    std::ranges::shuffle(sites_, std::mt19937(rules.seed));
   }
 
-  [[nodiscard]] double AllocatedPercent() const { return 100 * Mebibytes(allocated_) / Mebibytes(capacity_); }
+  [[nodiscard]] double AllocatedPercent() const {
+    return capacity_ > Bytes() ? 100 * Mebibytes(allocated_) / Mebibytes(capacity_) : 0;
+  }
 
   // One pod, or all of a gang. The policy also learns from a pod that fits nowhere, as it does from a Pending
   // one.
   void Offer(std::span<const Arrival> together, Run& run) {
-    const std::size_t first = stays_.size();
     std::vector<Pod> pods;
     for (const Arrival& arrival : together) pods.push_back(Arrive(arrival));
     for (const Pod& pod : pods) {
       if (AsksForGpu(pod)) turnover_.arrived.push_back(&pod);
     }
     policy_->Learn(std::exchange(turnover_, {}), cluster_);
-    const std::string refusal = PlaceAll(pods, together, run.refused.empty());
-    const bool is_placed = stays_.back().site != nullptr || Reclaim(pods, together, run);
+    const std::string refusal = PlaceAll(pods, run.refused.empty());
+    const bool is_placed =
+        !stays_.at(pods.back().uid).node.empty() || MoveFor(pods, run) || EvictFor(pods, run);
     if (!is_placed && run.refused.empty()) run.first_refusal = refusal;
-    for (const Stay& stay : std::span(stays_).subspan(first)) {
-      if (is_placed)
-        run.placed.push_back({.pod = stay.name, .node = stay.site->traits->name, .cards = stay.cards});
-      if (!is_placed) run.refused.push_back(stay.name);
+    for (const Pod& pod : pods) {
+      if (is_placed) run.placed.push_back(WhereIs(pod.uid));
+      if (!is_placed) run.refused.push_back(stays_.at(pod.uid).name);
     }
+    if (is_placed) budget_.Refill(kMovesForEachPodPlaced * static_cast<double>(pods.size()));
   }
 
   void Remove(std::size_t arrival) {
-    turnover_.left += stays_[arrival].asks_for_gpu ? 1 : 0;
-    Unbind(arrival);
+    const std::string uid = std::to_string(arrival);
+    turnover_.left += stays_.at(uid).asks_for_gpu ? 1 : 0;
+    Unbind(uid);
   }
 
  private:
-  struct Site {
-    const NodeInfo* info = nullptr;
-    const NodeTraits* traits = nullptr;
-    std::int64_t pods_left = 0;
-    bool is_eligible = true;  // For the pod at hand.
-  };
   struct Stay {
     std::string name;
-    bool asks_for_gpu = false;
-    Site* site = nullptr;  // These two are of a pod that has a node.
+    std::shared_ptr<const Json> spec;
+    bool asks_for_gpu = true;
+    std::string node;  // These two are of a pod that has a node.
     std::vector<int> cards;
   };
 
   // Its UID is its position among the arrivals.
   Pod Arrive(const Arrival& arrival) {
     const Job& job = workload_.jobs[arrival.job];
-    Pod pod{.uid = std::to_string(stays_.size()), .ns = job.ns, .request = *job.request};
-    pod.created = std::ssize(stays_);
+    Pod pod{.uid = std::to_string(arrivals_),
+            .ns = job.ns,
+            .may_preempt = job.may_preempt,
+            .priority = job.priority,
+            .created = arrivals_++,
+            .has_opaque_rules = job.has_opaque_rules,
+            .restraint = job.member ? Restraint::kGang : job.restraint,
+            .request = *job.request};
     if (job.member) {
       pod.member =
           std::make_shared<const Membership>(fmt::format("{}#{}", job.member->gang, arrival.copy), 0);
     }
-    stays_.push_back({.name = arrival.copy == 0 ? job.name : fmt::format("{}#{}", job.name, arrival.copy + 1),
-                      .asks_for_gpu = AsksForGpu(pod)});
+    stays_[pod.uid] = {
+        .name = arrival.copy == 0 ? job.name : fmt::format("{}#{}", job.name, arrival.copy + 1),
+        .spec = job.spec,
+        .asks_for_gpu = AsksForGpu(pod)};
     return pod;
   }
 
-  static std::size_t PositionOf(const Pod& pod) { return static_cast<std::size_t>(pod.created); }
+  [[nodiscard]] const Json* SpecOf(const Pod& pod) const { return stays_.at(pod.uid).spec.get(); }
+
+  [[nodiscard]] Run::Placed WhereIs(const std::string& uid) const {
+    const Stay& stay = stays_.at(uid);
+    return {.pod = stay.name, .node = stay.node, .cards = stay.cards};
+  }
 
   // All or none. It returns why not, if asked to.
-  std::string PlaceAll(const std::vector<Pod>& pods, std::span<const Arrival> arrivals, bool explains) {
-    for (const auto& [pod, arrival] : std::views::zip(pods, arrivals)) {
-      const Json* spec = workload_.jobs[arrival.job].spec.get();
-      MarkEligible(spec);
+  std::string PlaceAll(const std::vector<Pod>& pods, bool explains) {
+    for (const Pod& pod : pods) {
       NodeFilter filter(pod, *policy_, cluster_.AllowanceOf(pod));
-      if (Site* site = BestSite(pod, filter)) {
-        Bind(PlacedOn(pod, site->traits->name, filter.Place(*site->info).value().placement), *site);
+      const bool is_steered = rules_.steers_other_pods || AsksForGpu(pod);
+      const NodeInfo* best = sites_.Best(pod, SpecOf(pod), [&](const NodeInfo& info) {
+        const std::optional<double> cost =
+            is_steered ? filter.Cost(info) : StockCost(info.occupancy, pod.request.host);
+        return cost && filter.allowance() && filter.WhyNot(info) ? std::nullopt : cost;
+      });
+      if (best != nullptr) {
+        Bind(PlacedOn(pod, best->node.name, filter.Place(*best).value().placement));
         continue;
       }
-      const std::string why = explains ? Explain(pod, spec, filter) : "";
-      for (const Pod& other : pods) Unbind(PositionOf(other));
+      const std::string why = explains ? sites_.Explain(pod, SpecOf(pod), filter) : "";
+      for (const Pod& other : pods) Unbind(other.uid);
       return pods.size() == 1 ? why
                               : fmt::format("Only {} of its group's {} pods fit. {}", &pod - pods.data(),
                                             pods.size(), why);
@@ -119,127 +131,108 @@ class Arena {
     return "";
   }
 
-  bool Reclaim(const std::vector<Pod>& pods, std::span<const Arrival> arrivals, Run& run) {
-    if (!AsksForGpu(pods.front()) || std::ranges::none_of(workload_.quotas, &Quota::Lends)) return false;
+  GangInput InputFor(const std::vector<Pod>& pods, const std::vector<std::size_t>& nodes) {
     GangInput input{.cluster = cluster_.Fork(), .needed = pods.size()};
-    for (const auto& [pod, arrival] : std::views::zip(pods, arrivals)) {
-      MarkEligible(workload_.jobs[arrival.job].spec.get());
+    for (const Pod& pod : pods) {
+      const Json* spec = SpecOf(pod);
       GangMember& member = input.members.emplace_back(GangMember{.owner = Owner(pod)});
-      for (const Site& site : sites_) {
-        if (site.is_eligible && site.pods_left > 0) member.nodes.push_back(site.info->number);
-      }
+      std::ranges::copy_if(nodes, std::back_inserter(member.nodes), [&](std::size_t node) {
+        return sites_.Allows(spec, *cluster_.NodeInfoNumbered(node));
+      });
     }
-    const GangPlan plan =
-        PlanEvictionsForGang(input, [](const Pod&) -> const Protection* { return nullptr; });
-    // The pods that run already stay throughout.
-    const auto runs_already = [](const Victim& it) { return !it.pod().name.empty(); };
-    if (plan.placed.size() < pods.size() || !plan.leaving.empty() ||
-        std::ranges::any_of(plan.victims, runs_already))
+    return input;
+  }
+
+  bool MoveFor(const std::vector<Pod>& pods, Run& run) {
+    if (!rules_.defragments || !std::ranges::all_of(pods, AsksForGpu) || !pods.front().may_preempt)
       return false;
+    const std::size_t most_moves = budget_.MostMovesFor(pods, cluster_);
+    const auto is_like = [&](const Pod& failed) {
+      return failed.request == pods.front().request && failed.priority >= pods.front().priority &&
+             failed.ns == pods.front().ns && SpecOf(failed) == SpecOf(pods.front());
+    };
+    if (most_moves == 0 || std::ranges::any_of(without_moves_, is_like)) return false;
+    const std::vector<std::size_t> nodes = sites_.Sample();
+    const auto may_run_on = [&](const Pod& pod, const NodeInfo& info) {
+      const bool is_tied = !pod.node.empty() && (pod.has_opaque_rules || !pod.volume_claims.empty());
+      return (!is_tied || pod.node == info.node.name) && sites_.Allows(SpecOf(pod), info);
+    };
+    // With no clock, a pod that has been moved never rests long enough to be moved again.
+    const MovePlan plan = PlanMoves(InputFor(pods, nodes), {.policy = *policy_,
+                                                            .may_run_on = may_run_on,
+                                                            .protection_of = Unprotected,
+                                                            .most_moves = most_moves,
+                                                            .nodes = nodes});
+    for (const MovePlan::Step& step : plan.steps) {
+      for (const Move& move : step.moves) {
+        Pod moved = PlacedOn(move.from.pod(), move.to.node, move.to.record.value_or(Placement()));
+        moved.moved_at = 1;
+        Unbind(moved.uid);
+        Bind(moved);
+        run.moves.push_back({.waiting = stays_.at(step.placed.uid).name, .to = WhereIs(moved.uid)});
+      }
+      budget_.Spend(step.moves.size());
+      Bind(step.placed);
+    }
+    if (plan.steps.empty() && pods.size() == 1 && most_moves >= kMostMoves)
+      without_moves_.push_back(pods.front());
+    if (without_moves_.size() > kMostFailuresKept) without_moves_.pop_front();
+    return !plan.steps.empty();
+  }
+
+  bool EvictFor(const std::vector<Pod>& pods, Run& run) {
+    const Pod& first = pods.front();
+    const bool some_lend = std::ranges::any_of(workload_.quotas, &Quota::Lends);
+    if (!AsksForGpu(first) || !first.may_preempt || (!some_lend && first.priority <= lowest_priority_))
+      return false;
+    std::vector<std::size_t> nodes = sites_.Sample();
+    if (!some_lend && pods.size() == 1 && workload_.quotas.empty())
+      std::erase_if(nodes, [&](std::size_t it) {
+        return cluster_.NodeInfoNumbered(it)->lowest_priority >= first.priority;
+      });
+    const GangPlan plan = PlanEvictionsForGang(InputFor(pods, nodes), Unprotected);
+    if (plan.placed.size() < pods.size() || !plan.leaving.empty()) return false;
     for (const Victim& victim : plan.victims) {
-      run.evicted.push_back(stays_[PositionOf(victim.pod())].name);
-      Unbind(PositionOf(victim.pod()));
+      run.evicted.push_back(stays_.at(victim.owner.uid()).name);
+      Unbind(victim.owner.uid());
     }
-    for (const Pod& placed : plan.placed) {
-      Bind(placed, *std::ranges::find(sites_, placed.node,
-                                      [](const Site& site) { return std::string_view(site.traits->name); }));
-    }
+    for (const Pod& placed : plan.placed) Bind(placed);
     return true;
   }
 
-  void Bind(const Pod& placed, Site& site) {
-    Stay& stay = stays_[PositionOf(placed)];
-    stay.site = &site;
-    stay.cards.clear();
-    for (const auto& [card, load] :
-         std::views::zip(site.info->node.cards, ChargeOf(placed, site.info->node))) {
-      if (load != Load{}) stay.cards.push_back(card.index);
-    }
-    Change(site, -1, [&] { cluster_.Add(Owner(placed), Allocation::State::kBound); });
+  void Bind(const Pod& placed) {
+    Stay& stay = stays_.at(placed.uid);
+    stay.node = placed.node;
+    stay.cards = report::CardIndexesOf(placed, cluster_);
+    if (AsksForGpu(placed)) lowest_priority_ = std::min(lowest_priority_, placed.priority);
+    Change(placed.node, [&] { cluster_.Add(Owner(placed), Allocation::State::kBound); });
   }
 
-  void Unbind(std::size_t arrival) {
-    Site* site = std::exchange(stays_[arrival].site, nullptr);
-    if (site == nullptr) return;
-    const std::string uid = std::to_string(arrival);
-    Change(*site, 1, [&] {
-      cluster_.Remove(site->traits->name, [&](const Allocation& it) { return it.owner.uid() == uid; });
-    });
+  void Unbind(const std::string& uid) {
+    const std::string node = std::exchange(stays_.at(uid).node, "");
+    if (node.empty()) return;
+    without_moves_.clear();
+    Change(node, [&] { cluster_.Remove(node, [&](const Allocation& it) { return it.owner.uid() == uid; }); });
   }
 
-  void Change(Site& site, int pods_freed, absl::FunctionRef<void()> change) {
-    const std::size_t number = site.info->number;
-    allocated_ = allocated_ - MemoryIn(site.info->occupancy.booked);
+  void Change(const std::string& node, absl::FunctionRef<void()> change) {
+    allocated_ = allocated_ - MemoryIn(cluster_.FindNodeInfo(node)->occupancy.booked);
     change();
-    site.info = cluster_.NodeInfoNumbered(number);
-    allocated_ += MemoryIn(site.info->occupancy.booked);
-    site.pods_left += pods_freed;
-  }
-
-  void MarkEligible(const Json* spec) {
-    if (std::exchange(marked_for_, spec) == spec) return;
-    for (Site& site : sites_) {
-      site.is_eligible = spec != nullptr ? MayRunOn(*spec, *site.traits)
-                                         : !std::ranges::contains(site.traits->taints, kCordonTaint,
-                                                                  &NodeTraits::Taint::key);
-    }
-  }
-
-  // What kube-scheduler would say before it asks us, or null.
-  static const char* WhyNotOffered(const Site& site, const Pod& pod) {
-    if (!site.is_eligible) return "ruled out by a cordon, a taint, or the pod's choice of nodes";
-    if (site.pods_left <= 0) return "at the limit of pods";
-    return Covers(site.info->occupancy.free, pod.request.host) ? nullptr : "too little CPU or memory free";
-  }
-
-  Site* BestSite(const Pod& pod, NodeFilter& filter) {
-    const bool is_steered = rules_.steers_other_pods || AsksForGpu(pod);
-    Site* best = nullptr;
-    double least = 0;
-    for (Site& site : sites_) {
-      if (WhyNotOffered(site, pod) != nullptr) continue;
-      const std::optional<double> cost =
-          is_steered ? filter.Cost(*site.info) : StockCost(site.info->occupancy, pod.request.host);
-      if (!cost || (best != nullptr && *cost >= least)) continue;
-      if (!workload_.quotas.empty() && filter.WhyNot(*site.info)) continue;
-      best = &site;
-      least = *cost;
-    }
-    return best;
-  }
-
-  std::string Explain(const Pod& pod, const Json* spec, NodeFilter& filter) const {
-    absl::flat_hash_map<const NodeInfo*, const Site*> sites;
-    for (const Site& site : sites_) sites[site.info] = &site;
-    const auto obstacles_on = [&](const NodeInfo& info, bool) {
-      const Site& site = *sites.at(&info);
-      report::Obstacles obstacles{.shortage = report::HostShortageOn(info, pod)};
-      report::NoteShortage(obstacles.shortage, "pods", 1, site.traits->most_pods.value_or(1), site.pods_left);
-      // A pod from a table has no spec, and only a cordon rules a node out for it.
-      if (!site.is_eligible) {
-        obstacles.barrier = spec != nullptr ? report::BarrierOn(*spec, *site.traits)
-                                            : report::Barrier{.reason = report::Reason::kNodeCordoned};
-      }
-      return obstacles;
-    };
-    const report::Verdicts verdicts = report::JudgeNodes(cluster_, pod, filter, obstacles_on);
-    std::vector<std::string> reasons;
-    reasons.reserve(verdicts.refusing.size());
-    for (const report::RefusingNodes& group : verdicts.refusing) {
-      reasons.push_back(
-          fmt::format("{}: {}.", Counted(group.nodes.size(), "node"), group.cause.advice.Text()));
-    }
-    return Join(reasons, " ");
+    allocated_ += MemoryIn(cluster_.FindNodeInfo(node)->occupancy.booked);
+    sites_.NoteChanged(node);
   }
 
   const Workload& workload_;
   const Rules& rules_;
   std::unique_ptr<Policy> policy_;
   Snapshot cluster_;
-  Turnover turnover_;  // Since the policy last learnt.
-  std::vector<Site> sites_;
-  std::vector<Stay> stays_;  // One for each arrival.
-  std::optional<const Json*> marked_for_;
+  Sites sites_;
+  Turnover turnover_;                             // Since the policy last learnt.
+  absl::node_hash_map<std::string, Stay> stays_;  // By UID.
+  std::int64_t arrivals_ = 0;
+  std::int32_t lowest_priority_ = std::numeric_limits<std::int32_t>::max();  // Of any GPU pod so far.
+  MoveBudget budget_;
+  std::deque<Pod> without_moves_;  // No moves were found for these, and no pod has left its node since.
   Bytes capacity_;
   Bytes allocated_;
 };
@@ -267,6 +260,7 @@ Run Replay(const Workload& workload, const Snapshot& start, const std::vector<Ar
     arena.Offer(rest.first(together), run);
     run.allocated_percent.insert(run.allocated_percent.end(), together, arena.AllocatedPercent());
     progress(run.allocated_percent.size());
+    if (rules.stops_at_failure && !(run.refused.empty() && run.evicted.empty())) break;
     rest = rest.subspan(together);
   }
   return run;

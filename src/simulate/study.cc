@@ -8,6 +8,7 @@ Figures FiguresOf(const Run& run, const std::vector<Arrival>& arrivals, Protocol
   Figures figures{.offered = static_cast<double>(arrivals.size()),
                   .placed = static_cast<double>(run.placed.size()),
                   .evicted = static_cast<double>(run.evicted.size()),
+                  .moved = static_cast<double>(run.moves.size()),
                   .demand_percent = arrivals.empty() ? run.start_percent : arrivals.back().demand_percent,
                   .allocated_percent = last,
                   .peak_percent = last,
@@ -30,9 +31,9 @@ Figures FiguresOf(const Run& run, const std::vector<Arrival>& arrivals, Protocol
 
 Figures MeanOf(const std::vector<Figures>& runs) {
   Figures mean;
-  for (const auto figure : {&Figures::offered, &Figures::placed, &Figures::evicted, &Figures::demand_percent,
-                            &Figures::allocated_percent, &Figures::peak_percent, &Figures::mean_percent,
-                            &Figures::at_full_demand_percent}) {
+  for (const auto figure : {&Figures::offered, &Figures::placed, &Figures::evicted, &Figures::moved,
+                            &Figures::demand_percent, &Figures::allocated_percent, &Figures::peak_percent,
+                            &Figures::mean_percent, &Figures::at_full_demand_percent}) {
     for (const Figures& run : runs) mean.*figure += run.*figure;
     mean.*figure /= static_cast<double>(runs.size());
   }
@@ -41,7 +42,9 @@ Figures MeanOf(const std::vector<Figures>& runs) {
 
 Result<Study> Conduct(const Workload& workload, const Plan& plan,
                       const std::function<void(double)>& progress) {
-  Study study{.plan = plan, .nodes = workload.machines.size(), .has_quotas = !workload.quotas.empty()};
+  Study study{.plan = plan,
+              .nodes = workload.machines.size(),
+              .may_evict = !workload.quotas.empty() || std::ranges::any_of(workload.jobs, &Job::priority)};
   for (const Machine& machine : workload.machines) study.cards += machine.node.cards.size();
   for (const std::string& policy : plan.policies) study.findings.push_back({.policy = policy});
   const auto replays = static_cast<double>(plan.runs * plan.policies.size());
@@ -51,7 +54,10 @@ Result<Study> Conduct(const Workload& workload, const Plan& plan,
     const auto arrivals = ArrivalsOf(workload, plan.protocol, seed);
     if (!arrivals) return std::unexpected(arrivals.error());
     for (Finding& finding : study.findings) {
-      const Rules rules{.policy = finding.policy, .steers_other_pods = plan.steers_other_pods, .seed = seed};
+      const Rules rules{.policy = finding.policy,
+                        .steers_other_pods = plan.steers_other_pods,
+                        .seed = seed,
+                        .defragments = plan.defragments};
       Run run = Replay(workload, start, *arrivals, rules, [&](std::size_t done) {
         progress((replayed + (static_cast<double>(done) / static_cast<double>(arrivals->size()))) / replays);
       });

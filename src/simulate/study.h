@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simulate/replay.h"
+#include "simulate/fleet.h"
 
 // Several policies on the same arrivals, over one or more seeds.
 namespace gpuslice::simulate {
@@ -9,6 +9,7 @@ struct Plan {
   std::vector<std::string> policies;
   Protocol protocol = Protocol::kFileOrder;
   bool steers_other_pods = true;
+  bool defragments = false;
   unsigned first_seed = 1;
   unsigned runs = 1;
 };
@@ -18,6 +19,7 @@ struct Figures {
   double offered = 0;
   double placed = 0;
   double evicted = 0;
+  double moved = 0;
   double demand_percent = 0;
   double allocated_percent = 0;  // At the end.
   double peak_percent = 0;
@@ -36,9 +38,10 @@ struct Study {
   Plan plan;
   std::size_t nodes = 0;
   std::size_t cards = 0;
-  bool has_quotas = false;
+  bool may_evict = false;                    // It has quotas or priorities.
   std::vector<double> first_demand_percent;  // After each arrival of the first run.
   std::vector<Finding> findings;             // One for each policy.
+  std::optional<Fleet> fleet;                // Where the nodes were chosen for the pods.
 };
 
 Figures MeanOf(const std::vector<Figures>& runs);

@@ -1,1 +1,1 @@
-gpuslice_folder(USES api api/fields base model PRIVATE absl::strings Boost::headers)
+gpuslice_folder(USES api api/fields base model PRIVATE absl::strings absl::time Boost::headers)

@@ -174,6 +174,17 @@ double Csv::Row::Number(const std::string& column) {
   return number.value_or(0);
 }
 
+double Csv::Row::Price(const std::string& column) {
+  std::string_view text = Text(column);
+  const std::size_t first = text.find_first_of("-0123456789");
+  if (first != std::string_view::npos && !text.substr(0, first).ends_with('.'))
+    text = text.substr(first, text.find_last_of("0123456789") + 1 - first);
+  const Result<double> number = ReadNumber(text, csv_.thousands_marks_);
+  if (!number) Refuse(column, number.error().Text());
+  if (number.value_or(0) < 0) Refuse(column, "is below 0; write what one such node costs");
+  return number.value_or(0);
+}
+
 std::int64_t Csv::Row::Count(const std::string& column, std::int64_t most) {
   const double number = Number(column);
   if (number >= 0 && number <= static_cast<double>(most) && number == std::floor(number)) {

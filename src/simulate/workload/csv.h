@@ -32,6 +32,7 @@ class Csv {
     // These return 0 after a mistake.
     std::int64_t Count(const std::string& column, std::int64_t most);
     double Number(const std::string& column);
+    double Price(const std::string& column);  // A number that may have a currency.
     // `why` continues the sentence "column NAME ...".
     void Refuse(const std::string& column, const std::string& why);
 

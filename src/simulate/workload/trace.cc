@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <cmath>
 
 #include "api/resource_names.h"
 #include "base/text.h"
 #include "simulate/workload/csv.h"
+#include "simulate/workload/time.h"
 #include "simulate/workload/totals.h"
 
 namespace gpuslice::simulate {
@@ -30,7 +32,7 @@ Host HostOf(Csv::Row& row) {
 
 void NoteUnreadColumns(const std::string& path, const Csv& csv, const Csv::Columns& columns,
                        std::string_view noun, std::vector<std::string>& notes) {
-  constexpr std::array kCountWords = {"count", "replica", "quantity", "qty", "copies", "instances"};
+  constexpr std::array kCountWords = {"replica", "quantity", "qty", "copies", "instances"};
   std::vector<std::string> others;
   for (const std::string& name : csv.unread_columns()) {
     const auto meant = std::ranges::find_if(columns.optional, [&](const std::string& known) {
@@ -40,8 +42,10 @@ void NoteUnreadColumns(const std::string& path, const Csv& csv, const Csv::Colum
     const std::string unread = fmt::format("{}: the column {} is not read", path, name);
     if (meant != columns.optional.end()) {
       notes.push_back(fmt::format("{}; if it means {}, give it that name", unread, *meant));
-    } else if (std::ranges::any_of(kCountWords, [&](const char* word) { return name.contains(word); })) {
-      notes.push_back(fmt::format("{}, and each row is one {}; write a row for each", unread, noun));
+    } else if (!csv.Has("count") &&
+               std::ranges::any_of(kCountWords, [&](const char* word) { return name.contains(word); })) {
+      notes.push_back(
+          fmt::format("{}, and each row is one {}; if it says how many, name it count", unread, noun));
     } else {
       others.push_back(name);
     }
@@ -60,6 +64,42 @@ Result<> ForEachEntry(const std::string& path, const Csv& csv, const TableShape&
   });
 }
 
+// The row's name, or NAME-0 and so on if it has a count other than 1.
+std::vector<std::string> NamesOfCopies(Csv::Row& row, const std::string& name, std::size_t most) {
+  const std::int64_t count =
+      row.Text("count").empty() ? 1 : row.Count("count", static_cast<std::int64_t>(most));
+  if (count == 1) return {name};
+  std::vector<std::string> names;
+  for (std::int64_t copy = 0; copy < count; ++copy) names.push_back(fmt::format("{}-{}", name, copy));
+  return names;
+}
+
+std::int32_t PriorityOf(Csv::Row& row) {
+  const double priority = row.Text("priority").empty() ? 0 : row.Number("priority");
+  if (priority == std::floor(priority) && std::abs(priority) <= std::numeric_limits<std::int32_t>::max())
+    return static_cast<std::int32_t>(priority);
+  row.Refuse("priority",
+             "is no whole number of up to two billion; write the value of the pod's PriorityClass");
+  return 0;
+}
+
+std::optional<DateOrder> DateOrderIn(const Csv& csv) {
+  std::optional<DateOrder> order;
+  // Its mistakes are found again when the rows are read.
+  std::ignore = csv.ForEachRow([&](const Csv::Row& row) {
+    for (const char* column : {"creation_time", "deletion_time"})
+      order = order ? order : SureOrderIn(row.Text(column));
+  });
+  return order;
+}
+
+double TimeIn(Csv::Row& row, const std::string& column, std::optional<DateOrder> order) {
+  if (!LooksLikeDate(row.Text(column))) return row.Number(column);
+  const Result<double> time = ReadDate(row.Text(column), order);
+  if (!time) row.Refuse(column, time.error().Text());
+  return time.value_or(0);
+}
+
 Bytes GpuMemoryOf(Csv::Row& row) {
   return row.Text(kGpuMemory).empty() ? Bytes() : MiB(row.Count(kGpuMemory, kMostMebibytes));
 }
@@ -68,6 +108,12 @@ Machine MachineOf(Csv::Row& row) {
   Machine machine{.node = {.name = NameIn(row, "sn"), .allocatable = HostOf(row), .has_agent = true},
                   .from_table = true};
   machine.traits.name = machine.node.name;
+  for (const std::string& label : SplitWords(row.Text("labels"))) {
+    const std::size_t sign = label.find('=');
+    if (sign == std::string::npos)
+      row.Refuse("labels", "has an entry with no value; write it as in pool=t4 zone=a");
+    machine.traits.labels[label.substr(0, sign)] = label.substr(sign + 1);
+  }
   const Bytes size = GpuMemoryOf(row);
   const auto cards = static_cast<int>(row.Count("gpu", Node::kMostCards));
   machine.has_sizes = cards == 0 || size > Bytes();
@@ -110,31 +156,55 @@ Request RequestOf(Csv::Row& row, Selector::Match match) {
   return request;
 }
 
-}  // namespace
-
-Result<> AddNodeTable(const std::string& path, std::string_view text, Workload& workload) {
+Result<> ForEachNodeRow(const std::string& path, std::string_view text, std::vector<std::string> more_columns,
+                        Workload& workload, const std::function<void(Csv::Row&)>& read) {
+  more_columns.append_range(std::array{"model", kGpuMemory, "count", "labels"});
   const Csv::Columns columns{.required = {"sn", "cpu_milli", "memory_mib", "gpu"},
-                             .optional = {"model", kGpuMemory}};
+                             .optional = std::move(more_columns)};
   const auto csv = Csv::Open(path, text, columns);
   if (!csv) return std::unexpected(csv.error());
   NoteUnreadColumns(path, *csv, columns, "node", workload.notes);
-  std::set<std::string> names;
-  for (const Machine& machine : workload.machines) names.insert(machine.node.name);
-  const TableShape shape{.noun = "node", .name = "sn", .model = "model", .cards = "gpu"};
-  return ForEachEntry(path, *csv, shape, workload, [&](Csv::Row& row) {
-    workload.machines.push_back(MachineOf(row));
-    if (!names.insert(row.Text("sn")).second) {
-      row.Refuse("sn",
-                 fmt::format(R"(has "{}", as an earlier node does; give each its own name)", row.Text("sn")));
+  return ForEachEntry(path, *csv, {.noun = "node", .name = "sn", .model = "model", .cards = "gpu"}, workload,
+                      read);
+}
+
+void CheckNameIsNew(Csv::Row& row, const std::string& name, std::set<std::string>& names) {
+  if (!names.insert(name).second)
+    row.Refuse("sn", fmt::format(R"(has "{}", as an earlier node does; give each its own name)", name));
+  if (names.size() > kMostNodes) row.Refuse("sn", fmt::format("is past the limit of {} nodes", kMostNodes));
+}
+
+std::set<std::string> NamesOf(const std::vector<Machine>& machines) {
+  return {std::from_range, machines | std::views::transform([](const Machine& it) { return it.node.name; })};
+}
+
+}  // namespace
+
+Result<> AddNodeTable(const std::string& path, std::string_view text, Workload& workload) {
+  std::set<std::string> names = NamesOf(workload.machines);
+  return ForEachNodeRow(path, text, {}, workload, [&](Csv::Row& row) {
+    const Machine machine = MachineOf(row);
+    for (const std::string& name : NamesOfCopies(row, machine.node.name, kMostNodes)) {
+      workload.machines.push_back(Named(machine, name));
+      CheckNameIsNew(row, name, names);
     }
-    if (names.size() > kMostNodes) row.Refuse("sn", fmt::format("is past the limit of {} nodes", kMostNodes));
+  });
+}
+
+Result<> AddNodeTypeTable(const std::string& path, std::string_view text, Workload& workload) {
+  std::set<std::string> names = NamesOf(workload.node_types);
+  return ForEachNodeRow(path, text, {"price"}, workload, [&](Csv::Row& row) {
+    Machine& type = workload.node_types.emplace_back(MachineOf(row));
+    if (!row.Text("price").empty()) type.price = row.Price("price");
+    if (!row.Text("count").empty()) type.most = static_cast<std::size_t>(row.Count("count", kMostNodes));
+    CheckNameIsNew(row, type.node.name, names);
   });
 }
 
 Result<> AddPodTable(const std::string& path, std::string_view text, bool timed, Workload& workload) {
-  const Csv::Columns columns{
-      .required = {"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"},
-      .optional = {"gpu_spec", kGpuMemory, "creation_time", "deletion_time", "namespace", "group"}};
+  const Csv::Columns columns{.required = {"name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli"},
+                             .optional = {"gpu_spec", kGpuMemory, "creation_time", "deletion_time",
+                                          "namespace", "group", "count", "priority"}};
   const auto csv = Csv::Open(path, text, columns);
   if (!csv) return std::unexpected(csv.error());
   NoteUnreadColumns(path, *csv, columns, "pod", workload.notes);
@@ -143,18 +213,22 @@ Result<> AddPodTable(const std::string& path, std::string_view text, bool timed,
                         "add both, or leave --departures out");
   }
   // A real card calls itself "Tesla T4".
-  const Selector::Match match = std::ranges::all_of(workload.machines, &Machine::from_table)
+  const Selector::Match match = std::ranges::all_of(workload.machines, &Machine::from_table) &&
+                                        std::ranges::all_of(workload.node_types, &Machine::from_table)
                                     ? Selector::Match::kModel
                                     : Selector::Match::kModelWords;
   const TableShape shape{.noun = "pod", .name = "name", .model = "gpu_spec", .cards = "num_gpu"};
+  const std::optional<DateOrder> order = timed ? DateOrderIn(*csv) : std::nullopt;
   return ForEachEntry(path, *csv, shape, workload, [&](Csv::Row& row) {
-    Job& job = workload.jobs.emplace_back(Job{.name = NameIn(row, "name")});
+    Job job{.name = NameIn(row, "name"), .priority = PriorityOf(row)};
     job.request = std::make_shared<Request>(RequestOf(row, match));
     job.ns = FirstOf({Lowercase(row.Text("namespace")), job.ns});
     if (!row.Text("group").empty())
       job.member = std::make_shared<const Membership>(job.ns + "/" + Lowercase(row.Text("group")), 0);
-    if (timed) job.created = row.Number("creation_time");
-    if (timed && !row.Text("deletion_time").empty()) job.deleted = row.Number("deletion_time");
+    if (timed) job.created = TimeIn(row, "creation_time", order);
+    if (timed && !row.Text("deletion_time").empty()) job.deleted = TimeIn(row, "deletion_time", order);
+    for (std::string& name : NamesOfCopies(row, job.name, kMostPods))
+      workload.jobs.emplace_back(job).name = std::move(name);
     if (workload.jobs.size() > kMostPods)
       row.Refuse("name", fmt::format("is past the limit of {} pods", kMostPods));
   });
