@@ -1,5 +1,5 @@
 gpuslice_folder(USES api api/compat api/fields base chargeback cluster diagnose/doctor diagnose/explain diagnose/forecast
-                     diagnose/state kube model placement/score report report/pending report/web simulate
+                     diagnose/state kube model placement/score report report/pending report/web simulate simulate/workload
                 PRIVATE absl::strings absl::time)
 gpuslice_program(kubectl-gpuslice gpuslice_main.cc)
 gpuslice_program(kubectl-inspect-gpushare gpushare_main.cc)

@@ -9,6 +9,7 @@
 #include "cli/note.h"
 #include "cli/status_tables.h"
 #include "cli/watch.h"
+#include "diagnose/explain/moves.h"
 #include "diagnose/explain/waiting.h"
 #include "diagnose/forecast/forecast.h"
 
@@ -52,8 +53,12 @@ Result<Explanations> Answer(const ClusterChoice& choice, const ExplainOptions& o
   if (!cluster->knows_some_pods) return ForbiddenError(Join(reader.Gaps(), "; "));
   cluster->waiting.append_range(cluster->waiting_for_other_gpus);
   diagnose::ForEachWaiting(*cluster, [&](const diagnose::PendingPod& pending, Explanation explanation) {
-    if (choice.all_namespaces || pending.pod.ns == connection.home)
-      explanations.push_back(std::move(explanation));
+    if (!choice.all_namespaces && pending.pod.ns != connection.home) return;
+    // Each plan looks at the whole cluster, and the plans would all count on the same free room.
+    constexpr std::size_t kMostPodsWithMoves = 20;
+    if (explanations.size() < kMostPodsWithMoves)
+      diagnose::AddMoves(*cluster, reader, pending.pod, explanation);
+    explanations.push_back(std::move(explanation));
   });
   return explanations;
 }

@@ -5,6 +5,7 @@
 #include "cli/complete.h"
 #include "cli/cordon.h"
 #include "cli/dashboard.h"
+#include "cli/defragment.h"
 #include "cli/doctor.h"
 #include "cli/drain.h"
 #include "cli/explain.h"
@@ -46,6 +47,7 @@ int Main(std::vector<std::string> words) {
       AddCommand(flags, cluster, "cordon", kCordonDescription, AddCordonFlags, RunCordon),
       AddCommand(flags, cluster, "uncordon", kUncordonDescription, AddUncordonFlags, RunUncordon),
       AddCommand(flags, cluster, "drain", kDrainDescription, AddDrainFlags, RunDrain),
+      AddCommand(flags, cluster, "defragment", kDefragmentDescription, AddDefragmentFlags, RunDefragment),
       AddCommand(flags, cluster, "inspect", kInspectDescription, AddInspectFlags, RunInspect),
       AddCommand(flags, cluster, "simulate", kSimulateDescription, AddSimulateFlags, RunSimulate)};
   const Flags help = flags.Command("help", "Describes the command that follows, or all of them.");

@@ -1,2 +1,2 @@
-gpuslice_folder(USES api api/compat api/fields base diagnose/state model report report/pending report/web
+gpuslice_folder(USES api api/compat api/fields base cluster diagnose/state model placement/plan report report/pending report/web
                 PRIVATE absl::strings)

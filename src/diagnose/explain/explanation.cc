@@ -1,6 +1,7 @@
 #include "diagnose/explain/explanation.h"
 
 #include "diagnose/explain/bound.h"
+#include "diagnose/explain/moves.h"
 #include "diagnose/explain/pod_events.h"
 #include "diagnose/explain/waiting.h"
 #include "report/status.h"
@@ -31,6 +32,7 @@ Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& 
   if (!pending.pod.node.empty() || pending.pod.phase == Phase::kFinished)
     return ExplainBound(cluster, reader, pod);
   Explanation explanation = ExplainWaiting(cluster, pending, JudgeWaiting(cluster, pending));
+  AddMoves(cluster, reader, pending.pod, explanation);
   const auto note = [&](std::string news) {
     if (!news.empty()) explanation.notes.push_back(std::move(news));
   };
@@ -63,6 +65,13 @@ JsonObject ToJson(const Explanation& explanation) {
                      {"nodeGroups", std::move(groups)},
                      {"holdings", std::move(holdings)},
                      {"notes", JsonArray(explanation.notes.begin(), explanation.notes.end())}};
+  for (const auto& [pod, node, cards] : explanation.moves) {
+    json.emplace("moves", JsonArray())
+        .first->value()
+        .as_array()
+        .emplace_back(
+            JsonObject{{"pod", pod}, {"node", node}, {"cards", JsonArray(cards.begin(), cards.end())}});
+  }
   if (explanation.copies > 0) {
     json["pods"] = explanation.copies;
     json["podsFitting"] = explanation.copies_fitting;

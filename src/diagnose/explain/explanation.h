@@ -15,6 +15,13 @@ struct Holding {
   std::optional<GpuTime> time;
 };
 
+// A running pod, and where it would go so that a waiting one can start.
+struct ProposedMove {
+  std::string pod;  // NAMESPACE/NAME.
+  std::string node;
+  std::vector<int> cards;
+};
+
 struct Explanation {
   std::string kind = "Pod";
   std::string ns;
@@ -24,6 +31,7 @@ struct Explanation {
   report::Cause cause;
   std::vector<NodeGroup> groups;
   std::vector<Holding> holdings;
+  std::vector<ProposedMove> moves;
   std::vector<std::string> notes;
   std::int64_t copies = 0;  // These two are a manifest's.
   std::int64_t copies_fitting = 0;

@@ -159,6 +159,7 @@ Explanation ExplainWaiting(const ClusterState& cluster, const PendingPod& pendin
                           .state = "Pending",
                           .cause = WhyWaiting(cluster, pending, verdicts),
                           .notes = pod.request.warnings};
+  if (!pod.scale_up.view().empty()) explanation.notes.emplace_back(pod.scale_up.view());
   if (!pod.request.flaw.empty()) return explanation;
   if (std::string kept = report::RoomKeptFor(pod); !kept.empty())
     explanation.notes.push_back(std::move(kept));
