@@ -130,6 +130,9 @@ scheduler:
   policy: adaptive
   # Evict less important pods for one that no card can take: "on", report or "off". Default: on, but report for drop-in.
   preemption: ""
+  # Move running pods so that a pod that fits no card can start: "on", report or "off".
+  defragment: report
+  movesPerHour: 60 # The most, after the first 16.
   # Room that frees up is kept for a waiting pod or group from less important pods.
   keepRoom:
     # The most of all GPU memory that is waited for in this way. 0 keeps none. Default: 25, but 0 for drop-in.
@@ -157,6 +160,17 @@ scheduler:
   podDisruptionBudget: {}
   resources:
     requests: {cpu: 50m, memory: 64Mi}
+
+# Have Cluster Autoscaler or Karpenter add a node for the pods that fit no card.
+autoscaling:
+  enabled: false
+  # The pools that can grow, the most wanted first. Default: the agents' nodes, as one pool. Only the first two
+  # members are needed. The rest describe a pool's nodes until one has been seen.
+  #   - {name: t4, nodeSelector: {pool: t4}, gpus: 1, gpuMemory: 15Gi, model: Tesla T4, cpu: 7, memory: 28Gi}
+  # A pool also takes labels, taints and maxNodes.
+  pools: []
+  # Keep the autoscaler from removing a node whose GPU pods would find no card elsewhere.
+  scaleDownGuard: true
 
 kubeScheduler:
   image:

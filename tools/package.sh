@@ -21,7 +21,7 @@ metadata:
   name: gpuslice
   labels: {pod-security.kubernetes.io/enforce: privileged}
 END
-  helm template gpuslice chart --namespace gpuslice --kube-version "$version" --set "mode=$1" "${@:2}"
+  helm template gpuslice chart --no-hooks --namespace gpuslice --kube-version "$version" --set "mode=$1" "${@:2}"
 }
 
 # package_architecture ARCHITECTURE VERSION: its two archives and its SBOM into build/package/out, and its image

@@ -12,6 +12,7 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]} # For a pod that waits for its volume.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]} # These two are for preemption.
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [list]} # For where a pod with a volume can be moved.
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [get]} # For the sizes of groups.
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # These two are only for ResourceClaims. It creates those of converted pods. From Kubernetes 1.36, an allocation

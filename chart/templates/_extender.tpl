@@ -84,6 +84,15 @@ profiles:
 {{- end }}
 {{- end }}
 
+{{/* As JSON. With no pools, the agents' nodes are one. */}}
+{{- define "gpuslice.nodePools" -}}
+{{- $pools := list }}
+{{- range .Values.autoscaling.pools | default (list (dict "name" "default" "nodeSelector" .Values.agent.nodeSelector)) }}
+{{- $pools = append $pools (set (deepCopy .) "memoryUnit" $.Values.memoryUnit) }}
+{{- end }}
+{{- toJson $pools }}
+{{- end }}
+
 {{/* Takes (list . FLAGS PROBE). */}}
 {{- define "gpuslice.extenderContainer" -}}
 {{- $root := first . -}}
@@ -96,17 +105,22 @@ profiles:
     - {{ quote . }}
     {{- end }}
     - --policy={{ $root.Values.scheduler.policy | default "adaptive" }}
-    {{- /* YAML reads a bare on or off as a boolean. */}}
-    {{- $preemption := $root.Values.scheduler.preemption }}
-    {{- if kindIs "bool" $preemption }}{{ $preemption = ternary "on" "off" $preemption }}{{ end }}
-    - --preemption={{ $preemption | default (ternary "report" "on" (eq $root.Values.mode "drop-in")) }}
+    - --preemption={{ include "gpuslice.word" $root.Values.scheduler.preemption | default (ternary "report" "on" (eq $root.Values.mode "drop-in")) }}
+    - --defragment={{ include "gpuslice.word" $root.Values.scheduler.defragment | default "report" }}
+    - --moves-per-hour={{ $root.Values.scheduler.movesPerHour | default 60 | int }}
+    {{- if include "gpuslice.hasAutoscaling" $root }}
+    - --autoscaling
+    - --placeholder-namespace={{ $root.Release.Namespace }}
+    - --scale-down-guard={{ ternary "on" "off" (dig "autoscaling" "scaleDownGuard" true $root.Values.AsMap) }}
+    - {{ print "--node-pools=" (include "gpuslice.nodePools" $root) | quote }}
+    {{- end }}
     {{- $keep := $root.Values.scheduler.keepRoom | default dict }}
     {{- $percent := dig "percent" "" $keep | toString }}
     - --keep-room-percent={{ $percent | default (ternary "0" "25" (eq $root.Values.mode "drop-in")) }}
     - --keep-room-after={{ $keep.after | default "5m" }}
     - --keep-room-for={{ $keep.for | default "15m" }}
     - --group-timeout={{ $root.Values.scheduler.groupTimeout | default "1m" }}
-    {{- if include "gpuslice.hasDra" $root }}
+    {{- if include "gpuslice.needsLease" $root }}
     - --scheduler-lease={{ if include "gpuslice.isDropIn" $root }}kube-system/kube-scheduler{{ else }}{{ $root.Release.Namespace }}/{{ include "gpuslice.name" (list $root "scheduler") }}{{ end }}
     {{- end }}
     - --status-port={{ include "gpuslice.statusPort" $root }}

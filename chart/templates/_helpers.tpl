@@ -35,6 +35,20 @@ ended that minor version, and by then a minor version has had more than 10 patch
 {{- if dig "dra" "enabled" false .Values.AsMap }}true{{ end }}
 {{- end }}
 
+{{- define "gpuslice.hasAutoscaling" -}}
+{{- if dig "autoscaling" "enabled" false .Values.AsMap }}true{{ end }}
+{{- end }}
+
+{{/* Whether the extender acts on pods that kube-scheduler has not asked it about, and so must know who leads. */}}
+{{- define "gpuslice.needsLease" -}}
+{{- or (include "gpuslice.hasDra" .) (include "gpuslice.hasAutoscaling" .) }}
+{{- end }}
+
+{{/* Takes on, off or another word. YAML reads a bare on or off as a boolean. */}}
+{{- define "gpuslice.word" -}}
+{{- if kindIs "bool" . }}{{ ternary "on" "off" . }}{{ else }}{{ . | default "" }}{{ end }}
+{{- end }}
+
 {{/* What every object's name starts with. */}}
 {{- define "gpuslice.fullname" }}{{ .Values.fullnameOverride | default .Release.Name }}{{ end }}
 

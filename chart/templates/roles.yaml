@@ -52,7 +52,15 @@ metadata: {{- include "gpuslice.metadata" (list $ .) | nindent 2 }}
 {{- include "gpuslice.grant" (merge (dict "kind" "Role" "suffix" "lease" "space" .Release.Namespace "rules" (list $lease)) $scheduler) }}
 {{- end }}
 
-{{- if and (include "gpuslice.isDropIn" .) (include "gpuslice.hasDra" .) }}
+{{- if include "gpuslice.hasAutoscaling" . }}
+{{- range splitList "\n---\n" (.Files.Get "files/autoscaling-roles.yaml") }}
+{{- $role := fromYaml . }}
+{{- $space := ternary $.Release.Namespace "" (eq $role.kind "Role") }}
+{{- include "gpuslice.grant" (dict "root" $ "account" "scheduler" "suffix" "autoscaling" "kind" $role.kind "space" $space "rules" $role.rules) }}
+{{- end }}
+{{- end }}
+
+{{- if and (include "gpuslice.isDropIn" .) (include "gpuslice.needsLease" .) }}
 {{- $lease := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "resourceNames" (list "kube-scheduler") "verbs" (list "get") }}
 {{- include "gpuslice.grant" (dict "root" . "account" "scheduler" "kind" "Role" "suffix" "lease" "space" "kube-system" "rules" (list $lease)) }}
 {{- end }}
