@@ -54,6 +54,7 @@ void AgentProcess::Run(agent::ShareStore& shares, const std::function<void()>& o
           .deliver = deliver,
           .between_admissions = std::bind_front(&agent::PodAllocator::BetweenAdmissions, &*pod_allocator_),
           .warnings_of = [](const Pod&) { return std::vector<std::string>(); }});
+  auditing_ = Repeat(1s, [this] { claim_allocator_.value().Audit(); });
   for (std::optional<Node> published; Sleep({}, 100ms); offer_to_kubelet()) {
     if (const Node now = state_.NodeNow(); std::exchange(published, now) != now)
       publisher_.Publish(agent::PublicationOf(now, kDefaultSharers, {}));

@@ -44,6 +44,7 @@ class AgentProcess {
   bool is_allocating_ = false;
   std::optional<Task> preparing_;
   std::optional<Task> allocating_;
+  Thread auditing_;
   Task main_;
 };
 

@@ -30,11 +30,14 @@ bool UnansweredEvictions::IsAnswered(const Store::Eviction& eviction) const {
   // An eviction is decided a moment before it lands, and after a fault up to 34 s before.
   const Time decided = eviction.when - (World().faults().empty() ? 1s : 40s);
   const ApiPod& victim = *eviction.victim;
-  if (!victim.shape.gang.empty()) return true;
+  const bool is_move = moves_.WasPlanned(victim.uid);
+  if (!victim.shape.gang.empty() || (is_move && !World().faults().empty())) return true;
+  const int least = victim.shape.priority + (is_move ? 0 : 1);
   return std::ranges::any_of(store_.log(), [&](const Change& change) {
     if (change.when < decided || !change.after) return false;
     const ApiPod& pod = *change.after;
-    if (pod.shape.priority <= victim.shape.priority && pod.shape.team == victim.shape.team) return false;
+    if (pod.shape.priority < least && pod.shape.team == victim.shape.team) return false;
+    if (is_move && pod.shape.controller == victim.shape.controller) return false;
     if (!pod.node.empty()) return !change.before || change.before->node.empty();
     return change.is_removal &&
            (!pod.shape.gang.empty() || FitsEmptyCards(pod.shape, cards_by_node_.at(victim.node)));

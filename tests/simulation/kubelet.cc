@@ -222,7 +222,10 @@ Result<> Kubelet::AllocateFor(const ApiPod& pod, std::size_t position, const std
 }
 
 // The real kubelet makes these calls from each pod's own worker, beside the admission of others.
+// This model makes one at a time, so a call that waits for a pod that has gone holds up the others.
 void Kubelet::TendClaims() {
+  const auto has_gone = [&](const auto& entry) { return !store_.Find(entry.first); };
+  if (is_in_dra_call_ && std::ranges::any_of(claims_in_use_, has_gone)) last_allocate_ = World().now();
   if (!is_registered_ || is_in_dra_call_) return;
   std::erase_if(to_prepare_, [&](const auto& entry) { return exited_.contains(entry.first); });
   for (const auto& [uid, claim] : claims_in_use_) {

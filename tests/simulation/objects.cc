@@ -75,13 +75,18 @@ std::string JsonOf(const ApiPod& pod, std::size_t version) {
   const std::string unschedulable =
       fmt::format(R"({{"type":"PodScheduled","status":"False","reason":"Unschedulable","message":"{}"}})",
                   pod.lacks_devices ? "0/2 nodes are available: 1 cannot allocate all claims." : "");
+  const std::string owners =
+      pod.shape.controller.empty()
+          ? ""
+          : fmt::format(R"("ownerReferences":[{{"controller":true,"uid":"{}"}}],)", pod.shape.controller);
   const std::string claim =
       fmt::format(R"({{"name":"{}","resourceClaimName":"{}"}})", ContainerName(0), pod.uid);
   return fmt::format(
       R"({{"metadata":{{"namespace":"{}","name":"{}","uid":"{}","resourceVersion":"{}",{}{}"labels":{},"annotations":{}}},)"
       R"("spec":{{"nodeName":"{}","priority":{},"initContainers":[{}],"containers":[{}],"resourceClaims":[{}]}},)"
       R"("status":{{"phase":"{}","conditions":[{}]}}}})",
-      pod.shape.team, pod.name, pod.uid, version, pod.shape.has_fixed_name ? "" : R"("generateName":"w",)",
+      pod.shape.team, pod.name, pod.uid, version,
+      (pod.shape.has_fixed_name ? "" : R"("generateName":"w",)") + owners,
       pod.is_deleting ? R"("deletionTimestamp":"2026-01-01T00:00:00Z",)" : "", ToText(labels),
       ToText(ToJson(pod.annotations)), pod.node, pod.shape.priority, init, apps,
       pod.shape.has_claim ? claim : "", pod.phase, pod.is_unschedulable ? unschedulable : "");

@@ -26,6 +26,7 @@ struct Shape {
   std::string team = "default";  // The namespace.
   std::string gang;
   int gang_size = 0;
+  std::string controller;  // Its UID. Only a pod that has one can be moved.
 };
 
 // A team's ResourceQuota, in GiB.

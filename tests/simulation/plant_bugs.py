@@ -16,6 +16,16 @@ BUGS = {
         "const OtherLoads others =",
         "if (located && pod.record) return Decision{.placement = *located};\n  const OtherLoads others =",
     ),
+    "any pod may take the room of a move": (
+        "model/ledger_promises.cc",
+        "return !HasHeir(promise) && !IsOpenTo(promise, pod);",
+        "return false;",
+    ),
+    "a move's replacement may not take its room": (
+        "model/ledger_promises.cc",
+        "return !HasHeir(promise) && !IsOpenTo(promise, pod);",
+        "return true;",
+    ),
     "the agent takes the first of several candidates": (
         "agent/deviceplugin/allocator.cc",
         "if (matches.candidates.size() > 1)",

@@ -22,7 +22,7 @@ Promises::Promises(const Store& store, std::list<Kubelet>& kubelets, std::list<C
       planes_(planes),
       books_are_exact_(books_are_exact),
       options_(std::move(options)),
-      evictions_(store, CardsByNode(kubelets)) {
+      evictions_(store, moves_, CardsByNode(kubelets)) {
   for (Kubelet& kubelet : kubelets) {
     kubelet.OnRefusal([this, &kubelet](const std::string& why) {
       const Newcomer& newcomer = newcomers_[kubelet.node()];
@@ -47,12 +47,14 @@ std::string Promises::Check() {
     if (has_changed) CheckCards(kubelet);
     if (has_changed || newcomers_[kubelet.node()].uid != kubelet.newcomer()) CheckNewcomer(kubelet);
   }
+  if (options_.defragmentation == scheduler::Defragmentation::kOn) moves_.Update();
   if (has_changed) {
     FindWhoFits();
     FindResizesThatFit();
     FindPartialGangs();
     CheckTeams();
     evictions_.Update();
+    stranded_since_ = moves_.Stranded();
   }
   is_settled_ = true;
   CheckBookings();
@@ -61,13 +63,15 @@ std::string Promises::Check() {
   const Time last_allocate = std::ranges::max(kubelets_ | std::views::transform(&Kubelet::last_allocate));
   const bool is_held_up =
       World().now() < last_allocate + (World().faults().empty() ? kSoon : kSoonAfterFault);
-  for (const auto& [uid, since] : fits_since_) {
+  for (auto& [uid, since] : fits_since_) {
+    if (!moves_.Reserved().empty()) since = World().now();  // Its room may be that of a move.
     if (IsOverdue(since) && !is_held_up) Break("4: " + uid + " fits, but does not start");
   }
   for (const auto& [uid, since] : resize_fits_since_) {
     if (IsOverdue(since) && !is_held_up) Break("4: the resize of " + uid + " fits, but is not carried out");
   }
   CheckGangs();
+  CheckMoves(is_held_up);
   CheckEvictions(is_held_up);
   return broken_;
 }
@@ -90,6 +94,16 @@ void Promises::CheckGangs() {
       Break("6: the pods of " + gang + " do not start together");
     if (IsOverdue(std::max(since, World().faults_end()) + options_.gang_timeout))
       Break("6: " + gang + " stays partly bound");
+  }
+}
+
+void Promises::CheckMoves(bool is_held_up) {
+  for (const auto& [uid, since] : moves_.Reserved()) {
+    if (IsOverdue(since + scheduler::kEvictionLength)) Break("8: room stays reserved for the move of " + uid);
+  }
+  if (!books_are_exact_ || !World().faults().empty()) return;
+  for (const auto& [uid, since] : stranded_since_) {
+    if (IsOverdue(since) && !is_held_up) Break("8: " + uid + " was moved, but its replacement gets no node");
   }
 }
 
@@ -225,7 +239,7 @@ void Promises::FindPartialGangs() {
 void Promises::CheckTeams() {
   for (const Store::Eviction& eviction : store_.evictions()) {
     if (eviction.when == World().now() && books_are_exact_ && World().faults().empty() &&
-        LeavesTeamBelowQuota(store_, eviction))
+        !moves_.WasPlanned(eviction.victim->uid) && LeavesTeamBelowQuota(store_, eviction))
       Break("7: the reclaim of " + eviction.victim->uid + " leaves its team below its quota");
   }
   if (store_.evictions().size() > 100) Break("7: the evictions do not end");
@@ -279,7 +293,9 @@ void Promises::CheckGrants() {
     } else if (view.agent == nullptr || view.generation != kubelet.agent()->state().Generation()) {
       view = {.agent = kubelet.agent(), .generation = kubelet.agent()->state().Generation()};
       const auto [pods, grants, claims] = view.agent->state().Take();
-      for (const auto& [uid, grant] : claims) view.holders.emplace_back(grant.claim.name, Time());
+      // A kubelet that was down may never say that a claim has ended. The agent finds that out once a minute.
+      const Time audited = World().faults().empty() ? Time() : World().faults_end() + 1min;
+      for (const auto& [uid, grant] : claims) view.holders.emplace_back(grant.claim.name, audited);
       for (const auto& [uid, seen] : pods) {
         if (HoldsBooking(seen.pod)) view.holders.emplace_back(uid, Time());
       }

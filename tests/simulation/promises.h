@@ -5,6 +5,7 @@
 #include "simulation/control_plane.h"
 #include "simulation/evictions.h"
 #include "simulation/kubelet.h"
+#include "simulation/moves.h"
 
 namespace gpuslice::simulation {
 
@@ -17,6 +18,8 @@ namespace gpuslice::simulation {
 //   5. Every eviction, ours or kube-scheduler's, leads to a more important pod getting a node.
 //   6. A gang starts all at once, and none stays partly bound for longer than the operator allows.
 //   7. A team stays within its borrow limit and gets its own quota back, and the evictions come to an end.
+//   8. A move ends with a node for the replacement and for a pod that is no less important. After a fault it
+//   may be given up instead. Either way, no room stays reserved.
 // Those from 3 on may take kSoon or, after a fault, kSoonAfterFault from its end. The kubelet admits one pod
 // at a time, so a pod's time runs from the last Allocate too.
 //
@@ -52,6 +55,7 @@ class Promises {
   void FindPartialGangs();
   void CheckTeams();
   void CheckGangs();
+  void CheckMoves(bool is_held_up);
   void ReadLog();
   [[nodiscard]] Gibibytes BookedOn(const Kubelet& kubelet, const std::string& except_uid) const;
   [[nodiscard]] bool HasDevicesFor(const Shape& shape, const Kubelet& kubelet) const;
@@ -69,6 +73,8 @@ class Promises {
   std::list<ControlPlane>& planes_;
   const bool books_are_exact_;
   const scheduler::Options options_;
+  Moves moves_{store_, planes_};
+  std::map<std::string, Time> stranded_since_;
   UnansweredEvictions evictions_;
   std::size_t revision_ = 0;
   std::uint64_t changes_ = 0;

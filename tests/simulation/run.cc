@@ -15,21 +15,25 @@ namespace {
 class Scenario {
  public:
   Scenario() {
-    for (int node = World().Between(1, 2); node > 0; --node) {
+    // Moves need room that is scattered over several cards.
+    const bool moves_pods = World().Chance(25);
+    for (int node = moves_pods ? 2 : World().Between(1, 2); node > 0; --node) {
       Gibibytes cards;
-      for (int card = World().Between(1, 3); card > 0; --card)
-        cards[fmt::format("GPU-{}{}", node, card)] = 8 * World().Between(1, 2);
+      for (int card = World().Between(moves_pods ? 2 : 1, 3); card > 0; --card)
+        cards[fmt::format("GPU-{}{}", node, card)] = moves_pods ? 12 : 8 * World().Between(1, 2);
       kubelets_.emplace_back(fmt::format("n{}", node), std::move(cards), World().Chance(40), store_);
     }
     if (World().Chance(25)) AddQuotas();
     const bool has_gangs = World().Chance(25);
     const bool has_teams = has_gangs || !store_.quotas().empty();
-    const scheduler::Options options{.gang_timeout = 15s,
-                                     .keep_percent = World().Chance(25) ? 25 : 0,
-                                     .keep_from_equals_after = 5s,
-                                     .keep_for = 10s};
+    const scheduler::Options options{
+        .defragmentation = moves_pods ? scheduler::Defragmentation::kOn : scheduler::Defragmentation::kReport,
+        .gang_timeout = 15s,
+        .keep_percent = World().Chance(25) ? 25 : 0,
+        .keep_from_equals_after = 5s,
+        .keep_for = 10s};
     constexpr auto kPolicies = std::to_array({"pack", "spread", "adaptive"});
-    const char* policy = World().OneOf(kPolicies);
+    const char* policy = moves_pods && World().Chance(70) ? "spread" : World().OneOf(kPolicies);
     planes_.emplace_back("s1", store_, policy, options).Lead();
     if (World().Chance(40)) planes_.emplace_back("s2", store_, policy, options);
     if (World().Chance(50)) planes_.back().Lead();
@@ -37,18 +41,19 @@ class Scenario {
     const bool some_skip = !has_teams && World().Chance(40);
     const bool extenders_crash = World().Chance(40);
     // Two kube-schedulers would each hand out the same cores.
-    const bool some_need_cpu = !has_teams && planes_.size() == 1 && World().Chance(30);
+    const bool some_need_cpu = !has_teams && !moves_pods && planes_.size() == 1 && World().Chance(30);
     for (const Kubelet& kubelet : kubelets_) {
       const JsonObject allocatable = {{"cpu", std::to_string(World().Between(1, 3))}};
       store_.PatchNode(kubelet.node(), JsonObject{{"status", JsonObject{{"allocatable", allocatable}}}});
     }
     promises_.emplace(store_, kubelets_, planes_, planes_.size() == 1 && !some_skip && !extenders_crash,
                       options);
-    life_.After(calm_start_, [this, habits = Habits(some_skip, some_need_cpu, has_gangs, World().Chance(35)),
-                              extenders_crash] {
-      workloads_.emplace(store_, kubelets_, period_, habits);
-      PlanFaults(extenders_crash);
-    });
+    life_.After(calm_start_,
+                [this, habits = Habits(some_skip, some_need_cpu, has_gangs, World().Chance(35), moves_pods),
+                 extenders_crash] {
+                  workloads_.emplace(store_, kubelets_, period_, habits);
+                  PlanFaults(extenders_crash);
+                });
   }
 
   Outcome Play() {

@@ -63,7 +63,12 @@ Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period
       shape.gang = fmt::format("g{}", i);
       shape.gang_size = World().Between(2, 4);
     }
+    if (habits.some_can_be_moved && shape.route == Shape::Route::kExtender)
+      shape.controller = fmt::format("c{}", i);
     if (World().Chance(50)) arrival = World().Between(0ms, period);  // The others come in a burst.
+    // Small pods scatter over the cards, and large ones come later.
+    if (habits.some_can_be_moved && shape.gibibytes.size() == 1 && World().Chance(80))
+      shape.gibibytes = {arrival < period / 2 ? 4 : 12};
     for (int member = 0; member < std::max(shape.gang_size, 1); ++member)
       Plan(workloads_.emplace_back(fmt::format("w{}", 3 + i--), shape), arrival, most_resizes);
   }
@@ -143,7 +148,7 @@ void Workloads::See(const Change& change) {
   }
   const auto workload = std::ranges::find(workloads_, change.after->uid, &Workload::uid);
   if (workload == workloads_.end() || (!change.is_removal && change.after->phase != "Failed")) return;
-  if (store_.quotas().empty() || !store_.WasEvicted(workload->uid)) {
+  if ((store_.quotas().empty() && workload->shape.controller.empty()) || !store_.WasEvicted(workload->uid)) {
     if (workload->replacements_left == 0 || World().now() > end_) return;
     --workload->replacements_left;
   }

@@ -12,11 +12,12 @@ struct Habits {
   bool some_need_cpu = false;
   bool some_form_gangs = false;
   bool some_have_claims = false;
+  bool some_can_be_moved = false;
 };
 
 // The cluster's users and controllers. They create pods of random shapes, resize, end or delete them, and
-// replace those that fail, all within `period`. Where there are quotas, an evicted pod is always replaced, so
-// that evictions could go on for ever.
+// replace those that fail, all within `period`. Where there are quotas or controllers, an evicted pod is
+// always replaced, so that evictions could go on for ever.
 class Workloads {
  public:
   Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period, Habits habits);
