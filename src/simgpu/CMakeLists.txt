@@ -6,7 +6,7 @@ set(folder ${CMAKE_BINARY_DIR}/lib/simgpu)
 set(standalone -static-libstdc++ -static-libgcc -Wl,--gc-sections)
 
 function(stand_in target name)
-  add_library(${target} SHARED driver/machine.cc driver/models.cc driver/physical_count.cc
+  add_library(${target} SHARED driver/machine.cc driver/mig_state.cc driver/models.cc driver/physical_count.cc
               driver/shared_timelines.cc driver/state_file.cc ${ARGN})
   file(GLOB files CONFIGURE_DEPENDS driver/*)
   gpuslice_uses(${target} FOLDERS simgpu limiter/freestanding ALSO model FILES ${files})
@@ -23,7 +23,8 @@ function(stand_in target name)
   add_dependencies(programs ${target})
 endfunction()
 
-stand_in(simgpu_nvml nvidia-ml driver/faults.cc driver/nvml.cc driver/nvml_health.cc)
+stand_in(simgpu_nvml nvidia-ml driver/faults.cc driver/nvml.cc driver/nvml_health.cc driver/nvml_links.cc
+         driver/nvml_mig.cc)
 stand_in(simgpu_cuda cuda driver/devices.cc driver/events.cc driver/graphs.cc driver/kernels.cc driver/memory.cc
          driver/physical.cc driver/pools.cc driver/resolver.cc driver/state.cc driver/streams.cc)
 

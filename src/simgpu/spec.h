@@ -7,6 +7,7 @@
 
 #include "base/result.h"
 #include "model/bytes.h"
+#include "simgpu/mig_profiles.h"
 
 // The cards that the stand-in driver shows.
 namespace gpuslice::simgpu {
@@ -18,6 +19,8 @@ inline constexpr const char* kUuidPrefixVariable = "GPUSLICE_SIM_UUID_PREFIX";
 inline constexpr const char* kDefaultUuidPrefix = "GPU-00000000-0000-0000-0000-";
 
 inline constexpr std::size_t kMostCards = 64;
+// The stand-in counts the memory of each MIG device as it does a card's, so each counts towards that limit.
+inline constexpr std::size_t kMostMigDevices = 7;
 
 enum class Quirk : std::uint8_t {
   kNone,
@@ -38,9 +41,11 @@ struct SimulatedCard {
   Bytes size;  // What programs can use; the driver's reserve comes on top.
   unsigned minor = 0;
   Quirk quirk = Quirk::kNone;
+  std::vector<GpuInstance> instances;  // That it has at first, in MIG mode.
 };
 
-// Reads "T4:16Gi,L4:24Gi". A card may end in ":minor=N", or in a quirk such as ":mig".
+// Reads "T4:16Gi,L4:24Gi". A card may end in ":minor=N", in a quirk such as ":lost", or in its MIG devices,
+// as in ":mig=3g.40gb+2g.20gb".
 Result<std::vector<SimulatedCard>> ParseCards(std::string_view text);
 
 }  // namespace gpuslice::simgpu

@@ -120,9 +120,14 @@ CUresult cuInit(unsigned flags) {
   const std::scoped_lock lock(state.mutex);
   if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
   if (!state.gpus.empty()) return CUDA_SUCCESS;
-  std::vector<Device> devices = FindDevices();
+  std::vector<Device> devices = FindComputeDevices();
   if (const char* visible = VariableOr("CUDA_VISIBLE_DEVICES", nullptr)) devices = Select(devices, visible);
   if (devices.empty()) return CUDA_ERROR_NO_DEVICE;
+  // A process that can use a MIG device gets the first, and nothing else.
+  if (const auto mig =
+          std::ranges::find_if(devices, [](const Device& it) { return it.instance.has_value(); });
+      mig != devices.end())
+    devices = std::vector{*mig};
   state.count.Join();
   for (Device& device : devices) {
     CUmemoryPool pool =
@@ -177,11 +182,16 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
   });
 }
 
+// Only the second version tells a MIG device from its parent.
 CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  return AnswerForDevice(uuid != nullptr, device, [&](Gpu& gpu) {
+    return Set(uuid, BytesOfUuid(gpu.device.instance ? gpu.device.parent_uuid : gpu.device.uuid));
+  });
+}
+CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
   return AnswerForDevice(uuid != nullptr, device,
                          [&](Gpu& gpu) { return Set(uuid, BytesOfUuid(gpu.device.uuid)); });
 }
-CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) { return cuDeviceGetUuid(uuid, device); }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   return AnswerForDevice(value != nullptr, device, [&](Gpu& gpu) {

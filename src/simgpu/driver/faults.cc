@@ -24,6 +24,8 @@ std::vector<Fault> ReadFaults() {
     faults.push_back({.card = card,
                       .word = std::string(rest.substr(1, word_end - 1)),
                       .number = std::strtoull(end + word_end, nullptr, 10)});
+    if (const std::size_t at = rest.find("gi="); at != std::string_view::npos)
+      faults.back().gpu_instance = static_cast<std::uint32_t>(std::strtoul(end + at + 3, nullptr, 10));
   }
   return faults;
 }
@@ -33,11 +35,13 @@ Condition ConditionOf(const Device& device) {
   static constexpr std::array<std::uint64_t, 15> kNeedReset = {46,  48,  62,  64,  74,  95,  110, 119,
                                                                120, 136, 140, 143, 155, 156, 158};
   Condition condition{.quirk = device.card.quirk};
-  for (const auto& [card, word, number] : ReadFaults()) {
-    if (card != device.position) continue;
+  const Quirk mode = device.card.quirk == Quirk::kMig ? Quirk::kMig : Quirk::kNone;  // It outlasts a reset.
+  for (const auto& [card, word, number, gpu_instance] : ReadFaults()) {
+    if (card != device.physical) continue;
     condition.quirk = QuirkNamed(word).value_or(condition.quirk);
-    if (word == "back") condition.quirk = Quirk::kNone;
-    if (word == "reset") condition = {.has_failed_to_remap = condition.has_failed_to_remap};
+    if (word == "back") condition.quirk = mode;
+    if (word == "mig-off") condition.quirk = Quirk::kNone;
+    if (word == "reset") condition = {.quirk = mode, .has_failed_to_remap = condition.has_failed_to_remap};
     if (word == "remap-failure") condition.has_failed_to_remap = true;
     if (word == "action") condition.recovery_action = number;
     if (word != "xid") continue;

@@ -15,6 +15,7 @@ struct Fault {
   std::size_t card = 0;
   std::string word;
   std::uint64_t number = 0;
+  std::uint32_t gpu_instance = UINT32_MAX;  // As in "0 xid 61 gi=3". Else it is the whole card's.
 };
 
 std::vector<Fault> ReadFaults();

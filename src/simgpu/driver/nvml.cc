@@ -21,7 +21,7 @@ nvmlReturn_t Attach(nvmlDevice_st& device) {
   if (Reach(device).quirk == Quirk::kLost) return NVML_ERROR_GPU_IS_LOST;
   const char* faults = VariableOr(kFaultsVariable, nullptr);
   if (faults == nullptr || device.attachment >= 0) return NVML_SUCCESS;
-  const std::string path = faults + (".card" + std::to_string(device.position));
+  const std::string path = faults + (".card" + std::to_string(device.physical));
   device.attachment = open(path.c_str(), O_CREAT | O_RDONLY | O_CLOEXEC, 0666);
   flock(device.attachment, LOCK_SH);
   return NVML_SUCCESS;
@@ -110,6 +110,12 @@ const char* nvmlErrorString(nvmlReturn_t result) {
       return "Insufficient Size";
     case NVML_ERROR_DRIVER_NOT_LOADED:
       return "Driver Not Loaded";
+    case NVML_ERROR_NO_PERMISSION:
+      return "Insufficient Permissions";
+    case NVML_ERROR_IN_USE:
+      return "In use by another client";
+    case NVML_ERROR_INSUFFICIENT_RESOURCES:
+      return "Insufficient Resources";
     case NVML_ERROR_GPU_IS_LOST:
       return "GPU is lost";
     default:
@@ -138,6 +144,13 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
   return AnswerNvml(uuid != nullptr && device != nullptr, [&](Nvml& nvml) {
     for (nvmlDevice_st& each : nvml.devices) {
       if (const nvmlReturn_t result = Attach(each); result != NVML_SUCCESS) return result;
+    }
+    for (const nvmlDevice_st& each : nvml.devices) {
+      for (const Device& part : MigDevicesOf(each)) {
+        if (part.uuid != uuid) continue;
+        *device = HandleOfMigDevice(part);
+        return NVML_SUCCESS;
+      }
     }
     const auto found = std::ranges::find(nvml.devices, uuid, &nvmlDevice_st::uuid);
     if (found == nvml.devices.end()) return NVML_ERROR_NOT_FOUND;
@@ -184,11 +197,12 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* me
     if (device->card.quirk == Quirk::kUnified) return NVML_ERROR_NOT_SUPPORTED;
     const auto usable = static_cast<unsigned long long>(device->card.size.count());
     const auto used = std::min<unsigned long long>(TheNvml().count.Used(device->position), usable);
+    const unsigned long long reserve = device->instance ? 0 : kReserve;
     *memory = {.version = memory->version,
-               .total = usable + kReserve,
-               .reserved = kReserve,
+               .total = usable + reserve,
+               .reserved = reserve,
                .free = usable - used,
-               .used = used + (NumberOr("GPUSLICE_SIM_USED_HAS_RESERVE", 0) != 0 ? kReserve : 0)};
+               .used = used + (NumberOr("GPUSLICE_SIM_USED_HAS_RESERVE", 0) != 0 ? reserve : 0)};
     return NVML_SUCCESS;
   });
 }
@@ -204,7 +218,7 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) 
 
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t* utilization) {
   return AskCard(device, utilization != nullptr, [&](const Condition& condition) {
-    if (condition.quirk == Quirk::kMig) return NVML_ERROR_NOT_SUPPORTED;
+    if (condition.quirk == Quirk::kMig || device->instance) return NVML_ERROR_NOT_SUPPORTED;
     *utilization = {.gpu = TheNvml().timelines.Read(device->position).BusyPercent()};
     return NVML_SUCCESS;
   });

@@ -95,9 +95,13 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t* data, unsi
   for (unsigned waited = 0;; waited += kStep) {
     for (const std::vector<Fault> faults = ReadFaults(); set->next_fault < faults.size();) {
       const Fault& fault = faults[set->next_fault++];
-      const auto device = std::ranges::find(set->devices, fault.card, &nvmlDevice_st::position);
+      const auto device = std::ranges::find(set->devices, fault.card, &nvmlDevice_st::physical);
       if (fault.word != "xid" || device == set->devices.end() || set->is_undefined) continue;
-      *data = {.device = *device, .eventType = nvmlEventTypeXidCriticalError, .eventData = fault.number};
+      *data = {.device = *device,
+               .eventType = nvmlEventTypeXidCriticalError,
+               .eventData = fault.number,
+               .gpuInstanceId = fault.gpu_instance,
+               .computeInstanceId = fault.gpu_instance != UINT32_MAX ? 0 : UINT32_MAX};
       return NVML_SUCCESS;
     }
     const auto is_lost = [](nvmlDevice_t device) { return ConditionOf(*device).quirk == Quirk::kLost; };

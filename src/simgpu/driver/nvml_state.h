@@ -26,6 +26,9 @@ struct Nvml {
 
 Nvml& TheNvml();
 
+// It stays valid for good. The caller has the lock.
+nvmlDevice_t HandleOfMigDevice(const Device& device);
+
 // The major version of the driver, from GPUSLICE_SIM_DRIVER.
 inline long DriverVersion() { return NumberOr("GPUSLICE_SIM_DRIVER", 580); }
 

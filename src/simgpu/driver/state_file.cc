@@ -18,12 +18,12 @@ struct flock LockOf(std::size_t byte) {
   return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(byte), .l_len = 1};
 }
 
+}  // namespace
+
 std::string StatePath() {
   const std::size_t cards = std::hash<std::string_view>()(VariableOr(kCardsVariable, ""));
   return VariableOr(kStateVariable, ("/dev/shm/gpuslice-cards-" + std::to_string(cards)).c_str());
 }
-
-}  // namespace
 
 StateFile::StateFile(bool may_create) : number_(open(StatePath().c_str(), O_RDWR | O_CLOEXEC)) {
   // Linux can refuse O_CREAT on another user's file in /dev/shm.

@@ -5,6 +5,8 @@
 
 namespace gpuslice::simgpu {
 
+std::string StatePath();
+
 // The file through which processes with the same cards share them. It is sparse, and all zeroes at first.
 // The kernel says which processes are alive, by the locks that they hold on its bytes.
 class StateFile {
