@@ -25,10 +25,13 @@ Allocation Allocate(Owner owner, Allocation::State state, const Node& node) {
   if (!AsksForGpu(pod)) return allocation;
   allocation.is_idle = node.idle_pods.contains(pod.uid);
   const Loads charge = ChargeOf(pod, node);
-  for (std::uint32_t card = 0; card < charge.size(); ++card) {
+  for (std::size_t card = 0; card < charge.size(); ++card) {
     const Load& load = charge[card];
     if (load == Load{}) continue;
-    allocation.slices.push_back({.memory = load.memory, .compute = load.compute, .card = card});
+    allocation.slices.push_back({.memory = load.memory,
+                                 .compute = load.compute,
+                                 .card = static_cast<std::uint16_t>(card),
+                                 .mig_slices = load.slices});
   }
   allocation.extended = ExtendedCountsOf(pod.request, node);
   const bool may_be_nvidias =

@@ -33,9 +33,12 @@ class Owner {
 struct Slice {
   Bytes memory;
   std::int32_t compute = 0;
-  std::uint32_t card = 0;  // Its position in Node::cards.
+  std::uint16_t card = 0;  // Its position in Node::cards.
+  SliceMask mig_slices = 0;
 
-  [[nodiscard]] Load load() const { return {.memory = memory, .compute = compute, .pods = 1}; }
+  [[nodiscard]] Load load() const {
+    return {.memory = memory, .compute = compute, .pods = 1, .slices = mig_slices};
+  }
 };
 
 // One figure for each of Node::offered, in its order. To the ledger these are extended resources like any

@@ -1,10 +1,31 @@
 #include "model/charge.h"
 
+#include "model/isolation.h"
+
 namespace gpuslice {
 namespace {
 
-// For each card, the positions in the request of the containers on it.
-using Occupants = std::vector<std::vector<std::size_t>>;
+// By their positions in the request, the containers on each card, and those in each MIG instance.
+struct Occupants {
+  std::vector<std::vector<std::size_t>> of_cards;
+  std::map<std::string, std::vector<std::size_t>> of_instances;  // By InstanceId.
+};
+
+// The charge of an instance that its card can have.
+std::optional<Load> InstanceLoad(std::string_view id, const Card& card) {
+  const std::optional<MigInstance> instance = ParseInstanceId(id);
+  const MigProfile* profile = instance ? ProfileOf(*instance, card.mig) : nullptr;
+  return profile != nullptr ? std::optional(LoadOf(*profile, instance->start)) : std::nullopt;
+}
+
+Card AsInstance(Card card, const MigInstance& instance) {
+  const MigProfile* profile = ProfileOf(instance, card.mig);
+  if (profile == nullptr) return card;
+  card.size = profile->size;
+  card.model += " MIG " + instance.profile;
+  card.mig = {.kind = Mig::Kind::kInstance, .compute = profile->compute, .profile = instance.profile};
+  return card;
+}
 
 bool IsForeign(const ContainerRequest& container, const Placement& placement, const Node& node) {
   return container.plain_nvidia && !node.spellings.contains(Spelling::kHami) &&
@@ -20,15 +41,19 @@ std::vector<std::size_t> OurContainers(const Request& request, const Placement& 
 }
 
 std::optional<Occupants> OccupantsOf(const Request& request, const Placement& placement, const Node& node) {
-  Occupants occupants(node.cards.size());
+  Occupants occupants;
+  occupants.of_cards.resize(node.cards.size());
   for (const std::size_t position : OurContainers(request, placement, node)) {
     const ContainerRequest& container = request.containers[position];
     const auto ids = placement.cards.find(container.name);
     if (ids == placement.cards.end() || ids->second.size() != container.cards) return std::nullopt;
     for (const std::string& id : ids->second) {
       const auto card = FindCard(node, id);
-      if (!card || std::ranges::contains(occupants[*card], position)) return std::nullopt;
-      occupants[*card].push_back(position);
+      const bool is_instance = ParseInstanceId(id).has_value();
+      if (!card || (is_instance && !InstanceLoad(id, node.cards[*card]))) return std::nullopt;
+      std::vector<std::size_t>& there = is_instance ? occupants.of_instances[id] : occupants.of_cards[*card];
+      if (std::ranges::contains(there, position)) return std::nullopt;
+      there.push_back(position);
     }
   }
   return occupants;
@@ -37,7 +62,7 @@ std::optional<Occupants> OccupantsOf(const Request& request, const Placement& pl
 // A record that was made under another system's plugin names no UUID, and our agent may rightly correct it.
 bool IsAgentsWord(const Placement& record, const Node& node) {
   const auto is_uuid = [&](const std::string& id) {
-    return std::ranges::contains(node.cards, id, &Card::id);
+    return ParseInstanceId(id) || std::ranges::contains(node.cards, id, &Card::id);
   };
   return node.has_agent && !record.cards.empty() && std::ranges::all_of(record.cards, [&](const auto& entry) {
            return std::ranges::all_of(entry.second, is_uuid);
@@ -64,9 +89,13 @@ std::optional<Placement> Locate(const Pod& pod, const Node& node) {
   if (!occupants) return std::nullopt;
   Placement located{.units = believed.units.value_or(node.units), .is_exclusive = believed.is_exclusive};
   for (std::size_t card = 0; card < node.cards.size(); ++card) {
-    for (const std::size_t position : (*occupants)[card]) {
+    for (const std::size_t position : occupants->of_cards[card]) {
       located.cards[pod.request.containers[position].name].push_back(node.cards[card].id);
     }
+  }
+  for (const auto& [id, positions] : occupants->of_instances) {
+    for (const std::size_t position : positions)
+      located.cards[pod.request.containers[position].name].push_back(id);
   }
   return located;
 }
@@ -74,7 +103,10 @@ std::optional<Placement> Locate(const Pod& pod, const Node& node) {
 std::vector<Card> CardsOf(const Placement& located, const std::string& container, const Node& node) {
   std::vector<Card> cards;
   for (const std::string& id : located.cards.at(container)) {
-    if (const auto card = FindCard(node, id)) cards.push_back(node.cards[*card]);
+    const auto card = FindCard(node, id);
+    if (!card) continue;
+    const std::optional<MigInstance> instance = ParseInstanceId(id);
+    cards.push_back(instance ? AsInstance(node.cards[*card], *instance) : node.cards[*card]);
   }
   return cards;
 }
@@ -82,8 +114,11 @@ std::vector<Card> CardsOf(const Placement& located, const std::string& container
 std::map<std::string, Share> SharesOf(const ContainerRequest& container, const Placement& located,
                                       const Node& node) {
   std::map<std::string, Share> shares;
-  for (const Card& card : CardsOf(located, container.name, node))
-    shares[card.id] = {.memory = ShareOf(container, card, located, node), .compute = container.compute};
+  for (const Card& card : CardsOf(located, container.name, node)) {
+    shares[card.id] +=
+        {.memory = ShareOf(container, card, located, node),
+         .compute = card.mig.kind == Mig::Kind::kInstance ? card.mig.compute : container.compute};
+  }
   return shares;
 }
 
@@ -109,11 +144,17 @@ Loads ChargeOf(const Pod& pod, const Node& node) {
 
 Loads ChargeOf(const Request& request, const Placement& placement, const Node& node) {
   auto occupants = OccupantsOf(request, placement, node);
-  if (!occupants) occupants.emplace(node.cards.size(), OurContainers(request, placement, node));
+  if (!occupants)
+    occupants.emplace().of_cards.assign(node.cards.size(), OurContainers(request, placement, node));
   Loads charge;
   for (std::size_t card = 0; card < node.cards.size(); ++card) {
-    charge.push_back(PeakLoad(request, (*occupants)[card], node.cards[card].size,
+    charge.push_back(PeakLoad(request, occupants->of_cards[card], node.cards[card].size,
                               placement.units.value_or(node.units), placement.is_exclusive));
+  }
+  for (const auto& [id, positions] : occupants->of_instances) {
+    const std::size_t card = FindCard(node, id).value_or(0);
+    charge[card] = charge[card] + InstanceLoad(id, node.cards[card]).value_or(Load());
+    charge[card].pods = 1;
   }
   return charge;
 }
@@ -126,7 +167,8 @@ Load WholePodLoad(const Pod& pod, const Node& node, Bytes card_size) {
 
 Loads WithheldOn(const Node& node) {
   Loads loads;
-  for (const Card& card : node.cards) loads.push_back({.memory = card.withheld});
+  for (const Card& card : node.cards)
+    loads.push_back({.memory = card.withheld, .slices = card.mig.foreign_slices});
   return loads;
 }
 

@@ -30,6 +30,7 @@ std::vector<Card> CardsOf(const Placement& located, const std::string& container
 
 inline Bytes ShareOf(const ContainerRequest& container, const Card& card, const Placement& located,
                      const Node& node) {
+  if (container.is_isolated && IsMig(card)) return card.size;
   return Resolve(container.memory, card.size, located.units.value_or(node.units));
 }
 
@@ -61,6 +62,10 @@ inline bool Holds(const Card& card, Load load) {
   return load.memory <= card.size && load.compute <= 100 && load.pods <= card.most_pods;
 }
 
+inline bool HoldsBoth(const Card& card, Load a, Load b) {
+  return Holds(card, a + b) && (a.slices & b.slices) == 0;
+}
+
 // A pod that books no compute fits such a card, but would get next to none of its time.
 inline bool HasNoComputeLeft(Load booked) { return booked.compute >= 100; }
 
@@ -80,7 +85,7 @@ struct OtherLoad {
 
 // Whether a card takes a pod's load. The scheduler and the agent both go by this rule.
 inline bool TakesLoad(const Card& card, OtherLoad others, Load load, Sharing sharing) {
-  return TakesPods(card) && Holds(card, others.all + load) && Tolerates(sharing, others.earlier);
+  return TakesPods(card) && HoldsBoth(card, others.all, load) && Tolerates(sharing, others.earlier);
 }
 
 }  // namespace gpuslice

@@ -1,6 +1,18 @@
 #include "model/container_group.h"
 
+#include <ranges>
+
 namespace gpuslice {
+namespace {
+
+bool HasRoomOnMigCard(const Node& node_class, const Loads& booked) {
+  return std::ranges::any_of(std::views::zip(node_class.cards, booked), [](const auto& it) {
+    const auto& [card, load] = it;
+    return IsMig(card) && TakesPods(card) && load.memory < card.size;
+  });
+}
+
+}  // namespace
 
 std::vector<ContainerGroup> GroupsOf(const Request& request) {
   std::vector<ContainerGroup> groups;
@@ -20,6 +32,7 @@ bool MayFit(const Request& request, const Node& node_class, const Loads& booked)
   return std::ranges::all_of(request.containers, [&](const ContainerRequest& container) {
     if (container.plain_nvidia && !node_class.spellings.contains(Spelling::kHami))
       return true;  // Not our cards.
+    if (container.is_isolated) return HasRoomOnMigCard(node_class, booked);
     const ContainerGroup alone{.sharing = container.sharing};
     std::size_t cards = 0;
     for (std::size_t card = 0; card < node_class.cards.size(); ++card) {

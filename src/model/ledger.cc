@@ -350,7 +350,7 @@ void Ledger::Remove(const Owner& owner, Touched& touched) {
 void Ledger::NoteGains(Touched& touched) {
   SettleClaims(touched);
   const auto no_lighter = [](Load was, Load is) {
-    return is.memory >= was.memory && is.compute >= was.compute;
+    return is.memory >= was.memory && is.compute >= was.compute && (was.slices & ~is.slices) == 0;
   };
   for (const auto& [name, before] : touched) {
     const Occupancy& now = FindNodeInfo(name)->occupancy;

@@ -9,6 +9,8 @@
 
 #include "model/advice.h"
 #include "model/host.h"
+#include "model/links.h"
+#include "model/mig.h"
 #include "model/resize.h"
 #include "model/spelling.h"
 
@@ -29,6 +31,8 @@ struct Card {
   int most_pods = kAnyNumber;  // 0 while its last pods end, before it is left to another plugin.
   Bytes foreign;               // Held by processes that are not our pods'.
   Bytes withheld;              // As much of that as counts as booked.
+  int numa_node = -1;          // -1 where it is not known.
+  Mig mig;
   // The rest is only reported. Placement never reads it.
   Bytes context;       // What a CUDA context is charged, where that is known.
   Share grown;         // What its pods have, or ask for, beyond their specs.
@@ -45,6 +49,16 @@ inline bool TakesPods(const Card& card) {
   return card.healthy && !card.cordoned && !card.withdrawn && card.most_pods > 0;
 }
 
+inline bool IsMig(const Card& card) { return card.mig.kind != Mig::Kind::kOff; }
+
+// The UUID of the physical card.
+inline const std::string& PhysicalId(const Card& card) {
+  return card.mig.kind == Mig::Kind::kDevice ? card.mig.parent : card.id;
+}
+
+// As an operator types it: the index, or "0:1" for a MIG device.
+std::string IndexOf(const Card& card);
+
 // These name a card where only its minor number, or only its index, is known.
 std::string MinorId(std::int64_t minor);
 std::string IndexId(std::int64_t index);
@@ -60,6 +74,7 @@ struct Node {
   std::string name;
   std::string address;
   std::vector<Card> cards;
+  std::vector<Link> links;  // A row for each card, with a column for each. Empty if none is known.
   Host allocatable;
   Units units;
   bool has_agent = false;      // Whether the cards come from our agent's record.
@@ -92,7 +107,15 @@ struct Node {
 // Whether it has cards that its kubelet hands out. A node's cards stay published after its agent has died.
 inline bool IsServing(const Node& node) { return !node.cards.empty() && !node.offered.empty(); }
 
-// The position in node.cards of the card with this UUID, MinorId or IndexId.
+// Of the cards at these positions.
+inline Link LinkBetween(const Node& node, std::size_t a, std::size_t b) {
+  const std::size_t count = node.cards.size();
+  return node.links.size() == count * count ? node.links[(a * count) + b] : Link();
+}
+void SetLink(Node& node, std::size_t a, std::size_t b, Link link);
+
+// The position in node.cards of the card with this UUID, MinorId or IndexId, or of an InstanceId's card. The
+// numbers name no card that is in MIG mode.
 std::optional<std::size_t> FindCard(const Node& node, std::string_view id);
 
 }  // namespace gpuslice

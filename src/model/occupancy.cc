@@ -23,7 +23,8 @@ void Occupy(Occupancy& occupancy, const Allocation& allocation) {
 std::size_t DigestOf(const Occupancy& occupancy) {
   std::size_t digest =
       absl::HashOf(occupancy.free.millicores, occupancy.free.memory.count(), occupancy.extended_left);
-  for (const Load load : occupancy.booked) digest = absl::HashOf(digest, load.memory.count(), load.compute);
+  for (const Load load : occupancy.booked)
+    digest = absl::HashOf(digest, load.memory.count(), load.compute, load.slices);
   return digest;
 }
 
@@ -39,6 +40,8 @@ Node NodeClassOf(Node node) {
   for (Card& card : node.cards) {
     card.foreign = card.withheld = card.context = {};
     card.grown = {};
+    card.mig.parent = "";
+    card.mig.device = card.mig.gpu_instance = card.mig.compute_instance = card.mig.foreign_slices = 0;
     card.fault = card.remedy = card.reset_id = card.cordon_reason = "";
     if (card.id == MinorId(card.minor)) continue;  // That it has no UUID matters to selectors.
     card.id = "";

@@ -13,7 +13,7 @@
 namespace gpuslice {
 
 struct Placement {
-  std::map<std::string, std::vector<std::string>> cards;  // Card IDs by container name.
+  std::map<std::string, std::vector<std::string>> cards;  // Card IDs or InstanceIds, by container name.
   std::optional<Units> units;                             // In force when it was made; else the node's.
   bool is_exclusive = false;  // As the request was then. Its annotation can be edited.
 

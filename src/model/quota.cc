@@ -2,7 +2,9 @@
 
 #include <ranges>
 
+#include "model/container_group.h"
 #include "model/high_water.h"
+#include "model/isolation.h"
 
 namespace gpuslice {
 namespace {
@@ -26,8 +28,29 @@ std::int64_t PeakOverCards(const Request& request, PerCard per_card) {
 QuotaUse UseOf(const Loads& charge, std::int64_t cards, const Node& node) {
   std::int64_t compute = 0;
   for (const auto& [load, card] : std::views::zip(charge, node.cards))
-    compute += load.pods > 0 && load.memory >= card.size ? 100 : load.compute;
+    compute += (load.pods > 0 && load.memory >= card.size ? 100 : load.compute) * card.mig.compute / 100;
   return {MemoryIn(charge), compute, cards, node};
+}
+
+// An init container may reuse another's instance.
+QuotaUse LeastUseOfInstances(const Request& request, const Node& node) {
+  Bytes memory;
+  std::int64_t compute = 0;
+  for (const ContainerGroup& group : GroupsOf(request)) {
+    if (request.containers[group.containers.back()].role == Role::kInit) continue;
+    std::optional<Load> least;
+    for (const Card& card : node.cards) {
+      const std::optional<MigProfile> profile = ProfileFor(request, group.containers, card, node.units);
+      if (!profile) continue;
+      if (!least) least = LoadOf(*profile, 0);
+      least = {.memory = std::min(least->memory, profile->size),
+               .compute = std::min(least->compute, profile->compute)};
+    }
+    const std::int64_t count = CardCount(request.containers[group.containers.front()]);
+    memory += least.value_or(Load()).memory * count;
+    compute += least.value_or(Load()).compute * count;
+  }
+  return {memory, compute, PeakCards(request), node};
 }
 
 }  // namespace
@@ -73,14 +96,20 @@ QuotaUse QuotaUseOf(const Allocation& allocation, const Node& node) {
 }
 
 QuotaUse LeastQuotaUse(const Request& request, const Node& node) {
+  if (IsIsolated(request)) return LeastUseOfInstances(request, node);
+  // A MIG device has only a part of its parent's compute.
+  const std::int64_t part =
+      std::ranges::min(node.cards | std::views::transform([](const Card& card) { return card.mig.compute; }));
   const auto [smallest, largest] = std::ranges::minmax_element(node.cards, {}, &Card::size);
   const std::int64_t compute = PeakOverCards(request, [&](const ContainerRequest& container) {
-    return Resolve(container.memory, largest->size, node.units) >= largest->size ? 100 : container.compute;
+    return Resolve(container.memory, largest->size, node.units) >= largest->size
+               ? part
+               : container.compute * part / 100;
   });
   const Bytes memory = TotalMemory(request, smallest->size, node.units);
   if (!request.is_exclusive || request.containers.empty()) return {memory, compute, PeakCards(request), node};
   const std::int64_t cards = CardCount(std::ranges::max(request.containers, {}, &ContainerRequest::cards));
-  return {std::max(memory, smallest->size * cards), 100 * cards, PeakCards(request), node};
+  return {std::max(memory, smallest->size * cards), part * cards, PeakCards(request), node};
 }
 
 QuotaUse MostQuotaUse(const Request& request, const Node& node) {

@@ -5,6 +5,7 @@
 
 #include "model/advice.h"
 #include "model/interned_text.h"
+#include "model/mig.h"
 #include "model/resize.h"
 #include "model/selector.h"
 
@@ -58,6 +59,9 @@ struct ContainerRequest {
   // Else the card's real total. Some spellings' programs take their fraction of that, which must not apply
   // twice.
   bool sees_share_as_total = true;
+  // It gets MIG instances to itself, as all of its pod's containers then do.
+  bool is_isolated = false;
+  InternedText mig_profile;  // Of those. If it is empty, the smallest that holds its amounts.
   // These three are only for a request of a ResourceClaim.
   bool is_counted_elsewhere = false;  // Another pod has the claim on its books, and the amounts here are 0.
   InternedText claim;                 // Its name.
@@ -78,7 +82,9 @@ struct Request {
   Preference among_cards = Preference::kNone;
   Preference among_nodes = Preference::kNone;
   bool is_exclusive = false;  // It books its cards whole, whatever its shares, so no other pod fits on them.
-  Bytes memory_ceiling;       // Each container may grow by itself to this. Else 0.
+  bool needs_nvlink = false;  // Between every two cards of a container.
+  bool needs_one_numa_node = false;          // For the cards of a container.
+  Bytes memory_ceiling;                      // Each container may grow by itself to this. Else 0.
   std::optional<std::int64_t> idle_timeout;  // In seconds. 0 asks for none.
   // Why the pod can run nowhere, and how to mend it. The amounts of such a pod are read on the large side,
   // in case it runs all the same.
@@ -87,6 +93,10 @@ struct Request {
 
   friend bool operator==(const Request&, const Request&) = default;
 };
+
+inline bool IsIsolated(const Request& request) {
+  return !request.containers.empty() && request.containers.front().is_isolated;
+}
 
 // The request with these shares in place of its own.
 Request Resized(Request request, const Shares& shares);
@@ -97,16 +107,20 @@ Counts DevicesOf(const Request& request);
 // What is booked on one card.
 struct Load {
   Bytes memory;
-  // These two are narrow because filter's speed is that of fetching every node's loads.
+  // These three are narrow because filter's speed is that of fetching every node's loads.
   std::int32_t compute = 0;
-  std::int32_t pods = 0;
+  std::int16_t pods = 0;
+  SliceMask slices = 0;  // Of an on-demand MIG card.
 
-  static constexpr std::int32_t kMostCompute = 1 << 20;  // Keeps sums from overflowing.
+  // These keep sums from overflowing.
+  static constexpr std::int32_t kMostCompute = 1 << 20;
+  static constexpr int kMostPods = 30000;
 
   friend Load operator+(Load a, Load b) {
     return {.memory = a.memory + b.memory,
             .compute = std::min(a.compute + b.compute, +kMostCompute),
-            .pods = a.pods + b.pods};
+            .pods = static_cast<std::int16_t>(std::min(a.pods + b.pods, +kMostPods)),
+            .slices = static_cast<SliceMask>(a.slices | b.slices)};
   }
   friend auto operator<=>(const Load&, const Load&) = default;
 };
@@ -114,7 +128,8 @@ struct Load {
 inline Load Larger(Load a, Load b) {
   return {.memory = std::max(a.memory, b.memory),
           .compute = std::max(a.compute, b.compute),
-          .pods = std::max(a.pods, b.pods)};
+          .pods = std::max(a.pods, b.pods),
+          .slices = static_cast<SliceMask>(a.slices | b.slices)};
 }
 
 // What the containers at these ascending positions in `request` book on one card at their peak.

@@ -242,7 +242,7 @@ bool SchedulerCache::FitsOnceGone(const Pod& placed, const NodeInfo& info,
   const Loads booked = OccupancyOnceGone(placed, info, kEvicting, gone).booked;
   return std::ranges::all_of(std::views::zip(info.node.cards, charge, booked), [](const auto& it) {
     const auto& [card, own, others] = it;
-    return own.pods == 0 || gpuslice::Holds(card, own + others);
+    return own.pods == 0 || HoldsBoth(card, own, others);
   });
 }
 
