@@ -9,13 +9,19 @@ namespace gpuslice {
 Flaw WhyNoRoomToResize(const Pod& pod, const Shares& shares, const Node& node, const Loads& others,
                        std::optional<Allowance> allowance) {
   const Placement placement = BelievedPlacement(pod, node);
+  const auto has_instance = [](const auto& entry) {
+    return std::ranges::any_of(entry.second,
+                               [](const std::string& id) { return ParseInstanceId(id).has_value(); });
+  };
+  if (IsIsolated(pod.request) || std::ranges::any_of(placement.cards, has_instance))
+    return Flaw("it has a MIG instance, whose size cannot change", "create the pod again with other amounts");
   const Request granted = GrantedRequest(pod, node);
   const Loads before = ChargeOf(granted, placement, node);
   const Loads after = ChargeOf(Resized(granted, shares), placement, node);
   for (const auto& [card, was, is, beside] : std::views::zip(node.cards, before, after, others)) {
     const auto lacks = [&](const std::string& more, const std::string& unbooked, bool may_ever_fit) {
       return Flaw(
-          fmt::format("it needs {} more of card {}, which has {} unbooked", more, card.index, unbooked),
+          fmt::format("it needs {} more of card {}, which has {} unbooked", more, IndexOf(card), unbooked),
           may_ever_fit ? "ask for less, or wait until another pod on the card ends or shrinks"
                        : "ask for less, because that is more than the whole card");
     };

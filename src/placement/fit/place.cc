@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "model/isolation.h"
 #include "placement/fit/shortage.h"
 
 namespace gpuslice {
@@ -21,9 +22,10 @@ std::string RulesAgainstCards(const SearchInput& input) {
     if (input.cards.size() < input.node.cards.size()) add(selector.annotation);
   }
   for (const ContainerGroup& group : input.groups) {
-    if (group.allowed.size() == input.cards.size()) continue;
-    add(ChoiceOf(group, input.request)->is_confined ? "the allocation of a claim that other pods use"
-                                                    : "its claim's selectors and constraints");
+    const CardChoice* choice = ChoiceOf(group, input.request);
+    if (choice == nullptr || group.allowed.size() == input.cards.size()) continue;
+    add(choice->is_confined ? "the allocation of a claim that other pods use"
+                            : "its claim's selectors and constraints");
   }
   return rules;
 }
@@ -31,10 +33,27 @@ std::string RulesAgainstCards(const SearchInput& input) {
 std::optional<Refusal> WhyHopeless(const SearchInput& input) {
   using enum Refusal::Cause;
   if (!input.request.flaw.empty()) return RefusalOf(kFlawedRequest, input.request.flaw);
+  if (IsIsolated(input.request) && std::ranges::any_of(input.request.containers, &ContainerRequest::IsClaim))
+    return RefusalOf(kFlawedRequest, FlawOfIsolatedClaim());
   if (!input.node.fault.empty()) return RefusalOf(kNodeFault, input.node.fault);
   if (input.node.cards.empty()) return RefusalOf(kNoAgent);
   if (input.cards.empty() || std::ranges::any_of(input.groups, &CardList::empty, &ContainerGroup::allowed))
     return RefusalOf(kNoCardSelected, RulesAgainstCards(input));
+  return std::nullopt;
+}
+
+// Leaves each group the cards that suit it, and says why if that is what it lacks.
+std::optional<Refusal> KeepSuitedCards(SearchInput& input) {
+  for (ContainerGroup& group : input.groups) {
+    const ContainerRequest& container = input.request.containers[group.containers.front()];
+    const std::size_t before = group.allowed.size();
+    const auto unsuited = std::ranges::remove_if(
+        group.allowed, [&](std::size_t card) { return !Suits(input.node.cards[card], container); });
+    group.allowed.erase(unsuited.begin(), unsuited.end());
+    if (container.is_isolated ? group.allowed.empty()
+                              : group.allowed.size() < group.cards && before >= group.cards)
+      return WhyUnsuited(container);
+  }
   return std::nullopt;
 }
 
@@ -53,8 +72,17 @@ Placer::Placer(const Request& request, const Node& node_class, const Policy& pol
     }
   }
   rules_against_cards_ = RulesAgainstCards(input_);
-  hopeless_ = WhyHopeless(input_);
+  hopeless_ = WhyHopeless(input_).or_else([&] { return KeepSuitedCards(input_); });
   if (hopeless_) return;
+  scorer_ = ScorerFor(request, node_class, policy);
+  if (IsIsolated(request)) {
+    hopeless_ = mig_.emplace(input_).WhyNever();
+    return;
+  }
+  if (LinkedSets::Matter(request, node_class)) {
+    input_.links.emplace(request, node_class);
+    hopeless_ = WhyNeverLinked(input_);
+  }
   input_.cards_are_alike = std::ranges::all_of(node_class.cards, [&](const Card& card) {
     return card.size == node_class.cards.front().size && card.model == node_class.cards.front().model;
   });
@@ -63,18 +91,27 @@ Placer::Placer(const Request& request, const Node& node_class, const Policy& pol
     for (const Card& card : node_class.cards)
       loads.push_back(PeakLoad(request, group.containers, card.size, node_class.units));
   }
-  scorer_ = ScorerFor(request, node_class, policy);
 }
 
 std::optional<Refusal> Placer::WhyNot(const Occupancy& occupancy, SearchBudget& budget) const {
   if (hopeless_) return hopeless_;
-  if (loads_.size() == 1 && HasCardsFor(input_, loads_.front(), occupancy)) return std::nullopt;
+  if (mig_) {
+    auto choice = mig_->Choose(occupancy, budget);
+    return choice ? std::nullopt : std::optional(NamingSelectors(std::move(choice.error())));
+  }
+  if (loads_.size() == 1 && !LinkedSets::HasRules(input_.request) &&
+      HasCardsFor(input_, loads_.front(), occupancy))
+    return std::nullopt;
   auto arrangement = Choose(occupancy, budget);
   return arrangement ? std::nullopt : std::optional(std::move(arrangement.error()));
 }
 
 std::optional<double> Placer::Cost(const Occupancy& occupancy, SearchBudget& budget) const {
   if (hopeless_) return std::nullopt;
+  if (mig_) {
+    const auto choice = mig_->Choose(occupancy, budget);
+    return choice ? std::optional(CostOf(occupancy, choice->charge)) : std::nullopt;
+  }
   if (loads_.size() > 1) {
     const auto arrangement = Choose(occupancy, budget);
     if (!arrangement) return std::nullopt;
@@ -89,7 +126,9 @@ std::optional<double> Placer::Cost(const Occupancy& occupancy, SearchBudget& bud
 }
 
 double Placer::CostOf(const Occupancy& occupancy, const Loads& charge) const {
-  const double cost = scorer_->NodeCost(occupancy, charge);
+  if (mig_ && input_.request.among_nodes == Preference::kNone) return mig_->CostOf(occupancy.booked, charge);
+  double cost = scorer_->NodeCost(occupancy, charge);
+  if (input_.links) cost += LinkCost(*input_.links, occupancy.booked, charge);
   for (std::size_t card = 0; card < charge.size(); ++card) {
     // Above any policy's costs, and in their order. Adding a constant that large would round them away.
     if (charge[card].pods > 0 && HasNoComputeLeft(occupancy.booked[card]))
@@ -98,9 +137,45 @@ double Placer::CostOf(const Occupancy& occupancy, const Loads& charge) const {
   return cost;
 }
 
+double Placer::LinkCost(const LinkedSets& links, const Loads& booked, const Loads& charge) const {
+  // In MiB. Each outweighs whatever comes after it.
+  constexpr double kJoined = 1e8;
+  constexpr double kBestJoined = 1e7;
+  constexpr double kBrokenPair = 0.1;  // In cards.
+  CardList taken;
+  for (std::size_t card = 0; card < charge.size(); ++card) {
+    if (charge[card].pods > 0) taken.push_back(card);
+  }
+  if (taken.empty()) return 0;
+  const bool needs_links =
+      std::ranges::any_of(input_.groups, [](const ContainerGroup& it) { return it.cards > 1; });
+  const std::optional<double> quality = needs_links ? links.NvlinkQuality(taken) : std::nullopt;
+  const double loss = scorer_->HasAdditiveCosts() ? links.Loss(taken, booked) : 0;
+  return (kBrokenPair * loss * Mebibytes(input_.node.cards[taken.front()].size)) -
+         (quality ? kJoined + (kBestJoined * *quality) : 0);
+}
+
+std::expected<Fit, Refusal> Placer::PlaceIsolated(const MigSearch& search, const Node& node,
+                                                  const Occupancy& occupancy, SearchBudget& budget) const {
+  auto choice = search.Choose(occupancy, budget);
+  if (!choice) return std::unexpected(NamingSelectors(std::move(choice.error())));
+  Fit fit{.placement = {.units = node.units, .is_exclusive = true}, .charge = std::move(choice->charge)};
+  for (const auto& [group, instance] : choice->by_group) {
+    const std::string& card = node.cards[instance->card].id;
+    for (const std::size_t position : input_.groups[group].containers) {
+      fit.placement.cards[input_.request.containers[position].name].push_back(
+          instance->start
+              ? InstanceId({.card = card, .profile = instance->profile, .start = *instance->start})
+              : card);
+    }
+  }
+  return fit;
+}
+
 std::expected<Fit, Refusal> Placer::Place(const Node& node, const Occupancy& occupancy,
                                           SearchBudget& budget) const {
   if (hopeless_) return std::unexpected(*hopeless_);
+  if (mig_) return PlaceIsolated(*mig_, node, occupancy, budget);
   return Choose(occupancy, budget).transform([&](const Arrangement& arrangement) {
     Fit fit{.placement = {.units = node.units, .is_exclusive = input_.request.is_exclusive},
             .charge = ChargeFor(arrangement)};
@@ -119,6 +194,8 @@ std::expected<Arrangement, Refusal> Placer::Choose(const Occupancy& occupancy, S
       return std::unexpected(NamingSelectors(std::move(*refusal)));
     }
   }
+  if (auto refusal = WhyNotLinkedNow(input_, loads_, occupancy.booked))
+    return std::unexpected(NamingSelectors(std::move(*refusal)));
   const Totals totals = CompareTotals(input_, occupancy.booked);
   if (totals.too_little) return std::unexpected(NamingSelectors(totals.refusal));
   return Arrange(input_, occupancy, *scorer_, budget).transform_error([&](SearchFailure failure) {
@@ -153,8 +230,16 @@ bool FitsAsPlaced(const Request& request, const Placement& located, const Node& 
     const auto ids = located.cards.find(container.name);
     return ids == located.cards.end() || std::ranges::all_of(ids->second, [&](const std::string& id) {
              const std::optional<std::size_t> card = FindCard(node, id);
-             return card && TakesLoad(node.cards[*card], {.all = booked[*card], .earlier = earlier[*card]},
-                                      charge[*card], container.sharing);
+             if (!card) return false;
+             const Card& it = node.cards[*card];
+             if (ParseInstanceId(id))
+               return (charge[*card].slices & it.mig.foreign_slices) == 0 &&
+                      TakesLoad(it, {.all = booked[*card]}, charge[*card], Sharing::kAny);
+             const bool is_kept_apart =
+                 !container.is_isolated || (located.is_exclusive && it.mig.kind == Mig::Kind::kDevice);
+             return Suits(it, container) && is_kept_apart &&
+                    TakesLoad(it, {.all = booked[*card], .earlier = earlier[*card]}, charge[*card],
+                              container.sharing);
            });
   });
 }

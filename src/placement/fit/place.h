@@ -3,6 +3,7 @@
 #include <expected>
 #include <optional>
 
+#include "placement/fit/mig_search.h"
 #include "placement/fit/refusal.h"
 #include "placement/fit/search.h"
 #include "placement/score/policies.h"
@@ -20,6 +21,9 @@ struct Fit {
 class Placer {
  public:
   Placer(const Request& request, const Node& node_class, const Policy& policy);
+  Placer(const Placer&) = delete;
+  Placer& operator=(const Placer&) = delete;
+  ~Placer() = default;
 
   [[nodiscard]] std::optional<Refusal> WhyNot(const Occupancy& occupancy, SearchBudget& budget) const;
 
@@ -36,6 +40,10 @@ class Placer {
  private:
   [[nodiscard]] std::expected<Arrangement, Refusal> Choose(const Occupancy& occupancy,
                                                            SearchBudget& budget) const;
+  [[nodiscard]] std::expected<Fit, Refusal> PlaceIsolated(const MigSearch& search, const Node& node,
+                                                          const Occupancy& occupancy,
+                                                          SearchBudget& budget) const;
+  [[nodiscard]] double LinkCost(const LinkedSets& links, const Loads& booked, const Loads& charge) const;
   [[nodiscard]] Loads ChargeFor(const Arrangement& arrangement) const;
   [[nodiscard]] Refusal NamingSelectors(Refusal refusal) const;
 
@@ -44,13 +52,15 @@ class Placer {
   std::string rules_against_cards_;
   std::vector<Loads> loads_;  // Each group's on each card.
   std::unique_ptr<Scorer> scorer_;
+  std::optional<MigSearch> mig_;  // For an isolated request, in place of `loads_`.
 };
 
 // The same for one node, whose CPU and memory are not known.
 std::expected<Fit, Refusal> Place(const Request& request, const Node& node, const Loads& booked,
                                   const Policy& policy, SearchBudget& budget);
 
-// Whether every card of a placement that Locate or Place returned for this node takes the request's load.
+// Whether every card of a placement that Locate or Place returned for this node suits the request, and takes
+// its load.
 // `booked` and `earlier` are as in OtherLoad.
 bool FitsAsPlaced(const Request& request, const Placement& located, const Node& node, const Loads& booked,
                   const Loads& earlier);

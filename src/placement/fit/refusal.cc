@@ -53,6 +53,11 @@ Advice AdviceWithoutSelectors(const Refusal& refusal) {
     case Cause::kFlawedRequest:
     case Cause::kOverQuota:
     case Cause::kGangWaits:
+    case Cause::kNoMig:
+    case Cause::kOnlyMig:
+    case Cause::kMigTaken:
+    case Cause::kNoLinkedCards:
+    case Cause::kLinkedCardsTaken:
       return reason.flaw.advice();
     case Cause::kUnknownNode:
       return {.cause = "gpuslice has not seen this node",
@@ -233,7 +238,10 @@ Nearness NearnessOf(const Refusal& refusal) {
       return Nearness::kFault;
     case Cause::kFlawedRequest:
     case Cause::kNoCardSelected:
+    case Cause::kNoMig:
+    case Cause::kOnlyMig:
       return Nearness::kWrongCards;
+    case Cause::kNoLinkedCards:
     case Cause::kTooFewCards:
     case Cause::kCardsTooSmall:
       return Nearness::kTooSmall;
@@ -254,6 +262,8 @@ Nearness NearnessOf(const Refusal& refusal) {
     case Cause::kVolcanosCardFull:
     case Cause::kNoArrangement:
     case Cause::kSearchTooLong:
+    case Cause::kMigTaken:
+    case Cause::kLinkedCardsTaken:
       return Nearness::kCrowded;
     case Cause::kOverQuota:
     case Cause::kGangWaits:

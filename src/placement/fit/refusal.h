@@ -16,7 +16,7 @@ namespace gpuslice {
 // Why a pod does not fit a node.
 struct Refusal {
   enum class Cause : std::uint8_t {
-    kFlawedRequest,  // `flaw` says it, here and for kNodeFault, kOverQuota and kGangWaits.
+    kFlawedRequest,  // `flaw` says it, here, for kNodeFault and kOverQuota, and from kGangWaits on.
     kUnknownNode,
     kNoAgent,
     kNodeFault,
@@ -40,6 +40,11 @@ struct Refusal {
     kNoArrangement,
     kSearchTooLong,
     kGangWaits,
+    kNoMig,  // `most` is 1 if the node has MIG, but no profile that would do.
+    kOnlyMig,
+    kMigTaken,
+    kNoLinkedCards,
+    kLinkedCardsTaken,
   };
 
   // What nodes that are refused for the same reason have in common.

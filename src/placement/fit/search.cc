@@ -8,7 +8,64 @@
 namespace gpuslice {
 namespace {
 
-constexpr int kFreeRetreats = 64;
+// Of a set of cards for one group. A card with no compute left is the last resort.
+using SetRank = std::tuple<int, LinkedSets::Rank, Bytes, double>;
+
+struct CardRank {
+  bool has_no_compute = false;
+  Bytes growth;
+  double cost = 0;
+};
+
+// `ranks` has an entry for each of the node's cards.
+SetRank RankOfSet(const CardList& set, std::span<const CardRank> ranks, const LinkedSets& links,
+                  const Loads& booked) {
+  SetRank rank(0, links.RankOf(set, booked), Bytes(), 0);
+  for (const std::size_t card : set) {
+    std::get<0>(rank) += ranks[card].has_no_compute ? 1 : 0;
+    std::get<2>(rank) += ranks[card].growth;
+    std::get<3>(rank) += ranks[card].cost;
+  }
+  return rank;
+}
+
+// Among the idle cards that are like `best`, the one that leaves the linked sets most whole.
+std::size_t LeastLinked(std::size_t best, const SearchInput& input, const LinkedSets& links,
+                        const Loads& booked) {
+  if (booked[best] != Load{}) return best;
+  const Card& like = input.node.cards[best];
+  double least = links.Loss({best}, booked);
+  for (const std::size_t card : input.groups.front().allowed) {
+    const Card& it = input.node.cards[card];
+    if (least == 0 || booked[card] != Load{} || !TakesPods(it) || it.size != like.size ||
+        it.model != like.model)
+      continue;
+    if (const double loss = links.Loss({card}, booked); loss < least) {
+      least = loss;
+      best = card;
+    }
+  }
+  return best;
+}
+
+CardList BestLinkedOf(const CardList& cards, const SearchInput& input, const LinkedSets& links,
+                      const Loads& loads, const Occupancy& occupancy, const Scorer& scorer) {
+  absl::InlinedVector<CardRank, 8> ranks(loads.size());
+  for (const std::size_t card : cards) {
+    ranks[card] = {.has_no_compute = HasNoComputeLeft(occupancy.booked[card]),
+                   .growth = loads[card].memory,
+                   .cost = scorer.CardCost(occupancy, card, loads[card])};
+  }
+  CardList best;
+  SetRank best_rank;
+  links.ForEachSet(cards, input.groups.front().cards, [&](const CardList& set) {
+    const SetRank rank = RankOfSet(set, ranks, links, occupancy.booked);
+    if (!best.empty() && !(rank < best_rank)) return;
+    best = set;
+    best_rank = rank;
+  });
+  return best;
+}
 
 class Search {
  public:
@@ -16,6 +73,7 @@ class Search {
          const Scorer& scorer, SearchBudget& budget)
       : request_(input.request),
         node_(input.node),
+        links_(input.links),
         groups_(groups),
         occupancy_(occupancy),
         scorer_(scorer),
@@ -31,12 +89,19 @@ class Search {
   struct Option {
     std::size_t card = 0;
     std::vector<std::size_t> occupants;  // With the group added.
-    Bytes growth;                        // Of the pod's peak on the card.
-    double cost = 0;
+    CardRank rank;                       // Its growth is that of the pod's peak on the card.
+    double link_loss = 0;
   };
 
   [[nodiscard]] Load Peak(std::size_t card, const std::vector<std::size_t>& containers) const {
     return PeakLoad(request_, containers, node_.cards[card].size, node_.units);
+  }
+
+  [[nodiscard]] Loads BookedSoFar() const {
+    Loads booked = occupancy_.booked;
+    for (std::size_t card = 0; card < booked.size(); ++card)
+      booked[card] = booked[card] + Peak(card, occupants_[card]);
+    return booked;
   }
 
   // The cards that can take the group, best first. Growth comes before cost so that an init container
@@ -48,12 +113,15 @@ class Search {
       std::ranges::merge(occupants_[card], group.containers, std::back_inserter(option.occupants));
       const Load after = Peak(card, option.occupants);
       if (!Admits(node_.cards[card], occupancy_.booked[card], group, after)) continue;
-      option.growth = after.memory - Peak(card, occupants_[card]).memory;
-      option.cost = scorer_.CardCost(occupancy_, card, after);
+      const Bytes growth = after.memory - Peak(card, occupants_[card]).memory;
+      option.rank = {.has_no_compute = growth > Bytes() && HasNoComputeLeft(occupancy_.booked[card]),
+                     .growth = growth,
+                     .cost = scorer_.CardCost(occupancy_, card, after)};
+      if (links_) option.link_loss = links_->Loss({card}, BookedSoFar());
       options.push_back(std::move(option));
     }
     std::ranges::stable_sort(options, {}, [&](const Option& o) {
-      return std::tuple(o.growth > Bytes() && HasNoComputeLeft(occupancy_.booked[o.card]), o.growth, o.cost);
+      return std::tuple(o.rank.has_no_compute, o.rank.growth, o.rank.cost, o.link_loss);
     });
     return options;
   }
@@ -63,7 +131,9 @@ class Search {
     const auto tells_apart = [&](const ContainerGroup& it) {
       return std::ranges::contains(it.allowed, a) != std::ranges::contains(it.allowed, b);
     };
-    if (node_.cards[a].size != node_.cards[b].size || std::ranges::any_of(groups_, tells_apart)) return false;
+    if (LinkedSets::HasRules(request_) || node_.cards[a].size != node_.cards[b].size ||
+        std::ranges::any_of(groups_, tells_apart))
+      return false;
     if (only_sums_matter_)
       return occupancy_.booked[a] + Peak(a, occupants_[a]) == occupancy_.booked[b] + Peak(b, occupants_[b]);
     return occupancy_.booked[a] == occupancy_.booked[b] && occupants_[a] == occupants_[b];
@@ -73,7 +143,40 @@ class Search {
   bool PlaceFrom(std::size_t group) {
     if (group == groups_.size()) return true;
     std::vector<Option> options = OptionsFor(groups_[group]);
+    if (links_ && groups_[group].cards > 1) {
+      if (ChooseLinked(group, options, *links_)) return true;
+      // On a large node only some sets were tried, and any set will do for a pod with no rules.
+      if (gave_up_ || LinkedSets::HasRules(request_)) return false;
+    }
     return Choose(group, options, 0, groups_[group].cards);
+  }
+
+  bool ChooseLinked(std::size_t group, std::vector<Option>& options, const LinkedSets& links) {
+    CardList cards;
+    std::vector<CardRank> ranks(node_.cards.size());
+    for (const Option& option : options) {
+      cards.push_back(option.card);
+      ranks[option.card] = option.rank;
+    }
+    std::ranges::sort(cards);
+    const Loads booked = BookedSoFar();
+    std::vector<std::pair<SetRank, CardList>> sets;
+    links.ForEachSet(cards, groups_[group].cards, [&](const CardList& set) {
+      sets.emplace_back(RankOfSet(set, ranks, links, booked), set);
+    });
+    std::ranges::sort(sets);
+    for (const CardList& set : std::views::values(sets)) {
+      const auto exchange = [&] {
+        for (const std::size_t card : set)
+          std::swap(occupants_[card], std::ranges::find(options, card, &Option::card)->occupants);
+      };
+      exchange();
+      if (PlaceFrom(group + 1)) return true;
+      exchange();
+      gave_up_ = gave_up_ || !budget_.Allows(++retreats_);
+      if (gave_up_) return false;
+    }
+    return false;
   }
 
   bool Choose(std::size_t group, std::vector<Option>& options, std::size_t first, std::size_t wanted) {
@@ -85,7 +188,7 @@ class Search {
       std::swap(occupants_[option.card], option.occupants);
       if (Choose(group, options, i + 1, wanted - 1)) return true;
       std::swap(occupants_[option.card], option.occupants);
-      gave_up_ = gave_up_ || (++retreats_ > kFreeRetreats && --budget_.retreats < 0);
+      gave_up_ = gave_up_ || !budget_.Allows(++retreats_);
       if (gave_up_) return false;
     }
     return false;
@@ -94,6 +197,7 @@ class Search {
 
   const Request& request_;
   const Node& node_;
+  const std::optional<LinkedSets>& links_;
   const std::vector<ContainerGroup>& groups_;
   const Occupancy& occupancy_;
   const Scorer& scorer_;
@@ -146,14 +250,19 @@ CardList BestCardsFor(const SearchInput& input, const Loads& loads, const Occupa
       cards.push_back(card);
     }
   }
-  if (cards.size() < group.cards) cards.clear();
-  if (cards.size() <= group.cards) return cards;
+  if (cards.size() < group.cards) return {};
+  if (input.links && group.cards > 1)
+    return BestLinkedOf(cards, input, *input.links, loads, occupancy, scorer);
+  if (!input.links && cards.size() == group.cards) return cards;
 
   const auto rank = [&](std::size_t card) {
     return std::tuple(HasNoComputeLeft(occupancy.booked[card]), loads[card].memory,
                       scorer.CardCost(occupancy, card, loads[card]), card);
   };
-  if (group.cards == 1) return {std::get<3>(std::ranges::min(cards | std::views::transform(rank)))};
+  if (group.cards == 1) {
+    const std::size_t best = std::get<3>(std::ranges::min(cards | std::views::transform(rank)));
+    return {input.links ? LeastLinked(best, input, *input.links, occupancy.booked) : best};
+  }
   absl::InlinedVector<decltype(rank(0)), 8> ranks;
   for (const std::size_t card : cards) ranks.push_back(rank(card));
   std::ranges::sort(ranks);

@@ -3,6 +3,7 @@
 #include <expected>
 
 #include "model/container_group.h"
+#include "placement/fit/linked_sets.h"
 #include "placement/score/policy.h"
 
 namespace gpuslice {
@@ -12,7 +13,12 @@ enum class SearchFailure : std::uint8_t { kNoArrangement, kTooLong };
 // How often searches may still back up. Each may do so 64 times for free, which is plenty for ordinary pods.
 // Searches for one pod on many nodes share a budget, so that an intricate pod cannot stall the others.
 struct SearchBudget {
+  static constexpr int kFreeRetreats = 64;
+
   int retreats = 20'000;
+
+  // Whether a search may back up for the `count`th time.
+  bool Allows(int count) { return count <= kFreeRetreats || --retreats >= 0; }
 };
 
 // For each of a node's cards, the ascending positions in the request of the containers on it.
@@ -23,8 +29,9 @@ struct SearchInput {
   const Request& request;
   const Node& node;
   std::vector<ContainerGroup> groups;
-  CardList cards;                // Each group is allowed some of these.
-  bool cards_are_alike = false;  // In size and model.
+  CardList cards;                   // Each group is allowed some of these.
+  bool cards_are_alike = false;     // In size and model.
+  std::optional<LinkedSets> links;  // Where they matter.
 };
 
 // Finds healthy cards for every group at once. It takes the scorer's choice for each group in turn,
@@ -34,7 +41,8 @@ std::expected<Arrangement, SearchFailure> Arrange(const SearchInput& input, cons
                                                   const Scorer& scorer, SearchBudget& budget);
 
 // These two are what Arrange comes to for an input of one group, as most are, with no search and no
-// allocation. `loads` has the group's on each card. The second gives none if too few admit it.
+// allocation. `loads` has the group's on each card. The second gives none if too few admit it. The first does
+// not heed the request's rules on links.
 bool HasCardsFor(const SearchInput& input, const Loads& loads, const Occupancy& occupancy);
 CardList BestCardsFor(const SearchInput& input, const Loads& loads, const Occupancy& occupancy,
                       const Scorer& scorer);

@@ -1,6 +1,9 @@
 #include "placement/fit/shortage.h"
 
+#include <fmt/format.h>
+
 #include <functional>
+#include <ranges>
 
 namespace gpuslice {
 namespace {
@@ -24,6 +27,13 @@ Refusal::Reason Asked(const SearchInput& input, const ContainerGroup& group, Loa
     reason.percent = static_cast<std::int32_t>((amount.value + 9) / 10);
   if (amount.kind == Amount::Kind::kGpushareUnits) reason.counted_in = input.node.units.gpushare;
   return reason;
+}
+
+std::string NeedsLinks(const Request& request, const ContainerGroup& group) {
+  const char* nvlink = request.needs_nvlink ? " joined by NVLink" : "";
+  return fmt::format("needs {} cards that are all{}{}{}", group.cards, nvlink,
+                     request.needs_nvlink && request.needs_one_numa_node ? " and" : "",
+                     request.needs_one_numa_node ? " on one NUMA node" : "");
 }
 
 }  // namespace
@@ -72,6 +82,55 @@ std::optional<Refusal> RefuseAlone(const SearchInput& input, const ContainerGrou
                   std::ranges::max_element(input.node.cards, {}, &Card::most_pods)->most_pods);
   }
   return refuse(group.sharing == Sharing::kNone ? Cause::kNoIdleCard : Cause::kNoComputeLeft, 0);
+}
+
+Refusal WhyUnsuited(const ContainerRequest& container) {
+  if (container.is_isolated) {
+    return RefusalOf(Cause::kNoMig,
+                     Flaw("needs a MIG instance, but no card has MIG devices or is set up for MIG on demand",
+                          "ask an operator to put a card in MIG mode, and to create devices on it or list it "
+                          "in the agent's --mig-on-demand"));
+  }
+  if (container.cards > 1) {
+    return RefusalOf(
+        Cause::kOnlyMig,
+        Flaw(fmt::format(
+                 "needs {} cards that are not in MIG mode, because CUDA gives a process only one MIG device",
+                 container.cards),
+             "ask for one card, or ask an operator to turn MIG off on more"));
+  }
+  return RefusalOf(Cause::kOnlyMig,
+                   Flaw("needs a card that pods can share, but the cards are set up for MIG on demand",
+                        "annotate the pod gpuslice.io/isolation: mig"));
+}
+
+std::optional<Refusal> WhyNeverLinked(const SearchInput& input) {
+  if (!input.links || !LinkedSets::HasRules(input.request)) return std::nullopt;
+  for (const ContainerGroup& group : input.groups) {
+    if (group.allowed.size() < group.cards || input.links->HasSet(group.allowed, group.cards)) continue;
+    return RefusalOf(
+        Cause::kNoLinkedCards,
+        Flaw(NeedsLinks(input.request, group) + ", but there is no such set of cards",
+             fmt::format("ask for fewer cards, or remove the annotation {}",
+                         input.request.needs_nvlink ? "gpuslice.io/links" : "nvidia.com/numa-bind")));
+  }
+  return std::nullopt;
+}
+
+std::optional<Refusal> WhyNotLinkedNow(const SearchInput& input, const std::vector<Loads>& loads,
+                                       const Loads& booked) {
+  if (!input.links || !LinkedSets::HasRules(input.request)) return std::nullopt;
+  for (const auto& [group, on_cards] : std::views::zip(input.groups, loads)) {
+    CardList roomy;
+    for (const std::size_t card : group.allowed) {
+      if (Admits(input.node.cards[card], booked[card], group, on_cards[card])) roomy.push_back(card);
+    }
+    if (input.links->HasSet(roomy, group.cards)) continue;
+    return RefusalOf(Cause::kLinkedCardsTaken,
+                     Flaw(NeedsLinks(input.request, group) + ", but the cards that have room are not",
+                          "wait for a pod to end"));
+  }
+  return std::nullopt;
 }
 
 Totals CompareTotals(const SearchInput& input, const Loads& booked) {

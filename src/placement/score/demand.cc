@@ -40,7 +40,7 @@ Shape ShapeOf(const Request& request, const ContainerGroup& group) {
 }  // namespace
 
 void Demand::Observe(const Request& request) {
-  if (!request.flaw.empty()) return;
+  if (!request.flaw.empty() || IsIsolated(request)) return;
   std::vector<ContainerGroup> groups = GroupsOf(request);
   std::erase_if(groups, [&](const ContainerGroup& it) {
     return request.containers[it.containers.front()].is_counted_elsewhere;
