@@ -10,7 +10,8 @@ constexpr std::string_view kGrownWord = "only-for-0.1.0=";
 }  // namespace
 
 bool NamesCard(const std::string& entry, const Card& card) {
-  return EqualsIgnoreCase(entry, card.id) || ParseInteger(entry) == card.index;
+  return EqualsIgnoreCase(entry, card.id) || EqualsIgnoreCase(entry, PhysicalId(card)) ||
+         ParseInteger(entry) == card.index || entry == IndexOf(card);
 }
 
 CordonList ReadCordonList(std::string_view text) {

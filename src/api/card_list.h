@@ -18,6 +18,7 @@ inline constexpr std::size_t kLongestCordonReason = 200;
 // The reset IDs of the faults that an operator has overruled.
 inline constexpr const char* kClearedFaultsAnnotation = "gpuslice.io/cleared-faults";
 
+// A card in MIG mode stands for all its MIG devices.
 bool NamesCard(const std::string& entry, const Card& card);
 
 // The agent of version 0.1.0 counts every pod by its spec, and writes its own node record, so after a

@@ -106,7 +106,8 @@ std::string InsteadOf(std::string_view key) {
   }
   return is_meant_as_ours ? "the annotation use-models, avoid-models, use-cards, avoid-cards, card-policy, "
                             "node-policy, memory-limit, memory-total, memory-ceiling, compute-limit, "
-                            "latency, idle-timeout, movable, resize or preload of gpuslice.io"
+                            "latency, idle-timeout, isolation, mig-profile, links, movable, resize or "
+                            "preload of gpuslice.io"
                           : "";
 }
 

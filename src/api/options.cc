@@ -8,6 +8,7 @@
 
 #include "api/idle_timeout.h"
 #include "api/limiter_place.h"
+#include "api/mig.h"
 #include "api/mobility.h"
 #include "api/resize.h"
 #include "base/text.h"
@@ -22,6 +23,8 @@ constexpr const char* kAvoidType = "nvidia.com/nouse-gputype";
 constexpr const char* kTotalKey = "gpuslice.io/memory-total";
 constexpr const char* kLatencyKey = "gpuslice.io/latency";
 constexpr const char* kCeilingKey = "gpuslice.io/memory-ceiling";
+constexpr const char* kLinksKey = "gpuslice.io/links";
+constexpr const char* kNumaBindKey = "nvidia.com/numa-bind";
 constexpr auto kModeNames = std::to_array<std::string_view>({"off", "observe", "enforce"});
 constexpr std::size_t kMostValues = 256;
 
@@ -51,13 +54,6 @@ constexpr auto kPolicyOptions = std::to_array<std::pair<std::string_view, Prefer
     {"hami.io/gpu-scheduler-policy", &Request::among_cards},
     {"hami.io/node-scheduler-policy", &Request::among_nodes},
     {"volcano.sh/vgpu-podgroup-policy", &Request::among_cards},
-});
-
-// Options that are not supported, each with the one value that asks for what happens anyway.
-constexpr auto kUnsupportedOptions = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"nvidia.com/vgpu-mode", "hami-core"},
-    {"volcano.sh/vgpu-mode", "hami-core"},
-    {"nvidia.com/numa-bind", "false"},
 });
 
 std::vector<std::string> ValuesOf(const Json& pod, std::string_view annotation) {
@@ -110,7 +106,7 @@ void ReadPolicy(const Json& pod, std::string_view annotation, Preference& prefer
       for (ContainerRequest& container : request.containers) container.sharing = Sharing::kNone;
     } else if (value == "exclusive" && annotation == kCardPolicyKey) {
       request.is_exclusive = true;
-    } else {
+    } else if (value != "topology-aware" || annotation != "hami.io/gpu-scheduler-policy") {  // Every pod is.
       WarnUnsupported(request, annotation, typed,
                       annotation == kCardPolicyKey ? "pack, spread or exclusive" : "pack or spread");
     }
@@ -125,15 +121,20 @@ void ReadWishedMode(const Json& pod, const char* key, Enforcement ContainerReque
     container.*mode = std::min(container.*mode, ParseEnforcement(wish).value_or(Enforcement::kEnforce));
 }
 
-// For an option with two values, which sets a flag of every container.
+// For an option with two values. None if it is not given, or has another.
+std::optional<bool> ChoiceOf(const Json& pod, const char* key, std::string_view yes, std::string_view no,
+                             Request& request) {
+  const std::string value = Lowercase(Trim(AnnotationOf(pod, key).value_or("")));
+  if (value == yes || value == no) return value == yes;
+  if (!value.empty()) WarnUnsupported(request, key, value, fmt::format("{} or {}", yes, no));
+  return std::nullopt;
+}
+
+// For such an option that sets a flag of every container.
 void ReadChoice(const Json& pod, const char* key, std::string_view yes, std::string_view no,
                 bool ContainerRequest::* flag, Request& request) {
-  const std::string value = Lowercase(Trim(AnnotationOf(pod, key).value_or("")));
-  if (value == yes || value == no) {
-    for (ContainerRequest& container : request.containers) container.*flag = value == yes;
-  } else if (!value.empty()) {
-    WarnUnsupported(request, key, value, fmt::format("{} or {}", yes, no));
-  }
+  const std::optional<bool> choice = ChoiceOf(pod, key, yes, no, request);
+  for (ContainerRequest& container : request.containers) container.*flag = choice.value_or(container.*flag);
 }
 
 void ReadCeiling(const Json& pod, Request& request) {
@@ -171,21 +172,26 @@ void ReadOptions(const Json& pod, Request& request) {
   ReadSelectors(pod, request);
   for (const auto& [annotation, preference] : kPolicyOptions)
     ReadPolicy(pod, annotation, request.*preference, request);
-  for (const auto& [annotation, harmless] : kUnsupportedOptions) {
-    for (const std::string& value : ValuesOf(pod, annotation)) {
-      if (!EqualsIgnoreCase(value, harmless)) WarnUnsupported(request, annotation, value, harmless);
-    }
+  request.needs_nvlink = ChoiceOf(pod, kLinksKey, "required", "preferred", request).value_or(false);
+  request.needs_one_numa_node = ChoiceOf(pod, kNumaBindKey, "true", "false", request).value_or(false);
+  ReadIsolation(pod, request);
+  const auto has_several = [](const ContainerRequest& it) { return it.cards > 1; };
+  if (IsIsolated(request) && (request.needs_nvlink || request.needs_one_numa_node) &&
+      std::ranges::any_of(request.containers, has_several)) {
+    request.flaw = request.flaw.Or(
+        Flaw("it asks for linked cards and for MIG instances, which have no links",
+             fmt::format("remove {} and {}, or the MIG annotation", kLinksKey, kNumaBindKey)));
   }
 }
 
 const std::vector<std::string_view>& OptionAnnotations() {
   static const std::vector<std::string_view> kKeys = [] {
-    std::vector<std::string_view> keys = {kMemoryLimitKey, kComputeLimitKey,   kLatencyKey,
-                                          kTotalKey,       kCeilingKey,        kResizeAnnotation,
-                                          kIdleTimeoutKey, kPreloadAnnotation, kMovableAnnotation};
+    std::vector<std::string_view> keys = {
+        kMemoryLimitKey, kComputeLimitKey,   kLatencyKey,        kTotalKey, kCeilingKey, kResizeAnnotation,
+        kIdleTimeoutKey, kPreloadAnnotation, kMovableAnnotation, kLinksKey, kNumaBindKey};
     for (const SelectorOption& option : kSelectorOptions) keys.push_back(option.annotation);
     keys.append_range(std::views::keys(kPolicyOptions));
-    keys.append_range(std::views::keys(kUnsupportedOptions));
+    keys.append_range(kMigAnnotations);
     return keys;
   }();
   return kKeys;

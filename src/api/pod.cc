@@ -14,6 +14,7 @@
 #include "api/fields/scheduling.h"
 #include "api/gang.h"
 #include "api/ignored.h"
+#include "api/mig.h"
 #include "api/mobility.h"
 #include "api/native.h"
 #include "api/options.h"
@@ -205,9 +206,10 @@ Pod ReadPod(const Json& pod) {
   ReadMobility(pod, read);
   WarnOfIgnoredParts(pod, /*gets_our_cards=*/true, read.request);
   if (read.record && read.record->is_exclusive != read.request.is_exclusive && !read.record->cards.empty()) {
-    AddWarning(read.request, fmt::format("{}: exclusive counts only when a pod is placed, so adding or "
-                                         "removing it has no effect now; create the pod again",
-                                         kCardPolicyKey));
+    AddWarning(read.request,
+               fmt::format("{}: exclusive counts only when a pod is placed, as {} does, so adding or "
+                           "removing it has no effect now; create the pod again",
+                           kCardPolicyKey, kIsolationKey));
   }
   Placement legacy{.is_exclusive = read.request.is_exclusive};
   for (const auto add :
@@ -266,8 +268,12 @@ void StampAnnotations(TextMap& annotations, std::int64_t unix_nanoseconds) {
   }
 }
 
-TextMap ContainerVariables(const ContainerRequest& container, const Placement& located, const Node& node) {
+TextMap ContainerVariables(ContainerRequest container, const Placement& located, const Node& node) {
   const std::vector<Card> cards = CardsOf(located, container.name, node);
+  if (container.is_isolated && std::ranges::all_of(cards, IsMig)) {  // It has all of each.
+    container.memory = {};
+    container.compute = 0;
+  }
   const Units units = located.units.value_or(node.units);
   switch (container.spelling) {
     case Spelling::kGpuslice:

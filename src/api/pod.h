@@ -33,6 +33,6 @@ bool RecordsPlacement(std::string_view annotation);
 void StampAnnotations(TextMap& annotations, std::int64_t unix_nanoseconds);
 
 // The variables that tell a container its share, in its own spelling.
-TextMap ContainerVariables(const ContainerRequest& container, const Placement& located, const Node& node);
+TextMap ContainerVariables(ContainerRequest container, const Placement& located, const Node& node);
 
 }  // namespace gpuslice

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <ranges>
 #include <set>
 
+#include "api/card_layout.h"
 #include "api/compat/gpushare.h"
 #include "api/compat/volcano.h"
 #include "base/json.h"
@@ -111,7 +113,8 @@ std::optional<Card> ReadCard(const Json& card) {
   const Bytes grown(IntegerOf(At(card, "grownBytes")).value_or(0));
   const std::int64_t bytes = IntegerOf(At(card, "bytes")).value_or(0);
   const bool* healthy = At(card, "healthy").if_bool();
-  if (!index || !minor || bytes <= 0 || healthy == nullptr || TextAt(card, "uuid").empty()) {
+  std::optional<Mig> mig = ReadMig(At(card, "mig"));
+  if (!mig || !index || !minor || bytes <= 0 || healthy == nullptr || TextAt(card, "uuid").empty()) {
     return std::nullopt;
   }
   return WithFaultIn(card, {.id = TextAt(card, "uuid"),
@@ -123,6 +126,8 @@ std::optional<Card> ReadCard(const Json& card) {
                             .most_pods = ReadCardNumber(At(card, "maxPods")).value_or(Card::kAnyNumber),
                             .foreign = Bytes(IntegerOf(At(card, "foreignBytes")).value_or(0)),
                             .withheld = Bytes(IntegerOf(At(card, "withheldBytes")).value_or(0)) - grown,
+                            .numa_node = ReadCardNumber(At(card, "numaNode")).value_or(-1),
+                            .mig = std::move(*mig),
                             .context = Bytes(IntegerOf(At(card, "contextBytes")).value_or(0)),
                             .grown = {.memory = grown}});
 }
@@ -132,42 +137,48 @@ Result<std::vector<Card>> ReadCards(const Json& record) {
   if (version > kVersion) return InvalidError("was written by a newer gpuslice", "upgrade this program");
   const auto damaged = InvalidError("is damaged", "restart gpuslice-agent on the node");
   if (version != kVersion || !At(record, "cards").is_array() || !ReadUnits(record)) return damaged;
-  if (std::ssize(ItemsOf(At(record, "cards"))) > Node::kMostCards) {
+  const std::array lists = {ItemsOf(At(record, "cards")), ItemsOf(At(record, "onDemandCards"))};
+  if (std::ssize(lists[0]) + std::ssize(lists[1]) > Node::kMostCards) {
     return TooLargeError(fmt::format("lists more than the limit of {} cards", Node::kMostCards),
                          "exclude some");
   }
   std::vector<Card> cards;
   std::set<std::string> ids;
-  for (const Json& entry : ItemsOf(At(record, "cards"))) {
+  for (const Json& entry : std::views::join(lists)) {
     std::optional<Card> card = ReadCard(entry);
     if (!card || !ids.insert(card->id).second) return damaged;
     cards.push_back(std::move(*card));
   }
+  if (!lists[1].empty()) std::ranges::stable_sort(cards, {}, &Card::index);
   return cards;
+}
+
+JsonObject WriteCard(const Card& card) {
+  JsonObject entry = {{"uuid", card.id},     {"index", card.index},        {"minor", card.minor},
+                      {"model", card.model}, {"bytes", card.size.count()}, {"healthy", card.healthy}};
+  WriteFault(card, entry);
+  if (card.context > Bytes()) entry["contextBytes"] = card.context.count();
+  if (card.most_pods != Card::kAnyNumber) entry["maxPods"] = card.most_pods;
+  if (card.foreign > Bytes()) entry["foreignBytes"] = card.foreign.count();
+  // Version 0.1.0 counts every pod by its spec, so it is shown the growth as withheld.
+  if (const Bytes both = card.withheld + card.grown.memory; both > Bytes())
+    entry["withheldBytes"] = both.count();
+  if (card.grown.memory > Bytes()) entry["grownBytes"] = card.grown.memory.count();
+  if (card.numa_node >= 0) entry["numaNode"] = card.numa_node;
+  if (IsMig(card)) entry["mig"] = WriteMig(card.mig);
+  return entry;
 }
 
 }  // namespace
 
 std::string WriteCardsRecord(const Node& node) {
   JsonArray cards;
-  for (const Card& card : node.cards) {
-    cards.push_back({{"uuid", card.id},
-                     {"index", card.index},
-                     {"minor", card.minor},
-                     {"model", card.model},
-                     {"bytes", card.size.count()},
-                     {"healthy", card.healthy}});
-    JsonObject& entry = cards.back().as_object();
-    WriteFault(card, entry);
-    if (card.context > Bytes()) entry["contextBytes"] = card.context.count();
-    if (card.most_pods != Card::kAnyNumber) entry["maxPods"] = card.most_pods;
-    if (card.foreign > Bytes()) entry["foreignBytes"] = card.foreign.count();
-    // Version 0.1.0 counts every pod by its spec, so it is shown the growth as withheld.
-    if (const Bytes both = card.withheld + card.grown.memory; both > Bytes())
-      entry["withheldBytes"] = both.count();
-    if (card.grown.memory > Bytes()) entry["grownBytes"] = card.grown.memory.count();
-  }
+  JsonArray on_demand;  // Apart, because version 0.1.0 would book ordinary shares on them.
+  for (const Card& card : node.cards)
+    (card.mig.kind == Mig::Kind::kOnDemand ? on_demand : cards).emplace_back(WriteCard(card));
   JsonObject record = {{"version", kVersion}, {"cards", cards}, {"units", WriteUnits(node.units)}};
+  if (!on_demand.empty()) record["onDemandCards"] = std::move(on_demand);
+  if (!node.links.empty()) record["links"] = WriteLinks(node);
   if (node.spellings != DefaultSpellings()) {
     JsonArray& names = record["spellings"].emplace_array();
     for (const Spelling spelling : node.spellings) names.emplace_back(ToString(spelling));
@@ -208,6 +219,7 @@ void ReadCardsRecord(std::string_view text, Node& node) {
     return;
   }
   node.cards = std::move(*cards);
+  ReadLinks(At(record, "links"), node);
   ReadResizes(record, node);
   for (const Json& uid : ItemsOf(At(record, "idlePods"))) node.idle_pods.emplace(TextOf(uid));
   node.agent_is_away = At(record, "away") == true;

@@ -9,6 +9,7 @@
 #include "api/compat/hami.h"
 #include "api/compat/volcano.h"
 #include "api/compat/volcano_vgpu.h"
+#include "api/mig.h"
 #include "api/native.h"
 #include "base/text.h"
 
@@ -166,7 +167,7 @@ std::string_view GpuResourceMeantBy(std::string_view name) {
 std::vector<std::string> UnknownResourcesOf(const Json& container) {
   std::vector<std::string> sentences;
   for (const std::string_view name : OtherResourcesOf(container)) {
-    if (name.starts_with("nvidia.com/mig-") || name.starts_with("nvidia.com/gpu.")) continue;
+    if (name.starts_with(kNvidiaMigPrefix) || name.starts_with("nvidia.com/gpu.")) continue;
     const auto* sibling = std::ranges::find_if(kGpuResources, [&](const GpuResource& resource) {
       return resource.spelling != Spelling::kGpuslice && IsNearMiss(DomainOf(name), DomainOf(resource.name));
     });

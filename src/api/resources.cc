@@ -53,7 +53,7 @@ std::vector<DeviceResource> DeviceResourcesOf(const Node& node, int sharers_per_
        .socket = "volcano.sock",
        .count = volcano_units,
        .id = [](const Card& card, std::int64_t n,
-                std::size_t) { return fmt::format("{}-{}", card.index, n); }},
+                std::size_t) { return fmt::format("{}-{}", IndexOf(card), n); }},
       {.name = volcano::kNumber,
        .spelling = Spelling::kVolcano,
        .socket = "volcano-number.sock",

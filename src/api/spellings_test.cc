@@ -136,18 +136,58 @@ TEST(Options, SelectorsMatchAsTheirOwnSystemsDo) {
               HasSubstr("shorten it"));
 }
 
+TEST(Options, EachWayToAskForMigIsolatesThePod) {
+  const TextMap limits = {{"gpuslice.io/gpus", "1"}};
+  for (const TextMap& annotations : std::vector<TextMap>{{{"gpuslice.io/isolation", " MIG"}},
+                                                         {{"nvidia.com/vgpu-mode", "mig"}},
+                                                         {{"volcano.sh/vgpu-mode", "mig"}},
+                                                         {{"gpuslice.io/mig-profile", "1g.10gb"}}}) {
+    const Request request = ReadOne(limits, annotations).request;
+    EXPECT_TRUE(IsIsolated(request) && request.flaw.empty() && request.warnings.empty())
+        << annotations.begin()->first;
+  }
+  const Request named =
+      Read({limits, limits}, {{"gpuslice.io/mig-profile", "c1 = 1G.10GB.me; c0=3g.40gb"}}).request;
+  EXPECT_EQ(named.containers[0].mig_profile.view(), "3g.40gb");
+  EXPECT_EQ(named.containers[1].mig_profile.view(), "1g.10gb+me");
+}
+
+TEST(Options, AMistakeAboutIsolationStopsThePod) {
+  const TextMap limits = {{"gpuslice.io/gpus", "1"}};
+  const auto flaw_of = [&](const char* key, const char* value) {
+    return Read({limits, limits}, {{key, value}}).request.flaw.Text();
+  };
+  EXPECT_THAT(flaw_of("gpuslice.io/isolation", "true"), HasSubstr("write mig or none"));
+  EXPECT_THAT(flaw_of("gpuslice.io/mig-profile", "large"), HasSubstr("such as 3g.40gb"));
+  EXPECT_THAT(flaw_of("gpuslice.io/mig-profile", "c2=1g.10gb"), HasSubstr("no container of that name"));
+  EXPECT_THAT(flaw_of("gpuslice.io/mig-profile", "c0=1g.10gb"),
+              HasSubstr("container c1 asks for an ordinary card"));
+  EXPECT_THAT(ReadOne({{"gpuslice.io/gpus", "2"}}, {{"gpuslice.io/isolation", "mig"}}).request.flaw.Text(),
+              HasSubstr("only one MIG device"));
+}
+
+TEST(Options, LinksInOurWordsAndHamis) {
+  const Request request =
+      ReadOne({{"nvidia.com/gpu", "2"}}, {{"gpuslice.io/links", "Required"},
+                                          {"nvidia.com/numa-bind", "true"},
+                                          {"hami.io/gpu-scheduler-policy", "topology-aware"}})
+          .request;
+  EXPECT_TRUE(request.needs_nvlink && request.needs_one_numa_node);
+  EXPECT_THAT(request.warnings, IsEmpty());
+}
+
 TEST(Options, OursWinAndWhatHasNoEffectIsNamed) {
   const Request request = ReadOne({{"nvidia.com/gpu", "1"}}, {{"gpuslice.io/card-policy", "Pack"},
                                                               {"hami.io/gpu-scheduler-policy", "numa,spread"},
                                                               {"hami.io/node-scheduler-policy", "spread"},
-                                                              {"volcano.sh/vgpu-mode", "mig"},
+                                                              {"volcano.sh/vgpu-mode", "mps"},
                                                               {"gpuslice.io/use-model", "T4\x1b"}})
                               .request;
   EXPECT_EQ(request.among_cards, Preference::kPack);
   EXPECT_EQ(request.among_nodes, Preference::kSpread);
   EXPECT_THAT(request.warnings,
               ElementsAre(HasSubstr("policy: numa is not"), HasSubstr("policy: spread has no effect"),
-                          HasSubstr("vgpu-mode: mig is not"), HasSubstr("use-model: T4  is not")));
+                          HasSubstr("vgpu-mode: mps is not"), HasSubstr("use-model: T4  is not")));
   EXPECT_THAT(
       ReadOne({{"nvidia.com/gpu", "1"}}, {{"nvidia.com/vgpu-mode", "hami-core"}, {kRetryAnnotation, "1"}})
           .request.warnings,

@@ -19,6 +19,33 @@ constexpr std::string_view kFirstCards =
     R"({"uuid":"GPU-b","index":1,"minor":0,"model":"L4","bytes":25769803776,"healthy":false}],)"
     R"("units":{"aliyun.com/gpu-mem":"MiB"}})";
 
+TEST(StoredCards, WithMigAndLinks) {
+  const Node node = StoredNode(
+      R"({"version":1,"units":{"aliyun.com/gpu-mem":"GiB"},"links":["NV12/NODE"],"cards":[)"
+      R"({"uuid":"GPU-a","index":0,"minor":0,"model":"A100","bytes":80,"healthy":true,"numaNode":1},)"
+      R"({"uuid":"MIG-b","index":2,"minor":2,"model":"A100 MIG 3g.40gb","bytes":39,"healthy":true,"mig":)"
+      R"({"parent":"GPU-b","device":1,"profile":"3g.40gb","computePercent":42,"gpuInstance":2,"computeInstance":0}},)"
+      R"({"uuid":"GPU-c","index":3,"minor":3,"model":"A100","bytes":80,"healthy":true}],"onDemandCards":[)"
+      R"({"uuid":"GPU-d","index":1,"minor":1,"model":"A100","bytes":79,"healthy":true,"mig":{"foreignSlices":3,)"
+      R"("profiles":[{"name":"3g.40gb","bytes":39,"computePercent":42,"slices":4,"starts":[0,4]}]}}]})");
+  ASSERT_EQ(node.cards.size(), 4);
+  EXPECT_EQ(node.cards[0].numa_node, 1);
+  EXPECT_EQ(
+      node.cards[1].mig,
+      (Mig{.kind = Mig::Kind::kOnDemand,
+           .profiles = {{.name = "3g.40gb", .size = Bytes(39), .compute = 42, .slices = 4, .starts = {0, 4}}},
+           .foreign_slices = 3}));
+  EXPECT_EQ(node.cards[2].mig, (Mig{.kind = Mig::Kind::kDevice,
+                                    .compute = 42,
+                                    .profile = "3g.40gb",
+                                    .parent = "GPU-b",
+                                    .device = 1,
+                                    .gpu_instance = 2}));
+  EXPECT_EQ(LinkBetween(node, 3, 0), (Link{.nvlinks = 12, .pcie = PciePath::kNode}));
+  EXPECT_EQ(LinkBetween(node, 0, 1), Link());
+  EXPECT_EQ(StoredNode(WriteCardsRecord(node)), node);
+}
+
 TEST(StoredCards, TheFirstForm) {
   const Node node = StoredNode(kFirstCards);
   EXPECT_EQ(

@@ -1,6 +1,7 @@
 #include "api/compat/inspection.h"
 
 #include <numeric>
+#include <ranges>
 #include <tuple>
 
 namespace gpuslice {
@@ -21,6 +22,16 @@ InspectedNode Inspect(const Ledger& ledger, const Node& node, MemoryUnit unit) {
   std::vector<std::size_t> by_minor(node.cards.size());
   std::ranges::iota(by_minor, std::size_t{0});
   std::ranges::stable_sort(by_minor, {}, [&](std::size_t card) { return node.cards[card].minor; });
+  // gpushare knows only physical cards, so a card's MIG devices share its column.
+  const auto columns = by_minor | std::views::chunk_by([&](std::size_t a, std::size_t b) {
+                         return PhysicalId(node.cards[a]) == PhysicalId(node.cards[b]);
+                       }) |
+                       std::ranges::to<std::vector<std::vector<std::size_t>>>();
+  const auto used_in = [&](const std::vector<std::size_t>& column, const Loads& loads) {
+    std::int64_t used = 0;
+    for (const std::size_t card : column) used += UsedOf(loads[card].memory, node.cards[card].size, unit);
+    return used;
+  };
   std::vector<const Pod*> pods(std::from_range, ledger.PodsOn(node.name));
   std::ranges::sort(pods, {}, [](const Pod* pod) { return std::tie(pod->ns, pod->name); });
   const Bytes largest = node.cards.empty() ? Bytes() : std::ranges::max(node.cards, {}, &Card::size).size;
@@ -36,19 +47,15 @@ InspectedNode Inspect(const Ledger& ledger, const Node& node, MemoryUnit unit) {
     } else {
       row.pending = UsedOf(WholePodLoad(*pod, node, largest).memory, largest, unit);
     }
-    for (const std::size_t card : by_minor) {
-      row.used.push_back(UsedOf(charge[card].memory, node.cards[card].size, unit));
-    }
+    for (const std::vector<std::size_t>& column : columns) row.used.push_back(used_in(column, charge));
     AddTo(booked, charge);
     inspected.pending += row.pending;
   }
   inspected.used = inspected.pending;
-  for (const std::size_t position : by_minor) {
-    const Card& card = node.cards[position];
-    const InspectedCard& column =
-        inspected.cards.emplace_back(InspectedCard{.minor = card.minor,
-                                                   .used = UsedOf(booked[position].memory, card.size, unit),
-                                                   .total = WholeUnits(card.size, unit)});
+  for (const std::vector<std::size_t>& cards : columns) {
+    InspectedCard& column = inspected.cards.emplace_back(
+        InspectedCard{.minor = node.cards[cards.front()].minor, .used = used_in(cards, booked)});
+    for (const std::size_t card : cards) column.total += WholeUnits(node.cards[card].size, unit);
     inspected.used += column.used;
     inspected.total += column.total;
   }

@@ -78,7 +78,7 @@ TextMap Variables(const ContainerRequest& container, const std::vector<Card>& ca
 std::string Registration(const Node& node, int sharers_per_card) {
   std::string text;
   for (const Card& card : node.cards) {
-    if (!TakesPods(card)) continue;
+    if (!TakesPods(card) || card.mig.kind == Mig::Kind::kOnDemand) continue;
     std::string model = card.model;
     std::ranges::replace_if(model, [](char c) { return c == ',' || c == ':'; }, ' ');
     text += fmt::format("{},{},{},NVIDIA-{},true,hami-core:", card.id, sharers_per_card,

@@ -18,9 +18,11 @@ inline constexpr const char* kRemedyForGate =
 
 // A device's name must be in lower case, and NVIDIA's UUIDs are but for their prefix.
 inline std::string DeviceNameOf(std::string_view uuid) {
+  if (uuid.starts_with("MIG-")) return "mig-" + std::string(uuid.substr(4));
   return uuid.starts_with("GPU-") ? "gpu-" + std::string(uuid.substr(4)) : std::string(uuid);
 }
 inline std::string UuidOf(std::string_view device) {
+  if (device.starts_with("mig-")) return "MIG-" + std::string(device.substr(4));
   return device.starts_with("gpu-") ? "GPU-" + std::string(device.substr(4)) : std::string(device);
 }
 

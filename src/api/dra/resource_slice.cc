@@ -45,7 +45,8 @@ JsonObject SliceSpecOf(const Node& node, bool with_placeholders) {
   for (int number = 0; with_placeholders && number < kMostCardsOfClaim; ++number)
     devices.emplace_back(Placeholder(number));
   for (const Card& card : node.cards) {
-    if (TakesPods(card) && devices.size() < kMostDevicesOfSlice) devices.emplace_back(DeviceOf(card));
+    if (TakesPods(card) && card.mig.kind != Mig::Kind::kOnDemand && devices.size() < kMostDevicesOfSlice)
+      devices.emplace_back(DeviceOf(card));
   }
   return {{"driver", kDriver},
           {"nodeName", node.name},
