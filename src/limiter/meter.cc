@@ -12,16 +12,29 @@ namespace {
 
 using CountedSlots = std::array<bool, share::UsageLayout::kSlots>;
 
+// The card itself or one of its MIG devices, whose indexes can have gaps. Else null.
+nvmlDevice_t FindWithin(nvmlDevice_t card, const share::Uuid& uuid) {
+  if (UuidOf(card) == uuid) return card;
+  unsigned count = 0;
+  if (DRIVER(nvmlDeviceGetMaxMigDeviceCount)(card, &count) != NVML_SUCCESS) return nullptr;
+  for (unsigned index = 0; index < count; ++index) {
+    nvmlDevice_t device = nullptr;
+    if (DRIVER(nvmlDeviceGetMigDeviceHandleByIndex)(card, index, &device) == NVML_SUCCESS &&
+        UuidOf(device) == uuid)
+      return device;
+  }
+  return nullptr;
+}
+
 nvmlReturn_t FindMeter(CardUsage& usage) {
   unsigned count = 0;
   if (const nvmlReturn_t result = DRIVER(nvmlDeviceGetCount_v2)(&count); result != NVML_SUCCESS)
     return result;
   for (unsigned index = 0; index < count; ++index) {
     nvmlDevice_t device = nullptr;
-    if (DRIVER(nvmlDeviceGetHandleByIndex_v2)(index, &device) != NVML_SUCCESS || UuidOf(device) != usage.uuid)
-      continue;
-    usage.meter = device;
-    return NVML_SUCCESS;
+    if (DRIVER(nvmlDeviceGetHandleByIndex_v2)(index, &device) != NVML_SUCCESS) continue;
+    usage.meter = FindWithin(device, usage.uuid);
+    if (usage.meter != nullptr) return NVML_SUCCESS;
   }
   return NVML_ERROR_NOT_FOUND;
 }

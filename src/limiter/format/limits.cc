@@ -53,8 +53,7 @@ const char* ReadLine(std::string_view key, std::string_view value, Limits& limit
     return limits.context_bytes > 0U || value == "0" ? nullptr : kNotASize;
   }
   const Limits::Card card{.uuid = ReadUuid(key), .bytes = ReadSize(value)};
-  if (!key.starts_with("GPU-"))
-    return "it starts with none of version, mode, total, managed, context and a card's UUID";
+  if (!IsUuid(key)) return "it starts with none of version, mode, total, managed, context and a card's UUID";
   if (card.bytes == 0) return kNotASize;
   if (FindCard(limits, card.uuid) != kMostCards) return "the card is given twice";
   if (limits.count == kMostCards) return "there are over 64 cards";

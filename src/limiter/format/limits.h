@@ -26,7 +26,9 @@ constexpr std::uint64_t ContextBytesFor(std::uint64_t threads) { return (threads
 
 using Uuid = std::array<unsigned char, 16>;
 
-// The last 32 hexadecimal digits of "GPU-…" as CUDA's 16 bytes.
+constexpr bool IsUuid(std::string_view text) { return text.starts_with("GPU-") || text.starts_with("MIG-"); }
+
+// The last 32 hexadecimal digits of such a text as CUDA's 16 bytes.
 Uuid ReadUuid(std::string_view text);
 
 struct Limits {

@@ -24,7 +24,7 @@ inline std::string WriteLimits(const Limits& limits, std::span<const NamedShare>
   if (!limits.charges_managed) text += "managed ignore\n";
   for (const NamedShare& share : shares) {
     // A simulated card's UUID can start with anything.
-    text += fmt::format("{}{} {}\n", share.card.starts_with("GPU-") ? "" : "GPU-", share.card,
+    text += fmt::format("{}{} {}\n", IsUuid(share.card) ? "" : "GPU-", share.card,
                         std::max<std::uint64_t>(share.bytes, 1));
   }
   return text;
