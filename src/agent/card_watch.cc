@@ -16,11 +16,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-std::string Title(const Card& card) { return fmt::format("Card {} ({})", card.index, card.id); }
+std::string Title(const Card& card) { return fmt::format("Card {} ({})", IndexOf(card), card.id); }
 
 std::vector<Card> CardsToMonitor(const Node& node) {
-  std::vector<Card> cards = node.cards;
-  cards.append_range(node.left_out);
+  std::vector<Card> cards;
+  for (const std::vector<Card>* list : {&node.cards, &node.left_out}) {
+    for (const Card& card : *list) {
+      if (!std::ranges::contains(cards, card.index, &Card::index)) cards.push_back(card);
+    }
+  }
   return cards;
 }
 
@@ -33,9 +37,9 @@ CardWatch::CardWatch(const Settings& settings, DiscoveryOptions discovery, NodeS
       state_(state),
       publisher_(publisher),
       post_(kube::PosterOn(client)),
-      boot_id_(Trim(ReadFile("/proc/sys/kernel/random/boot_id", 1).value_or(""))),
-      nvml_(discovery_, CardsToMonitor(state.node()), state.node().excluded_cards > 0,
-            std::chrono::seconds(std::min(settings.recovery_seconds, 10))) {
+      boot_id_(BootId()),
+      physical_(CardsToMonitor(state.node())),
+      nvml_(discovery_, physical_, state.node().excluded_cards > 0, settings.PauseBetweenLooks()) {
   for (const Card& card : state.node().cards) {
     cards_.push_back({.card = card, .health = CardHealth(std::chrono::seconds(settings.recovery_seconds))});
     cards_.back().health.TakeOver(card, boot_id_, Clock::now());
@@ -45,21 +49,54 @@ CardWatch::CardWatch(const Settings& settings, DiscoveryOptions discovery, NodeS
 
 void CardWatch::Tick() {
   const std::vector<bool> released = CardsToRelease();
-  const NvmlMonitor::News news = nvml_.Poll(released);
-  for (const NvmlMonitor::Xid& xid : news.xids) TakeXid(cards_.at(xid.card), xid.number);
-  for (const NvmlMonitor::Sample& sample : news.samples) {
-    if (sample.card < cards_.size()) {
-      TakeSample(cards_[sample.card], sample, released[sample.card]);
-    } else if (CardFrom(sample.report, discovery_).healthy) {
-      has_new_card_ = true;
-    }
+  // A card is kept open while any of its MIG devices is.
+  std::vector<bool> all_released(physical_.size(), true);
+  for (std::size_t card = 0; card < cards_.size(); ++card) {
+    const auto parent = std::ranges::find(physical_, cards_[card].card.index, &Card::index);
+    if (!released[card]) all_released[static_cast<std::size_t>(parent - physical_.begin())] = false;
   }
+  TakeNews(nvml_.Poll(all_released), released);
   if (Clock::now() >= next_use_) NoteUse();
   Show();
   has_heard_of_all_ =
       std::ranges::all_of(cards_, [](const Watched& each) { return each.latest.has_value(); });
   is_nvml_down_ = std::ranges::all_of(
       cards_, [](const Watched& each) { return each.latest && each.latest->nvml_is_down; });
+}
+
+void CardWatch::TakeNews(const NvmlMonitor::News& news, const std::vector<bool>& released) {
+  for (const auto& [position, number, gpu_instance] : news.xids) {
+    for (Watched& watched : cards_) {
+      const Mig& mig = watched.card.mig;
+      const bool is_anothers =
+          mig.kind == Mig::Kind::kDevice && gpu_instance && gpu_instance != mig.gpu_instance;
+      if (watched.card.index == physical_[position].index && !is_anothers) TakeXid(watched, number);
+    }
+  }
+  for (const NvmlMonitor::Sample& sample : news.samples) {
+    if (ShowsNewCard(sample.report)) have_cards_changed_ = true;
+    for (std::size_t card = 0; card < cards_.size(); ++card) {
+      if (cards_[card].card.index != physical_[sample.card].index) continue;
+      NvmlMonitor::Sample own = sample;
+      own.report = ReportOn(cards_[card].card, sample.report);
+      TakeSample(cards_[card], own, released[card]);
+      if (own.report.mode == CardReport::Mode::kDeviceIsGone && state_.KnowsPods() &&
+          !BusyCards(state_.Take(), state_.node()).contains(cards_[card].card.id))
+        have_cards_changed_ = true;
+    }
+  }
+}
+
+bool CardWatch::ShowsNewCard(const CardReport& report) const {
+  const std::vector<Card>& offered = state_.node().cards;
+  // Of a card that is excluded, only the MIG devices that had pods are offered.
+  if (std::ranges::any_of(offered,
+                          [&](const Card& it) { return it.index == report.index && it.most_pods == 0; }))
+    return false;
+  return std::ranges::any_of(CardsFrom(report, discovery_), [&](const Card& card) {
+    const auto known = std::ranges::find(offered, card.id, &Card::id);
+    return card.healthy && (known == offered.end() || known->mig.kind != card.mig.kind);
+  });
 }
 
 // The agent may have started before the API server answered.
@@ -72,7 +109,7 @@ void CardWatch::TakeOverHistory(const TextMap& annotations) {
 }
 
 std::vector<bool> CardWatch::CardsToRelease() const {
-  std::vector<bool> released(cards_.size() + state_.node().left_out.size(), true);
+  std::vector<bool> released(cards_.size());
   const Node now = state_.NodeNow();
   std::optional<std::set<std::string>> busy;
   for (std::size_t card = 0; card < cards_.size(); ++card) {
@@ -117,7 +154,7 @@ void CardWatch::TakeSample(Watched& watched, const NvmlMonitor::Sample& sample, 
 }
 
 void CardWatch::Fail(Watched& watched, const Fault& fault) {
-  const std::string reset_id = fmt::format("{}/{}/{}", boot_id_, watched.card.index, UnixNanoseconds());
+  const std::string reset_id = fmt::format("{}/{}/{}", boot_id_, IndexOf(watched.card), UnixNanoseconds());
   if (!watched.health.Fail(fault, reset_id, Clock::now())) return;
   ++figures_.faults[watched.card.id];
   Show();
@@ -189,7 +226,7 @@ void CardWatch::Show() {
     }
     Card& card = now.cards.emplace_back(watched.card);
     watched.health.WriteTo(card);
-    if (IsExcluded(card, choices)) card.most_pods = 0;
+    if (IsLeaving(card, choices)) card.most_pods = 0;
   }
   for (const char* annotation : kCordonAnnotations) Cordon(now, ValueOf(annotations, annotation));
   const Node before = state_.NodeNow();
@@ -197,7 +234,7 @@ void CardWatch::Show() {
   knows_history_ = has_listed;
   for (const auto& [was, is] : std::views::zip(before.cards, now.cards)) {
     if (was.cordoned != is.cordoned)
-      log::Info(fmt::format("card {} is {}", is.index, is.cordoned ? "cordoned" : "open again"));
+      log::Info(fmt::format("card {} is {}", IndexOf(is), is.cordoned ? "cordoned" : "open again"));
   }
 }
 

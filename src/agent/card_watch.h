@@ -28,8 +28,8 @@ class CardWatch {
   [[nodiscard]] bool HasHeardOfAll() const { return has_heard_of_all_; }
   // Whether the faults in the node's record have been taken over. Until then a broken card may look healthy.
   [[nodiscard]] bool KnowsHistory() const { return knows_history_; }
-  // Whether a card that was left out could be offered now.
-  [[nodiscard]] bool HasNewCard() const { return has_new_card_; }
+  // Whether a card that was left out could be offered now, or MIG devices have come or gone.
+  [[nodiscard]] bool HaveCardsChanged() const { return have_cards_changed_; }
   [[nodiscard]] bool IsNvmlDown() const { return is_nvml_down_; }
 
  private:
@@ -43,7 +43,9 @@ class CardWatch {
   };
 
   void TakeOverHistory(const TextMap& annotations);
-  [[nodiscard]] std::vector<bool> CardsToRelease() const;
+  [[nodiscard]] std::vector<bool> CardsToRelease() const;  // For each of `cards_`.
+  [[nodiscard]] bool ShowsNewCard(const CardReport& report) const;
+  void TakeNews(const NvmlMonitor::News& news, const std::vector<bool>& released);
   void TakeXid(Watched& watched, std::uint64_t xid);
   void TakeSample(Watched& watched, const NvmlMonitor::Sample& sample, bool is_released);
   void Fail(Watched& watched, const Fault& fault);
@@ -59,14 +61,15 @@ class CardWatch {
   const NodePublisher& publisher_;
   const kube::EventPoster post_;
   const std::string boot_id_;
-  NvmlMonitor nvml_;  // Its cards are those of `cards_`, and then those that are left out.
+  const std::vector<Card> physical_;  // One for each index, among `cards_` and those that are left out.
+  NvmlMonitor nvml_;
   std::vector<Watched> cards_;
   CardFigures figures_;
   Time next_use_;
   Time next_foreign_event_;
   std::atomic<bool> has_heard_of_all_ = false;
   std::atomic<bool> knows_history_ = false;
-  std::atomic<bool> has_new_card_ = false;
+  std::atomic<bool> have_cards_changed_ = false;
   std::atomic<bool> is_nvml_down_ = false;
 };
 

@@ -27,6 +27,18 @@ int ListCards(const Settings& settings) {
     std::cout << Printable(Describe(card)) << (IsExcluded(card, settings.choices) ? ", excluded\n" : "\n");
   }
   for (const Card& card : found->left_out) std::cout << Printable(DescribeLeftOut(card)) << '\n';
+  Node node{.cards = found->cards};
+  TakeLinks(found->links, {}, node);
+  for (std::size_t a = 0; a < node.cards.size(); ++a) {
+    std::vector<std::string> facts;
+    if (node.cards[a].numa_node >= 0) facts.push_back(fmt::format("NUMA node {}", node.cards[a].numa_node));
+    for (std::size_t b = 0; b < node.cards.size(); ++b) {
+      if (const Link link = LinkBetween(node, a, b); link != Link())
+        facts.push_back(fmt::format("{} to {}", ToString(link), node.cards[b].index));
+    }
+    if (!facts.empty())
+      std::cout << fmt::format("links of card {}: {}\n", IndexOf(node.cards[a]), Join(facts, ", "));
+  }
   return 0;
 }
 

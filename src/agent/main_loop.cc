@@ -34,6 +34,15 @@ Result<> CheckKubelet(const SeenNode& seen) {
                      "upgrade it");
 }
 
+Result<> CheckOnDemand(const NodeConfig& choices, const DeliveryOptions& delivery) {
+  using enum DeliveryOptions::Strategy;
+  if (choices.on_demand.empty() || (delivery.strategy != kCdiDevices && delivery.strategy != kCdiAnnotations))
+    return {};
+  return InvalidError(
+      "the node's CDI specification would not list MIG instances that are created on demand",
+      "set --device-list-strategy to envvar or volume-mounts, or list no card for MIG on demand");
+}
+
 // Volcano's scheduler gives up a node whose handshake goes unseen for a minute, so there a silent watch must
 // be noticed sooner than a missed bookmark shows it.
 std::chrono::seconds NodeWatchLength(const Spellings& spellings) {
@@ -110,9 +119,17 @@ class MainLoop {
   [[nodiscard]] Result<Setup> SetUp(const NodeConfig& choices) const {
     Setup setup{.choices = choices, .discovery = settings_.discovery, .node = NodeWith({})};
     setup.discovery.reserve = choices.reserve;
+    if (Result<> checked = CheckOnDemand(choices, settings_.delivery); !checked)
+      return std::unexpected(checked.error());
+    // A card that has been taken back stays as it was until our instances are gone from it.
+    const std::set<std::string> with_instances =
+        InstanceStore(settings_.limits.folder, settings_.node_name).Cards();
+    setup.discovery.on_demand = choices.on_demand;
+    setup.discovery.on_demand.append_range(with_instances);
     Result<Discovery> found = DiscoverCards(setup.discovery);
     if (!found) return std::unexpected(found.error());
     setup.recorded = RecordedNode(Seen().annotations);
+    const LinksByUuid links = std::move(found->links);
     TakeCards(std::move(*found), setup.recorded, setup.node);
     setup.node.agent_is_away = setup.recorded.agent_is_away;
     kube::Client client(login_);
@@ -122,9 +139,12 @@ class MainLoop {
     // Also without --dra, since the pods of an earlier agent's claims may still run.
     setup.claims = ClaimStore(settings_.limits.folder, settings_.cdi_folder).Load();
     Apply(choices, setup.pods.transform([&](const Pods& pods) {
-      return BusyCards({.pods = pods, .claims = setup.claims}, setup.node);
+      std::set<std::string> busy = BusyCards({.pods = pods, .claims = setup.claims}, setup.node);
+      busy.insert_range(with_instances);
+      return busy;
     }),
           setup.node);
+    TakeLinks(links, setup.recorded, setup.node);
     if (setup.node.cards.empty())
       return FailedError("every card is excluded", "exclude fewer, or take the agent off this node");
     for (const Card& card : setup.node.cards) log::Info(Describe(card));
@@ -166,12 +186,13 @@ class MainLoop {
 
   static bool IsTimeToStartAfresh(const Setup& setup, const NodeConfig& choices, const AgentRuntime& runtime,
                                   const NodeState& state) {
-    if (runtime.cards().HasNewCard()) return state.KnowsPods() && !SomePodIsArriving(state);
-    const auto is_leaving = [&](const Card& card) { return IsExcluded(card, choices); };
+    if (runtime.cards().HaveCardsChanged()) return state.KnowsPods() && !SomePodIsArriving(state);
+    const auto is_leaving = [&](const Card& card) { return IsLeaving(card, choices); };
     if (!state.KnowsPods() ||
         (choices == setup.choices && std::ranges::none_of(setup.node.cards, is_leaving)))
       return false;
-    const std::set<std::string> busy = BusyCards(state.Take(), setup.node);
+    std::set<std::string> busy = BusyCards(state.Take(), setup.node);
+    busy.merge(runtime.mig().CardsInUse());
     const auto can_leave = [&](const Card& card) { return is_leaving(card) && !busy.contains(card.id); };
     return !SomePodIsArriving(state) &&
            (choices != setup.choices || std::ranges::any_of(setup.node.cards, can_leave));
@@ -217,7 +238,8 @@ class MainLoop {
     auto offers = CheckKubelet(Seen()).and_then([&] { return OffersNow(node, setup.pods, ids_go_in_pods); });
     if (!offers) return RefuseSettings(kAgentProgram, offers.error().Text());
     const auto state = std::make_shared<NodeState>(node, setup.claims);
-    AgentRuntime runtime(settings_, setup.discovery, login_, publisher_, *state, std::move(*offers));
+    AgentRuntime runtime(settings_, setup.discovery, login_, publisher_, *state, std::move(*offers),
+                         setup.pods);
     if (!WaitBriefly([&] { return runtime.cards().HasHeardOfAll(); })) return 0;
     // Once the kubelet offers the resources, pods are placed by whatever record the node has, so ours goes
     // first.

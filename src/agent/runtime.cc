@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 
 AgentRuntime::AgentRuntime(const Settings& settings, const DiscoveryOptions& discovery,
                            const std::shared_ptr<kube::Login>& login, NodePublisher& publisher,
-                           NodeState& state, Offers offers)
+                           NodeState& state, Offers offers, const std::optional<Pods>& pods)
     : settings_(settings),
       publisher_(publisher),
       state_(state),
@@ -25,6 +25,10 @@ AgentRuntime::AgentRuntime(const Settings& settings, const DiscoveryOptions& dis
       compute_(settings.limits.folder, choices_, state),
       idle_(choices_, state, client_),
       shares_(settings.limits.folder, state),
+      mig_({.discovery = discovery,
+            .state_folder = settings.limits.folder,
+            .pause = settings.PauseBetweenLooks()},
+           state, post_event_, pods),
       pod_allocator_(settings, login, client_, publisher, state, offers.listed, shares_,
                      std::bind_front(&AgentRuntime::DeliveryFor, this),
                      std::bind_front(&OperatorChoices::WarningsFor, &choices_)),
@@ -44,6 +48,9 @@ AgentRuntime::AgentRuntime(const Settings& settings, const DiscoveryOptions& dis
     idle_.Tick();
   });
   cards_thread_ = Repeat(100ms, [this] { cards_.Tick(); });
+  if (std::ranges::any_of(state.node().cards,
+                          [](const Card& card) { return card.mig.kind == Mig::Kind::kOnDemand; }))
+    mig_thread_ = Repeat(100ms, [this] { mig_.Tick(); });
   folder_thread_ = Repeat(100ms, [this] {
     limits_.TendFolder();
     if (choices_.KnowsNamespaces()) compute_.Tick();
@@ -157,6 +164,9 @@ void AgentRuntime::Publish() {
 
 Result<Delivery> AgentRuntime::DeliveryFor(const NodePod& seen, const ContainerRequest& container,
                                            const Placement& located) {
+  if (std::ranges::any_of(located.cards.at(container.name),
+                          [](const std::string& id) { return ParseInstanceId(id).has_value(); }))
+    return DeliveryOfInstances(seen, container, located);
   const ContainerSpec& spec = seen.containers.at(container.name);
   const Tenant tenant{.pod = &seen.pod,
                       .folder_uid = seen.pod.uid,
@@ -164,6 +174,26 @@ Result<Delivery> AgentRuntime::DeliveryFor(const NodePod& seen, const ContainerR
                       .request = container,
                       .shares = SharesOf(container, located, state_.node())};
   return Confined(tenant, spec, Deliver(container, located, state_.node(), spec, settings_.delivery));
+}
+
+// The card itself holds the container to its instances, so it gets no limiter.
+Result<Delivery> AgentRuntime::DeliveryOfInstances(const NodePod& seen, const ContainerRequest& container,
+                                                   Placement located) {
+  std::vector<std::string>& ids = located.cards.at(container.name);
+  const std::string booked = Join(ids, ",");
+  Node with_devices = state_.node();
+  for (std::string& id : ids) {
+    const std::optional<MigInstance> instance = ParseInstanceId(id);
+    if (!instance) continue;
+    Result<Card> device = mig_.Provide(seen.pod.uid, *instance);
+    if (!device) return std::unexpected(device.error());
+    id = device->id;
+    with_devices.cards.push_back(std::move(*device));
+  }
+  Delivery delivery =
+      Deliver(container, located, with_devices, seen.containers.at(container.name), settings_.delivery);
+  delivery.variables[kInstancesVariable] = booked;
+  return delivery;
 }
 
 Result<Delivery> AgentRuntime::DeliveryForClaim(const Tenant& tenant, const ContainerSpec& spec) {

@@ -7,6 +7,7 @@
 #include "agent/compute/compute_manager.h"
 #include "agent/compute/idle_watch.h"
 #include "agent/limits/limit_manager.h"
+#include "agent/mig/mig_manager.h"
 #include "agent/pod_allocator.h"
 #include "agent/resize/file_share_store.h"
 #include "kube/events.h"
@@ -18,7 +19,7 @@ class AgentRuntime {
  public:
   AgentRuntime(const Settings& settings, const DiscoveryOptions& discovery,
                const std::shared_ptr<kube::Login>& login, NodePublisher& publisher, NodeState& state,
-               Offers offers);
+               Offers offers, const std::optional<Pods>& pods);
   AgentRuntime(const AgentRuntime&) = delete;
   AgentRuntime& operator=(const AgentRuntime&) = delete;
   ~AgentRuntime();
@@ -26,6 +27,7 @@ class AgentRuntime {
   [[nodiscard]] bool KnowsNamespaces() const { return choices_.KnowsNamespaces(); }
 
   [[nodiscard]] const CardWatch& cards() const { return cards_; }
+  [[nodiscard]] const MigManager& mig() const { return mig_; }
 
   // Nothing is published before this.
   void StartPublishing();
@@ -46,6 +48,8 @@ class AgentRuntime {
   [[nodiscard]] Flaw WhyNoPodCanStart() const;
   [[nodiscard]] Result<Delivery> DeliveryFor(const NodePod& seen, const ContainerRequest& container,
                                              const Placement& located);
+  [[nodiscard]] Result<Delivery> DeliveryOfInstances(const NodePod& seen, const ContainerRequest& container,
+                                                     Placement located);
   [[nodiscard]] Result<Delivery> DeliveryForClaim(const Tenant& tenant, const ContainerSpec& spec);
   [[nodiscard]] Result<Delivery> Confined(const Tenant& tenant, const ContainerSpec& spec, Delivery delivery);
   [[nodiscard]] std::string TendClaims();
@@ -70,6 +74,7 @@ class AgentRuntime {
   ComputeManager compute_;
   IdleWatch idle_;
   FileShareStore shares_;
+  MigManager mig_;
   PodAllocator pod_allocator_;
   CardWatch cards_;
   Node published_;  // As the state had it.
@@ -79,6 +84,7 @@ class AgentRuntime {
   Thread limits_thread_;
   Thread cards_thread_;
   Thread folder_thread_;
+  Thread mig_thread_;
   log::RecurringProblem trouble_{"the kubelet has every resource again"};
 };
 

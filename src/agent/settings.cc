@@ -15,6 +15,7 @@
 #include "base/programs.h"
 #include "base/text.h"
 #include "model/quantity.h"
+#include "simgpu/link_layouts.h"
 #include "simgpu/spec.h"
 
 namespace gpuslice::agent {
@@ -38,6 +39,8 @@ struct Typed {
   std::string ignored_xids;
   std::string unified_size = "0";
   std::string simulate;
+  std::string links;
+  std::string on_demand;
   std::string uuid_prefix = simgpu::kDefaultUuidPrefix;
   std::string log_level = "info";
 };
@@ -60,6 +63,9 @@ Result<> Simulate(const Typed& typed, DiscoveryOptions& discovery) {
   const auto cards = simgpu::ParseCards(typed.simulate);
   if (!cards) return std::unexpected(cards.error().Within("--simulate: "));
   if (cards->empty()) return InvalidError("--simulate names no card", "write one such as T4:16Gi");
+  const std::string links = Lowercase(Trim(typed.links));
+  if (const auto layout = simgpu::ParseLinkLayout(links, cards->size()); !layout)
+    return std::unexpected(layout.error().Within("--simulate-links: "));
   if (!discovery.library.empty()) {
     return InvalidError("--simulate and --nvml-library each choose the library", "give one");
   }
@@ -77,6 +83,7 @@ Result<> Simulate(const Typed& typed, DiscoveryOptions& discovery) {
   // NOLINTBEGIN(concurrency-mt-unsafe): no thread has started.
   setenv(simgpu::kCardsVariable, typed.simulate.c_str(), 1);
   setenv(simgpu::kUuidPrefixVariable, typed.uuid_prefix.c_str(), 1);
+  setenv(simgpu::kLinksVariable, links.c_str(), 1);
   // NOLINTEND(concurrency-mt-unsafe)
   return {};
 }
@@ -140,6 +147,9 @@ Result<> CompleteCards(const Typed& typed, Settings& settings) {
   auto excluded = ReadExcluded(typed.excluded);
   if (!excluded) return std::unexpected(excluded.error().Within("--exclude-cards "));
   settings.choices.excluded = std::move(*excluded);
+  auto on_demand = ReadOnDemand(typed.on_demand);
+  if (!on_demand) return std::unexpected(on_demand.error().Within("--mig-on-demand "));
+  settings.discovery.on_demand = settings.choices.on_demand = std::move(*on_demand);
   settings.choices.reserve = settings.discovery.reserve;
   for (const std::string& entry : SplitWords(typed.ignored_xids)) {
     const std::int64_t xid = ParseInteger(entry).value_or(-1);
@@ -158,6 +168,8 @@ Result<> Complete(const Typed& typed, bool simulated, Settings& settings) {
   if (!settings.discovery.counts_total && !EqualsIgnoreCase(Trim(typed.card_size), "usable")) {
     return InvalidError("--card-size is usable or total, not \"" + typed.card_size + "\"");
   }
+  if (!simulated && !typed.links.empty())
+    return InvalidError("--simulate-links needs --simulate", "give both");
   auto spellings = ParseSpellings(typed.spellings);
   if (!spellings) return std::unexpected(spellings.error());
   settings.spellings = std::move(*spellings);
@@ -233,6 +245,9 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
                "Print each container's use, peak and refusals, and exit. Needs no cluster.");
   flags.Text("--reserve-memory", typed.reserve, "Memory to hold back on each card, such as 512Mi.");
   flags.Text("--exclude-cards", typed.excluded, "Indexes or UUIDs of cards to leave to another plugin.");
+  flags.Text("--mig-on-demand", typed.on_demand,
+             "Indexes or UUIDs of cards, or all. While one is in MIG mode, pods get instances that are "
+             "created for them.");
   flags.Number("--max-pods-per-card", settings.choices.most_pods, 0, 256,
                "The most pods on one card. 0 sets no cap.");
   flags.Switch("--subtract-foreign-memory", settings.subtracts_foreign,
@@ -247,6 +262,7 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
              "Path of libnvidia-ml.so.1, where the loader does not find it.");
   flags.Text("--simulate", typed.simulate,
              "Use a stand-in driver with these cards, such as T4:16Gi,L4:24Gi.");
+  flags.Text("--simulate-links", typed.links, "How the simulated cards are linked: dgx1, nvswitch or pairs.");
   flags.Text("--simulate-uuid-prefix", typed.uuid_prefix, "Start of simulated cards' UUIDs.");
   flags.Switch("--list-cards", settings.list_cards,
                "Print the cards that would be offered, and exit. Needs no cluster.");

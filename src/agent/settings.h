@@ -6,6 +6,7 @@
 #include "agent/devices/node_config.h"
 #include "agent/limits/container_limits.h"
 #include "api/resources.h"
+#include "base/clock.h"
 
 namespace gpuslice::agent {
 
@@ -35,6 +36,11 @@ struct Settings {
   bool list_usage = false;
   std::vector<std::string> gate_trial;
   std::string canary_report;  // The file to write it to.
+
+  // At what is not watched all the time: a card that is out of service, and the instances on a MIG card.
+  [[nodiscard]] Duration PauseBetweenLooks() const {
+    return std::chrono::seconds(std::min(recovery_seconds, 10));
+  }
 };
 
 // Reads the command line and starts the log. With --simulate it sets the stand-in driver's variables, so call

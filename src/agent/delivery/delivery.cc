@@ -5,6 +5,7 @@
 #include <array>
 
 #include "api/pod.h"
+#include "base/files.h"
 #include "base/socket_file.h"
 #include "base/text.h"
 #include "model/charge.h"
@@ -26,13 +27,31 @@ std::vector<std::string> NamesOf(const std::vector<Card>& cards, Name name) {
 
 std::string DeviceNodeOf(const Card& card) { return fmt::format("nvidia{}", card.minor); }
 
+// Beside its parent's node, a MIG device needs one for its GPU instance and one for its compute instance.
+std::vector<std::string> CapabilityNodesOf(const Card& card, const DeliveryOptions& options) {
+  if (card.mig.kind != Mig::Kind::kDevice) return {};
+  const std::string instance = fmt::format("gpu{}/gi{}/", card.minor, card.mig.gpu_instance);
+  const std::array wanted = {instance + "access",
+                             fmt::format("{}ci{}/access", instance, card.mig.compute_instance)};
+  std::vector<std::string> nodes;
+  for (const std::string& line : Split(ReadFile(options.mig_minors_file, 4).value_or(""), '\n')) {
+    const std::vector<std::string> words = SplitWords(line);
+    if (words.size() == 2 && std::ranges::contains(wanted, words[0]))
+      nodes.push_back("nvidia-caps/nvidia-cap" + words[1]);
+  }
+  return nodes;
+}
+
 // The agent sees the host's `folder` under `root`.
 void AddDeviceNodes(const std::vector<Card>& cards, const std::string& root, const std::string& folder,
-                    Delivery& delivery) {
+                    const DeliveryOptions& options, Delivery& delivery) {
   std::vector<std::string> nodes = NamesOf(cards, DeviceNodeOf);
   nodes.emplace_back("nvidiactl");
-  for (const char* optional : {"nvidia-uvm", "nvidia-uvm-tools", "nvidia-modeset"}) {
-    if (IdentifyFile(root + folder + optional)) nodes.emplace_back(optional);
+  std::vector<std::string> optional = {"nvidia-uvm", "nvidia-uvm-tools", "nvidia-modeset"};
+  for (const Card& card : cards) optional.append_range(CapabilityNodesOf(card, options));
+  const std::string seen_folder = root + folder;
+  for (const std::string& node : optional) {
+    if (IdentifyFile(seen_folder + node)) nodes.push_back(node);
   }
   for (const std::string& node : nodes) delivery.devices["/dev/" + node] = folder + node;
 }
@@ -51,13 +70,13 @@ void AddDeviceNodesForHook(const std::vector<Card>& cards, const DeliveryOptions
   // A driver that runs in a container makes its nodes under its own root.
   if (const std::string folder = options.driver_root + "/dev/";
       !options.driver_root.empty() && HasDeviceNodes(cards, folder)) {
-    AddDeviceNodes(cards, "", folder, delivery);
+    AddDeviceNodes(cards, "", folder, options, delivery);
     return;
   }
   const std::string& root = options.runtime.host_root;
   for (const char* folder : {kOperatorsDeviceFolder, "/dev/"}) {
     if (root.empty() || !HasDeviceNodes(cards, root + folder)) continue;
-    AddDeviceNodes(cards, root, folder, delivery);
+    AddDeviceNodes(cards, root, folder, options, delivery);
     return;
   }
 }
@@ -111,7 +130,7 @@ Delivery Deliver(const ContainerRequest& container, const Placement& located, co
         visible = Join(cdi_names(kRuntimeCdiKind), ",");
         break;
       }
-      visible = container.spelling == Spelling::kVolcano
+      visible = container.spelling == Spelling::kVolcano && std::ranges::none_of(cards, IsMig)
                     ? Join(NamesOf(cards, [](const Card& card) { return std::to_string(card.index); }), ",")
                     : uuids;
       AddDeviceNodesForHook(cards, options, delivery);
@@ -131,7 +150,7 @@ Delivery Deliver(const ContainerRequest& container, const Placement& located, co
       delivery.annotations["cdi.k8s.io/gpuslice_cards"] = Join(cdi_names(options.cdi_kind), ",");
       break;
     case Strategy::kDeviceNodes: {
-      AddDeviceNodes(cards, "", DeviceFolderOf(options), delivery);
+      AddDeviceNodes(cards, "", DeviceFolderOf(options), options, delivery);
       delivery.mounts["/usr/local/nvidia"] =
           options.driver_root;  // NVIDIA's images look in its lib64 and bin.
       break;

@@ -12,6 +12,8 @@ namespace gpuslice::agent {
 
 // Holds the cards' UUIDs in every GPU container. NVIDIA's runtime may overwrite NVIDIA_VISIBLE_DEVICES.
 inline constexpr const char* kCardsVariable = "GPUSLICE_CARDS";
+// And this the InstanceIds of those that were created for it.
+inline constexpr const char* kInstancesVariable = "GPUSLICE_MIG_INSTANCES";
 
 struct DeliveryOptions {
   enum class Strategy : std::uint8_t { kVariable, kVolumeMounts, kCdiDevices, kCdiAnnotations, kDeviceNodes };
@@ -20,6 +22,7 @@ struct DeliveryOptions {
   std::string cdi_kind = "nvidia.com/gpu";
   std::string driver_root;  // On the host. The agent must see it at the same path.
   RuntimeOptions runtime;
+  std::string mig_minors_file = "/proc/driver/nvidia-caps/mig-minors";
 };
 
 // Takes the names that NVIDIA's own plugin gives the strategies, and device-nodes.

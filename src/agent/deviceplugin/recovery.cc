@@ -79,9 +79,10 @@ void RecoverGrants(Grants& grants, const std::vector<StoredReply>& replies, cons
     std::erase_if(grant.served, [&](const auto& served) { return served.second == resource; });
   }
   for (const StoredReply& reply : replies) {
-    std::vector<std::string> cards = Split(
-        ValueOf(reply.variables, reply.variables.contains(kCardsVariable) ? kCardsVariable : kVisibleDevices),
-        ',');
+    std::vector<std::string> cards =
+        Split(FirstOf({ValueOf(reply.variables, kInstancesVariable), ValueOf(reply.variables, kCardsVariable),
+                       ValueOf(reply.variables, kVisibleDevices)}),
+              ',');
     if (reply.resource != resource || cards.empty()) continue;
     for (std::string& card : cards) card = CardNamedBy(card, node);
     Grant& grant = grants.try_emplace(reply.pod_uid, Grant{.made = now}).first->second;

@@ -64,9 +64,14 @@ std::optional<Fault> WhyUnusable(const CardReport& report) {
   const std::string to_default = fmt::format("run nvidia-smi -i {} -c DEFAULT on the node", report.index);
   switch (report.mode) {
     case CardReport::Mode::kMig:
-      return mode(
-          "it is in MIG mode, where programs cannot use the whole card",
-          fmt::format("turn MIG off with nvidia-smi -i {} -mig 0 to share it, or exclude it", report.index));
+      return mode("it is in MIG mode, and shows no MIG device",
+                  fmt::format("set the chart's mig.enabled and then create devices on it or list it in "
+                              "mig.onDemand, or turn MIG off with nvidia-smi -i {} -mig 0",
+                              report.index));
+    case CardReport::Mode::kMigIsOff:
+      return mode("it has left MIG mode", "wait for the agent to offer it as a whole card");
+    case CardReport::Mode::kDeviceIsGone:
+      return mode(kMigDeviceIsGone, "delete the pods that are on it");
     case CardReport::Mode::kExclusive:
       return mode("its compute mode is exclusive, so only one process could use it",
                   "stop any MPS daemon, and " + to_default);

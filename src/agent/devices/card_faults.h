@@ -8,6 +8,8 @@ namespace gpuslice::agent {
 
 // A report's failure when its deadline has passed.
 inline constexpr const char* kNvmlHangs = "NVML hangs";
+// A fault's cause. Such a device is kept only for its pods.
+inline constexpr const char* kMigDeviceIsGone = "NVML no longer shows this MIG device";
 
 struct Fault {
   // A later one replaces an earlier one.

@@ -3,12 +3,25 @@
 #include <fmt/format.h>
 
 #include "agent/devices/card_faults.h"
-#include "api/card_list.h"
 #include "api/records.h"
 #include "base/text.h"
 #include "model/quantity.h"
 
 namespace gpuslice::agent {
+namespace {
+
+// In both lists, as TakeCards has a whole card that cannot be offered any more.
+void KeepMissingMigDevices(const Node& recorded, Node& node) {
+  for (Card kept : recorded.cards) {
+    if (kept.mig.kind != Mig::Kind::kDevice || FindCard(node, kept.id)) continue;
+    kept.foreign = kept.withheld = {};
+    SetFault(kept, {.cause = kMigDeviceIsGone});
+    if (!std::ranges::contains(node.left_out, kept.id, &Card::id)) node.left_out.push_back(kept);
+    node.cards.push_back(std::move(kept));
+  }
+}
+
+}  // namespace
 
 Result<std::vector<std::string>> ReadExcluded(std::string_view list) {
   std::vector<std::string> entries = SplitWords(list);
@@ -21,6 +34,11 @@ Result<std::vector<std::string>> ReadExcluded(std::string_view list) {
   return entries;
 }
 
+Result<std::vector<std::string>> ReadOnDemand(std::string_view list) {
+  if (EqualsIgnoreCase(Trim(list), "all")) return std::vector<std::string>{"all"};
+  return ReadExcluded(list).transform_error([](const Error& error) { return error.Within("is all, or "); });
+}
+
 Result<NodeConfig> Overridden(NodeConfig by_flags, const TextMap& annotations) {
   const auto mistake = [&](const char* annotation, const std::string& what) {
     return InvalidError(fmt::format("the node's annotation {} {}", annotation, what));
@@ -29,6 +47,11 @@ Result<NodeConfig> Overridden(NodeConfig by_flags, const TextMap& annotations) {
     auto excluded = ReadExcluded(annotations.at(kExcludeAnnotation));
     if (!excluded) return mistake(kExcludeAnnotation, excluded.error().Text());
     by_flags.excluded = std::move(*excluded);
+  }
+  if (annotations.contains(kOnDemandAnnotation)) {
+    auto on_demand = ReadOnDemand(annotations.at(kOnDemandAnnotation));
+    if (!on_demand) return mistake(kOnDemandAnnotation, on_demand.error().Text());
+    by_flags.on_demand = std::move(*on_demand);
   }
   if (annotations.contains(kReserveAnnotation)) {
     const auto reserve = ParseSize(Trim(annotations.at(kReserveAnnotation)));
@@ -44,9 +67,11 @@ Result<NodeConfig> Overridden(NodeConfig by_flags, const TextMap& annotations) {
   return by_flags;
 }
 
-bool IsExcluded(const Card& card, const NodeConfig& choices) {
-  return std::ranges::any_of(choices.excluded,
-                             [&](const std::string& entry) { return NamesCard(entry, card); });
+bool IsExcluded(const Card& card, const NodeConfig& choices) { return IsListed(card, choices.excluded); }
+
+bool IsLeaving(const Card& card, const NodeConfig& choices) {
+  return IsExcluded(card, choices) ||
+         (card.mig.kind == Mig::Kind::kOnDemand && !IsListed(card, choices.on_demand));
 }
 
 Node RecordedNode(const TextMap& annotations) {
@@ -65,6 +90,7 @@ void TakeCards(Discovery found, const Node& recorded, Node& node) {
   node.cards = std::move(found.cards);
   for (const Card& card : found.left_out) {
     const auto is_it = [&](const Card& was) {
+      if (was.mig.kind == Mig::Kind::kDevice) return false;
       return card.id.empty() ? was.index == card.index && !FindCard(node, was.id) : was.id == card.id;
     };
     if (const auto was = std::ranges::find_if(recorded.cards, is_it); was != recorded.cards.end()) {
@@ -80,7 +106,9 @@ void TakeCards(Discovery found, const Node& recorded, Node& node) {
     const auto was = std::ranges::find_if(recorded.left_out, is_it);
     node.left_out.push_back(was != recorded.left_out.end() && !was->reset_id.empty() ? *was : card);
   }
-  std::ranges::sort(node.cards, {}, &Card::index);
+  KeepMissingMigDevices(recorded, node);
+  std::ranges::stable_sort(node.cards, {},
+                           [](const Card& card) { return std::pair(card.index, card.mig.device); });
 }
 
 void Apply(const NodeConfig& choices, const std::optional<std::set<std::string>>& busy, Node& node) {
@@ -90,12 +118,28 @@ void Apply(const NodeConfig& choices, const std::optional<std::set<std::string>>
                 [&](const Card& card) { return FindCard(node, card.id) && (!busy || is_busy(card)); });
   std::erase_if(node.cards,
                 [&](const Card& card) { return std::ranges::contains(node.left_out, card.id, &Card::id); });
+  std::erase_if(node.left_out, [](const Card& card) { return card.fault == kMigDeviceIsGone; });
   const auto is_excluded = [&](const Card& card) { return IsExcluded(card, choices) && !is_busy(card); };
   node.excluded_cards = static_cast<std::int64_t>(std::erase_if(node.cards, is_excluded) +
                                                   std::erase_if(node.left_out, is_excluded));
   for (Card& card : node.cards) {
     card.most_pods = choices.most_pods > 0 ? choices.most_pods : Card::kAnyNumber;
-    if (IsExcluded(card, choices)) card.most_pods = 0;
+    if (IsLeaving(card, choices)) card.most_pods = 0;
+  }
+}
+
+void TakeLinks(const LinksByUuid& links, const Node& recorded, Node& node) {
+  for (std::size_t b = 0; b < node.cards.size(); ++b) {
+    for (std::size_t a = 0; a < b; ++a) {
+      const Card& first = node.cards[a];
+      const Card& second = node.cards[b];
+      if (const auto found = links.find({first.id, second.id}); found != links.end())
+        SetLink(node, a, b, found->second);
+      if (first.healthy && second.healthy) continue;
+      const std::optional<std::size_t> was_a = FindCard(recorded, first.id);
+      const std::optional<std::size_t> was_b = FindCard(recorded, second.id);
+      if (was_a && was_b) SetLink(node, a, b, LinkBetween(recorded, *was_a, *was_b));
+    }
   }
 }
 

@@ -12,11 +12,13 @@ namespace gpuslice::agent {
 inline constexpr const char* kExcludeAnnotation = "gpuslice.io/exclude-cards";
 inline constexpr const char* kReserveAnnotation = "gpuslice.io/reserve-memory";
 inline constexpr const char* kMostPodsAnnotation = "gpuslice.io/max-pods-per-card";
+inline constexpr const char* kOnDemandAnnotation = "gpuslice.io/mig-on-demand";
 
 struct NodeConfig {
   std::vector<std::string> excluded;  // UUIDs or indexes.
   Bytes reserve;
-  int most_pods = 0;  // 0 for any number.
+  int most_pods = 0;                   // 0 for any number.
+  std::vector<std::string> on_demand;  // As in DiscoveryOptions.
 
   friend bool operator==(const NodeConfig&, const NodeConfig&) = default;
 };
@@ -25,8 +27,13 @@ struct NodeConfig {
 Result<NodeConfig> Overridden(NodeConfig by_flags, const TextMap& annotations);
 
 Result<std::vector<std::string>> ReadExcluded(std::string_view list);
+Result<std::vector<std::string>> ReadOnDemand(std::string_view list);
 
 bool IsExcluded(const Card& card, const NodeConfig& choices);
+
+// Whether the operator has taken the card back, wholly or from MIG on demand. It stays until its pods have
+// ended.
+bool IsLeaving(const Card& card, const NodeConfig& choices);
 
 // As the last agent left it.
 Node RecordedNode(const TextMap& annotations);
@@ -41,5 +48,8 @@ void TakeCards(Discovery found, const Node& recorded, Node& node);
 // Sets the node's cards by the choices. An excluded card whose UUID is in `busy` stays, but takes no new pod.
 // One that CUDA cannot share is left out, unless it is in `busy`. None stands for pods that are not known.
 void Apply(const NodeConfig& choices, const std::optional<std::set<std::string>>& busy, Node& node);
+
+// For the cards that the node has by now. One that does not answer keeps the links that were recorded.
+void TakeLinks(const LinksByUuid& links, const Node& recorded, Node& node);
 
 }  // namespace gpuslice::agent

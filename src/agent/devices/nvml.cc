@@ -7,6 +7,9 @@
 
 #include "agent/devices/card_faults.h"
 #include "agent/devices/nvml_process.h"
+#include "agent/devices/nvml_tasks.h"
+#include "api/card_list.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "limiter/format/limits.h"
@@ -71,17 +74,6 @@ class CardSearch {
   bool has_asked_separately_ = false;
 };
 
-}  // namespace
-
-std::string Describe(const Card& card) {
-  return fmt::format("card {}: {}, {} bytes ({}), /dev/nvidia{}, {}", card.index, card.id, card.size.count(),
-                     ToString(card.size), card.minor, card.model);
-}
-
-std::string DescribeLeftOut(const Card& card) {
-  return fmt::format("card {} is left out: {}; {}", card.index, card.fault, card.remedy);
-}
-
 Card CardFrom(const CardReport& report, const DiscoveryOptions& options) {
   Bytes usable = options.unified_size;
   if (report.memory)
@@ -93,6 +85,7 @@ Card CardFrom(const CardReport& report, const DiscoveryOptions& options) {
             .minor = report.minor,
             .model = report.model,
             .size = usable - options.reserve,
+            .numa_node = report.numa_node,
             .context = options.context.value_or(Bytes(report.threads > 0 ? by_threads : 0))};
   std::optional<Fault> fault = WhyUnusable(report);
   if (!fault && usable == Bytes()) {
@@ -107,6 +100,57 @@ Card CardFrom(const CardReport& report, const DiscoveryOptions& options) {
   return card;
 }
 
+Card OnDemandCard(Card card, const std::vector<MigProfile>& profiles) {
+  if (profiles.empty()) {
+    SetFault(card, {.cause = "it is to have MIG instances on demand, but NVML lists no profile for it",
+                    .remedy = "set the chart's mig.enabled, which gives the agent the privilege"});
+    return card;
+  }
+  SetFault(card, {});
+  card.size = profiles.back().size;
+  card.mig = {.kind = Mig::Kind::kOnDemand, .profiles = profiles};
+  return card;
+}
+
+LinksByUuid LinksOf(std::vector<Card> cards, const DiscoveryOptions& options) {
+  std::erase_if(cards, IsMig);
+  if (cards.size() < 2) return {};
+  Result<LinksByUuid> links = AskForLinks(options, cards);
+  if (!links) log::Warn("the links between the cards are not known: " + links.error().Text());
+  return std::move(links).value_or(LinksByUuid());
+}
+
+}  // namespace
+
+std::string Describe(const Card& card) {
+  return fmt::format("card {}: {}, {} bytes ({}), /dev/nvidia{}, {}{}", IndexOf(card), card.id,
+                     card.size.count(), ToString(card.size), card.minor, card.model,
+                     card.mig.kind == Mig::Kind::kOnDemand ? ", MIG on demand" : "");
+}
+
+std::string DescribeLeftOut(const Card& card) {
+  return fmt::format("card {} is left out: {}; {}", IndexOf(card), card.fault, card.remedy);
+}
+
+bool IsListed(const Card& card, const std::vector<std::string>& entries) {
+  return std::ranges::any_of(entries, [&](const std::string& entry) {
+    return EqualsIgnoreCase(entry, "all") || NamesCard(entry, card);
+  });
+}
+
+std::vector<Card> CardsFrom(const CardReport& report, const DiscoveryOptions& options) {
+  const Card whole = CardFrom(report, options);
+  if (report.mode != CardReport::Mode::kMig) return {whole};
+  if (IsListed(whole, options.on_demand)) return {OnDemandCard(whole, report.mig_profiles)};
+  if (report.mig_devices.empty()) return {whole};
+  std::vector<Card> cards;
+  for (const CardReport::MigDevice& device : report.mig_devices) {
+    cards.push_back(CardFrom(ReportOn({.id = device.uuid, .mig = device.mig}, report), options));
+    cards.back().mig = device.mig;
+  }
+  return cards;
+}
+
 Result<Discovery> DiscoverCards(const DiscoveryOptions& options) {
   const auto reports = CardSearch(options).Run();
   if (!reports) return std::unexpected(reports.error());
@@ -114,9 +158,10 @@ Result<Discovery> DiscoverCards(const DiscoveryOptions& options) {
     return FailedError("NVML shows no card", "in a pod, set NVIDIA_VISIBLE_DEVICES=all on the agent");
   Discovery found;
   for (const auto& [index, report] : *reports) {
-    Card card = CardFrom(report, options);
-    (card.healthy ? found.cards : found.left_out).push_back(std::move(card));
+    for (Card& card : CardsFrom(report, options))
+      (card.healthy ? found.cards : found.left_out).push_back(std::move(card));
   }
+  found.links = LinksOf(found.cards, options);
   if (!found.cards.empty()) return found;
   return FailedError(Join({std::from_range, std::views::transform(found.left_out, DescribeLeftOut)}, "; "));
 }

@@ -9,6 +9,7 @@
 
 #include "agent/devices/nvml_process.h"
 #include "agent/devices/nvml_queries.h"
+#include "agent/devices/nvml_tasks.h"
 
 namespace gpuslice::agent {
 namespace {
@@ -98,7 +99,7 @@ void TellXidsUntil(Time end, const Library& nvml, nvmlEventSet_t events, int ind
         static_cast<unsigned>(std::chrono::ceil<std::chrono::milliseconds>(end - now).count());
     const nvmlReturn_t result = NVML_CALL(nvml, nvmlEventSetWait_v2, events, &event, patience);
     if (result == NVML_SUCCESS && event.eventType == nvmlEventTypeXidCriticalError)
-      Tell({{"index", index}, {"xid", event.eventData}});
+      Tell({{"index", index}, {"xid", event.eventData}, {"gpuInstance", event.gpuInstanceId}});
     if (result != NVML_SUCCESS && result != NVML_ERROR_TIMEOUT) return;
   }
 }
@@ -120,6 +121,17 @@ void WatchCard(const Library& nvml, const CardName& card, int count) {
   }
 }
 
+void AnswerTask(const Library& nvml, const NvmlOrder& order, int count) {
+  std::vector<nvmlDevice_t> devices;
+  devices.reserve(order.cards.size());
+  for (const CardName& card : order.cards) devices.push_back(FindDevice(nvml, card, count).value_or(nullptr));
+  const Result<Json> answer = DoNvmlTask(nvml, devices, order.task);
+  Tell({{"answer", answer ? *answer
+                          : JsonObject{{"code", std::to_underlying(answer.error().code)},
+                                       {"cause", answer.error().cause},
+                                       {"remedy", answer.error().remedy}}}});
+}
+
 void WatchCards(NvmlOrder order) {
   const Result<Library> nvml = Library::Open(order.options);
   const Result<int> count = nvml.and_then([&](const Library& library) { return StartNvml(library, order); });
@@ -133,7 +145,11 @@ void WatchCards(NvmlOrder order) {
   if (order.attaches_all && order.cards.empty()) {
     for (int index = 0; index < *count; ++index) order.cards.push_back({.index = index});
   }
-  for (const CardName& card : order.cards) std::thread(WatchCard, *nvml, card, *count).detach();
+  if (order.task.is_null()) {
+    for (const CardName& card : order.cards) std::thread(WatchCard, *nvml, card, *count).detach();
+  } else {
+    AnswerTask(*nvml, order, *count);
+  }
   while (true) pause();  // NVML must stay loaded.
 }
 

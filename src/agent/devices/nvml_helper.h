@@ -6,7 +6,8 @@
 // open until it is shut down. Ending the process cures both.
 //
 // It writes one JSON object a line: "error" or "count" once, and then for each card a "report" every second,
-// each "xid", and a "warning" where Xids cannot be had.
+// each "xid", and a "warning" where Xids cannot be had. For an order with a task it writes one "answer" in
+// their place.
 namespace gpuslice::agent {
 
 inline constexpr std::string_view kNvmlHelperFlag = "--nvml-helper";

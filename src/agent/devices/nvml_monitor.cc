@@ -30,7 +30,8 @@ bool HasEveryCardOpen(const NvmlProcess& process) {
 NvmlMonitor::NvmlMonitor(DiscoveryOptions options, const std::vector<Card>& cards, bool has_other_cards,
                          Duration pause)
     : options_(std::move(options)), has_other_cards_(has_other_cards), pause_(pause) {
-  for (const Card& card : cards) targets_.push_back({.name = {.index = card.index, .uuid = card.id}});
+  for (const Card& card : cards)
+    targets_.push_back({.name = {.index = card.index, .uuid = PhysicalId(card)}});
 }
 
 NvmlMonitor::News NvmlMonitor::Poll(const std::vector<bool>& released) {
@@ -55,8 +56,8 @@ std::size_t NvmlMonitor::PositionOf(int index) const {
 
 void NvmlMonitor::ReadShared(NvmlProcess& process, News& news) {
   NvmlProcess::News read = process.Read();
-  for (const auto& [index, number] : read.xids)
-    news.xids.push_back({.card = PositionOf(index), .number = number});
+  for (const auto& [index, number, gpu_instance] : read.xids)
+    news.xids.push_back({.card = PositionOf(index), .number = number, .gpu_instance = gpu_instance});
   for (const auto& [index, why] : read.why_no_xids) {
     if (!std::exchange(targets_[PositionOf(index)].has_warned, true)) {
       log::Warn(

@@ -20,12 +20,14 @@ class NvmlMonitor {
   struct Xid {
     std::size_t card = 0;
     std::uint64_t number = 0;
+    std::optional<int> gpu_instance;  // None if it concerns the whole card.
   };
   struct News {
     std::vector<Xid> xids;
     std::vector<Sample> samples;
   };
 
+  // `cards` has one for each physical card.
   // `has_other_cards` says that NVML shows more than these, which must not be opened. `pause` lies between
   // two brief looks.
   NvmlMonitor(DiscoveryOptions options, const std::vector<Card>& cards, bool has_other_cards, Duration pause);

@@ -55,7 +55,8 @@ std::string WriteNvmlOrder(const NvmlOrder& order) {
   return ToText(JsonObject{{"library", order.options.library},
                            {"driverRoot", order.options.driver_root},
                            {"attachesAll", order.attaches_all},
-                           {"cards", cards}});
+                           {"cards", cards},
+                           {"task", order.task}});
 }
 
 // Returns an errno.
@@ -77,7 +78,8 @@ int SpawnHelper(const std::string& program, std::string order, int socket, pid_t
 NvmlOrder ReadNvmlOrder(std::string_view text) {
   const Json json = ParseJson(text).value_or(nullptr);
   NvmlOrder order{.options = {.library = TextAt(json, "library"), .driver_root = TextAt(json, "driverRoot")},
-                  .attaches_all = At(json, "attachesAll") == true};
+                  .attaches_all = At(json, "attachesAll") == true,
+                  .task = Detached(At(json, "task"))};
   for (const Json& card : ItemsOf(At(json, "cards"))) {
     order.cards.push_back(
         {.index = static_cast<int>(IntegerOf(At(card, "index")).value_or(0)), .uuid = TextAt(card, "uuid")});
@@ -134,8 +136,12 @@ void NvmlProcess::Take(const Json& message, News& news) {
                    .remedy = TextAt(message, "remedy")};
   }
   if (At(message, "warning").is_string()) news.why_no_xids[index] = TextAt(message, "warning");
-  if (const auto xid = IntegerOf(At(message, "xid")))
+  if (const auto xid = IntegerOf(At(message, "xid"))) {
     news.xids.push_back({.index = index, .number = static_cast<std::uint64_t>(*xid)});
+    if (const auto instance = IntegerOf(At(message, "gpuInstance")); instance && *instance <= UINT16_MAX)
+      news.xids.back().gpu_instance = static_cast<int>(*instance);
+  }
+  if (!At(message, "answer").is_null()) news.answer = Detached(At(message, "answer"));
   if (const auto count = IntegerOf(At(message, "count"))) {
     count_ = static_cast<int>(*count);
     progressed_at_ = read_at_;

@@ -23,6 +23,7 @@ struct NvmlOrder {
   // NVML's usual start, which opens every card. Otherwise only those that are named are opened.
   bool attaches_all = false;
   std::vector<CardName> cards;  // With `attaches_all`, none means all.
+  Json task;                    // To do on those in place of watching them: see nvml_tasks.h.
 };
 
 NvmlOrder ReadNvmlOrder(std::string_view text);
@@ -33,11 +34,13 @@ class NvmlProcess {
   struct Xid {
     int index = 0;
     std::uint64_t number = 0;
+    std::optional<int> gpu_instance;  // None if it concerns the whole card.
   };
   struct News {
     std::vector<CardReport> reports;
     std::vector<Xid> xids;
     std::map<int, std::string> why_no_xids;  // By index.
+    Json answer;                             // To the task.
   };
 
   explicit NvmlProcess(NvmlOrder order);

@@ -2,25 +2,11 @@
 
 #include <array>
 
+#include "agent/devices/nvml_links.h"
+#include "agent/devices/nvml_mig.h"
+
 namespace gpuslice::agent {
 namespace {
-
-nvmlReturn_t QueryMemory(const Library& nvml, nvmlDevice_t device, CardReport& report) {
-  nvmlMemory_v2_t memory{.version = nvmlMemory_v2};
-  nvmlReturn_t result = NVML_CALL(nvml, nvmlDeviceGetMemoryInfo_v2, device, &memory);
-  if (result == NVML_ERROR_FUNCTION_NOT_FOUND) {  // Drivers before 510 do not tell their reserve.
-    nvmlMemory_t plain{};
-    result = NVML_CALL(nvml, nvmlDeviceGetMemoryInfo, device, &plain);
-    memory = {.total = plain.total, .free = plain.free};
-  }
-  if (result != NVML_SUCCESS) return result == NVML_ERROR_NOT_SUPPORTED ? NVML_SUCCESS : result;
-  const auto bytes = [](unsigned long long count) { return Bytes(static_cast<std::int64_t>(count)); };
-  // nvml.h says that `used` includes the reserve, and on an H200 it does not.
-  report.memory = {.total = bytes(memory.total),
-                   .reserved = bytes(memory.reserved),
-                   .used = bytes(memory.total) - bytes(memory.reserved) - bytes(memory.free)};
-  return result;
-}
 
 // NVML gives only the cores. The rest follows from the compute capability, by CUDA's programming guide.
 std::int64_t QueryThreads(const Library& nvml, nvmlDevice_t device) {
@@ -80,6 +66,24 @@ bool HasFailedToRemap(const Library& nvml, nvmlDevice_t device) {
 
 }  // namespace
 
+nvmlReturn_t QueryMemory(const Library& nvml, nvmlDevice_t device,
+                         std::optional<CardReport::Memory>& figures) {
+  nvmlMemory_v2_t memory{.version = nvmlMemory_v2};
+  nvmlReturn_t result = NVML_CALL(nvml, nvmlDeviceGetMemoryInfo_v2, device, &memory);
+  if (result == NVML_ERROR_FUNCTION_NOT_FOUND) {  // Drivers before 510 do not tell their reserve.
+    nvmlMemory_t plain{};
+    result = NVML_CALL(nvml, nvmlDeviceGetMemoryInfo, device, &plain);
+    memory = {.total = plain.total, .free = plain.free};
+  }
+  if (result != NVML_SUCCESS) return result == NVML_ERROR_NOT_SUPPORTED ? NVML_SUCCESS : result;
+  const auto bytes = [](unsigned long long count) { return Bytes(static_cast<std::int64_t>(count)); };
+  // nvml.h says that `used` includes the reserve, and on an H200 it does not.
+  figures = {.total = bytes(memory.total),
+             .reserved = bytes(memory.reserved),
+             .used = bytes(memory.total) - bytes(memory.reserved) - bytes(memory.free)};
+  return result;
+}
+
 std::string UuidOf(const Library& nvml, nvmlDevice_t device) {
   std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE> uuid{};
   return NVML_CALL(nvml, nvmlDeviceGetUUID, device, uuid.data(), unsigned{uuid.size()}) == NVML_SUCCESS
@@ -94,7 +98,7 @@ CardReport QueryCard(const Library& nvml, nvmlDevice_t device, int index) {
   if (result == NVML_SUCCESS) report.mode = QueryMode(nvml, device);
   // A card in MIG mode tells its memory only to a privileged caller.
   if (result == NVML_SUCCESS && report.mode != CardReport::Mode::kMig)
-    result = QueryMemory(nvml, device, report);
+    result = QueryMemory(nvml, device, report.memory);
   if (result != NVML_SUCCESS) return {.index = index, .failure = nvml.Explain(result)};
   if (report.uuid.empty()) return {.index = index, .failure = "it has no UUID"};
   auto minor = static_cast<unsigned>(index);
@@ -108,6 +112,11 @@ CardReport QueryCard(const Library& nvml, nvmlDevice_t device, int index) {
   report.threads = QueryThreads(nvml, device);
   report.recovery_action = QueryRecoveryAction(nvml, device);
   report.has_failed_to_remap = HasFailedToRemap(nvml, device);
+  report.numa_node = QueryNumaNode(nvml, device);
+  if (report.mode == CardReport::Mode::kMig) {
+    report.mig_devices = QueryMigDevices(nvml, device);
+    report.mig_profiles = QueryMigProfiles(nvml, device);
+  }
   return report;
 }
 

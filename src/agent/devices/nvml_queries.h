@@ -9,6 +9,10 @@ namespace gpuslice::agent {
 // Empty if the card does not answer.
 std::string UuidOf(const Library& nvml, nvmlDevice_t device);
 
+// `figures` stays empty for a card that has none of its own.
+nvmlReturn_t QueryMemory(const Library& nvml, nvmlDevice_t device,
+                         std::optional<CardReport::Memory>& figures);
+
 CardReport QueryCard(const Library& nvml, nvmlDevice_t device, int index);
 
 }  // namespace gpuslice::agent

@@ -8,15 +8,6 @@
 #include "base/log.h"
 
 namespace gpuslice::agent {
-namespace {
-
-Result<> WriteInto(const std::string& folder, const std::string& path, const std::string& text) {
-  std::error_code shown_by_the_write;
-  std::filesystem::create_directories(folder, shown_by_the_write);
-  return WriteWhole(path, text, 0644);
-}
-
-}  // namespace
 
 ClaimGrants ClaimStore::Load() const {
   ClaimGrants grants;
@@ -35,11 +26,11 @@ ClaimGrants ClaimStore::Load() const {
 
 Result<> ClaimStore::Put(const ClaimGrant& grant) const {
   if (!IsPlainName(grant.claim.uid)) return FailedError("the claim's UID cannot name a file");
-  return WriteInto(folder_, GrantPath(grant.claim.uid), WriteClaimRecord(grant));
+  return WriteWithFolder(GrantPath(grant.claim.uid), WriteClaimRecord(grant));
 }
 
 Result<> ClaimStore::PutCdiSpec(const std::string& uid, const Json& spec) const {
-  return WriteInto(cdi_folder_, CdiPath(uid), ToText(spec));
+  return WriteWithFolder(CdiPath(uid), ToText(spec));
 }
 
 Result<> ClaimStore::Remove(const std::string& uid) const {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "model/isolation.h"
 #include "placement/fit/growth.h"
 
 namespace gpuslice::agent {
@@ -108,7 +109,7 @@ Flaw WhyNoRoomToGrow(const std::string& uid, const Shares& shares, const Node& n
 Flaw WhyCardsAreUnusable(const ClaimGrant& claim, const Node& node) {
   for (const ClaimedCard& result : claim.allocation) {
     const std::optional<std::size_t> card = FindCard(node, result.card);
-    if (!card) {
+    if (!card || node.cards[*card].mig.kind == Mig::Kind::kOnDemand) {
       return Flaw(fmt::format("it is allocated {}, which is not a card that gpuslice serves on this node",
                               Printable(Shorten(result.card, 63))),
                   "delete the pod, and check that its claim has deviceClassName: gpuslice.io");
@@ -124,6 +125,11 @@ Flaw WhyCardsAreUnusable(const ClaimGrant& claim, const Node& node) {
 Flaw WhyNoRoomForClaim(const ClaimGrant& claim, const Node& node, const Pods& pods, const Grants& grants,
                        ClaimGrants claims) {
   if (Flaw flaw = WhyCardsAreUnusable(claim, node); !flaw.empty()) return flaw;
+  for (const auto& [uid, seen] : pods) {
+    if (const PodClaim* entry = EntryFor(claim.claim, seen.pod);
+        entry != nullptr && entry->options.is_isolated)
+      return FlawOfIsolatedClaim();
+  }
   const Loads before = LoadsOfOthers("", node, pods, grants, claims).with_our_bookings;
   claims[claim.claim.uid] = claim;
   const Loads after = LoadsOfOthers("", node, pods, grants, claims).with_our_bookings;

@@ -45,6 +45,8 @@ Node NodeState::NodeNow() const {
   for (Card& card : now.cards) {
     if (const auto grown = resizes_.grown.find(card.id); grown != resizes_.grown.end())
       card.grown = grown->second;
+    if (const auto slices = foreign_slices_.find(card.id); slices != foreign_slices_.end())
+      card.mig.foreign_slices = slices->second;
   }
   return now;
 }
@@ -69,6 +71,11 @@ void NodeState::SetResizes(NodeResizes resizes) {
 void NodeState::SetIdlePods(std::set<std::string> uids) {
   const std::scoped_lock lock(mutex_);
   idle_pods_ = std::move(uids);
+}
+
+void NodeState::SetForeignSlices(const std::string& card, SliceMask slices) {
+  const std::scoped_lock lock(mutex_);
+  foreign_slices_[card] = slices;
 }
 
 std::vector<GpuTime> NodeState::GpuTimes() const {

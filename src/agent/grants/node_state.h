@@ -51,6 +51,7 @@ class NodeState {
 
   void SetResizes(NodeResizes resizes);
   void SetIdlePods(std::set<std::string> uids);
+  void SetForeignSlices(const std::string& card, SliceMask slices);
 
   [[nodiscard]] std::vector<GpuTime> GpuTimes() const;
   void SetGpuTimes(std::vector<GpuTime> times);
@@ -90,6 +91,7 @@ class NodeState {
   CardFigures figures_;
   NodeResizes resizes_;
   std::set<std::string> idle_pods_;
+  std::map<std::string, SliceMask> foreign_slices_;  // By UUID.
   std::vector<GpuTime> gpu_times_;
   std::atomic<bool> knows_pods_ = false;
   std::uint64_t generation_ = 0;

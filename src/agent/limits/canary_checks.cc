@@ -8,6 +8,7 @@
 #include <array>
 #include <filesystem>
 
+#include "agent/devices/nvml_mig.h"
 #include "agent/devices/nvml_queries.h"
 #include "agent/limits/share_files.h"
 #include "limiter/format/usage_file.h"
@@ -39,8 +40,10 @@ Result<std::vector<std::string>> VisibleUuids(const DiscoveryOptions& options) {
   std::vector<std::string> uuids;
   for (unsigned index = 0; result == NVML_SUCCESS && index < count; ++index) {
     nvmlDevice_t device = nullptr;
-    if (NVML_CALL(*nvml, nvmlDeviceGetHandleByIndex_v2, index, &device) == NVML_SUCCESS)
-      uuids.push_back(UuidOf(*nvml, device));
+    if (NVML_CALL(*nvml, nvmlDeviceGetHandleByIndex_v2, index, &device) != NVML_SUCCESS) continue;
+    const std::vector<CardReport::MigDevice> parts = QueryMigDevices(*nvml, device);
+    for (const CardReport::MigDevice& part : parts) uuids.push_back(part.uuid);
+    if (parts.empty()) uuids.push_back(UuidOf(*nvml, device));
   }
   static_cast<void>(NVML_CALL(*nvml, nvmlShutdown));
   return uuids;

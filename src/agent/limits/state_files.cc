@@ -57,4 +57,10 @@ Result<> WriteWhole(const fs::path& path, std::string_view content, mode_t mode)
   return FailedError(fmt::format("cannot write {} ({})", path.string(), ErrnoText(cause)));
 }
 
+Result<> WriteWithFolder(const std::filesystem::path& path, std::string_view content) {
+  std::error_code shown_by_the_write;
+  std::filesystem::create_directories(path.parent_path(), shown_by_the_write);
+  return WriteWhole(path, content, 0644);
+}
+
 }  // namespace gpuslice::agent

@@ -23,4 +23,7 @@ bool LabelForContainers(int file);
 // and the container would run with no limit.
 Result<> WriteWhole(const std::filesystem::path& path, std::string_view content, mode_t mode);
 
+// The same for a record that anyone may read, in a folder that may not exist yet.
+Result<> WriteWithFolder(const std::filesystem::path& path, std::string_view content);
+
 }  // namespace gpuslice::agent

@@ -1,0 +1,1 @@
+gpuslice_folder(USES agent/devices agent/grants agent/limits base kube model)

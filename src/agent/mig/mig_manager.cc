@@ -1,0 +1,239 @@
+#include "agent/mig/mig_manager.h"
+
+#include <fmt/format.h>
+
+#include <ranges>
+
+#include "base/files.h"
+#include "base/programs.h"
+#include "base/threads.h"
+
+namespace gpuslice::agent {
+namespace {
+
+using namespace std::chrono_literals;
+
+// The processes of a pod that was deleted by force can outlive it by a moment.
+constexpr Duration kPatienceForProcesses = 15s;
+
+bool IsUnfinishedIn(const Pods& pods, const std::string& uid) {
+  const auto seen = pods.find(uid);
+  return seen != pods.end() && seen->second.pod.phase != Phase::kFinished;
+}
+
+bool IsAliveIn(const NodeState::Snapshot& known, const std::string& uid) {
+  const auto grant = known.grants.find(uid);
+  if (grant == known.grants.end()) return IsUnfinishedIn(known.pods, uid);
+  // A grant that came from the kubelet's checkpoint can be of a pod that ended long ago.
+  return !grant->second.refused && (grant->second.pod || IsUnfinishedIn(known.pods, uid));
+}
+
+std::vector<MigInstance> StoredOn(const Card& card, const InstanceStore& store) {
+  return {std::from_range, store.entries() | std::views::keys |
+                               std::views::filter([&](const MigInstance& it) { return it.card == card.id; })};
+}
+
+SliceMask SlicesOf(const MigInstance& instance, const Card& card) {
+  const MigProfile* profile = ProfileOf(instance, card.mig);
+  return profile != nullptr ? profile->SlicesAt(instance.start) : SliceMask{0};
+}
+
+std::string NameOf(const MigInstance& instance, const Card& card) {
+  return fmt::format("the MIG instance {} at slice {} of card {}", instance.profile, instance.start,
+                     card.index);
+}
+
+}  // namespace
+
+MigManager::MigManager(Options options, NodeState& state, kube::EventPoster post,
+                       const std::optional<Pods>& pods)
+    : options_(std::move(options)),
+      state_(state),
+      post_(std::move(post)),
+      boot_id_(BootId()),
+      store_(options_.state_folder, state.node().name) {
+  // A card that has left MIG mode has lost its instances, and so has one that was away for a reboot.
+  for (const auto& [instance, entry] : std::map(store_.entries())) {
+    const std::optional<std::size_t> card = FindCard(state.node(), instance.card);
+    if (card ? IsMig(state.node().cards[*card]) : entry.boot_id == boot_id_) continue;
+    if (const Result<> removed = store_.Remove(instance); !removed) log::Warn(removed.error().Text());
+  }
+  for (const Card& card : state.node().cards) {
+    if (card.mig.kind == Mig::Kind::kOnDemand)
+      Reconcile(card, [&](const std::string& uid) { return !pods || IsUnfinishedIn(*pods, uid); });
+  }
+  NoteCardsInUse();
+}
+
+Result<Card> MigManager::Provide(const std::string& pod_uid, const MigInstance& instance) {
+  const Card& card = state_.node().cards.at(FindCard(state_.node(), instance.card).value_or(0));
+  const std::scoped_lock lock(mutex_);
+  Result<Instances> existing = AskForInstances(options_.discovery, card);
+  const Result<> made = existing.and_then([&](Instances& on_card) {
+    return MakeWayFor(card, instance, pod_uid, on_card).and_then([&] {
+      return Create(card, instance, pod_uid, on_card);
+    });
+  });
+  looked_at_.erase(card.id);
+  NoteCardsInUse();
+  const ExistingInstance* ours = made ? FindOurs(instance, *existing) : nullptr;
+  if (ours == nullptr || !ours->device) {
+    const Error error = made ? Error{.cause = "NVML does not show it"} : made.error();
+    return std::unexpected(
+        error.Within("cannot create " + NameOf(instance, card) + ": ", "create the pod again"));
+  }
+  const CardReport::MigDevice& device = *ours->device;
+  return Card{.id = device.uuid,
+              .index = card.index,
+              .minor = card.minor,
+              .model = device.model,
+              .size = device.memory.total - device.memory.reserved,
+              .mig = device.mig};
+}
+
+void MigManager::Tick() {
+  if (!state_.KnowsPods()) return;
+  for (const Card& card : state_.node().cards) {
+    if (card.mig.kind != Mig::Kind::kOnDemand) continue;
+    const std::scoped_lock lock(mutex_);
+    const Duration since = std::chrono::floor<Duration>(Clock::now() - looked_at_[card.id]);
+    const std::vector<MigInstance> stored = StoredOn(card, store_);
+    if (since < 500ms || (stored.empty() && since < options_.pause)) continue;
+    // Under the lock, so that it has the grant of every instance that Provide has made.
+    const NodeState::Snapshot known = state_.Take();
+    const IsAlive is_alive = [&](const std::string& uid) { return IsAliveIn(known, uid); };
+    const auto is_needed = [&](const MigInstance& it) { return is_alive(store_.entries().at(it).pod_uid); };
+    if (since >= options_.pause || !std::ranges::all_of(stored, is_needed)) Reconcile(card, is_alive);
+    NoteCardsInUse();
+  }
+}
+
+std::set<std::string> MigManager::CardsInUse() const {
+  const std::scoped_lock lock(in_use_mutex_);
+  return in_use_;
+}
+
+void MigManager::NoteCardsInUse() {
+  const std::scoped_lock lock(in_use_mutex_);
+  in_use_ = store_.Cards();
+}
+
+const ExistingInstance* MigManager::FindOurs(const MigInstance& instance, const Instances& existing) const {
+  const auto entry = store_.entries().find(instance);
+  if (entry == store_.entries().end() || entry->second.boot_id != boot_id_) return nullptr;
+  const auto found = std::ranges::find_if(existing, [&](const ExistingInstance& it) {
+    const std::string& uuid = entry->second.uuid;
+    return it.profile == instance.profile && it.start == instance.start &&
+           (uuid.empty() || !it.device || it.device->uuid == uuid);
+  });
+  return found != existing.end() ? &*found : nullptr;
+}
+
+Result<> MigManager::Create(const Card& card, const MigInstance& instance, const std::string& pod_uid,
+                            Instances& existing) {
+  if (const ExistingInstance* ours = FindOurs(instance, existing)) {
+    if (ours->device) return {};
+    if (Result<> destroyed = Destroy(card, instance, existing); !destroyed)
+      return destroyed;  // A crash left it half made.
+  }
+  const SliceMask slices = SlicesOf(instance, card);
+  if (std::ranges::any_of(existing, [&](const ExistingInstance& it) { return (it.slices & slices) != 0; }))
+    return FailedError("an instance that gpuslice did not create is in its way", "create the pod again");
+  if (Result<> stored = store_.Put(instance, {.pod_uid = pod_uid, .boot_id = boot_id_}); !stored)
+    return stored;
+  Result<Instances> after = AskToCreate(options_.discovery, card, instance);
+  if (!after) {
+    if (after.error().code == Error::Code::kFailed) static_cast<void>(store_.Remove(instance));
+    return std::unexpected(after.error());
+  }
+  existing = std::move(*after);
+  const ExistingInstance* ours = FindOurs(instance, existing);
+  if (ours == nullptr || !ours->device) return FailedError("NVML does not show it");
+  log::Info(fmt::format("created {}, which is {}", NameOf(instance, card), ours->device->uuid));
+  return store_.Put(instance, {.pod_uid = pod_uid, .boot_id = boot_id_, .uuid = ours->device->uuid});
+}
+
+Result<> MigManager::Destroy(const Card& card, const MigInstance& instance, Instances& existing) {
+  if (FindOurs(instance, existing) != nullptr) {
+    Result<Instances> after = AskToDestroy(options_.discovery, card, instance);
+    if (!after) return std::unexpected(after.error());
+    existing = std::move(*after);
+    log::Info("destroyed " + NameOf(instance, card));
+  }
+  return store_.Remove(instance);
+}
+
+Result<> MigManager::Restore(const Card& card, const MigInstance& instance, Instances& existing) {
+  const InstanceStore::Entry was = store_.entries().at(instance);
+  // One that was never handed to its container is made when the kubelet asks again, if it does.
+  if (was.uuid.empty()) return {};
+  if (Result<> made = Create(card, instance, was.pod_uid, existing); !made) return made;
+  if (const std::string& uuid = store_.entries().at(instance).uuid; uuid != was.uuid) {
+    const std::string message = fmt::format(
+        "After a reboot or a reset, {} is {} in place of {}, so the pod with UID {} cannot use it; delete "
+        "that pod",
+        NameOf(instance, card), uuid, was.uuid, was.pod_uid);
+    log::Warn(message);
+    post_({.kind = "Node",
+           .object = kube::NodeRef(state_.node().name),
+           .reason = "GPUInstanceChanged",
+           .message = message,
+           .component = kAgentProgram});
+  }
+  return {};
+}
+
+// The grant shows that the pods of those instances have ended.
+Result<> MigManager::MakeWayFor(const Card& card, const MigInstance& wanted, const std::string& pod_uid,
+                                Instances& existing) {
+  const Time deadline = Clock::now() + kPatienceForProcesses;
+  for (const MigInstance& old : StoredOn(card, store_)) {
+    if ((SlicesOf(old, card) & SlicesOf(wanted, card)) == 0 ||
+        (old == wanted && store_.entries().at(old).pod_uid == pod_uid))
+      continue;
+    Result<> destroyed = Destroy(card, old, existing);
+    while (!destroyed && destroyed.error().code == Error::Code::kUnavailable && Clock::now() < deadline) {
+      Sleep({}, 250ms);
+      destroyed = Destroy(card, old, existing);
+    }
+    if (!destroyed)
+      return std::unexpected(destroyed.error().Within("an earlier pod's instance is in its way: "));
+  }
+  return {};
+}
+
+void MigManager::Reconcile(const Card& card, const IsAlive& is_alive) {
+  log::RecurringProblem& trouble =
+      troubles_
+          .try_emplace(card.id, fmt::format("the MIG instances of card {} are in order again", card.index))
+          .first->second;
+  Result<Instances> existing = AskForInstances(options_.discovery, card);
+  looked_at_[card.id] = Clock::now();
+  if (!existing) {
+    trouble.Report(
+        fmt::format("cannot list the MIG instances of card {}: {}", card.index, existing.error().Text()));
+    return;
+  }
+  std::string problem;
+  std::set<int> pods_starts;
+  for (const MigInstance& instance : StoredOn(card, store_)) {
+    const bool is_needed = is_alive(store_.entries().at(instance).pod_uid);
+    const Result<> done = is_needed ? Restore(card, instance, *existing) : Destroy(card, instance, *existing);
+    if (!done)
+      problem = fmt::format("cannot {} {}: {}", is_needed ? "restore" : "destroy", NameOf(instance, card),
+                            done.error().Text());
+    if (is_needed && FindOurs(instance, *existing) != nullptr) pods_starts.insert(instance.start);
+  }
+  SliceMask foreign = 0;
+  for (const ExistingInstance& it : *existing) {
+    if (!pods_starts.contains(it.start)) foreign |= it.slices;
+  }
+  state_.SetForeignSlices(card.id, foreign);
+  if (problem.empty()) {
+    trouble.Clear();
+  } else {
+    trouble.Report(problem);
+  }
+}
+
+}  // namespace gpuslice::agent
