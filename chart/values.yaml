@@ -38,8 +38,19 @@ dra:
   # Have the webhook give containers claims in place of their GPU resources, so that their pods survive a reboot.
   convertPods: false
 
+mig:
+  # Run the agent with the privilege that it needs to see MIG devices and to create them. See docs/tasks/mig.md.
+  enabled: false
+  # The cards on which pods get MIG instances that are created for them, while the card is in MIG mode: all, or indexes
+  # such as "0,1". The annotation gpuslice.io/mig-on-demand on a node overrides it.
+  onDemand: ""
+  # Have the webhook give MIG instances to the pods that ask for nvidia.com/mig-1g.10gb and the like.
+  resourceNames: false
+
 # Simulated cards on every node, in place of a driver: true for two of 16 GiB, or a list such as [T4:16Gi, L4:24Gi].
 simulate: false
+# How those are linked: dgx1, nvswitch or pairs.
+simulateLinks: ""
 
 # No image is published. ./dev package builds it, and docs/tasks/install.md has the command that pushes it.
 image:

@@ -35,6 +35,10 @@ ended that minor version, and by then a minor version has had more than 10 patch
 {{- if dig "dra" "enabled" false .Values.AsMap }}true{{ end }}
 {{- end }}
 
+{{- define "gpuslice.hasMigNames" -}}
+{{- if dig "mig" "resourceNames" false .Values.AsMap }}true{{ end }}
+{{- end }}
+
 {{- define "gpuslice.hasAutoscaling" -}}
 {{- if dig "autoscaling" "enabled" false .Values.AsMap }}true{{ end }}
 {{- end }}

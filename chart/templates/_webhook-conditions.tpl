@@ -29,7 +29,10 @@ limits.exists(name, (name.startsWith("gpuslice.io/") || name in {{ toJson . }}) 
 
 {{- define "gpuslice.cel.asksForGpu" -}}
 {{- $resources := include "gpuslice.resources" . | fromJson -}}
-{{ include "gpuslice.cel.limits" . }}.exists(limits, {{ include "gpuslice.cel.asksFor" (concat $resources.counts $resources.amounts) }})
+{{ include "gpuslice.cel.limits" . }}.exists(limits, {{ include "gpuslice.cel.asksFor" (concat $resources.counts $resources.amounts) }}
+{{- if include "gpuslice.hasMigNames" . }} ||
+limits.exists(name, name.startsWith("nvidia.com/mig-") && limits[name] != "0")
+{{- end }})
 {{- end }}
 
 {{/*

@@ -3,7 +3,9 @@
 {{- $cards := .Values.simulate }}
 {{- if kindIs "bool" $cards }}{{ $cards = ternary "T4:16Gi,T4:16Gi" "" $cards }}{{ end }}
 {{- $cards = join "," $cards }}
-{{- $privileged := or $agent.privileged .Values.driverRoot (ne $agent.deviceListStrategy "envvar") }}
+{{- $hasMig := and (dig "mig" "enabled" false .Values.AsMap) (not $cards) }}
+{{- $onDemand := join "," (dig "mig" "onDemand" "" .Values.AsMap) }}
+{{- $privileged := or $hasMig $agent.privileged .Values.driverRoot (ne $agent.deviceListStrategy "envvar") }}
 {{- /* The host's files show the mode of NVIDIA's runtime, and where its legacy hook finds the device nodes. */}}
 {{- $readsHost := and (has $agent.deviceListStrategy (list "envvar" "volume-mounts")) (not $cards) (not .Values.driverRoot) }}
 {{- $hostRoot := ternary "/host" (ternary "" "/" (empty .Values.driverRoot)) $readsHost }}
@@ -53,7 +55,7 @@ spec:
             {{- if include "gpuslice.hasDra" . }}
             - --dra=true
             {{- end }}
-            {{- range $flag, $value := dict "simulate" $cards "driver-root" .Values.driverRoot "host-root" $hostRoot "nvidia-runtime-mode" $agent.nvidiaRuntimeMode "reserve-memory" $agent.reserveMemory "max-pods-per-card" $agent.maxPodsPerCard "context-memory" (ternary "" $limit.contextMemory (eq $limit.contextMemory "auto")) "ignore-managed-memory" $limit.ignoreManagedMemory "subtract-foreign-memory" $agent.subtractForeignMemory }}
+            {{- range $flag, $value := dict "simulate" $cards "simulate-links" .Values.simulateLinks "mig-on-demand" $onDemand "driver-root" .Values.driverRoot "host-root" $hostRoot "nvidia-runtime-mode" $agent.nvidiaRuntimeMode "reserve-memory" $agent.reserveMemory "max-pods-per-card" $agent.maxPodsPerCard "context-memory" (ternary "" $limit.contextMemory (eq $limit.contextMemory "auto")) "ignore-managed-memory" $limit.ignoreManagedMemory "subtract-foreign-memory" $agent.subtractForeignMemory }}
             {{- with $value }}
             - {{ print "--" $flag "=" . | quote }}
             {{- end }}
@@ -72,6 +74,10 @@ spec:
             # With these, NVIDIA's runtime brings in NVML and every card.
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
             - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            {{- end }}
+            {{- if $hasMig }}
+            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
+            - {name: NVIDIA_MIG_CONFIG_DEVICES, value: all}
             {{- end }}
           ports:
             - {name: metrics, containerPort: 32765}

@@ -72,3 +72,13 @@
 {{- if and (dig "dra" "convertPods" false .Values.AsMap) (not (and (include "gpuslice.hasDra" .) (include "gpuslice.hasWebhook" .))) }}
 {{- fail "dra.convertPods needs dra.enabled and the webhook; turn both on, or turn it off" }}
 {{- end }}
+{{- $mig := dig "mig" dict .Values.AsMap }}
+{{- if and (join "," (dig "onDemand" "" $mig)) (not $mig.enabled) }}
+{{- fail "mig.onDemand needs mig.enabled=true, which gives the agent the privilege to create MIG instances" }}
+{{- end }}
+{{- if and $mig.resourceNames (not .Values.webhook.enabled) }}
+{{- fail "mig.resourceNames needs webhook.enabled=true, because the webhook translates those names" }}
+{{- end }}
+{{- if and .Values.simulateLinks (not .Values.simulate) }}
+{{- fail "simulateLinks needs simulated cards; set simulate too" }}
+{{- end }}

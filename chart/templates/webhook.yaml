@@ -53,6 +53,9 @@ spec:
             - --dra=true
             - --convert-pods={{ dig "dra" "convertPods" false .Values.AsMap }}
             {{- end }}
+            {{- if include "gpuslice.hasMigNames" . }}
+            - --mig-resource-names=true
+            {{- end }}
             {{- with .Values.runtimeClassName }}
             - --runtime-class={{ . }}
             {{- end }}

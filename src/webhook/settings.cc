@@ -30,6 +30,8 @@ void AddFlags(Flags& flags, Settings& settings) {
                "The webhook also prepares the pods whose ResourceClaims are for gpuslice's cards.");
   flags.Switch("--convert-pods", settings.rules.converts_pods,
                "With --dra, it gives containers ResourceClaims in place of their GPU resources.");
+  flags.Switch("--mig-resource-names", settings.rules.serves_mig_names,
+               "It gives MIG instances to the containers that ask for nvidia.com/mig-1g.10gb and the like.");
   flags.Number("--hami-default-memory", settings.rules.hami_defaults.mebibytes, 0, (1 << 20) - 1,
                "The nvidia.com/gpumem that it gives a container in HAMi's spelling that gives no memory. 0: "
                "a whole card.");

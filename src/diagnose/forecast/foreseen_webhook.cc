@@ -27,7 +27,8 @@ ForeseenWebhook::ForeseenWebhook(const ClusterState& cluster, Reader& reader)
             .routed_from = SplitList(FlagIn(spec, "--route-from")),
             .runtime_class = FlagIn(spec, "--runtime-class"),
             .hami_defaults = {.mebibytes = number("--hami-default-memory"),
-                              .cores = number("--hami-default-cores")}};
+                              .cores = number("--hami-default-cores")},
+            .serves_mig_names = FlagIn(spec, "--mig-resource-names") == "true"};
 }
 
 ForeseenWebhook::Foreseen ForeseenWebhook::Foresee(const Json& pod) const {

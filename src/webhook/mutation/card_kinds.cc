@@ -36,6 +36,7 @@ std::optional<Units> CardKinds::CommonUnits() const {
 
 std::string CardKinds::WhyTooSmall(const ContainerRequest& container,
                                    const std::vector<Selector>& selectors) const {
+  if (container.is_isolated) return "";  // It gets a whole instance.
   std::vector<Selector> by_model = selectors;
   std::erase_if(by_model, NamesCards);
   std::set<std::string> models;

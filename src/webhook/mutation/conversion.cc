@@ -38,6 +38,7 @@ std::string WhyNotConvertible(const ContainerRequest& container, const Request& 
                               const CardKinds& cards) {
   if (container.role == Role::kInit)
     return "is an init container, whose share a claim would keep for the pod's whole life";
+  if (container.is_isolated) return "asks for a MIG instance";
   if (container.plain_nvidia) return "asks only for nvidia.com/gpu, which another plugin may serve";
   if (IsFraction(container.memory) && container.memory != Amount())
     return "asks for a percentage of a card's memory";

@@ -38,7 +38,9 @@ Defaulted ApplyDefaultMemory(Json pod, const std::string& typed, const Spellings
         asked.spelling == Spelling::kHami && spellings.contains(Spelling::kHami) && !ZeroRequestOf(container);
     const bool names_an_amount = asked.memory != Amount() || LimitOf(container, native::kMemory) ||
                                  LimitOf(container, hami::kMemory) || LimitOf(container, hami::kPercentage);
-    if (request.is_exclusive || names_an_amount || (asked.spelling != Spelling::kGpuslice && !is_hamis))
+    const bool is_sized_otherwise =
+        asked.is_isolated ? !asked.mig_profile.view().empty() : request.is_exclusive;
+    if (is_sized_otherwise || names_an_amount || (asked.spelling != Spelling::kGpuslice && !is_hamis))
       continue;
     if (mebibytes < 1) {
       defaulted.refusal = AboutContainer(

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "base/threads.h"
 #include "webhook/mutation/conversion.h"
+#include "webhook/mutation/mig_names.h"
 
 namespace gpuslice::webhook {
 namespace {
@@ -254,7 +255,9 @@ void Convert(const Admitted& admitted, const Rules& rules, const CardKinds& card
 }  // namespace
 
 Defaulted WithDefaults(const Json& pod, const Rules& rules, const NamespaceRules& ns) {
-  Defaulted defaulted = ApplyDefaultMemory(pod, ns.default_memory, rules.spellings);
+  Defaulted defaulted = rules.serves_mig_names ? ReplaceMigNames(pod) : Defaulted{.pod = pod};
+  if (!defaulted.refusal.empty()) return defaulted;
+  defaulted = ApplyDefaultMemory(std::move(defaulted.pod), ns.default_memory, rules.spellings);
   Defaulted by_hami = ApplyDefaults(std::move(defaulted.pod), rules.hami_defaults);
   defaulted.pod = std::move(by_hami.pod);
   defaulted.warnings.append_range(by_hami.warnings);

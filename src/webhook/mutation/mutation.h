@@ -18,7 +18,8 @@ struct Rules {
   std::vector<std::string> routed_from;
   std::string runtime_class;
   HamiDefaults hami_defaults;
-  bool converts_pods = false;  // To ResourceClaims.
+  bool serves_mig_names = false;  // NVIDIA's, such as nvidia.com/mig-1g.10gb.
+  bool converts_pods = false;     // To ResourceClaims.
 };
 
 struct Outcome {
