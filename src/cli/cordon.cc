@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "api/card_list.h"
 #include "api/node.h"
 #include "cli/note.h"
@@ -17,8 +19,9 @@ Result<NamedCards> CardsNamed(Node node, const std::vector<std::string>& entries
   std::vector<std::size_t> cards;
   for (const std::string& entry : entries) {
     const auto is_named = [&](const Card& each) { return NamesCard(entry, each); };
-    if (const auto card = std::ranges::find_if(node.cards, is_named); card != node.cards.end()) {
-      cards.push_back(static_cast<std::size_t>(card - node.cards.begin()));
+    if (std::ranges::any_of(node.cards, is_named)) {
+      cards.append_range(std::views::iota(std::size_t{0}, node.cards.size()) |
+                         std::views::filter([&](std::size_t card) { return is_named(node.cards[card]); }));
     } else if (const auto out = std::ranges::find_if(node.left_out, is_named); out != node.left_out.end()) {
       return InvalidError(
           fmt::format("{} does not offer card {}, because {}", node.name, out->index, out->fault),
@@ -40,9 +43,18 @@ Json ListOrNull(const CordonList& list) { return ListOrNull(SplitWords(WriteCord
 
 CordonList ListWithout(const Json& node, const char* annotation, const NamedCards& named) {
   CordonList list = ReadCordonList(AnnotationOf(node, annotation).value_or(""));
-  for (const std::size_t card : named.cards) {
-    std::erase_if(list.entries,
-                  [&](const std::string& entry) { return NamesCard(entry, named.node.cards[card]); });
+  const std::vector<Card>& cards = named.node.cards;
+  const auto is_listed = [&](const CordonList& in, std::size_t card) {
+    return std::ranges::any_of(in.entries,
+                               [&](const std::string& entry) { return NamesCard(entry, cards[card]); });
+  };
+  const CordonList before = list;
+  for (const std::size_t card : named.cards)
+    std::erase_if(list.entries, [&](const std::string& entry) { return NamesCard(entry, cards[card]); });
+  // An entry for a card in MIG mode has closed its other devices too.
+  for (std::size_t card = 0; card < cards.size(); ++card) {
+    if (!std::ranges::contains(named.cards, card) && is_listed(before, card) && !is_listed(list, card))
+      list.entries.push_back(cards[card].id);
   }
   return list;
 }
@@ -129,7 +141,8 @@ int Change(const ClusterChoice& cluster, const CordonOptions& options, const std
 
 void AddUncordonFlags(Flags& flags, CordonOptions& options) {
   flags.Text("node", options.node, "The node.");
-  flags.Texts("card", options.cards, "Its index, as nvidia-smi shows it, or its UUID.");
+  flags.Texts("card", options.cards,
+              "Its index, as nvidia-smi shows it, or its UUID. 0:1 is a MIG device of card 0.");
 }
 
 void AddCordonFlags(Flags& flags, CordonOptions& options) {

@@ -42,7 +42,8 @@ std::string Bar(const Status& status, Bytes booked, Bytes size) {
 }
 
 std::string SliceName(const report::PodSlice& slice) {
-  return fmt::format("{}/{}{}", slice.ns, slice.name, slice.card_is_known ? "" : " (card unknown)");
+  const std::string remark = slice.card_is_known ? Join(slice.instances, ", ") : "card unknown";
+  return fmt::format("{}/{}{}", slice.ns, slice.name, remark.empty() ? "" : " (" + remark + ")");
 }
 
 // The first row is the heading.
@@ -68,8 +69,10 @@ std::string CardLines(const Status& status, Detail detail) {
   for (const NodeView& node : status.nodes) {
     for (const CardView& view : node.cards) {
       const Card& card = view.card;
-      rows.push_back({node.name, report::NumberOf(card), report::ModelOf(card), ToString(view.state),
-                      Bar(status, view.booked.memory, card.size), UsedCell(view.used)});
+      rows.push_back(
+          {node.name, report::NumberOf(card),
+           report::ModelOf(card) + (card.mig.kind == Mig::Kind::kOnDemand ? " (MIG on demand)" : ""),
+           ToString(view.state), Bar(status, view.booked.memory, card.size), UsedCell(view.used)});
       colours.resize(rows.size(), Colour::kNone);
       if (view.state != report::CardState::kHealthy) colours.back() = Colour::kRed;
       const std::string busy = view.busy_ratio ? fmt::format("{}%", Percent(*view.busy_ratio)) : "-";
@@ -92,6 +95,40 @@ std::string CardLines(const Status& status, Detail detail) {
     }
   }
   return rows.size() == 1 ? "" : PaintedColumns(rows, colours) + '\n';
+}
+
+// As nvidia-smi topo -m shows them. None if no link is known.
+std::vector<Row> LinkRows(const NodeView& node) {
+  std::vector<const CardView*> linked;
+  for (const CardView& view : node.cards) {
+    if (!view.links.empty()) linked.push_back(&view);
+  }
+  if (linked.empty()) return {};
+  std::vector<Row> rows = {{"CARD", "NUMA"}};
+  for (const CardView* view : linked) {
+    const Card& card = view->card;
+    rows.front().push_back(IndexOf(card));
+    Row row = {IndexOf(card), card.numa_node >= 0 ? std::to_string(card.numa_node) : "-"};
+    for (const CardView* other : linked) {
+      const auto link = view->links.find(other->card.index);
+      row.push_back(link != view->links.end() ? ToString(link->second) : "-");
+    }
+    rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+// Nodes that are linked alike share a table.
+std::string LinkTables(const Status& status) {
+  std::map<std::vector<Row>, std::vector<std::string>> nodes_by_table;
+  for (const NodeView& node : status.nodes) {
+    if (std::vector<Row> rows = LinkRows(node); !rows.empty())
+      nodes_by_table[std::move(rows)].push_back(node.name);
+  }
+  std::string text;
+  for (const auto& [rows, names] : nodes_by_table)
+    text += fmt::format("Links on {}:\n{}\n", Printable(FirstFew(names, 5)), PaintedColumns(rows));
+  return text;
 }
 
 std::string ModelLines(const Status& status) {
@@ -204,7 +241,7 @@ Detail DetailFor(const Status& status) {
 
 std::string CardTables(const Status& status, Detail detail) {
   return (detail == Detail::kModels ? ModelLines(status) : CardLines(status, detail)) +
-         Troubles(status, detail) + Summary(status);
+         (detail == Detail::kPods ? LinkTables(status) : "") + Troubles(status, detail) + Summary(status);
 }
 
 std::string WaitingTable(const Status& status, bool is_wide) {

@@ -14,6 +14,14 @@ Bytes FreeOn(const NodeInfo& info, std::size_t position) {
   return IsOpen(info.node, card) ? card.size - info.occupancy.booked[position].memory : Bytes();
 }
 
+// On an on-demand MIG card, that is the largest instance that could be created.
+Bytes LargestPieceOf(const NodeInfo& info, std::size_t position) {
+  const Mig& mig = info.node.cards[position].mig;
+  if (mig.kind != Mig::Kind::kOnDemand) return FreeOn(info, position);
+  const MigProfile* largest = LargestFreeProfile(mig, info.occupancy.booked[position].slices);
+  return std::min(FreeOn(info, position), largest != nullptr ? largest->size : Bytes());
+}
+
 // The most that one of its containers asks of a card like this one.
 Bytes PieceFor(const Pod& pod, const Node& node, const Card& card) {
   Bytes piece;
@@ -72,8 +80,8 @@ void AddCard(Totals& totals, const NodeInfo& info, std::size_t position, Bytes y
   totals.booked += booked;
   totals.free += free;
   if (booked > Bytes() && free < yardstick) totals.scattered += free;
-  if (free > totals.largest_fit) {
-    totals.largest_fit = free;
+  if (const Bytes piece = LargestPieceOf(info, position); piece > totals.largest_fit) {
+    totals.largest_fit = piece;
     totals.largest_fit_node = info.node.name;
   }
 }
@@ -87,7 +95,7 @@ bool IsOfModel(const Card& card, std::string_view model) {
 Bytes LargestFitOn(const NodeInfo& info, std::string_view model) {
   Bytes largest;
   for (std::size_t card = 0; card < info.node.cards.size(); ++card) {
-    if (IsOfModel(info.node.cards[card], model)) largest = std::max(largest, FreeOn(info, card));
+    if (IsOfModel(info.node.cards[card], model)) largest = std::max(largest, LargestPieceOf(info, card));
   }
   return largest;
 }

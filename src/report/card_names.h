@@ -11,7 +11,7 @@ inline std::string ModelOf(const Card& card) { return card.model.empty() ? "unkn
 // The index, which nvidia-smi shows. `kubectl inspect gpushare` goes by the device's minor number, so where
 // that differs it follows, as in "1 (GPU3)".
 inline std::string NumberOf(const Card& card) {
-  const std::string index = std::to_string(card.index);
+  const std::string index = IndexOf(card);
   return card.minor == card.index ? index : index + " (GPU" + std::to_string(card.minor) + ")";
 }
 

@@ -42,8 +42,9 @@ Cause BadStatus(const std::string& url, const std::string& status) {
 
 Cause::Context ContextOf(Refusal::Cause cause) {
   using enum Refusal::Cause;
-  constexpr std::array kOfPod = {kTooFewCards,  kCardsTooSmall, kCardsUnhealthy, kMemoryTaken,
-                                 kComputeTaken, kNoIdleCard,    kOverQuota};
+  constexpr std::array kOfPod = {kTooFewCards,      kCardsTooSmall, kCardsUnhealthy, kMemoryTaken,
+                                 kComputeTaken,     kNoIdleCard,    kOverQuota,      kMigTaken,
+                                 kLinkedCardsTaken, kNoMig,         kOnlyMig,        kNoLinkedCards};
   constexpr std::array kOfNode = {kNodeFault,      kSpellingOff, kNotOffered,
                                   kResourcePaused, kNoTrigger,   kDevicesTaken};
   if (std::ranges::contains(kOfPod, cause)) return Cause::Context::kPod;

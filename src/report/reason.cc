@@ -33,6 +33,16 @@ std::string ToString(Reason reason) {
       return "GroupIncomplete";
     case Reason::kGroupDoesNotFit:
       return "GroupDoesNotFit";
+    case Reason::kMigTaken:
+      return "MigTaken";
+    case Reason::kLinkedCardsTaken:
+      return "LinkedCardsTaken";
+    case Reason::kNoMig:
+      return "NoMig";
+    case Reason::kOnlyMig:
+      return "OnlyMig";
+    case Reason::kNoLinkedCards:
+      return "NoLinkedCards";
     case Reason::kCardsTooSmall:
       return "CardsTooSmall";
     case Reason::kWrongUnit:
@@ -179,6 +189,16 @@ Reason ReasonOf(const Refusal& refusal) {
     case Refusal::Cause::kComputeTaken:
     case Refusal::Cause::kNoComputeLeft:
       return Reason::kComputeTaken;
+    case Refusal::Cause::kMigTaken:
+      return Reason::kMigTaken;
+    case Refusal::Cause::kLinkedCardsTaken:
+      return Reason::kLinkedCardsTaken;
+    case Refusal::Cause::kNoMig:
+      return Reason::kNoMig;
+    case Refusal::Cause::kOnlyMig:
+      return Reason::kOnlyMig;
+    case Refusal::Cause::kNoLinkedCards:
+      return Reason::kNoLinkedCards;
     case Refusal::Cause::kCardsTooSmall:
       return WasMeantAsMebibytes(refusal) ? Reason::kWrongUnit : Reason::kCardsTooSmall;
   }
@@ -189,7 +209,7 @@ bool IsLackOfRoom(Reason reason) {
   using enum Reason;
   constexpr std::array kReasons = {kMemoryTaken,    kMemoryScattered, kComputeTaken,  kNoIdleCard,
                                    kDevicesTaken,   kPodsCapped,      kNoArrangement, kOtherResource,
-                                   kWholeCardCount, kGroupDoesNotFit};
+                                   kWholeCardCount, kGroupDoesNotFit, kMigTaken,      kLinkedCardsTaken};
   return std::ranges::contains(kReasons, reason);
 }
 

@@ -23,6 +23,8 @@ enum class Reason : std::uint8_t {
   kRoomKept,
   kGroupIncomplete,
   kGroupDoesNotFit,
+  kMigTaken,
+  kLinkedCardsTaken,
   // The request must change.
   kCardsTooSmall,
   kWrongUnit,
@@ -31,6 +33,9 @@ enum class Reason : std::uint8_t {
   kFlawedRequest,
   kNoCardCount,
   kWholeCardCount,
+  kNoMig,
+  kOnlyMig,
+  kNoLinkedCards,
   // The nodes need an operator.
   kUnknownNode,
   kNoAgent,

@@ -8,6 +8,24 @@
 namespace gpuslice::report {
 namespace {
 
+std::vector<std::string> InstancesOn(const Card& card, const Placement& located) {
+  std::set<std::string> instances;
+  for (const std::string& id : located.cards | std::views::values | std::views::join) {
+    if (const auto instance = ParseInstanceId(id); instance && instance->card == card.id)
+      instances.insert(id.substr(card.id.size() + 1));
+  }
+  return {std::from_range, instances};
+}
+
+std::map<int, Link> LinksOf(const Node& node, std::size_t card) {
+  std::map<int, Link> links;
+  for (std::size_t other = 0; other < node.cards.size() && !node.links.empty(); ++other) {
+    if (const Link link = LinkBetween(node, card, other); link != Link())
+      links[node.cards[other].index] = link;
+  }
+  return links;
+}
+
 NodeView ViewOf(const Ledger& ledger, const NodeInfo& info, const Selection& selection) {
   const Node& node = info.node;
   NodeView view{.name = node.name,
@@ -15,23 +33,29 @@ NodeView ViewOf(const Ledger& ledger, const NodeInfo& info, const Selection& sel
                 .usage_address = UsageAddressOf(node),
                 .largest_fit = LargestFitOn(info, selection.model),
                 .left_out = node.left_out};
-  for (const auto& [card, booked] : std::views::zip(node.cards, info.occupancy.booked))
-    view.cards.push_back({.card = card, .state = StateOf(node, card, booked.memory), .booked = booked});
+  for (const auto& [card, booked] : std::views::zip(node.cards, info.occupancy.booked)) {
+    view.cards.push_back({.card = card,
+                          .state = StateOf(node, card, booked.memory),
+                          .booked = booked,
+                          .links = LinksOf(node, view.cards.size())});
+  }
   std::vector<const Pod*> pods(std::from_range, ledger.PodsOn(node.name));
   std::erase_if(pods, [&](const Pod* pod) {
     return !AsksForGpu(*pod) || (!selection.ns.empty() && pod->ns != selection.ns);
   });
   std::ranges::sort(pods, {}, [](const Pod* pod) { return std::tie(pod->ns, pod->name); });
   for (const Pod* pod : pods) {
-    const bool is_located = Locate(*pod, node).has_value();
+    const std::optional<Placement> located = Locate(*pod, node);
     const Loads charge = ChargeOf(*pod, node);
     for (std::size_t card = 0; card < charge.size(); ++card) {
       if (charge[card] == Load{}) continue;
-      view.cards[card].slices.push_back({.ns = pod->ns,
-                                         .name = pod->name,
-                                         .uid = pod->uid,
-                                         .booked = charge[card],
-                                         .card_is_known = is_located});
+      view.cards[card].slices.push_back(
+          {.ns = pod->ns,
+           .name = pod->name,
+           .uid = pod->uid,
+           .booked = charge[card],
+           .card_is_known = located.has_value(),
+           .instances = InstancesOn(node.cards[card], located.value_or(Placement()))});
     }
   }
   std::erase_if(view.cards, [&](const CardView& it) { return !IsOfModel(it.card, selection.model); });

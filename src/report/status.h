@@ -20,7 +20,8 @@ struct PodSlice {
   bool card_is_known = true;  // Else it is booked on every card of its node.
   std::optional<Bytes> used;
   std::optional<Bytes> peak;
-  std::optional<GpuTime> time;  // Of all its containers.
+  std::optional<GpuTime> time;         // Of all its containers.
+  std::vector<std::string> instances;  // On an on-demand MIG card, such as "3g.40gb@4".
 };
 
 struct CardView {
@@ -30,6 +31,7 @@ struct CardView {
   std::optional<Bytes> used;
   std::optional<double> busy_ratio;
   std::vector<PodSlice> slices;  // By namespace and name.
+  std::map<int, Link> links;     // By the other card's index, where they are known.
 };
 
 struct NodeView {

@@ -1,3 +1,4 @@
+#include "api/card_layout.h"
 #include "report/status.h"
 
 namespace gpuslice::report {
@@ -33,24 +34,33 @@ Json CardJson(const Status& status, const CardView& view) {
                     {"peakBytes", BytesOrNull(slice.peak)},
                     {"cardIsKnown", slice.card_is_known}});
     AddGpuTime(slice.time, pods.back().as_object());
+    if (!slice.instances.empty())
+      pods.back().as_object()["migInstances"] = JsonArray(slice.instances.begin(), slice.instances.end());
   }
-  return {{"index", view.card.index},
-          {"minor", view.card.minor},
-          {"uuid", view.card.id},
-          {"model", ModelOf(view.card)},
-          {"health", HealthOf(view.state)},
-          {"state", ToString(view.state)},
-          {"fault", view.card.fault},
-          {"remedy", view.card.remedy},
-          {"cordonReason", view.card.cordon_reason},
-          {"foreignBytes", view.card.foreign.count()},
-          {"sizeBytes", view.card.size.count()},
-          {"bookedBytes", IfKnown(status, view.booked.memory.count())},
-          {"visibleBookedBytes", view.booked.memory.count()},
-          {"computePercent", IfKnown(status, view.booked.compute)},
-          {"usedBytes", BytesOrNull(view.used)},
-          {"busyPercent", view.busy_ratio ? Json(Percent(*view.busy_ratio)) : Json()},
-          {"pods", std::move(pods)}};
+  JsonObject json = {{"index", view.card.index},
+                     {"minor", view.card.minor},
+                     {"uuid", view.card.id},
+                     {"model", ModelOf(view.card)},
+                     {"health", HealthOf(view.state)},
+                     {"state", ToString(view.state)},
+                     {"fault", view.card.fault},
+                     {"remedy", view.card.remedy},
+                     {"cordonReason", view.card.cordon_reason},
+                     {"foreignBytes", view.card.foreign.count()},
+                     {"sizeBytes", view.card.size.count()},
+                     {"bookedBytes", IfKnown(status, view.booked.memory.count())},
+                     {"visibleBookedBytes", view.booked.memory.count()},
+                     {"computePercent", IfKnown(status, view.booked.compute)},
+                     {"usedBytes", BytesOrNull(view.used)},
+                     {"busyPercent", view.busy_ratio ? Json(Percent(*view.busy_ratio)) : Json()},
+                     {"pods", std::move(pods)}};
+  if (IsMig(view.card)) json["mig"] = WriteMig(view.card.mig);
+  if (view.card.numa_node >= 0) json["numaNode"] = view.card.numa_node;
+  JsonArray links;
+  for (const auto& [index, link] : view.links)
+    links.push_back({{"index", index}, {"nvlinks", link.nvlinks}, {"pcie", ToString(link.pcie)}});
+  if (!links.empty()) json["links"] = std::move(links);
+  return json;
 }
 
 }  // namespace

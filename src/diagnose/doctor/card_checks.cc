@@ -48,7 +48,8 @@ std::string ReopenCommand(const Node& node, const Card& card) {
                        gpushare::kWithdrawalsNamespace);
   }
   if (!card.healthy && !card.remedy.empty()) return card.remedy;
-  if (card.cordoned) return fmt::format("kubectl gpuslice uncordon {} {}", ShellWord(node.name), card.index);
+  if (card.cordoned)
+    return fmt::format("kubectl gpuslice uncordon {} {}", ShellWord(node.name), IndexOf(card));
   return card.healthy ? "it is excluded, and leaves when its pods have ended"
                       : "check it with nvidia-smi; it returns by itself once it has no fault";
 }

@@ -139,6 +139,24 @@ report::Cause StateOf(const ClusterState& cluster, const Json& object, const Pod
                  remedy);
 }
 
+void NoteLinks(const Placement& located, const Node& node, Explanation& explanation) {
+  for (const auto& [container, ids] : located.cards) {
+    std::vector<std::string> pairs;
+    for (std::size_t a = 0; a < ids.size(); ++a) {
+      for (std::size_t b = a + 1; b < ids.size(); ++b) {
+        const std::size_t first = FindCard(node, ids[a]).value_or(0);
+        const std::size_t second = FindCard(node, ids[b]).value_or(0);
+        if (const Link link = LinkBetween(node, first, second); link != Link())
+          pairs.push_back(
+              fmt::format("{}-{} {}", node.cards[first].index, node.cards[second].index, ToString(link)));
+      }
+    }
+    if (!pairs.empty())
+      explanation.notes.push_back(
+          fmt::format("the links between the cards of container {} are {}", container, FirstFew(pairs, 28)));
+  }
+}
+
 void NoteClosedCards(Explanation& explanation) {
   for (const Holding& holding : explanation.holdings) {
     if (!TakesPods(holding.card)) {
@@ -239,6 +257,7 @@ Explanation ExplainBound(const ClusterState& cluster, Reader& reader, const Json
   if (const std::string problem = node != nullptr ? report::ProblemOf(*node) : ""; !problem.empty())
     explanation.notes.push_back(fmt::format("{} takes no new GPU pods: {}", read.node, problem));
   NoteClosedCards(explanation);
+  if (located) NoteLinks(*located, *node, explanation);
   return explanation;
 }
 

@@ -1,5 +1,6 @@
 #include "diagnose/explain/explanation.h"
 
+#include "api/card_layout.h"
 #include "diagnose/explain/bound.h"
 #include "diagnose/explain/moves.h"
 #include "diagnose/explain/pod_events.h"
@@ -22,6 +23,7 @@ Json HoldingJson(const Holding& holding) {
                      {"peakBytes", use ? Json(use->peak.count()) : Json()},
                      {"refusals", use ? Json(use->refusals) : Json()}};
   report::AddGpuTime(holding.time, json);
+  if (IsMig(holding.card)) json["mig"] = WriteMig(holding.card.mig);
   return json;
 }
 

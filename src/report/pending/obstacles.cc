@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "api/compat/gpushare.h"
+#include "api/mig.h"
 #include "api/native.h"
 #include "api/resource_names.h"
 
@@ -10,10 +11,16 @@ namespace gpuslice::report {
 namespace {
 
 std::string RemedyForUnoffered(const std::string& resource) {
-  if (resource.starts_with("nvidia.com/mig-") || resource.starts_with("nvidia.com/gpu.")) {
+  if (resource.starts_with(kNvidiaMigPrefix)) {
     return fmt::format(
-        "gpuslice offers neither MIG devices nor time-sliced ones, so ask for {} in its place, or run "
-        "NVIDIA's device plugin on a node that is set up for it",
+        "ask for {}: 1 with the annotation {} in its place, or set the chart's mig.resourceNames and create "
+        "the pod again",
+        native::kGpus, kMigProfileKey);
+  }
+  if (resource.starts_with("nvidia.com/gpu.")) {
+    return fmt::format(
+        "gpuslice offers no time-sliced devices, so ask for {} in its place, or run NVIDIA's device plugin "
+        "on a node that is set up for it",
         native::kMemory);
   }
   if (const std::string_view meant = GpuResourceMeantBy(resource); !meant.empty())

@@ -34,7 +34,7 @@ Advice AdviceOnOpening(const std::string& node, const std::vector<Card>& cards) 
   std::string cordoned;
   for (const Card& card : cards) {
     numbers.push_back(NumberOf(card));
-    if (card.cordoned) cordoned += fmt::format(" {}", card.index);
+    if (card.cordoned) cordoned += " " + IndexOf(card);
   }
   std::vector<std::string> steps;
   if (!cordoned.empty())

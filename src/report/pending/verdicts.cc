@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <bit>
+
 #include "base/text.h"
 #include "report/card_names.h"
 #include "report/pending/remedies.h"
@@ -24,6 +26,7 @@ constexpr Rank kAsksForUnoffered{Nearness::kOverQuota, 1};
 
 Rank RankOf(const Refusal& refusal) {
   if (refusal.reason.cause == Refusal::Cause::kOverQuota && refusal.most == 0) return kPastWholeQuota;
+  if (refusal.reason.cause == Refusal::Cause::kNoMig && refusal.most > 0) return {Nearness::kTooSmall, 0};
   return {NearnessOf(refusal), 0};
 }
 
@@ -59,11 +62,43 @@ Bytes FreeInAll(const NodeList& nodes, const Pod& pod) {
     const std::vector<Card>& cards =
         pod.request.selectors.empty() ? info->node_class->cards : info->node.cards;
     for (std::size_t i = 0; i < cards.size(); ++i) {
-      if (TakesPods(cards[i]) && Allow(pod.request.selectors, cards[i]))
+      if (TakesPods(cards[i]) && cards[i].mig.kind != Mig::Kind::kOnDemand &&
+          Allow(pod.request.selectors, cards[i]))
         free += cards[i].size - info->occupancy.booked[i].memory;
     }
   }
   return free;
+}
+
+// The instances on the emptiest on-demand card. It names no pod, because the text goes to the pod's owner.
+std::string WhatBlocksInstance(const NodeList& nodes) {
+  std::optional<std::tuple<int, std::string_view, std::size_t, const NodeInfo*>> emptiest;
+  for (const NodeInfo* info : nodes) {
+    for (std::size_t card = 0; card < info->occupancy.booked.size(); ++card) {
+      const Card& it = info->node_class->cards[card];
+      if (it.mig.kind != Mig::Kind::kOnDemand || !TakesPods(it)) continue;
+      const auto key = std::tuple(std::popcount(info->occupancy.booked[card].slices),
+                                  std::string_view(info->node.name), card, info);
+      emptiest = std::min(emptiest.value_or(key), key);
+    }
+  }
+  if (!emptiest) return "";
+  const auto& [taken, name, position, info] = *emptiest;
+  const Card& card = info->node.cards[position];
+  std::map<int, std::string> by_start;
+  for (const Allocation& allocation : info->allocations) {
+    const Placement placement = BelievedPlacement(allocation.owner.pod(), info->node);
+    for (const std::string& id : placement.cards | std::views::values | std::views::join) {
+      if (const auto instance = ParseInstanceId(id); instance && instance->card == card.id)
+        by_start[instance->start] = fmt::format("{} at slice {}", instance->profile, instance->start);
+    }
+  }
+  std::vector<std::string> blocking(std::from_range, std::views::values(by_start));
+  if (card.mig.foreign_slices != 0) blocking.emplace_back("instances that are no pod's");
+  if (blocking.empty()) return "";
+  const MigProfile* largest = LargestFreeProfile(card.mig, info->occupancy.booked[position].slices);
+  return fmt::format(" (card {} of {} has {}, which leaves room for {})", card.index, name,
+                     Join(blocking, ", "), largest != nullptr ? largest->name + " at most" : "nothing");
 }
 
 // Adds what only all the nodes together show. Memory is never pooled, which surprises those who see enough
@@ -72,6 +107,7 @@ Cause CauseAmong(const Refusal& refusal, const NodeList& nodes, const Pod& pod) 
   Cause cause = CauseOf(refusal);
   const Refusal::Reason& reason = refusal.reason;
   if (reason.cause == Refusal::Cause::kNoCardSelected) cause.advice.cause += WhatIsOnOffer(nodes, pod);
+  if (reason.cause == Refusal::Cause::kMigTaken) cause.advice.cause += WhatBlocksInstance(nodes);
   if (reason.cause != Refusal::Cause::kMemoryTaken || !reason.memory) return cause;
   if (const Bytes free = FreeInAll(nodes, pod);
       free >= *reason.memory * static_cast<std::int64_t>(reason.cards)) {

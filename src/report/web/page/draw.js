@@ -5,10 +5,11 @@ import { element, keyed, table } from "./elements.js";
 /**
  * @typedef {{namespace: string, name: string, bookedBytes: number, usedBytes: number | null,
  *   gpuSeconds: number | null, busyPercent: number | null, idleSeconds: number | null,
- *   peakBytes: number | null, computePercent: number, cardIsKnown: boolean}} Slice
+ *   peakBytes: number | null, computePercent: number, cardIsKnown: boolean, migInstances?: string[]}} Slice
  * @typedef {{index: number, minor: number, uuid: string, model: string, state: string, fault: string,
  *   cordonReason: string, sizeBytes: number, bookedBytes: number | null, visibleBookedBytes: number,
- *   usedBytes: number | null, busyPercent: number | null, pods: Slice[]}} Card
+ *   usedBytes: number | null, busyPercent: number | null, pods: Slice[], numaNode?: number,
+ *   mig?: {device?: number}, links?: {index: number, nvlinks: number, pcie: string}[]}} Card
  * @typedef {{name: string, problem: string, cards: Card[],
  *   leftOut: {index: number, fault: string, remedy: string}[]}} GpuNode
  * @typedef {{namespace: string, name: string, reason: string, message: string, keptRoom: string}} Waiter
@@ -122,7 +123,7 @@ function drawDetails(card) {
     key: `${pod.namespace}/${pod.name}`,
     cells: [
       `${pod.namespace}/${pod.name}${pod.cardIsKnown ? "" : " (its card is not known)"}`,
-      exactSize(pod.bookedBytes),
+      [exactSize(pod.bookedBytes), ...(pod.migInstances ?? [])].join(" · "),
       size(pod.usedBytes),
       size(pod.peakBytes),
       pod.computePercent > 0 ? `${pod.computePercent}%` : "none",
@@ -130,7 +131,13 @@ function drawDetails(card) {
     ],
   }));
   const headings = ["Pod", "Booked", "In use", "Peak", "Compute share", "GPU time"];
-  return [element("p", "faint", card.uuid), ...(rows.length > 0 ? [table(headings, rows)] : [])];
+  const links = (card.links ?? []).map(
+    (link) => `to card ${link.index} by ${link.nvlinks > 0 ? counted(link.nvlinks, "NVLink") : link.pcie}`,
+  );
+  const facts = [card.uuid];
+  if (card.numaNode !== undefined) facts.push(`NUMA node ${card.numaNode}`);
+  if (links.length > 0) facts.push(`linked ${links.join(", ")}`);
+  return [element("p", "faint", facts.join(" · ")), ...(rows.length > 0 ? [table(headings, rows)] : [])];
 }
 
 /**
@@ -152,7 +159,9 @@ function drawCard(card, query) {
   if (card.bookedBytes === null) addRest("not known", whole - booked);
   // kubectl inspect gpushare goes by the minor number.
   const minor = card.minor === card.index ? "" : ` (GPU${card.minor})`;
-  const name = element("span", "", `${card.index}${minor} · ${card.model}`);
+  const device = card.mig?.device === undefined ? "" : `:${card.mig.device}`;
+  const onDemand = card.mig && !device ? " (MIG on demand)" : "";
+  const name = element("span", "", `${card.index}${device}${minor} · ${card.model}${onDemand}`);
   const why = card.fault || card.cordonReason;
   if (card.state !== "healthy")
     name.append(" ", element("strong", "trouble", why ? `${card.state}: ${why}` : card.state));
