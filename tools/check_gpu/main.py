@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import compute_checks, compute_programs
+from . import compute_checks, compute_programs, layout_checks
 from .memory_checks import CHECKS, SERVERS, check_discovery, check_smi, check_workload
 from .memory_programs import BLOCK, PROGRAMS, WORKLOADS, fill_the_share
 from .rig import AGENT, MIB, Bench, NotRunError, Verdict, limited_environment, report
@@ -25,11 +25,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--card", type=int, default=0, help="position among the cards that the agent offers")
     parser.add_argument("--share-mib", type=int, default=4096, help="the limit to test with")
-    parts = {"memory": [*CHECKS, *WORKLOADS, *SERVERS], "compute": [*compute_checks.CHECKS]}
+    parts = {
+        "layout": [*layout_checks.CHECKS],
+        "memory": [*CHECKS, *WORKLOADS, *SERVERS],
+        "compute": [*compute_checks.CHECKS],
+    }
     names = [name for part in parts.values() for name in part]
     programs = PROGRAMS | compute_programs.PROGRAMS
     parser.add_argument(
-        "--part", choices=parts, help="run just the checks of the memory limit, or the others"
+        "--part",
+        choices=parts,
+        help="run just the checks of MIG devices and links, of the memory limit, or of compute shares",
     )
     parser.add_argument("--only", choices=names, action="append", help="run just this; can be repeated")
     parser.add_argument("--gguf", help="a model that fits the share, for llama.cpp to run")
@@ -45,7 +51,7 @@ def main() -> int:
 
     listing = subprocess.run([AGENT, "--list-cards"], capture_output=True, text=True, check=False)
     found = re.findall(
-        r"^card \d+: (\S+), (\d+) bytes .*?/dev/nvidia\d+, (.*)$", listing.stdout, re.MULTILINE
+        r"^card [\d:]+: (\S+), (\d+) bytes .*?/dev/nvidia\d+, (.*)$", listing.stdout, re.MULTILINE
     )
     cards = [(uuid, int(size), model) for uuid, size, model in found]
     print(subprocess.run([AGENT, "--version"], capture_output=True, text=True, check=False).stdout, end="")
@@ -59,16 +65,17 @@ def main() -> int:
 
     uuid = cards[options.card][0]
     print(f"With a share of {share // MIB} MiB on {uuid}:")
+    has_mig = any(card[0].startswith("MIG-") for card in cards)  # A process can use only one such device.
     passed = []
     with tempfile.TemporaryDirectory() as folder:
-        second = next((card[0] for card in cards if card[0] != uuid), None)
+        second = next((card[0] for card in cards if card[0] != uuid and not has_mig), None)
         bench = Bench(uuid, share, limited_environment(Path(folder), uuid, share), options.gguf, second)
         checks: dict[str, Callable[[Bench], Verdict]] = {
             "card discovery": lambda _: check_discovery(cards),
             "nvidia-smi": lambda _: check_smi(uuid, share, bench.limited),
         }
         for name in options.only or parts.get(options.part, names):
-            checks[name] = (CHECKS | SERVERS | compute_checks.CHECKS).get(
+            checks[name] = (CHECKS | SERVERS | compute_checks.CHECKS | layout_checks.CHECKS).get(
                 name, functools.partial(check_workload, name)
             )
         for name, check in checks.items():

@@ -138,7 +138,10 @@ def ask_smi(fields: str, environment: dict[str, str] | None = None) -> list[list
 def check_discovery(cards: list[tuple[str, int, str]]) -> Verdict:
     if not shutil.which("nvidia-smi"):
         return None, "nvidia-smi is not installed"
-    shown = {row[0]: row[1:] for row in ask_smi("uuid,name,memory.total,memory.reserved") if len(row) == 4}
+    in_mig_mode = [row[0] for row in ask_smi("uuid,mig.mode.current") if row[-1] == "Enabled"]
+    rows = ask_smi("uuid,name,memory.total,memory.reserved")
+    shown = {row[0]: row[1:] for row in rows if len(row) == 4 and row[0] not in in_mig_mode}
+    cards = [card for card in cards if not card[0].startswith("MIG-")]  # Those have a check of their own.
     for uuid, size, model in cards:
         name, total, reserved = shown.get(uuid, ["missing", "", ""])
         usable = int(total) - int(reserved) if total.isdigit() and reserved.isdigit() else 0
@@ -153,5 +156,7 @@ def check_discovery(cards: list[tuple[str, int, str]]) -> Verdict:
 def check_smi(uuid: str, share: int, limited: dict[str, str]) -> Verdict:
     if not shutil.which("nvidia-smi"):
         return None, "not installed"
+    if uuid.startswith("MIG-"):
+        return None, "its queries are for whole cards"
     total = next((row[-1] for row in ask_smi("uuid,memory.total", limited) if row[0] == uuid), "nothing")
     return total == str(share // MIB), f"shows {total} MiB"
