@@ -265,6 +265,18 @@ def cuda_images(running_cluster, tmp_path_factory):
 
 
 @pytest.fixture
+def faults(tmp_path):
+    """The stand-in driver's file of faults. Calling it adds some."""
+
+    def add(*lines):
+        with add.path.open("a") as file:
+            file.writelines(line + "\n" for line in lines)
+
+    add.path = tmp_path / "faults"
+    return add
+
+
+@pytest.fixture
 def no_earlier_events(cluster):
     """The node's would outlive a test, and pass for the next one's."""
     cluster.call("/api/v1/namespaces/default/events?fieldSelector=involvedObject.uid=node1", "DELETE")

@@ -116,7 +116,7 @@ def test_a_resource_that_no_node_offers_gets_the_name_that_was_meant(cluster, ex
     cluster.create(agent_node("a", 16))
     wanted = {
         "renamed": (ours("2Gi") | {"nvidia.com/cores": 30}, "write nvidia.com/gpucores"),
-        "mig": ({"nvidia.com/mig-1g.10gb": 1}, "neither MIG devices"),
+        "mig": ({"nvidia.com/mig-1g.10gb": 1}, "mig.resourceNames"),
         "misspelt": ({"gpuslice.io/mem": "4Gi"}, "write gpuslice.io/memory"),
         "foreign": (ours("2Gi") | {"example.com/dongle": 1}, "start the device plugin that offers it"),
     }

@@ -19,18 +19,6 @@ LONG = ["--recovery-seconds", 3600]
 SHORT = ["--recovery-seconds", 1]
 
 
-@pytest.fixture
-def faults(tmp_path):
-    """The stand-in driver's file of faults. Calling it adds some."""
-
-    def add(*lines):
-        with add.path.open("a") as file:
-            file.writelines(line + "\n" for line in lines)
-
-    add.path = tmp_path / "faults"
-    return add
-
-
 def can_be_reset(faults, card):
     """As nvidia-smi --gpu-reset needs: no process has the card open."""
     with open(f"{faults.path}.card{card}") as device:

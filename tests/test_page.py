@@ -84,6 +84,14 @@ def url(scheduler, port):
     return f"http://127.0.0.1:{port}/"
 
 
+def test_it_shows_links_and_mig_devices(start_agent, url, page, tmp_path):
+    cards = "A100:80Gi,A100:80Gi,A100:80Gi:mig=3g.40gb"
+    start_agent(cards, "--simulate-links", "pairs", GPUSLICE_SIM_STATE=tmp_path / "cards")
+    page.open(url)
+    until(lambda: "2:0 · A100 MIG 3g.40gb" in "".join(page.texts("summary.card")))
+    assert page.each("details p", "e.textContent")[0].endswith("NUMA node 0 · linked to card 1 by 12 NVLinks")
+
+
 def test_it_draws_booked_against_used_and_who_waits(
     cluster, start_agent, take_memory, team, apply, url, page, tmp_path
 ):

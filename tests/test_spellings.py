@@ -101,12 +101,12 @@ def test_containers_of_one_pod_in_different_spellings_and_on_different_cards(clu
 
 def test_an_option_that_has_no_effect_draws_a_warning(cluster, start_agent, extender):
     start_agent("T4:16Gi", "--spellings", "hami")
-    options = {"nvidia.com/vgpu-mode": "mig", "hami.io/gpu-scheduler-policy": "topology-aware"}
+    options = {"nvidia.com/vgpu-mode": "mps", "hami.io/gpu-scheduler-policy": "numa"}
     cluster.create(pod("hopeful", hami(gpu=1, gpumem=1000), options))
     assert cluster.card("hopeful") == uuid(0)
-    event = cluster.event("hopeful", "nvidia.com/vgpu-mode: mig is not supported")
+    event = cluster.event("hopeful", "nvidia.com/vgpu-mode: mps is not supported")
     assert (event["type"], event["reason"]) == ("Warning", "GPUOptionIgnored")
-    assert "topology-aware is not supported" in event["message"]
+    assert "numa is not supported" in event["message"]
 
 
 def test_pods_choose_models_and_ask_to_spread_over_nodes(cluster, extender):

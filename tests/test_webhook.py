@@ -179,14 +179,14 @@ def test_it_warns_sets_the_runtime_class_and_refuses_what_can_never_run(serve, c
     result = try_pod(
         pod(
             "a",
-            annotations={"nvidia.com/numa-bind": "true"},
+            annotations={"nvidia.com/vgpu-mode": "mps"},
             containers=[container("main", 4, env=[ALL_DEVICES, kept, ALL_DEVICES])],
         )
     )
     spec = json.loads(result.stdout)["spec"]
     assert (spec["containers"][0]["env"], spec["runtimeClassName"]) == ([kept], "nvidia")
     assert "Warning: gpuslice: container main set NVIDIA_VISIBLE_DEVICES" in result.stderr
-    assert "Warning: gpuslice: nvidia.com/numa-bind: true is not supported" in result.stderr
+    assert "Warning: gpuslice: nvidia.com/vgpu-mode: mps is not supported" in result.stderr
 
     refused = try_pod(pod("a", {MEM: "16Gi"}))
     assert refused.returncode == 1
