@@ -65,6 +65,22 @@ def pod(name: str, millicores: int, mebibytes: int, cards: int, card_mebibytes: 
     }
 
 
+def linked_as_dgx1(bare: Json) -> Json:
+    """For a node of eight cards."""
+    record = json.loads(bare["metadata"]["annotations"]["gpuslice.io/cards"])
+    record["links"] = [
+        "NV1/PIX NV1/PHB NV2/PHB NV2/SYS SYS SYS SYS",
+        "NV2/PHB NV1/PHB SYS NV2/SYS SYS SYS",
+        "NV2/PIX SYS SYS NV1/SYS SYS",
+        "SYS SYS SYS NV1/SYS",
+        "NV1/PIX NV1/PHB NV2/PHB",
+        "NV2/PHB NV1/PHB",
+        "NV2/PIX",
+    ]
+    bare["metadata"]["annotations"]["gpuslice.io/cards"] = json.dumps(record)
+    return bare
+
+
 def with_node_bulk(bare: Json) -> Json:
     """Adds what a real node carries that placement has no use for."""
     bare["metadata"]["labels"] |= {f"feature.example.com/property-{i}": "true" for i in range(40)}

@@ -8,6 +8,7 @@ import random
 import socket
 import statistics
 import time
+from collections.abc import Callable
 
 import objects
 import rig
@@ -38,11 +39,10 @@ def random_pod(name: str) -> Json:
     return objects.with_pod_bulk(bare)
 
 
-def add_node(api: Api, index: int, pods: int = PODS_PER_NODE) -> None:
+def add_node(api: Api, index: int, pods: int = PODS_PER_NODE, has_links: bool = False) -> None:
     name = node_name(index)
-    api.call(
-        NODES, "POST", objects.with_node_bulk(objects.node(name, 96_000, 768 << 10, 8, *MODELS[index % 4]))
-    )
+    node = objects.with_node_bulk(objects.node(name, 96_000, 768 << 10, 8, *MODELS[index % 4]))
+    api.call(NODES, "POST", objects.linked_as_dgx1(node) if has_links else node)
     for number in range(pods):
         card = number % 8
         pod = random_pod(f"running-{index}-{number}")
@@ -56,7 +56,13 @@ def measure_calls(nodes: int, ports: dict[str, int]) -> Figures:
     names = [node_name(index) for index in range(nodes)]
     buffer = bytearray(8 << 20)
     figures = {}
-    for title in ("filter", "prioritize", "filter, every node refusing"):
+    makers: dict[str, Callable[[str], Json]] = {
+        "filter": random_pod,
+        "prioritize": random_pod,
+        "prioritize, two cards": lambda name: objects.pod(name, 1000, 1024, 2, 14 << 10),
+        "filter, every node refusing": lambda _: objects.pod("large", 1, 1, 8, 80 << 10),
+    }
+    for title, make_pod in makers.items():
         verb = title.split(",")[0]
         times: dict[str, list[float]] = {extender: [] for extender in ports}
         with contextlib.ExitStack() as stack:
@@ -65,11 +71,7 @@ def measure_calls(nodes: int, ports: dict[str, int]) -> Figures:
                 for extender, port in ports.items()
             }
             for call in range(CALLS):
-                pod = (
-                    random_pod(f"{title}-{call}")
-                    if title == verb
-                    else objects.pod("large", 1, 1, 8, 80 << 10)
-                )
+                pod = make_pod(f"{title}-{call}".replace(", two cards", "-two"))
                 body = json.dumps({"Pod": pod, "NodeNames": names}, separators=(",", ":"))
                 request = rig.request_for(verb, body)
                 for extender, connection in connections.items():
@@ -161,7 +163,9 @@ def measure(api: Api, nodes: int) -> Figures:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench scale", description=__doc__)
     parser.add_argument("nodes", type=int, nargs="*", default=[500, 5000], help="the sizes to measure at")
-    sizes = sorted(parser.parse_args().nodes)
+    parser.add_argument("--links", action="store_true", help="link each node's cards as on a DGX-1")
+    options = parser.parse_args()
+    sizes = sorted(options.nodes)
     if sizes[0] < 200:
         parser.error("a burst needs 200 nodes or more")
     rig.control("stop", "scheduler", "controllers")
@@ -169,7 +173,7 @@ def main() -> None:
     columns = []
     for built, nodes in itertools.pairwise([0, *sizes]):
         rig.say(f"Growing the cluster to {nodes} nodes and {PODS_PER_NODE * nodes} pods")
-        api.for_each(range(built, nodes), lambda index: add_node(api, index))
+        api.for_each(range(built, nodes), lambda index: add_node(api, index, has_links=options.links))
         columns.append(measure(api, nodes))
     rig.print_columns(sizes, columns)
 

@@ -24,6 +24,12 @@ bench_compute() {
   python bench/compute.py
 }
 
+bench_topology() {
+  build_programs >&2
+  compile build topology_bench >&2
+  build/bench/topology_bench "$@"
+}
+
 # in_new_cluster SCRIPT [ARGUMENTS...]
 in_new_cluster() (
   use_cluster_programs
@@ -41,17 +47,18 @@ bench() {
   all)
     bench_limiter
     bench_compute
+    bench_topology
     in_new_cluster agent
     in_new_cluster scale
     in_new_cluster backlog
     in_new_cluster plugin
     ;;
-  limiter | compute) "bench_$1" ;;
+  limiter | compute | topology) "bench_$1" "${@:2}" ;;
   agent | scale | backlog | plugin | replay | claims) in_new_cluster "$@" ;;
   packing)
     build_programs >&2
     (cd "$started_in" && python "$root/bench/packing.py" "${@:2}")
     ;;
-  *) die "bench takes limiter, compute, agent, scale, backlog, plugin, packing TRACE, replay TRACE or claims TRACE, not \"$1\"" ;;
+  *) die "bench takes limiter, compute, topology, agent, scale, backlog, plugin, packing TRACE, replay TRACE or claims TRACE, not \"$1\"" ;;
   esac
 }
