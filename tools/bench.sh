@@ -47,7 +47,7 @@ bench() {
   all)
     bench_limiter
     bench_compute
-    bench_topology
+    bench_topology 101
     in_new_cluster agent
     in_new_cluster scale
     in_new_cluster backlog
