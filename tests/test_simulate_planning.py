@@ -156,6 +156,11 @@ def test_a_fleet_counts_the_nodes_there_are_what_can_be_had_and_departures(files
     assert fleet_of(simulate(*flags, "--departures")) == {"four": 1}
 
 
+def test_a_spreadsheets_error_is_not_read_as_a_price(files):
+    flags = files(node_types=f"{NODES},price\none,0,0,1,#DIV/0!\n", pods=f"{PODS}\np,0,0,1,500\n")
+    assert 'column price has "#DIV/0!"' in run("kubectl-gpuslice", "simulate", *flags).stderr
+
+
 def test_a_pod_that_no_type_holds_is_named_and_the_others_get_their_fleet(files):
     flags = files(node_types=TYPES, pods=f"{PODS}\nwide,0,0,16,1000\np,0,0,1,500\n")
     result = run("kubectl-gpuslice", "simulate", *flags)

@@ -176,8 +176,9 @@ double Csv::Row::Number(const std::string& column) {
 
 double Csv::Row::Price(const std::string& column) {
   std::string_view text = Text(column);
+  // A currency may stand around the number. A spreadsheet's error, such as #DIV/0!, is none.
   const std::size_t first = text.find_first_of("-0123456789");
-  if (first != std::string_view::npos && !text.substr(0, first).ends_with('.'))
+  if (first != std::string_view::npos && !text.substr(0, first).ends_with('.') && !text.starts_with('#'))
     text = text.substr(first, text.find_last_of("0123456789") + 1 - first);
   const Result<double> number = ReadNumber(text, csv_.thousands_marks_);
   if (!number) Refuse(column, number.error().Text());
