@@ -38,8 +38,7 @@ const Json* PodIn(const Json& object) {
   return IsWellFormed(pod) ? &pod : &object;
 }
 
-http::Response Review(const Result<std::string>& body, const Decide& decide) {
-  const Result<Json> review = body.and_then(ParseRequestJson);
+http::Response Review(const Result<Json>& review, const Decide& decide) {
   if (!review || !At(*review, "request", "uid").is_string()) {
     return {.status = 400,
             .body = "the request's body is " + (review ? "not an AdmissionReview" : review.error().cause) +

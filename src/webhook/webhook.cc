@@ -41,15 +41,18 @@ std::string Webhook::WhyNotReady() const {
 }
 
 void Webhook::Handle(const http::Request& request, const http::Respond& respond) {
-  const bool reads_claims = settings_.reads_claims && request.path == "/gpu-pods";
-  const Json review = reads_claims ? request.body.and_then(ParseRequestJson).value_or(nullptr) : nullptr;
-  std::vector<dra::Reference> references = dra::ReferencesOf(*PodIn(At(review, "request", "object")));
+  const std::string route = request.method == "POST" ? request.path : "";
+  const auto review = std::make_shared<const Result<Json>>(request.body.and_then(ParseRequestJson));
+  std::vector<dra::Reference> references;
+  if (settings_.reads_claims && route == "/gpu-pods" && *review)
+    references = dra::ReferencesOf(*PodIn(At(**review, "request", "object")));
   if (references.empty()) {
-    respond(Answer(request, std::nullopt));
+    respond(Answer(route, *review, std::nullopt));
     return;
   }
-  ReadClaims(TextAt(review, "request", "namespace"), std::move(references), {},
-             [this, request, respond](const Claims& claims) { respond(Answer(request, claims)); });
+  ReadClaims(
+      TextAt(**review, "request", "namespace"), std::move(references), {},
+      [this, route, review, respond](const Claims& claims) { respond(Answer(route, *review, claims)); });
 }
 
 // One that cannot be read counts as not there yet.
@@ -70,20 +73,20 @@ void Webhook::ReadClaims(const std::string& ns, std::vector<dra::Reference> refe
                });
 }
 
-http::Response Webhook::Answer(const http::Request& request, const std::optional<Claims>& claims) const {
+http::Response Webhook::Answer(const std::string& route, const Result<Json>& review,
+                               const std::optional<Claims>& claims) const {
   const Rules& rules = settings_.rules;
-  const std::string route = request.method == "POST" ? request.path : "";
   if (route == "/hide-cards") {
-    return Review(request.body,
+    return Review(review,
                   [&](const Json& pod, const Json& old_pod) { return HideCards(pod, rules, old_pod); });
   }
   if (route == "/other-pods") {
-    return Review(request.body, [&](const Json& pod, const Json&) { return RouteOtherPod(pod, rules); });
+    return Review(review, [&](const Json& pod, const Json&) { return RouteOtherPod(pod, rules); });
   }
   if (route != "/gpu-pods" && route != "/skipped-pods")
     return {.status = 404, .body = "POST to /gpu-pods, /skipped-pods, /other-pods or /hide-cards\n"};
   if (const std::string why = WhyNotLoaded(); !why.empty()) return {.status = 503, .body = why + "\n"};
-  return Review(request.body, [&](const Json& pod, const Json& old_pod) {
+  return Review(review, [&](const Json& pod, const Json& old_pod) {
     if (route == "/skipped-pods") return CheckSkippedPod(pod, rules, StatusOnlyAnywhere());
     if (!old_pod.is_null()) return CheckEphemeralContainers(pod, old_pod, rules);
     const std::set<std::string> status_only = StatusOnlyAnywhere();

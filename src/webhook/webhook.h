@@ -30,7 +30,7 @@ class Webhook {
   void Handle(const http::Request& request, const http::Respond& respond);
   void ReadClaims(const std::string& ns, std::vector<dra::Reference> references, Claims claims,
                   std::function<void(Claims)> then);
-  [[nodiscard]] http::Response Answer(const http::Request& request,
+  [[nodiscard]] http::Response Answer(const std::string& route, const Result<Json>& review,
                                       const std::optional<Claims>& claims) const;
   [[nodiscard]] std::set<std::string> StatusOnlyAnywhere() const;
   [[nodiscard]] NamespaceRules RulesOf(const std::string& ns) const;

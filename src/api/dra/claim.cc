@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "api/dra/names.h"
+#include "api/dra/references.h"
 #include "api/dra/selectors.h"
 #include "api/fields/fields.h"
 #include "base/text.h"
@@ -129,10 +130,10 @@ void ReadStatus(const Json& status, Claim& claim) {
 }
 
 // None if Kubernetes has found that the pod needs no such claim.
-std::optional<std::string> ClaimNamedBy(const Json& entry, const Json& pod) {
-  if (At(entry, "resourceClaimName").is_string()) return TextAt(entry, "resourceClaimName");
+std::optional<std::string> ClaimNamedBy(const Reference& reference, const Json& pod) {
+  if (!reference.is_template) return reference.name;
   for (const Json& made : ItemsOf(At(pod, "status", "resourceClaimStatuses"))) {
-    if (At(made, "name") != At(entry, "name")) continue;
+    if (TextOf(At(made, "name")) != reference.entry) continue;
     return At(made, "resourceClaimName").is_string() ? std::optional(TextAt(made, "resourceClaimName"))
                                                      : std::nullopt;
   }
@@ -167,9 +168,9 @@ Claim ReadClaimTemplate(const Json& claim_template) {
 
 std::vector<PodClaim> ReadPodClaims(const Json& pod) {
   std::vector<PodClaim> entries;
-  for (const Json& entry : ItemsOf(At(pod, "spec", "resourceClaims")) | std::views::take(kMostPodClaims)) {
-    if (std::optional<std::string> claim = ClaimNamedBy(entry, pod))
-      entries.push_back({.name = TextAt(entry, "name"), .claim = std::move(*claim)});
+  for (const Reference& reference : ReferencesOf(pod)) {
+    if (std::optional<std::string> claim = ClaimNamedBy(reference, pod))
+      entries.push_back({.name = reference.entry, .claim = std::move(*claim)});
   }
   if (entries.empty()) return entries;
   std::size_t slot = 0;
