@@ -81,9 +81,11 @@ InternedText LineageOf(const Json& object, const Pod& pod) {
   const auto add = [&](const ContainerRequest& it) {
     for (const std::int64_t amount : {static_cast<std::int64_t>(it.cards), it.memory.value, it.compute})
       text.append("/").append(std::to_string(amount));
+    if (it.is_isolated) text.append("/mig:").append(it.mig_profile.view());
   };
   for (const ContainerRequest& container : pod.request.containers) add(container);
   for (const PodClaim& entry : ClaimsOf(pod)) add(entry.options);
+  if (pod.request.needs_nvlink) text += "/linked";
   return InternedText(text);
 }
 

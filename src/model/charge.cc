@@ -116,8 +116,7 @@ std::map<std::string, Share> SharesOf(const ContainerRequest& container, const P
   std::map<std::string, Share> shares;
   for (const Card& card : CardsOf(located, container.name, node)) {
     shares[card.id] +=
-        {.memory = ShareOf(container, card, located, node),
-         .compute = card.mig.kind == Mig::Kind::kInstance ? card.mig.compute : container.compute};
+        {.memory = ShareOf(container, card, located, node), .compute = ComputeOf(container, card)};
   }
   return shares;
 }

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <utility>
 
+#include "model/isolation.h"
+
 namespace gpuslice {
 namespace {
 
@@ -173,7 +175,7 @@ bool Snapshot::Lends(const std::string& ns) const {
 QuotaUse Snapshot::LeastUseOf(const Request& request) const {
   std::optional<QuotaUse> least;
   for (const auto& [node_class, nodes] : NodeClasses()) {
-    if (node_class->cards.empty()) continue;
+    if (!HasCardsToCount(request, *node_class)) continue;
     const QuotaUse use = LeastQuotaUse(request, *node_class);
     least = Smaller(least.value_or(use), use);
   }

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/text.h"
+#include "model/isolation.h"
 #include "report/pending/verdicts.h"
 
 namespace gpuslice::simulate {
@@ -135,6 +136,7 @@ Sites::Headroom Sites::NeedsOf(const Request& request) {
   // NVIDIA's own plugin may serve such a container, on a node that has no cards of ours.
   if (request.containers.empty() || request.containers.front().plain_nvidia) return needs;
   const ContainerRequest& first = request.containers.front();
+  if (IsSizedByProfile(first)) return needs;
   if (first.memory.kind == Amount::Kind::kBytes) needs.card_memory = static_cast<float>(first.memory.value);
   needs.card_part = static_cast<float>(LeastPartOf(first.memory));
   if (IsFraction(first.memory) && Resolve(first.memory, GiB(1), {}) == GiB(1))

@@ -1,5 +1,6 @@
 #include "simulate/totals_needed.h"
 
+#include "model/isolation.h"
 #include "placement/score/policy.h"
 
 namespace gpuslice::simulate {
@@ -26,12 +27,13 @@ TotalsNeeded::TotalsNeeded(const Workload& workload, const std::vector<Machine>&
   const auto needs_of = [&](const Arrival& arrival) {
     const Request& request = *workload.jobs[arrival.job].request;
     const Units least{.gpushare = MemoryUnit::kMiB};
-    const bool may_be_nvidias =
-        std::ranges::contains(request.containers, true, &ContainerRequest::plain_nvidia);
+    const bool may_need_less =
+        std::ranges::contains(request.containers, true, &ContainerRequest::plain_nvidia) ||
+        std::ranges::any_of(request.containers, IsSizedByProfile);
     return Totals{
         static_cast<double>(request.host.millicores), Mebibytes(request.host.memory),
-        may_be_nvidias ? 0 : Mebibytes(TotalMemory(request, smallest, least)),
-        may_be_nvidias ? 0 : 0.999 * Mebibytes(TotalMemory(request, largest, least)) / Mebibytes(largest)};
+        may_need_less ? 0 : Mebibytes(TotalMemory(request, smallest, least)),
+        may_need_less ? 0 : 0.999 * Mebibytes(TotalMemory(request, largest, least)) / Mebibytes(largest)};
   };
   Totals now{};
   for (const Arrival& arrival : arrivals) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "model/isolation.h"
 #include "placement/fit/refusal.h"
 
 namespace gpuslice {
@@ -14,7 +15,7 @@ Flaw WhyNoRoomToResize(const Pod& pod, const Shares& shares, const Node& node, c
                                [](const std::string& id) { return ParseInstanceId(id).has_value(); });
   };
   if (IsIsolated(pod.request) || std::ranges::any_of(placement.cards, has_instance))
-    return Flaw("it has a MIG instance, whose size cannot change", "create the pod again with other amounts");
+    return FlawOfResizingInstance();
   const Request granted = GrantedRequest(pod, node);
   const Loads before = ChargeOf(granted, placement, node);
   const Loads after = ChargeOf(Resized(granted, shares), placement, node);

@@ -49,7 +49,9 @@ struct LinkTrial {
     const auto fit = placer.Place(node, {.booked = booked}, budget);
     EXPECT_EQ(fit.has_value(), !placer.WhyNot({.booked = booked}, budget));
     if (!fit) return Describe(fit.error());
-    EXPECT_EQ(placer.Cost({.booked = booked}, budget), placer.CostOf({.booked = booked}, fit->charge));
+    if (request.containers.size() == 1) {
+      EXPECT_EQ(placer.Cost({.booked = booked}, budget), placer.CostOf({.booked = booked}, fit->charge));
+    }
     AddTo(booked, fit->charge);
     std::string text;
     for (const auto& [name, ids] : fit->placement.cards) {
@@ -73,6 +75,11 @@ TEST(Links, EachContainerGetsALinkedSet) {
   const Request two{
       .containers = {builders::Asking("a", 32, Role::kApp, 2), builders::Asking("b", 32, Role::kApp, 2)}};
   EXPECT_EQ(LinkTrial{.node = NodeLinkedBy(4, {{0, 2}, {1, 3}})}.Cards(two), "0 2 | 1 3");
+  const auto cost_on = [&](const Node& node) {
+    SearchBudget budget;
+    return Placer(two, node, TightestFit()).Cost({.booked = Loads(node.cards.size())}, budget);
+  };
+  EXPECT_LT(cost_on(NodeLinkedBy(6, {{0, 2}, {1, 3}})), cost_on(NodeLinkedBy(4, {})));
 }
 
 TEST(Links, SingleCardsGoBesideBusyOnes) {

@@ -122,6 +122,13 @@ TEST(MigOnDemand, AQuotaCountsTheInstance) {
   }
 }
 
+TEST(MigOnDemand, ANodeWithNoMigDoesNotLowerWhatAPodMustCountAs) {
+  Snapshot cluster;
+  cluster.PutNode(OnDemandNode());
+  cluster.PutNode(builders::NodeOf("plain", {16}));
+  EXPECT_EQ(Bytes(cluster.LeastUseOf(Isolated(11))[QuotaResource::kMemory]), MiB(19968));
+}
+
 TEST(MigOnDemand, ARecordWithAnImpossibleInstanceBlocksTheWholeCard) {
   const Placement forged{.cards = {{"main", {"0/3g.20gb@5"}}}, .is_exclusive = true};
   EXPECT_EQ(ChargeOf(Isolated(4), forged, OnDemandNode()).front().memory, MiB(40192));

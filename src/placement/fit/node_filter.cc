@@ -1,5 +1,6 @@
 #include "placement/fit/node_filter.h"
 
+#include "model/isolation.h"
 #include "placement/fit/device_plugin_rules.h"
 
 namespace gpuslice {
@@ -12,7 +13,7 @@ struct NodeFilter::Case {
         request(our_part ? *our_part : pod.request),
         plugin(request, node),
         placer(request, node, policy) {
-    if (node.cards.empty()) return;
+    if (!HasCardsToCount(request, node)) return;
     least_use = LeastQuotaUse(request, node);
     if (!allowance) return;
     over_quota = WhyOverQuota(*allowance, *least_use);

@@ -57,6 +57,29 @@ std::optional<Refusal> KeepSuitedCards(SearchInput& input) {
   return std::nullopt;
 }
 
+// What a container's cards being all joined by NVLink takes off its node's cost.
+double NvlinkBonus(const LinkedSets& links, const CardList& cards) {
+  // In MiB. Each outweighs whatever comes after it.
+  constexpr double kJoined = 1e8;
+  constexpr double kBestJoined = 1e7;
+  return links.NvlinkQuality(cards)
+      .transform([](double quality) { return kJoined + (kBestJoined * quality); })
+      .value_or(0);
+}
+
+double NvlinkBonus(const SearchInput& input, const Arrangement& arrangement) {
+  if (!input.links) return 0;
+  double bonus = 0;
+  for (const ContainerGroup& group : input.groups) {
+    CardList cards;
+    for (std::size_t card = 0; card < arrangement.size(); ++card) {
+      if (std::ranges::contains(arrangement[card], group.containers.front())) cards.push_back(card);
+    }
+    bonus += NvlinkBonus(*input.links, cards);
+  }
+  return bonus;
+}
+
 }  // namespace
 
 Placer::Placer(const Request& request, const Node& node_class, const Policy& policy)
@@ -115,7 +138,7 @@ std::optional<double> Placer::Cost(const Occupancy& occupancy, SearchBudget& bud
   if (loads_.size() > 1) {
     const auto arrangement = Choose(occupancy, budget);
     if (!arrangement) return std::nullopt;
-    return CostOf(occupancy, ChargeFor(*arrangement));
+    return CostOf(occupancy, ChargeFor(*arrangement)) - NvlinkBonus(input_, *arrangement);
   }
   const CardList cards =
       loads_.empty() ? CardList() : BestCardsFor(input_, loads_.front(), occupancy, *scorer_);
@@ -137,22 +160,17 @@ double Placer::CostOf(const Occupancy& occupancy, const Loads& charge) const {
   return cost;
 }
 
+// A charge does not show which cards go together for a pod of several groups, so Cost adds their bonus.
 double Placer::LinkCost(const LinkedSets& links, const Loads& booked, const Loads& charge) const {
-  // In MiB. Each outweighs whatever comes after it.
-  constexpr double kJoined = 1e8;
-  constexpr double kBestJoined = 1e7;
   constexpr double kBrokenPair = 0.1;  // In cards.
   CardList taken;
   for (std::size_t card = 0; card < charge.size(); ++card) {
     if (charge[card].pods > 0) taken.push_back(card);
   }
   if (taken.empty()) return 0;
-  const bool needs_links =
-      std::ranges::any_of(input_.groups, [](const ContainerGroup& it) { return it.cards > 1; });
-  const std::optional<double> quality = needs_links ? links.NvlinkQuality(taken) : std::nullopt;
   const double loss = scorer_->HasAdditiveCosts() ? links.Loss(taken, booked) : 0;
   return (kBrokenPair * loss * Mebibytes(input_.node.cards[taken.front()].size)) -
-         (quality ? kJoined + (kBestJoined * *quality) : 0);
+         (input_.groups.size() == 1 ? NvlinkBonus(links, taken) : 0);
 }
 
 std::expected<Fit, Refusal> Placer::PlaceIsolated(const MigSearch& search, const Node& node,

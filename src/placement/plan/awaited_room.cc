@@ -1,5 +1,6 @@
 #include "placement/plan/awaited_room.h"
 
+#include <bit>
 #include <ranges>
 
 namespace gpuslice {
@@ -25,8 +26,13 @@ std::optional<AwaitedRoom> RoomToAwait(const Pod& pod, const NodeInfo& info,
     auto fit = filter.Place(info);
     if (!fit) continue;
     Bytes lacking;
-    for (const auto& [its, charge, booked] : std::views::zip(cards, fit->charge, now.booked))
-      lacking += charge.pods > 0 ? booked.memory + charge.memory - its.size : Bytes();
+    for (const auto& [its, charge, booked] : std::views::zip(cards, fit->charge, now.booked)) {
+      if (charge.pods == 0) continue;
+      // An on-demand MIG card can have the memory free, and other instances in the way.
+      const Bytes of_slice(charge.memory.count() / std::max(std::popcount(charge.slices), 1));
+      lacking += std::max(booked.memory + charge.memory - its.size,
+                          of_slice * std::popcount(static_cast<SliceMask>(booked.slices & charge.slices)));
+    }
     return AwaitedRoom{.placed = PlacedOn(pod, info.node.name, std::move(fit->placement)),
                        .lacking = lacking};
   }

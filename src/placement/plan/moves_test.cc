@@ -77,6 +77,29 @@ TEST_F(Moving, UsesAnotherCardOfTheSameNode) {
   EXPECT_THAT(MovesFor(14), ElementsAre("small>a:1"));
 }
 
+TEST_F(Moving, MovesAMigInstanceOutOfTheWayOnItsOwnCard) {
+  Node node = builders::NodeOf("a", {24});
+  node.cards[0].mig = {
+      .kind = Mig::Kind::kOnDemand,
+      .profiles = {{.name = "1g.6gb", .size = GiB(6), .compute = 25, .slices = 1, .starts = {0, 1, 2, 3}},
+                   {.name = "2g.12gb", .size = GiB(12), .compute = 50, .slices = 2, .starts = {0, 2}}}};
+  cluster_.PutNode(node);
+  const auto naming = [](const char* name, const char* profile) {
+    Pod pod = builders::PodOf(name, 0);
+    ContainerRequest& container = pod.request.containers.front();
+    container.memory = {};
+    container.mig_profile = InternedText(profile);
+    container.is_isolated = pod.request.is_exclusive = true;
+    return pod;
+  };
+  Pod fixed = PlacedOn(naming("fixed", "1g.6gb"), "a", {.cards = {{"main", {"0/1g.6gb@0"}}}});
+  fixed.restraint = Restraint::kOptedOut;
+  cluster_.Add(Owner(fixed), Allocation::State::kGranted);
+  cluster_.Add(Owner(PlacedOn(naming("small", "1g.6gb"), "a", {.cards = {{"main", {"0/1g.6gb@2"}}}})),
+               Allocation::State::kGranted);
+  EXPECT_THAT(Described(PlanFor({naming("large", "2g.12gb")}).Moves()), ElementsAre("small>a:0/1g.6gb@1"));
+}
+
 TEST_F(Moving, SaysWhyPodsStay) {
   const std::vector<std::pair<std::function<void(Pod&)>, Restraint>> cases = {
       {[](Pod& pod) { pod.restraint = Restraint::kJob; }, Restraint::kJob},

@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "model/isolation.h"
+
 namespace gpuslice {
 namespace {
 
@@ -51,7 +53,10 @@ bool RoomFinder::HasRoomFor(const Allocation& allocation, const NodeInfo& info) 
   };
   if (std::ranges::any_of(SpotsFor(pod), is_elsewhere)) return true;
   Loads booked = info.occupancy.booked;
-  for (const Slice& slice : allocation.slices) booked[slice.card].memory = info.node.cards[slice.card].size;
+  for (const Slice& slice : allocation.slices) {
+    // A MIG instance can go to another position on the same card.
+    if (slice.mig_slices == 0) booked[slice.card].memory = info.node.cards[slice.card].size;
+  }
   return MayFit(pod.request, *info.node_class, booked) && may_run_on_(pod, info);
 }
 
@@ -86,7 +91,7 @@ const std::vector<RoomFinder::Spot>& RoomFinder::SpotsFor(const Pod& pod) {
     return known->spots;
   std::vector<Spot>& spots = alike.emplace_back(request).spots;
   const Bytes least = first.memory.kind == Amount::Kind::kBytes ? Bytes(first.memory.value) : Bytes();
-  const double least_part = LeastPartOf(first.memory);
+  const double least_part = IsSizedByProfile(first) ? 0 : LeastPartOf(first.memory);
   std::optional<NodeFilter> filter;
   for (const Vacancy& vacancy : vacancies_) {
     if (vacancy.most_free < least || vacancy.most_part < least_part || !Covers(vacancy.free, request.host))

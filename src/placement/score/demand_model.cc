@@ -64,7 +64,8 @@ std::vector<CountedShape> AssumedShapes(const Snapshot& cluster) {
 std::size_t UsualNodeSize(const Snapshot& cluster) {
   std::map<std::size_t, std::size_t> cards_by_size;
   for (const auto& [node_class, nodes] : cluster.NodeClasses()) {
-    cards_by_size[node_class->cards.size()] += node_class->cards.size() * static_cast<std::size_t>(nodes);
+    const auto whole = static_cast<std::size_t>(std::ranges::count_if(node_class->cards, std::not_fn(IsMig)));
+    cards_by_size[whole] += whole * static_cast<std::size_t>(nodes);
   }
   return std::ranges::max_element(cards_by_size, {},
                                   [](const auto& entry) { return std::pair(entry.second, entry.first); })

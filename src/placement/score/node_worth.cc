@@ -59,7 +59,7 @@ NodeWorth::NodeWorth(const Node& node_class, const DemandModel& model, const Pri
                   .kind = kind,
                   .worth = model.kinds[kind].worth.get(),
                   .wanting_compute = model.kinds[kind].wanting_compute});
-    open += TakesPods(card) ? 1 : 0;
+    open += TakesPods(card) && !IsMig(card) ? 1 : 0;
     if (terms.mebibytes <= card_mebibytes_) continue;
     card_mebibytes_ = terms.mebibytes;
     main_kind = kind;

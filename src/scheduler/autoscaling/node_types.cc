@@ -38,6 +38,7 @@ Node EmptyCopyOf(const NodeInfo& info) {
     card.id = std::to_string(index);
     card.healthy = true;
     card.cordoned = card.withdrawn = false;
+    if (card.most_pods == 0) card.most_pods = Card::kAnyNumber;
   }
   return node;
 }
@@ -46,6 +47,9 @@ std::string KeyOf(const Pool& pool, const NodeInfo& info, const NodeTraits& trai
   const Card& card = info.node.cards.front();
   std::string key = fmt::format("{}/{}x{}/{}/{}", pool.name, info.node.cards.size(), card.model,
                                 card.size.count(), info.node.allocatable.millicores / 1000);
+  for (const Card& it : info.node.cards) {
+    if (IsMig(it)) key += fmt::format("/{}:{}", IndexOf(it), it.mig.profile);
+  }
   for (const char* label : kTypeLabels) key.append("/").append(ValueOf(traits.labels, label));
   for (const NodeTraits::Taint& taint : traits.taints) {
     if (!IsPassing(taint)) key.append("/").append(taint.key).append("=").append(taint.value);
