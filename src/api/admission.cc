@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "api/ignored.h"
+#include "api/mig.h"
 #include "api/native.h"
 #include "api/options.h"
 #include "api/pod.h"
@@ -107,6 +108,14 @@ Admitted Admit(Json pod, const Spellings& spellings, const std::set<std::string>
   }
   for (std::string& warning : warnings) AddWarning(request, std::move(warning));
   admitted.refusal = (admitted.ours.empty() ? FlawOfResourceNames(admitted.pod) : request.flaw).Text();
+  // HAMi's and Volcano's annotations may be meant for those systems, which then serve the pod.
+  if (admitted.ours.empty() && IsIsolated(request) &&
+      (AnnotationOf(admitted.pod, kIsolationKey) || AnnotationOf(admitted.pod, kMigProfileKey))) {
+    admitted.refusal = fmt::format(
+        "the pod asks gpuslice for isolation, but another plugin would give it its GPU; ask for {} in place "
+        "of its GPU resources",
+        native::kMemory);
+  }
   return admitted;
 }
 

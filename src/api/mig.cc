@@ -94,7 +94,8 @@ void ReadIsolation(const Json& pod, Request& request) {
       container.is_isolated = true;
       container.plain_nvidia = false;  // NVIDIA's own plugin would ignore the annotation.
       flaw = flaw.Or(CheckCount(container, request));
-      if (is_for_all || names_profile(container)) continue;
+      // One with no name stands for a ResourceClaim, which may be another driver's.
+      if (is_for_all || names_profile(container) || container.name.empty()) continue;
       flaw = flaw.Or(AboutContainer(
           container.name,
           Flaw("asks for an ordinary card, and another of the pod's containers for a MIG instance",

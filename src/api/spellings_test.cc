@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "api/admission.h"
 #include "api/node.h"
 #include "api/pod.h"
 #include "api/records.h"
@@ -164,6 +165,22 @@ TEST(Options, AMistakeAboutIsolationStopsThePod) {
               HasSubstr("container c1 asks for an ordinary card"));
   EXPECT_THAT(ReadOne({{"gpuslice.io/gpus", "2"}}, {{"gpuslice.io/isolation", "mig"}}).request.flaw.Text(),
               HasSubstr("only one MIG device"));
+}
+
+TEST(Options, IsolationIsRefusedWhereAnotherPluginWouldServeThePod) {
+  const Json pod = ParseJson(R"({"metadata": {"annotations": {"gpuslice.io/isolation": "mig"}},
+      "spec": {"containers": [{"name": "c", "resources": {"limits": {"nvidia.com/gpu": "1"}}}]}})")
+                       .value();
+  EXPECT_THAT(Admit(pod, DefaultSpellings(), {}).refusal, HasSubstr("another plugin"));
+  EXPECT_EQ(AdmitEverySpelling(pod, {}).refusal, "");
+}
+
+TEST(Options, AProfileCanBeNamedBesideAnotherDriversClaim) {
+  const Json pod = ParseJson(R"({"metadata": {"annotations": {"gpuslice.io/mig-profile": "c=1g.10gb"}},
+      "spec": {"resourceClaims": [{"name": "nic", "resourceClaimName": "nic"}],
+               "containers": [{"name": "c", "resources": {"limits": {"gpuslice.io/gpus": "1"}}}]}})")
+                       .value();
+  EXPECT_EQ(ReadPod(pod).request.flaw.Text(), "");
 }
 
 TEST(Options, LinksInOurWordsAndHamis) {

@@ -7,6 +7,7 @@
 #include "api/pod.h"
 #include "api/zero_request.h"
 #include "base/text.h"
+#include "model/isolation.h"
 #include "model/quantity.h"
 
 namespace gpuslice::webhook {
@@ -38,8 +39,7 @@ Defaulted ApplyDefaultMemory(Json pod, const std::string& typed, const Spellings
         asked.spelling == Spelling::kHami && spellings.contains(Spelling::kHami) && !ZeroRequestOf(container);
     const bool names_an_amount = asked.memory != Amount() || LimitOf(container, native::kMemory) ||
                                  LimitOf(container, hami::kMemory) || LimitOf(container, hami::kPercentage);
-    const bool is_sized_otherwise =
-        asked.is_isolated ? !asked.mig_profile.view().empty() : request.is_exclusive;
+    const bool is_sized_otherwise = asked.is_isolated ? IsSizedByProfile(asked) : request.is_exclusive;
     if (is_sized_otherwise || names_an_amount || (asked.spelling != Spelling::kGpuslice && !is_hamis))
       continue;
     if (mebibytes < 1) {
@@ -70,7 +70,8 @@ Defaulted ApplyDefaults(Json pod, const HamiDefaults& defaults) {
   const std::size_t init_count = ItemsOf(At(defaulted.pod, "spec", "initContainers")).size();
   for (const ContainerRequest& request : ReadPod(defaulted.pod).request.containers) {
     Json& container = defaulted.pod.at_pointer(ContainerPath(request.slot, init_count));
-    if (request.spelling != Spelling::kHami || ZeroRequestOf(container)) continue;
+    if (request.spelling != Spelling::kHami || ZeroRequestOf(container) || IsSizedByProfile(request))
+      continue;
     if (defaults.mebibytes > 0 && !LimitOf(container, hami::kMemory) &&
         !LimitOf(container, hami::kPercentage)) {
       AddResource(container, hami::kMemory, std::to_string(defaults.mebibytes));
