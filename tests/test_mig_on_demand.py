@@ -96,7 +96,7 @@ def test_each_pod_gets_the_smallest_instance_for_as_long_as_it_runs(cluster, sta
     cluster.create(pod("ordinary", ours("1Gi")))
     assert explain(cluster, "ordinary")["reason"] == "OnlyMig"
     refused = gpuslice("resize", "small", "--memory", "2Gi", check=False)
-    assert refused.returncode == 1
+    assert "it has a MIG instance, whose size cannot change" in refused.stderr
 
     agent.restart()
     cluster.delete_pod("isolated")
@@ -141,6 +141,9 @@ def test_a_quota_counts_the_instance_and_not_the_request(cluster, start, extende
 def test_an_instance_that_is_not_ours_or_is_in_use_is_left_alone(cluster, start, extender, card, cleanup):
     start("A100:80Gi:mig=3g.40gb")
     assert foreign_slices(cluster) == 0xF0
+    cluster.create(isolated("whole", "70Gi"))
+    assert "ask an operator to destroy them" in explain(cluster, "whole")["remedy"]
+    cluster.delete_pod("whole")
     cluster.create(isolated("tenant", "30Gi"))
     variables = {
         "GPUSLICE_SIM_CARDS": CARD,
@@ -216,6 +219,17 @@ def test_after_a_reboot_instances_return_for_their_pods_and_no_others_are_touche
     cluster.node_event("GPUInstanceChanged", f"in place of {cluster.card('stays')}")
     cluster.delete_pod("stays")
     until_equal(card.instances, [])
+
+
+def test_a_lost_card_that_is_taken_back_does_not_keep_the_others_from_being_offered(cluster, start, faults):
+    agent = start(CARD + ",T4:16Gi")
+    faults("0 lost")
+    cluster.node_event("GPUUnhealthy", "it does not answer")
+    cluster.patch_node(annotations={"gpuslice.io/mig-on-demand": ""})
+    until_equal(lambda: cluster.of_cards("healthy"), [False, True])
+    agent.wait_offering()
+    cluster.create(pod("ordinary", ours("1Gi"), **ON_NODE))
+    assert (cluster.card("ordinary"), agent.log().count("offering the cards afresh")) == (uuid(1), 1)
 
 
 def test_an_agent_without_privilege_says_what_it_lacks(launch_agent, card):

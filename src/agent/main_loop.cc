@@ -34,13 +34,13 @@ Result<> CheckKubelet(const SeenNode& seen) {
                      "upgrade it");
 }
 
-Result<> CheckOnDemand(const NodeConfig& choices, const DeliveryOptions& delivery) {
+Result<NodeConfig> CheckOnDemand(const NodeConfig& choices, const DeliveryOptions& delivery) {
   using enum DeliveryOptions::Strategy;
   if (choices.on_demand.empty() || (delivery.strategy != kCdiDevices && delivery.strategy != kCdiAnnotations))
-    return {};
-  return InvalidError(
-      "the node's CDI specification would not list MIG instances that are created on demand",
-      "set --device-list-strategy to envvar or volume-mounts, or list no card for MIG on demand");
+    return choices;
+  return InvalidError("the node's CDI specification would not list MIG instances that are created on demand",
+                      "set --device-list-strategy to envvar, volume-mounts or device-nodes, or list no card "
+                      "for MIG on demand");
 }
 
 // Volcano's scheduler gives up a node whose handshake goes unseen for a minute, so there a silent watch must
@@ -105,6 +105,12 @@ class MainLoop {
 
   [[nodiscard]] SeenNode Seen() const { return publisher_.Seen().value_or(SeenNode{}); }
 
+  [[nodiscard]] Result<NodeConfig> ChoicesUnder(const TextMap& annotations) const {
+    return Overridden(settings_.choices, annotations).and_then([&](const NodeConfig& choices) {
+      return CheckOnDemand(choices, settings_.delivery);
+    });
+  }
+
   [[nodiscard]] Node NodeWith(std::vector<Card> cards) const {
     return {.name = settings_.node_name,
             .cards = std::move(cards),
@@ -119,8 +125,6 @@ class MainLoop {
   [[nodiscard]] Result<Setup> SetUp(const NodeConfig& choices) const {
     Setup setup{.choices = choices, .discovery = settings_.discovery, .node = NodeWith({})};
     setup.discovery.reserve = choices.reserve;
-    if (Result<> checked = CheckOnDemand(choices, settings_.delivery); !checked)
-      return std::unexpected(checked.error());
     // A card that has been taken back stays as it was until our instances are gone from it.
     const std::set<std::string> with_instances =
         InstanceStore(settings_.limits.folder, settings_.node_name).Cards();
@@ -139,11 +143,9 @@ class MainLoop {
     // Also without --dra, since the pods of an earlier agent's claims may still run.
     setup.claims = ClaimStore(settings_.limits.folder, settings_.cdi_folder).Load();
     Apply(choices, setup.pods.transform([&](const Pods& pods) {
-      std::set<std::string> busy = BusyCards({.pods = pods, .claims = setup.claims}, setup.node);
-      busy.insert_range(with_instances);
-      return busy;
+      return BusyCards({.pods = pods, .claims = setup.claims}, setup.node);
     }),
-          setup.node);
+          with_instances, setup.node);
     TakeLinks(links, setup.recorded, setup.node);
     if (setup.node.cards.empty())
       return FailedError("every card is excluded", "exclude fewer, or take the agent off this node");
@@ -156,10 +158,9 @@ class MainLoop {
   std::optional<Setup> WaitForCards() {
     log::RecurringProblem trouble("the cards can be offered now");
     while (true) {
-      Result<Setup> setup =
-          Overridden(settings_.choices, Seen().annotations).and_then([&](const NodeConfig& choices) {
-            return SetUp(choices);
-          });
+      Result<Setup> setup = ChoicesUnder(Seen().annotations).and_then([&](const NodeConfig& choices) {
+        return SetUp(choices);
+      });
       if (setup) {
         trouble.Clear();
         return std::move(*setup);
@@ -200,7 +201,7 @@ class MainLoop {
 
   // An agent that has started without the API server may be offering cards that are broken or excluded.
   void PublishOnceSure(AgentRuntime& runtime, const Setup& setup) const {
-    if (runtime.cards().KnowsHistory() && Overridden(settings_.choices, Seen().annotations) == setup.choices)
+    if (runtime.cards().KnowsHistory() && ChoicesUnder(Seen().annotations) == setup.choices)
       runtime.StartPublishing();
   }
 
@@ -223,7 +224,7 @@ class MainLoop {
     const std::string trouble = tended ? publisher_.WhyNotPublished() : tended.error().Text();
     // A node that is deleted takes its annotations with it, and that is no choice of the operator's.
     const std::optional<SeenNode> seen = publisher_.Seen();
-    Result<NodeConfig> choices = seen ? Overridden(settings_.choices, seen->annotations) : setup.choices;
+    Result<NodeConfig> choices = seen ? ChoicesUnder(seen->annotations) : setup.choices;
     ReportMistake(choices, mistake);
     PublishOnceSure(runtime, setup);
     metrics_server_.SetWhyNotReady(choices ? trouble : choices.error().Text());

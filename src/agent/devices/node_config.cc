@@ -111,8 +111,11 @@ void TakeCards(Discovery found, const Node& recorded, Node& node) {
                            [](const Card& card) { return std::pair(card.index, card.mig.device); });
 }
 
-void Apply(const NodeConfig& choices, const std::optional<std::set<std::string>>& busy, Node& node) {
-  const auto is_busy = [&](const Card& card) { return busy && busy->contains(card.id); };
+void Apply(const NodeConfig& choices, const std::optional<std::set<std::string>>& busy,
+           const std::set<std::string>& with_instances, Node& node) {
+  const auto is_busy = [&](const Card& card) {
+    return with_instances.contains(card.id) || (busy && busy->contains(card.id));
+  };
   // TakeCards has put these in both lists.
   std::erase_if(node.left_out,
                 [&](const Card& card) { return FindCard(node, card.id) && (!busy || is_busy(card)); });
@@ -124,6 +127,8 @@ void Apply(const NodeConfig& choices, const std::optional<std::set<std::string>>
                                                   std::erase_if(node.left_out, is_excluded));
   for (Card& card : node.cards) {
     card.most_pods = choices.most_pods > 0 ? choices.most_pods : Card::kAnyNumber;
+    // It was taken back while it did not answer, and would otherwise be leaving for ever.
+    if (busy && !is_busy(card) && IsLeaving(card, choices)) card.mig = {};
     if (IsLeaving(card, choices)) card.most_pods = 0;
   }
 }
@@ -135,7 +140,7 @@ void TakeLinks(const LinksByUuid& links, const Node& recorded, Node& node) {
       const Card& second = node.cards[b];
       if (const auto found = links.find({first.id, second.id}); found != links.end())
         SetLink(node, a, b, found->second);
-      if (first.healthy && second.healthy) continue;
+      if (first.healthy && second.healthy && (!links.empty() || IsMig(first) || IsMig(second))) continue;
       const std::optional<std::size_t> was_a = FindCard(recorded, first.id);
       const std::optional<std::size_t> was_b = FindCard(recorded, second.id);
       if (was_a && was_b) SetLink(node, a, b, LinkBetween(recorded, *was_a, *was_b));

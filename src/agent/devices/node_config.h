@@ -47,9 +47,12 @@ void TakeCards(Discovery found, const Node& recorded, Node& node);
 
 // Sets the node's cards by the choices. An excluded card whose UUID is in `busy` stays, but takes no new pod.
 // One that CUDA cannot share is left out, unless it is in `busy`. None stands for pods that are not known.
-void Apply(const NodeConfig& choices, const std::optional<std::set<std::string>>& busy, Node& node);
+// The cards in `with_instances` have MIG instances of ours, and count as busy either way.
+void Apply(const NodeConfig& choices, const std::optional<std::set<std::string>>& busy,
+           const std::set<std::string>& with_instances, Node& node);
 
-// For the cards that the node has by now. One that does not answer keeps the links that were recorded.
+// For the cards that the node has by now. One that does not answer keeps the links that were recorded, and so
+// do all if no link could be read.
 void TakeLinks(const LinksByUuid& links, const Node& recorded, Node& node);
 
 }  // namespace gpuslice::agent

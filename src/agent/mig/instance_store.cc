@@ -24,7 +24,8 @@ InstanceStore::InstanceStore(const std::string& state_folder, const std::string&
     if (const std::optional<MigInstance> instance = ParseInstanceId(member.key())) {
       entries_[*instance] = {.pod_uid = TextAt(member.value(), "pod"),
                              .boot_id = TextAt(member.value(), "bootID"),
-                             .uuid = TextAt(member.value(), "uuid")};
+                             .uuid = TextAt(member.value(), "uuid"),
+                             .given_uuid = TextAt(member.value(), "givenUUID")};
     }
   }
 }
@@ -49,9 +50,12 @@ Result<> InstanceStore::Remove(const MigInstance& instance) {
 
 Result<> InstanceStore::Store(std::map<MigInstance, Entry> entries) {
   JsonObject instances;
-  for (const auto& [instance, entry] : entries)
-    instances[InstanceId(instance)] = {
-        {"pod", entry.pod_uid}, {"bootID", entry.boot_id}, {"uuid", entry.uuid}};
+  for (const auto& [instance, entry] : entries) {
+    instances[InstanceId(instance)] = {{"pod", entry.pod_uid},
+                                       {"bootID", entry.boot_id},
+                                       {"uuid", entry.uuid},
+                                       {"givenUUID", entry.given_uuid}};
+  }
   return WriteWithFolder(path_, ToText(JsonObject{{"version", 1}, {"instances", std::move(instances)}}))
       .transform([&] { entries_ = std::move(entries); });
 }

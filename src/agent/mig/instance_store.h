@@ -14,8 +14,9 @@ class InstanceStore {
  public:
   struct Entry {
     std::string pod_uid;
-    std::string boot_id;  // No instance outlasts a reboot, so one at its position is then somebody else's.
-    std::string uuid;     // Empty until it has been created.
+    std::string boot_id;     // No instance outlasts a reboot, so one at its position is then somebody else's.
+    std::string uuid;        // Empty until it has been created.
+    std::string given_uuid;  // The one that its container got, once it has. It outlasts a reboot.
   };
 
   InstanceStore(const std::string& state_folder, const std::string& node);

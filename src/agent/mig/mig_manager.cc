@@ -83,6 +83,9 @@ Result<Card> MigManager::Provide(const std::string& pod_uid, const MigInstance& 
         error.Within("cannot create " + NameOf(instance, card) + ": ", "create the pod again"));
   }
   const CardReport::MigDevice& device = *ours->device;
+  const Result<> stored = store_.Put(
+      instance, {.pod_uid = pod_uid, .boot_id = boot_id_, .uuid = device.uuid, .given_uuid = device.uuid});
+  if (!stored) return std::unexpected(stored.error());
   return Card{.id = device.uuid,
               .index = card.index,
               .minor = card.minor,
@@ -93,12 +96,15 @@ Result<Card> MigManager::Provide(const std::string& pod_uid, const MigInstance& 
 
 void MigManager::Tick() {
   if (!state_.KnowsPods()) return;
-  for (const Card& card : state_.node().cards) {
+  const Node now = state_.NodeNow();
+  for (const Card& card : now.cards) {
     if (card.mig.kind != Mig::Kind::kOnDemand) continue;
     const std::scoped_lock lock(mutex_);
     const Duration since = std::chrono::floor<Duration>(Clock::now() - looked_at_[card.id]);
     const std::vector<MigInstance> stored = StoredOn(card, store_);
     if (since < 500ms || (stored.empty() && since < options_.pause)) continue;
+    // A look at a card that hangs holds up the pods of the others.
+    if (!card.healthy && (stored.empty() || since < 6 * options_.pause)) continue;
     // Under the lock, so that it has the grant of every instance that Provide has made.
     const NodeState::Snapshot known = state_.Take();
     const IsAlive is_alive = [&](const std::string& uid) { return IsAliveIn(known, uid); };
@@ -131,26 +137,33 @@ const ExistingInstance* MigManager::FindOurs(const MigInstance& instance, const 
 
 Result<> MigManager::Create(const Card& card, const MigInstance& instance, const std::string& pod_uid,
                             Instances& existing) {
+  const auto known = store_.entries().find(instance);
+  const InstanceStore::Entry was = known != store_.entries().end() ? known->second : InstanceStore::Entry();
   if (const ExistingInstance* ours = FindOurs(instance, existing)) {
     if (ours->device) return {};
-    if (Result<> destroyed = Destroy(card, instance, existing); !destroyed)
-      return destroyed;  // A crash left it half made.
+    // A query that has failed must not cost a pod its instance.
+    if (!was.uuid.empty()) return UnavailableError("NVML does not show its compute instance");
+    // A crash has left it half made.
+    if (Result<> destroyed = Destroy(card, instance, existing); !destroyed) return destroyed;
   }
   const SliceMask slices = SlicesOf(instance, card);
   if (std::ranges::any_of(existing, [&](const ExistingInstance& it) { return (it.slices & slices) != 0; }))
     return FailedError("an instance that gpuslice did not create is in its way", "create the pod again");
-  if (Result<> stored = store_.Put(instance, {.pod_uid = pod_uid, .boot_id = boot_id_}); !stored)
-    return stored;
+  InstanceStore::Entry entry{.pod_uid = pod_uid, .boot_id = boot_id_, .given_uuid = was.given_uuid};
+  if (Result<> stored = store_.Put(instance, entry); !stored) return stored;
   Result<Instances> after = AskToCreate(options_.discovery, card, instance);
   if (!after) {
-    if (after.error().code == Error::Code::kFailed) static_cast<void>(store_.Remove(instance));
+    // Nothing was left behind, so whatever appears at that position is not ours.
+    entry.boot_id.clear();
+    if (after.error().code == Error::Code::kFailed) static_cast<void>(store_.Put(instance, entry));
     return std::unexpected(after.error());
   }
   existing = std::move(*after);
   const ExistingInstance* ours = FindOurs(instance, existing);
   if (ours == nullptr || !ours->device) return FailedError("NVML does not show it");
-  log::Info(fmt::format("created {}, which is {}", NameOf(instance, card), ours->device->uuid));
-  return store_.Put(instance, {.pod_uid = pod_uid, .boot_id = boot_id_, .uuid = ours->device->uuid});
+  entry.uuid = ours->device->uuid;
+  log::Info(fmt::format("created {}, which is {}", NameOf(instance, card), entry.uuid));
+  return store_.Put(instance, entry);
 }
 
 Result<> MigManager::Destroy(const Card& card, const MigInstance& instance, Instances& existing) {
@@ -166,13 +179,14 @@ Result<> MigManager::Destroy(const Card& card, const MigInstance& instance, Inst
 Result<> MigManager::Restore(const Card& card, const MigInstance& instance, Instances& existing) {
   const InstanceStore::Entry was = store_.entries().at(instance);
   // One that was never handed to its container is made when the kubelet asks again, if it does.
-  if (was.uuid.empty()) return {};
+  if (was.given_uuid.empty()) return {};
   if (Result<> made = Create(card, instance, was.pod_uid, existing); !made) return made;
-  if (const std::string& uuid = store_.entries().at(instance).uuid; uuid != was.uuid) {
+  if (const std::string& uuid = store_.entries().at(instance).uuid;
+      uuid != was.uuid && uuid != was.given_uuid) {
     const std::string message = fmt::format(
         "After a reboot or a reset, {} is {} in place of {}, so the pod with UID {} cannot use it; delete "
         "that pod",
-        NameOf(instance, card), uuid, was.uuid, was.pod_uid);
+        NameOf(instance, card), uuid, was.given_uuid, was.pod_uid);
     log::Warn(message);
     post_({.kind = "Node",
            .object = kube::NodeRef(state_.node().name),

@@ -4,6 +4,7 @@
 
 #include "agent/grants/granting.h"
 #include "base/text.h"
+#include "model/isolation.h"
 
 namespace gpuslice::agent {
 namespace {
@@ -127,6 +128,10 @@ Result<> Resizer::Open(const Pod& pod, const ContainerRequest& container, Tracke
 }
 
 Result<Shares> Resizer::TargetsOf(const Pod& pod, const ResizeWish& wish, Tracked& it) {
+  if (IsIsolated(pod.request) && !wish.empty()) {
+    const Advice advice = FlawOfResizingInstance().advice();
+    return InvalidError(advice.cause, advice.remedy);
+  }
   Shares targets;
   for (const ContainerRequest& container : pod.request.containers) {
     const auto found = wish.find(container.name);
