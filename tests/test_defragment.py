@@ -1,4 +1,4 @@
-"""Pods are moved so that a larger one can start. On a node with no kubelet, a pod ends when a test removes it."""
+"""Pods are moved so that a larger one can start. With no kubelet, a pod ends when a test removes it."""
 
 import pytest
 

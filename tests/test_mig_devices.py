@@ -4,7 +4,7 @@ import pytest
 
 from harness.claims import cards, claiming, needs_claims
 from harness.limited import on_shared_card, reports
-from harness.objects import GIB, MEM, ours, pod
+from harness.objects import GIB, MEM, ours, pod, uuid
 from harness.plugin import explain, gpuslice, status
 from harness.programs import inspect
 from harness.waiting import until_equal
@@ -28,10 +28,8 @@ def test_pods_share_a_device_and_are_held_to_their_shares(cluster, start_agent, 
     # Without NVML's reading of the device, its context would be charged the estimate, and it would get less.
     assert reports(cluster, "held") == "got 3584 MiB on a card of 4096 MiB, then CUDA_ERROR_OUT_OF_MEMORY\n"
     cluster.event("held", f"its share of {large} is 4 GiB")
-    assert (
-        f'gpuslice_card_booked_bytes{{node="node1",UUID="{large}",gpu="0",model="A100 MIG 3g.40gb"}} {34 * GIB}'
-        in agent.get("/metrics")[1]
-    )
+    labels = f'node="node1",UUID="{large}",gpu="0",model="A100 MIG 3g.40gb"'
+    assert f"gpuslice_card_booked_bytes{{{labels}}} {34 * GIB}" in agent.get("/metrics")[1]
 
     cluster.create(pod("alone", ours("1Gi"), ISOLATED))
     assert cluster.card("alone") == small[0]
@@ -63,7 +61,10 @@ def test_a_cordon_closes_one_device_or_all_of_a_cards(cluster, start_agent):
     assert states() == ["healthy", "cordoned", "healthy"]
     gpuslice("uncordon", "node1", "0")
     assert states() == ["healthy"] * 3
-    cluster.patch_node(annotations={"gpuslice.io/cordoned-cards": "0"})
+    gpuslice("cordon", "node1", "0")
+    assert cluster.node_annotations()["gpuslice.io/cordoned-cards"] == uuid(0), (
+        "it must outlast these devices"
+    )
     gpuslice("uncordon", "node1", "0:2")
     assert states() == ["cordoned", "cordoned", "healthy"]
 

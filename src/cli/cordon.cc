@@ -73,7 +73,15 @@ JsonObject Closing(const std::string& reason, const Json& node, const NamedCards
   CordonList list = ListWithout(node, kCordonAnnotations.front(), named);
   Node after = named.node;
   for (const std::size_t card : named.cards) {
-    list.entries.push_back(after.cards[card].id);
+    // If all of a card's MIG devices are named, so is the card, which then stays closed when they are
+    // replaced.
+    const std::string& parent = PhysicalId(after.cards[card]);
+    const auto is_sibling = [&](std::size_t it) { return PhysicalId(after.cards[it]) == parent; };
+    const bool is_whole = std::ranges::all_of(
+        std::views::iota(std::size_t{0}, after.cards.size()),
+        [&](std::size_t it) { return !is_sibling(it) || std::ranges::contains(named.cards, it); });
+    const std::string& entry = is_whole ? parent : after.cards[card].id;
+    if (!std::ranges::contains(list.entries, entry)) list.entries.push_back(entry);
     if (!reason.empty()) after.cards[card].cordon_reason = reason;
   }
   return {{kCordonAnnotations.front(), ListOrNull(list)}, {kCordonReasonsAnnotation, ReasonsOf(after)}};

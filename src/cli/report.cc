@@ -85,8 +85,11 @@ std::optional<double> CostOf(const std::string& model, const Hours& hours, const
   const auto spaced = [](const std::string& text) {
     return " " + absl::StrReplaceAll(Lowercase(text), {{"-", " "}}) + " ";
   };
+  // A MIG device is only a part of a card, so the price of a whole one is not its own.
+  const bool is_device = spaced(model).contains(" mig ");
   const Prices::value_type* best = nullptr;
   for (const auto& entry : prices) {
+    if (is_device && !entry.first.contains("g.")) continue;
     if ((entry.first.empty() || spaced(model).contains(spaced(entry.first))) &&
         (best == nullptr || entry.first.size() > best->first.size()))
       best = &entry;

@@ -79,8 +79,9 @@ void AddCard(Totals& totals, const NodeInfo& info, std::size_t position, Bytes y
   totals.size += card.size;
   totals.booked += booked;
   totals.free += free;
-  if (booked > Bytes() && free < yardstick) totals.scattered += free;
-  if (const Bytes piece = LargestPieceOf(info, position); piece > totals.largest_fit) {
+  const Bytes piece = LargestPieceOf(info, position);
+  if (booked > Bytes() && piece < yardstick) totals.scattered += free;
+  if (piece > totals.largest_fit) {
     totals.largest_fit = piece;
     totals.largest_fit_node = info.node.name;
   }

@@ -32,7 +32,7 @@ def place_of(cluster, app):
 
 
 def deploy(cluster, cleanup, app, size, node, annotations=None, **spec):
-    """A Deployment whose one pod runs on `node`, because all others were cordoned. It returns the pod's name."""
+    """A Deployment whose one pod runs on `node`, as all others were cordoned. Returns the pod's name."""
     others = [each["metadata"]["name"] for each in cluster.call("/api/v1/nodes")["items"]]
     others.remove(node)
     for name in others:

@@ -16,8 +16,9 @@ def output_of(*command: str) -> str:
 
 def first_difference(ours: dict[str, str], theirs: dict[str, str]) -> str:
     for key in sorted(ours.keys() | theirs.keys()):
-        if ours.get(key) != theirs.get(key):
-            return f"for {key} the agent has {ours.get(key, 'nothing')}, and nvidia-smi {theirs.get(key, 'nothing')}"
+        our, their = ours.get(key, "nothing"), theirs.get(key, "nothing")
+        if our != their:
+            return f"for {key} the agent has {our}, and nvidia-smi {their}"
     return ""
 
 

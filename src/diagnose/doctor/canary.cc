@@ -134,6 +134,11 @@ void JudgeCanary(const DoctorContext& context, const Json& pod, Check& check) {
   if (!HasRun(pod)) {
     // Full cards, or an image that cannot be had, say nothing against the install.
     const bool is_own_trouble = report::IsLackOfRoom(cause.reason) || cause.reason == Reason::kOverQuota;
+    if (cause.reason == Reason::kOnlyMig) {
+      check.Warn(title, "the canary needs a card that pods can share, but all are set up for MIG on demand",
+                 "try a pod that is annotated gpuslice.io/isolation: mig in its place");
+      return;
+    }
     const bool lacks_image = StuckReasonOf(pod).contains("Image");
     check.Add(!is_own_trouble && !lacks_image, title, cause.advice.cause,
               lacks_image ? "kubectl gpuslice doctor --canary --canary-image IMAGE_THAT_HAS_TRUE"

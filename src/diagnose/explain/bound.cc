@@ -11,6 +11,7 @@
 #include "diagnose/explain/start_failure.h"
 #include "diagnose/explain/waiting.h"
 #include "diagnose/state/own_objects.h"
+#include "model/isolation.h"
 #include "model/quoted.h"
 #include "report/web/usage_client.h"
 
@@ -53,7 +54,7 @@ std::vector<Holding> HoldingsOf(const Pod& pod, const Node& node, const Placemen
       holdings.push_back({.container = container.name,
                           .card = card,
                           .share = ShareOf(container, card, located, node),
-                          .compute = container.compute,
+                          .compute = ComputeOf(container, card),
                           .use = FindUse(use.containers, pod.uid, tenant, card.id),
                           .time = FindUse(use.times, pod.uid, tenant, card.id)});
     }

@@ -80,14 +80,20 @@ Advice AdviceOnCordonedNodes(std::span<const NodeInfo* const> nodes) {
 std::optional<Advice> AdviceIfWaitingIsInVain(const Pod& pod, std::span<const NodeInfo* const> nodes) {
   NodeFilter filter(pod, TightestFit());
   bool foreign_memory_matters = false;
+  bool has_foreign_instances = false;
   for (const NodeInfo* info : nodes) {
     Occupancy empty = EmptyOccupancy(info->node);
     filter.Suppose(*info, empty);
     if (!filter.WhyNot(*info)) return std::nullopt;
-    if (foreign_memory_matters || MemoryIn(empty.booked) == Bytes()) continue;
+    if (foreign_memory_matters || empty.booked == Loads(empty.booked.size())) continue;
+    has_foreign_instances = std::ranges::any_of(empty.booked, [](Load load) { return load.slices != 0; });
     empty.booked = Loads(empty.booked.size());
     filter.Suppose(*info, std::move(empty));
     foreign_memory_matters = !filter.WhyNot(*info);
+  }
+  if (foreign_memory_matters && has_foreign_instances && IsIsolated(pod.request)) {
+    return Advice{.cause = "waiting will not remove those that are no pod's",
+                  .remedy = "ask for less, or ask an operator to destroy them with nvidia-smi mig"};
   }
   if (foreign_memory_matters) {
     return Advice{.cause = "processes outside gpuslice hold the memory",
