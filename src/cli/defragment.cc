@@ -130,15 +130,17 @@ Result<> Defragment(const Connection& connection, bool in_all_namespaces, const 
     return std::ranges::contains(*found, it.pod.uid,
                                  [](const Json& pod) { return TextAt(pod, "metadata", "uid"); });
   });
-  if (waiting == state->waiting.end())
+  if (waiting == state->waiting.end()) {
     return InvalidError(options.pod + " does not wait for a GPU",
                         "name a GPU pod that is Pending and has no node");
+  }
   const Pod& pod = waiting->pod;
   const MovePlan plan = diagnose::PlanMovesFor(*state, reader, pod);
   for (const std::string& gap : reader.Gaps()) Note(gap);
-  if (plan.steps.empty())
+  if (plan.steps.empty()) {
     return DoesNotFitError(FullName(pod) + ": " + report::WhyNoMoves(plan),
                            "kubectl gpuslice explain says why it waits");
+  }
   Say(fmt::format("{} can start on {} after {}:", FullName(pod), plan.steps.front().placed.node,
                   Counted(plan.Moves().size(), "move")));
   for (const Move& move : plan.Moves()) Say("  " + report::DescribeMove(move, state->ledger.snapshot()));

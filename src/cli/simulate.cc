@@ -54,17 +54,19 @@ Result<std::vector<std::string>> PoliciesOf(const SimulateOptions& options) {
 }
 
 Result<simulate::Plan> PlanOf(const SimulateOptions& options) {
-  if (options.pods.empty() && !options.live_pods)
+  if (options.pods.empty() && !options.live_pods) {
     return InvalidError("there are no pods to place",
                         "give --pods, with a CSV file or manifests, or --live-pods");
+  }
   if (options.live_pods && options.departures)
     return InvalidError("the cluster's pods have no deletion times", "leave --departures or --live-pods out");
   if (options.node_types.empty() && !options.minimize.empty())
     return InvalidError("--minimize chooses among types of node", "give --node-types");
   if (!options.node_types.empty() &&
-      (options.arrivals != "file" || SplitList(Join(options.policies, ",")).size() > 1))
+      (options.arrivals != "file" || SplitList(Join(options.policies, ",")).size() > 1)) {
     return InvalidError("--node-types finds a fleet for one policy and the pods as they are given",
                         "give at most one --policy, and leave --arrivals out");
+  }
   simulate::Plan plan{.steers_other_pods = options.other_pods == "steered",
                       .defragments = options.defragment,
                       .first_seed = static_cast<unsigned>(options.seed),

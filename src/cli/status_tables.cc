@@ -46,6 +46,10 @@ std::string SliceName(const report::PodSlice& slice) {
   return fmt::format("{}/{}{}", slice.ns, slice.name, remark.empty() ? "" : " (" + remark + ")");
 }
 
+std::string ModelCell(const Card& card) {
+  return report::ModelOf(card) + (card.mig.kind == Mig::Kind::kOnDemand ? " (MIG on demand)" : "");
+}
+
 // The first row is the heading.
 std::string PaintedColumns(const std::vector<Row>& rows, const std::vector<Colour>& colours = {}) {
   const std::string plain = Columns(rows);
@@ -69,10 +73,8 @@ std::string CardLines(const Status& status, Detail detail) {
   for (const NodeView& node : status.nodes) {
     for (const CardView& view : node.cards) {
       const Card& card = view.card;
-      rows.push_back(
-          {node.name, report::NumberOf(card),
-           report::ModelOf(card) + (card.mig.kind == Mig::Kind::kOnDemand ? " (MIG on demand)" : ""),
-           ToString(view.state), Bar(status, view.booked.memory, card.size), UsedCell(view.used)});
+      rows.push_back({node.name, report::NumberOf(card), ModelCell(card), ToString(view.state),
+                      Bar(status, view.booked.memory, card.size), UsedCell(view.used)});
       colours.resize(rows.size(), Colour::kNone);
       if (view.state != report::CardState::kHealthy) colours.back() = Colour::kRed;
       const std::string busy = view.busy_ratio ? fmt::format("{}%", Percent(*view.busy_ratio)) : "-";

@@ -72,9 +72,10 @@ std::string FleetTable(const simulate::Fleet& fleet) {
   const FleetTotals totals = TotalsOf(fleet);
   const auto cell = [&](double price) { return totals.has_prices ? fmt::format("{:.2f}", price) : "-"; };
   std::vector<Row> rows = {{"TYPE", "NODES", "GPUS", "PRICE"}};
-  for (const simulate::Fleet::Entry& entry : fleet.entries)
+  for (const simulate::Fleet::Entry& entry : fleet.entries) {
     rows.push_back({entry.type, std::to_string(entry.count), std::to_string(entry.count * entry.cards),
                     cell(PriceOf(entry))});
+  }
   rows.push_back({"Total", std::to_string(totals.nodes), std::to_string(totals.cards), cell(totals.price)});
   return fmt::format("This is the {} fleet {}.\n\n{}\n",
                      fleet.goal == simulate::Goal::kPrice ? "cheapest" : "smallest",

@@ -14,7 +14,8 @@ struct Occupants {
 // The charge of an instance that its card can have.
 std::optional<Load> InstanceLoad(std::string_view id, const Card& card) {
   const std::optional<MigInstance> instance = ParseInstanceId(id);
-  const MigProfile* profile = instance ? ProfileOf(*instance, card.mig) : nullptr;
+  if (!instance) return std::nullopt;
+  const MigProfile* profile = ProfileOf(*instance, card.mig);
   return profile != nullptr ? std::optional(LoadOf(*profile, instance->start)) : std::nullopt;
 }
 

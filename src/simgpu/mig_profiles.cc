@@ -12,10 +12,11 @@ std::vector<Profile> ProfilesOf(const std::string& model, Bytes size) {
                                    {2, 9, 3, 4, 2, {0, 4}, "", {}},
                                    {3, 5, 4, 4, 1, {0}, "", {}},
                                    {4, 0, 7, 8, 1, {0}, "", {}}};
-  if (is_a30)
+  if (is_a30) {
     profiles = {{0, 14, 1, 1, 4, {0, 1, 2, 3}, "", {}},
                 {1, 5, 2, 2, 2, {0, 2}, "", {}},
                 {3, 0, 4, 4, 1, {0}, "", {}}};
+  }
   // NOLINTEND(modernize-use-designated-initializers)
   const std::int64_t slices = is_a30 ? 4 : 8;
   for (Profile& profile : profiles) {

@@ -36,10 +36,11 @@ Result<> PlaceInstances(std::vector<GpuInstance>& instances) {
     const auto free = std::ranges::find_if(starts, [&](unsigned start) {
       return FitsBeside({.profile = instance->profile, .start = start}, placed);
     });
-    if (free == starts.end())
+    if (free == starts.end()) {
       return InvalidError(
           "the card has no room for " + instance->profile.name + " beside its other MIG devices",
           "list fewer");
+    }
     instance->start = *free;
     placed.push_back(*instance);
   }

@@ -155,9 +155,10 @@ class FleetSearch {
       for (const std::size_t most : most_) counts.push_back(std::min(count, most));
       if (Works(counts)) return counts;
     }
-    if (failure_.empty())
+    if (failure_.empty()) {
       return DoesNotFitError("the pods ask for more than all the nodes that can be had",
                              "raise the types' counts, or add a type");
+    }
     return DoesNotFitError("no fleet runs all the pods: with every node that can be had, " + failure_);
   }
 
@@ -275,9 +276,10 @@ Result<Fleet> AddBestFleet(Workload& workload, Goal goal, Rules rules,
   return search.Run().transform([&](const NodeCounts& counts) {
     fleet.is_proven = search.is_proven();
     for (const auto& [type, count] : std::views::zip(workload.node_types, counts)) {
-      if (count > 0)
+      if (count > 0) {
         fleet.entries.push_back(
             {.type = type.node.name, .count = count, .cards = type.node.cards.size(), .price = type.price});
+      }
     }
     AddNodes(workload.node_types, counts, workload.machines);
     return std::move(fleet);

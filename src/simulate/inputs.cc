@@ -87,9 +87,10 @@ Result<> CheckNodeTypes(const Files& files, const std::vector<Machine>& types) {
   constexpr std::size_t kMostNodeTypes = 64;
   const std::string paths = Join(files.node_types, " and ");
   if (types.empty() && !files.node_types.empty()) return InvalidError(paths + " has no node", "add one");
-  if (types.size() > kMostNodeTypes)
+  if (types.size() > kMostNodeTypes) {
     return TooLargeError(fmt::format("{} has more than the limit of {} types of node", paths, kMostNodeTypes),
                          "give fewer");
+  }
   const auto has_price = [](const Machine& it) { return it.price.has_value(); };
   const auto priceless = std::ranges::find_if_not(types, has_price);
   if (priceless == types.end() || std::ranges::none_of(types, has_price)) return {};

@@ -110,9 +110,10 @@ Result<Job> JobOf(const manifests::PodTemplate& made, const manifests::Object& o
       webhook::PrepareGpuPod(made.pod, {.spellings = EverySpelling()}, status_only);
   if (!outcome.refusal.empty()) return InvalidError(outcome.refusal);
   Json pod = outcome.pod.is_null() ? made.pod : outcome.pod;
-  if (!object.Is("Pod"))
+  if (!object.Is("Pod")) {
     pod.set_at_pointer("/metadata/ownerReferences",
                        JsonArray(1, JsonObject{{"kind", object.kind}, {"controller", true}}));
+  }
   notes.insert_range(outcome.warnings);
   notes.insert_range(WhatIsNotSimulated(pod));
   if (made.copies == 0) notes.insert(fmt::format("{} starts with no pod", FirstOf({made.part, "it"})));

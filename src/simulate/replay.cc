@@ -186,10 +186,11 @@ class Arena {
     if (!AsksForGpu(first) || !first.may_preempt || (!some_lend && first.priority <= lowest_priority_))
       return false;
     std::vector<std::size_t> nodes = sites_.Sample();
-    if (!some_lend && pods.size() == 1 && workload_.quotas.empty())
+    if (!some_lend && pods.size() == 1 && workload_.quotas.empty()) {
       std::erase_if(nodes, [&](std::size_t it) {
         return cluster_.NodeInfoNumbered(it)->lowest_priority >= first.priority;
       });
+    }
     const GangPlan plan = PlanEvictionsForGang(InputFor(pods, nodes), Unprotected);
     if (plan.placed.size() < pods.size() || !plan.leaving.empty()) return false;
     for (const Victim& victim : plan.victims) {

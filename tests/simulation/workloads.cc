@@ -37,6 +37,11 @@ Shape TeamShape(const Store& store, bool has_priority) {
   return shape;
 }
 
+// Small pods scatter over the cards, and large ones come later.
+void SizeForFragmenting(Shape& shape, bool is_early) {
+  if (shape.gibibytes.size() == 1 && World().Chance(80)) shape.gibibytes = {is_early ? 4 : 12};
+}
+
 }  // namespace
 
 Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period, Habits habits)
@@ -66,9 +71,7 @@ Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period
     if (habits.some_can_be_moved && shape.route == Shape::Route::kExtender)
       shape.controller = fmt::format("c{}", i);
     if (World().Chance(50)) arrival = World().Between(0ms, period);  // The others come in a burst.
-    // Small pods scatter over the cards, and large ones come later.
-    if (habits.some_can_be_moved && shape.gibibytes.size() == 1 && World().Chance(80))
-      shape.gibibytes = {arrival < period / 2 ? 4 : 12};
+    if (habits.some_can_be_moved) SizeForFragmenting(shape, arrival < period / 2);
     for (int member = 0; member < std::max(shape.gang_size, 1); ++member)
       Plan(workloads_.emplace_back(fmt::format("w{}", 3 + i--), shape), arrival, most_resizes);
   }

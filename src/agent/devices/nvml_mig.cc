@@ -60,9 +60,10 @@ Result<std::vector<NvmlProfile>> AllProfiles(const Library& nvml, nvmlDevice_t c
     if (result == NVML_ERROR_NOT_SUPPORTED || result == NVML_ERROR_INVALID_ARGUMENT) continue;
     std::array<nvmlGpuInstancePlacement_t, kMostHandles> placements{};
     unsigned count = placements.size();
-    if (result == NVML_SUCCESS)
+    if (result == NVML_SUCCESS) {
       result = NVML_CALL(nvml, nvmlDeviceGetGpuInstancePossiblePlacements_v2, card, info.id,
                          placements.data(), &count);
+    }
     if (result != NVML_SUCCESS) return NvmlRefusal(nvml, "list the card's MIG profiles", result);
     MigProfile profile{.name = FirstOf({ProfileIn(info.name), info.name}),
                        .size = MiB(static_cast<std::int64_t>(info.memorySizeMB)),
@@ -181,11 +182,12 @@ Result<std::vector<ExistingInstance>> QueryInstances(const Library& nvml, nvmlDe
   return AllInstances(nvml, card).transform([&](const std::vector<InstanceHandle>& handles) {
     const std::vector<CardReport::MigDevice> devices = QueryMigDevices(nvml, card);
     std::vector<ExistingInstance> instances;
-    for (const auto& [handle, info, profile] : handles) {
+    for (const InstanceHandle& it : handles) {
+      const nvmlGpuInstanceInfo_t& info = it.info;
       const auto start = static_cast<int>(info.placement.start);
       const auto device = std::ranges::find(devices, static_cast<int>(info.id), GpuInstanceOf);
       instances.push_back(
-          {.profile = profile,
+          {.profile = it.profile,
            .start = start,
            .slices = MigProfile{.slices = static_cast<int>(info.placement.size)}.SlicesAt(start),
            .device = device != devices.end() ? std::optional(*device) : std::nullopt});
@@ -223,9 +225,10 @@ Result<> CreateInstance(const Library& nvml, nvmlDevice_t card, const MigInstanc
 
 Result<> DestroyInstance(const Library& nvml, nvmlDevice_t card, const MigInstance& instance) {
   return AllInstances(nvml, card).and_then([&](const std::vector<InstanceHandle>& instances) -> Result<> {
-    for (const auto& [handle, info, profile] : instances) {
-      if (profile != instance.profile || std::cmp_not_equal(info.placement.start, instance.start)) continue;
-      if (const nvmlReturn_t result = DestroyWithComputeInstances(nvml, handle); result != NVML_SUCCESS)
+    for (const InstanceHandle& it : instances) {
+      if (it.profile != instance.profile || std::cmp_not_equal(it.info.placement.start, instance.start))
+        continue;
+      if (const nvmlReturn_t result = DestroyWithComputeInstances(nvml, it.handle); result != NVML_SUCCESS)
         return NvmlRefusal(nvml, "destroy the instance", result);
     }
     return {};

@@ -15,7 +15,7 @@ Result<Json> RunTask(const DiscoveryOptions& options, const std::vector<Card>& c
   NvmlProcess process(std::move(order));
   for (const Time deadline = Clock::now() + kPatience; Clock::now() < deadline;
        Sleep({}, std::chrono::milliseconds(2))) {
-    const Json answer = process.Read().answer;
+    Json answer = process.Read().answer;
     if (At(answer, "cause").is_string()) {
       return std::unexpected(
           Error{.code = static_cast<Error::Code>(IntegerOf(At(answer, "code")).value_or(0)),
@@ -56,11 +56,12 @@ Result<Json> InstancesAnswer(const Library& nvml, nvmlDevice_t card) {
   const Result<Instances> instances = QueryInstances(nvml, card);
   if (!instances) return UnavailableError(instances.error().cause, instances.error().remedy);
   JsonArray answer;
-  for (const auto& [profile, start, slices, device] : *instances)
+  for (const auto& [profile, start, slices, device] : *instances) {
     answer.push_back({{"profile", profile},
                       {"start", start},
                       {"slices", slices},
                       {"device", device ? WriteMigDevice(*device) : Json()}});
+  }
   return answer;
 }
 

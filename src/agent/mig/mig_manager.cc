@@ -155,7 +155,9 @@ Result<> MigManager::Create(const Card& card, const MigInstance& instance, const
   if (!after) {
     // Nothing was left behind, so whatever appears at that position is not ours.
     entry.boot_id.clear();
-    if (after.error().code == Error::Code::kFailed) static_cast<void>(store_.Put(instance, entry));
+    const Result<> noted =
+        after.error().code == Error::Code::kFailed ? store_.Put(instance, entry) : Result<>();
+    if (!noted) log::Warn(noted.error().Text());
     return std::unexpected(after.error());
   }
   existing = std::move(*after);
@@ -233,9 +235,10 @@ void MigManager::Reconcile(const Card& card, const IsAlive& is_alive) {
   for (const MigInstance& instance : StoredOn(card, store_)) {
     const bool is_needed = is_alive(store_.entries().at(instance).pod_uid);
     const Result<> done = is_needed ? Restore(card, instance, *existing) : Destroy(card, instance, *existing);
-    if (!done)
+    if (!done) {
       problem = fmt::format("cannot {} {}: {}", is_needed ? "restore" : "destroy", NameOf(instance, card),
                             done.error().Text());
+    }
     if (is_needed && FindOurs(instance, *existing) != nullptr) pods_starts.insert(instance.start);
   }
   SliceMask foreign = 0;

@@ -147,14 +147,16 @@ void NoteLinks(const Placement& located, const Node& node, Explanation& explanat
       for (std::size_t b = a + 1; b < ids.size(); ++b) {
         const std::size_t first = FindCard(node, ids[a]).value_or(0);
         const std::size_t second = FindCard(node, ids[b]).value_or(0);
-        if (const Link link = LinkBetween(node, first, second); link != Link())
+        if (const Link link = LinkBetween(node, first, second); link != Link()) {
           pairs.push_back(
               fmt::format("{}-{} {}", node.cards[first].index, node.cards[second].index, ToString(link)));
+        }
       }
     }
-    if (!pairs.empty())
+    if (!pairs.empty()) {
       explanation.notes.push_back(
           fmt::format("the links between the cards of container {} are {}", container, FirstFew(pairs, 28)));
+    }
   }
 }
 

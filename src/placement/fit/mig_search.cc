@@ -78,9 +78,10 @@ std::vector<MigSearch::Instance> MigSearch::InstancesFor(const ContainerGroup& g
                            .profile = profile->name,
                            .load = PeakLoad(input_.request, group.containers, card.size, input_.node.units)});
     }
-    for (const int start : profile->starts)
+    for (const int start : profile->starts) {
       instances.push_back(
           {.card = position, .profile = profile->name, .start = start, .load = LoadOf(*profile, start)});
+    }
   }
   std::ranges::stable_sort(instances, {}, [](const Instance& it) { return it.load.memory; });
   return instances;

@@ -244,21 +244,25 @@ std::expected<Fit, Refusal> Place(const Request& request, const Node& node, cons
 bool FitsAsPlaced(const Request& request, const Placement& located, const Node& node, const Loads& booked,
                   const Loads& earlier) {
   const Loads charge = ChargeOf(request, located, node);
+  const auto takes = [&](const ContainerRequest& container, const std::string& id) {
+    const std::optional<std::size_t> position = FindCard(node, id);
+    if (!position) return false;
+    const Card& card = node.cards[*position];
+    const Load load = charge[*position];
+    if (ParseInstanceId(id)) {
+      return (load.slices & card.mig.foreign_slices) == 0 &&
+             TakesLoad(card, {.all = booked[*position]}, load, Sharing::kAny);
+    }
+    const bool is_kept_apart =
+        !container.is_isolated || (located.is_exclusive && card.mig.kind == Mig::Kind::kDevice);
+    return Suits(card, container) && is_kept_apart &&
+           TakesLoad(card, {.all = booked[*position], .earlier = earlier[*position]}, load,
+                     container.sharing);
+  };
   return std::ranges::all_of(request.containers, [&](const ContainerRequest& container) {
     const auto ids = located.cards.find(container.name);
-    return ids == located.cards.end() || std::ranges::all_of(ids->second, [&](const std::string& id) {
-             const std::optional<std::size_t> card = FindCard(node, id);
-             if (!card) return false;
-             const Card& it = node.cards[*card];
-             if (ParseInstanceId(id))
-               return (charge[*card].slices & it.mig.foreign_slices) == 0 &&
-                      TakesLoad(it, {.all = booked[*card]}, charge[*card], Sharing::kAny);
-             const bool is_kept_apart =
-                 !container.is_isolated || (located.is_exclusive && it.mig.kind == Mig::Kind::kDevice);
-             return Suits(it, container) && is_kept_apart &&
-                    TakesLoad(it, {.all = booked[*card], .earlier = earlier[*card]}, charge[*card],
-                              container.sharing);
-           });
+    return ids == located.cards.end() ||
+           std::ranges::all_of(ids->second, [&](const std::string& id) { return takes(container, id); });
   });
 }
 

@@ -47,9 +47,10 @@ class Moving : public testing::Test {
   static std::vector<std::string> Described(const std::vector<Move>& moves) {
     std::vector<std::string> lines;
     lines.reserve(moves.size());
-    for (const Move& move : moves)
+    for (const Move& move : moves) {
       lines.push_back(move.from.uid() + ">" + move.to.node + ":" +
                       move.to.record.value_or(Placement()).cards["main"].at(0));
+    }
     return lines;
   }
 

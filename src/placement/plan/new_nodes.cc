@@ -28,9 +28,11 @@ class NodePacker {
 
   NewNodesPlan Plan() && {
     std::vector<std::pair<std::pair<std::int32_t, std::int64_t>, const Applicant*>> ranked;
-    for (const Applicant& applicant : input_.applicants)
+    ranked.reserve(input_.applicants.size());
+    for (const Applicant& applicant : input_.applicants) {
       ranked.push_back(
           {{applicant.front().priority(), NeedsOf(applicant)[QuotaResource::kMemory]}, &applicant});
+    }
     std::ranges::stable_sort(ranked, std::greater(), [](const auto& it) { return it.first; });
     for (const Applicant* applicant : ranked | std::views::values) {
       const Verdict verdict = Admit(*applicant);

@@ -74,9 +74,10 @@ std::string WhyNoMoves(const MovePlan& plan) {
   if (plan.needs_no_move) return "it needs no move, because room is free now or once some pods have ended";
   std::vector<std::string> parts;
   parts.reserve(plan.staying.size());
-  for (const auto& [restraint, count] : plan.staying)
+  for (const auto& [restraint, count] : plan.staying) {
     parts.push_back(
         fmt::format("{} {}", Counted(static_cast<std::size_t>(count), "pod"), WordsFor(restraint)));
+  }
   const std::string none = fmt::format("no set of up to {} moves would let it start", kMostMoves);
   return parts.empty() ? none
                        : fmt::format("{}; the nodes that could hold it have {}", none, Join(parts, ", "));

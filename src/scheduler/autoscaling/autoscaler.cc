@@ -92,14 +92,16 @@ void Autoscaler::Tick() {
 
   TextMap news;
   for (const auto& [node, wish] : std::views::zip(plan.nodes, wishes)) {
-    for (const Owner& owner : node.pods)
+    for (const Owner& owner : node.pods) {
       news[owner.uid()] =
           asked ? NodeAskedOf(wish.pool) : NoNodeBecause("that failed; gpuslice-scheduler's log says why");
+    }
   }
   const Time deadline = Clock::now() + kTimeForWrites;
-  for (const Owner& owner : demand.applicants | std::views::join)
+  for (const Owner& owner : demand.applicants | std::views::join) {
     Tell(owner.pod(), FirstOf({ValueOf(news, owner.uid()), WhyNoNewNode(plan.verdicts.at(owner.uid()))}),
          deadline);
+  }
   for (const auto& [owner, why] : demand.left_out) Tell(owner.pod(), NoNodeBecause(why), deadline);
 }
 

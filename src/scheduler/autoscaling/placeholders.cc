@@ -91,9 +91,10 @@ bool Placeholders::LabelNodesInUse(const Snapshot& cluster, Time deadline) {
     if (!written) failure = written;
   }
   if (failure) labelling_.Clear();
-  if (!failure)
+  if (!failure) {
     labelling_.Report("cannot label a GPU pod, so its node may pass for a new one: " +
                       failure.error().Text());
+  }
   return true;
 }
 

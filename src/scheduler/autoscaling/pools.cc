@@ -64,12 +64,13 @@ class PoolReader {
     const std::optional<std::size_t> cards = Count("gpus", Node::kMostCards);
     if (Has("gpus") != Has("gpuMemory") || cards == 0U || size == Bytes())
       Refuse("gpus", "and gpuMemory go together", "give both, and above 0, or leave both out");
-    for (int index = 0; size && std::cmp_less(index, cards.value_or(0)); ++index)
+    for (int index = 0; size && std::cmp_less(index, cards.value_or(0)); ++index) {
       node.cards.push_back({.id = std::to_string(index),
                             .index = index,
                             .minor = index,
                             .model = Text("model"),
                             .size = *size});
+    }
     ServeAsAnAgentWould(node, EverySpelling());
     return node;
   }
@@ -107,9 +108,10 @@ class PoolReader {
   }
 
   void Refuse(std::string_view member, std::string_view why, std::string remedy) {
-    if (!mistake_)
+    if (!mistake_) {
       mistake_ =
           InvalidError(fmt::format("{} {}", Printable(Shorten(member, 40)), why), std::move(remedy)).error();
+    }
   }
 
   const Json& entry_;
@@ -130,9 +132,10 @@ Result<std::vector<Pool>> ParsePools(std::string_view text) {
     const std::string where = fmt::format("--node-pools, pool {}: ", pools.size() + 1);
     Result<Pool> pool = PoolReader(entry).Read();
     if (!pool) return std::unexpected(pool.error().Within(where));
-    if (std::ranges::contains(pools, pool->name, &Pool::name))
+    if (std::ranges::contains(pools, pool->name, &Pool::name)) {
       return InvalidError(where + "an earlier pool is named " + pool->name + " too",
                           "give each its own name");
+    }
     if (pool->selector.empty() && ItemsOf(*list).size() > 1)
       return InvalidError(where + "it has no nodeSelector", "give it the labels that only its nodes have");
     pools.push_back(std::move(*pool));

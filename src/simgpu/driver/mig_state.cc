@@ -45,11 +45,12 @@ bool ChangeInstances(const Device& card, const std::function<void(std::vector<Gp
   std::vector<GpuInstance> instances = InstancesOn(card);
   change(instances);
   std::string text;
-  for (const GpuInstance& it : instances)
+  for (const GpuInstance& it : instances) {
     text.append(it.profile.name)
         .append("@")
         .append(std::to_string(it.start))
         .append(it.has_compute_instance ? "\n" : " empty\n");
+  }
   const int file = open((path + ".new").c_str(), O_CREAT | O_WRONLY | O_TRUNC | O_CLOEXEC, 0666);
   const bool is_stored = write(file, text.data(), text.size()) == std::ssize(text) &&
                          std::rename((path + ".new").c_str(), path.c_str()) == 0;

@@ -70,6 +70,7 @@ std::vector<std::string> NamesOfCopies(Csv::Row& row, const std::string& name, s
       row.Text("count").empty() ? 1 : row.Count("count", static_cast<std::int64_t>(most));
   if (count == 1) return {name};
   std::vector<std::string> names;
+  names.reserve(static_cast<std::size_t>(count));
   for (std::int64_t copy = 0; copy < count; ++copy) names.push_back(fmt::format("{}-{}", name, copy));
   return names;
 }
