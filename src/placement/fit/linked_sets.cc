@@ -86,12 +86,33 @@ LinkedSets::Rank LinkedSets::RankOf(const CardList& set, const Loads& booked) co
           -sums.pcie};
 }
 
-double LinkedSets::Loss(const CardList& taken, const Loads& booked) const {
-  if (best_pair_ == 0) return 0;
+const std::vector<CardList>& LinkedSets::BestSets(const CardList& cards, std::size_t count,
+                                                  const Loads& booked) const {
+  const auto [entry, is_new] = best_sets_.try_emplace({cards, count, IdleCards(booked)});
+  std::vector<CardList>& best = entry->second;
+  if (!is_new) return best;
+  Rank best_rank;
+  ForEachSet(cards, count, [&](const CardList& set) {
+    const Rank rank = RankOf(set, booked);
+    if (!best.empty() && best_rank < rank) return;
+    if (rank < best_rank) best.clear();
+    best.push_back(set);
+    best_rank = rank;
+  });
+  return best;
+}
+
+LinkedSets::CardMask LinkedSets::IdleCards(const Loads& booked) const {
   CardMask idle = 0;
-  for (std::size_t card = 0; card < booked.size(); ++card) {
+  for (std::size_t card = 0; best_pair_ > 0 && card < booked.size(); ++card) {
     if (booked[card] == Load{} && TakesPods(node_.cards[card])) idle |= CardMask{1} << card;
   }
+  return idle;
+}
+
+double LinkedSets::Loss(const CardList& taken, const Loads& booked) const {
+  const CardMask idle = IdleCards(booked);
+  if (idle == 0) return 0;
   CardMask left = idle;
   for (const std::size_t card : taken) left &= ~(CardMask{1} << card);
   if (left == idle) return 0;

@@ -32,6 +32,11 @@ class LinkedSets {
   using Rank = std::tuple<bool, int, double, int>;
   [[nodiscard]] Rank RankOf(const CardList& set, const Loads& booked) const;
 
+  // The sets of ForEachSet that have the best rank. Many nodes of a class have the same cards free, so the
+  // answer is kept. It is valid until the next call.
+  [[nodiscard]] const std::vector<CardList>& BestSets(const CardList& cards, std::size_t count,
+                                                      const Loads& booked) const;
+
   // How much worse the node's idle cards can be divided into linked pairs and fours without these, in
   // best-linked pairs.
   [[nodiscard]] double Loss(const CardList& taken, const Loads& booked) const;
@@ -51,6 +56,7 @@ class LinkedSets {
     bool is_joined = true;
   };
 
+  [[nodiscard]] CardMask IdleCards(const Loads& booked) const;  // 0 where every Loss is.
   [[nodiscard]] Sums SumsOf(const CardList& set) const;
   [[nodiscard]] bool MayJoin(const CardList& set, std::size_t card) const;
   [[nodiscard]] CardList GrownFrom(std::size_t first, const CardList& cards, std::size_t count) const;
@@ -66,6 +72,7 @@ class LinkedSets {
   std::vector<std::vector<CloseSet>> by_first_card_;
   int best_pair_ = 0;
   mutable absl::flat_hash_map<std::pair<CardMask, bool>, int> divisions_;
+  mutable absl::flat_hash_map<std::tuple<CardList, std::size_t, CardMask>, std::vector<CardList>> best_sets_;
 };
 
 }  // namespace gpuslice

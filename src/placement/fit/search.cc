@@ -18,9 +18,8 @@ struct CardRank {
 };
 
 // `ranks` has an entry for each of the node's cards.
-SetRank RankOfSet(const CardList& set, std::span<const CardRank> ranks, const LinkedSets& links,
-                  const Loads& booked) {
-  SetRank rank(0, links.RankOf(set, booked), Bytes(), 0);
+SetRank RankOfSet(const CardList& set, std::span<const CardRank> ranks, const LinkedSets::Rank& by_links) {
+  SetRank rank(0, by_links, Bytes(), 0);
   for (const std::size_t card : set) {
     std::get<0>(rank) += ranks[card].has_no_compute ? 1 : 0;
     std::get<2>(rank) += ranks[card].growth;
@@ -50,20 +49,32 @@ std::size_t LeastLinked(std::size_t best, const SearchInput& input, const Linked
 
 CardList BestLinkedOf(const CardList& cards, const SearchInput& input, const LinkedSets& links,
                       const Loads& loads, const Occupancy& occupancy, const Scorer& scorer) {
+  const std::size_t count = input.groups.front().cards;
+  const Loads& booked = occupancy.booked;
+  const bool some_lack_compute =
+      std::ranges::any_of(cards, [&](std::size_t card) { return HasNoComputeLeft(booked[card]); });
+  if (!some_lack_compute && links.BestSets(cards, count, booked).size() == 1)
+    return links.BestSets(cards, count, booked).front();
+
   absl::InlinedVector<CardRank, 8> ranks(loads.size());
   for (const std::size_t card : cards) {
-    ranks[card] = {.has_no_compute = HasNoComputeLeft(occupancy.booked[card]),
+    ranks[card] = {.has_no_compute = HasNoComputeLeft(booked[card]),
                    .growth = loads[card].memory,
                    .cost = scorer.CardCost(occupancy, card, loads[card])};
   }
   CardList best;
   SetRank best_rank;
-  links.ForEachSet(cards, input.groups.front().cards, [&](const CardList& set) {
-    const SetRank rank = RankOfSet(set, ranks, links, occupancy.booked);
+  const auto consider = [&](const CardList& set, const LinkedSets::Rank& by_links) {
+    const SetRank rank = RankOfSet(set, ranks, by_links);
     if (!best.empty() && !(rank < best_rank)) return;
     best = set;
     best_rank = rank;
-  });
+  };
+  if (some_lack_compute) {
+    links.ForEachSet(cards, count, [&](const CardList& set) { consider(set, links.RankOf(set, booked)); });
+  } else {
+    for (const CardList& set : links.BestSets(cards, count, booked)) consider(set, {});
+  }
   return best;
 }
 
@@ -162,7 +173,7 @@ class Search {
     const Loads booked = BookedSoFar();
     std::vector<std::pair<SetRank, CardList>> sets;
     links.ForEachSet(cards, groups_[group].cards, [&](const CardList& set) {
-      sets.emplace_back(RankOfSet(set, ranks, links, booked), set);
+      sets.emplace_back(RankOfSet(set, ranks, links.RankOf(set, booked)), set);
     });
     std::ranges::sort(sets);
     for (const CardList& set : std::views::values(sets)) {
