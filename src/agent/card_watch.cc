@@ -5,9 +5,9 @@
 #include <ranges>
 
 #include "agent/limits/readings.h"
+#include "agent/limits/state_files.h"
 #include "api/card_list.h"
 #include "api/records.h"
-#include "base/files.h"
 #include "base/programs.h"
 #include "base/text.h"
 

@@ -7,8 +7,6 @@
 #include <memory>
 #include <system_error>
 
-#include "base/text.h"
-
 namespace gpuslice {
 
 Result<std::string> ReadFile(const std::string& path, std::size_t limit_mib) {
@@ -31,10 +29,6 @@ Result<std::string> ReadFile(const std::string& path, std::size_t limit_mib) {
 std::string Environment(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): set only before threads start.
   return value != nullptr ? value : "";
-}
-
-std::string BootId() {
-  return std::string(Trim(ReadFile("/proc/sys/kernel/random/boot_id", 1).value_or("")));
 }
 
 std::string ErrnoText(int number) { return std::generic_category().message(number); }

@@ -12,9 +12,6 @@ Result<std::string> ReadFile(const std::string& path, std::size_t limit_mib);
 // The variable's value, or "" when it is not set.
 std::string Environment(const char* name);
 
-// It differs after every reboot.
-std::string BootId();
-
 std::string ErrnoText(int number);
 
 }  // namespace gpuslice

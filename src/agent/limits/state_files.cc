@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/text.h"
 
 namespace gpuslice::agent {
 namespace {
@@ -23,6 +24,10 @@ bool WriteAll(int file, std::string_view content) {
 }
 
 }  // namespace
+
+std::string BootId() {
+  return std::string(Trim(ReadFile("/proc/sys/kernel/random/boot_id", 1).value_or("")));
+}
 
 std::vector<std::string> NamesIn(const fs::path& folder) {
   std::vector<std::string> names;

@@ -9,6 +9,9 @@
 
 namespace gpuslice::agent {
 
+// It differs after every reboot, by which a record shows that it is from before one.
+std::string BootId();
+
 // Sorted. None if the folder cannot be read.
 std::vector<std::string> NamesIn(const std::filesystem::path& folder);
 

@@ -4,7 +4,7 @@
 
 #include <ranges>
 
-#include "base/files.h"
+#include "agent/limits/state_files.h"
 #include "base/programs.h"
 #include "base/threads.h"
 
