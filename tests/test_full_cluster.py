@@ -199,7 +199,9 @@ def test_a_pod_that_an_admission_rule_protects_is_passed_over_and_named(cluster,
     cluster.event("urgent", "Evicted default/other from n")
 
 
-def test_the_victim_is_one_that_is_recreated_and_fits_elsewhere(cluster, extender):
+def test_the_victim_is_one_that_is_recreated_and_fits_elsewhere(cluster, start_extender):
+    extender = start_extender("--defragment=off")  # Or that pod would be moved, and not merely evicted.
+
     def replica(name, size, node):
         # The garbage collector leaves alone the pods of a kind that it does not know.
         owner = {"apiVersion": "example.com/v1", "kind": "Set", "name": "set", "uid": "1", "controller": True}
