@@ -142,7 +142,7 @@ def test_kubectl_completes_commands_flags_and_names(cluster, team):
     cluster.create(agent_node("gpu-a", 16))
     cluster.create(team(running("train", 1, "gpu-a", 0)))
     for typed, words in {
-        "d": ["doctor", "dashboard", "drain"],
+        "d": ["doctor", "dashboard", "drain", "defragment"],
         "status gpu": ["gpu-a"],
         "explain -n team ": ["train"],
         "-n team explain -o j": ["json"],
