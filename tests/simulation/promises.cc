@@ -249,7 +249,7 @@ void Promises::CheckTeams() {
   }
 }
 
-// A shrink always fits.
+// A shrink always fits. Room that is kept for a waiting pod is not for growth.
 void Promises::FindResizesThatFit() {
   std::map<std::string, Time> fits_since;
   for (const Kubelet& kubelet : kubelets_) {
@@ -262,7 +262,7 @@ void Promises::FindResizesThatFit() {
       Gibibytes booked = BookedOn(kubelet, uid);
       AddUse(booked, Wished(*pod), admitted.cards);
       const auto holds = [&](const auto& card) { return booked[card.first] <= card.second; };
-      if (wished < granted || std::ranges::all_of(kubelet.cards(), holds))
+      if (wished < granted || (std::ranges::all_of(kubelet.cards(), holds) && !MayRoomBeKeptFrom(*pod)))
         fits_since[uid] = resize_fits_since_.emplace(uid, World().now()).first->second;
     }
   }
