@@ -1,1 +1,1 @@
-gpuslice_folder(USES base kube PRIVATE absl::strings absl::time)
+gpuslice_folder(USES base kube PRIVATE absl::strings)

@@ -1,9 +1,9 @@
 #include "chargeback/usage_history.h"
 
 #include <absl/strings/numbers.h>
-#include <absl/time/time.h>
 #include <fmt/format.h>
 
+#include "base/duration.h"
 #include "base/json.h"
 #include "base/text.h"
 #include "base/url.h"
@@ -137,7 +137,7 @@ std::vector<std::string> GapsOf(const History& history, const Question& question
   std::vector<std::string> periods;
   std::int64_t missing = 0;
   for (const auto& [from, to] : history.gaps) {
-    periods.push_back(fmt::format("from {} to {}", TimeText(from), TimeText(to)));
+    periods.push_back(fmt::format("from {} to {}", Rfc3339(from), Rfc3339(to)));
     missing += to - from;
   }
   if (missing > 0) {
@@ -159,10 +159,6 @@ std::vector<std::string> GapsOf(const History& history, const Question& question
         MetricLabelOf(question.label), question.label));
   }
   return sentences;
-}
-
-std::string TimeText(std::int64_t time) {
-  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixSeconds(time), absl::UTCTimeZone());
 }
 
 }  // namespace gpuslice::chargeback

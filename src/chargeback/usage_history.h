@@ -35,6 +35,4 @@ Result<History> ReadHistory(kube::Client& prometheus, const Question& question);
 // One sentence for each thing that the figures lack.
 std::vector<std::string> GapsOf(const History& history, const Question& question);
 
-std::string TimeText(std::int64_t time);
-
 }  // namespace gpuslice::chargeback

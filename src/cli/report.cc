@@ -120,9 +120,7 @@ std::string ReportTable(const History& history, const Question& question, const 
     if (!prices.empty()) row.push_back(cost ? fmt::format("{:.2f}", *cost) : unknown);
   }
   if (!is_csv) {
-    return fmt::format("From {} to {}:\n", chargeback::TimeText(question.start),
-                       chargeback::TimeText(question.end)) +
-           Columns(rows);
+    return fmt::format("From {} to {}:\n", Rfc3339(question.start), Rfc3339(question.end)) + Columns(rows);
   }
   std::string text;
   for (const Row& row : rows) text += Join(row, ",") + "\r\n";
@@ -143,14 +141,10 @@ Json ReportJson(const History& history, const Question& question, const Prices& 
                      {"cost", cost ? Json(*cost) : Json()}});
   }
   JsonArray gaps;
-  for (const auto& [from, to] : history.gaps)
-    gaps.push_back({{"from", chargeback::TimeText(from)}, {"to", chargeback::TimeText(to)}});
-  return {{"from", chargeback::TimeText(question.start)},
-          {"to", chargeback::TimeText(question.end)},
-          {"stepSeconds", question.step},
-          {"items", std::move(items)},
-          {"gaps", std::move(gaps)},
-          {"notes", JsonArray(notes.begin(), notes.end())}};
+  for (const auto& [from, to] : history.gaps) gaps.push_back({{"from", Rfc3339(from)}, {"to", Rfc3339(to)}});
+  return {{"from", Rfc3339(question.start)}, {"to", Rfc3339(question.end)},
+          {"stepSeconds", question.step},    {"items", std::move(items)},
+          {"gaps", std::move(gaps)},         {"notes", JsonArray(notes.begin(), notes.end())}};
 }
 
 }  // namespace

@@ -1,9 +1,8 @@
 #include "kube/events.h"
 
-#include <absl/time/clock.h>
-#include <absl/time/time.h>
 #include <fmt/format.h>
 
+#include "base/duration.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -12,7 +11,7 @@ namespace {
 
 Call CreateEvent(const Event& event) {
   const Ref& object = event.object;
-  const std::string now = absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::Now(), absl::UTCTimeZone());
+  const std::string now = Rfc3339(UnixNanoseconds() / 1'000'000'000);
   const std::size_t digest = std::hash<std::string>()(object.uid + event.reason + event.message);
   const JsonObject body = {{"metadata", JsonObject{{"name", fmt::format("gpuslice.{:016x}", digest)},
                                                    {"annotations", event.annotations}}},
