@@ -1,11 +1,13 @@
 #include "base/flags.h"
 
 #include <CLI/CLI.hpp>
+#include <absl/time/time.h>
 
 #include <iostream>
 #include <set>
 #include <span>
 
+#include "base/duration.h"
 #include "base/text.h"
 #include "base/version.h"
 
@@ -89,6 +91,20 @@ void Flags::Number(const std::string& name, int& value, int least, int most, con
 
 void Flags::Switch(const std::string& name, bool& value, const std::string& help) {
   app_->add_flag(name, value, help)->default_str("");
+}
+
+void Flags::Length(const std::string& name, Duration& value, const std::string& help) {
+  const auto read = [&value, name](const std::string& text) {
+    const std::optional<Duration> length = ParseTimeout(text);
+    if (!length) {
+      throw CLI::ValidationError(name + " takes a time with its unit, such as 30s or 10m, not \"" + text +
+                                 "\"");
+    }
+    value = *length;
+  };
+  app_->add_option_function<std::string>(name, read, help)
+      ->type_name("TIME")
+      ->default_str(absl::FormatDuration(absl::FromChrono(value)));
 }
 
 Flags Flags::Command(const std::string& name, const std::string& description) {

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/clock.h"
+
 namespace CLI {  // NOLINT(readability-identifier-naming): CLI11's own.
 class App;
 }
@@ -32,6 +34,8 @@ class Flags {
   void Number(const std::string& name, int& value, int least, int most, const std::string& help,
               const std::string& variable = "");
   void Switch(const std::string& name, bool& value, const std::string& help);
+  // As ParseTimeout reads it.
+  void Length(const std::string& name, Duration& value, const std::string& help);
 
   // Adds a subcommand. A program that has any must be given one.
   Flags Command(const std::string& name, const std::string& description);

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "api/mobility.h"
-#include "base/duration.h"
 #include "base/threads.h"
 #include "cli/note.h"
 #include "cli/pod_query.h"
@@ -118,8 +117,7 @@ class MoveRun {
   const std::vector<Move> moves_;
 };
 
-Result<> Defragment(const Connection& connection, bool in_all_namespaces, const DefragmentOptions& options,
-                    Duration timeout) {
+Result<> Defragment(const Connection& connection, bool in_all_namespaces, const DefragmentOptions& options) {
   const Result<std::vector<Json>> found = FindPods({.target = options.pod}, connection, in_all_namespaces);
   if (!found) return std::unexpected(found.error());
   diagnose::Reader reader(*connection.client);
@@ -147,7 +145,7 @@ Result<> Defragment(const Connection& connection, bool in_all_namespaces, const 
   if (options.is_dry_run) return {};
   if (!options.is_confirmed && !AskToConfirm())
     return FailedError("no pod was evicted", "answer y, or give --yes");
-  return MoveRun(*connection.client, pod, plan.Moves()).CarryOut(timeout);
+  return MoveRun(*connection.client, pod, plan.Moves()).CarryOut(options.timeout);
 }
 
 }  // namespace
@@ -156,21 +154,15 @@ void AddDefragmentFlags(Flags& flags, DefragmentOptions& options) {
   flags.Text("pod", options.pod, "A pod that waits, or a workload such as deploy/NAME that has one.");
   flags.Switch("-y,--yes", options.is_confirmed, "Move the pods without asking.");
   flags.Switch("--dry-run", options.is_dry_run, "Only show the moves.");
-  flags.Text("--timeout", options.timeout, "How long to wait for the pod to get its node. 0 does not wait.");
+  flags.Length("--timeout", options.timeout,
+               "How long to wait for the pod to get its node. 0 does not wait.");
 }
 
 int RunDefragment(const ClusterChoice& cluster, const DefragmentOptions& options) {
   constexpr const char* kCommand = "kubectl gpuslice defragment";
   if (options.pod.empty()) return RefuseSettings(kCommand, "name the pod that waits");
-  const std::optional<std::int64_t> seconds = ParseTypedDuration(options.timeout);
-  if (!seconds) {
-    return RefuseSettings(kCommand,
-                          fmt::format(R"(--timeout takes a time with its unit, such as 30s or 10m, not "{}")",
-                                      options.timeout));
-  }
-  const Result<> done = Connect(cluster).and_then([&](const Connection& connection) {
-    return Defragment(connection, cluster.all_namespaces, options, std::chrono::seconds(*seconds));
-  });
+  const Result<> done = Connect(cluster).and_then(
+      [&](const Connection& connection) { return Defragment(connection, cluster.all_namespaces, options); });
   return done ? 0 : Fail("defragment", done.error().Text());
 }
 

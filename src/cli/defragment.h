@@ -11,7 +11,7 @@ struct DefragmentOptions {
   std::string pod;
   bool is_confirmed = false;
   bool is_dry_run = false;
-  std::string timeout = "5m";
+  Duration timeout = std::chrono::minutes(5);
 };
 
 void AddDefragmentFlags(Flags& flags, DefragmentOptions& options);

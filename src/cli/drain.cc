@@ -1,6 +1,5 @@
 #include "cli/drain.h"
 
-#include <absl/time/time.h>
 #include <fmt/format.h>
 
 #include <ranges>
@@ -74,7 +73,7 @@ class Drain {
 };
 
 Result<> DrainCards(kube::Client& client, const NamedCards& cordoned, Duration timeout) {
-  constexpr std::chrono::seconds kPause(1);
+  constexpr Duration kPause = std::chrono::seconds(1);
   Drain drain(client, cordoned);
   // The first look may miss a pod that was being bound as the cordon was written.
   for (const Time started = Clock::now();; Sleep({}, kPause)) {
@@ -95,22 +94,14 @@ Result<> DrainCards(kube::Client& client, const NamedCards& cordoned, Duration t
 
 void AddDrainFlags(Flags& flags, DrainOptions& options) {
   AddCordonFlags(flags, options.cordon);
-  flags.Text("--timeout", options.timeout,
-             "How long to wait for the pods to go, such as 30s or 10m. 0 waits for ever.");
+  flags.Length("--timeout", options.timeout,
+               "How long to wait for the pods to go, such as 30s or 10m. 0 waits for ever.");
 }
 
 int RunDrain(const ClusterChoice& cluster, const DrainOptions& options) {
-  absl::Duration timeout;
-  if (!absl::ParseDuration(Trim(options.timeout), &timeout) || timeout < absl::ZeroDuration()) {
-    return RefuseSettings("kubectl gpuslice drain",
-                          fmt::format(R"(--timeout takes a time with its unit, such as 30s or 10m, not "{}")",
-                                      options.timeout));
-  }
-  if (timeout == absl::ZeroDuration()) timeout = absl::InfiniteDuration();
+  const Duration timeout = options.timeout == Duration() ? Duration::max() : options.timeout;
   return WithCordon(cluster, options.cordon, "drain", [&](kube::Client& client, const NamedCards& cordoned) {
-    return DrainCards(client, cordoned, absl::ToChronoMilliseconds(timeout)).transform([&] {
-      PrintCards(cordoned, "drained");
-    });
+    return DrainCards(client, cordoned, timeout).transform([&] { PrintCards(cordoned, "drained"); });
   });
 }
 

@@ -9,7 +9,7 @@ inline constexpr const char* kDrainDescription =
 
 struct DrainOptions {
   CordonOptions cordon;
-  std::string timeout = "2m";
+  Duration timeout = std::chrono::minutes(2);
 };
 
 void AddDrainFlags(Flags& flags, DrainOptions& options);

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include "base/duration.h"
 #include "base/programs.h"
 #include "base/text.h"
 #include "base/threads.h"
@@ -32,10 +31,6 @@ struct Settings {
   std::string scale_down_guard = "on";
   bool removes_leftovers = false;
   AutoscalingOptions autoscaling;
-  int keep_percent = Options().keep_percent;
-  std::string keep_from_equals_after = "5m";
-  std::string keep_for = "15m";
-  std::string group_timeout = "1m";
   Options options;
   bool webhook_only = false;
   webhook::Settings webhook;
@@ -70,18 +65,6 @@ Result<> CompleteOptions(Settings& settings) {
   options.defragmentation = ModeNamed(settings.defragment);
   if (!options.scheduler_lease.empty() && Split(options.scheduler_lease, '/').size() != 2)
     return InvalidError("--scheduler-lease takes NAMESPACE/NAME, not \"" + options.scheduler_lease + "\"");
-  options.keep_percent = settings.keep_percent;
-  for (const auto& [flag, text, length] :
-       {std::tuple("--keep-room-after", settings.keep_from_equals_after, &options.keep_from_equals_after),
-        std::tuple("--keep-room-for", settings.keep_for, &options.keep_for),
-        std::tuple("--group-timeout", settings.group_timeout, &options.gang_timeout)}) {
-    const std::optional<std::int64_t> seconds = ParseTypedDuration(text);
-    if (!seconds) {
-      return InvalidError(
-          fmt::format(R"({} takes a time with its unit, such as 90s or 5m, not "{}")", flag, text));
-    }
-    *length = std::chrono::seconds(*seconds);
-  }
   return {};
 }
 
@@ -176,13 +159,14 @@ int Main(int argc, const char* const* argv) {
   flags.Switch("--remove-autoscaling-leftovers", settings.removes_leftovers,
                "Remove every placeholder pod and scale-down guard, and exit.");
   flags.Number(
-      "--keep-room-percent", settings.keep_percent, 0, 100,
+      "--keep-room-percent", settings.options.keep_percent, 0, 100,
       "Room that frees up is kept for waiting pods that ask for this much of all GPU memory. 0 keeps none.");
-  flags.Text("--keep-room-after", settings.keep_from_equals_after,
-             "After this wait, room is kept from pods of the same priority too.");
-  flags.Text("--keep-room-for", settings.keep_for, "The longest that room is kept for one pod at a time.");
-  flags.Text("--group-timeout", settings.group_timeout,
-             "How long a group may hold cards while too few of its pods have them. It is then evicted.");
+  flags.Length("--keep-room-after", settings.options.keep_from_equals_after,
+               "After this wait, room is kept from pods of the same priority too.");
+  flags.Length("--keep-room-for", settings.options.keep_for,
+               "The longest that room is kept for one pod at a time.");
+  flags.Length("--group-timeout", settings.options.gang_timeout,
+               "How long a group may hold cards while too few of its pods have them. It is then evicted.");
   flags.Text("--scheduler-lease", settings.options.scheduler_lease,
              "NAMESPACE/NAME of kube-scheduler's Lease. Where several instances serve ResourceClaims or ask "
              "for nodes, only the one "
