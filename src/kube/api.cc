@@ -96,6 +96,13 @@ std::expected<std::string, Failure> List(Client& client, const Collection& colle
   }
 }
 
+Result<Ref> RefInFlag(std::string_view flag, std::string_view text) {
+  if (text.empty()) return Ref();
+  const std::vector<std::string> parts = Split(text, '/');
+  if (parts.size() != 2) return InvalidError(fmt::format(R"({} takes NAMESPACE/NAME, not "{}")", flag, text));
+  return Ref{.ns = parts[0], .name = parts[1]};
+}
+
 Result<Json> DocumentIn(const Reply& reply) {
   return reply ? ParseJson(*reply) : std::unexpected(ErrorOf(reply.error()));
 }

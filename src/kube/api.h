@@ -77,6 +77,9 @@ Ref RefTo(const Object& object) {
   return {.ns = object.ns, .name = object.name, .uid = object.uid};
 }
 
+// Reads a flag's NAMESPACE/NAME. The empty text gives an empty name.
+Result<Ref> RefInFlag(std::string_view flag, std::string_view text);
+
 // The reply as a document, for a caller to which one failure is as another.
 Result<Json> DocumentIn(const Reply& reply);
 

@@ -31,6 +31,7 @@ struct Settings {
   std::string scale_down_guard = "on";
   bool removes_leftovers = false;
   AutoscalingOptions autoscaling;
+  std::string scheduler_lease;
   Options options;
   bool webhook_only = false;
   webhook::Settings webhook;
@@ -63,9 +64,9 @@ Result<> CompleteOptions(Settings& settings) {
   Options& options = settings.options;
   options.preemption = ModeNamed(settings.preemption);
   options.defragmentation = ModeNamed(settings.defragment);
-  if (!options.scheduler_lease.empty() && Split(options.scheduler_lease, '/').size() != 2)
-    return InvalidError("--scheduler-lease takes NAMESPACE/NAME, not \"" + options.scheduler_lease + "\"");
-  return {};
+  return kube::RefInFlag("--scheduler-lease", settings.scheduler_lease).transform([&](kube::Ref lease) {
+    options.scheduler_lease = std::move(lease);
+  });
 }
 
 void RunUntilShutdown(const Settings& settings, std::optional<Extender>& extender,
@@ -167,10 +168,9 @@ int Main(int argc, const char* const* argv) {
                "The longest that room is kept for one pod at a time.");
   flags.Length("--group-timeout", settings.options.gang_timeout,
                "How long a group may hold cards while too few of its pods have them. It is then evicted.");
-  flags.Text("--scheduler-lease", settings.options.scheduler_lease,
+  flags.Text("--scheduler-lease", settings.scheduler_lease,
              "NAMESPACE/NAME of kube-scheduler's Lease. Where several instances serve ResourceClaims or ask "
-             "for nodes, only the one "
-             "on the leader's host must act on pods that wait.");
+             "for nodes, only the one on the leader's host must act on pods that wait.");
   flags.Text("--log-level", log_level, "debug, info, warn or error.", "LOG_LEVEL");
   flags.Text("--health-address", settings.health_address,
              "IP address of a second /healthz, /readyz and /metrics, for callers that must not reach bind.");

@@ -46,9 +46,9 @@ Result<> Complete(Settings& settings) {
   if (!settings.secret.empty() && !settings.key_file.empty()) {
     return InvalidError("--webhook-secret and --webhook-cert each choose the certificate", "give one");
   }
-  if (!settings.secret.empty() && Split(settings.secret, '/').size() != 2) {
-    return InvalidError("--webhook-secret takes NAMESPACE/NAME, not \"" + settings.secret + "\"");
-  }
+  const Result<kube::Ref> secret = kube::RefInFlag("--webhook-secret", settings.secret);
+  if (!secret) return std::unexpected(secret.error());
+  settings.secret_ref = *secret;
   if (settings.rules.converts_pods && !settings.reads_claims)
     return InvalidError("--convert-pods needs --dra", "give both");
   settings.rules.routed_from = SplitList(settings.routed_from);

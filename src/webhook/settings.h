@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/flags.h"
+#include "kube/api.h"
 #include "webhook/mutation/mutation.h"
 
 namespace gpuslice::webhook {
@@ -10,7 +11,8 @@ struct Settings {
   int port = 8443;
   std::string certificate_file;
   std::string key_file;
-  std::string secret;  // NAMESPACE/NAME.
+  std::string secret;    // NAMESPACE/NAME.
+  kube::Ref secret_ref;  // Complete reads it from that.
   int lifetime_seconds = 365 * 24 * 3600;
   std::string spellings = "aliyun";
   std::string routed_from = "default-scheduler";

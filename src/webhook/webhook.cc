@@ -17,9 +17,8 @@ Webhook::Webhook(Settings settings, const std::shared_ptr<kube::Login>& login)
       nodes_(login, kube::AllNodes(), 30s, NodeSubscriber()),
       quotas_(login, kube::AllQuotas(), 30s, QuotaSubscriber()),
       namespaces_(login, {.resource = "namespaces"}, 30s, NamespaceSubscriber()) {
-  if (const std::vector<std::string> parts = Split(settings_.secret, '/'); parts.size() == 2) {
-    keeper_.emplace(client_, parts[0], parts[1], std::chrono::seconds(settings_.lifetime_seconds));
-  }
+  if (const kube::Ref& secret = settings_.secret_ref; !secret.name.empty())
+    keeper_.emplace(client_, secret.ns, secret.name, std::chrono::seconds(settings_.lifetime_seconds));
   refresher_ = Repeat(500ms, [this] { RefreshCertificate(); });
 }
 

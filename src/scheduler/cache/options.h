@@ -1,8 +1,7 @@
 #pragma once
 
-#include <string>
-
 #include "base/clock.h"
+#include "kube/api.h"
 
 namespace gpuslice::scheduler {
 
@@ -20,7 +19,7 @@ struct Options {
   int keep_percent = 25;
   Duration keep_from_equals_after = std::chrono::minutes(5);
   Duration keep_for = std::chrono::minutes(15);  // Then it is not kept for as long.
-  std::string scheduler_lease;                   // As SchedulerLease takes it.
+  kube::Ref scheduler_lease;                     // As SchedulerLease takes it.
 };
 
 }  // namespace gpuslice::scheduler

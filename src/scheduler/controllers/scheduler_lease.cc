@@ -14,11 +14,10 @@ namespace {
 constexpr Duration kLeaseReadInterval = std::chrono::seconds(2);
 constexpr Duration kLeaseReadingLife = std::chrono::seconds(5);
 
-std::string LeasePath(const std::string& lease) {
-  const std::vector<std::string> parts = Split(lease, '/');
-  return parts.size() == 2 ? fmt::format("/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}",
-                                         UrlEncode(parts[0]), UrlEncode(parts[1]))
-                           : "";
+std::string LeasePath(const kube::Ref& lease) {
+  if (lease.name.empty()) return "";
+  return fmt::format("/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}", UrlEncode(lease.ns),
+                     UrlEncode(lease.name));
 }
 
 // kube-scheduler names itself HOSTNAME_UUID, and has our host name: it is in our pod, or on our node's
@@ -31,7 +30,7 @@ bool IsOnThisHost(std::string_view holder) {
 
 }  // namespace
 
-SchedulerLease::SchedulerLease(const std::string& lease, kube::Client& client)
+SchedulerLease::SchedulerLease(const kube::Ref& lease, kube::Client& client)
     : path_(LeasePath(lease)), client_(client) {}
 
 bool SchedulerLease::IsHeldHere() {

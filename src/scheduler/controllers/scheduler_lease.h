@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "base/log.h"
-#include "kube/client.h"
+#include "kube/api.h"
 
 namespace gpuslice::scheduler {
 
@@ -12,8 +12,8 @@ namespace gpuslice::scheduler {
 // at all.
 class SchedulerLease {
  public:
-  // `lease` is NAMESPACE/NAME. If that is empty, this instance is taken to be the only one.
-  SchedulerLease(const std::string& lease, kube::Client& client);
+  // If `lease` has no name, this instance is taken to be the only one.
+  SchedulerLease(const kube::Ref& lease, kube::Client& client);
 
   // It does not block, and so is false until the Lease has been read. Call it from one thread.
   bool IsHeldHere();
