@@ -165,10 +165,11 @@ void CardWatch::Fail(Watched& watched, const Fault& fault) {
   PostOnNode(true, "GPUUnhealthy", message);
   const NodeState::Snapshot known = state_.Take();
   for (const Pod* pod : PodsOn(watched.card.id, known, state_.node())) {
-    Post({.kind = "Pod",
-          .object = kube::RefTo(*pod),
-          .reason = "GPUUnhealthy",
-          .message = message + ". This pod is left on it; delete the pod to have it placed again"});
+    post_({.kind = "Pod",
+           .object = kube::RefTo(*pod),
+           .reason = "GPUUnhealthy",
+           .message = message + ". This pod is left on it; delete the pod to have it placed again",
+           .component = kAgentProgram});
   }
 }
 
@@ -238,18 +239,11 @@ void CardWatch::Show() {
   }
 }
 
-void CardWatch::Post(kube::Event event) {
-  event.component = kAgentProgram;
-  post_(event);
-}
-
 void CardWatch::PostOnNode(bool warning, const std::string& reason, const std::string& message) {
   (warning ? log::Warn : log::Info)(message);
-  Post({.kind = "Node",
-        .object = kube::NodeRef(state_.node().name),
-        .warning = warning,
-        .reason = reason,
-        .message = message});
+  kube::Event event = kube::EventOnNode(state_.node().name, reason, message);
+  event.warning = warning;
+  post_(event);
 }
 
 }  // namespace gpuslice::agent

@@ -52,7 +52,6 @@ class CardWatch {
   void NoteUse();
   void NoteForeign(Card& card, Bytes foreign);
   void Show();
-  void Post(kube::Event event);
   void PostOnNode(bool warning, const std::string& reason, const std::string& message);
 
   const Settings& settings_;

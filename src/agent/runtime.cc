@@ -4,7 +4,6 @@
 
 #include "api/compat/gpushare.h"
 #include "api/native.h"
-#include "base/programs.h"
 #include "base/socket_file.h"
 #include "base/text.h"
 #include "base/threads.h"
@@ -73,11 +72,7 @@ void AgentRuntime::Begin(Offers offers) {
   for (Offer& offer : offers.listed) {
     if (!offer.refusal.empty()) {
       log::Warn(offer.refusal);
-      post_event_({.kind = "Node",
-                   .object = kube::NodeRef(state_.node().name),
-                   .reason = "GPUResourcePaused",
-                   .message = offer.refusal,
-                   .component = kAgentProgram});
+      post_event_(kube::EventOnNode(state_.node().name, "GPUResourcePaused", offer.refusal));
     } else if (const auto part = std::ranges::find(oversized_, offer.resource, &Oversized::resource);
                part != oversized_.end()) {
       log::Warn(

@@ -68,10 +68,6 @@ struct Ref {
   std::string uid;
 };
 
-// For events: `kubectl describe node` finds them by the node's name in place of its UID, as the kubelet posts
-// them.
-inline Ref NodeRef(const std::string& name) { return {.name = name, .uid = name}; }
-
 template <class Object>
 Ref RefTo(const Object& object) {
   return {.ns = object.ns, .name = object.name, .uid = object.uid};

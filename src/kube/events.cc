@@ -4,6 +4,7 @@
 
 #include "base/duration.h"
 #include "base/log.h"
+#include "base/programs.h"
 #include "base/text.h"
 
 namespace gpuslice::kube {
@@ -40,6 +41,15 @@ Result<> OutcomeOfPost(const Reply& reply) {
 }
 
 }  // namespace
+
+Event EventOnNode(const std::string& node, std::string reason, std::string message) {
+  // `kubectl describe node` finds events by the node's name in place of its UID, as the kubelet posts them.
+  return {.kind = "Node",
+          .object = {.name = node, .uid = node},
+          .reason = std::move(reason),
+          .message = std::move(message),
+          .component = kAgentProgram};
+}
 
 Result<> PostEvent(Client& client, const Event& event) {
   return OutcomeOfPost(client.Do(CreateEvent(event)));

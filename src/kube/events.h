@@ -16,6 +16,9 @@ struct Event {
   JsonObject annotations;  // For programs, which must not read the message.
 };
 
+// Only agents post events on nodes.
+Event EventOnNode(const std::string& node, std::string reason, std::string message);
+
 // Blocks. It succeeds too if the event is there already, or its namespace is gone.
 Result<> PostEvent(Client& client, const Event& event);
 

@@ -5,7 +5,6 @@
 #include <ranges>
 
 #include "agent/limits/state_files.h"
-#include "base/programs.h"
 #include "base/threads.h"
 
 namespace gpuslice::agent {
@@ -190,11 +189,7 @@ Result<> MigManager::Restore(const Card& card, const MigInstance& instance, Inst
         "that pod",
         NameOf(instance, card), uuid, was.given_uuid, was.pod_uid);
     log::Warn(message);
-    post_({.kind = "Node",
-           .object = kube::NodeRef(state_.node().name),
-           .reason = "GPUInstanceChanged",
-           .message = message,
-           .component = kAgentProgram});
+    post_(kube::EventOnNode(state_.node().name, "GPUInstanceChanged", message));
   }
   return {};
 }

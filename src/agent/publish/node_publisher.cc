@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "base/programs.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "base/url.h"
@@ -135,11 +134,7 @@ Result<> NodePublisher::Write(const Publication& publication, const Json& object
   if (!reply)
     return std::unexpected(kube::ErrorOf(reply.error()).Within("cannot publish the node's cards: "));
   if (wanted.fault.empty()) return {};
-  const kube::Event event{.kind = "Node",
-                          .object = kube::NodeRef(wanted.name),
-                          .reason = "GPUsUnavailable",
-                          .message = wanted.fault.Text(),
-                          .component = kAgentProgram};
+  const kube::Event event = kube::EventOnNode(wanted.name, "GPUsUnavailable", wanted.fault.Text());
   if (const Result<> posted = kube::PostEvent(client_, event); !posted) log::Warn(posted.error().Text());
   return {};
 }
