@@ -44,7 +44,8 @@ def test_room_is_kept_for_both_pods_and_the_replacement_is_not_moved_again(clust
     extender, moved = scattered("--defragment=on")
     with cluster.paused("controllers"):
         cluster.create(pod("large", 16))
-        cluster.event(moved, "Evicted so that default/large can start; room on b is kept")
+        evicted = cluster.event(moved, "Evicted so that default/large can start; room on b is kept")
+        assert evicted["reason"] == "GPUEvictedForMove"
         for node in "ab":
             assert not extender.fits(pod("thief", 4), node)
         assert not extender.fits(of_class("high", pod("thief", 4, priority=100)), "b")

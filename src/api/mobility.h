@@ -5,6 +5,8 @@
 // The annotations and fields that decide whether a pod is moved.
 namespace gpuslice {
 
+inline constexpr const char* kEvictedForMoveEvent = "GPUEvictedForMove";
+
 inline constexpr const char* kMovableAnnotation = "gpuslice.io/movable";
 // On the replacement of a moved pod: when it was bound, in seconds of Unix time.
 inline constexpr const char* kMovedAnnotation = "gpuslice.io/moved";

@@ -47,7 +47,7 @@ class MoveRun {
       Say(fmt::format("pod {} evicted; room on {} is kept for its replacement", FullName(moved), node));
       std::ignore = kube::PostEvent(client_, {.kind = "Pod",
                                               .object = kube::RefTo(moved),
-                                              .reason = "GPUMoved",
+                                              .reason = kEvictedForMoveEvent,
                                               .message = report::WhyMoved(FullName(pod_), node),
                                               .component = "kubectl-gpuslice"});
     }

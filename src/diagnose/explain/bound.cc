@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "api/admission.h"
+#include "api/mobility.h"
 #include "api/pod.h"
 #include "api/records.h"
 #include "api/resize.h"
@@ -248,7 +249,8 @@ Explanation ExplainBound(const ClusterState& cluster, Reader& reader, const Json
     explanation.notes.push_back("the node's agent had to choose its card: " +
                                 WhySkipped(cluster, pod).advice.Text());
   }
-  for (const char* reason : {"GPUPreempted", "GPUMoved", "GPUAssignmentOverridden", "GPUOptionIgnored"}) {
+  for (const char* reason :
+       {"GPUPreempted", kEvictedForMoveEvent, "GPUMoved", "GPUAssignmentOverridden", "GPUOptionIgnored"}) {
     if (events.contains(reason)) explanation.notes.push_back(events.at(reason));
   }
   if (node != nullptr && node->idle_pods.contains(read.uid)) {

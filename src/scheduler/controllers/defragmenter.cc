@@ -161,7 +161,7 @@ Result<bool> Defragmenter::CarryOut(const MoveTask& task, const MovePlan& plan) 
   for (std::span rest(moves); !rest.empty(); rest = rest.subspan(1)) {
     const Move& move = rest.front();
     const Result<> evicted =
-        evictor_.Evict(move.from.pod(), "GPUMoved", report::WhyMoved(whom, move.to.node));
+        evictor_.Evict(move.from.pod(), kEvictedForMoveEvent, report::WhyMoved(whom, move.to.node));
     if (!evicted) {
       // An eviction that got no answer may yet take effect, and its replacement would need the room.
       cache_.AbandonMoves(task, rest.subspan(evicted.error().code == Error::Code::kUnavailable ? 1 : 0),
