@@ -90,26 +90,23 @@ std::size_t Defragmenter::MostMovesFor(const MoveTask& task) const {
   return budget_.MostMovesFor(pods, task.input.cluster);
 }
 
-MovePlan Defragmenter::Plan(const MoveTask& task, const Scope& scope) {
+Result<MovePlan> Defragmenter::PlanChecked(const MoveTask& task, const Scope& scope) {
   SchedulingRules rules(task.input.cluster, nodes_.Traits(),
                         [&]() -> const auto& { return volumes_.Rules(); });
   GangInput input{
       .cluster = task.input.cluster.Fork(), .needed = task.input.needed, .reserved = task.input.reserved};
   for (const GangMember& member : task.input.members)
     input.members.push_back({.owner = member.owner, .nodes = NodesToClearFor(member, input.cluster, rules)});
-  return PlanMoves(
-      input, {.policy = *cache_.CopyPolicy(),
-              .may_run_on = [&](const Pod& pod, const NodeInfo& info) { return rules.MayRunOn(pod, info); },
-              .protection_of = [&](const Pod& pod) { return evictor_.ProtectionOf(pod); },
-              .now = UnixNanoseconds() / 1'000'000'000,
-              .most_moves = scope.most_moves,
-              .moves_equals = scope.moves_equals,
-              .only = scope.only});
-}
-
-Result<MovePlan> Defragmenter::PlanChecked(const MoveTask& task, const Scope& scope) {
+  const std::unique_ptr<Policy> policy = cache_.CopyPolicy();
   for (int plans = 0; plans < kMostMovePlansChecked; ++plans) {
-    MovePlan plan = Plan(task, scope);
+    MovePlan plan = PlanMoves(
+        input, {.policy = *policy,
+                .may_run_on = [&](const Pod& pod, const NodeInfo& info) { return rules.MayRunOn(pod, info); },
+                .protection_of = [&](const Pod& pod) { return evictor_.ProtectionOf(pod); },
+                .now = UnixNanoseconds() / 1'000'000'000,
+                .most_moves = scope.most_moves,
+                .moves_equals = scope.moves_equals,
+                .only = scope.only});
     if (plan.steps.empty() && !plan.staying.contains(Restraint::kBudget)) return plan;
     const Result<bool> is_outdated =
         evictor_.RefreshBudgets(plan.steps.empty() ? kBudgetsAgeForBlocked : kBudgetsAgeForEvicting)
@@ -124,12 +121,15 @@ Result<MovePlan> Defragmenter::PlanChecked(const MoveTask& task, const Scope& sc
 Result<> Defragmenter::Pursue(const std::string& uid) {
   const Time began = Clock::now();
   const std::optional<MoveTask> task = cache_.MoveTaskFor(uid, began);
+  if (!task) {
+    cache_.PutOffMoves(uid, began, {});
+    return {};
+  }
   const bool is_on = mode_ == Defragmentation::kOn;
-  Scope scope;
-  if (task && is_on) scope.most_moves = MostMovesFor(*task);
-  const Result<MovePlan> plan = task && scope.most_moves > 0 ? PlanChecked(*task, scope) : MovePlan();
+  const Scope scope = is_on ? Scope{.most_moves = MostMovesFor(*task)} : Scope();
+  const Result<MovePlan> plan = scope.most_moves > 0 ? PlanChecked(*task, scope) : MovePlan();
   if (!plan) return std::unexpected(plan.error());
-  if (!task || plan->steps.empty()) {
+  if (plan->steps.empty()) {
     cache_.PutOffMoves(uid, began, {});
     return {};
   }
@@ -139,7 +139,7 @@ Result<> Defragmenter::Pursue(const std::string& uid) {
     evictor_.Post(
         pod, "GPUWouldDefragment",
         fmt::format("Moving {} would let this pod start, but defragmentation is set only to report; "
-                    "kubectl gpuslice defragment carries that out",
+                    "kubectl gpuslice defragment makes these moves",
                     report::DescribeMoves(*plan, task->input.cluster)));
     cache_.PutOffMoves(uid, began, kMoveReportInterval);
     return {};

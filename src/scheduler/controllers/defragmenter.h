@@ -41,8 +41,7 @@ class Defragmenter {
   };
 
   [[nodiscard]] std::size_t MostMovesFor(const MoveTask& task) const;
-  [[nodiscard]] MovePlan Plan(const MoveTask& task, const Scope& scope);
-  // As Plan, and made again until the API server would allow its evictions.
+  // It plans again until the API server would allow the evictions.
   Result<MovePlan> PlanChecked(const MoveTask& task, const Scope& scope);
   Result<> Pursue(const std::string& uid);
   Result<bool> CarryOut(const MoveTask& task, const MovePlan& plan);
