@@ -5,7 +5,6 @@
 #include <random>
 
 #include "base/text.h"
-#include "model/isolation.h"
 #include "report/pending/verdicts.h"
 
 namespace gpuslice::simulate {
@@ -43,7 +42,7 @@ void Sites::NoteChanged(const std::string& node) {
 
 const NodeInfo* Sites::Best(const Pod& pod, const Json* spec,
                             absl::FunctionRef<std::optional<double>(const NodeInfo&)> cost_of) {
-  const Headroom needs = NeedsOf(pod.request);
+  const Headroom needs = HeadroomFor(pod.request);
   const std::size_t count = order_.size();
   std::size_t wanted = count > kLargestClusterCompared ? kNodesInSample : count + 1;
   const bool ends_sample = ++pods_ % kPodsForOneSample == 0;
@@ -116,32 +115,6 @@ std::string Sites::Explain(const Pod& pod, const Json* spec, NodeFilter& filter)
   for (const report::RefusingNodes& group : verdicts.refusing)
     reasons.push_back(fmt::format("{}: {}.", Counted(group.nodes.size(), "node"), group.cause.advice.Text()));
   return Join(reasons, " ");
-}
-
-Sites::Headroom Sites::HeadroomOf(const NodeInfo& info) {
-  Headroom free{.millicores = static_cast<float>(info.occupancy.free.millicores),
-                .memory = static_cast<float>(info.occupancy.free.memory.count())};
-  for (const auto& [card, load] : std::views::zip(info.node.cards, info.occupancy.booked)) {
-    const auto bytes = static_cast<float>((card.size - load.memory).count());
-    free.card_memory = std::max(free.card_memory, bytes);
-    free.card_part = std::max(free.card_part, bytes / std::max(static_cast<float>(card.size.count()), 1.0F));
-    free.whole_cards += load.memory == Bytes() ? 1.0F : 0.0F;
-  }
-  return free;
-}
-
-Sites::Headroom Sites::NeedsOf(const Request& request) {
-  Headroom needs{.millicores = static_cast<float>(request.host.millicores),
-                 .memory = static_cast<float>(request.host.memory.count())};
-  // NVIDIA's own plugin may serve such a container, on a node that has no cards of ours.
-  if (request.containers.empty() || request.containers.front().plain_nvidia) return needs;
-  const ContainerRequest& first = request.containers.front();
-  if (IsSizedByProfile(first)) return needs;
-  if (first.memory.kind == Amount::Kind::kBytes) needs.card_memory = static_cast<float>(first.memory.value);
-  needs.card_part = static_cast<float>(LeastPartOf(first.memory));
-  if (IsFraction(first.memory) && Resolve(first.memory, GiB(1), {}) == GiB(1))
-    needs.whole_cards = static_cast<float>(first.cards);
-  return needs;
 }
 
 }  // namespace gpuslice::simulate

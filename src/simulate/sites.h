@@ -1,5 +1,6 @@
 #pragma once
 
+#include "placement/fit/headroom.h"
 #include "placement/fit/node_filter.h"
 #include "simulate/workload/workload.h"
 
@@ -29,23 +30,6 @@ class Sites {
   [[nodiscard]] std::string Explain(const Pod& pod, const Json* spec, NodeFilter& filter) const;
 
  private:
-  // What a node has free, or what a pod needs at least. Most nodes of a full cluster are ruled out on this
-  // alone.
-  struct Headroom {
-    float millicores = 0;
-    float memory = 0;
-    float card_memory = 0;  // On one card,
-    float card_part = 0;    // and as a part of one.
-    float whole_cards = 0;
-
-    [[nodiscard]] bool Covers(const Headroom& needs) const {
-      return std::min({millicores - needs.millicores, memory - needs.memory, card_memory - needs.card_memory,
-                       card_part - needs.card_part, whole_cards - needs.whole_cards}) >= 0;
-    }
-  };
-
-  static Headroom HeadroomOf(const NodeInfo& info);
-  static Headroom NeedsOf(const Request& request);
   [[nodiscard]] std::vector<char> ClassesSelectedBy(const Request& request) const;
   [[nodiscard]] bool IsEligible(const Json* spec, const NodeInfo& info) const;
 

@@ -35,14 +35,8 @@ RoomFinder::RoomFinder(Snapshot& cluster, const Policy& policy, NodeRule may_run
   for (const std::size_t number : nodes) {
     const NodeInfo* info = cluster.NodeInfoNumbered(number);
     if (info == nullptr) continue;
-    Vacancy vacancy{.node = number, .free = info->occupancy.free};
-    for (const auto& [card, load] : std::views::zip(info->node_class->cards, info->occupancy.booked)) {
-      if (!TakesPods(card) || load.memory >= card.size) continue;
-      vacancy.most_free = std::max(vacancy.most_free, card.size - load.memory);
-      vacancy.most_part =
-          std::max(vacancy.most_part, Mebibytes(card.size - load.memory) / Mebibytes(card.size));
-    }
-    if (vacancy.most_free > Bytes()) vacancies_.push_back(vacancy);
+    if (const Headroom free = HeadroomOf(*info); free.card_memory > 0)
+      vacancies_.push_back({.node = number, .free = free});
   }
 }
 
@@ -90,12 +84,10 @@ const std::vector<RoomFinder::Spot>& RoomFinder::SpotsFor(const Pod& pod) {
   if (const auto known = std::ranges::find(alike, request, &Ranking::request); known != alike.end())
     return known->spots;
   std::vector<Spot>& spots = alike.emplace_back(request).spots;
-  const Bytes least = first.memory.kind == Amount::Kind::kBytes ? Bytes(first.memory.value) : Bytes();
-  const double least_part = IsSizedByProfile(first) ? 0 : LeastPartOf(first.memory);
+  const Headroom needs = HeadroomFor(request);
   std::optional<NodeFilter> filter;
   for (const Vacancy& vacancy : vacancies_) {
-    if (vacancy.most_free < least || vacancy.most_part < least_part || !Covers(vacancy.free, request.host))
-      continue;
+    if (!vacancy.free.Covers(needs)) continue;
     const NodeInfo& info = *cluster_.NodeInfoNumbered(vacancy.node);
     if (!MayFit(request, *info.node_class, info.occupancy.booked)) continue;
     if (!filter) filter.emplace(pod, policy_);

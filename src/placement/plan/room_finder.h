@@ -5,6 +5,7 @@
 
 #include <deque>
 
+#include "placement/fit/headroom.h"
 #include "placement/fit/node_filter.h"
 
 namespace gpuslice {
@@ -41,9 +42,7 @@ class RoomFinder {
  private:
   struct Vacancy {
     std::size_t node = 0;
-    Bytes most_free;       // On one card,
-    double most_part = 0;  // and as a part of one.
-    Host free;
+    Headroom free;
   };
   struct Spot {
     double cost = 0;
