@@ -119,8 +119,12 @@ Result<ClaimGrant> ClaimAllocator::Grant(const Claim& claim, const ClaimUser& us
     }
     if (no_room.empty()) state_.ChangeClaims([&](ClaimGrants& claims) { claims[claim.uid] = grant; });
   };
+  std::optional<std::uint64_t> judged;  // The state's generation.
   for (const Time started = Clock::now();; Sleep({}, kClaimPoll)) {
+    const std::uint64_t generation = state_.Generation();
+    if (generation == judged && Clock::now() - started < kPatienceForRoom) continue;
     const bool has_looked = hooks_.between_admissions(take_room);
+    if (has_looked) judged = generation;
     if (has_looked && no_room.empty()) return grant;
     if (Clock::now() - started < (has_looked ? kPatienceForRoom : kPatienceForWatch)) continue;
     if (!has_looked) return UnavailableError("another pod is still being admitted");

@@ -130,14 +130,14 @@ Flaw WhyNoRoomForClaim(const ClaimGrant& claim, const Node& node, const Pods& po
         entry != nullptr && entry->options.is_isolated)
       return FlawOfIsolatedClaim();
   }
-  const Loads before = LoadsOfOthers("", node, pods, grants, claims).with_our_bookings;
   claims[claim.claim.uid] = claim;
   const Loads after = LoadsOfOthers("", node, pods, grants, claims).with_our_bookings;
   for (const ClaimedCard& result : claim.allocation) {
     const std::size_t position = FindCard(node, result.card).value_or(0);
     const Card& card = node.cards[position];
     if (Holds(card, after[position])) continue;
-    const Load others = before[position];
+    claims.erase(claim.claim.uid);
+    const Load others = LoadsOfOthers("", node, pods, grants, claims).with_our_bookings[position];
     return Flaw(
         fmt::format("it asks for {} and {}% of the compute of {}, which has {} and {}% left beside {}",
                     ToString(result.share.memory), result.share.compute, card.id,
