@@ -6,7 +6,7 @@
 namespace gpuslice::scheduler {
 namespace {
 
-constexpr std::size_t kMostPodsGivenClaimsPerTick = 20;
+constexpr std::size_t kMostClaimsCreatedPerTick = 20;  // And the rest of the last pod's.
 constexpr Duration kClaimCreationRetry = std::chrono::seconds(5);
 
 }  // namespace
@@ -14,20 +14,20 @@ constexpr Duration kClaimCreationRetry = std::chrono::seconds(5);
 void ClaimCreator::Tick() {
   const Time now = Clock::now();
   std::erase_if(next_try_, [&](const auto& entry) { return entry.second <= now; });
-  std::vector<Pod> pods;
+  std::vector<std::pair<Pod, PodClaim>> missing;
   cache_.WithLedger([&](const Ledger& ledger) {
     for (const Pod* pod : ledger.UnboundWithClaims()) {
-      if (pod->awaits_claim && !pod->is_ending && pods.size() < kMostPodsGivenClaimsPerTick &&
-          std::ranges::any_of(ClaimsOf(*pod), &PodClaim::is_converted) &&
-          next_try_.emplace(pod->uid, now + kClaimCreationRetry).second)
-        pods.push_back(*pod);
+      if (!pod->awaits_claim || pod->is_ending || missing.size() >= kMostClaimsCreatedPerTick ||
+          next_try_.contains(pod->uid))
+        continue;
+      for (const PodClaim& entry : ClaimsOf(*pod)) {
+        if (!entry.is_converted || ledger.FindClaim(pod->ns, entry.claim) != nullptr) continue;
+        missing.emplace_back(*pod, entry);
+        next_try_[pod->uid] = now + kClaimCreationRetry;
+      }
     }
   });
-  for (const Pod& pod : pods) {
-    for (const PodClaim& entry : ClaimsOf(pod)) {
-      if (entry.is_converted) Create(pod, entry);
-    }
-  }
+  for (const auto& [pod, entry] : missing) Create(pod, entry);
 }
 
 void ClaimCreator::Create(const Pod& pod, const PodClaim& entry) {
