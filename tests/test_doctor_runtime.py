@@ -8,7 +8,18 @@ import pytest
 from harness.chart import render
 from harness.cluster import tool
 from harness.nvidia import create_runtime_class
-from harness.objects import NVIDIA_GPU, agent_node, changed, container, labelled, offering, pod, running, uuid
+from harness.objects import (
+    NVIDIA_GPU,
+    agent_node,
+    changed,
+    container,
+    custom_resource_definition,
+    labelled,
+    offering,
+    pod,
+    running,
+    uuid,
+)
 from harness.plugin import Doctor, explanations, grant
 from harness.waiting import until
 
@@ -155,18 +166,7 @@ def test_canary_endings_that_the_stand_in_driver_does_not_give(cluster, extender
 @pytest.fixture
 def set_policy(cluster, cleanup):
     """Installs the operator's ClusterPolicy, and returns a function that patches it."""
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    definition = {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": "clusterpolicies.nvidia.com"},
-        "spec": {
-            "group": "nvidia.com",
-            "scope": "Cluster",
-            "names": {"plural": "clusterpolicies", "kind": "ClusterPolicy"},
-            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-        },
-    }
+    definition = custom_resource_definition("nvidia.com", "ClusterPolicy", "clusterpolicies", scope="Cluster")
     tool("kubectl", "create", "-f-", given=definition)
     cleanup.callback(tool, "kubectl", "delete", "-f-", given=definition)
     defaults = {"cdi": {"enabled": True}, "driver": {"upgradePolicy": {"autoUpgrade": True}}}

@@ -5,7 +5,18 @@ import json
 import pytest
 
 from harness.cluster import tool
-from harness.objects import GPUS, MEMORY, agent_node, changed, container, ours, pod, running, workload
+from harness.objects import (
+    GPUS,
+    MEMORY,
+    agent_node,
+    changed,
+    container,
+    custom_resource_definition,
+    ours,
+    pod,
+    running,
+    workload,
+)
 from harness.plugin import explanations, gpuslice, grant
 from harness.waiting import until, until_equal
 
@@ -204,15 +215,7 @@ def test_another_controllers_pods_are_tried_and_a_bad_object_hides_nothing(clust
     assert unserved["cause"].startswith("the cluster does not serve the kind Job in batch.example.com/v1")
     assert "DaemonSet each asks for a GPU at spec.template" in json.loads(result.stdout)["notes"][0]
 
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    spec = {
-        "group": "batch.example.com",
-        "scope": "Namespaced",
-        "names": {"kind": "Job", "plural": "jobs"},
-        "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-    }
-    definition = core("CustomResourceDefinition", "jobs.batch.example.com", spec=spec)
-    apply(definition | {"apiVersion": "apiextensions.k8s.io/v1"})
+    apply(custom_resource_definition("batch.example.com", "Job", "jobs"))
     until_equal(lambda: verdicts(job(2)), [("Fits", "Fits", 3)])
     cluster.call("/apis/batch.example.com/v1/namespaces/default/jobs", "POST", job(2))
     (larger,) = forecast(job(4))

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.cluster import tool
-from harness.objects import agent_node, labelled, member, pod, running
+from harness.objects import agent_node, custom_resource_definition, labelled, member, pod, running
 from harness.plugin import explain
 from harness.priorities import ending, evicted_for_a_marker, fill, of_class, start
 from harness.relay import failure
@@ -124,22 +124,11 @@ def test_a_pod_group_gives_the_size(cluster, extender, apply):
     cluster.event("no-crd", "start one by one, because the cluster has no PodGroups")
     cluster.bound_node("no-crd")
 
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    approval = {"api-approved.kubernetes.io": "unapproved, for a test"}
     apply(
-        {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {
-                "name": "podgroups.scheduling.x-k8s.io",
-                "annotations": {"api-approved.kubernetes.io": "unapproved, for a test"},
-            },
-            "spec": {
-                "group": "scheduling.x-k8s.io",
-                "scope": "Namespaced",
-                "names": {"kind": "PodGroup", "plural": "podgroups"},
-                "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}],
-            },
-        }
+        custom_resource_definition(
+            "scheduling.x-k8s.io", "PodGroup", "podgroups", "v1alpha1", annotations=approval
+        )
     )
     group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "metadata": {"name": "job"}}
     until(lambda: tool("kubectl", "create", "-f-", given=group | {"spec": {"minMember": 2}}))

@@ -41,6 +41,21 @@ def ours(memory=None, gpus=1, compute=None):
     return {name: amount for name, amount in limits.items() if amount is not None}
 
 
+def custom_resource_definition(group, kind, plural, version="v1", scope="Namespaced", **metadata):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}", **metadata},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+        },
+    }
+
+
 def hami(**amounts):
     return {"nvidia.com/" + name.replace("_", "-"): amount for name, amount in amounts.items()}
 
