@@ -303,6 +303,13 @@ def test_managed_memory_can_be_left_uncharged(box):
     assert (worker("free(a)"), worker("alloc(8192)")) == (0, REFUSED)
 
 
+def test_a_capture_ends_with_its_context(box, exact):
+    exact("second = make('cuCtxCreate_v2', 0, 0); stream = make('cuStreamCreate', 1); 0")
+    assert exact("call('cuStreamBeginCapture_v2', stream, 0), call('cuCtxDestroy_v2', second)") == (0, 0)
+    exact("call('cuMemFreeAsync', pooled(3000), 0); call('cuStreamSynchronize', 0)")
+    assert charge_of(exact) == box.used() == CONTEXT, "the pool is read again, which a capture forbids"
+
+
 def test_a_capture_of_cuda_13_3_is_not_ruined_and_a_newer_driver_is_named_once(box):
     worker = box.started(GPUSLICE_SIM_CUDA_VERSION="13030")
     worker("stream = make('cuStreamCreate', 1); free(pooled(64)); call('cuInit', 0)")

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "limiter/contexts.h"
 #include "limiter/in_flight.h"
 
 namespace gpuslice::limiter {
@@ -17,8 +18,9 @@ void ForgetCapture(CUstream stream) {
 
 CUresult BeginCapture(const Call& forward, CUstream stream) {
   const Lock lock;
+  const std::uint64_t context = CurrentContext().serial;
   const bool was_known = records.captures.Find(CaptureKey(stream)) != nullptr;
-  records.captures.Put(CaptureKey(stream));
+  if (!was_known) records.captures.Put(CaptureKey(stream)) = context;
   // Such a call does harm only if it enters the driver after the capture. One that is still there after a
   // second waits for the GPU, and so maybe for this thread.
   for (int waits = 0; records.calls_outside_captures > 0 && waits < 1000; ++waits) {
@@ -47,6 +49,12 @@ CUresult DestroyStream(const Call& forward, CUstream stream) {
 }
 
 }  // namespace
+
+void DropCapturesOf(std::uint64_t context) {
+  if (!IsAnyCapturing()) return;
+  records.captures.EraseIf([&](std::uint64_t, std::uint64_t its) { return its == context; });
+  if (!IsAnyCapturing()) ResumeAfterCaptures();
+}
 
 void CallOutsideCaptures(const Call& call) {
   if (IsAnyCapturing()) return;

@@ -9,6 +9,9 @@ namespace gpuslice::limiter {
 // Needs the Lock, and stays false while that is held.
 inline bool IsAnyCapturing() { return !records.captures.empty(); }
 
+// A capture ends with its context. Needs the Lock.
+void DropCapturesOf(std::uint64_t context);
+
 // Makes a call that would ruin a capture, unless there is one. It needs the Lock, and gives it up meanwhile.
 void CallOutsideCaptures(const Call& call);
 

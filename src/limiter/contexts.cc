@@ -1,6 +1,7 @@
 #include "limiter/contexts.h"
 
 #include "limiter/blocks.h"
+#include "limiter/captures.h"
 #include "limiter/card_usage.h"
 #include "limiter/launches.h"
 #include "limiter/meter.h"
@@ -60,6 +61,7 @@ CUresult End(const Call& forward, std::uint64_t key, bool whoever_uses_it) {
   if (ends && result != CUDA_SUCCESS) records.contexts.Put(key) = context;
   if (!ends || result != CUDA_SUCCESS) return result;
   DropBlocksOf(context.serial);
+  DropCapturesOf(context.serial);
   Credit(context.card, context.limit_bytes);
   if (context.users > 0) ContextEnded(context.card);
   return result;

@@ -103,7 +103,7 @@ struct Records {
   Table<Chunk> chunks;
   Table<Pool*> pools;
   Table<PoolBlock> pool_blocks;
-  Table<bool> captures;  // By stream.
+  Table<std::uint64_t> captures;  // By stream, the serial of its context.
   std::uint64_t calls_outside_captures = 0;
   Table<BytesByCard*> graphs;  // Those that allocate.
   std::array<GraphMemory, share::UsageLayout::kColumns> graph_memory{};

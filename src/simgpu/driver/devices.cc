@@ -52,6 +52,8 @@ void Deactivate(CUctx_st& context) {
     if (allocation.owner == &context) owned.push_back(key);
   }
   for (const std::uint64_t key : owned) EndAllocation(key, false);
+  // Its streams go with it.
+  std::erase_if(TheState().capturing, [&](CUstream stream) { return stream->context == &context; });
   Give(context.device, ContextBytes(context.device) + StackBytes(context.device, context.stack_limit));
   context.is_active = false;
 }
