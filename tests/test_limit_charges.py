@@ -301,6 +301,8 @@ def test_managed_memory_can_be_left_uncharged(box):
     worker = box.started(**NO_METER)
     assert worker("a = make('cuMemAllocManaged', 8192 * MIB, 1); a") > 0
     assert (worker("free(a)"), worker("alloc(8192)")) == (0, REFUSED)
+    worker("pool = make('cuMemPoolCreate', packed('iiii', 2, 0, 1, 0)); 0")  # Managed, on card 0.
+    assert worker("make('cuMemAllocFromPoolAsync', 8192 * MIB, pool, 0)") > 0
 
 
 def test_a_capture_ends_with_its_context(box, exact):

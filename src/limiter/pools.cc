@@ -48,8 +48,12 @@ Pool& Meet(CUmemoryPool handle, Card card) {
 
 // A managed pool's pages move, as cuMemAllocManaged's do.
 void MeetAt(CUmemoryPool handle, const CUmemLocation& location, CUmemAllocationType type) {
-  const Card card = CardAt(location);
-  if (card != kNoCard || type != CU_MEM_ALLOCATION_TYPE_MANAGED) Meet(handle, card);
+  const bool is_managed = type == CU_MEM_ALLOCATION_TYPE_MANAGED;
+  if (is_managed && !TheLimits().charges_managed) {
+    Meet(handle, kNoCard);
+  } else if (const Card card = CardAt(location); card != kNoCard || !is_managed) {
+    Meet(handle, card);
+  }
 }
 
 // One that we did not see made is some device's default pool, or else taken to be on the stream's card.
