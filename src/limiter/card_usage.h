@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "limiter/records.h"
 
 // Charging the share. All of it needs the Lock, and does nothing for kNoCard. Whatever measures or reclaims
@@ -26,9 +28,19 @@ constexpr std::uint64_t Less(std::uint64_t a, std::uint64_t b) { return a > b ? 
 // As Reserve, but a failure is cheap and is no refusal.
 [[nodiscard]] bool TryReserve(Card card, std::uint64_t bytes);
 
-// The two halves of Reserve after TryReserve has failed, for a caller whose need changes by the first.
+// The two halves of Reserve after TryReserve has failed.
 void Reclaim(Card card, std::uint64_t bytes);
 [[nodiscard]] bool ReserveOrRefuse(Card card, std::uint64_t bytes, const char* purpose = "");
+
+// As Reserve, for a need that reclaiming can change. It returns the bytes that it has reserved.
+template <class Lacking>
+std::optional<std::uint64_t> ReserveLacking(Card card, Lacking lacking) {
+  std::uint64_t bytes = lacking();
+  if (TryReserve(card, bytes)) return bytes;
+  Reclaim(card, bytes);
+  bytes = lacking();
+  return ReserveOrRefuse(card, bytes) ? std::optional(bytes) : std::nullopt;
+}
 
 // The last step of Reclaim: where the pod may grow by itself, it waits until `bytes` fit or the agent
 // refuses.

@@ -98,13 +98,9 @@ bool ReserveForGraph(Card card, CUgraphExec graph, std::uint64_t need) {
         GraphBytes(card, CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT, memory.charged) + memory.promised;
     return RoundUp(Less(need, Less(memory.charged, busy)), kPoolStep);
   };
-  std::uint64_t growth = lacking();
-  if (!TryReserve(card, growth)) {
-    Reclaim(card, growth);
-    growth = lacking();
-    if (!ReserveOrRefuse(card, growth)) return false;
-  }
-  memory.charged += growth;
+  const std::optional<std::uint64_t> growth = ReserveLacking(card, lacking);
+  if (!growth) return false;
+  memory.charged += *growth;
   memory.promised += need;
   return true;
 }

@@ -72,14 +72,9 @@ Pool& PoolOf(CUmemoryPool handle, CUstream stream) {
 // The driver reuses a pool's idle pages, and grows it by the rest.
 bool ReserveGrowth(Pool& pool, std::uint64_t size) {
   const auto lacking = [&] { return RoundUp(Less(size, Less(pool.charged, pool.bytes_in_use)), kPoolStep); };
-  std::uint64_t growth = lacking();
-  if (!TryReserve(pool.card, growth)) {
-    Reclaim(pool.card, growth);
-    growth = lacking();
-    if (!ReserveOrRefuse(pool.card, growth)) return false;
-  }
-  pool.charged += growth;
-  return true;
+  const std::optional<std::uint64_t> growth = ReserveLacking(pool.card, lacking);
+  pool.charged += growth.value_or(0);
+  return growth.has_value();
 }
 
 // Returns none if the pool grew by more than fits. The allocation has then been undone, and the pool trimmed.
