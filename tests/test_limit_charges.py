@@ -9,14 +9,14 @@ from harness.objects import uuid
 
 ROOM = 4096 - CONTEXT
 # Without NVML's figure, a charge that is wrong is not corrected.
-NO_METER = {"GPUSLICE_SIM_HOST_PIDS": "1"}
+NO_NVML_FIGURE = {"GPUSLICE_SIM_HOST_PIDS": "1"}
 
 
 @pytest.fixture
 def exact(box):
     """A worker whose free memory is what the calls alone have been charged."""
     box.limit(f"{uuid(0)} 4Gi", f"{uuid(1)} 2Gi", f"context {CONTEXT}Mi")
-    return box.started(**NO_METER)
+    return box.started(**NO_NVML_FIGURE)
 
 
 def charge_of(worker):
@@ -27,7 +27,9 @@ def charge_of(worker):
 def test_each_kind_by_each_route_fills_the_share_and_again_after_a_release(box, kind):
     for route in ROUTES:
         for stream in ("legacy", "per-thread"):
-            result = box.fill(f"kind={kind}", f"route={route}", f"stream={stream}", "then=repeat", **NO_METER)
+            result = box.fill(
+                f"kind={kind}", f"route={route}", f"stream={stream}", "then=repeat", **NO_NVML_FIGURE
+            )
             assert result.stdout == 2 * FILLED, (route, stream)
     assert box.peak() == CONTEXT + 3328
 
@@ -75,14 +77,14 @@ def test_padding_and_every_mipmap_level_are_paid_for_and_overflow_is_refused(box
 
 
 def test_a_pitch_wider_than_expected_is_corrected_or_undone(box):
-    worker = box.started(GPUSLICE_SIM_PITCH="1024", **NO_METER)
+    worker = box.started(GPUSLICE_SIM_PITCH="1024", **NO_NVML_FIGURE)
     assert worker("pitched(1, 2 * MIB)") > 0
     assert worker("pitched(1, 2 * MIB)") == REFUSED
     assert (box.used(), charge_of(worker)) == (CONTEXT + 2048, 640 + 2048)
 
 
 def test_freed_pool_memory_stays_charged_is_reusable_and_returns(box, exact):
-    other = box.started(**NO_METER)
+    other = box.started(**NO_NVML_FIGURE)
     exact("pool = make('cuDeviceGetMemPool', 0); blocks = fill(500, pooled); 0")
     full = box.used()
     exact("[call('cuMemFreeAsync', each, 0) for each in blocks]; call('cuMemPoolTrimTo', pool, 0)")
@@ -242,13 +244,13 @@ def test_memory_that_no_call_shows_is_found_through_nvml(box):
 )
 def test_without_nvml_the_charge_for_a_context_follows_the_card_and_covers_it(box, model, charge):
     cards = {"GPUSLICE_SIM_CARDS": f"NVIDIA {model}:16Gi"}
-    assert charge_of(box.started(**cards, **NO_METER)) == charge
+    assert charge_of(box.started(**cards, **NO_NVML_FIGURE)) == charge
     assert charge - 128 < box.used() < charge
 
 
 def test_512_mib_start_cuda_on_a_t4_and_a_share_that_cannot_is_told_so(box):
     box.limit(f"{uuid(0)} 512Mi")
-    for meter in ({}, NO_METER):
+    for meter in ({}, NO_NVML_FIGURE):
         result = box.fill(GPUSLICE_SIM_CARDS="T4:16Gi", **meter)
         assert result.stdout == "got 256 MiB on a card of 512 MiB, then CUDA_ERROR_OUT_OF_MEMORY\n"
     small = box.worker()
@@ -257,7 +259,7 @@ def test_512_mib_start_cuda_on_a_t4_and_a_share_that_cannot_is_told_so(box):
     assert "share is 512 MiB, of which 0 are in use" in small.log()
 
 
-@pytest.mark.parametrize("meter", [{}, NO_METER], ids=["measured", "estimated"])
+@pytest.mark.parametrize("meter", [{}, NO_NVML_FIGURE], ids=["measured", "estimated"])
 @pytest.mark.parametrize("share", [1024, 4096])
 def test_vllms_check_passes_and_what_it_then_takes_fits(box, share, meter):
     box.limit(f"{uuid(0)} {share}Mi")
@@ -284,7 +286,7 @@ def test_memory_that_a_pool_has_just_freed_is_not_refused(box, driver, take):
 
 
 def test_green_contexts_are_views_of_the_primary_context(box):
-    worker = box.worker(**NO_METER)
+    worker = box.worker(**NO_NVML_FIGURE)
     worker("call('cuInit', 0); greens = [make('cuGreenCtxCreate', 0, 0, 1) for _ in range(9)]; 0")
     assert worker("min(greens)") > 0
     worker("call('cuCtxSetCurrent', make('cuCtxFromGreenCtx', greens[0])); alloc(1000)")
@@ -298,7 +300,7 @@ def test_green_contexts_are_views_of_the_primary_context(box):
 
 def test_managed_memory_can_be_left_uncharged(box):
     box.limit(f"{uuid(0)} 4Gi", "managed ignore")
-    worker = box.started(**NO_METER)
+    worker = box.started(**NO_NVML_FIGURE)
     assert worker("a = make('cuMemAllocManaged', 8192 * MIB, 1); a") > 0
     assert (worker("free(a)"), worker("alloc(8192)")) == (0, REFUSED)
     worker("pool = make('cuMemPoolCreate', packed('iiii', 2, 0, 1, 0)); 0")  # Managed, on card 0.

@@ -7,7 +7,7 @@
 #include "limiter/control.h"
 #include "limiter/freestanding/waiting.h"
 #include "limiter/graphs.h"
-#include "limiter/meter.h"
+#include "limiter/nvml_usage.h"
 #include "limiter/pools.h"
 
 namespace gpuslice::limiter {
@@ -16,14 +16,15 @@ namespace {
 using share::kMillisecond;
 using share::Now;
 
-// A query holds the driver's locks, and is slower the more the card's processes have allocated. So measuring
-// takes a hundredth of the time at most. An allocation that reaches a new height may borrow some of that
-// ahead, and one that is far above the last measurement is always measured.
-constexpr std::uint64_t kPausePerMeasurement = 100;
+// An NVML query holds the driver's locks, and is slower the more the card's processes have allocated. So each
+// is followed by a pause this many times as long.
+constexpr std::uint64_t kPauseFactor = 100;
+// A query covers this much growth. More forces another, unless kMostPauseOwed of pause is still to come.
 constexpr std::uint64_t kUnmeasuredGrowth = 16 * share::kMiB;
-constexpr std::uint64_t kBorrowedAhead = 2000 * kMillisecond;
+constexpr std::uint64_t kMostPauseOwed = 2000 * kMillisecond;
+// This much more always forces one.
 constexpr std::uint64_t kLargeGrowth = 240 * share::kMiB;
-constexpr std::uint64_t kPauseAfterWaiting = 100 * kMillisecond;
+constexpr std::uint64_t kMeasureAllInterval = 100 * kMillisecond;
 
 void Publish(Card card) { TheLedger().Hold(card, records.usages[card].known + records.usages[card].hidden); }
 
@@ -63,8 +64,7 @@ void Refuse(Card card, std::uint64_t bytes, const char* purpose) {
 void MeasureWithinBudget(Card card, std::uint64_t now) {
   Measure(card);
   const std::uint64_t ended = Now();
-  records.measuring_paid_at =
-      std::max(records.measuring_paid_at, ended) + (kPausePerMeasurement * (ended - now));
+  records.pause_ends_at = std::max(records.pause_ends_at, ended) + (kPauseFactor * (ended - now));
 }
 
 // NVML counts a program's nvmlShutdown against our nvmlInit too.
@@ -72,9 +72,9 @@ Reading ReadAfterRefreshing(Card card, bool& is_exact) {
   for (bool may_restart = true;; may_restart = false) {
     is_exact = RefreshPools(card);
     RefreshGraphs(card);
-    const Reading reading = ReadMeter(card);
+    const Reading reading = ReadNvml(card);
     if (!reading.was_shut_down || !may_restart) return reading;
-    RestartMeter();
+    RestartNvml();
   }
 }
 
@@ -85,9 +85,9 @@ bool TryReserve(Card card, std::uint64_t bytes) {
   CardUsage& usage = records.usages[card];
   const std::uint64_t growth = Less(usage.known + bytes, usage.measured_up_to);
   const std::uint64_t now = Now();
-  const std::uint64_t debt = Less(records.measuring_paid_at, now);
-  if (growth >= kLargeGrowth || (growth > 0 && debt < kBorrowedAhead) ||
-      (debt == 0 && now >= usage.measure_at)) {
+  const std::uint64_t pause_owed = Less(records.pause_ends_at, now);
+  if (growth >= kLargeGrowth || (growth > 0 && pause_owed < kMostPauseOwed) ||
+      (pause_owed == 0 && now >= usage.measure_at)) {
     MeasureWithinBudget(card, now);
     usage.measured_up_to += bytes;
   }
@@ -97,10 +97,10 @@ bool TryReserve(Card card, std::uint64_t bytes) {
 void Reclaim(Card card, std::uint64_t bytes) {
   TrimPools(card);
   TrimGraphs(card);
-  const std::uint64_t room = Occupancy(card);
+  const std::uint64_t room = MeasureRoom(card);
   if (room < bytes && room + IdleInPools(card) >= bytes) {
     ReleasePendingFrees(card);
-    Occupancy(card);
+    MeasureRoom(card);
   }
   GrowFor(card, bytes);
 }
@@ -201,19 +201,19 @@ void Measure(Card card) {
 
 void MeasureNowAndThen() {
   const std::uint64_t now = Now();
-  if (now < std::max(records.measure_all_at, records.measuring_paid_at)) return;
-  records.measure_all_at = now + kPauseAfterWaiting;
+  if (now < std::max(records.measure_all_at, records.pause_ends_at)) return;
+  records.measure_all_at = now + kMeasureAllInterval;
   for (Card card = 0; card < records.usages.size(); ++card) {
     if (records.usages[card].contexts > 0) MeasureWithinBudget(card, Now());
   }
 }
 
-std::uint64_t Occupancy(Card card) {
+std::uint64_t MeasureRoom(Card card) {
   TheLedger().Sweep(card);
   if (TheLedger().HasSlot()) {
     Measure(card);
   } else {
-    records.usages[card].others_hidden = ReadMeter(card).others_hidden;
+    records.usages[card].others_hidden = ReadNvml(card).others_hidden;
   }
   return Left(card);
 }

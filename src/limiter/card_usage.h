@@ -4,8 +4,8 @@
 
 #include "limiter/records.h"
 
-// Charging the share. All of it needs the Lock, and does nothing for kNoCard. Whatever measures or reclaims
-// may give the Lock up meanwhile.
+// Charging the share. All of it needs the Lock. Whatever measures or reclaims may give the Lock up meanwhile.
+// Only Reserve, TryReserve, Settle, Credit, BeginCall, EndCall and the Context functions accept kNoCard.
 namespace gpuslice::limiter {
 
 inline constexpr std::uint64_t kPage = 2 * share::kMiB;
@@ -81,6 +81,6 @@ void Measure(Card card);
 void MeasureNowAndThen();
 
 // What is left of the share, with all that is known brought up to date.
-std::uint64_t Occupancy(Card card);
+std::uint64_t MeasureRoom(Card card);
 
 }  // namespace gpuslice::limiter

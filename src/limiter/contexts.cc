@@ -4,7 +4,7 @@
 #include "limiter/captures.h"
 #include "limiter/card_usage.h"
 #include "limiter/launches.h"
-#include "limiter/meter.h"
+#include "limiter/nvml_usage.h"
 
 namespace gpuslice::limiter {
 namespace {

@@ -45,7 +45,7 @@ struct DriverFunction<Status(Arguments...), kName> {
 };
 
 // These take the loader's lock, under which a library's constructor may be calling CUDA. So never call them
-// with CardUsage's lock held.
+// with the Lock held.
 void KeepCudaLoaded();
 bool LoadNvml();
 

@@ -40,19 +40,19 @@ void DropIfEnded(Pool* pool) {
   std::free(pool);
 }
 
-Pool& Meet(CUmemoryPool handle, Card card) {
+Pool& RecordPool(CUmemoryPool handle, Card card) {
   Pool*& pool = records.pools.Put(KeyOf(handle));
   if (pool == nullptr) *(pool = Make<Pool>()) = {.handle = handle, .card = card};
   return *pool;
 }
 
 // A managed pool's pages move, as cuMemAllocManaged's do.
-void MeetAt(CUmemoryPool handle, const CUmemLocation& location, CUmemAllocationType type) {
+void RecordPoolAt(CUmemoryPool handle, const CUmemLocation& location, CUmemAllocationType type) {
   const bool is_managed = type == CU_MEM_ALLOCATION_TYPE_MANAGED;
   if (is_managed && !TheLimits().charges_managed) {
-    Meet(handle, kNoCard);
+    RecordPool(handle, kNoCard);
   } else if (const Card card = CardAt(location); card != kNoCard || !is_managed) {
-    Meet(handle, card);
+    RecordPool(handle, card);
   }
 }
 
@@ -64,9 +64,9 @@ Pool& PoolOf(CUmemoryPool handle, CUstream stream) {
   for (CUdevice device = 0; device < devices; ++device) {
     CUmemoryPool its = nullptr;
     if (!IsAnyCapturing() && DRIVER(cuDeviceGetDefaultMemPool)(&its, device) == CUDA_SUCCESS && its == handle)
-      return Meet(handle, CardOf(device));
+      return RecordPool(handle, CardOf(device));
   }
-  return Meet(handle, CardOfStream(stream));
+  return RecordPool(handle, CardOfStream(stream));
 }
 
 // The driver reuses a pool's idle pages, and grows it by the rest.
@@ -121,7 +121,7 @@ CUresult AllocateFromPool(const Call& forward, const CUdeviceptr* address, std::
     const Card card = CardOfStream(stream);
     if (card == kNoCard || DRIVER(cuDeviceGetMemPool)(&handle, records.usages[card].device) != CUDA_SUCCESS)
       return WithoutLock(forward);
-    Meet(handle, card);
+    RecordPool(handle, card);
   }
   Pool& pool = PoolOf(handle, stream);
   if (pool.card == kNoCard) return WithoutLock(forward);
@@ -218,11 +218,11 @@ HOOK(cuMemAllocFromPoolAsync, (CUdeviceptr * dptr, size_t bytesize, CUmemoryPool
 HOOK(cuMemAllocFromPoolAsync_ptsz, (CUdeviceptr * dptr, size_t bytesize, CUmemoryPool pool, CUstream hStream),
      (dptr, bytesize, pool, hStream), AllocateFromPool(forward, dptr, bytesize, pool, PerThread(hStream)))
 HOOK(cuMemPoolCreate, (CUmemoryPool * pool, const CUmemPoolProps* poolProps), (pool, poolProps),
-     Afterwards(forward(), [&] { MeetAt(*pool, poolProps->location, poolProps->allocType); }))
+     Afterwards(forward(), [&] { RecordPoolAt(*pool, poolProps->location, poolProps->allocType); }))
 HOOK(cuMemGetDefaultMemPool, (CUmemoryPool * pool_out, CUmemLocation* location, CUmemAllocationType type),
-     (pool_out, location, type), Afterwards(forward(), [&] { MeetAt(*pool_out, *location, type); }))
+     (pool_out, location, type), Afterwards(forward(), [&] { RecordPoolAt(*pool_out, *location, type); }))
 HOOK(cuMemGetMemPool, (CUmemoryPool * pool, CUmemLocation* location, CUmemAllocationType type),
-     (pool, location, type), Afterwards(forward(), [&] { MeetAt(*pool, *location, type); }))
+     (pool, location, type), Afterwards(forward(), [&] { RecordPoolAt(*pool, *location, type); }))
 HOOK(cuMemPoolDestroy, (CUmemoryPool pool), (pool), DestroyPool(forward, pool))
 HOOK(cuMemPoolTrimTo, (CUmemoryPool pool, size_t minBytesToKeep), (pool, minBytesToKeep),
      Afterwards(forward(), AfterWaiting))

@@ -24,7 +24,7 @@ struct CardUsage {
   std::optional<std::uint64_t> overhead;
   // Calls under way, and managed blocks: they are in `known`, but maybe not on the card.
   std::uint64_t uncertain = 0;
-  nvmlDevice_t meter = nullptr;
+  nvmlDevice_t nvml_device = nullptr;
   std::uint64_t measured_up_to = 0;  // `known` may grow to this with no new measurement,
   std::uint64_t measure_at = 0;      // until this time.
 };
@@ -110,7 +110,7 @@ struct Records {
   Table<Physical*> physicals;
   void* mappings = nullptr;  // A tree of <search.h>.
   std::uint64_t measure_all_at = 0;
-  std::uint64_t measuring_paid_at = 0;  // By then, measuring has had no more than its part of the time.
+  std::uint64_t pause_ends_at = 0;  // By then, measuring has had no more than its part of the time.
   bool has_started = false;
   bool has_nvml = false;
   bool has_refused = false;

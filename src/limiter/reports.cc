@@ -4,7 +4,7 @@
 #include "limiter/card_usage.h"
 #include "limiter/contexts.h"
 #include "limiter/control.h"
-#include "limiter/meter.h"
+#include "limiter/nvml_usage.h"
 
 namespace gpuslice::limiter {
 namespace {
@@ -23,7 +23,7 @@ void CapTotal(Card card, Size* total) {
 template <class Size>
 void CapFigures(Card card, Size* free, Size* total) {
   if (card == kNoCard) return;
-  const std::uint64_t room = Occupancy(card);
+  const std::uint64_t room = MeasureRoom(card);
   if (free != nullptr && TheLimits().enforces)
     *free = static_cast<Size>(std::min<std::uint64_t>(*free, room));
   CapTotal(card, total);
@@ -56,10 +56,10 @@ nvmlReturn_t ReportToNvml(nvmlReturn_t (*function)(nvmlDevice_t, Memory*), nvmlD
     const Lock lock;
     const Card card = share::FindCard(TheLimits(), UuidOf(device));
     // The program may shut its own NVML down, so its handle is used for this one reading.
-    nvmlDevice_t own_meter = std::exchange(records.usages[card].meter, device);
+    nvmlDevice_t own_device = std::exchange(records.usages[card].nvml_device, device);
     const unsigned long long whole = memory->total;
     CapFigures(card, &memory->free, &memory->total);
-    if (records.usages[card].meter == device) records.usages[card].meter = own_meter;
+    if (records.usages[card].nvml_device == device) records.usages[card].nvml_device = own_device;
     memory->used = memory->total - memory->free;
     if constexpr (requires { memory->reserved; }) {
       if (memory->total < whole) memory->reserved = 0;

@@ -56,7 +56,7 @@ void* SwapForHook(const char* symbol, void* answer) {
     }
   }
   if (is_hooked && !has_warned.exchange(true)) {
-    Say("this driver has a version of %s that is newer than gpuslice, and may pass its limits; upgrade "
+    Say("this driver has a version of %s that is newer than gpuslice, and may bypass its limits; upgrade "
         "gpuslice",
         symbol);
   }

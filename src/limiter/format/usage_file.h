@@ -7,7 +7,7 @@
 namespace gpuslice::share {
 
 // What the processes of one container hold on each card, in a file that they all map. All zeroes is an empty
-// ledger, so there is no setup to interrupt.
+// ledger, so there is no setup to interrupt. It has nothing to do with the Ledger of model/.
 //
 // Each process owns a slot that never moves, and writes nothing else that matters to the others. Use is the
 // sum of the slots; a separate total would drift when a writer died between two updates. The kernel says who

@@ -17,9 +17,9 @@ struct Reading {
 share::Uuid UuidOf(nvmlDevice_t device);
 
 // These need the Lock.
-Reading ReadMeter(Card card);
+Reading ReadNvml(Card card);
 // It gives the Lock up meanwhile.
-void RestartMeter();
+void RestartNvml();
 // For a thread that may have opened the driver.
 void NoteThisThread();
 

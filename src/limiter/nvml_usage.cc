@@ -1,4 +1,4 @@
-#include "limiter/meter.h"
+#include "limiter/nvml_usage.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -26,15 +26,15 @@ nvmlDevice_t FindWithin(nvmlDevice_t card, const share::Uuid& uuid) {
   return nullptr;
 }
 
-nvmlReturn_t FindMeter(CardUsage& usage) {
+nvmlReturn_t FindNvmlDevice(CardUsage& usage) {
   unsigned count = 0;
   if (const nvmlReturn_t result = DRIVER(nvmlDeviceGetCount_v2)(&count); result != NVML_SUCCESS)
     return result;
   for (unsigned index = 0; index < count; ++index) {
     nvmlDevice_t device = nullptr;
     if (DRIVER(nvmlDeviceGetHandleByIndex_v2)(index, &device) != NVML_SUCCESS) continue;
-    usage.meter = FindWithin(device, usage.uuid);
-    if (usage.meter != nullptr) return NVML_SUCCESS;
+    usage.nvml_device = FindWithin(device, usage.uuid);
+    if (usage.nvml_device != nullptr) return NVML_SUCCESS;
   }
   return NVML_ERROR_NOT_FOUND;
 }
@@ -64,13 +64,13 @@ void WarnOfNewerDriver() {
       version / 1000, version % 1000 / 10, CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10);
 }
 
-CUresult StartMeter(CUresult started) {
+CUresult StartNvml(CUresult started) {
   if (started != CUDA_SUCCESS) return started;
   const Lock lock;
   NoteThisThread();
   if (std::exchange(records.has_started, true)) return started;
   WarnOfNewerDriver();
-  RestartMeter();
+  RestartNvml();
   return started;
 }
 
@@ -84,24 +84,24 @@ share::Uuid UuidOf(nvmlDevice_t device) {
 
 void NoteThisThread() { TheLedger().NoteThread(static_cast<std::uint64_t>(syscall(SYS_gettid))); }
 
-void RestartMeter() {
+void RestartNvml() {
   bool has_nvml = false;
   {
     const Unlocked unlocked;
     has_nvml = LoadNvml() && DRIVER(nvmlInit_v2)() == NVML_SUCCESS;
   }
   records.has_nvml = has_nvml;
-  for (CardUsage& usage : records.usages) usage.meter = nullptr;
+  for (CardUsage& usage : records.usages) usage.nvml_device = nullptr;
 }
 
-Reading ReadMeter(Card card) {
+Reading ReadNvml(Card card) {
   static constinit std::array<nvmlProcessInfo_t, share::UsageLayout::kSlots> processes{};
   CardUsage& usage = records.usages[card];
-  if (usage.meter == nullptr && !records.has_nvml) return {};
+  if (usage.nvml_device == nullptr && !records.has_nvml) return {};
   unsigned count = processes.size();
-  nvmlReturn_t result = usage.meter != nullptr ? NVML_SUCCESS : FindMeter(usage);
+  nvmlReturn_t result = usage.nvml_device != nullptr ? NVML_SUCCESS : FindNvmlDevice(usage);
   if (result == NVML_SUCCESS)
-    result = DRIVER(nvmlDeviceGetComputeRunningProcesses_v3)(usage.meter, &count, processes.data());
+    result = DRIVER(nvmlDeviceGetComputeRunningProcesses_v3)(usage.nvml_device, &count, processes.data());
   if (result == NVML_ERROR_UNINITIALIZED) return {.own = Reading::kFailed, .was_shut_down = true};
   if (result == NVML_ERROR_UNKNOWN || result == NVML_ERROR_TIMEOUT) return {.own = Reading::kFailed};
   if (result != NVML_SUCCESS) return {};
@@ -118,5 +118,5 @@ Reading ReadMeter(Card card) {
 }  // namespace gpuslice::limiter
 
 // NOLINTBEGIN(readability-identifier-naming): NVIDIA's names.
-HOOK(cuInit, (unsigned Flags), (Flags), StartMeter(forward()))
+HOOK(cuInit, (unsigned Flags), (Flags), StartNvml(forward()))
 // NOLINTEND(readability-identifier-naming)
