@@ -6,6 +6,7 @@
 #include <boost/url/encode.hpp>
 #include <boost/url/parse.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
+#include <fmt/ranges.h>
 
 #include "base/text.h"
 
@@ -35,6 +36,24 @@ std::string QueryValue(std::string_view query, std::string_view name) {
 std::string HostOfUrl(std::string_view url) {
   const auto parsed = boost::urls::parse_uri(url);
   return parsed ? parsed->host_address() : "";
+}
+
+bool IsInNoProxy(std::string_view host, std::string_view list) {
+  // An IPv4 address is mapped into IPv6.
+  const auto bits_of = [](std::string_view address) {
+    const auto v4 = boost::urls::parse_ipv4_address(address);
+    const auto v6 = v4 ? boost::urls::ipv6_address(*v4) : boost::urls::parse_ipv6_address(address);
+    return v6 ? fmt::format("{:08b}", fmt::join(v6->to_bytes(), "")) : "";
+  };
+  const std::string bits = bits_of(host);
+  return std::ranges::any_of(SplitWords(Lowercase(list)), [&](const std::string& entry) {
+    if (entry == "*") return true;
+    if (bits.empty()) return ("." + Lowercase(host)).ends_with(entry.starts_with('.') ? entry : "." + entry);
+    const std::vector<std::string> parts = Split(entry, '/');
+    const std::int64_t length =
+        parts.size() == 2 ? ParseInteger(parts[1]).value_or(128) + (entry.contains(':') ? 0 : 96) : 128;
+    return !parts.empty() && bits_of(parts[0]).starts_with(bits.substr(0, static_cast<std::size_t>(length)));
+  });
 }
 
 std::optional<Authority> ParseAuthority(std::string_view text) {

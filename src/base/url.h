@@ -18,6 +18,9 @@ std::string QueryValue(std::string_view query, std::string_view name);
 // With no brackets. "" if the text is no URL.
 std::string HostOfUrl(std::string_view url);
 
+// Whether the value of NO_PROXY has the host: as a domain that it is in, an address, or a CIDR range.
+bool IsInNoProxy(std::string_view host, std::string_view list);
+
 struct Authority {
   bool is_address = false;   // Else its host is a name.
   bool is_loopback = false;  // The name localhost is.

@@ -28,5 +28,15 @@ TEST(Url, OnlyALoopbackHostIsCalledOne) {
     EXPECT_FALSE(ParseAuthority(host).value_or({}).is_loopback) << host;
 }
 
+TEST(IsInNoProxy, KnowsDomainsAddressesAndRanges) {
+  const char* list = "Corp.example, .svc,192.168.1.7,10.96.0.0/12,fd00::/8,/";
+  for (const char* host :
+       {"corp.example", "api.CORP.example", "k.svc", "192.168.1.7", "10.111.0.1", "fd12::1"})
+    EXPECT_TRUE(IsInNoProxy(host, list)) << host;
+  for (const char* host : {"othercorp.example", "192.168.1.70", "10.112.0.1", "fe80::1"})
+    EXPECT_FALSE(IsInNoProxy(host, list)) << host;
+  EXPECT_TRUE(IsInNoProxy("10.0.0.1", "*"));
+}
+
 }  // namespace
 }  // namespace gpuslice

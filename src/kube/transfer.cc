@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "base/version.h"
 
 namespace gpuslice::kube {
@@ -150,11 +151,15 @@ void Transfer::SetAddress() {
 void Transfer::SetProxy(std::string_view host) {
   std::string proxy = config_.proxy;
   std::string exceptions;
-  if (proxy.empty() && !config_.is_direct && host != "localhost" && host != "[::1]" &&
-      !host.starts_with("127.")) {
+  if (proxy.empty() && !config_.is_direct && !ParseAuthority(host).value_or(Authority()).is_loopback) {
     proxy = config_.server.starts_with("https") ? FirstVariable("HTTPS_PROXY", "https_proxy")
                                                 : FirstVariable("HTTP_PROXY", "http_proxy");
     exceptions = FirstVariable("NO_PROXY", "no_proxy");
+    // libcurl would look for the URL's host in the list, which is that name by now.
+    if (!config_.tls_server_name.empty()) {
+      if (IsInNoProxy(HostOfUrl(config_.server), exceptions)) proxy.clear();
+      exceptions.clear();
+    }
   }
   // Go's socks5 lets the proxy look the name up, which libcurl spells socks5h.
   if (proxy.starts_with("socks5:")) proxy.insert(6, "h");
