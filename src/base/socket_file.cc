@@ -21,9 +21,9 @@ std::optional<FileIdentity> IdentifyFile(const std::string& path) {
                       .modified = (status.st_mtim.tv_sec * 1'000'000'000) + status.st_mtim.tv_nsec};
 }
 
-Result<> ClearSocketPath(const std::string& path) {
+Result<> ClearSocketPath(const std::string& path, const std::string& flag) {
   if (path.size() > kLongestPath) {
-    return TooLargeError(path + " is longer than a socket's 107 bytes", "use a shorter --device-plugin-dir");
+    return TooLargeError(path + " is longer than a socket's 107 bytes", "use a shorter " + flag);
   }
   const std::filesystem::path folder = std::filesystem::path(path).parent_path();
   std::error_code error;
@@ -32,7 +32,7 @@ Result<> ClearSocketPath(const std::string& path) {
   if (!error) std::filesystem::remove(path, error);
   if (!error) return {};
   return FailedError("cannot listen at " + path + " (" + error.message() + ")",
-                     "run the agent as root, or check --device-plugin-dir");
+                     "run the agent as root, or check " + flag);
 }
 
 bool SocketAnswers(const std::string& path) {

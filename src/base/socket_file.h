@@ -18,8 +18,9 @@ struct FileIdentity {
 
 std::optional<FileIdentity> IdentifyFile(const std::string& path);
 
-// Makes the folder of a socket, and removes whatever an earlier process left at its path.
-Result<> ClearSocketPath(const std::string& path);
+// Makes the folder of a socket, and removes whatever an earlier process left at its path. `flag` is the one
+// that sets the folder.
+Result<> ClearSocketPath(const std::string& path, const std::string& flag);
 
 bool SocketAnswers(const std::string& path);
 

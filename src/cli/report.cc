@@ -175,8 +175,8 @@ int RunReport(const ClusterChoice& choice, const ReportOptions& options) {
   if (!choice.ns.empty() && !options.label.empty())
     return RefuseSettings(kCommand, "give --namespace or --by-label, not both");
   const std::string server = options.prometheus.substr(0, options.prometheus.find_last_not_of('/') + 1);
-  kube::Client prometheus(
-      std::make_shared<kube::Login>(kube::Config{.server = server, .token_file = options.token_file}));
+  kube::Client prometheus(std::make_shared<kube::Login>(
+      kube::Config{.server = server, .peer = "Prometheus", .token_file = options.token_file}));
   Result<History> history = chargeback::ReadHistory(prometheus, *question);
   if (!history) return Fail("report", history.error().Text());
   std::erase_if(history->rows,

@@ -11,7 +11,7 @@
 
 namespace gpuslice::kube {
 
-// One request to the API server.
+// One HTTP request: to the API server, or to a kubelet, an agent or Prometheus.
 struct Call {
   std::string method = "GET";
   std::string path;  // With its query, already encoded.

@@ -47,7 +47,7 @@ Result<Config> LoadConfig(const ConfigSources& sources) {
   if (auto config = InClusterConfig(); config && sources.context.empty()) return std::move(*config);
   return InvalidError(
       (sources.file_list.empty() ? "KUBECONFIG is not set" : "no kubeconfig at " + sources.file_list) +
-          ", and this is not a pod",
+          (InClusterConfig() ? ", and --context needs one" : ", and this is not a pod"),
       "set KUBECONFIG or --kubeconfig to your cluster's kubeconfig");
 }
 

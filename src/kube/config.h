@@ -29,7 +29,8 @@ struct ExecPlugin {
 
 // How to reach one API server, and as whom.
 struct Config {
-  std::string server;  // With its scheme, and no trailing slash.
+  std::string server;                   // With its scheme, and no trailing slash.
+  std::string peer = "the API server";  // What messages call it.
   std::string tls_server_name;
   std::string proxy;       // Empty: the environment decides.
   bool is_direct = false;  // The environment's proxy is not used.

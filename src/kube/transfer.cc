@@ -85,12 +85,17 @@ Transfer::Transfer(const Config& config, const Credentials& credentials, const C
 }
 
 Reply Transfer::Finish(CURLcode result) {
+  if (body_.size() > call_.most_bytes) {
+    return std::unexpected(Failure{.message = fmt::format("the reply from {} is over the limit of {} MiB",
+                                                          config_.server, call_.most_bytes >> 20),
+                                   .sent = true});
+  }
   if (result != CURLE_OK && !ended_by_caller_) {
     long bytes_sent = 0;
     curl_easy_getinfo(handle(), CURLINFO_REQUEST_SIZE, &bytes_sent);
     const char* cause = error_[0] != '\0' ? error_.data() : curl_easy_strerror(result);
     return std::unexpected(
-        Failure{.message = fmt::format("no answer from the API server at {} ({})", config_.server, cause),
+        Failure{.message = fmt::format("no answer from {} at {} ({})", config_.peer, config_.server, cause),
                 .remedy = Remedy(result),
                 .sent = bytes_sent > 0});
   }

@@ -105,7 +105,7 @@ class DevicePlugin::Endpoint final
   }
 
   Result<> Listen(const std::string& path) {
-    if (auto cleared = ClearSocketPath(path); !cleared) return cleared;
+    if (auto cleared = ClearSocketPath(path, "--device-plugin-dir"); !cleared) return cleared;
     server_ = grpc::ServerBuilder()
                   .AddListeningPort("unix:" + path, grpc::InsecureServerCredentials())
                   .RegisterService(this)

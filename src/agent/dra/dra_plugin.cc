@@ -66,7 +66,7 @@ class DraPlugin::Endpoint final : public kubelet::DRAPlugin::Service {
   }
 
   Result<> Listen() {
-    if (auto cleared = ClearSocketPath(plugin_.path_); !cleared) return cleared;
+    if (auto cleared = ClearSocketPath(plugin_.path_, "--plugin-registry-dir"); !cleared) return cleared;
     server_ = grpc::ServerBuilder()
                   .AddListeningPort("unix:" + plugin_.path_, grpc::InsecureServerCredentials())
                   .RegisterService(this)
