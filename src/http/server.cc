@@ -19,12 +19,13 @@ namespace {
 
 using asio::ip::tcp;
 
-// A process has up to three servers, and needs descriptors of its own.
+// It raises the process's limit on descriptors to the maximum. A process has up to four servers, and needs
+// descriptors of its own.
 std::size_t ConnectionsThatFit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   const rlimit raised{.rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max};
-  return (setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur) / 4;
+  return (setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur) / 5;
 }
 
 // Throws what Asio throws.

@@ -38,7 +38,7 @@ struct Options {
   int port = 0;
   int threads = 1;
   std::size_t body_limit = 0;          // All bodies and replies on their way together get 64 MiB more.
-  std::size_t most_connections = 512;  // Or a quarter of the descriptors that the process may have.
+  std::size_t most_connections = 512;  // Or a fifth of the descriptors that the process may have.
   const TlsIdentity* tls = nullptr;    // Null for plain HTTP. While it is not set, connections are closed.
 };
 
