@@ -12,10 +12,10 @@ namespace gpuslice::http {
 // the server waiting longest goes, so slow and idle clients never keep a prompt one out. Safe from any
 // thread.
 class ConnectionLimiter {
-  struct Guest {
+  struct Entry {
     std::function<void()> evict;
     std::size_t bytes = 0;
-    std::list<Guest>* list = nullptr;
+    std::list<Entry>* list = nullptr;
   };
 
  public:
@@ -35,23 +35,24 @@ class ConnectionLimiter {
     void WaitForClient();
     // The client waits for the server, and keeps its slot meanwhile.
     void WaitForServer();
+    // Sets the bytes that the connection has in memory. Past the limit, the slowest connections are closed.
     void Hold(std::size_t bytes);
 
    private:
     ConnectionLimiter& limiter_;
-    std::list<Guest>::iterator guest_;
+    std::list<Entry>::iterator entry_;
   };
 
  private:
-  void Move(std::list<Guest>::iterator guest, std::list<Guest>& to);
-  void Evict(std::list<Guest>::iterator guest);
+  void Move(std::list<Entry>::iterator entry, std::list<Entry>& to);
+  void Evict(std::list<Entry>::iterator entry);
 
   const std::size_t most_connections_;
   const std::size_t most_bytes_;
   std::mutex mutex_;
-  std::list<Guest> waited_for_;  // The longest first.
-  std::list<Guest> served_;
-  std::list<Guest> evicted_;
+  std::list<Entry> waiting_for_client_;  // The longest first.
+  std::list<Entry> waiting_for_server_;
+  std::list<Entry> evicted_;
   std::size_t bytes_ = 0;
   RateLimit warnings_{1, std::chrono::minutes(1)};
 };
