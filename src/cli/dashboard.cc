@@ -28,11 +28,7 @@ bool MayForward(kube::Client& client, const Json& pod) {
                                  {"subresource", "portforward"},
                                  {"namespace", TextAt(pod, "metadata", "namespace")},
                                  {"name", TextAt(pod, "metadata", "name")}};
-  const JsonObject review = {{"spec", JsonObject{{"resourceAttributes", attributes}}}};
-  const kube::Reply reply = client.Do({.method = "POST",
-                                       .path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-                                       .body = ToText(review)});
-  return At(ParseJson(reply.value_or("")).value_or(nullptr), "status", "allowed") == true;
+  return kube::IsAllowed(client.Do(kube::ReviewOwnAccess(attributes)));
 }
 
 // It returns, with the reason, only if it cannot become kubectl.

@@ -143,6 +143,16 @@ Call EvictPod(const Ref& pod, bool is_dry_run) {
           .waits_out_429 = false};
 }
 
+Call ReviewOwnAccess(const JsonObject& attributes) {
+  return {.method = "POST",
+          .path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+          .body = ToText(JsonObject{{"spec", JsonObject{{"resourceAttributes", attributes}}}})};
+}
+
+bool IsAllowed(const Reply& reply) {
+  return At(DocumentIn(reply).value_or(nullptr), "status", "allowed") == true;
+}
+
 Call DeletePod(const Ref& pod) {
   const JsonObject options = {{"preconditions", JsonObject{{"uid", pod.uid}}}};
   return {.method = "DELETE", .path = PodPath(pod), .body = ToText(options)};

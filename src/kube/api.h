@@ -84,6 +84,11 @@ inline bool IsOutdated(const Failure& failure) {
   return failure.status == 404 || failure.status == 409 || failure.status == 422;
 }
 
+// Whether the caller may do that. `attributes` is the review's resourceAttributes.
+Call ReviewOwnAccess(const JsonObject& attributes);
+// For the reply to any access review. A failure allows nothing.
+bool IsAllowed(const Reply& reply);
+
 std::string SecretPath(const std::string& ns, const std::string& name);
 std::string MutatingWebhooksPath(const std::string& name);
 std::string EventsPath(const std::string& ns);

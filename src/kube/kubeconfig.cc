@@ -79,8 +79,7 @@ std::string Choices(const Entries& entries) {
 
 Result<Entry> Find(const Entries& entries, std::string_view kind, const std::string& name) {
   if (const auto found = entries.find(name); found != entries.end()) return found->second;
-  return InvalidError(fmt::format("the kubeconfig has no {} \"{}\"", kind, name),
-                      fmt::format("{}", Choices(entries)));
+  return InvalidError(fmt::format("the kubeconfig has no {} \"{}\"", kind, name), Choices(entries));
 }
 
 Result<> ReadPem(const Entry& entry, const std::string& key, Pem& pem) {

@@ -96,7 +96,7 @@ std::optional<bool> IsAllowed(const DoctorContext& context, const std::string& u
       context.reader.client().Do({.method = "POST",
                                   .path = "/apis/authorization.k8s.io/v1/subjectaccessreviews",
                                   .body = ToText(review)});
-  if (reply) return At(ParseJson(*reply).value_or(nullptr), "status", "allowed") == true;
+  if (reply) return kube::IsAllowed(reply);
   if (reply.error().status == 403) {
     context.reader.NoteMissingRight("create subjectaccessreviews", "roles are not checked");
   } else {

@@ -158,14 +158,8 @@ DryRun DryRunner::Write(const Resource& resource, const std::string& verb, const
 
 // Admission refuses with 403 too.
 bool DryRunner::May(const Resource& resource, const std::string& verb) {
-  JsonObject review = {{"apiVersion", "authorization.k8s.io/v1"}, {"kind", "SelfSubjectAccessReview"}};
-  review["spec"].emplace_object()["resourceAttributes"] = JsonObject{
-      {"verb", verb}, {"group", resource.group}, {"resource", resource.name}, {"namespace", resource.ns}};
-  const Result<Json> answer =
-      kube::DocumentIn(Do({.method = "POST",
-                           .path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-                           .body = ToText(review)}));
-  return answer && At(*answer, "status", "allowed") == true;
+  return kube::IsAllowed(Do(kube::ReviewOwnAccess(
+      {{"verb", verb}, {"group", resource.group}, {"resource", resource.name}, {"namespace", resource.ns}})));
 }
 
 kube::Reply DryRunner::Do(const kube::Call& call) {
