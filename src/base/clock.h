@@ -14,5 +14,6 @@ struct Clock {
 };
 
 std::int64_t UnixNanoseconds();
+inline std::int64_t UnixSeconds() { return UnixNanoseconds() / 1'000'000'000; }
 
 }  // namespace gpuslice

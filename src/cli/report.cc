@@ -39,7 +39,7 @@ Result<Question> ReadQuestion(const ReportOptions& options) {
     return InvalidError("give Prometheus's URL, as in --prometheus http://localhost:9090");
   if (options.uses_rules && !options.label.empty())
     return InvalidError("the recording rules have no pods' labels", "leave out --use-rules or --by-label");
-  const std::int64_t now = UnixNanoseconds() / 1'000'000'000;
+  const std::int64_t now = UnixSeconds();
   const Result<std::int64_t> end =
       ReadMoment("--until", FirstOf({options.until, "0"}), now).transform([&](std::int64_t it) {
         return std::min(it, now);

@@ -12,7 +12,7 @@ namespace {
 
 Call CreateEvent(const Event& event) {
   const Ref& object = event.object;
-  const std::string now = Rfc3339(UnixNanoseconds() / 1'000'000'000);
+  const std::string now = Rfc3339(UnixSeconds());
   const std::size_t digest = std::hash<std::string>()(object.uid + event.reason + event.message);
   const JsonObject body = {{"metadata", JsonObject{{"name", fmt::format("gpuslice.{:016x}", digest)},
                                                    {"annotations", event.annotations}}},

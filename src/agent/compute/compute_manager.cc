@@ -10,8 +10,6 @@ namespace {
 
 constexpr Bytes kSmallestContext = MiB(64);
 
-std::int64_t UnixSeconds() { return UnixNanoseconds() / 1'000'000'000; }
-
 // A container's programs may run while its pod still shows as waiting, but an init container has ended
 // once the pod runs.
 bool MayBeRunning(const Pod& pod, const ContainerRequest& container) {

@@ -47,7 +47,7 @@ MovePlan PlanMovesFor(const ClusterState& cluster, Reader& reader, const Pod& po
         input, {.policy = TightestFit(),
                 .may_run_on = [&](const Pod& it, const NodeInfo& info) { return rules.MayRunOn(it, info); },
                 .protection_of = [&](const Pod& it) { return budgets.ProtectionOf(it); },
-                .now = UnixNanoseconds() / 1'000'000'000,
+                .now = UnixSeconds(),
                 .most_moves = 2 * kMostMoves});
   };
   // The budgets are listed only where they could matter.

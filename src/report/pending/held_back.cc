@@ -10,9 +10,7 @@
 namespace gpuslice::report {
 namespace {
 
-std::int64_t SecondsLeft(const Pod& pod) {
-  return pod.kept ? pod.kept->until - (UnixNanoseconds() / 1'000'000'000) : 0;
-}
+std::int64_t SecondsLeft(const Pod& pod) { return pod.kept ? pod.kept->until - (UnixSeconds()) : 0; }
 
 std::optional<Cause> WhyGangWaits(const Ledger& ledger, const Gang& gang, NodesFor nodes_for) {
   const std::string name = Printable(gang.ShortName());

@@ -193,7 +193,7 @@ void SchedulerCache::NoteHeir(const Pod& placed, Booked& booked) {
   };
   for (const Promise* move : moves) ledger_.FindReservation(move->allocation.owner.uid())->terms.heir.clear();
   ledger_.FindReservation(std::ranges::max(moves, {}, rank)->allocation.owner.uid())->terms.heir = placed.uid;
-  booked.annotations[kMovedAnnotation] = std::to_string(UnixNanoseconds() / 1'000'000'000);
+  booked.annotations[kMovedAnnotation] = std::to_string(UnixSeconds());
 }
 
 bool SchedulerCache::IsMoveOver(const Promise& move) const {

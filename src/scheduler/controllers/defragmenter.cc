@@ -103,7 +103,7 @@ Result<MovePlan> Defragmenter::PlanChecked(const MoveTask& task, const Scope& sc
         input, {.policy = *policy,
                 .may_run_on = [&](const Pod& pod, const NodeInfo& info) { return rules.MayRunOn(pod, info); },
                 .protection_of = [&](const Pod& pod) { return evictor_.ProtectionOf(pod); },
-                .now = UnixNanoseconds() / 1'000'000'000,
+                .now = UnixSeconds(),
                 .most_moves = scope.most_moves,
                 .moves_equals = scope.moves_equals,
                 .only = scope.only});
