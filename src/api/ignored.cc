@@ -157,8 +157,7 @@ void WarnOfIgnoredParts(const Json& pod, bool gets_our_cards, Request& request) 
 std::string WarningOfHamisOptOut(const Json& pod) {
   if (TextOf(At(pod, "metadata", "labels", "hami.io/webhook")) != "ignore") return "";
   return "the label hami.io/webhook: ignore has no effect; for the webhook to skip a pod, its namespace must "
-         "be in "
-         "the chart's webhook.excludeNamespaces";
+         "be in the chart's webhook.excludeNamespaces";
 }
 
 }  // namespace gpuslice

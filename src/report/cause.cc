@@ -89,8 +89,7 @@ std::optional<Cause> FailedCallIn(const SchedulingCondition& condition) {
       Reason::kExtenderUnreachable,
       fmt::format("kube-scheduler cannot reach the extender at {} ({})", url, InnermostError(message)),
       "run gpuslice-scheduler beside the kube-scheduler that leads, listening at that address; the chart "
-      "does "
-      "so with mode=drop-in");
+      "does so with mode=drop-in");
 }
 
 Cause WhyNotTried(std::chrono::nanoseconds age, const std::string& scheduler) {

@@ -51,8 +51,7 @@ bool IdleWatch::Warn(const Pod& pod, std::int64_t idle_seconds, std::int64_t tim
   const absl::Time since = absl::FromUnixNanos(UnixNanoseconds()) - absl::Seconds(idle_seconds);
   const std::string message = fmt::format(
       "This pod has not used its GPU since {}. Once that has lasted its idle timeout of {}, it is evicted if "
-      "a "
-      "waiting pod needs its room; use the GPU to keep it",
+      "a waiting pod needs its room; use the GPU to keep it",
       absl::FormatTime("%Y-%m-%d %H:%M:%S UTC", since, absl::UTCTimeZone()), ShortDuration(timeout_seconds));
   const Result<> posted = kube::PostEvent(client_, {.kind = "Pod",
                                                     .object = kube::RefTo(pod),

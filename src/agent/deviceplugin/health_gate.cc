@@ -36,8 +36,7 @@ bool HealthGate::IsOn(const std::optional<FileIdentity>& kubelet, const std::opt
     } else {
       trouble_.Report(
           fmt::format("cannot read the kubelet's metrics, so taking its gate ResourceHealthStatus to be {}; "
-                      "let the agent get "
-                      "nodes/metrics and reach its node's kubelet: {}",
+                      "let the agent get nodes/metrics and reach its node's kubelet: {}",
                       was_on_ || is_on_by_default ? "on" : "off", answer.error().Text()));
       next_try_ = Clock::now() + 30s;
     }

@@ -70,8 +70,7 @@ DeviceList IdsForReadmission(const std::string& resource, const Recovery& recove
 std::string WhyPaused(const std::string& resource) {
   return fmt::format(
       "this node takes no new pods that ask for {} until those that hold it as devices have ended, because "
-      "its "
-      "kubelet would copy each unit's ID into their status; wait, or drain the node",
+      "its kubelet would copy each unit's ID into their status; wait, or drain the node",
       resource);
 }
 

@@ -128,9 +128,8 @@ void LimitManager::ReportBypasses(const std::vector<BypassWatch::Suspect>& suspe
     Report(*suspect.pod, card, "GPUMemoryLimitNotLoaded",
            fmt::format(
                "{} seems to use {} without the memory limit: no program in it has used CUDA "
-               "through the "
-               "limiter, and {} have appeared on the card that no limiter accounts for. If it does use the "
-               "GPU, {}",
+               "through the limiter, and {} have appeared on the card that no limiter accounts for. If it "
+               "does use the GPU, {}",
                WhoHas(card), card.card, ToString(size),
                card.loading == Loading::kByVariable
                    ? "keep LD_PRELOAD in its programs' environment, or remove its mount of /etc/ld.so.preload"

@@ -32,8 +32,7 @@ std::string WhyPassedOver(const Pod& pod, const Grant* grant, const std::set<std
     if (count.empty() || (grant != nullptr && std::ranges::any_of(grant->served, is_its))) continue;
     return fmt::format(
         "Container {} started with no card, because this node does not list its amount as devices; add the "
-        "line "
-        "\"{}: 1\" to its resources.limits, as gpuslice's webhook does, and create the pod again",
+        "line \"{}: 1\" to its resources.limits, as gpuslice's webhook does, and create the pod again",
         container.name, count);
   }
   return "";

@@ -8,8 +8,7 @@ namespace {
 
 constexpr const char* kRiskWithoutVerb =
     "kube-scheduler evicts pods from nodes that are short of CPU or memory for a GPU pod that may then get "
-    "no "
-    "card, again and again, whatever scheduler.preemption says";
+    "no card, again and again, whatever scheduler.preemption says";
 
 // A GPU pod for which kube-scheduler could evict some pod, or null.
 const Pod* FindPreemptor(const Ledger& ledger) {
