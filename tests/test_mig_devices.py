@@ -65,6 +65,8 @@ def test_a_cordon_closes_one_device_or_all_of_a_cards(cluster, start_agent):
     assert cluster.node_annotations()["gpuslice.io/cordoned-cards"] == uuid(0), (
         "it must outlast these devices"
     )
+    gpuslice("cordon", "node1", "0:1")
+    assert cluster.node_annotations()["gpuslice.io/cordoned-cards"] == uuid(0), "the card stays closed"
     gpuslice("uncordon", "node1", "0:2")
     assert states() == ["cordoned", "cordoned", "healthy"]
 

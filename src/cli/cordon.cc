@@ -70,18 +70,25 @@ Json ReasonsOf(const Node& node) {
 // Cards are written by UUID, since an index can change with the hardware. With no reason, an earlier one
 // stays.
 JsonObject Closing(const std::string& reason, const Json& node, const NamedCards& named) {
-  CordonList list = ListWithout(node, kCordonAnnotations.front(), named);
+  CordonList list = ReadCordonList(AnnotationOf(node, kCordonAnnotations.front()).value_or(""));
+  const auto positions = std::views::iota(std::size_t{0}, named.node.cards.size());
+  const auto is_named = [&](std::size_t card) { return std::ranges::contains(named.cards, card); };
+  // An entry that also closes other MIG devices stays as it is.
+  std::erase_if(list.entries, [&](const std::string& entry) {
+    auto closed = positions |
+                  std::views::filter([&](std::size_t it) { return NamesCard(entry, named.node.cards[it]); });
+    return !closed.empty() && std::ranges::all_of(closed, is_named);
+  });
   Node after = named.node;
   for (const std::size_t card : named.cards) {
     // If all of a card's MIG devices are named, so is the card, which then stays closed when they are
     // replaced.
     const std::string& parent = PhysicalId(after.cards[card]);
     const auto is_sibling = [&](std::size_t it) { return PhysicalId(after.cards[it]) == parent; };
-    const bool is_whole = std::ranges::all_of(
-        std::views::iota(std::size_t{0}, after.cards.size()),
-        [&](std::size_t it) { return !is_sibling(it) || std::ranges::contains(named.cards, it); });
-    const std::string& entry = is_whole ? parent : after.cards[card].id;
-    if (!std::ranges::contains(list.entries, entry)) list.entries.push_back(entry);
+    const bool is_whole = std::ranges::all_of(positions | std::views::filter(is_sibling), is_named);
+    const auto closes_it = [&](const std::string& entry) { return NamesCard(entry, after.cards[card]); };
+    if (std::ranges::none_of(list.entries, closes_it))
+      list.entries.push_back(is_whole ? parent : after.cards[card].id);
     if (!reason.empty()) after.cards[card].cordon_reason = reason;
   }
   return {{kCordonAnnotations.front(), ListOrNull(list)}, {kCordonReasonsAnnotation, ReasonsOf(after)}};
