@@ -8,7 +8,7 @@ from harness.autoscaler import GUARDS, Autoscaler, guarded, placeholders
 from harness.cluster import NODES, tool
 from harness.moves import deploy, named_node, place_of
 from harness.objects import labelled, node, ours, pod
-from harness.plugin import explain
+from harness.plugin import Doctor, explain
 from harness.priorities import fill
 from harness.programs import run
 from harness.release import IN_OURS, install, needs_the_webhook
@@ -172,3 +172,11 @@ def test_the_chart_leaves_nothing_behind_when_it_is_turned_off_or_uninstalled(cl
         until_equal(lambda: (guarded(cluster), len(placeholders(cluster))), (["node1"], 1))
         leave()
         assert (guarded(cluster), placeholders(cluster)) == ([], [])
+
+
+@needs_the_webhook
+@pytest.mark.usefixtures("chart")
+def test_doctor_only_warns_while_every_pool_is_at_zero(cluster):
+    install("webhook.replicas=1", "autoscaling.enabled=true", "agent.nodeSelector.pool=none")
+    until_equal(lambda: Doctor().finding("agents")["severity"], "warning")
+    assert "scaled to zero" in Doctor().finding("agents")["problem"]

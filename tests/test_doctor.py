@@ -25,6 +25,7 @@ from harness.plugin import Doctor, explain, gpuslice, grant
 from harness.waiting import until, until_equal
 
 SOUND = agent_node("n", 16, 16)
+STARTING = {"key": "startup-taint.cluster-autoscaler.kubernetes.io/gpuslice", "effect": "NoSchedule"}
 OVERRIDING = container("main", 1, env=[{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}])
 NVIDIAS_PLUGIN = container(
     "main",
@@ -74,6 +75,11 @@ def test_full_cards_do_not_fail_the_canary(cluster, extender):
         ),
         (
             [SOUND, changed(labelled(node("m"), {"gpushare": "true"}), "spec", unschedulable=True)],
+            ("agents", "warning", "node m"),
+            "gpushare=true",
+        ),
+        (
+            [SOUND, changed(labelled(node("m"), {"gpushare": "true"}), "spec", taints=[STARTING])],
             ("agents", "warning", "node m"),
             "gpushare=true",
         ),

@@ -23,6 +23,12 @@ inline constexpr const char* kStartupTaint = "startup-taint.cluster-autoscaler.k
 // The merge patch that removes it, or null if the node lacks it. It fails if the node has changed.
 Json StartupTaintRemoval(const Json& node);
 
+// Whether an autoscaler gives a node this taint as it begins to remove it.
+inline bool IsRemovalTaint(std::string_view key) {
+  return key == "ToBeDeletedByClusterAutoscaler" || key == "karpenter.sh/disrupted";
+}
+inline bool IsAutoscalersTaint(std::string_view key) { return key == kStartupTaint || IsRemovalTaint(key); }
+
 // A pod that no scheduler binds. `rules` has its nodeSelector, node affinity and tolerations.
 Json PlaceholderPod(const std::string& name, const std::string& pool, const Json& rules, Host host);
 // The patch of its status after which an autoscaler acts on it.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "api/autoscaling.h"
 #include "api/compat/gpushare.h"
 #include "api/native.h"
 #include "api/pod.h"
@@ -30,12 +31,13 @@ JsonObject LeastRequest(const ClusterState& cluster) {
   return least;
 }
 
-// The GPU nodes' own taints, but not those by which Kubernetes marks one as out of service.
+// The GPU nodes' own taints, but not those by which Kubernetes or an autoscaler marks one as out of service.
 JsonArray TolerationsFor(const ClusterState& cluster) {
   std::set<std::string> keys;
   for (const Node* node : cluster.ledger.Nodes()) {
     for (const NodeTraits::Taint& taint : cluster.nodes.at(node->name).traits.taints) {
-      if (IsServing(*node) && !taint.key.starts_with("node.kubernetes.io/")) keys.insert(taint.key);
+      if (IsServing(*node) && !taint.key.starts_with("node.kubernetes.io/") && !IsAutoscalersTaint(taint.key))
+        keys.insert(taint.key);
     }
   }
   JsonArray tolerations;

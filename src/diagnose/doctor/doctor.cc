@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "api/autoscaling.h"
 #include "base/text.h"
 #include "diagnose/doctor/checks.h"
 #include "diagnose/explain/start_failure.h"
@@ -68,7 +69,9 @@ Finding WhyDown(const DoctorContext& context, const Workload& workload) {
 }
 
 bool IsInService(const DoctorContext& context, const Node& node) {
-  return !node.cordoned && !context.cluster.nodes.at(node.name).is_down;
+  const NodeFacts& facts = context.cluster.nodes.at(node.name);
+  return !node.cordoned && !facts.is_down &&
+         std::ranges::none_of(facts.traits.taints, IsAutoscalersTaint, &NodeTraits::Taint::key);
 }
 
 std::vector<Json> EventsWithReason(const DoctorContext& context, const std::string& reason) {

@@ -86,6 +86,13 @@ void CheckIdleNode(const DoctorContext& context, const Node& node, RefusalsBySet
   }
 }
 
+// The chart gives this flag whenever autoscaling is on.
+bool Autoscales(const DoctorContext& context) {
+  return std::ranges::any_of(context.Own("scheduler"), [](const Workload* scheduler) {
+    return !FlagIn(scheduler->PodSpec(), "--node-pools").empty();
+  });
+}
+
 // What the record implies. The number of sharers is not in it, so those resources are only known to be above
 // 0.
 Counts ExpectedOn(const Node& node) {
@@ -113,8 +120,14 @@ Check CheckAgents(const DoctorContext& context) {
   }
   if (context.cluster.knows_nodes && served + by_gpushare == 0 && !has_fault &&
       check.Outcome() != Severity::kError) {
-    check.Fail("the cluster", "no node has an agent, so no GPU is shared",
-               StartAgent(context, {.name = "NODE"}));
+    if (Autoscales(context)) {
+      check.Warn("the cluster",
+                 "no node has an agent, which is as it should be if every pool has scaled to zero",
+                 "if a GPU node runs, " + StartAgent(context, {.name = "NODE"}));
+    } else {
+      check.Fail("the cluster", "no node has an agent, so no GPU is shared",
+                 StartAgent(context, {.name = "NODE"}));
+    }
   }
   check.summary =
       fmt::format("{} served{}", Counted(served, "node"),

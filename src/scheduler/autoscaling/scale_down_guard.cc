@@ -11,9 +11,7 @@ namespace {
 constexpr Duration kLongestRelease = std::chrono::minutes(30);
 
 bool IsBeingRemoved(const NodeTraits& node) {
-  return std::ranges::any_of(node.taints, [](const NodeTraits::Taint& it) {
-    return it.key == "ToBeDeletedByClusterAutoscaler" || it.key == "karpenter.sh/disrupted";
-  });
+  return std::ranges::any_of(node.taints, IsRemovalTaint, &NodeTraits::Taint::key);
 }
 
 }  // namespace
