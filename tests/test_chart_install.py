@@ -7,7 +7,7 @@ import pytest
 from harness import web
 from harness.chart import kubernetes_minor
 from harness.cluster import tool
-from harness.objects import PLACEMENT, hami, ours, pod, uuid
+from harness.objects import PLACEMENT, hami, ours, pod, uuid, workload
 from harness.plugin import Doctor, gpuslice
 from harness.programs import dashboard
 from harness.release import IN_OURS, install, needs_the_webhook, our_pods
@@ -55,6 +55,9 @@ def test_everything_works_under_another_name_and_with_the_users_labels(cluster, 
             in tool("kubectl", "create", "--dry-run=server", "-f-", given=whole).stderr
         )
     )
+    deployment = workload("Deployment", "probe", ours())
+    warned = tool("kubectl", "create", "--dry-run=server", "-f-", given=deployment).stderr
+    assert "default, gpuslice.io/memory: 2Gi" in warned
     for kind, role, where in (
         ("rolebinding", "--clusterrole=gpus:team", []),
         ("clusterrolebinding", "--clusterrole=gpus:team-cards", []),

@@ -89,7 +89,9 @@ http::Response Webhook::Answer(const std::string& route, const Result<Json>& rev
     if (route == "/skipped-pods") return CheckSkippedPod(pod, rules, StatusOnlyAnywhere());
     if (!old_pod.is_null()) return CheckEphemeralContainers(pod, old_pod, rules);
     const std::set<std::string> status_only = StatusOnlyAnywhere();
-    NamespaceRules ns = RulesOf(TextAt(pod, "metadata", "namespace"));
+    // A workload's template names no namespace.
+    NamespaceRules ns =
+        RulesOf(FirstOf({TextAt(*review, "request", "namespace"), TextAt(pod, "metadata", "namespace")}));
     ns.claims = claims;
     const std::scoped_lock lock(mutex_);
     return PrepareGpuPod(pod, rules, status_only, ns, card_kinds_);
