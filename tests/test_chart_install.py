@@ -58,6 +58,8 @@ def test_everything_works_under_another_name_and_with_the_users_labels(cluster, 
     deployment = workload("Deployment", "probe", ours())
     warned = tool("kubectl", "create", "--dry-run=server", "-f-", given=deployment).stderr
     assert "default, gpuslice.io/memory: 2Gi" in warned
+    tiny = gpuslice("explain", "-f-", given=pod("probe", ours("100Mi"))).stdout
+    assert "too little GPU memory to start CUDA" in tiny
     for kind, role, where in (
         ("rolebinding", "--clusterrole=gpus:team", []),
         ("clusterrolebinding", "--clusterrole=gpus:team-cards", []),

@@ -14,7 +14,10 @@ ForeseenWebhook::ForeseenWebhook(const ClusterState& cluster, Reader& reader)
     : client_(reader.client()),
       rules_{.spellings = EverySpelling()},
       hooks_(ReadWebhooks(reader, "the webhook is taken to be installed wherever a dry run cannot show it")) {
-  for (const Node* node : cluster.ledger.Nodes()) status_only_.insert_range(node->status_only);
+  for (const Node* node : cluster.ledger.Nodes()) {
+    status_only_.insert_range(node->status_only);
+    cards_.Put(*node);
+  }
   const std::vector<const Json*> pods = OwnPods(cluster, "webhook");
   knows_routing_ = !pods.empty() || (hooks_ && hooks_->empty());
   if (pods.empty()) return;
@@ -44,7 +47,7 @@ ForeseenWebhook::Foreseen ForeseenWebhook::Foresee(const Json& pod) const {
   const Json its_namespace =
       kube::DocumentIn(client_.Do({.path = "/api/v1/namespaces/" + UrlEncode(ns)})).value_or(nullptr);
   const webhook::NamespaceRules its_rules{.default_memory = webhook::DefaultMemoryOf(its_namespace)};
-  webhook::Outcome outcome = webhook::PrepareGpuPod(pod, rules_, status_only_, its_rules);
+  webhook::Outcome outcome = webhook::PrepareGpuPod(pod, rules_, status_only_, its_rules, cards_);
   if (!outcome.pod.is_null()) foreseen.pod = std::move(outcome.pod);
   foreseen.refusal = std::move(outcome.refusal);
   foreseen.request =

@@ -29,6 +29,7 @@ class ForeseenWebhook {
   webhook::Rules rules_;
   bool knows_routing_ = false;
   std::set<std::string> status_only_;
+  webhook::CardKinds cards_;
   std::optional<std::vector<Json>> hooks_;
 };
 

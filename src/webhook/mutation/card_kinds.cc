@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "model/isolation.h"
 
 namespace gpuslice::webhook {
 namespace {
@@ -18,8 +19,12 @@ void CardKinds::Put(const Node& node) {
   if (!node.has_agent) return;
   for (const Card& card : node.cards) {
     const Bytes context = card.context > Bytes() ? card.context : kLeastContext;
-    nodes_by_kind_[{.model = card.model, .size = card.size, .context = context, .units = node.units}].insert(
-        node.name);
+    nodes_by_kind_[{.model = card.model,
+                    .size = card.size,
+                    .context = context,
+                    .units = node.units,
+                    .mig = card.mig.kind}]
+        .insert(node.name);
   }
 }
 
@@ -43,7 +48,7 @@ std::string CardKinds::WhyTooSmall(const ContainerRequest& container,
   Bytes needed;
   bool fits_some = false;
   for (const auto& [kind, nodes] : nodes_by_kind_) {
-    if (!Allow(by_model, {.model = kind.model})) continue;
+    if (!Allow(by_model, {.model = kind.model}) || !Suits({.mig = {.kind = kind.mig}}, container)) continue;
     const bool fits = Resolve(container.memory, kind.size, kind.units) > kind.context;
     fits_some = fits_some || fits;
     if (fits) continue;

@@ -25,6 +25,7 @@ class CardKinds {
     Bytes size;
     Bytes context;
     Units units;
+    Mig::Kind mig = Mig::Kind::kOff;
 
     friend auto operator<=>(const Kind&, const Kind&) = default;
   };
