@@ -19,6 +19,9 @@ namespace {
 using diagnose::Explanation;
 using Explanations = std::vector<Explanation>;
 
+// Each plan looks at the whole cluster, and the plans would all count on the same free room.
+constexpr std::size_t kMostPodsWithMoves = 20;
+
 bool IsTooNewToJudge(const Json& pod) {
   const diagnose::PendingPod pending = diagnose::ReadPendingPod(pod);
   return pending.pod.node.empty() && pending.pod.condition.kind == SchedulingCondition::Kind::kNotTried &&
@@ -48,14 +51,16 @@ Result<Explanations> Answer(const ClusterChoice& choice, const ExplainOptions& o
   if (!cluster) return std::unexpected(cluster.error());
   if (!options.files.empty()) return diagnose::Forecast(*cluster, reader, options.files, connection.home);
   Explanations explanations;
-  for (const Json& pod : *pods) explanations.push_back(diagnose::ExplainPod(*cluster, reader, pod));
+  std::size_t unbound = 0;
+  for (const Json& pod : *pods) {
+    unbound += TextAt(pod, "spec", "nodeName").empty() ? 1 : 0;
+    explanations.push_back(diagnose::ExplainPod(*cluster, reader, pod, unbound <= kMostPodsWithMoves));
+  }
   if (!pods->empty()) return explanations;
   if (!cluster->knows_some_pods) return ForbiddenError(Join(reader.Gaps(), "; "));
   cluster->waiting.append_range(cluster->waiting_for_other_gpus);
   diagnose::ForEachWaiting(*cluster, [&](const diagnose::PendingPod& pending, Explanation explanation) {
     if (!choice.all_namespaces && pending.pod.ns != connection.home) return;
-    // Each plan looks at the whole cluster, and the plans would all count on the same free room.
-    constexpr std::size_t kMostPodsWithMoves = 20;
     if (explanations.size() < kMostPodsWithMoves)
       diagnose::AddMoves(*cluster, reader, pending.pod, explanation);
     explanations.push_back(std::move(explanation));

@@ -130,7 +130,7 @@ bool IsSettled(const ClusterState& cluster, const Json& object) {
 }
 
 void JudgeCanary(const DoctorContext& context, const Json& pod, Check& check) {
-  const Explanation explanation = ExplainPod(context.cluster, context.reader, pod);
+  const Explanation explanation = ExplainPod(context.cluster, context.reader, pod, /*plans_moves=*/false);
   const report::Cause& cause = explanation.cause;
   const std::string title = "pod " + NameOf(pod);
   if (!HasRun(pod)) {

@@ -29,12 +29,12 @@ Json HoldingJson(const Holding& holding) {
 
 }  // namespace
 
-Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& pod) {
+Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& pod, bool plans_moves) {
   const PendingPod pending = ReadPendingPod(pod, cluster.ledger);
   if (!pending.pod.node.empty() || pending.pod.phase == Phase::kFinished)
     return ExplainBound(cluster, reader, pod);
   Explanation explanation = ExplainWaiting(cluster, pending, JudgeWaiting(cluster, pending));
-  AddMoves(cluster, reader, pending.pod, explanation);
+  if (plans_moves) AddMoves(cluster, reader, pending.pod, explanation);
   const auto note = [&](std::string news) {
     if (!news.empty()) explanation.notes.push_back(std::move(news));
   };

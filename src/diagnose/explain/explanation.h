@@ -26,7 +26,7 @@ struct Explanation {
   std::string kind = "Pod";
   std::string ns;
   std::string name;
-  std::string state;  // The pod's phase, or Fits or DoesNotFit for a manifest.
+  std::string state;  // The pod's phase or, for a manifest, one of the states in forecast.h.
   std::string node;
   report::Cause cause;
   std::vector<NodeGroup> groups;
@@ -40,8 +40,9 @@ struct Explanation {
 using report::Because;
 using report::Reason;
 
-// Any pod, as the API server shows it. For a bound one it reads the events and asks the agent too.
-Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& pod);
+// Any pod, as the API server shows it. For a bound one it reads the events and asks the agent too. For one
+// that waits it can plan moves, which looks at the whole cluster.
+Explanation ExplainPod(const ClusterState& cluster, Reader& reader, const Json& pod, bool plans_moves);
 
 // docs/reference/json-output.md has the format.
 JsonObject ToJson(const Explanation& explanation);
