@@ -3,7 +3,7 @@
 import pytest
 
 from harness.moves import bound_pod_of, deploy, named_node, place_of, pods_of
-from harness.objects import member, pod
+from harness.objects import MEM, member, pod
 from harness.plugin import explain, gpuslice
 from harness.priorities import ending, fill, of_class, protect
 from harness.waiting import until_equal
@@ -74,6 +74,12 @@ def test_by_default_moves_are_only_named_and_the_command_carries_them_out(cluste
     cluster.delete_pod(moved)
     assert cluster.bound_node("large") == "a"
     assert not [key for key in cluster.annotations("large") if "move" in key]
+
+
+def test_no_move_is_named_for_a_pod_that_lacks_something_else_too(cluster, scattered):
+    scattered()
+    cluster.create(pod("large", {MEM: 16, "example.com/fpga": 1}))
+    assert "moves" not in explain(cluster, "large")
 
 
 def test_a_budget_holds_a_move_back_until_it_is_lifted(cluster, cleanup, scattered):

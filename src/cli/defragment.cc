@@ -139,8 +139,10 @@ Result<> Defragment(const Connection& connection, bool in_all_namespaces, const 
     return DoesNotFitError(FullName(pod) + ": " + report::WhyNoMoves(plan),
                            "kubectl gpuslice explain says why it waits");
   }
-  Say(fmt::format("{} can start on {} after {}:", FullName(pod), plan.steps.front().placed.node,
-                  Counted(plan.Moves().size(), "move")));
+  const std::string outcome = plan.steps.size() > 1
+                                  ? "the group of " + FullName(pod) + " can start"
+                                  : FullName(pod) + " can start on " + plan.steps.front().placed.node;
+  Say(fmt::format("{} after {}:", outcome, Counted(plan.Moves().size(), "move")));
   for (const Move& move : plan.Moves()) Say("  " + report::DescribeMove(move, state->ledger.snapshot()));
   if (options.is_dry_run) return {};
   if (!options.is_confirmed && !AskToConfirm())

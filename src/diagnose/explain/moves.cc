@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cluster/budgets.h"
 #include "cluster/volumes.h"
+#include "placement/plan/move_budget.h"
 #include "report/pending/move_advice.h"
 
 namespace gpuslice::diagnose {
@@ -48,18 +49,28 @@ MovePlan PlanMovesFor(const ClusterState& cluster, Reader& reader, const Pod& po
                 .may_run_on = [&](const Pod& it, const NodeInfo& info) { return rules.MayRunOn(it, info); },
                 .protection_of = [&](const Pod& it) { return budgets.ProtectionOf(it); },
                 .now = UnixSeconds(),
-                .most_moves = 2 * kMostMoves});
+                .most_moves = static_cast<std::size_t>(MoveBudget::kFull)});
   };
   // The budgets are listed only where they could matter.
   if (MovePlan unchecked = plan(); unchecked.steps.empty()) return unchecked;
-  if (!budgets.Refresh(reader.client(), {}))
-    reader.NoteMissingRight("list poddisruptionbudgets", "a budget may forbid the moves that are named");
+  constexpr const char* kLoss = "a budget may forbid the moves that are named";
+  if (const auto listed = budgets.Refresh(reader.client(), {}); !listed) {
+    if (listed.error().code == Error::Code::kForbidden) {
+      reader.NoteMissingRight("list poddisruptionbudgets", kLoss);
+    } else {
+      reader.NoteGap(fmt::format("{}, because {}", kLoss, listed.error().Text()));
+    }
+  }
   return plan();
 }
 
 void AddMoves(const ClusterState& cluster, Reader& reader, const Pod& pod, Explanation& explanation) {
   if (!cluster.knows_all_pods || !cluster.knows_nodes || !cluster.ledger.HasMovablePods() ||
       !AsksForGpu(pod) || pod.condition.kind != SchedulingCondition::Kind::kNoNode)
+    return;
+  // The planner cannot check all of such a pod's rules, and one of those may be what stops it.
+  if (pod.has_opaque_rules &&
+      (!report::IsLackOfRoom(explanation.cause.reason) || explanation.cause.reason == Reason::kOtherResource))
     return;
   const MovePlan plan = PlanMovesFor(cluster, reader, pod);
   if (plan.steps.empty()) return;
