@@ -14,16 +14,6 @@
 namespace gpuslice {
 namespace {
 
-// Calls `change` with the limits and with the requests of a container that has resources.
-void ChangeResources(Json& pod, std::size_t slot, const std::function<void(JsonObject&)>& change) {
-  const std::string path = ContainerPath(slot, ItemsOf(At(pod, "spec", "initContainers")).size());
-  JsonObject& resources = pod.at_pointer(path + "/resources").as_object();
-  for (const char* name : {"limits", "requests"}) {
-    Json& list = resources[name];
-    change(list.is_object() ? list.get_object() : list.emplace_object());
-  }
-}
-
 // Continues "container NAME ...". A count of 0 by itself needs no warning.
 std::string WarningOfZero(const ZeroRequest& request) {
   if (!request.void_amounts.empty()) {
@@ -59,7 +49,7 @@ std::vector<std::string> RemoveZeroRequests(const Spellings& spellings, Admitted
     if (std::ranges::none_of(limits, is_on)) continue;
     if (CameBackByDefault(admitted.pod, container, limits)) {
       // They stay, as 0, because a LimitRange with a maximum refuses a container that gives no limit.
-      ChangeResources(admitted.pod, slot, [&](JsonObject& list) {
+      ChangeResources(ContainerAt(admitted.pod, slot), [&](JsonObject& list) {
         for (const GpuLimit& limit : limits) list[limit.name] = "0";
       });
       continue;
@@ -68,7 +58,7 @@ std::vector<std::string> RemoveZeroRequests(const Spellings& spellings, Admitted
     if (!zero) continue;
     if (const std::string warning = WarningOfZero(*zero); !warning.empty())
       warnings.push_back(AboutContainer(TextAt(container, "name"), warning));
-    ChangeResources(admitted.pod, slot, [&](JsonObject& list) {
+    ChangeResources(ContainerAt(admitted.pod, slot), [&](JsonObject& list) {
       for (const GpuLimit& limit : limits) list.erase(limit.name);
     });
     admitted.zero_slots.push_back(slot);
@@ -98,8 +88,10 @@ Admitted Admit(Json pod, const Spellings& spellings, const std::set<std::string>
     }
     if (!spellings.contains(container.spelling) && !native::IsUsedBy(written)) continue;
     admitted.ours.push_back(container);
-    if (const std::string count = MissingCount(container, status_only); !count.empty())
-      ChangeResources(admitted.pod, container.slot, [&](JsonObject& list) { list.emplace(count, "1"); });
+    if (const std::string count = MissingCount(container, status_only); !count.empty()) {
+      ChangeResources(ContainerAt(admitted.pod, container.slot),
+                      [&](JsonObject& list) { list.emplace(count, "1"); });
+    }
   }
   Request& request = admitted.request = ReadPod(admitted.pod).request;
   if (admitted.ours.empty()) {

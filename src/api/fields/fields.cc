@@ -49,6 +49,18 @@ std::string ContainerPath(std::size_t slot, std::size_t init_containers) {
                                 : fmt::format("/spec/containers/{}", slot - init_containers);
 }
 
+Json& ContainerAt(Json& pod, std::size_t slot) {
+  return pod.at_pointer(ContainerPath(slot, ItemsOf(At(pod, "spec", "initContainers")).size()));
+}
+
+void ChangeResources(Json& container, const std::function<void(JsonObject&)>& change) {
+  JsonObject& resources = container.at("resources").as_object();
+  for (const char* name : {"limits", "requests"}) {
+    Json& list = resources[name];
+    change(list.is_object() ? list.get_object() : list.emplace_object());
+  }
+}
+
 std::optional<std::string_view> AnnotationOf(const Json& object, std::string_view key) {
   const Json& value = At(object, "metadata", "annotations", key);
   return value.is_string() ? std::optional(TextOf(value)) : std::nullopt;

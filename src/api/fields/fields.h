@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -42,6 +43,11 @@ Flaw AboutContainer(std::string_view name, const Flaw& flaw);
 
 // The JSON pointer, within a pod, of the container in this slot.
 std::string ContainerPath(std::size_t slot, std::size_t init_containers);
+
+Json& ContainerAt(Json& pod, std::size_t slot);
+
+// Calls `change` with the limits and with the requests of a container that has resources.
+void ChangeResources(Json& container, const std::function<void(JsonObject&)>& change);
 
 // An object's annotation, or none.
 std::optional<std::string_view> AnnotationOf(const Json& object, std::string_view key);

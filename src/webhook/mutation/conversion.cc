@@ -20,10 +20,7 @@ JsonArray& ArrayAt(JsonObject& parent, std::string_view key) {
   return member.is_array() ? member.get_array() : member.emplace_array();
 }
 
-JsonObject& ResourcesIn(Json& pod, std::size_t slot) {
-  return ObjectAt(pod.at_pointer(ContainerPath(slot, ItemsOf(At(pod, "spec", "initContainers")).size())),
-                  "resources");
-}
+JsonObject& ResourcesIn(Json& pod, std::size_t slot) { return ObjectAt(ContainerAt(pod, slot), "resources"); }
 
 void RemoveNamed(JsonObject& parent, std::string_view key, std::string_view name) {
   JsonArray& list = ArrayAt(parent, key);
@@ -105,13 +102,11 @@ Json Unconverted(Json pod) {
   const Pod read = ReadPod(pod);
   for (const PodClaim& entry : ClaimsOf(read)) {
     if (!entry.is_converted) continue;
-    JsonObject& resources = ResourcesIn(pod, entry.users.front().slot);
-    RemoveNamed(resources, "claims", entry.name);
-    for (const char* list : {"limits", "requests"}) {
-      if (!resources[list].is_object()) resources[list].emplace_object();
-      for (const auto& limit : MembersOf(At(record, entry.name, "limits")))
-        resources[list].get_object()[limit.key()] = limit.value();
-    }
+    const std::size_t slot = entry.users.front().slot;
+    RemoveNamed(ResourcesIn(pod, slot), "claims", entry.name);
+    ChangeResources(ContainerAt(pod, slot), [&](JsonObject& list) {
+      for (const auto& limit : MembersOf(At(record, entry.name, "limits"))) list[limit.key()] = limit.value();
+    });
     RemoveNamed(ObjectAt(pod, "spec"), "resourceClaims", entry.name);
   }
   ObjectAt(pod.at("metadata"), "annotations").erase(kConvertedAnnotation);

@@ -14,10 +14,7 @@ namespace gpuslice::webhook {
 namespace {
 
 void AddResource(Json& container, const char* resource, const std::string& amount) {
-  for (const char* name : {"limits", "requests"}) {
-    Json& list = container.at("resources").as_object()[name];
-    (list.is_object() ? list.get_object() : list.emplace_object())[resource] = amount;
-  }
+  ChangeResources(container, [&](JsonObject& list) { list[resource] = amount; });
 }
 
 }  // namespace
@@ -31,10 +28,9 @@ Defaulted ApplyDefaultMemory(Json pod, const std::string& typed, const Spellings
   Defaulted defaulted{.pod = std::move(pod)};
   if (typed.empty()) return defaulted;
   const std::int64_t mebibytes = ParseSize(Trim(typed)).value_or(Bytes()).count() >> 20;
-  const std::size_t init_count = ItemsOf(At(defaulted.pod, "spec", "initContainers")).size();
   const Request request = ReadPod(defaulted.pod).request;
   for (const ContainerRequest& asked : request.containers) {
-    Json& container = defaulted.pod.at_pointer(ContainerPath(asked.slot, init_count));
+    Json& container = ContainerAt(defaulted.pod, asked.slot);
     const bool is_hamis =
         asked.spelling == Spelling::kHami && spellings.contains(Spelling::kHami) && !ZeroRequestOf(container);
     const bool names_an_amount = asked.memory != Amount() || LimitOf(container, native::kMemory) ||
@@ -67,9 +63,8 @@ Defaulted ApplyDefaultMemory(Json pod, const std::string& typed, const Spellings
 Defaulted ApplyDefaults(Json pod, const HamiDefaults& defaults) {
   Defaulted defaulted{.pod = std::move(pod)};
   if (defaults.mebibytes == 0 && defaults.cores == 0) return defaulted;
-  const std::size_t init_count = ItemsOf(At(defaulted.pod, "spec", "initContainers")).size();
   for (const ContainerRequest& request : ReadPod(defaulted.pod).request.containers) {
-    Json& container = defaulted.pod.at_pointer(ContainerPath(request.slot, init_count));
+    Json& container = ContainerAt(defaulted.pod, request.slot);
     if (request.spelling != Spelling::kHami || ZeroRequestOf(container) || IsSizedByProfile(request))
       continue;
     if (defaults.mebibytes > 0 && !LimitOf(container, hami::kMemory) &&

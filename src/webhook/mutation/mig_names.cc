@@ -23,7 +23,6 @@ std::vector<std::string> MigResourcesOf(const Json& container) {
 
 Defaulted ReplaceMigNames(Json pod) {
   Defaulted replaced{.pod = std::move(pod)};
-  const std::size_t init_count = ItemsOf(At(replaced.pod, "spec", "initContainers")).size();
   const std::vector<const Json*> containers = ContainersOf(replaced.pod);
   std::vector<std::string> entries = SplitList(AnnotationOf(replaced.pod, kMigProfileKey).value_or(""));
   const std::size_t given = entries.size();
@@ -39,14 +38,10 @@ Defaulted ReplaceMigNames(Json pod) {
       return replaced;
     }
     const std::string count = std::to_string(LimitOf(*containers[slot], names.front()).value_or(1));
-    JsonObject& resources =
-        replaced.pod.at_pointer(ContainerPath(slot, init_count) + "/resources").as_object();
-    for (const char* key : {"limits", "requests"}) {
-      JsonObject& list =
-          resources[key].is_object() ? resources[key].get_object() : resources[key].emplace_object();
+    ChangeResources(ContainerAt(replaced.pod, slot), [&](JsonObject& list) {
       list.erase(names.front());
       list[native::kGpus] = count;
-    }
+    });
     entries.push_back(fmt::format("{}={}", container, names.front().substr(kNvidiaMigPrefix.size())));
   }
   if (entries.size() == given) return replaced;
