@@ -15,7 +15,7 @@ struct Settings {
   kube::Ref secret_ref;  // Complete reads it from that.
   int lifetime_seconds = 365 * 24 * 3600;
   std::string spellings = "aliyun";
-  std::string routed_from = "default-scheduler";
+  std::string routed_from = kDefaultScheduler;
   bool reads_claims = false;
   Rules rules;  // Complete fills in its spellings and the schedulers that it routes from.
 };

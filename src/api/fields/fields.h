@@ -13,6 +13,8 @@ namespace gpuslice {
 
 using TextMap = std::map<std::string, std::string>;
 
+inline constexpr const char* kDefaultScheduler = "default-scheduler";
+
 // What one spelling reads from one container.
 struct ContainerReading {
   std::optional<ContainerRequest> request;  // None if it asks for nothing in that spelling.
@@ -27,6 +29,11 @@ std::optional<std::int64_t> QuantityAt(const Json& resources, std::string_view n
 
 // kubectl shows what was written, and 32Gi reads better than 34359738368.
 std::string ToQuantity(Bytes size);
+
+// In any system's spelling, known to us or not.
+inline bool IsNameOfSomeGpu(std::string_view resource) {
+  return resource.contains("gpu") || resource.contains("cuda") || resource.starts_with("nvidia.com/");
+}
 
 // A container's amount of an extended resource, whose limit and request are always equal.
 std::optional<std::int64_t> LimitOf(const Json& container, std::string_view resource);

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "api/fields/fields.h"
 #include "api/resource_names.h"
 #include "base/text.h"
 
@@ -51,10 +52,7 @@ std::optional<std::string> PathOfMention(const Json& value, const std::set<const
 }  // namespace
 
 bool LooksLikeGpuResource(std::string_view name) {
-  if (!name.contains('/')) return false;
-  const std::string lowered = Lowercase(name);
-  return lowered.contains("gpu") || lowered.contains("cuda") || lowered.starts_with("nvidia.com/") ||
-         ResemblesOurDomain(name);
+  return name.contains('/') && (IsNameOfSomeGpu(Lowercase(name)) || ResemblesOurDomain(name));
 }
 
 std::string FindGpuMention(const Json& value, const std::set<const Json*>& skipped) {

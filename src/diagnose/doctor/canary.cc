@@ -53,7 +53,7 @@ std::string SchedulerFor(const DoctorContext& context) {
     const std::span<const Json> profiles = ItemsOf(At(configuration, "profiles"));
     if (!profiles.empty()) return TextAt(profiles.front(), "schedulerName");
   }
-  return "default-scheduler";
+  return kDefaultScheduler;
 }
 
 // With or without a registry, a tag and a digest.

@@ -9,12 +9,7 @@ namespace {
 
 // A Deployment copies its ReplicaSet's failure into a condition. A DaemonSet has only its events.
 std::string LastCreationFailure(const DoctorContext& context, const Workload& workload) {
-  if (workload.kind == "deployment") {
-    for (const Json& condition : ItemsOf(At(workload.object, "status", "conditions"))) {
-      if (TextAt(condition, "type") == "ReplicaFailure") return TextAt(condition, "message");
-    }
-    return "";
-  }
+  if (workload.kind == "deployment") return TextAt(ConditionOf(workload.object, "ReplicaFailure"), "message");
   std::pair<std::string, std::string> last;
   for (const Json& event : EventsWithReason(context, "FailedCreate")) {
     if (At(event, "involvedObject", "uid") == At(workload.object, "metadata", "uid"))

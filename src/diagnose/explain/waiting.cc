@@ -26,7 +26,7 @@ report::Cause WhyNotTried(const ClusterState& cluster, const PendingPod& pending
   }
   report::Cause cause = report::WhyNotTried(pending.age, pending.scheduler);
   if (cause.reason == Reason::kSchedulerAbsent && pending.scheduler != own &&
-      pending.scheduler != "default-scheduler") {
+      pending.scheduler != kDefaultScheduler) {
     cause.advice.remedy = "start that scheduler, or create the pod again " +
                           (own.empty() ? "without its schedulerName" : "with schedulerName: " + own);
   }
@@ -137,8 +137,8 @@ report::Cause WhyNotCalled(const ClusterState& cluster, const std::string& sched
             own));
   }
   return Because(
-      scheduler == "default-scheduler" || scheduler == own ? Reason::kExtenderNotConfigured
-                                                           : Reason::kSchedulerSkipsUs,
+      scheduler == kDefaultScheduler || scheduler == own ? Reason::kExtenderNotConfigured
+                                                         : Reason::kSchedulerSkipsUs,
       cause,
       "append config/kube-scheduler-extender.yaml to that scheduler's configuration and restart it, or "
       "install the chart, "

@@ -179,7 +179,7 @@ std::vector<std::string> Admissions::RemarksOn(const AdmittedPods& pods, const J
   if (DependsOnOtherPods(pending.rules))
     notes.emplace_back("pod affinity and topology spread are not taken into account");
   const bool is_routed = pending.scheduler != TextAt(written, "spec", "schedulerName");
-  if (!is_routed && pending.scheduler != "default-scheduler" && pending.scheduler != own_scheduler_) {
+  if (!is_routed && pending.scheduler != kDefaultScheduler && pending.scheduler != own_scheduler_) {
     notes.push_back(fmt::format(
         "it names the scheduler {}, which must be running and call gpuslice-scheduler{}", pending.scheduler,
         was_tried || webhook_.KnowsRouting() ? "" : ", unless the webhook routes the pod"));

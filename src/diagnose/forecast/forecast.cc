@@ -96,6 +96,7 @@ bool ExplainRefusal(const AdmissionTrial& admitted, Explanation& explanation) {
 }
 
 void ExplainLackOfRoom(const RoomTrial& room, bool is_sure, Explanation& explanation) {
+  // Every pod would fit, but the old pods wait for the new ones.
   if (room.stuck == nullptr) {
     explanation.cause = Because(Reason::kRolloutBlocked,
                                 "its rolling update would never finish: its old pods hold the room that a "

@@ -47,7 +47,6 @@ RoomTrial Room::Try(const manifests::Object& object, const AdmissionTrial& admit
   if (trial.stuck != nullptr) return trial;
   // Its own pods were in the way of those verdicts.
   if (trial.keeps_its_pods || trial.replaced > 0) trial.verdicts = {};
-  trial.is_rollout_blocked = has_stalled;
   if (has_stalled) trial.fitting = booked;
   trial.would_block_next_rollout =
       !has_stalled && most_unavailable == 0 && AsksForGpu(first.pending.pod) &&

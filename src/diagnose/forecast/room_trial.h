@@ -14,7 +14,6 @@ struct RoomTrial {
   const AdmittedPods* stuck = nullptr;    // The first template with a pod that finds no room, if any does.
   std::optional<Error> over_quota;        // Why that finds none, unless `verdicts` say it.
   NodeVerdicts verdicts;                  // On that pod, or else on the first GPU pod before any was booked.
-  bool is_rollout_blocked = false;        // They would fit, but the old pods wait for the new ones.
   bool would_block_next_rollout = false;  // They fit, and leave no room for one more.
 };
 

@@ -42,7 +42,7 @@ Counts ExtendedRequestOf(const Json& spec) {
 }
 
 bool NamesSomeGpu(const Counts::value_type& amount) {
-  return amount.second > 0 && (amount.first.contains("gpu") || amount.first.starts_with("nvidia.com/"));
+  return amount.second > 0 && IsNameOfSomeGpu(amount.first);
 }
 
 // Our own image can run under gpushare's names, so only the image tells.
@@ -163,7 +163,7 @@ PendingPod ReadPendingPod(const Json& pod) {
   return {.pod = ReadPod(pod),
           .rules = std::move(rules),
           .extended = ExtendedRequestOf(spec),
-          .scheduler = FirstOf({TextAt(spec, "schedulerName"), "default-scheduler"}),
+          .scheduler = FirstOf({TextAt(spec, "schedulerName"), kDefaultScheduler}),
           .age = AgeOf(TextAt(pod, "metadata", "creationTimestamp"))};
 }
 
@@ -248,7 +248,7 @@ std::string OwnSchedulerName(const ClusterState& cluster) {
   const auto webhook = std::ranges::find(cluster.own_pods, "webhook", ComponentOf);
   const std::string name =
       webhook != cluster.own_pods.end() ? FlagIn(At(*webhook, "spec"), "--route-to") : "";
-  return name == "default-scheduler" ? "" : name;
+  return name == kDefaultScheduler ? "" : name;
 }
 
 TextMap AgentPaths(const ClusterState& cluster) {

@@ -17,7 +17,6 @@
 namespace gpuslice::webhook {
 namespace {
 
-constexpr const char* kDefaultScheduler = "default-scheduler";
 constexpr const char* kHamisScheduler = "hami-scheduler";
 
 // A pod with the changes made so far, and those as a patch. Containers are named by their slot, and the
@@ -123,8 +122,7 @@ bool AsksAnyoneForGpu(const Json& container) {
   const auto is_gpu = [&](const auto& limit) {
     const std::string_view name = limit.key();
     if (name == hami::kPriority || name == volcano_vgpu::kCores || name == gpushare::kCount) return false;
-    return (name.contains("gpu") || name.contains("cuda") || name.starts_with("nvidia.com/")) &&
-           QuantityAt(limits, name) > 0;
+    return IsNameOfSomeGpu(name) && QuantityAt(limits, name) > 0;
   };
   return std::ranges::any_of(MembersOf(limits), is_gpu) ||
          !ItemsOf(At(container, "resources", "claims")).empty();
