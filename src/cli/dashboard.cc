@@ -8,6 +8,7 @@
 #include "cli/note.h"
 #include "cli/status.h"
 #include "diagnose/state/own_objects.h"
+#include "diagnose/state/own_pods.h"
 #include "report/web/page.h"
 #include "report/web/usage_client.h"
 

@@ -7,6 +7,7 @@
 #include "cli/top.h"
 #include "cli/watch.h"
 #include "diagnose/explain/waiting.h"
+#include "diagnose/state/own_pods.h"
 #include "report/pending/held_back.h"
 #include "report/web/usage_client.h"
 

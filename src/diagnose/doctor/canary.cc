@@ -13,6 +13,7 @@
 #include "diagnose/doctor/canary_findings.h"
 #include "diagnose/explain/bound.h"
 #include "diagnose/state/own_objects.h"
+#include "diagnose/state/own_pods.h"
 
 namespace gpuslice::diagnose {
 namespace {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "diagnose/explain/start_failure.h"
 #include "diagnose/state/own_objects.h"
+#include "diagnose/state/own_pods.h"
 
 namespace gpuslice::diagnose {
 namespace {

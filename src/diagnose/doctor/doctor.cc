@@ -9,6 +9,7 @@
 #include "diagnose/doctor/checks.h"
 #include "diagnose/explain/start_failure.h"
 #include "diagnose/state/own_objects.h"
+#include "diagnose/state/own_pods.h"
 
 namespace gpuslice::diagnose {
 

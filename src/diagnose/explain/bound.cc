@@ -12,6 +12,7 @@
 #include "diagnose/explain/start_failure.h"
 #include "diagnose/explain/waiting.h"
 #include "diagnose/state/own_objects.h"
+#include "diagnose/state/own_pods.h"
 #include "model/isolation.h"
 #include "model/quoted.h"
 #include "report/web/usage_client.h"

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "diagnose/state/install.h"
 #include "diagnose/state/own_objects.h"
+#include "diagnose/state/own_pods.h"
 
 namespace gpuslice::diagnose {
 namespace {

@@ -6,6 +6,7 @@
 #include "api/resources.h"
 #include "base/text.h"
 #include "diagnose/state/own_objects.h"
+#include "diagnose/state/own_pods.h"
 #include "report/pending/held_back.h"
 #include "report/pending/verdicts.h"
 

@@ -3,6 +3,7 @@
 #include "api/manifests/pod_templates.h"
 #include "diagnose/forecast/dry_run.h"
 #include "diagnose/forecast/foreseen_webhook.h"
+#include "diagnose/state/own_pods.h"
 
 // Whether the API server would take a workload and its pods, and what it would make of the pods.
 namespace gpuslice::diagnose {

@@ -7,6 +7,7 @@
 #include "base/url.h"
 #include "diagnose/state/install.h"
 #include "diagnose/state/own_objects.h"
+#include "diagnose/state/own_pods.h"
 
 namespace gpuslice::diagnose {
 

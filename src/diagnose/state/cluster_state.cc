@@ -11,35 +11,11 @@
 #include "api/node.h"
 #include "api/pod.h"
 #include "base/text.h"
-#include "base/url.h"
 #include "cluster/ledger_sources.h"
 #include "diagnose/state/own_objects.h"
-#include "model/high_water.h"
 
 namespace gpuslice::diagnose {
 namespace {
-
-Counts ExtendedIn(const Json& resources) {
-  Counts amounts;
-  for (const auto& entry : MembersOf(resources)) {
-    // Small enough that sums over any cluster cannot overflow.
-    if (entry.key().contains('/'))
-      amounts[entry.key()] = std::min(QuantityAt(resources, entry.key()).value_or(0), std::int64_t{1} << 46);
-  }
-  return amounts;
-}
-
-Counts ExtendedRequestOf(const Json& spec) {
-  std::map<std::string, HighWater<std::int64_t>> peaks;
-  for (const char* list : {"initContainers", "containers"}) {
-    for (const Json& container : ItemsOf(At(spec, list))) {
-      for (const auto& [name, amount] : ExtendedIn(At(container, "resources", "limits"))) {
-        peaks[name].Add(amount, std::string_view(list) == "containers" || IsSidecar(container));
-      }
-    }
-  }
-  return MarksOf(peaks);
-}
 
 bool NamesSomeGpu(const Counts::value_type& amount) {
   return amount.second > 0 && IsNameOfSomeGpu(amount.first);
@@ -153,30 +129,6 @@ void ReadPodGroups(Reader& reader, Ledger& ledger) {
 
 }  // namespace
 
-PendingPod ReadPendingPod(const Json& pod) {
-  const Json& spec = At(pod, "spec");
-  JsonObject rules;
-  for (const char* member :
-       {"nodeName", "nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"}) {
-    if (!At(spec, member).is_null()) rules[member] = At(spec, member);
-  }
-  return {.pod = ReadPod(pod),
-          .rules = std::move(rules),
-          .extended = ExtendedRequestOf(spec),
-          .scheduler = FirstOf({TextAt(spec, "schedulerName"), kDefaultScheduler}),
-          .age = AgeOf(TextAt(pod, "metadata", "creationTimestamp"))};
-}
-
-PendingPod ReadPendingPod(const Json& pod, const Ledger& ledger) {
-  PendingPod pending = ReadPendingPod(pod);
-  if (!pending.pod.claims) return pending;
-  const std::size_t variants = ledger.WithClaims(pending.pod, 0).variants;
-  pending.pod = ledger.WithClaims(pending.pod, variants - 1);
-  if (variants > 1)
-    pending.pod.request.warnings.emplace_back("only the last entry of each prioritized list is judged here");
-  return pending;
-}
-
 Result<ClusterState> ReadClusterState(Reader& reader, const std::string& home) {
   Ledger ledger;
   std::mutex mutex;
@@ -226,61 +178,6 @@ Result<ClusterState> ReadClusterState(Reader& reader, const std::string& home) {
   state.nodes = std::move(nodes);
   state.ledger = std::move(ledger);
   return state;
-}
-
-std::vector<const Json*> OwnPods(const ClusterState& cluster, const std::string& component) {
-  std::vector<const Json*> pods;
-  for (const Json& pod : cluster.own_pods) {
-    if (ComponentOf(pod) == component) pods.push_back(&pod);
-  }
-  std::ranges::stable_partition(pods, [](const Json* pod) { return IsReady(*pod); });
-  return pods;
-}
-
-const Json* AgentPodOn(const ClusterState& cluster, const std::string& node) {
-  const auto found = std::ranges::find_if(cluster.own_pods, [&](const Json& pod) {
-    return TextOf(At(pod, "spec", "nodeName")) == node && ComponentOf(pod) == "agent";
-  });
-  return found != cluster.own_pods.end() ? &*found : nullptr;
-}
-
-std::string OwnSchedulerName(const ClusterState& cluster) {
-  const auto webhook = std::ranges::find(cluster.own_pods, "webhook", ComponentOf);
-  const std::string name =
-      webhook != cluster.own_pods.end() ? FlagIn(At(*webhook, "spec"), "--route-to") : "";
-  return name == kDefaultScheduler ? "" : name;
-}
-
-TextMap AgentPaths(const ClusterState& cluster) {
-  TextMap paths;
-  const auto port_on = [&](const std::string& name) {
-    const Node* node = cluster.ledger.FindNode(name);
-    return node == nullptr || node->agent_address.empty()
-               ? ""
-               : node->agent_address.substr(node->agent_address.rfind(':'));
-  };
-  for (const Node* node : cluster.ledger.Nodes()) {
-    // One that was started by hand is out of reach unless it listens at its node's address.
-    if (!port_on(node->name).empty() &&
-        report::UsageAddressOf(*node) == HostInUrl(node->address) + port_on(node->name)) {
-      paths[node->name] =
-          fmt::format("/api/v1/nodes/http:{}{}/proxy", UrlEncode(node->name), port_on(node->name));
-    }
-  }
-  // For a user who may not list the agents' pods.
-  for (const Node* node : cluster.knows_all_pods ? std::vector<const Node*>() : cluster.ledger.Nodes()) {
-    const std::vector<std::string> names = Split(node->agent_pod, '/');
-    if (names.size() == 2 && IsServing(*node) && !port_on(node->name).empty())
-      paths[node->name] = kube::PodPath({.ns = names[0], .name = names[1]}) + port_on(node->name) + "/proxy";
-  }
-  for (const Json* pod : OwnPods(cluster, "agent")) {
-    const std::string node = TextAt(*pod, "spec", "nodeName");
-    if (!IsReady(*pod) || port_on(node).empty()) continue;
-    const kube::Ref ref{.ns = TextAt(*pod, "metadata", "namespace"),
-                        .name = TextAt(*pod, "metadata", "name")};
-    paths[node] = kube::PodPath(ref) + port_on(node) + "/proxy";
-  }
-  return paths;
 }
 
 }  // namespace gpuslice::diagnose

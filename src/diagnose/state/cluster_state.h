@@ -1,24 +1,13 @@
 #pragma once
 
 #include "api/fields/node_rules.h"
+#include "diagnose/state/pending_pod.h"
 #include "diagnose/state/reader.h"
 #include "model/ledger.h"
 #include "report/status.h"
 
 // One look at the cluster through the API server alone, so it works while our own programs are down.
 namespace gpuslice::diagnose {
-
-// A pod that needs a node.
-struct PendingPod {
-  Pod pod;
-  Json rules;       // The members of its spec that choose nodes.
-  Counts extended;  // What kube-scheduler sets aside for it of each extended resource.
-  std::string scheduler;
-  Duration age{};
-};
-
-PendingPod ReadPendingPod(const Json& pod);
-PendingPod ReadPendingPod(const Json& pod, const Ledger& ledger);  // With its ResourceClaims.
 
 struct NodeFacts {
   NodeTraits traits;
@@ -50,17 +39,5 @@ struct ClusterState {
 
 // A user who may not list all pods gets those of `home`. It fails if the API server does.
 Result<ClusterState> ReadClusterState(Reader& reader, const std::string& home);
-
-// The chart's pods of a component, ready ones first.
-std::vector<const Json*> OwnPods(const ClusterState& cluster, const std::string& component);
-
-// The chart's agent on the node, or null.
-const Json* AgentPodOn(const ClusterState& cluster, const std::string& node);
-
-// The schedulerName that the chart's webhook gives GPU pods, if that is a scheduler of the chart's. Else "".
-std::string OwnSchedulerName(const ClusterState& cluster);
-
-// The paths by which the API server passes calls on to the nodes' agents, by node.
-TextMap AgentPaths(const ClusterState& cluster);
 
 }  // namespace gpuslice::diagnose
