@@ -11,7 +11,7 @@
 #include "base/threads.h"
 #include "base/url.h"
 #include "diagnose/doctor/canary_findings.h"
-#include "diagnose/explain/bound.h"
+#include "diagnose/explain/admission_failure.h"
 #include "diagnose/state/own_objects.h"
 #include "diagnose/state/own_pods.h"
 

@@ -3,7 +3,7 @@
 #include "api/pod.h"
 #include "base/text.h"
 #include "diagnose/doctor/checks.h"
-#include "diagnose/explain/bound.h"
+#include "diagnose/explain/admission_failure.h"
 #include "diagnose/explain/waiting.h"
 #include "diagnose/state/own_objects.h"
 
