@@ -5,8 +5,8 @@
 
 #include "base/files.h"
 #include "base/threads.h"
+#include "cli/cluster_status.h"
 #include "cli/note.h"
-#include "cli/status.h"
 #include "diagnose/state/own_objects.h"
 #include "diagnose/state/own_pods.h"
 #include "report/web/page.h"

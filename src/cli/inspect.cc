@@ -5,8 +5,8 @@
 #include <iostream>
 
 #include "base/text.h"
+#include "cli/inspect_tables.h"
 #include "cli/note.h"
-#include "cli/tables.h"
 #include "report/status.h"
 
 namespace gpuslice::cli {

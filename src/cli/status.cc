@@ -1,15 +1,9 @@
 #include "cli/status.h"
 
-#include <future>
-
+#include "cli/cluster_status.h"
 #include "cli/note.h"
 #include "cli/status_tables.h"
-#include "cli/top.h"
 #include "cli/watch.h"
-#include "diagnose/explain/waiting.h"
-#include "diagnose/state/own_pods.h"
-#include "report/pending/held_back.h"
-#include "report/web/usage_client.h"
 
 namespace gpuslice::cli {
 namespace {
@@ -68,17 +62,6 @@ Result<Printout> StatusNow(const ClusterChoice& choice, const StatusOptions& opt
 }
 
 }  // namespace
-
-report::Status WithUse(const diagnose::ClusterState& cluster, kube::Client& client, report::Status status,
-                       Duration patience) {
-  const TextMap paths = diagnose::AgentPaths(cluster);
-  const auto done = std::make_shared<std::promise<report::Status>>();
-  std::future<report::Status> result = done->get_future();
-  report::AddUse(
-      client, std::move(status), [&](const report::NodeView& node) { return ValueOf(paths, node.name); },
-      patience, [done](report::Status with_use) { done->set_value(std::move(with_use)); });
-  return result.get();
-}
 
 void AddStatusFlags(Flags& flags, StatusOptions& options) {
   flags.Text("node", options.node, "Show this node alone, with a line for each pod.");

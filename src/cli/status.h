@@ -2,7 +2,6 @@
 
 #include "cli/cluster.h"
 #include "cli/output.h"
-#include "diagnose/state/cluster_state.h"
 
 namespace gpuslice::cli {
 
@@ -19,12 +18,5 @@ struct StatusOptions {
 void AddStatusFlags(Flags& flags, StatusOptions& options);
 
 int RunStatus(const ClusterChoice& choice, const StatusOptions& options);
-
-// Asks the agents, for that long at most.
-report::Status WithUse(const diagnose::ClusterState& cluster, kube::Client& client, report::Status status,
-                       Duration patience);
-
-// With the reasons that `explain` gives.
-std::vector<report::Waiter> WaitersIn(const diagnose::ClusterState& cluster);
 
 }  // namespace gpuslice::cli

@@ -270,4 +270,25 @@ std::string WaitingTable(const Status& status, bool is_wide) {
   return '\n' + PaintedColumns(rows) + kept;
 }
 
+Row FigureTitles() { return {"SHARE", "USED", "PEAK", "WASTE", "BUSY", "GPU TIME", "IDLE"}; }
+
+Row FigureCells(const report::Consumer& it) {
+  Row cells = {(it.is_exact ? "" : ">=") + ToString(it.booked), UsedCell(it.used), UsedCell(it.peak),
+               UsedCell(it.waste)};
+  cells.append_range(GpuTimeCells(it.time));
+  return cells;
+}
+
+std::string PodTable(const std::vector<report::Consumer>& pods) {
+  std::vector<Row> rows = {{"POD", "NODE"}};
+  rows.front().append_range(FigureTitles());
+  rows.front().emplace_back("SUGGESTED");
+  for (const report::Consumer& it : pods) {
+    Row& row = rows.emplace_back(Row{it.ns + "/" + it.name, it.node});
+    row.append_range(FigureCells(it));
+    row.push_back(it.suggested ? ToString(*it.suggested) : "-");
+  }
+  return Columns(rows);
+}
+
 }  // namespace gpuslice::cli

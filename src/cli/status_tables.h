@@ -1,6 +1,8 @@
 #pragma once
 
+#include "cli/columns.h"
 #include "report/status.h"
+#include "report/top.h"
 
 // `kubectl gpuslice status` for a terminal.
 namespace gpuslice::cli {
@@ -24,5 +26,10 @@ std::string UsedCell(const std::optional<Bytes>& used);
 // What a namespace has of each of its quotas, and a line with that for each namespace that has any.
 std::string QuotaText(const report::Team& team);
 std::string QuotaLines(const report::Status& status);
+
+// What a pod or a namespace has booked and uses.
+Row FigureTitles();
+Row FigureCells(const report::Consumer& it);
+std::string PodTable(const std::vector<report::Consumer>& pods);
 
 }  // namespace gpuslice::cli

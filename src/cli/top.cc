@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "cli/cluster_status.h"
 #include "cli/columns.h"
 #include "cli/note.h"
-#include "cli/status.h"
 #include "cli/status_tables.h"
 #include "cli/watch.h"
 
@@ -12,15 +12,6 @@ namespace gpuslice::cli {
 namespace {
 
 using report::Consumer;
-
-Row FigureTitles() { return {"SHARE", "USED", "PEAK", "WASTE", "BUSY", "GPU TIME", "IDLE"}; }
-
-Row FigureCells(const Consumer& it) {
-  Row cells = {(it.is_exact ? "" : ">=") + ToString(it.booked), UsedCell(it.used), UsedCell(it.peak),
-               UsedCell(it.waste)};
-  cells.append_range(GpuTimeCells(it.time));
-  return cells;
-}
 
 const report::Team& TeamOf(const report::Status& status, const Consumer& it) {
   return *std::ranges::lower_bound(status.teams, it.ns, {}, &report::Team::ns);
@@ -75,18 +66,6 @@ Result<Printout> TopNow(const ClusterChoice& choice, const TopOptions& options,
 }
 
 }  // namespace
-
-std::string PodTable(const std::vector<Consumer>& pods) {
-  std::vector<Row> rows = {{"POD", "NODE"}};
-  rows.front().append_range(FigureTitles());
-  rows.front().emplace_back("SUGGESTED");
-  for (const Consumer& it : pods) {
-    Row& row = rows.emplace_back(Row{it.ns + "/" + it.name, it.node});
-    row.append_range(FigureCells(it));
-    row.push_back(it.suggested ? ToString(*it.suggested) : "-");
-  }
-  return Columns(rows);
-}
 
 void AddTopFlags(Flags& flags, TopOptions& options) {
   flags.Choice("kind", options.kind, {"pods", "pod", "po", "namespaces", "namespace", "ns"}, "What to list.");

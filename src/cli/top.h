@@ -2,7 +2,6 @@
 
 #include "cli/cluster.h"
 #include "cli/output.h"
-#include "report/top.h"
 
 namespace gpuslice::cli {
 
@@ -19,7 +18,5 @@ struct TopOptions {
 void AddTopFlags(Flags& flags, TopOptions& options);
 
 int RunTop(const ClusterChoice& choice, const TopOptions& options);
-
-std::string PodTable(const std::vector<report::Consumer>& pods);
 
 }  // namespace gpuslice::cli

@@ -1,4 +1,4 @@
-#include "cli/tables.h"
+#include "cli/inspect_tables.h"
 
 #include <gtest/gtest.h>
 

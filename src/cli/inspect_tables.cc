@@ -1,4 +1,4 @@
-#include "cli/tables.h"
+#include "cli/inspect_tables.h"
 
 #include <fmt/format.h>
 
@@ -11,7 +11,7 @@ namespace {
 
 std::string Fraction(std::int64_t used, std::int64_t total) { return fmt::format("{}/{}", used, total); }
 
-std::string Percent(std::int64_t used, std::int64_t total) {
+std::string PercentInBrackets(std::int64_t used, std::int64_t total) {
   return fmt::format("({}%)", total > 0 ? used * 100 / total : 0);
 }
 
@@ -24,7 +24,7 @@ std::string ClusterTotal(const std::vector<InspectedNode>& nodes) {
     used += node.used;
     total += node.total;
   }
-  return Fraction(used, total) + " " + Percent(used, total);
+  return Fraction(used, total) + " " + PercentInBrackets(used, total);
 }
 
 // gpushare sizes its rules by the row as it was before padding.
@@ -54,7 +54,8 @@ std::string NodeDetails(const InspectedNode& node) {
   header.emplace_back();
   std::vector<Row> rows = PodRows(node);
   rows.insert(rows.begin(), header);
-  rows.push_back({"Allocated :", fmt::format("{} {}", node.used, Percent(node.used, node.total)), ""});
+  rows.push_back(
+      {"Allocated :", fmt::format("{} {}", node.used, PercentInBrackets(node.used, node.total)), ""});
   rows.push_back({"Total :", fmt::format("{} ", node.total), ""});
   return "\n" + Columns({{"NAME:", node.name}, {"IPADDRESS:", AddressOf(node)}}) + "\n" + Columns(rows);
 }
