@@ -270,7 +270,7 @@ bool IsNewerRecord(std::string_view text) {
   return IntegerOf(At(ParseJson(text).value_or(nullptr), "version")) > kVersion;
 }
 
-std::string WhyAdrift(const Pod& pod) {
+std::string WhyBookedOnEveryCard(const Pod& pod) {
   return pod.record_is_newer ? "its record was written by a newer gpuslice" : "its card is not known";
 }
 

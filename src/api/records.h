@@ -6,8 +6,8 @@
 #include "model/node.h"
 #include "model/pod.h"
 
-// The two annotations that gpuslice stores in a cluster. docs/reference/records.md gives their formats, which
-// every later release must still read.
+// The node record, the pod record, and the annotations on a waiting pod. docs/reference/records.md gives
+// their formats, which every later release must still read.
 namespace gpuslice {
 
 inline constexpr const char* kCardsAnnotation = "gpuslice.io/cards";
@@ -31,7 +31,7 @@ bool IsNewerRecord(std::string_view text);
 inline constexpr const char* kRemedyForNewer = "upgrade every gpuslice program to that release";
 
 // Why a running pod that cannot be located is booked on every card of its node.
-std::string WhyAdrift(const Pod& pod);
+std::string WhyBookedOnEveryCard(const Pod& pod);
 
 // On a waiting pod. Null for one that cannot be read.
 inline constexpr const char* kKeptAnnotation = "gpuslice.io/kept-room";

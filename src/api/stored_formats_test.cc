@@ -156,7 +156,7 @@ TEST(StoredPlacement, ANewerVersionIsBookedOnEveryCardAndSaysWhy) {
                               .value());
   EXPECT_THAT(ChargeOf(pod, StoredNode(kFirstCards)),
               testing::ElementsAre(Load{.memory = GiB(4), .pods = 1}, Load{.memory = GiB(4), .pods = 1}));
-  EXPECT_THAT(WhyAdrift(pod), testing::HasSubstr("newer gpuslice"));
+  EXPECT_THAT(WhyBookedOnEveryCard(pod), testing::HasSubstr("newer gpuslice"));
 }
 
 }  // namespace

@@ -47,7 +47,8 @@ class Drain {
     return std::ranges::any_of(cordoned_.cards, [&](std::size_t card) { return charge[card] != Load{}; });
   }
 
-  // It fails only if no pod could be evicted.
+  // It fails only if the user's login is refused. Any other refusal is noted once, and the next step tries
+  // again.
   Result<> Evict(const Pod& pod) {
     const kube::Reply reply = client_.Do(kube::EvictPod(kube::RefTo(pod), false));
     if (reply) {

@@ -127,7 +127,7 @@ Result<simulate::Study> StudyOf(const SimulateOptions& options, const simulate::
   Result<simulate::Study> study =
       AddFleet(options, plan, workload, progress).and_then([&](const auto& fleet) {
         Result<simulate::Study> conducted =
-            simulate::Conduct(workload, plan, [&](double part) { progress.Show(part); });
+            simulate::RunStudy(workload, plan, [&](double part) { progress.Show(part); });
         if (conducted) conducted->fleet = fleet;
         return conducted;
       });

@@ -92,7 +92,7 @@ struct Node {
   std::map<std::string, Resize> resizes;  // By the pod's UID.
   std::set<std::string> idle_pods;        // The UIDs of those that are past their idle timeout.
   bool forbids_disruption = false;        // An operator has asked that its pods be left where they are.
-  // These six are only reported. Placement never reads them.
+  // The rest is only reported. Placement never reads it.
   Share freed;  // What its pods have given up of their specs, on all cards together.
   bool cordoned = false;
   std::int64_t excluded_cards = 0;  // Left to another plugin.

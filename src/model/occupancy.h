@@ -20,7 +20,7 @@ Occupancy EmptyOccupancy(const Node& node);
 // The allocation is on the same node.
 void Occupy(Occupancy& occupancy, const Allocation& allocation);
 
-// Equal rooms have equal digests.
+// Equal occupancies have equal digests.
 std::size_t DigestOf(const Occupancy& occupancy);
 
 // The node without its name, its addresses, its cards' UUIDs and its CPU and memory. A cluster has few node

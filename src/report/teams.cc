@@ -24,8 +24,8 @@ std::string ScopeText(const QuotaLimit& limit) {
 
 }  // namespace
 
-std::vector<PodOffCards> PodsOffCards(const Ledger& ledger) {
-  std::vector<PodOffCards> pods;
+std::vector<PodOnUnknownNode> PodsOffCards(const Ledger& ledger) {
+  std::vector<PodOnUnknownNode> pods;
   for (const Pod* pod : ledger.PodsOnUnknownNodes()) {
     if (!AsksForGpu(*pod)) continue;
     const Units units = pod->record.value_or(Placement()).units.value_or(Units());

@@ -7,19 +7,19 @@
 namespace gpuslice::report {
 
 // A pod on a node that is not known, as for a user who may not list nodes.
-struct PodOffCards {
+struct PodOnUnknownNode {
   const Pod* pod = nullptr;
   Bytes booked;
   bool is_exact = true;  // Else it has a whole card or a percentage, which counts as nothing here.
 };
-std::vector<PodOffCards> PodsOffCards(const Ledger& ledger);
+std::vector<PodOnUnknownNode> PodsOffCards(const Ledger& ledger);
 
 struct Team {
   std::string ns;
   std::size_t pods = 0;  // With a node.
   std::size_t waiting = 0;
   Bytes booked;
-  bool is_exact = true;  // As PodOffCards'.
+  bool is_exact = true;  // As PodOnUnknownNode'.
   std::vector<Allowance::Entry> quotas;
 };
 

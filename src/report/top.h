@@ -11,7 +11,7 @@ struct Consumer {
   std::string name;  // Empty for a namespace.
   std::string node;
   Bytes booked;
-  bool is_exact = true;  // As PodOffCards'.
+  bool is_exact = true;  // As PodOnUnknownNode'.
   std::optional<Bytes> used;
   std::optional<Bytes> peak;
   std::optional<Bytes> waste;  // Booked, and never used.

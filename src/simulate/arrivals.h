@@ -8,7 +8,8 @@ namespace gpuslice::simulate {
 
 enum class Protocol : std::uint8_t {
   kFileOrder,  // Each pod once. One with a deletion time leaves when an arrival's creation time reaches it.
-  kShuffled,   // The paper's: shuffled, then drawn at random, while the demand stays within 130%.
+  kShuffled,   // As in the FGD paper (see fgd.h): shuffled, then drawn at random, while the demand stays
+               // within 130%.
   kChurn,      // The same to 500%, while random pods leave, placed or not, to keep the live demand at 100%.
 };
 

@@ -38,7 +38,7 @@ class NodeFirst : public Scorer {
   std::unique_ptr<Scorer> tightest_;
 };
 
-// The paper's: the least CPU and GPU left, against 128 cores and 8 cards, in 100 steps.
+// As in the FGD paper (see fgd.h): the least CPU and GPU left, against 128 cores and 8 cards, in 100 steps.
 class BestFit final : public NodeFirst {
  public:
   using NodeFirst::NodeFirst;

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "placement/score/policy.h"
-#include "simulate/sites.h"
+#include "simulate/node_chooser.h"
 #include "simulate/totals_needed.h"
 
 namespace gpuslice::simulate {
@@ -33,7 +33,7 @@ void AddNodes(const std::vector<Machine>& types, const NodeCounts& counts, std::
   }
 }
 
-bool HasNodeFor(Sites& sites, const Job& job) {
+bool HasNodeFor(NodeChooser& sites, const Job& job) {
   const Pod pod{.request = *job.request};
   NodeFilter filter(pod, TightestFit());
   return sites.Best(pod, job.spec.get(), [&](const NodeInfo& info) { return filter.Cost(info); }) != nullptr;
@@ -41,7 +41,7 @@ bool HasNodeFor(Sites& sites, const Job& job) {
 
 bool HasRoomIn(const Workload& nodes, const Job& job) {
   const Snapshot start = StartOf(nodes);
-  Sites sites(nodes.machines, start, std::nullopt);
+  NodeChooser sites(nodes.machines, start, std::nullopt);
   return HasNodeFor(sites, job);
 }
 
@@ -53,7 +53,7 @@ std::vector<std::string> RemoveHopelessJobs(Workload& workload) {
   for (const Machine& type : workload.node_types) one_of_each.push_back(std::min<std::size_t>(type.most, 1));
   AddNodes(workload.node_types, one_of_each, trial.machines);
   const Snapshot start = StartOf(trial);
-  Sites sites(trial.machines, start, std::nullopt);
+  NodeChooser sites(trial.machines, start, std::nullopt);
   const auto fits = [&](const Job& job) { return HasNodeFor(sites, job); };
   std::vector<Job> kept;
   std::vector<std::string> names;

@@ -7,7 +7,7 @@
 #include "report/pending/move_advice.h"
 #include "simulate/baselines.h"
 #include "simulate/manifests.h"
-#include "simulate/sites.h"
+#include "simulate/node_chooser.h"
 
 namespace gpuslice::simulate {
 namespace {
@@ -26,7 +26,7 @@ class Arena {
         rules_(rules),
         policy_(PolicyNamed(rules.policy)),
         cluster_(start.Fork()),
-        sites_(workload.machines, cluster_, policy_ ? std::nullopt : std::optional(rules.seed)),
+        chooser_(workload.machines, cluster_, policy_ ? std::nullopt : std::optional(rules.seed)),
         capacity_(CapacityOf(workload)) {
     if (!policy_) policy_ = BaselineNamed(rules.policy, workload.jobs);
     for (const Pod& pod : workload.running) {
@@ -113,7 +113,7 @@ class Arena {
     for (const Pod& pod : pods) {
       NodeFilter filter(pod, *policy_, cluster_.AllowanceOf(pod));
       const bool is_steered = rules_.steers_other_pods || AsksForGpu(pod);
-      const NodeInfo* best = sites_.Best(pod, SpecOf(pod), [&](const NodeInfo& info) {
+      const NodeInfo* best = chooser_.Best(pod, SpecOf(pod), [&](const NodeInfo& info) {
         const std::optional<double> cost =
             is_steered ? filter.Cost(info) : StockCost(info.occupancy, pod.request.host);
         return cost && filter.allowance() && filter.WhyNot(info) ? std::nullopt : cost;
@@ -122,7 +122,7 @@ class Arena {
         Bind(PlacedOn(pod, best->node.name, filter.Place(*best).value().placement));
         continue;
       }
-      const std::string why = explains ? sites_.Explain(pod, SpecOf(pod), filter) : "";
+      const std::string why = explains ? chooser_.Explain(pod, SpecOf(pod), filter) : "";
       for (const Pod& other : pods) Unbind(other.uid);
       return pods.size() == 1 ? why
                               : fmt::format("Only {} of its group's {} pods fit. {}", &pod - pods.data(),
@@ -137,7 +137,7 @@ class Arena {
       const Json* spec = SpecOf(pod);
       GangMember& member = input.members.emplace_back(GangMember{.owner = Owner(pod)});
       std::ranges::copy_if(nodes, std::back_inserter(member.nodes), [&](std::size_t node) {
-        return sites_.Allows(spec, *cluster_.NodeInfoNumbered(node));
+        return chooser_.Allows(spec, *cluster_.NodeInfoNumbered(node));
       });
     }
     return input;
@@ -152,10 +152,10 @@ class Arena {
              failed.ns == pods.front().ns && SpecOf(failed) == SpecOf(pods.front());
     };
     if (most_moves == 0 || std::ranges::any_of(without_moves_, is_like)) return false;
-    const std::vector<std::size_t> nodes = sites_.Sample();
+    const std::vector<std::size_t> nodes = chooser_.Sample();
     const auto may_run_on = [&](const Pod& pod, const NodeInfo& info) {
       const bool is_tied = !pod.node.empty() && (pod.has_opaque_rules || !pod.volume_claims.empty());
-      return (!is_tied || pod.node == info.node.name) && sites_.Allows(SpecOf(pod), info);
+      return (!is_tied || pod.node == info.node.name) && chooser_.Allows(SpecOf(pod), info);
     };
     // With no clock, a pod that has been moved never rests long enough to be moved again.
     const MovePlan plan = PlanMoves(InputFor(pods, nodes), {.policy = *policy_,
@@ -185,7 +185,7 @@ class Arena {
     const bool some_lend = std::ranges::any_of(workload_.quotas, &Quota::Lends);
     if (!AsksForGpu(first) || !first.may_preempt || (!some_lend && first.priority <= lowest_priority_))
       return false;
-    std::vector<std::size_t> nodes = sites_.Sample();
+    std::vector<std::size_t> nodes = chooser_.Sample();
     if (!some_lend && pods.size() == 1 && workload_.quotas.empty()) {
       std::erase_if(nodes, [&](std::size_t it) {
         return cluster_.NodeInfoNumbered(it)->lowest_priority >= first.priority;
@@ -220,14 +220,14 @@ class Arena {
     allocated_ = allocated_ - MemoryIn(cluster_.FindNodeInfo(node)->occupancy.booked);
     change();
     allocated_ += MemoryIn(cluster_.FindNodeInfo(node)->occupancy.booked);
-    sites_.NoteChanged(node);
+    chooser_.NoteChanged(node);
   }
 
   const Workload& workload_;
   const Rules& rules_;
   std::unique_ptr<Policy> policy_;
   Snapshot cluster_;
-  Sites sites_;
+  NodeChooser chooser_;
   Turnover turnover_;                             // Since the policy last learnt.
   absl::node_hash_map<std::string, Stay> stays_;  // By UID.
   std::int64_t arrivals_ = 0;

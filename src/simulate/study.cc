@@ -40,8 +40,8 @@ Figures MeanOf(const std::vector<Figures>& runs) {
   return mean;
 }
 
-Result<Study> Conduct(const Workload& workload, const Plan& plan,
-                      const std::function<void(double)>& progress) {
+Result<Study> RunStudy(const Workload& workload, const Plan& plan,
+                       const std::function<void(double)>& progress) {
   Study study{.plan = plan,
               .nodes = workload.machines.size(),
               .may_evict = !workload.quotas.empty() || std::ranges::any_of(workload.jobs, &Job::priority)};

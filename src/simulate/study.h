@@ -47,7 +47,7 @@ struct Study {
 Figures MeanOf(const std::vector<Figures>& runs);
 
 // `progress` is told the part that is done, from 0 to 1.
-Result<Study> Conduct(const Workload& workload, const Plan& plan,
-                      const std::function<void(double)>& progress);
+Result<Study> RunStudy(const Workload& workload, const Plan& plan,
+                       const std::function<void(double)>& progress);
 
 }  // namespace gpuslice::simulate

@@ -58,7 +58,7 @@ std::vector<kube::Event> EventsFor(const Pod& pod, const Grant* grant,
     add(true, "GPUUnknown",
         "This pod runs with no known card, so its share is booked on every card of the node: " +
             FirstOf({pod.request.flaw.Text(),
-                     pod.record_is_newer ? WhyAdrift(pod) + "; " + kRemedyForNewer : "",
+                     pod.record_is_newer ? WhyBookedOnEveryCard(pod) + "; " + kRemedyForNewer : "",
                      "it started without gpuslice-agent, or its card is gone; create it again"}));
     return events;
   }

@@ -117,10 +117,9 @@ Flaw FlawOfMissingCount(std::string_view count) {
               fmt::format(R"(add the line "{}: 1" to its resources.limits)", count));
 }
 
-std::string FirstOf(std::initializer_list<std::string> reasons) {
-  const auto* found =
-      std::ranges::find_if_not(reasons, [](const std::string& reason) { return reason.empty(); });
-  return found != reasons.end() ? *found : "";
+std::string FirstOf(std::initializer_list<std::string> texts) {
+  const auto* found = std::ranges::find_if_not(texts, [](const std::string& text) { return text.empty(); });
+  return found != texts.end() ? *found : "";
 }
 
 }  // namespace gpuslice

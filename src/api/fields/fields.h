@@ -82,6 +82,6 @@ Flaw FlawOfPercentage(std::string_view resource, std::int64_t amount);
 Flaw FlawOfMissingCount(std::string_view count);
 
 // The first that is not empty.
-std::string FirstOf(std::initializer_list<std::string> reasons);
+std::string FirstOf(std::initializer_list<std::string> texts);
 
 }  // namespace gpuslice

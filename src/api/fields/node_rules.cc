@@ -6,7 +6,7 @@ namespace gpuslice {
 namespace {
 
 bool IsOpen(const NodeTraits& node, const std::string& label) {
-  return node.is_open != nullptr && !node.labels.contains(label) && node.is_open(label);
+  return node.may_have_any_value != nullptr && !node.labels.contains(label) && node.may_have_any_value(label);
 }
 
 bool Satisfies(const TextMap& labels, const Json& requirement) {

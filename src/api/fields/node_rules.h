@@ -20,7 +20,7 @@ struct NodeTraits {
   std::vector<Taint> taints;  // Those that bar pods. A cordon is one.
   std::optional<std::int64_t> most_pods;
   // For a node that does not exist yet: whether a label that it lacks may turn out to have any value.
-  bool (*is_open)(std::string_view label) = nullptr;
+  bool (*may_have_any_value)(std::string_view label) = nullptr;
 };
 
 inline constexpr const char* kCordonTaint = "node.kubernetes.io/unschedulable";

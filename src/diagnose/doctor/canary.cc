@@ -67,9 +67,9 @@ bool IsOwnImage(const std::string& image) {
 std::int64_t UserFor(const DoctorContext& context) {
   const kube::Reply reply =
       context.reader.client().Do({.path = "/api/v1/namespaces/" + UrlEncode(context.home)});
-  const Json space = ParseJson(reply.value_or("")).value_or(nullptr);
+  const Json its_namespace = ParseJson(reply.value_or("")).value_or(nullptr);
   // FIRST/COUNT or FIRST-LAST.
-  const std::string_view range = AnnotationOf(space, "openshift.io/sa.scc.uid-range").value_or("");
+  const std::string_view range = AnnotationOf(its_namespace, "openshift.io/sa.scc.uid-range").value_or("");
   return ParseInteger(range.substr(0, range.find_first_of("/-"))).value_or(65532);
 }
 

@@ -89,7 +89,8 @@ Check CheckCards(const DoctorContext& context) {
   }
   ForEachGpuPod(context.cluster, [&](const Pod& pod, const Node& node) {
     if (pod.phase == Phase::kStarted && !Locate(pod, node)) {
-      check.Warn("pod " + FullName(pod), WhyAdrift(pod) + ", so it is booked on every card of " + node.name,
+      check.Warn("pod " + FullName(pod),
+                 WhyBookedOnEveryCard(pod) + ", so it is booked on every card of " + node.name,
                  pod.record_is_newer ? kRemedyForNewer : DeleteCommand(pod));
     }
   });

@@ -90,7 +90,7 @@ report::Cause WhyCardIsUnknown(const Pod& pod, const Node& node) {
   const std::string cause =
       fmt::format("it runs on {} with no known card, so its share is booked on every card there", pod.node);
   if (pod.record_is_newer)
-    return Because(Reason::kCardUnknown, cause, WhyAdrift(pod) + "; " + kRemedyForNewer);
+    return Because(Reason::kCardUnknown, cause, WhyBookedOnEveryCard(pod) + "; " + kRemedyForNewer);
   const Advice flaw = FlawWithoutWebhook(pod.request, node.status_only).advice();
   if (flaw.remedy.empty()) return Because(Reason::kCardUnknown, cause, "create the pod again");
   return Because(Reason::kCardUnknown,

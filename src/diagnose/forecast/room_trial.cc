@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "diagnose/forecast/live_workload.h"
+#include "diagnose/forecast/existing_workload.h"
 
 namespace gpuslice::diagnose {
 namespace {

@@ -19,8 +19,8 @@ struct Prospect {
 
 struct PreemptionTask {
   Pod pod;
-  std::map<std::size_t, std::vector<Owner>>
-      reserved;  // By node, the reservations that count against the pod.
+  // By node, the reservations that count against the pod.
+  std::map<std::size_t, std::vector<Owner>> reserved;
   std::optional<Allowance> allowance;
   std::vector<Prospect> prospects;  // Among equals, the first are tried first.
   // Whether to say what is in the way if no eviction is found, and nodes that are known to be blocked.

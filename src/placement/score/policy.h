@@ -40,7 +40,7 @@ class Policy {
   [[nodiscard]] virtual std::unique_ptr<Policy> Copy() const = 0;
 };
 
-// The policy of an scorer that learns nothing, and is made from the request and the node.
+// The policy of a scorer that learns nothing, and is made from the request and the node.
 template <class FixedScorer>
 class FixedPolicy final : public Policy {
  public:

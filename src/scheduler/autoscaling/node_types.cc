@@ -85,7 +85,7 @@ PoolNodeType TypeAsGiven(const Pool& pool, std::size_t position) {
 Agreement AgreementOf(const Json& node_rules, const PoolNodeType& type) {
   if (MayRunOn(node_rules, type.traits)) return Agreement::kSure;
   NodeTraits open = type.traits;
-  open.is_open = type.is_learnt ? IsZoneLabel : IsAnyLabel;
+  open.may_have_any_value = type.is_learnt ? IsZoneLabel : IsAnyLabel;
   return MayRunOn(node_rules, open) ? Agreement::kPossible : Agreement::kNone;
 }
 

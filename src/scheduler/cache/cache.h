@@ -175,8 +175,8 @@ class SchedulerCache {
   void InterruptEviction(const std::string& uid);
 
   void SetAside(const std::string& uid, Time until);
-  void NoteBlocked(
-      const std::string& uid);  // It is not planned for again until a node or a protection changes.
+  // It is not planned for again until a node or a protection changes.
+  void NoteBlocked(const std::string& uid);
   void ProtectionsLoosened();
 
   // gangs.cc. A gang goes by its name in Membership.

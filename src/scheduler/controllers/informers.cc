@@ -21,7 +21,8 @@ bool IsAdrift(const Ledger& ledger, const Pod* pod) {
 
 void ReportAdrift(const Pod& pod) {
   log::Warn(fmt::format("{} is booked on every card of {}, because {}; {}", FullName(pod), pod.node,
-                        WhyAdrift(pod), pod.record_is_newer ? kRemedyForNewer : "recreate the pod"));
+                        WhyBookedOnEveryCard(pod),
+                        pod.record_is_newer ? kRemedyForNewer : "recreate the pod"));
 }
 
 void ReportAllAdrift(const Ledger& ledger) {

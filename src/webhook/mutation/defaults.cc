@@ -24,8 +24,8 @@ std::string DefaultMemoryOf(const Json& ns) {
                   TextAt(ns, "metadata", "labels", kDefaultMemoryKey)});
 }
 
-Defaulted ApplyDefaultMemory(Json pod, const std::string& typed, const Spellings& spellings) {
-  Defaulted defaulted{.pod = std::move(pod)};
+ChangedPod ApplyDefaultMemory(Json pod, const std::string& typed, const Spellings& spellings) {
+  ChangedPod defaulted{.pod = std::move(pod)};
   if (typed.empty()) return defaulted;
   const std::int64_t mebibytes = ParseSize(Trim(typed)).value_or(Bytes()).count() >> 20;
   const Request request = ReadPod(defaulted.pod).request;
@@ -60,8 +60,8 @@ Defaulted ApplyDefaultMemory(Json pod, const std::string& typed, const Spellings
   return defaulted;
 }
 
-Defaulted ApplyDefaults(Json pod, const HamiDefaults& defaults) {
-  Defaulted defaulted{.pod = std::move(pod)};
+ChangedPod ApplyHamiDefaults(Json pod, const HamiDefaults& defaults) {
+  ChangedPod defaulted{.pod = std::move(pod)};
   if (defaults.mebibytes == 0 && defaults.cores == 0) return defaulted;
   for (const ContainerRequest& request : ReadPod(defaulted.pod).request.containers) {
     Json& container = ContainerAt(defaulted.pod, request.slot);

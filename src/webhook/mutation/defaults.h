@@ -16,7 +16,7 @@ inline constexpr const char* kDefaultMemoryKey = "gpuslice.io/default-memory";
 // As it was typed in the Namespace's annotation or, failing that, its label. Empty if it has neither.
 std::string DefaultMemoryOf(const Json& ns);
 
-struct Defaulted {
+struct ChangedPod {
   Json pod;
   std::vector<std::string> warnings;
   std::string refusal;
@@ -24,10 +24,10 @@ struct Defaulted {
 
 // For the containers that ask for a card, in our spelling or HAMi's, and name no amount. It comes before
 // HAMi's defaults.
-Defaulted ApplyDefaultMemory(Json pod, const std::string& typed, const Spellings& spellings);
+ChangedPod ApplyDefaultMemory(Json pod, const std::string& typed, const Spellings& spellings);
 
-// Writes them into the containers that use HAMi's spelling and leave the amount out, so that every program
-// reads the share from the pod alone. A container that gets a whole card keeps all of its compute.
-Defaulted ApplyDefaults(Json pod, const HamiDefaults& defaults);
+// Writes HAMi's defaults into the containers that use HAMi's spelling and leave the amount out, so that every
+// program reads the share from the pod alone. A container that gets a whole card keeps all of its compute.
+ChangedPod ApplyHamiDefaults(Json pod, const HamiDefaults& defaults);
 
 }  // namespace gpuslice::webhook

@@ -21,8 +21,8 @@ std::vector<std::string> MigResourcesOf(const Json& container) {
 
 }  // namespace
 
-Defaulted ReplaceMigNames(Json pod) {
-  Defaulted replaced{.pod = std::move(pod)};
+ChangedPod ReplaceMigNames(Json pod) {
+  ChangedPod replaced{.pod = std::move(pod)};
   const std::vector<const Json*> containers = ContainersOf(replaced.pod);
   std::vector<std::string> entries = SplitList(AnnotationOf(replaced.pod, kMigProfileKey).value_or(""));
   const std::size_t given = entries.size();

@@ -40,7 +40,7 @@ class Draft {
     Set(PathOf(slot) + member, value);
   }
 
-  // Takes over what a conversion, or its undoing, can change.
+  // Copies the containers' resources, the resourceClaims and the annotations of `from`, where they differ.
   void SetRequests(const Json& from) {
     const std::vector<const Json*> containers = ContainersOf(from);
     for (std::size_t slot = 0; slot < containers.size(); ++slot) {
@@ -252,11 +252,11 @@ void Convert(const Admitted& admitted, const Rules& rules, const CardKinds& card
 
 }  // namespace
 
-Defaulted WithDefaults(const Json& pod, const Rules& rules, const NamespaceRules& ns) {
-  Defaulted defaulted = rules.serves_mig_names ? ReplaceMigNames(pod) : Defaulted{.pod = pod};
+ChangedPod WithDefaults(const Json& pod, const Rules& rules, const NamespaceRules& ns) {
+  ChangedPod defaulted = rules.serves_mig_names ? ReplaceMigNames(pod) : ChangedPod{.pod = pod};
   if (!defaulted.refusal.empty()) return defaulted;
   defaulted = ApplyDefaultMemory(std::move(defaulted.pod), ns.default_memory, rules.spellings);
-  Defaulted by_hami = ApplyDefaults(std::move(defaulted.pod), rules.hami_defaults);
+  ChangedPod by_hami = ApplyHamiDefaults(std::move(defaulted.pod), rules.hami_defaults);
   defaulted.pod = std::move(by_hami.pod);
   defaulted.warnings.append_range(by_hami.warnings);
   return defaulted;
@@ -265,7 +265,7 @@ Defaulted WithDefaults(const Json& pod, const Rules& rules, const NamespaceRules
 Outcome PrepareGpuPod(const Json& pod, const Rules& rules, const std::set<std::string>& status_only,
                       const NamespaceRules& ns, const CardKinds& cards) {
   if (IsMirror(pod)) return {};
-  Defaulted defaulted = WithDefaults(Unconverted(pod), rules, ns);
+  ChangedPod defaulted = WithDefaults(Unconverted(pod), rules, ns);
   if (!defaulted.refusal.empty()) return {.refusal = defaulted.refusal};
   const Admitted by_resources = Admit(std::move(defaulted.pod), rules.spellings, status_only);
   Admitted admitted = by_resources;

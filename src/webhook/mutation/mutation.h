@@ -34,11 +34,12 @@ struct NamespaceRules {
   std::string quota;           // The one that limits its GPU memory, if any does.
   std::string default_memory;  // As DefaultMemoryOf gives it.
   // What the pod's spec.resourceClaims name, by the name of the entry. One that does not exist is left out.
-  std::optional<std::map<std::string, Claim>> claims;  // None where claims are not served.
+  // None if claims are not served, or the pod names none.
+  std::optional<std::map<std::string, Claim>> claims;
 };
 
 // The pod with every amount that it leaves to a default.
-Defaulted WithDefaults(const Json& pod, const Rules& rules, const NamespaceRules& ns);
+ChangedPod WithDefaults(const Json& pod, const Rules& rules, const NamespaceRules& ns);
 
 // Takes any pod, since one that gets no card from us may still need a warning or a refusal.
 // `status_only` has the resources that some node cannot list as devices.

@@ -7,11 +7,11 @@
 namespace gpuslice::simulate {
 
 // The nodes of a replay, and kube-scheduler's part in choosing among them.
-class Sites {
+class NodeChooser {
  public:
   // The arguments must outlive it. With a seed, the order in which equal nodes are taken is shuffled, as the
   // FGD paper does. Else it is that of their names.
-  Sites(const std::vector<Machine>& machines, const Snapshot& cluster, std::optional<unsigned> seed);
+  NodeChooser(const std::vector<Machine>& machines, const Snapshot& cluster, std::optional<unsigned> seed);
 
   void NoteChanged(const std::string& node);  // Call it after each change of the snapshot.
 

@@ -1,4 +1,4 @@
-#include "diagnose/forecast/live_workload.h"
+#include "diagnose/forecast/existing_workload.h"
 
 #include <absl/strings/strip.h>
 

@@ -1,4 +1,4 @@
-#include "simulate/sites.h"
+#include "simulate/node_chooser.h"
 
 #include <fmt/format.h>
 
@@ -17,7 +17,8 @@ constexpr std::size_t kPodsForOneSample = 16;
 
 }  // namespace
 
-Sites::Sites(const std::vector<Machine>& machines, const Snapshot& cluster, std::optional<unsigned> seed)
+NodeChooser::NodeChooser(const std::vector<Machine>& machines, const Snapshot& cluster,
+                         std::optional<unsigned> seed)
     : cluster_(cluster), positions_(cluster.NumbersInUse()), traits_(cluster.NumbersInUse()) {
   for (const Machine& machine : machines)
     traits_[order_.emplace_back(cluster.FindNodeInfo(machine.node.name)->number)] = &machine.traits;
@@ -35,13 +36,13 @@ Sites::Sites(const std::vector<Machine>& machines, const Snapshot& cluster, std:
   }
 }
 
-void Sites::NoteChanged(const std::string& node) {
+void NodeChooser::NoteChanged(const std::string& node) {
   const NodeInfo& info = *cluster_.FindNodeInfo(node);
   headroom_[positions_[info.number]] = HeadroomOf(info);
 }
 
-const NodeInfo* Sites::Best(const Pod& pod, const Json* spec,
-                            absl::FunctionRef<std::optional<double>(const NodeInfo&)> cost_of) {
+const NodeInfo* NodeChooser::Best(const Pod& pod, const Json* spec,
+                                  absl::FunctionRef<std::optional<double>(const NodeInfo&)> cost_of) {
   const Headroom needs = HeadroomFor(pod.request);
   const std::size_t count = order_.size();
   std::size_t wanted = count > kLargestClusterCompared ? kNodesInSample : count + 1;
@@ -66,7 +67,7 @@ const NodeInfo* Sites::Best(const Pod& pod, const Json* spec,
 }
 
 // By its choice of models. A class has no UUIDs.
-std::vector<char> Sites::ClassesSelectedBy(const Request& request) const {
+std::vector<char> NodeChooser::ClassesSelectedBy(const Request& request) const {
   std::vector<char> is_selected(classes_.size(), 1);
   if (request.selectors.empty() || std::ranges::any_of(request.selectors, NamesCards)) return is_selected;
   for (const auto& [selected, node] : std::views::zip(is_selected, classes_)) {
@@ -77,7 +78,7 @@ std::vector<char> Sites::ClassesSelectedBy(const Request& request) const {
   return is_selected;
 }
 
-std::vector<std::size_t> Sites::Sample() {
+std::vector<std::size_t> NodeChooser::Sample() {
   if (order_.size() <= kLargestClusterCompared) return order_;
   std::vector<std::size_t> numbers;
   for (; numbers.size() < kLargestClusterCompared; next_ = (next_ + 1) % order_.size())
@@ -85,19 +86,19 @@ std::vector<std::size_t> Sites::Sample() {
   return numbers;
 }
 
-bool Sites::Allows(const Json* spec, const NodeInfo& info) const {
+bool NodeChooser::Allows(const Json* spec, const NodeInfo& info) const {
   const std::optional<std::int64_t> most = traits_[info.number]->most_pods;
   return (!most || std::ssize(info.allocations) < *most) && IsEligible(spec, info);
 }
 
 // A pod from a table has no spec, and only a cordon rules a node out for it.
-bool Sites::IsEligible(const Json* spec, const NodeInfo& info) const {
+bool NodeChooser::IsEligible(const Json* spec, const NodeInfo& info) const {
   const NodeTraits& traits = *traits_[info.number];
   return spec != nullptr ? MayRunOn(*spec, traits)
                          : !std::ranges::contains(traits.taints, kCordonTaint, &NodeTraits::Taint::key);
 }
 
-std::string Sites::Explain(const Pod& pod, const Json* spec, NodeFilter& filter) const {
+std::string NodeChooser::Explain(const Pod& pod, const Json* spec, NodeFilter& filter) const {
   const auto obstacles_on = [&](const NodeInfo& info, bool) {
     const NodeTraits& traits = *traits_[info.number];
     report::Obstacles obstacles{.shortage = report::HostShortageOn(info, pod)};
