@@ -5,7 +5,7 @@
 #include <ranges>
 
 #include "agent/limits/readings.h"
-#include "agent/limits/state_files.h"
+#include "agent/state/state_files.h"
 #include "api/card_list.h"
 #include "api/records.h"
 #include "base/programs.h"

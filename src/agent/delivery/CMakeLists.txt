@@ -1,1 +1,1 @@
-gpuslice_folder(USES api api/fields base model)
+gpuslice_folder(USES agent/state api api/fields base model)

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "agent/state/state_files.h"
 #include "base/files.h"
 #include "base/text.h"
 
@@ -13,15 +14,11 @@ namespace {
 // The operator's toolkit writes it while CDI is on.
 bool HasOperatorsCdiSpec(const std::string& host_root) {
   if (host_root.empty()) return false;
-  std::error_code error;
-  for (std::filesystem::directory_iterator file(host_root + "/var/run/cdi", error);
-       !error && file != std::filesystem::directory_iterator(); file.increment(error)) {
-    const std::filesystem::path extension = file->path().extension();
-    if ((extension == ".yaml" || extension == ".json") &&
-        ReadFile(file->path(), 4).value_or("").contains("management.nvidia.com/gpu"))
-      return true;
-  }
-  return false;
+  const std::string folder = host_root + "/var/run/cdi/";
+  return std::ranges::any_of(NamesIn(folder), [&](const std::string& name) {
+    return (name.ends_with(".yaml") || name.ends_with(".json")) &&
+           ReadFile(folder + name, 4).value_or("").contains("management.nvidia.com/gpu");
+  });
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "agent/dra/claim_record.h"
-#include "agent/limits/state_files.h"
+#include "agent/state/state_files.h"
 #include "base/files.h"
 #include "base/log.h"
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "agent/limits/control_file.h"
-#include "agent/limits/state_files.h"
+#include "agent/state/state_files.h"
 #include "base/files.h"
 #include "base/socket_file.h"
 #include "base/text.h"

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "agent/limits/state_files.h"
+#include "agent/state/state_files.h"
 #include "base/files.h"
 #include "base/json.h"
 #include "base/log.h"

@@ -4,7 +4,7 @@
 
 #include <ranges>
 
-#include "agent/limits/state_files.h"
+#include "agent/state/state_files.h"
 #include "base/threads.h"
 
 namespace gpuslice::agent {

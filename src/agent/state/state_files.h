@@ -7,6 +7,7 @@
 
 #include "base/result.h"
 
+// Files in the agent's state directory, which outlast the agent and a reboot.
 namespace gpuslice::agent {
 
 // It differs after every reboot, by which a record shows that it is from before one.

@@ -1,4 +1,4 @@
-#include "agent/limits/state_files.h"
+#include "agent/state/state_files.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -1,0 +1,1 @@
+gpuslice_folder(USES base)
