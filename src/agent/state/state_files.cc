@@ -57,7 +57,12 @@ Result<> WriteWhole(const fs::path& path, std::string_view content, mode_t mode)
                        rename(draft.c_str(), path.c_str()) == 0;
   const int cause = errno;
   if (file >= 0) close(file);
-  if (written) return {};
+  if (written) {
+    const int folder = open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    fsync(folder);  // Else a power cut could undo the rename.
+    close(folder);
+    return {};
+  }
   unlink(draft.c_str());
   return FailedError(fmt::format("cannot write {} ({})", path.string(), ErrnoText(cause)));
 }
