@@ -232,6 +232,18 @@ def test_a_lost_card_that_is_taken_back_does_not_keep_the_others_from_being_offe
     assert (cluster.card("ordinary"), agent.log().count("offering the cards afresh")) == (uuid(1), 1)
 
 
+def test_a_mistake_in_another_annotation_leaves_the_card_open(cluster, start, extender):
+    agent = start()
+    cluster.patch_node(annotations={"gpuslice.io/reserve-memory": "lots"})
+    until(lambda: "going on as before" in agent.log())
+    gpuslice("cordon", "node1", "0")  # The agent shows that it has read the annotations since.
+    until(lambda: "card 0 is cordoned" in agent.log())
+    gpuslice("uncordon", "node1", "0")
+    until(lambda: "card 0 is open again" in agent.log())
+    cluster.create(isolated("tenant", "5Gi"))
+    assert cluster.card("tenant").startswith("MIG-")
+
+
 def test_an_agent_without_privilege_says_what_it_lacks(launch_agent, card):
     agent = launch_agent(
         "--simulate", CARD, "--mig-on-demand", "0", GPUSLICE_SIM_STATE=card.state, GPUSLICE_SIM_UNPRIVILEGED=1

@@ -218,7 +218,7 @@ void CardWatch::Show() {
   const TextMap annotations = publisher_.Seen().value_or(SeenNode{}).annotations;
   if (has_listed && !knows_history_) TakeOverHistory(annotations);
   const std::vector<std::string> cleared = SplitWords(ValueOf(annotations, kClearedFaultsAnnotation));
-  const NodeConfig choices = Overridden(settings_.choices, annotations).value_or(NodeConfig());
+  const Result<NodeConfig> choices = Overridden(settings_.choices, annotations);
   Node now;
   for (Watched& watched : cards_) {
     if (watched.health.Overrule(cleared)) {
@@ -227,7 +227,7 @@ void CardWatch::Show() {
     }
     Card& card = now.cards.emplace_back(watched.card);
     watched.health.WriteTo(card);
-    if (IsLeaving(card, choices)) card.most_pods = 0;
+    if (choices && IsLeaving(card, *choices)) card.most_pods = 0;
   }
   for (const char* annotation : kCordonAnnotations) Cordon(now, ValueOf(annotations, annotation));
   const Node before = state_.NodeNow();
