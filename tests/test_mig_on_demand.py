@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.cluster import tool
+from harness.cluster import CTR, tool
 from harness.limited import DRIVER, STATE
 from harness.objects import BY_HAND, MEMORY, ON_NODE, PLACEMENT, hami, ours, pod, uuid
 from harness.plugin import explain, gpuslice, status
@@ -242,6 +242,24 @@ def test_a_mistake_in_another_annotation_leaves_the_card_open(cluster, start, ex
     until(lambda: "card 0 is open again" in agent.log())
     cluster.create(isolated("tenant", "5Gi"))
     assert cluster.card("tenant").startswith("MIG-")
+
+
+def test_a_running_pod_keeps_its_instance_when_a_repeated_allocate_fails(cluster, start):
+    agent = start()
+    cluster.create(isolated("tenant", "30Gi", **ON_NODE, restartPolicy="Always"))
+    given = cluster.card("tenant")
+    registrations = agent.log().count("with the kubelet")
+    cluster.restart_kubelet(forgetting_devices=True)
+    until(lambda: agent.log().count("with the kubelet") > registrations)
+    agent.wait_offering()
+    obstacle = RECORD.with_suffix(".json.new")  # The record cannot be written while this is there.
+    obstacle.mkdir()
+    task = cluster.pod("tenant")["status"]["containerStatuses"][0]["containerID"].split("/")[-1]
+    tool(*CTR, "tasks", "kill", "--signal", "KILL", task)
+    until(lambda: "refused an Allocate: cannot write" in agent.log())
+    obstacle.rmdir()
+    until(lambda: cluster.pod("tenant")["status"]["containerStatuses"][0]["restartCount"] == 1)
+    assert (cluster.card("tenant"), agent.log().count("destroyed the MIG instance")) == (given, 0)
 
 
 def test_an_agent_without_privilege_says_what_it_lacks(launch_agent, card):

@@ -27,6 +27,9 @@ Error Undecided(std::string cause) {
   return {.code = Error::Code::kUnavailable, .cause = std::move(cause), .remedy = "create the pod again"};
 }
 
+// A refusal ends a pod that has yet to start. One that runs keeps its grant, and the kubelet asks again.
+std::string UidToRefuse(const Pod& pod) { return pod.phase == Phase::kWaiting ? pod.uid : ""; }
+
 Error NobodyWaits(const AllocateCall& call, const Matches& matches) {
   const std::string text =
       fmt::format("no pod that the kubelet is admitting asks for {} of {}", call.count, call.resource);
@@ -184,7 +187,7 @@ Allocator::Outcome Allocator::Try(Attempt& attempt, Source source) {
                  .cause = fmt::format("pod {} {} {}: {}", FullName(pod), kDoesNotFitWords, state_.node().name,
                                       advice.cause),
                  .remedy = advice.remedy + hint},
-                fresh && !room_is_coming, fresh ? pod.uid : "");
+                fresh && !room_is_coming, fresh ? UidToRefuse(pod) : "");
   }
   // The scheduler must see a new placement before the pod uses it.
   const bool needs_writing = decision->origin != Grant::Origin::kAsBooked || attempt.writes > 0 ||
@@ -227,7 +230,7 @@ std::expected<void, Allocator::Setback> Allocator::Record(Attempt& attempt, cons
   if (written) return {};
   const int status = written.error().status;
   return Fail(kube::ErrorOf(written.error()).Within("cannot record the card of " + FullName(pod) + ": "),
-              status == 403 || status == 413 || status == 422, pod.uid);
+              status == 403 || status == 413 || status == 422, UidToRefuse(pod));
 }
 
 Allocator::Outcome Allocator::Serve(const AllocateCall& call, const Candidate& candidate,
@@ -243,8 +246,9 @@ Allocator::Outcome Allocator::Serve(const AllocateCall& call, const Candidate& c
   log::Info(fmt::format("container {} of {} gets {}", candidate.container->name, FullName(pod),
                         Join(decision.placement.cards.at(candidate.container->name), ",")));
   return deliver_(*candidate.pod, *candidate.container, decision.placement)
-      .transform_error(
-          [&](const Error& error) { return Setback{.error = error, .is_final = true, .pod_uid = pod.uid}; });
+      .transform_error([&](const Error& error) {
+        return Setback{.error = error, .is_final = true, .pod_uid = UidToRefuse(pod)};
+      });
 }
 
 }  // namespace gpuslice::agent
