@@ -59,6 +59,16 @@ def recorded():
     return json.loads(RECORD.read_text())["instances"]
 
 
+def bind_by_hand(cluster, manifest, card):
+    metadata = cluster.create(manifest)["metadata"]
+    record = {"version": 1, "uid": metadata["uid"], "containers": {"main": [card]}, "exclusive": True}
+    binding = {
+        "metadata": {"name": metadata["name"], "annotations": {PLACEMENT: json.dumps(record)}},
+        "target": {"name": "node1"},
+    }
+    cluster.call(f"/api/v1/namespaces/default/pods/{metadata['name']}/binding", "POST", binding)
+
+
 def reboot(agent, card, *afterwards):
     """As far as the card and the agent can tell."""
     agent.kill()
@@ -113,18 +123,7 @@ def test_a_pod_that_asks_for_isolation_never_runs_without(cluster, start_agent, 
     assert explain(cluster, "waits")["reason"] == "NoMig"
     cluster.create(isolated("unscheduled", "5Gi", **ON_NODE))
     assert "needs a MIG instance" in cluster.admission_failure("unscheduled")
-    forged = cluster.create(isolated("forged", "5Gi", **BY_HAND))
-    record = {
-        "version": 1,
-        "uid": forged["metadata"]["uid"],
-        "containers": {"main": [uuid(0)]},
-        "exclusive": True,
-    }
-    binding = {
-        "metadata": {"name": "forged", "annotations": {PLACEMENT: json.dumps(record)}},
-        "target": {"name": "node1"},
-    }
-    cluster.call("/api/v1/namespaces/default/pods/forged/binding", "POST", binding)
+    bind_by_hand(cluster, isolated("forged", "5Gi", **BY_HAND), uuid(0))
     assert "needs a MIG instance" in cluster.admission_failure("forged")
 
 
@@ -139,7 +138,7 @@ def test_a_quota_counts_the_instance_and_not_the_request(cluster, start, extende
 
 
 def test_an_instance_that_is_not_ours_or_is_in_use_is_left_alone(cluster, start, extender, card, cleanup):
-    start("A100:80Gi:mig=3g.40gb")
+    agent = start("A100:80Gi:mig=3g.40gb")
     assert foreign_slices(cluster) == 0xF0
     cluster.create(isolated("whole", "70Gi"))
     assert "ask an operator to destroy them" in explain(cluster, "whole")["remedy"]
@@ -158,7 +157,12 @@ def test_an_instance_that_is_not_ours_or_is_in_use_is_left_alone(cluster, start,
     cluster.delete_pod("tenant")
     until_equal(lambda: foreign_slices(cluster), 0xFF)
     assert card.instances() == ["3g.40gb@0", "3g.40gb@4"]
+    # A pod that was booked there meanwhile waits for the process to end.
+    bind_by_hand(cluster, isolated("next", "30Gi", **BY_HAND), f"{uuid(0)}/3g.40gb@0")
+    until(lambda: "waiting for room that an ending pod may free: pod default/next" in agent.log())
     lingers.kill()
+    assert cluster.environment("next")["GPUSLICE_MIG_INSTANCES"] == f"{uuid(0)}/3g.40gb@0"
+    cluster.delete_pod("next")
     until_equal(lambda: (card.instances(), foreign_slices(cluster)), (["3g.40gb@4"], 0xF0))
 
     # A card that is taken back shows its devices as any other does.

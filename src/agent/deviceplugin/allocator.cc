@@ -69,6 +69,7 @@ Result<Delivery> Allocator::Allocate(const AllocateCall& call) {
       .call = call, .half_time = started + (Duration(patience) / 2), .api_answers_since = Clock::now()};
   // The last may be a passing one, so the commonest is reported.
   std::map<std::string, std::pair<int, Error>> hindrances;
+  bool awaits_room = false;
   while (true) {
     attempt.timeout = std::clamp(std::chrono::ceil<Duration>(deadline - Clock::now()), 100ms, kCallTimeout);
     Outcome outcome = Try(attempt, Source::kCache);
@@ -80,6 +81,9 @@ Result<Delivery> Allocator::Allocate(const AllocateCall& call) {
     ++hindrances.try_emplace(setback.error.cause, 0, setback.error).first->second.first;
     const Duration pause = watch_had_time ? 250ms : 20ms;
     if (!setback.is_final && Clock::now() + pause < deadline && !call.is_cancelled()) {
+      if (watch_had_time && setback.error.code == Error::Code::kDoesNotFit &&
+          !std::exchange(awaits_room, true))
+        log::Info("waiting for room that an ending pod may free: " + setback.error.cause);
       Sleep({}, pause);
       continue;
     }
@@ -177,8 +181,10 @@ Allocator::Outcome Allocator::Try(Attempt& attempt, Source source) {
   const auto decision =
       Decide(pod, state_.NodeNow(), known->pods, known->grants, known->claims, TightestFit());
   if (!decision) {
+    // The processes of a pod that was deleted by force keep its instance in the way for a moment.
+    const bool awaits_instance = pod.record && IsIsolated(pod.request);
     const bool room_is_coming = !ShowsRejections(attempt, source) && RoomWouldHelp(decision.error()) &&
-                                SomeGrantIsEnding(*listed, known->pods, known->grants);
+                                (awaits_instance || SomeGrantIsEnding(*listed, known->pods, known->grants));
     const char* hint = pod.record || pod.legacy ? ""
                                                 : " (it came with no card chosen: it has nodeName, or its "
                                                   "scheduler does not call gpuslice-scheduler)";
