@@ -266,6 +266,16 @@ def test_a_running_pod_keeps_its_instance_when_a_repeated_allocate_fails(cluster
     assert (cluster.card("tenant"), agent.log().count("destroyed the MIG instance")) == (given, 0)
 
 
+def test_a_card_with_pods_stays_closed_while_the_agent_lacks_the_privilege(cluster, start):
+    agent = start(CARD + ",T4:16Gi")
+    cluster.create(isolated("tenant", "5Gi", **ON_NODE))
+    cluster.card("tenant")
+    agent.variables["GPUSLICE_SIM_UNPRIVILEGED"] = "1"
+    agent.restart()
+    cluster.node_event("GPUUnhealthy", "NVML lists no profile")
+    assert "GPURecovered" not in [event["reason"] for event in cluster.events("node1")]
+
+
 def test_an_agent_without_privilege_says_what_it_lacks(launch_agent, card):
     agent = launch_agent(
         "--simulate", CARD, "--mig-on-demand", "0", GPUSLICE_SIM_STATE=card.state, GPUSLICE_SIM_UNPRIVILEGED=1

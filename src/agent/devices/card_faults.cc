@@ -70,6 +70,9 @@ std::optional<Fault> WhyUnusable(const CardReport& report) {
                               report.index));
     case CardReport::Mode::kMigIsOff:
       return mode("it has left MIG mode", "wait for the agent to offer it as a whole card");
+    case CardReport::Mode::kNoProfiles:
+      return mode("it is to have MIG instances on demand, but NVML lists no profile for it",
+                  "set the chart's mig.enabled, which gives the agent the privilege");
     case CardReport::Mode::kDeviceIsGone:
       return mode(kMigDeviceIsGone, "delete the pods that are on it");
     case CardReport::Mode::kExclusive:

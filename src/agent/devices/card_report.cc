@@ -78,7 +78,8 @@ CardReport ReportOn(const Card& card, CardReport report) {
   using enum CardReport::Mode;
   if (!IsMig(card) || !report.failure.empty()) return report;
   if (card.mig.kind == Mig::Kind::kOnDemand) {
-    report.mode = report.mode == kMig ? kShareable : kMigIsOff;
+    const CardReport::Mode in_mig_mode = report.mig_profiles.empty() ? kNoProfiles : kShareable;
+    report.mode = report.mode == kMig ? in_mig_mode : kMigIsOff;
     return report;
   }
   const auto device = std::ranges::find(report.mig_devices, card.id, &CardReport::MigDevice::uuid);

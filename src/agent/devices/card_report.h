@@ -22,7 +22,7 @@ struct CardReport {
     Memory memory;
     std::int64_t threads = 0;
   };
-  // The last two come only from ReportOn, for a card that is no longer as it was offered.
+  // The last three come only from ReportOn, for a card that is no longer as it was offered.
   enum class Mode : std::uint8_t {
     kShareable,
     kMig,
@@ -30,6 +30,7 @@ struct CardReport {
     kProhibited,
     kNoFabric,
     kMigIsOff,
+    kNoProfiles,
     kDeviceIsGone
   };
   enum class Action : std::uint8_t { kUnknown, kNone, kReset, kReboot };

@@ -102,8 +102,7 @@ Card CardFrom(const CardReport& report, const DiscoveryOptions& options) {
 
 Card OnDemandCard(Card card, const std::vector<MigProfile>& profiles) {
   if (profiles.empty()) {
-    SetFault(card, {.cause = "it is to have MIG instances on demand, but NVML lists no profile for it",
-                    .remedy = "set the chart's mig.enabled, which gives the agent the privilege"});
+    SetFault(card, WhyUnusable({.mode = CardReport::Mode::kNoProfiles}).value_or(Fault()));
     return card;
   }
   SetFault(card, {});
