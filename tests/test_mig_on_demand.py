@@ -225,6 +225,21 @@ def test_after_a_reboot_instances_return_for_their_pods_and_no_others_are_touche
     until_equal(card.instances, [])
 
 
+def test_a_crash_while_restoring_does_not_hide_a_changed_uuid(cluster, start, card, faults):
+    agent = start()
+    cluster.create(isolated("stays", "30Gi", **ON_NODE))
+    given = cluster.card("stays")
+    reboot(agent, card)
+    agent.variables["GPUSLICE_SIM_MIG_GENERATION"] = "2"
+    faults("0 stall-after-compute-instance")
+    agent.start()
+    until_equal(card.instances, ["3g.40gb@4"])
+    agent.kill()
+    faults("0 back")
+    agent.start()
+    cluster.node_event("GPUInstanceChanged", f"in place of {given}")
+
+
 def test_a_lost_card_that_is_taken_back_does_not_keep_the_others_from_being_offered(cluster, start, faults):
     agent = start(CARD + ",T4:16Gi")
     faults("0 lost")

@@ -139,7 +139,13 @@ Result<> MigManager::Create(const Card& card, const MigInstance& instance, const
   const auto known = store_.entries().find(instance);
   const InstanceStore::Entry was = known != store_.entries().end() ? known->second : InstanceStore::Entry();
   if (const ExistingInstance* ours = FindOurs(instance, existing)) {
-    if (ours->device) return {};
+    if (ours->device && !was.uuid.empty()) return {};
+    if (ours->device) {
+      // A crash has come before its UUID was stored.
+      InstanceStore::Entry entry = was;
+      entry.uuid = ours->device->uuid;
+      return store_.Put(instance, entry);
+    }
     // A query that has failed must not cost a pod its instance.
     if (!was.uuid.empty()) return UnavailableError("NVML does not show its compute instance");
     // A crash has left it half made.
