@@ -6,14 +6,15 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "base/socket_file.h"
 
 namespace gpuslice::agent {
 
 InstanceStore::InstanceStore(const std::string& state_folder, const std::string& node)
     : path_(fmt::format("{}/mig/{}.json", state_folder, node)) {
   const Result<std::string> text = ReadFile(path_, 1);
-  if (!text) return;
-  const Json file = ParseJson(*text).value_or(nullptr);
+  if (!text && !IdentifyFile(path_)) return;
+  const Json file = ParseJson(text.value_or("")).value_or(nullptr);
   if (IntegerOf(At(file, "version")) != 1) {
     log::Warn("cannot read " + path_ +
               ", so the MIG instances that it lists are left on their cards; destroy them with nvidia-smi "
