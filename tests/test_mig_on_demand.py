@@ -240,6 +240,21 @@ def test_a_crash_while_restoring_does_not_hide_a_changed_uuid(cluster, start, ca
     cluster.node_event("GPUInstanceChanged", f"in place of {given}")
 
 
+def test_instances_return_when_mig_mode_does_after_a_reboot(cluster, start, card, faults):
+    agent = start()
+    for name, memory in (("stays", "30Gi"), ("goes", "5Gi")):
+        cluster.create(isolated(name, memory, **ON_NODE))
+        cluster.card(name)
+    reboot(agent, card)
+    faults("0 mig-off")
+    agent.start()
+    agent.wait_offering()
+    cluster.delete_pod("goes")
+    until_equal(lambda: [entry["givenUUID"] for entry in recorded().values()], [cluster.card("stays")])
+    faults("0 back")
+    until_equal(card.instances, ["3g.40gb@4"])
+
+
 def test_a_lost_card_that_is_taken_back_does_not_keep_the_others_from_being_offered(cluster, start, faults):
     agent = start(CARD + ",T4:16Gi")
     faults("0 lost")

@@ -47,8 +47,7 @@ AgentRuntime::AgentRuntime(const Settings& settings, const DiscoveryOptions& dis
     idle_.Tick();
   });
   cards_thread_ = Repeat(100ms, [this] { cards_.Tick(); });
-  if (std::ranges::any_of(state.node().cards,
-                          [](const Card& card) { return card.mig.kind == Mig::Kind::kOnDemand; }))
+  if (HasOnDemandCard(state.node()) || !mig_.CardsInUse().empty())
     mig_thread_ = Repeat(100ms, [this] { mig_.Tick(); });
   folder_thread_ = Repeat(100ms, [this] {
     limits_.TendFolder();

@@ -107,6 +107,11 @@ struct Node {
 // Whether it has cards that its kubelet hands out. A node's cards stay published after its agent has died.
 inline bool IsServing(const Node& node) { return !node.cards.empty() && !node.offered.empty(); }
 
+inline bool HasOnDemandCard(const Node& node) {
+  return std::ranges::any_of(node.cards,
+                             [](const Card& card) { return card.mig.kind == Mig::Kind::kOnDemand; });
+}
+
 // Of the cards at these positions.
 inline Link LinkBetween(const Node& node, std::size_t a, std::size_t b) {
   const std::size_t count = node.cards.size();

@@ -51,15 +51,10 @@ MigManager::MigManager(Options options, NodeState& state, kube::EventPoster post
       post_(std::move(post)),
       boot_id_(BootId()),
       store_(options_.state_folder, state.node().name) {
-  // A card that has left MIG mode has lost its instances, and so has one that was away for a reboot.
-  for (const auto& [instance, entry] : std::map(store_.entries())) {
-    const std::optional<std::size_t> card = FindCard(state.node(), instance.card);
-    if (card ? IsMig(state.node().cards[*card]) : entry.boot_id == boot_id_) continue;
-    if (const Result<> removed = store_.Remove(instance); !removed) log::Warn(removed.error().Text());
-  }
+  const IsAlive is_alive = [&](const std::string& uid) { return !pods || IsUnfinishedIn(*pods, uid); };
+  NoteLostInstances(is_alive);
   for (const Card& card : state.node().cards) {
-    if (card.mig.kind == Mig::Kind::kOnDemand)
-      Reconcile(card, [&](const std::string& uid) { return !pods || IsUnfinishedIn(*pods, uid); });
+    if (card.mig.kind == Mig::Kind::kOnDemand) Reconcile(card, is_alive);
   }
   NoteCardsInUse();
 }
@@ -95,6 +90,12 @@ Result<Card> MigManager::Provide(const std::string& pod_uid, const MigInstance& 
 
 void MigManager::Tick() {
   if (!state_.KnowsPods()) return;
+  if (const std::scoped_lock lock(mutex_); std::ranges::any_of(
+          store_.entries(), [&](const auto& entry) { return IsLost(entry.first, entry.second); })) {
+    const NodeState::Snapshot known = state_.Take();
+    NoteLostInstances([&](const std::string& uid) { return IsAliveIn(known, uid); });
+    NoteCardsInUse();
+  }
   const Node now = state_.NodeNow();
   for (const Card& card : now.cards) {
     if (card.mig.kind != Mig::Kind::kOnDemand) continue;
@@ -121,6 +122,31 @@ std::set<std::string> MigManager::CardsInUse() const {
 void MigManager::NoteCardsInUse() {
   const std::scoped_lock lock(in_use_mutex_);
   in_use_ = store_.Cards();
+}
+
+// A card that has left MIG mode has lost its instances, and so has one that was away for a reboot.
+bool MigManager::IsLost(const MigInstance& instance, const InstanceStore::Entry& entry) const {
+  const std::optional<std::size_t> card = FindCard(state_.node(), instance.card);
+  return card ? !IsMig(state_.node().cards[*card]) : entry.boot_id != boot_id_;
+}
+
+// From Hopper on, a reboot turns MIG mode off, and it may be turned on only after the agent has started. So
+// the entries of unfinished pods stay, to be restored then.
+void MigManager::NoteLostInstances(const IsAlive& is_alive) {
+  for (const auto& [instance, entry] : std::map(store_.entries())) {
+    if (!IsLost(instance, entry)) continue;
+    Result<> noted;
+    if (entry.given_uuid.empty() || !is_alive(entry.pod_uid)) {
+      noted = store_.Remove(instance);
+    } else if (!entry.boot_id.empty()) {
+      noted = store_.Put(instance, {.pod_uid = entry.pod_uid, .given_uuid = entry.given_uuid});
+    }
+    if (noted) {
+      record_trouble_.Clear();
+    } else {
+      record_trouble_.Report(noted.error().Text());
+    }
+  }
 }
 
 const ExistingInstance* MigManager::FindOurs(const MigInstance& instance, const Instances& existing) const {

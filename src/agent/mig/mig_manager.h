@@ -45,6 +45,8 @@ class MigManager {
   Result<> Restore(const Card& card, const MigInstance& instance, Instances& existing);
   Result<> MakeWayFor(const Card& card, const MigInstance& wanted, const std::string& pod_uid,
                       Instances& existing);
+  [[nodiscard]] bool IsLost(const MigInstance& instance, const InstanceStore::Entry& entry) const;
+  void NoteLostInstances(const IsAlive& is_alive);
   void Reconcile(const Card& card, const IsAlive& is_alive);
   void NoteCardsInUse();
 
@@ -56,6 +58,7 @@ class MigManager {
   InstanceStore store_;
   std::map<std::string, Time> looked_at_;  // By UUID, as is the next.
   std::map<std::string, log::RecurringProblem> troubles_;
+  log::RecurringProblem record_trouble_{"the record of MIG instances can be written again"};
   mutable std::mutex in_use_mutex_;
   std::set<std::string> in_use_;
 };
