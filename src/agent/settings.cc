@@ -240,7 +240,8 @@ std::expected<Settings, int> ReadSettings(int argc, const char* const* argv) {
   flags.Switch("--ignore-managed-memory", settings.limits.ignores_managed,
                "Neither charge nor refuse managed memory, which programs use to go beyond a card's size.");
   flags.Text("--state-dir", settings.limits.folder,
-             "Host folder for the files that hold containers to their shares.");
+             "Host folder for the files that hold containers to their shares, and for the records of claims "
+             "and MIG instances.");
   flags.Switch("--list-usage", settings.list_usage,
                "Print each container's use, peak and refusals, and exit. Needs no cluster.");
   flags.Text("--reserve-memory", typed.reserve, "Memory to hold back on each card, such as 512Mi.");

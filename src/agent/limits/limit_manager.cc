@@ -66,7 +66,7 @@ Result<> LimitManager::Admit(const Tenant& tenant, const ContainerSpec& spec, De
 
 Flaw LimitManager::WhyFolderIsUnusable() const {
   const Flaw why = folder_.WhyUnusable();
-  return why.empty() || choices_.IsLimiterUsed() ? why : Flaw();
+  return why.empty() || choices_.IsLimiterUsed() || HasOnDemandCard(state_.node()) ? why : Flaw();
 }
 
 void LimitManager::Tick() {
