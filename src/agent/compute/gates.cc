@@ -3,6 +3,7 @@
 #include <ranges>
 #include <thread>
 
+#include "agent/limits/share_files.h"
 #include "base/files.h"
 #include "limiter/freestanding/waiting.h"
 
@@ -111,10 +112,9 @@ Gates::~Gates() {
 
 std::unique_ptr<Gates::Container> Gates::Open(const std::string& folder) {
   ControlFile control = OpenControlFile(folder);
-  share::Limits limits;
-  if (!control ||
-      share::ParseLimits(ReadFile(folder + "/" + share::kLimitsFile, 1).value_or(""), limits).what != nullptr)
-    return nullptr;
+  const std::optional<StoredLimits> stored = ReadLimitsIn(folder);
+  if (!control || !stored) return nullptr;
+  const share::Limits& limits = stored->limits;
   auto container = std::make_unique<Container>(folder, std::move(control), limits.count);
   for (const auto& [claim, card] : std::views::zip(container->contender.claims, limits.cards))
     claim.card = card_numbers_.try_emplace(card.uuid, card_numbers_.size()).first->second;

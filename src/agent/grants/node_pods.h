@@ -61,6 +61,10 @@ struct Grant {
   Time made;
 };
 
+// Whether the grant shows that its pod exists, where the watch does not show the pod yet. One that came from
+// the kubelet's checkpoint can be of a pod that ended long ago.
+inline bool ShowsNewPod(const Grant& grant) { return grant.pod.has_value(); }
+
 using Grants = std::map<std::string, Grant>;  // By UID.
 
 // The pod with its grant, if it has one, as its record.

@@ -8,15 +8,13 @@ bool BypassWatch::IsSuspect(const Pod& pod, const CardUsage& card) {
   return card.loading == Loading::kByVariable || (card.loading == Loading::kByFile && !card.usage.was_loaded);
 }
 
-std::vector<Bytes> BypassWatch::Take(const std::vector<Suspect>& suspects, Readings readings) {
+std::vector<Bytes> BypassWatch::Take(const std::vector<Suspect>& suspects, const Readings& readings) {
   // A container with no count stands for all that it has booked, which would hide what a suspect uses.
-  for (ContainerUse& use : readings.containers) {
-    const auto is_it = [&](const Suspect& it) {
+  const std::vector<Bytes> by_pods = UsedByPods(readings, [&](const ContainerUse& use) {
+    return std::ranges::any_of(suspects, [&](const Suspect& it) {
       return IsUseOf(use, it.pod->uid, it.card.container, it.card.card);
-    };
-    if (std::ranges::any_of(suspects, is_it)) use.peak = Bytes(1);
-  }
-  const std::vector<Bytes> by_pods = UsedByPods(readings);
+    });
+  });
   decltype(watched_) kept;
   std::vector<Bytes> appeared(suspects.size());
   for (std::size_t i = 0; i < suspects.size(); ++i) {

@@ -21,7 +21,7 @@ class BypassWatch {
   static bool IsSuspect(const Pod& pod, const CardUsage& card);
 
   // Call it once a second. It returns, for each suspect, the memory that has appeared since it became one.
-  std::vector<Bytes> Take(const std::vector<Suspect>& suspects, Readings readings);
+  std::vector<Bytes> Take(const std::vector<Suspect>& suspects, const Readings& readings);
 
  private:
   struct Watched {

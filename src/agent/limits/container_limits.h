@@ -29,4 +29,10 @@ struct ContainerLimits {
 ContainerLimits LimitsOf(const Tenant& tenant, const Node& node, Enforcement mode, bool has_reserve,
                          const LimitOptions& options);
 
+// Whether a container's use of the card is counted only to be reported.
+inline bool IsUnlimitedWholeCard(bool is_enforced, const std::string& card, Bytes share, const Node& node) {
+  const std::optional<std::size_t> position = FindCard(node, card);
+  return !is_enforced && position && share >= node.cards[*position].size;
+}
+
 }  // namespace gpuslice::agent

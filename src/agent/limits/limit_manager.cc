@@ -27,10 +27,8 @@ const char* WhereItAsks(const CardUsage& card) {
   return card.is_claim ? "its capacity.requests" : "its resources.limits";
 }
 
-// Its use is counted only to be reported.
 bool IsWholeCard(const CardUsage& card, const Node& node) {
-  const auto position = FindCard(node, card.card);
-  return !card.is_enforced && position && card.share >= node.cards[*position].size;
+  return IsUnlimitedWholeCard(card.is_enforced, card.card, card.share, node);
 }
 
 }  // namespace
@@ -84,8 +82,8 @@ void LimitManager::Tick() {
         CheckUse(user->pod->pod, UsageOf(options_.folder, TenantsOf(claim->second, *user)), suspects);
     } else if (const auto seen = known.pods.find(uid); seen != known.pods.end()) {
       CheckUse(seen->second.pod, UsageOf(options_.folder, uid), suspects);
-    } else if (const auto grant = known.grants.find(uid); grant == known.grants.end() || !grant->second.pod) {
-      // A grant that came from the kubelet's checkpoint can be of a pod that ended long ago.
+    } else if (const auto grant = known.grants.find(uid);
+               grant == known.grants.end() || !ShowsNewPod(grant->second)) {
       RemoveFilesOf(options_, uid);
     }
   }

@@ -113,13 +113,15 @@ Readings TakeReadings(const NodeState& state, const std::string& folder) {
   return readings;
 }
 
-std::vector<Bytes> UsedByPods(const Readings& readings) {
+std::vector<Bytes> UsedByPods(const Readings& readings,
+                              const std::function<bool(const ContainerUse&)>& goes_by_count) {
   const Node& node = readings.node;
   std::vector<Bytes> used(node.cards.size());
   std::map<std::string, std::set<std::string>> counted;  // Containers by their pod's UID.
   for (const ContainerUse& use : readings.containers) {
     // A program that does not load the limiter leaves a peak of 0.
-    if (use.peak > Bytes()) counted[use.pod_uid].insert(use.container);
+    if (use.peak > Bytes() || (goes_by_count && goes_by_count(use)))
+      counted[use.pod_uid].insert(use.container);
     if (const auto card = FindCard(node, use.card)) used[*card] += use.used;
   }
   for (const Pod& pod : readings.pods) {

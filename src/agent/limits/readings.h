@@ -22,8 +22,10 @@ struct Readings {
 Readings TakeReadings(const NodeState& state, const std::string& folder);
 
 // On each card. A container whose use the memory limit has not seen counts with all that it has booked, so
-// none of a pod's memory is ever taken for another process's.
-std::vector<Bytes> UsedByPods(const Readings& readings);
+// none of a pod's memory is ever taken for another process's. The containers that `goes_by_count` names
+// count with the limiter's figure in any case.
+std::vector<Bytes> UsedByPods(const Readings& readings,
+                              const std::function<bool(const ContainerUse&)>& goes_by_count = nullptr);
 
 NodeUse UseIn(const Readings& readings);
 

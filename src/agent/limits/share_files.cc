@@ -153,17 +153,23 @@ void RemoveFilesOf(const LimitOptions& options, const std::string& pod_uid) {
   if (ReadFile(folder / kNodeFile, 1) == options.node) fs::remove_all(folder, tried_again_later);
 }
 
+std::optional<StoredLimits> ReadLimitsIn(const fs::path& container_folder) {
+  const std::string text = ReadFile(container_folder / share::kLimitsFile, 1).value_or("");
+  StoredLimits stored;
+  share::CardNames names;
+  if (share::ParseLimits(text, stored.limits, &names).what != nullptr) return std::nullopt;
+  stored.cards.assign(names.begin(), names.begin() + stored.limits.count);
+  return stored;
+}
+
 std::vector<CardUsage> UsageOf(const std::string& folder, const std::string& pod_uid) {
   std::vector<CardUsage> cards;
   for (const std::string& container : ConfinedContainers(folder, pod_uid)) {
     const fs::path files = PodsIn(folder) / pod_uid / container;
-    const std::string text = ReadFile(files / share::kLimitsFile, 1).value_or("");
-    share::Limits limits;
-    share::CardNames names;
+    const std::optional<StoredLimits> stored = ReadLimitsIn(files);
     std::array<share::Usage, share::kMostCards> usage{};
-    if (share::ParseLimits(text, limits, &names).what != nullptr ||
-        !share::ReadUsage((files / share::kLedgerFile).c_str(), usage))
-      continue;
+    if (!stored || !share::ReadUsage((files / share::kLedgerFile).c_str(), usage)) continue;
+    const share::Limits& limits = stored->limits;
     const Result<std::string> way = ReadFile(files / kLoadingFile, 1);
     Loading loading = way == "variable" ? Loading::kByVariable : Loading::kByFile;
     if (!way) loading = Loading::kUnknown;
@@ -172,7 +178,7 @@ std::vector<CardUsage> UsageOf(const std::string& folder, const std::string& pod
       const Bytes requested(static_cast<std::int64_t>(limits.cards[card].bytes));
       cards.push_back({.container = container,
                        .folder = files,
-                       .card = std::string(names[card]),
+                       .card = stored->cards[card],
                        .is_enforced = limits.enforces,
                        .loading = loading,
                        .share = resized.now > Bytes() ? resized.now : requested,

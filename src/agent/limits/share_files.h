@@ -36,6 +36,13 @@ std::vector<std::string> ConfinedContainers(const std::string& folder, const std
 
 void RemoveFilesOf(const LimitOptions& options, const std::string& pod_uid);
 
+struct StoredLimits {
+  share::Limits limits;
+  std::vector<std::string> cards;  // Their UUIDs, in the order of `limits`.
+};
+// None if the container's limits file is missing or broken.
+std::optional<StoredLimits> ReadLimitsIn(const std::filesystem::path& container_folder);
+
 // How a container's programs get the library. It is not known for a container of an earlier release.
 enum class Loading : std::uint8_t { kUnknown, kByFile, kByVariable };
 

@@ -23,8 +23,7 @@ bool IsUnfinishedIn(const Pods& pods, const std::string& uid) {
 bool IsAliveIn(const NodeState::Snapshot& known, const std::string& uid) {
   const auto grant = known.grants.find(uid);
   if (grant == known.grants.end()) return IsUnfinishedIn(known.pods, uid);
-  // A grant that came from the kubelet's checkpoint can be of a pod that ended long ago.
-  return !grant->second.refused && (grant->second.pod || IsUnfinishedIn(known.pods, uid));
+  return !grant->second.refused && (ShowsNewPod(grant->second) || IsUnfinishedIn(known.pods, uid));
 }
 
 std::vector<MigInstance> StoredOn(const Card& card, const InstanceStore& store) {

@@ -25,12 +25,11 @@ struct Files {
 
 // None for a container with no limiter. `compute` is its request's.
 std::optional<Files> OpenFiles(const std::string& folder, std::int64_t compute) {
-  const std::string text = ReadFile(folder + "/" + share::kLimitsFile, 1).value_or("");
-  Files files{.control = OpenControlFile(folder)};
-  share::CardNames names;
-  if (share::ParseLimits(text, files.limits, &names).what != nullptr) return std::nullopt;
+  std::optional<StoredLimits> stored = ReadLimitsIn(folder);
+  if (!stored) return std::nullopt;
+  Files files{.control = OpenControlFile(folder), .limits = stored->limits};
   StoredShare& it = files.share;
-  it.cards.assign(names.begin(), names.begin() + files.limits.count);
+  it.cards = std::move(stored->cards);
   it.granted = it.requested = {.memory = BytesIn(files.limits.cards.front().bytes), .compute = compute};
   it.limit = it.requested.memory;
   if (!files.control || files.control->granted_bytes == 0) return files;
@@ -71,8 +70,7 @@ Result<StoredShare> FileShareStore::Read(const std::string& pod_uid, const Conta
   }
   const StoredShare& share = files->share;
   for (const auto& [id, card] : std::views::zip(share.cards, files->limits.cards)) {
-    const std::optional<std::size_t> position = FindCard(state_.node(), id);
-    if (!files->limits.enforces && position && BytesIn(card.bytes) >= state_.node().cards[*position].size)
+    if (IsUnlimitedWholeCard(files->limits.enforces, id, BytesIn(card.bytes), state_.node()))
       return refuse("has a whole card, so it is not held to any share", kCreateAgain);
     if (BytesIn(card.bytes) != share.requested.memory)
       return refuse("has a percentage of cards of different sizes", kCreateAgain);
@@ -104,12 +102,11 @@ Result<> FileShareStore::Write(const ContainerId& container, const StoredShare& 
 Flaw FileShareStore::WhyStillHeld(const ContainerId& container, const StoredShare& share) {
   Readings readings = TakeReadings(state_, state_folder_);
   std::map<std::string, Bytes> own;
-  for (ContainerUse& use : readings.containers) {
-    if (use.pod_uid != container.pod_uid || use.container != container.name) continue;
-    own[use.card] = use.used;
-    use.peak = std::max(use.peak, Bytes(1));  // So that it stands for its count, and not for its booking.
-  }
-  const std::vector<Bytes> by_pods = UsedByPods(readings);
+  const auto is_own = [&](const ContainerUse& use) {
+    return use.pod_uid == container.pod_uid && use.container == container.name;
+  };
+  for (const ContainerUse& use : readings.containers | std::views::filter(is_own)) own[use.card] = use.used;
+  const std::vector<Bytes> by_pods = UsedByPods(readings, is_own);
   for (const std::string& id : share.cards) {
     if (!own.contains(id)) return Flaw("has a ledger that cannot be read", "create the pod again");
     if (own[id] > share.limit)
