@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "api/compat/gpushare.h"
-#include "api/native.h"
 #include "base/socket_file.h"
 #include "base/text.h"
 #include "base/threads.h"
@@ -28,8 +26,9 @@ AgentRuntime::AgentRuntime(const Settings& settings, const DiscoveryOptions& dis
             .state_folder = settings.limits.folder,
             .pause = settings.PauseBetweenLooks()},
            state, post_event_, pods),
+      delivery_(settings.delivery, state, publisher, limits_, mig_),
       pod_allocator_(settings, login, client_, publisher, state, offers.listed, shares_,
-                     std::bind_front(&AgentRuntime::DeliveryFor, this),
+                     std::bind_front(&ContainerDelivery::ForContainer, &delivery_),
                      std::bind_front(&OperatorChoices::WarningsFor, &choices_)),
       cards_(settings, discovery, state, publisher, client_) {
   Begin(std::move(offers));
@@ -37,7 +36,7 @@ AgentRuntime::AgentRuntime(const Settings& settings, const DiscoveryOptions& dis
     claims_.emplace(
         settings, login, client_, publisher, state,
         ClaimAllocator::Hooks{
-            .deliver = std::bind_front(&AgentRuntime::DeliveryForClaim, this),
+            .deliver = std::bind_front(&ContainerDelivery::ForClaim, &delivery_),
             .between_admissions = std::bind_front(&PodAllocator::BetweenAdmissions, &pod_allocator_),
             .warnings_of = std::bind_front(&OperatorChoices::WarningsFor, &choices_)});
   }
@@ -154,65 +153,6 @@ void AgentRuntime::Publish() {
   now.agent_is_away = is_away_ || !now.fault.empty();
   now.serves_claims = serves_claims_;
   publisher_.Publish(PublicationOf(std::move(now), settings_.sharers_per_card, oversized_));
-}
-
-Result<Delivery> AgentRuntime::DeliveryFor(const NodePod& seen, const ContainerRequest& container,
-                                           const Placement& located) {
-  if (std::ranges::any_of(located.cards.at(container.name),
-                          [](const std::string& id) { return ParseInstanceId(id).has_value(); }))
-    return DeliveryOfInstances(seen, container, located);
-  const ContainerSpec& spec = seen.containers.at(container.name);
-  const Tenant tenant{.pod = &seen.pod,
-                      .folder_uid = seen.pod.uid,
-                      .folder_name = container.name,
-                      .request = container,
-                      .shares = SharesOf(container, located, state_.node())};
-  return Confined(tenant, spec, Deliver(container, located, state_.node(), spec, settings_.delivery));
-}
-
-// The card itself holds the container to its instances, so it gets no limiter.
-Result<Delivery> AgentRuntime::DeliveryOfInstances(const NodePod& seen, const ContainerRequest& container,
-                                                   Placement located) {
-  std::vector<std::string>& ids = located.cards.at(container.name);
-  const std::string booked = Join(ids, ",");
-  Node with_devices = state_.node();
-  for (std::string& id : ids) {
-    const std::optional<MigInstance> instance = ParseInstanceId(id);
-    if (!instance) continue;
-    Result<Card> device = mig_.Provide(seen.pod.uid, *instance);
-    if (!device) return std::unexpected(device.error());
-    id = device->id;
-    with_devices.cards.push_back(std::move(*device));
-  }
-  Delivery delivery =
-      Deliver(container, located, with_devices, seen.containers.at(container.name), settings_.delivery);
-  delivery.variables[kInstancesVariable] = booked;
-  return delivery;
-}
-
-Result<Delivery> AgentRuntime::DeliveryForClaim(const Tenant& tenant, const ContainerSpec& spec) {
-  Placement located;
-  std::vector<std::string> amounts;
-  for (const Card& card : state_.node().cards) {
-    if (!tenant.shares.contains(card.id)) continue;
-    located.cards[tenant.request.name].push_back(card.id);
-    amounts.push_back(std::to_string(tenant.shares.at(card.id).memory.count()));
-  }
-  DeliveryOptions options = settings_.delivery;
-  // The kubelet takes no annotations from a DRA plugin, and a container engine that reads them reads CDI
-  // names too.
-  if (options.strategy == DeliveryOptions::Strategy::kCdiAnnotations)
-    options.strategy = DeliveryOptions::Strategy::kCdiDevices;
-  Delivery delivery = Deliver(tenant.request, located, state_.node(), spec, options);
-  delivery.variables[native::kMemoryVariable] = Join(amounts, ",");  // They can differ by card.
-  return Confined(tenant, spec, std::move(delivery));
-}
-
-Result<Delivery> AgentRuntime::Confined(const Tenant& tenant, const ContainerSpec& spec, Delivery delivery) {
-  if (tenant.request.spelling == Spelling::kGpushare &&
-      publisher_.Label(gpushare::kIsolationOffLabel) == "true")
-    delivery.variables[gpushare::kIsolationOff] = "true";
-  return limits_.Admit(tenant, spec, delivery).transform([&] { return std::move(delivery); });
 }
 
 bool AgentRuntime::MoveOversized() {

@@ -6,6 +6,7 @@
 #include "agent/claim_service.h"
 #include "agent/compute/compute_manager.h"
 #include "agent/compute/idle_watch.h"
+#include "agent/container_delivery.h"
 #include "agent/limits/limit_manager.h"
 #include "agent/mig/mig_manager.h"
 #include "agent/pod_allocator.h"
@@ -46,12 +47,6 @@ class AgentRuntime {
   void Withdraw();
   void Publish();
   [[nodiscard]] Flaw WhyNoPodCanStart() const;
-  [[nodiscard]] Result<Delivery> DeliveryFor(const NodePod& seen, const ContainerRequest& container,
-                                             const Placement& located);
-  [[nodiscard]] Result<Delivery> DeliveryOfInstances(const NodePod& seen, const ContainerRequest& container,
-                                                     Placement located);
-  [[nodiscard]] Result<Delivery> DeliveryForClaim(const Tenant& tenant, const ContainerSpec& spec);
-  [[nodiscard]] Result<Delivery> Confined(const Tenant& tenant, const ContainerSpec& spec, Delivery delivery);
   [[nodiscard]] std::string TendClaims();
   // Takes each oversized resource a step towards the node's status, where the kubelet allows it by now.
   // It returns whether any may have moved.
@@ -75,6 +70,7 @@ class AgentRuntime {
   IdleWatch idle_;
   FileShareStore shares_;
   MigManager mig_;
+  ContainerDelivery delivery_;
   PodAllocator pod_allocator_;
   CardWatch cards_;
   Node published_;  // As the state had it.

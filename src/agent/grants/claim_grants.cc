@@ -10,16 +10,20 @@ std::string RequestOf(const ClaimedCard& result) {
 
 void AddTenantsOf(const Pod& pod, const Placement& located, const Node& node, std::vector<Tenant>& tenants) {
   for (const ContainerRequest& container : GrantedRequest(pod, node).containers) {
-    if (!located.cards.contains(container.name)) continue;
-    tenants.push_back({.pod = &pod,
-                       .folder_uid = pod.uid,
-                       .folder_name = container.name,
-                       .request = container,
-                       .shares = SharesOf(container, located, node)});
+    if (located.cards.contains(container.name)) tenants.push_back(TenantOf(pod, container, located, node));
   }
 }
 
 }  // namespace
+
+Tenant TenantOf(const Pod& pod, const ContainerRequest& container, const Placement& located,
+                const Node& node) {
+  return {.pod = &pod,
+          .folder_uid = pod.uid,
+          .folder_name = container.name,
+          .request = container,
+          .shares = SharesOf(container, located, node)};
+}
 
 const PodClaim* EntryFor(const kube::Ref& claim, const Pod& pod) {
   const std::span<const PodClaim> entries = ClaimsOf(pod);

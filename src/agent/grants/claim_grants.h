@@ -44,7 +44,9 @@ struct Tenant {
   std::string claim_request;            // For a divided claim.
 };
 
-// These point into `user` and `pods`.
+// These point into `pod`, `user` and `pods`.
+Tenant TenantOf(const Pod& pod, const ContainerRequest& container, const Placement& located,
+                const Node& node);
 std::vector<Tenant> TenantsOf(const ClaimGrant& grant, const ClaimUser& user);
 std::vector<Tenant> TenantsOf(const Pods& pods, const Grants& grants, const ClaimGrants& claims,
                               const Node& node);

@@ -1,1 +1,1 @@
-gpuslice_folder(USES agent/devices agent/grants agent/state base kube model)
+gpuslice_folder(USES agent/delivery agent/devices agent/grants agent/state base kube model)
