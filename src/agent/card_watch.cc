@@ -4,6 +4,7 @@
 
 #include <ranges>
 
+#include "agent/devices/offered_cards.h"
 #include "agent/limits/readings.h"
 #include "agent/state/state_files.h"
 #include "api/card_list.h"

@@ -6,6 +6,7 @@
 
 #include "agent/compute/gate_trial.h"
 #include "agent/devices/nvml_helper.h"
+#include "agent/devices/offered_cards.h"
 #include "agent/limits/canary_checks.h"
 #include "agent/limits/share_files.h"
 #include "agent/main_loop.h"
@@ -28,7 +29,7 @@ int ListCards(const Settings& settings) {
   }
   for (const Card& card : found->left_out) std::cout << Printable(DescribeLeftOut(card)) << '\n';
   Node node{.cards = found->cards};
-  TakeLinks(found->links, {}, node);
+  MergeLinks(found->links, {}, node);
   for (std::size_t a = 0; a < node.cards.size(); ++a) {
     std::vector<std::string> facts;
     if (node.cards[a].numa_node >= 0) facts.push_back(fmt::format("NUMA node {}", node.cards[a].numa_node));

@@ -1,6 +1,7 @@
 #include "agent/main_loop.h"
 
 #include "agent/deviceplugin/health_gate.h"
+#include "agent/devices/offered_cards.h"
 #include "agent/metrics_server.h"
 #include "agent/runtime.h"
 #include "api/records.h"
@@ -134,7 +135,7 @@ class MainLoop {
     if (!found) return std::unexpected(found.error());
     setup.recorded = RecordedNode(Seen().annotations);
     const LinksByUuid links = std::move(found->links);
-    TakeCards(std::move(*found), setup.recorded, setup.node);
+    MergeFoundCards(std::move(*found), setup.recorded, setup.node);
     setup.node.agent_is_away = setup.recorded.agent_is_away;
     kube::Client client(login_);
     if (auto list = kube::ListAs<NodePod>(client, kube::PodsOnNode(setup.node.name), kPatienceAtStart,
@@ -142,11 +143,11 @@ class MainLoop {
       setup.pods = ByUid(std::move(*list));
     // Also without --dra, since the pods of an earlier agent's claims may still run.
     setup.claims = ClaimStore(settings_.limits.folder, settings_.cdi_folder).Load();
-    Apply(choices, setup.pods.transform([&](const Pods& pods) {
+    ApplyNodeConfig(choices, setup.pods.transform([&](const Pods& pods) {
       return BusyCards({.pods = pods, .claims = setup.claims}, setup.node);
     }),
-          with_instances, setup.node);
-    TakeLinks(links, setup.recorded, setup.node);
+                    with_instances, setup.node);
+    MergeLinks(links, setup.recorded, setup.node);
     if (setup.node.cards.empty())
       return FailedError("every card is excluded", "exclude fewer, or take the agent off this node");
     for (const Card& card : setup.node.cards) log::Info(Describe(card));
