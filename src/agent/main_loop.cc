@@ -235,7 +235,7 @@ class MainLoop {
   // Returns the exit status, or none when the cards are to be offered afresh.
   std::optional<int> Serve(const Setup& setup) {
     const Node& node = setup.node;
-    HealthGate gate(login_->config(), settings_.device_plugin_folder, node, setup.recorded);
+    ResourceHealthFeatureGate gate(login_->config(), settings_.device_plugin_folder, node, setup.recorded);
     bool ids_go_in_pods = gate.IsOn(Kubelet(), publisher_.Seen());
     auto offers = CheckKubelet(Seen()).and_then([&] { return OffersNow(node, setup.pods, ids_go_in_pods); });
     if (!offers) return RefuseSettings(kAgentProgram, offers.error().Text());

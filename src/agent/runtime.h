@@ -39,7 +39,8 @@ class AgentRuntime {
   // Keeps the plugins registered with `kubelet`. Call it often. It fails while a pod could not be served.
   Result<> Tend(const std::optional<FileIdentity>& kubelet);
 
-  // Has the scheduler send no more pods. The next agent takes that back once it is registered, as Tend does.
+  // Closes the node to new pods. Tend reopens it, here or in the next agent, once every plugin has
+  // registered.
   void SayAway();
 
  private:

@@ -37,7 +37,7 @@ struct Settings {
   std::vector<std::string> gate_trial;
   std::string canary_report;  // The file to write it to.
 
-  // At what is not watched all the time: a card that is out of service, and the instances on a MIG card.
+  // How often the agent checks a card that is out of service, and the instances on an on-demand card.
   [[nodiscard]] Duration PauseBetweenLooks() const {
     return std::chrono::seconds(std::min(recovery_seconds, 10));
   }

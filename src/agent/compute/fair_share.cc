@@ -29,30 +29,30 @@ constexpr double kCriticalGap = 0.002;
 // holds.
 constexpr double kSpinning = 0.06;
 
-bool MayGoAhead(const CardClaim& claim) { return !claim.history.is_spent; }
+bool MayGoAhead(const CardShare& share) { return !share.history.is_spent; }
 
 bool GoesAhead(const Contender& contender) {
-  return contender.is_enforced && contender.is_critical && std::ranges::all_of(contender.claims, MayGoAhead);
+  return contender.is_enforced && contender.is_critical && std::ranges::all_of(contender.shares, MayGoAhead);
 }
 
-bool MaySpin(const CardClaim& claim) { return claim.history.oldest > kSpinning + (2 * claim.history.usual); }
+bool MaySpin(const CardShare& share) { return share.history.oldest > kSpinning + (2 * share.history.usual); }
 
 }  // namespace
 
 void FairShare::Step(std::span<Contender*> contenders, double elapsed) {
   AddUp(contenders);
   for (Contender* contender : contenders) {
-    for (CardClaim& claim : contender->claims) Charge(claim, contender->is_critical, elapsed);
+    for (CardShare& share : contender->shares) Charge(share, contender->is_critical, elapsed);
   }
   for (Contender* contender : contenders) {
     contender->lead = -kNoClock;
     const bool goes_ahead = GoesAhead(*contender);
-    for (CardClaim& claim : contender->claims) {
-      Level(claim, elapsed);
-      Sums& card = cards_[claim.card];
-      if (goes_ahead && claim.history.quiet <= kCriticalGap) card.is_kept_for_critical = true;
+    for (CardShare& share : contender->shares) {
+      Level(share, elapsed);
+      Sums& card = cards_[share.card];
+      if (goes_ahead && share.history.quiet <= kCriticalGap) card.is_kept_for_critical = true;
       if (contender->is_enforced && !goes_ahead)
-        contender->lead = std::max(contender->lead, claim.history.clock - card.after);
+        contender->lead = std::max(contender->lead, share.history.clock - card.after);
     }
   }
   // Nobody waits for a container whose own gate is closed, or two that each lead on one card would both stop.
@@ -64,34 +64,34 @@ void FairShare::AddUp(std::span<Contender*> contenders) {
   const Sums none{.earliest = kNoClock, .before = kNoClock, .after = kNoClock, .open = kNoClock};
   std::ranges::fill(cards_, none);
   for (const Contender* contender : contenders) {
-    for (const CardClaim& claim : contender->claims) {
-      cards_.resize(std::max(cards_.size(), claim.card + 1), none);
-      Sums& card = cards_[claim.card];
-      card.processes += claim.processes;
-      if (claim.HasWork() && claim.percent == 0) card.parts += claim.part;
-      if (claim.history.has_begun) card.earliest = std::min(card.earliest, claim.history.clock);
+    for (const CardShare& share : contender->shares) {
+      cards_.resize(std::max(cards_.size(), share.card + 1), none);
+      Sums& card = cards_[share.card];
+      card.processes += share.processes;
+      if (share.HasWork() && share.percent == 0) card.parts += share.part;
+      if (share.history.has_begun) card.earliest = std::min(card.earliest, share.history.clock);
     }
   }
 }
 
-void FairShare::Charge(CardClaim& claim, bool is_critical, double elapsed) {
-  Sums& card = cards_[claim.card];
-  CardClaim::History& it = claim.history;
+void FairShare::Charge(CardShare& share, bool is_critical, double elapsed) {
+  Sums& card = cards_[share.card];
+  CardShare::History& it = share.history;
   if (!it.has_begun) it.clock = card.earliest == kNoClock ? 0 : card.earliest;
   it.has_begun = true;
-  const double parts = card.parts + (claim.HasWork() ? 0 : claim.part);
-  it.weight = (claim.percent > 0 ? claim.percent
-                                 : std::max(claim.unbooked, kLeastUnbookedPercent) * claim.part / parts) /
+  const double parts = card.parts + (share.HasWork() ? 0 : share.part);
+  it.weight = (share.percent > 0 ? share.percent
+                                 : std::max(share.unbooked, kLeastUnbookedPercent) * share.part / parts) /
               100;
-  it.quiet = claim.HasWork() ? 0 : it.quiet + elapsed;
+  it.quiet = share.HasWork() ? 0 : it.quiet + elapsed;
 
   // The driver gives each process with work an equal turn.
-  const double turn = claim.processes > 0 ? elapsed / card.processes : 0;
-  const double used = turn * claim.processes;
-  claim.busy += used;
-  if (claim.HasWork()) card.before = std::min(card.before, it.clock);
+  const double turn = share.processes > 0 ? elapsed / card.processes : 0;
+  const double used = turn * share.processes;
+  share.busy += used;
+  if (share.HasWork()) card.before = std::min(card.before, it.clock);
   it.clock += used / it.weight;
-  if (claim.HasWork()) card.after = std::min(card.after, it.clock);
+  if (share.HasWork()) card.after = std::min(card.after, it.clock);
 
   // A card that stands still for it counts too, or a tiny launch in each gap would stop batch work for good.
   const double held = is_critical && card.processes == 0 && it.quiet <= kCriticalGap ? elapsed : used;
@@ -99,40 +99,40 @@ void FairShare::Charge(CardClaim& claim, bool is_critical, double elapsed) {
   it.is_spent = it.spent >= it.weight * (kCriticalPeriod - (it.is_spent ? kLead : 0));
 
   it.oldest += turn;
-  if (claim.completions > 0)
-    it.usual += ((it.oldest / static_cast<double>(claim.completions)) - it.usual) / 4;
-  if (claim.completions > 0 || claim.processes == 0) it.oldest = 0;
+  if (share.completions > 0)
+    it.usual += ((it.oldest / static_cast<double>(share.completions)) - it.usual) / 4;
+  if (share.completions > 0 || share.processes == 0) it.oldest = 0;
 }
 
 // Time that a container leaves unused is lent and never comes back. Its clock catches up, but does not jump,
 // so a short gap between its launches forgives the others nothing.
-void FairShare::Level(CardClaim& claim, double elapsed) const {
-  const Sums& card = cards_[claim.card];
+void FairShare::Level(CardShare& share, double elapsed) const {
+  const Sums& card = cards_[share.card];
   if (card.after == kNoClock) return;
-  double& clock = claim.history.clock;
-  if (!claim.HasWork() && clock < card.after)
-    clock = std::min(clock + (card.after - card.before) + (elapsed / claim.history.weight), card.after);
+  double& clock = share.history.clock;
+  if (!share.HasWork() && clock < card.after)
+    clock = std::min(clock + (card.after - card.before) + (elapsed / share.history.weight), card.after);
   clock = std::min(clock, card.after + kLongestLead);
 }
 
 void FairShare::SetGate(Contender& contender) {
-  const double closing_lead = contender.claims.size() > 1 ? kLeadOnSeveralCards : kLead;
+  const double closing_lead = contender.shares.size() > 1 ? kLeadOnSeveralCards : kLead;
   const double most_lead = contender.is_ahead ? 0 : closing_lead;
-  const auto leads = [&](const CardClaim& claim) {
-    return claim.history.clock - cards_[claim.card].open > most_lead;
+  const auto leads = [&](const CardShare& share) {
+    return share.history.clock - cards_[share.card].open > most_lead;
   };
-  const auto gives_way = [&](const CardClaim& claim) { return cards_[claim.card].is_kept_for_critical; };
+  const auto gives_way = [&](const CardShare& share) { return cards_[share.card].is_kept_for_critical; };
   const bool can_wait = contender.is_enforced && !GoesAhead(contender);
-  contender.is_ahead = can_wait && std::ranges::any_of(contender.claims, leads);
-  if (contender.is_ahead || (can_wait && std::ranges::any_of(contender.claims, gives_way))) {
-    const bool is_stuck = std::ranges::any_of(contender.claims, MaySpin) &&
-                          std::ranges::any_of(contender.claims, &CardClaim::is_waiting);
+  contender.is_ahead = can_wait && std::ranges::any_of(contender.shares, leads);
+  if (contender.is_ahead || (can_wait && std::ranges::any_of(contender.shares, gives_way))) {
+    const bool is_stuck = std::ranges::any_of(contender.shares, MaySpin) &&
+                          std::ranges::any_of(contender.shares, &CardShare::is_waiting);
     contender.gate = is_stuck ? Gate::kDraining : Gate::kClosed;
     return;
   }
   contender.gate = Gate::kBounded;
-  for (const CardClaim& claim : contender.claims) {
-    if (claim.HasWork()) cards_[claim.card].open = std::min(cards_[claim.card].open, claim.history.clock);
+  for (const CardShare& share : contender.shares) {
+    if (share.HasWork()) cards_[share.card].open = std::min(cards_[share.card].open, share.history.clock);
   }
 }
 

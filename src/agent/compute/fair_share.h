@@ -11,7 +11,7 @@
 namespace gpuslice::agent {
 
 // One container on one card.
-struct CardClaim {
+struct CardShare {
   std::size_t card = 0;  // Any small number that is the card's own.
   // Its share in percent. With 0 it has `part` of what a pod that names no share gets: those of such pods
   // that have work split `unbooked` percent.
@@ -45,7 +45,7 @@ struct CardClaim {
 struct Contender {
   bool is_enforced = false;  // Else its gate never closes, but the others' close for it.
   bool is_critical = false;
-  std::vector<CardClaim> claims;
+  std::vector<CardShare> shares;
   share::Gate gate = share::Gate::kBounded;  // The result, for one that is enforced.
   double lead = 0;                           // These two are FairShare's own.
   bool is_ahead = false;
@@ -63,9 +63,9 @@ class FairShare {
  private:
   struct Sums {
     int processes = 0;
-    double parts = 0;  // Of the claims with work that name no share.
-    // The earliest clocks: of all claims, of those with work before and after this step, and of those with
-    // work whose gates stay open.
+    double parts = 0;  // Of the containers with work that name no share.
+    // The earliest clocks: of all containers, of those with work before and after this step, and of those
+    // with work whose gates stay open.
     double earliest;
     double before;
     double after;
@@ -74,8 +74,8 @@ class FairShare {
   };
 
   void AddUp(std::span<Contender*> contenders);
-  void Charge(CardClaim& claim, bool is_critical, double elapsed);
-  void Level(CardClaim& claim, double elapsed) const;
+  void Charge(CardShare& share, bool is_critical, double elapsed);
+  void Level(CardShare& share, double elapsed) const;
   void SetGate(Contender& contender);
 
   std::vector<Sums> cards_;

@@ -68,7 +68,7 @@ class Machine {
 
  private:
   struct Process {
-    std::size_t claim = 0;
+    std::size_t share = 0;
     std::size_t client = 0;
     simgpu::Collective collective;
     std::deque<std::uint64_t> ends;  // Of its launches in flight.
@@ -90,11 +90,11 @@ class Machine {
     const auto ranks = static_cast<std::uint32_t>(program.cards.size());
     for (std::uint32_t rank = 0; rank < ranks; ++rank) {
       simgpu::Timeline& card = cards_[program.cards[rank]];
-      it.contender.claims.push_back(
+      it.contender.shares.push_back(
           {.card = program.cards[rank], .percent = program.percent, .unbooked = unbooked});
       for (int i = 0; i < program.processes; ++i) {
         it.processes.push_back(
-            {.claim = rank,
+            {.share = rank,
              .client = card.clients(),
              .collective = {.group = number, .rank = rank, .ranks = ranks > 1 ? ranks : 0}});
         card.Join(card.clients(), {.container = number, .turn = static_cast<std::uint32_t>(program.turn)});
@@ -105,11 +105,11 @@ class Machine {
   // As the limiter does.
   void Launch(Container& container, Process& process) {
     const Program& program = container.program;
-    CardClaim& claim = container.contender.claims[process.claim];
-    simgpu::Timeline& card = cards_[claim.card];
+    CardShare& share = container.contender.shares[process.share];
+    simgpu::Timeline& card = cards_[share.card];
     const simgpu::Timeline::Client& queue = card.client(process.client);
     for (; !process.ends.empty() && process.ends.front() <= queue.done; process.ends.pop_front()) {
-      ++claim.completions;
+      ++share.completions;
       if (program.pause == 0) continue;
       container.longest =
           std::max(container.longest, now_ - std::exchange(process.due, now_ + program.pause));
@@ -126,7 +126,7 @@ class Machine {
       card.Launch(process.client, program.kernel);
       if (process.collective.ranks > 0) {
         ++process.collective.round;
-        card.Mark(process.client, process.collective, (*markers_)[claim.card]);
+        card.Mark(process.client, process.collective, (*markers_)[share.card]);
         card.Launch(process.client, kUs);
       }
       process.ends.push_back(queue.queued);
@@ -138,18 +138,18 @@ class Machine {
     std::vector<Contender*> contenders;
     for (Container& container : containers_) {
       for (const Process& process : container.processes) {
-        CardClaim& claim = container.contender.claims[process.claim];
-        claim.processes += process.ends.empty() ? 0 : 1;
-        claim.is_waiting = claim.is_waiting || process.is_waiting;
+        CardShare& share = container.contender.shares[process.share];
+        share.processes += process.ends.empty() ? 0 : 1;
+        share.is_waiting = share.is_waiting || process.is_waiting;
       }
       contenders.push_back(&container.contender);
     }
     fair_share_.Step(contenders, 0.001);
     for (Contender* contender : contenders) {
-      for (CardClaim& claim : contender->claims) {
-        claim.processes = 0;
-        claim.is_waiting = false;
-        claim.completions = 0;
+      for (CardShare& share : contender->shares) {
+        share.processes = 0;
+        share.is_waiting = false;
+        share.completions = 0;
       }
     }
   }

@@ -40,17 +40,17 @@ struct Gates::Container {
 
   Container(const std::string& folder, ControlFile its_control, std::size_t cards)
       : control(std::move(its_control)), activity(folder, cards), seen(cards) {
-    contender.claims.resize(cards);
+    contender.shares.resize(cards);
     for (const auto& [now, before] : std::views::zip(activity.Read(Clock::now()), seen))
       before = {.launches = now.launches, .completions = now.completions};
   }
 
   void Read(Time now) {
-    for (const auto& [card, before, claim] : std::views::zip(activity.Read(now), seen, contender.claims)) {
-      claim.processes = card.processes;
-      claim.is_waiting = card.is_waiting;
-      claim.completions = card.completions - std::exchange(before.completions, card.completions);
-      if (std::exchange(before.launches, card.launches) == card.launches && !claim.HasWork()) continue;
+    for (const auto& [card, before, on_card] : std::views::zip(activity.Read(now), seen, contender.shares)) {
+      on_card.processes = card.processes;
+      on_card.is_waiting = card.is_waiting;
+      on_card.completions = card.completions - std::exchange(before.completions, card.completions);
+      if (std::exchange(before.launches, card.launches) == card.launches && !on_card.HasWork()) continue;
       if (!IsRecent(now)) recent_since = now;
       before.recent_until = now + kRecently;
     }
@@ -64,10 +64,10 @@ struct Gates::Container {
   // The others on its cards.
   [[nodiscard]] CardTotals Neighbours(const std::vector<CardTotals>& totals, Time now) const {
     CardTotals others;
-    for (const auto& [claim, card] : std::views::zip(contender.claims, seen)) {
-      others.all += totals[claim.card].all - 1;
-      others.recent += totals[claim.card].recent - (now < card.recent_until ? 1 : 0);
-      others.critical += totals[claim.card].critical - (IsCritical() ? 1 : 0);
+    for (const auto& [on_card, card] : std::views::zip(contender.shares, seen)) {
+      others.all += totals[on_card.card].all - 1;
+      others.recent += totals[on_card.card].recent - (now < card.recent_until ? 1 : 0);
+      others.critical += totals[on_card.card].critical - (IsCritical() ? 1 : 0);
     }
     return others;
   }
@@ -89,8 +89,8 @@ struct Gates::Container {
   }
 
   void EndContention() {
-    for (const auto& [claim, stored] : std::views::zip(contender.claims, control->cards)) {
-      claim.history = {};
+    for (const auto& [on_card, stored] : std::views::zip(contender.shares, control->cards)) {
+      on_card.history = {};
       if (stored.processes != 0) stored.processes = 0;
     }
   }
@@ -99,7 +99,7 @@ struct Gates::Container {
   ActivityReader activity;
   Terms terms;
   Contender contender;
-  std::vector<Seen> seen;  // One for each claim.
+  std::vector<Seen> seen;  // One for each card.
   Time recent_since;
 };
 
@@ -116,8 +116,8 @@ std::unique_ptr<Gates::Container> Gates::Open(const std::string& folder) {
   if (!control || !stored) return nullptr;
   const share::Limits& limits = stored->limits;
   auto container = std::make_unique<Container>(folder, std::move(control), limits.count);
-  for (const auto& [claim, card] : std::views::zip(container->contender.claims, limits.cards))
-    claim.card = card_numbers_.try_emplace(card.uuid, card_numbers_.size()).first->second;
+  for (const auto& [on_card, card] : std::views::zip(container->contender.shares, limits.cards))
+    on_card.card = card_numbers_.try_emplace(card.uuid, card_numbers_.size()).first->second;
   sampled_seconds_.resize(card_numbers_.size());
   return container;
 }
@@ -149,16 +149,16 @@ void Gates::DivideUnbookedCompute() {
   std::vector<std::int64_t> booked(card_numbers_.size());
   std::map<std::pair<std::size_t, std::string>, int> with_no_share;  // Containers, by card and pod.
   for (const auto& container : std::views::values(containers_)) {
-    for (const CardClaim& claim : container->contender.claims) {
-      booked[claim.card] += container->terms.percent;
-      with_no_share[{claim.card, container->terms.pod}] += container->terms.percent == 0 ? 1 : 0;
+    for (const CardShare& on_card : container->contender.shares) {
+      booked[on_card.card] += container->terms.percent;
+      with_no_share[{on_card.card, container->terms.pod}] += container->terms.percent == 0 ? 1 : 0;
     }
   }
   for (const auto& container : std::views::values(containers_)) {
-    for (CardClaim& claim : container->contender.claims) {
-      claim.percent = static_cast<double>(container->terms.percent);
-      claim.part = 1.0 / std::max(with_no_share[{claim.card, container->terms.pod}], 1);
-      claim.unbooked = static_cast<double>(100 - booked[claim.card]);
+    for (CardShare& on_card : container->contender.shares) {
+      on_card.percent = static_cast<double>(container->terms.percent);
+      on_card.part = 1.0 / std::max(with_no_share[{on_card.card, container->terms.pod}], 1);
+      on_card.unbooked = static_cast<double>(100 - booked[on_card.card]);
     }
   }
 }
@@ -166,10 +166,10 @@ void Gates::DivideUnbookedCompute() {
 std::vector<Gates::CardTotals> Gates::Totals(Time now) const {
   std::vector<CardTotals> totals(card_numbers_.size());
   for (const auto& container : std::views::values(containers_)) {
-    for (const auto& [claim, seen] : std::views::zip(container->contender.claims, container->seen)) {
-      ++totals[claim.card].all;
-      totals[claim.card].recent += now < seen.recent_until ? 1 : 0;
-      totals[claim.card].critical += container->IsCritical() ? 1 : 0;
+    for (const auto& [on_card, seen] : std::views::zip(container->contender.shares, container->seen)) {
+      ++totals[on_card.card].all;
+      totals[on_card.card].recent += now < seen.recent_until ? 1 : 0;
+      totals[on_card.card].critical += container->IsCritical() ? 1 : 0;
     }
   }
   return totals;
@@ -216,12 +216,12 @@ void Gates::Sample(const std::stop_token& stop) {
     fair_share.Step(contenders, elapsed);
     is_sampled.assign(sampled_seconds_.size(), false);
     for (Container* container : contended_) {
-      for (const auto& [claim, stored] :
-           std::views::zip(container->contender.claims, container->control->cards)) {
-        stored.processes.store(static_cast<std::uint64_t>(fair_share.ProcessesOn(claim.card)),
+      for (const auto& [on_card, stored] :
+           std::views::zip(container->contender.shares, container->control->cards)) {
+        stored.processes.store(static_cast<std::uint64_t>(fair_share.ProcessesOn(on_card.card)),
                                std::memory_order_relaxed);
-        if (!is_sampled[claim.card]) sampled_seconds_[claim.card] += elapsed;
-        is_sampled[claim.card] = true;
+        if (!is_sampled[on_card.card]) sampled_seconds_[on_card.card] += elapsed;
+        is_sampled[on_card.card] = true;
       }
       if (container->contender.is_enforced) SetGate(*container->control, container->contender.gate);
     }
@@ -236,15 +236,15 @@ std::optional<Gates::Use> Gates::UseOf(const std::string& folder, const std::str
       found->second->terms.mode == Enforcement::kOff)
     return std::nullopt;
   const Container& container = *found->second;
-  for (const auto& [claim, seen, stored] :
-       std::views::zip(container.contender.claims, container.seen, container.control->cards)) {
-    if (claim.card != number->second) continue;
+  for (const auto& [on_card, seen, stored] :
+       std::views::zip(container.contender.shares, container.seen, container.control->cards)) {
+    if (on_card.card != number->second) continue;
     return Use{.stored = &stored,
                .launches = seen.launches,
                .is_followed = container.control->gate > Gate::kOpen,
-               .has_work = claim.HasWork(),
-               .sampled_seconds = sampled_seconds_[claim.card],
-               .busy_seconds = claim.busy};
+               .has_work = on_card.HasWork(),
+               .sampled_seconds = sampled_seconds_[on_card.card],
+               .busy_seconds = on_card.busy};
   }
   return std::nullopt;
 }

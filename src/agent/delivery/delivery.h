@@ -12,7 +12,8 @@ namespace gpuslice::agent {
 
 // Holds the cards' UUIDs in every GPU container. NVIDIA's runtime may overwrite NVIDIA_VISIBLE_DEVICES.
 inline constexpr const char* kCardsVariable = "GPUSLICE_CARDS";
-// And this the InstanceIds of those that were created for it.
+// Holds the InstanceIds under which its MIG instances were booked. A restarted agent reads it from the
+// kubelet's checkpoint.
 inline constexpr const char* kInstancesVariable = "GPUSLICE_MIG_INSTANCES";
 
 struct DeliveryOptions {

@@ -9,8 +9,8 @@ namespace gpuslice::agent {
 
 using namespace std::chrono_literals;
 
-HealthGate::HealthGate(kube::Config config, std::string device_plugin_folder, const Node& node,
-                       const Node& recorded)
+ResourceHealthFeatureGate::ResourceHealthFeatureGate(kube::Config config, std::string device_plugin_folder,
+                                                     const Node& node, const Node& recorded)
     : config_(std::move(config)), folder_(std::move(device_plugin_folder)) {
   const std::set<std::string> affected = TooManyForPodStatus(node);
   matters_ = !affected.empty();
@@ -21,7 +21,8 @@ HealthGate::HealthGate(kube::Config config, std::string device_plugin_folder, co
   was_on_ = std::ranges::includes(recorded.status_only, affected);
 }
 
-bool HealthGate::IsOn(const std::optional<FileIdentity>& kubelet, const std::optional<SeenNode>& seen) {
+bool ResourceHealthFeatureGate::IsOn(const std::optional<FileIdentity>& kubelet,
+                                     const std::optional<SeenNode>& seen) {
   if (!matters_) return false;
   if (!seen) return answered_by_ ? was_on_ : kubelet_has_no_such_devices_;
   const std::int64_t minor = seen->KubeletMinor().value_or(0);
@@ -44,7 +45,7 @@ bool HealthGate::IsOn(const std::optional<FileIdentity>& kubelet, const std::opt
   return was_on_ || (!answered_by_ && is_on_by_default);
 }
 
-Result<bool> HealthGate::Ask(const std::string& url, bool if_not_listed) const {
+Result<bool> ResourceHealthFeatureGate::Ask(const std::string& url, bool if_not_listed) const {
   if (url.empty()) return FailedError("the node shows no InternalIP or no kubelet port");
   kube::Config config = config_;
   config.server = url;

@@ -9,10 +9,11 @@ namespace gpuslice::agent {
 // device ID that a pod holds into the pod's status. The gate exists from 1.31 and is on by default from 1.36,
 // so the kubelet's version does not tell, but its metrics do. They are read only where the gate changes the
 // offers.
-class HealthGate {
+class ResourceHealthFeatureGate {
  public:
   // `recorded` is the node as the last agent left it.
-  HealthGate(kube::Config config, std::string device_plugin_folder, const Node& node, const Node& recorded);
+  ResourceHealthFeatureGate(kube::Config config, std::string device_plugin_folder, const Node& node,
+                            const Node& recorded);
 
   // Call it often. It asks each `kubelet` once, and blocks for that. While the kubelet does not answer, it
   // goes by the version and by what was last known.

@@ -32,7 +32,7 @@ void SetFault(Card& card, const Fault& fault);
 // catalogue. `has_verdict` says whether the driver tells its recovery action.
 std::optional<Fault> FaultOfXid(std::uint64_t xid, const Card& card, bool has_verdict);
 
-// Whether the catalogue lays this Xid to the program that met it.
+// Whether NVIDIA's catalogue blames this Xid on the application.
 bool IsProgramsXid(std::uint64_t xid);
 
 // The card does not answer, or CUDA cannot share it.

@@ -16,8 +16,8 @@ struct DiscoveryOptions {
   Bytes reserve;                 // Held back on each card.
   Bytes unified_size;            // For cards that do not report their memory. 0 leaves them out.
   std::optional<Bytes> context;  // What a CUDA context is charged. None: it follows the card.
-  std::vector<std::string>
-      on_demand;  // The cards on which MIG instances may be created: UUIDs, indexes or "all".
+  // The cards on which MIG instances may be created: UUIDs, indexes or "all".
+  std::vector<std::string> on_demand;
   std::string helper = "/proc/self/exe";  // gpuslice-agent.
 };
 

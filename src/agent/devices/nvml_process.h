@@ -52,7 +52,7 @@ class NvmlProcess {
   News Read();
 
   [[nodiscard]] const std::vector<CardName>& cards() const { return order_.cards; }
-  // Why it will report nothing more, with a remedy. Else "".
+  // Why the helper will report nothing more. None while it works.
   [[nodiscard]] const std::optional<Error>& error() const { return error_; }
   // Of all NVML's cards, once NVML has started.
   [[nodiscard]] std::optional<int> count() const { return count_; }

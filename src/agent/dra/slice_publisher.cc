@@ -48,7 +48,8 @@ void SlicePublisher::Tick() {
   const std::optional<SeenNode> seen = Clock::now() >= next_write_ ? node_.Seen() : std::nullopt;
   if (!seen) return;
   next_write_ = Clock::now() + 500ms;
-  // kube-scheduler is never older than a kubelet may be, so this outlasts the fault.
+  // kube-scheduler 1.34 needs the placeholders. It is never older than the kubelet, so a later kubelet rules
+  // it out.
   JsonObject spec = dra::SliceSpecOf(state_.NodeNow(), /*with_placeholders=*/seen->KubeletMinor() == 34);
   if (const std::scoped_lock lock(mutex_); spec == written_spec_ && shown_ == written_) return;
   const Result<Shown> written = Write(spec, seen->uid);

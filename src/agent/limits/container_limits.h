@@ -13,8 +13,8 @@ struct LimitOptions {
   bool ignores_managed = false;
   std::optional<Bytes> context;                      // None: it follows the card.
   std::string folder = "/var/lib/kubelet/gpuslice";  // On the host. The agent must see it at the same path.
-  std::string
-      node;  // Agents of several test nodes can share the folder, and each removes only its own pods' files.
+  // Agents of several test nodes can share the folder, and each removes only its own pods' files.
+  std::string node;
   std::string library;  // The file to copy.
 };
 

@@ -225,7 +225,7 @@ Result<> MigManager::Restore(const Card& card, const MigInstance& instance, Inst
   return {};
 }
 
-// The grant shows that the pods of those instances have ended.
+// Destroys our instances that overlap `wanted`. Those slices have been granted, so their pods have ended.
 Result<> MigManager::MakeWayFor(const Card& card, const MigInstance& wanted, const std::string& pod_uid,
                                 Instances& existing) {
   const Time deadline = Clock::now() + kPatienceForProcesses;
