@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "agent/state/state_files.h"
 #include "base/socket_file.h"
 #include "base/text.h"
 #include "base/threads.h"
@@ -24,6 +25,7 @@ AgentRuntime::AgentRuntime(const Settings& settings, const DiscoveryOptions& dis
       shares_(settings.limits.folder, state),
       mig_({.discovery = discovery,
             .state_folder = settings.limits.folder,
+            .boot_id = BootId(),
             .pause = settings.PauseBetweenLooks()},
            state, post_event_, pods),
       delivery_(settings.delivery, state, publisher, limits_, mig_),

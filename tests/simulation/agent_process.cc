@@ -1,7 +1,9 @@
 #include "simulation/agent_process.h"
 
+#include "agent/mig/instance_delivery.h"
 #include "base/text.h"
 #include "simulation/claim_files.h"
+#include "simulation/mig_cards.h"
 
 namespace gpuslice::simulation {
 namespace {
@@ -11,6 +13,7 @@ Node NodeOf(const std::string& name, const Gibibytes& cards) {
   for (const auto& [id, size] : cards) {
     const int index = static_cast<int>(node.cards.size());
     node.cards.push_back({.id = id, .index = index, .minor = index, .model = "T4", .size = GiB(size)});
+    if (IsOnDemand(id)) node.cards.back().mig = OnDemandMig(size);
   }
   return node;
 }
@@ -24,9 +27,10 @@ agent::Offers BareOffers() {
 }  // namespace
 
 // The model kubelet is found by its node's name in place of a path.
-AgentProcess::AgentProcess(const std::string& node, const Gibibytes& cards, agent::ShareStore& shares,
-                           std::function<void()> offer_to_kubelet)
+AgentProcess::AgentProcess(const std::string& node, const Gibibytes& cards, std::string boot_id,
+                           agent::ShareStore& shares, std::function<void()> offer_to_kubelet)
     : settings_{.device_plugin_folder = node, .pod_resources_socket = node},
+      boot_id_(std::move(boot_id)),
       login_(Network::LoginFor(node)),
       state_(NodeOf(node, cards), agent::ClaimStore(node, node).Load()),
       offers_(BareOffers()),
@@ -36,11 +40,26 @@ AgentProcess::AgentProcess(const std::string& node, const Gibibytes& cards, agen
 
 AgentProcess::~AgentProcess() { client_.Stop(); }
 
+// As MainLoop does, it goes on without the pods if the API server does not answer.
+void AgentProcess::StartMigManager() {
+  std::optional<agent::Pods> pods;
+  if (auto list = kube::ListAs<agent::NodePod>(client_, kube::PodsOnNode(state_.node().name), 2s,
+                                               agent::NodePodReader(state_.node())))
+    pods = agent::ByUid(std::move(*list));
+  mig_.emplace(agent::MigManager::Options{.boot_id = boot_id_, .pause = 10s}, state_, kube::PosterOn(client_),
+               pods);
+  tending_instances_ = Repeat(100ms, [this] { mig_.value().Tick(); });
+}
+
 void AgentProcess::Run(agent::ShareStore& shares, const std::function<void()>& offer_to_kubelet) {
   Task::Pause(World().Between(20ms, 300ms));
+  if (HasOnDemandCard(state_.node())) StartMigManager();
   pod_allocator_.emplace(
       settings_, login_, client_, publisher_, state_, offers_.listed, shares,
-      [this](const agent::NodePod&, const ContainerRequest& container, const Placement& located) {
+      [this](const agent::NodePod& seen, const ContainerRequest& container,
+             const Placement& located) -> Result<agent::Delivery> {
+        if (agent::NeedsInstances(container, located))
+          return agent::DeliverInstances(mig_.value(), seen, container, located, state_.node(), {});
         return agent::Deliver(container, located, state_.node(), {}, {});
       },
       [](const Pod&) { return std::vector<std::string>(); });

@@ -4,9 +4,12 @@
 
 #include "base/text.h"
 #include "simulation/claim_files.h"
+#include "simulation/mig_cards.h"
 
 namespace gpuslice::simulation {
 namespace {
+
+constexpr const char* kVisibleDevices = "NVIDIA_VISIBLE_DEVICES";
 
 std::map<std::string, const Kubelet*>& KubeletsByNode() {
   static std::map<std::string, const Kubelet*> kubelets;
@@ -26,6 +29,7 @@ Kubelet::Kubelet(std::string node, Gibibytes cards, bool lists_ended_pods, Store
 Kubelet::~Kubelet() {
   KubeletsByNode().erase(node_);
   LoseAllClaimFiles(node_);
+  LoseInstancesAndRecords();
 }
 
 void Kubelet::Start() {
@@ -74,7 +78,7 @@ void Kubelet::Stop(Duration length) {
 
 void Kubelet::StartAgent() {
   World().Note(node_ + "'s agent starts");
-  agent_ = std::make_unique<AgentProcess>(node_, cards_, containers_, [this] {
+  agent_ = std::make_unique<AgentProcess>(node_, cards_, std::to_string(boots_), containers_, [this] {
     Register();
     TendClaims();
   });
@@ -104,6 +108,8 @@ void Kubelet::Reboot(Duration length) {
   Stop(length);
   StopAgent(length + World().Between(0ms, 2s));
   LoseCdiSpecs(node_);
+  LoseInstances(cards_);
+  ++boots_;
   for (auto& [uid, admitted] : admitted_) admitted.is_running = false;
 }
 
@@ -174,6 +180,9 @@ void Kubelet::Admit(const ApiPod& pod) {
   if (outcome) {
     containers_.Add(pod.uid, pod.shape, cards);
     admitted_[pod.uid] = {.shape = pod.shape, .cards = std::move(cards)};
+    for (const agent::StoredReply& reply : checkpoint_.replies) {
+      if (reply.pod_uid == pod.uid) admitted_[pod.uid].device = ValueOf(reply.variables, kVisibleDevices);
+    }
     process_.After(World().Between(10ms, 1s), [this, uid = pod.uid] {
       if (admitted_.contains(uid)) admitted_[uid].is_running = true;
     });
@@ -216,8 +225,8 @@ Result<> Kubelet::AllocateFor(const ApiPod& pod, std::size_t position, const std
         checkpoint_.replies.end(),
         {.pod_uid = pod.uid, .container = container, .resource = resource, .variables = delivery->variables});
   }
-  for (const std::string& id : Split(ValueOf(stored->variables, "NVIDIA_VISIBLE_DEVICES"), ','))
-    cards[container].insert(id);
+  const char* variable = pod.shape.is_isolated ? agent::kInstancesVariable : kVisibleDevices;
+  cards[container].insert_range(Split(ValueOf(stored->variables, variable), ','));
   return {};
 }
 

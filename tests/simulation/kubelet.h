@@ -14,6 +14,7 @@ class Kubelet {
     Shape shape;
     Cards cards;  // What its containers were really given.
     bool is_running = false;
+    std::string device;  // The UUID of its MIG instance, if it has one.
   };
 
   // Kubelets before 1.34 go on listing pods that have ended.
@@ -29,6 +30,7 @@ class Kubelet {
   [[nodiscard]] const Containers& containers() const { return containers_; }
   // Admissions and resizes.
   [[nodiscard]] std::uint64_t changes() const { return admissions_ + containers_.changes(); }
+  [[nodiscard]] int boots() const { return boots_; }
   [[nodiscard]] Time last_allocate() const { return last_allocate_; }
   [[nodiscard]] const AgentProcess* agent() const { return agent_.get(); }
   // The UID of the pod that it is admitting for the first time, or "".
@@ -77,6 +79,7 @@ class Kubelet {
   agent::Checkpoint checkpoint_;
   Containers containers_;
   std::uint64_t admissions_ = 0;
+  int boots_ = 0;
   Time last_allocate_;
 
   Lifetime process_;

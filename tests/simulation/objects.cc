@@ -43,6 +43,14 @@ void AddUse(Gibibytes& used, const Shape& shape, const Cards& cards) {
   std::set<std::string> all;
   for (const auto& [container, ids] : cards) all.insert(ids.begin(), ids.end());
   for (const std::string& id : all) {
+    if (const std::size_t slash = id.find('/'); slash != std::string::npos) {
+      const int first = std::stoi(id.substr(id.find('@') + 1));
+      for (int slice = first; slice < first + std::stoi(id.substr(slash + 1)); ++slice) {
+        used[id.substr(0, slash)] += kSliceGibibytes;
+        used[SliceKey(id.substr(0, slash), slice)] += kSliceGibibytes;
+      }
+      continue;
+    }
     used[id] += PeakOfSome(shape, [&](std::size_t position) {
       const auto ids = cards.find(ContainerName(position));
       return ids != cards.end() && ids->second.contains(id);
@@ -50,10 +58,23 @@ void AddUse(Gibibytes& used, const Shape& shape, const Cards& cards) {
   }
 }
 
+int CopiesThatFit(const Shape& shape, const std::string& card, int size, Gibibytes& used) {
+  if (IsOnDemand(card) != shape.is_isolated) return 0;
+  const int by_memory = std::max(size - used[card], 0) / PeakOf(shape);
+  if (!shape.is_isolated) return by_memory;
+  const int slices = PeakOf(shape) / kSliceGibibytes;
+  int copies = 0;
+  for (int first = 0; first + slices <= size / kSliceGibibytes; first += slices) {
+    const auto is_free = [&](int slice) { return used[SliceKey(card, slice)] == 0; };
+    copies += std::ranges::all_of(std::views::iota(first, first + slices), is_free) ? 1 : 0;
+  }
+  return std::min(copies, by_memory);
+}
+
 bool Fits(const Shape& shape, const Gibibytes& sizes, Gibibytes used) {
-  const int peak = PeakOf(shape);
-  return std::ranges::count_if(
-             sizes, [&](const auto& card) { return used[card.first] + peak <= card.second; }) >= shape.cards;
+  return std::ranges::count_if(sizes, [&](const auto& card) {
+           return CopiesThatFit(shape, card.first, card.second, used) > 0;
+         }) >= shape.cards;
 }
 
 Shape Wished(const ApiPod& pod) {

@@ -18,7 +18,8 @@ struct Shape {
   int cards = 1;
   bool asks_gpushare = false;
   bool asks_ours = true;
-  bool has_claim = false;  // In place of either. It then has one container.
+  bool has_claim = false;    // In place of either. It then has one container.
+  bool is_isolated = false;  // It then has one container, which asks for whole slices of one card.
   int priority = 0;
   int cores = 0;  // 0 or 1.
   Route route = Route::kExtender;
@@ -35,8 +36,12 @@ struct TeamQuota {
   int borrow_limit = 0;
 };
 
-using Cards = std::map<std::string, std::set<std::string>>;  // UUIDs by container.
-using Gibibytes = std::map<std::string, int>;                // By UUID.
+using Cards = std::map<std::string, std::set<std::string>>;  // UUIDs or InstanceIds by container.
+using Gibibytes = std::map<std::string, int>;                // By UUID. Use is also counted by SliceKey.
+
+inline constexpr int kSliceGibibytes = 4;
+inline bool IsOnDemand(const std::string& card) { return card.ends_with('m'); }
+inline std::string SliceKey(const std::string& card, int slice) { return card + "#" + std::to_string(slice); }
 
 struct ApiPod {
   std::string uid;
@@ -78,7 +83,10 @@ int PeakOf(const Shape& shape);
 // Adds the pod's peak on each of these cards.
 void AddUse(Gibibytes& used, const Shape& shape, const Cards& cards);
 
-// Whether all its containers fit on the same cards. Others' bookings are in `used`.
+// How many such pods fit one card. Others' bookings are in `used`.
+int CopiesThatFit(const Shape& shape, const std::string& card, int size, Gibibytes& used);
+
+// Whether all its containers fit on the same cards.
 bool Fits(const Shape& shape, const Gibibytes& sizes, Gibibytes used);
 
 // The pod with the size that its annotation asks for. Only its last container is ever resized.

@@ -119,6 +119,26 @@ BUGS = {
         "claims_.Tick();",
         "",
     ),
+    "a restarted agent destroys the instances of running pods": (
+        "agent/mig/mig_manager.cc",
+        "return !pods || IsUnfinishedIn(*pods, uid);",
+        "return !pods && uid.empty();",
+    ),
+    "an instance stays until its position is needed": (
+        "agent/mig/mig_manager.cc",
+        "if (!state_.KnowsPods()) return;",
+        "if (!state_.node().name.empty()) return;",
+    ),
+    "an instance passes to the next pod": (
+        "agent/mig/mig_manager.cc",
+        "store_.entries().at(old).pod_uid == pod_uid",
+        "!pod_uid.empty()",
+    ),
+    "a reboot's lost instances are not created again": (
+        "agent/mig/mig_manager.cc",
+        "if (was.given_uuid.empty()) return {};",
+        "if (!was.pod_uid.empty()) return {};",
+    ),
     "repeated events are believed": (
         "kube/watcher.cc",
         "revision <= ToRevision(version_)",

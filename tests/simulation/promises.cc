@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "simulation/mig_cards.h"
 #include "simulation/teams.h"
 
 namespace gpuslice::simulation {
@@ -59,6 +60,7 @@ std::string Promises::Check() {
   is_settled_ = true;
   CheckBookings();
   CheckGrants();
+  for (const Kubelet& kubelet : kubelets_) CheckInstances(kubelet);
   // An Allocate that is in doubt holds up its node, and the pods that wait for room there.
   const Time last_allocate = std::ranges::max(kubelets_ | std::views::transform(&Kubelet::last_allocate));
   const bool is_held_up =
@@ -141,6 +143,36 @@ void Promises::CheckCards(const Kubelet& kubelet) {
     if (used[id] > size) Break(fmt::format("1: {} of {} GiB are in use on {}", used[id], size, id));
     if (granted[id] > size) Break(fmt::format("1: {} of {} GiB are granted on {}", granted[id], size, id));
     if (booked[id] > size) Break(fmt::format("1: {} of {} GiB are booked on {}", booked[id], size, id));
+    for (int slice = 0; IsOnDemand(id) && slice < size / kSliceGibibytes; ++slice) {
+      if (std::max(granted[SliceKey(id, slice)], booked[SliceKey(id, slice)]) > kSliceGibibytes)
+        Break(fmt::format("1: two pods have slice {} of {}", slice, id));
+    }
+  }
+}
+
+void Promises::CheckInstances(const Kubelet& kubelet) {
+  std::set<std::string> in_use;
+  for (const auto& [uid, admitted] : kubelet.admitted()) {
+    if (!admitted.shape.is_isolated) continue;
+    const std::string& id = *admitted.cards.begin()->second.begin();
+    in_use.insert(admitted.device);
+    // As for cards, a pod that is deleted by force counts no longer.
+    if (!admitted.is_running || !store_.Find(uid)) continue;
+    if (instance_owners_.try_emplace(fmt::format("{}/{}", kubelet.boots(), admitted.device), uid)
+            .first->second != uid)
+      Break(fmt::format("9: {} has passed from one pod to {}", id, uid));
+    if (ValueOf(InstancesOn(id.substr(0, id.find('/'))), id) != admitted.device)
+      Break(fmt::format("9: {} runs, but its instance {} is gone", uid, id));
+  }
+  for (const auto& [card, size] : kubelet.cards()) {
+    for (const auto& [id, uuid] : InstancesOn(card)) {
+      Time& since = instance_used_at_.try_emplace(uuid, World().now()).first->second;
+      if (in_use.contains(uuid)) {
+        since = World().now();
+      } else if (IsOverdue(std::max(since, kubelet.last_allocate()))) {
+        Break(fmt::format("9: the instance {} is no pod's, but stays", id));
+      }
+    }
   }
 }
 
@@ -179,7 +211,7 @@ int Promises::HowManyFit(const Shape& shape) const {
     if (!Fits(shape, kubelet.cards(), booked) || !HasDevicesFor(shape, kubelet) ||
         shape.cores > store_.FreeCores(kubelet.node()))
       continue;
-    for (const auto& [id, size] : kubelet.cards()) count += std::max(size - booked[id], 0) / PeakOf(shape);
+    for (const auto& [id, size] : kubelet.cards()) count += CopiesThatFit(shape, id, size, booked);
   }
   return count;
 }

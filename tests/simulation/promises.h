@@ -20,6 +20,7 @@ namespace gpuslice::simulation {
 //   7. A team stays within its borrow limit and gets its own quota back, and the evictions come to an end.
 //   8. A move ends with a node for the replacement and for a pod that is no less important. After a fault it
 //   may be given up instead. Either way, no room stays reserved.
+//   9. A running pod keeps its MIG instance, no instance passes to another pod, and none outlasts its pod.
 // Those from 3 on may take kSoon or, after a fault, kSoonAfterFault from its end. The kubelet admits one pod
 // at a time, so a pod's time runs from the last Allocate too.
 //
@@ -46,6 +47,7 @@ class Promises {
   };
 
   void CheckCards(const Kubelet& kubelet);
+  void CheckInstances(const Kubelet& kubelet);
   void FindWhoFits();
   [[nodiscard]] int HowManyFit(const Shape& shape) const;
   [[nodiscard]] bool CanReclaim(const Shape& shape) const;
@@ -83,6 +85,8 @@ class Promises {
   std::map<std::string, Time> resize_fits_since_;
   std::map<std::string, Time> partial_since_;  // These two are by gang.
   std::set<std::string> have_lost_members_;
+  TextMap instance_owners_;                       // By boot and UUID.
+  std::map<std::string, Time> instance_used_at_;  // By UUID.
   struct Newcomer {
     std::string uid;
     bool has_always_fitted = true;

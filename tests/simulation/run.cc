@@ -17,12 +17,8 @@ class Scenario {
   Scenario() {
     // Moves need room that is scattered over several cards.
     const bool moves_pods = World().Chance(25);
-    for (int node = moves_pods ? 2 : World().Between(1, 2); node > 0; --node) {
-      Gibibytes cards;
-      for (int card = World().Between(moves_pods ? 2 : 1, 3); card > 0; --card)
-        cards[fmt::format("GPU-{}{}", node, card)] = moves_pods ? 12 : 8 * World().Between(1, 2);
-      kubelets_.emplace_back(fmt::format("n{}", node), std::move(cards), World().Chance(40), store_);
-    }
+    const bool has_mig = World().Chance(20);
+    AddNodes(moves_pods, has_mig);
     if (World().Chance(25)) AddQuotas();
     const bool has_gangs = World().Chance(25);
     const bool has_teams = has_gangs || !store_.quotas().empty();
@@ -48,12 +44,13 @@ class Scenario {
     }
     promises_.emplace(store_, kubelets_, planes_, planes_.size() == 1 && !some_skip && !extenders_crash,
                       options);
-    life_.After(calm_start_,
-                [this, habits = Habits(some_skip, some_need_cpu, has_gangs, World().Chance(35), moves_pods),
-                 extenders_crash] {
-                  workloads_.emplace(store_, kubelets_, period_, habits);
-                  PlanFaults(extenders_crash);
-                });
+    life_.After(
+        calm_start_,
+        [this, habits = Habits(some_skip, some_need_cpu, has_gangs, World().Chance(35), moves_pods, has_mig),
+         extenders_crash] {
+          workloads_.emplace(store_, kubelets_, period_, habits);
+          PlanFaults(extenders_crash);
+        });
   }
 
   Outcome Play() {
@@ -73,6 +70,17 @@ class Scenario {
 
  private:
   static Duration Outage() { return World().Between(50ms, World().Chance(70) ? 1s : 10s); }
+
+  void AddNodes(bool moves_pods, bool has_mig) {
+    for (int node = moves_pods ? 2 : World().Between(1, 2); node > 0; --node) {
+      Gibibytes cards;
+      for (int card = World().Between(moves_pods ? 2 : 1, 3); card > 0; --card) {
+        const int size = moves_pods ? 12 : 8 * World().Between(1, 2);
+        cards[fmt::format("GPU-{}{}{}", node, card, has_mig && World().Chance(75) ? "m" : "")] = size;
+      }
+      kubelets_.emplace_back(fmt::format("n{}", node), std::move(cards), World().Chance(40), store_);
+    }
+  }
 
   void AddQuotas() {
     for (int team = World().Between(2, 3); team > 0; --team) {

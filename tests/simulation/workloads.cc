@@ -53,14 +53,20 @@ Workloads::Workloads(Store& store, std::list<Kubelet>& kubelets, Duration period
           [this](const Change& change) { See(change); }) {
   const bool has_teams = habits.some_form_gangs || !store.quotas().empty();
   const bool has_priorities = habits.some_need_cpu || World().Chance(25);
-  const int most_resizes = !has_teams && World().Chance(40) ? 4 : 0;
+  const int most_resizes = !has_teams && !habits.most_are_isolated && World().Chance(40) ? 4 : 0;
   Duration arrival{};
   for (int i = World().Between(4, 14); i > 0;) {
     Shape shape = has_teams
                       ? TeamShape(store, has_priorities)
                       : RandomShape(habits.some_skip_the_extender, has_priorities, habits.some_need_cpu);
-    if (habits.some_have_claims && shape.gibibytes.size() == 1 && shape.route != Shape::Route::kNodeName &&
-        World().Chance(60)) {
+    if (habits.most_are_isolated && World().Chance(75)) {
+      const Shape::Route route = shape.route;
+      shape = TeamShape(store, has_priorities);
+      shape.route = route;
+      shape.is_isolated = true;
+    }
+    if (habits.some_have_claims && !habits.most_are_isolated && shape.gibibytes.size() == 1 &&
+        shape.route != Shape::Route::kNodeName && World().Chance(60)) {
       shape.has_claim = true;
       shape.asks_ours = shape.asks_gpushare = shape.starts_with_init = false;
     }
@@ -102,6 +108,7 @@ void Workloads::CreatePod(Workload& workload) {
              .shape = shape,
              .node = shape.route == Shape::Route::kNodeName ? node : ""};
   if (shape.gang_size > 0) pod.annotations["gpuslice.io/group-size"] = std::to_string(shape.gang_size);
+  if (shape.is_isolated) pod.annotations["gpuslice.io/isolation"] = "mig";
   World().Note("creating " + JsonOf(pod, 0));
   if (shape.has_claim) store_.PutClaim({.name = pod.uid, .shape = shape});
   store_.Create(std::move(pod));

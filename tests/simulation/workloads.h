@@ -13,6 +13,7 @@ struct Habits {
   bool some_form_gangs = false;
   bool some_have_claims = false;
   bool some_can_be_moved = false;
+  bool most_are_isolated = false;
 };
 
 // The cluster's users and controllers. They create pods of random shapes, resize, end or delete them, and

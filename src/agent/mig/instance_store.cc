@@ -2,19 +2,17 @@
 
 #include <fmt/format.h>
 
-#include "agent/state/state_files.h"
-#include "base/files.h"
+#include "agent/mig/instance_file.h"
 #include "base/json.h"
 #include "base/log.h"
-#include "base/socket_file.h"
 
 namespace gpuslice::agent {
 
 InstanceStore::InstanceStore(const std::string& state_folder, const std::string& node)
     : path_(fmt::format("{}/mig/{}.json", state_folder, node)) {
-  const Result<std::string> text = ReadFile(path_, 1);
-  if (!text && !IdentifyFile(path_)) return;
-  const Json file = ParseJson(text.value_or("")).value_or(nullptr);
+  const std::optional<std::string> text = ReadInstanceFile(path_);
+  if (!text) return;
+  const Json file = ParseJson(*text).value_or(nullptr);
   if (IntegerOf(At(file, "version")) != 1) {
     log::Warn("cannot read " + path_ +
               ", so the MIG instances that it lists are left on their cards; destroy them with nvidia-smi "
@@ -57,7 +55,7 @@ Result<> InstanceStore::Store(std::map<MigInstance, Entry> entries) {
                                        {"uuid", entry.uuid},
                                        {"givenUUID", entry.given_uuid}};
   }
-  return WriteWithFolder(path_, ToText(JsonObject{{"version", 1}, {"instances", std::move(instances)}}))
+  return WriteInstanceFile(path_, ToText(JsonObject{{"version", 1}, {"instances", std::move(instances)}}))
       .transform([&] { entries_ = std::move(entries); });
 }
 

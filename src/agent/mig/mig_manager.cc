@@ -4,7 +4,6 @@
 
 #include <ranges>
 
-#include "agent/state/state_files.h"
 #include "base/threads.h"
 
 namespace gpuslice::agent {
@@ -48,7 +47,6 @@ MigManager::MigManager(Options options, NodeState& state, kube::EventPoster post
     : options_(std::move(options)),
       state_(state),
       post_(std::move(post)),
-      boot_id_(BootId()),
       store_(options_.state_folder, state.node().name) {
   const IsAlive is_alive = [&](const std::string& uid) { return !pods || IsUnfinishedIn(*pods, uid); };
   NoteLostInstances(is_alive);
@@ -77,7 +75,8 @@ Result<Card> MigManager::Provide(const std::string& pod_uid, const MigInstance& 
   }
   const CardReport::MigDevice& device = *ours->device;
   const Result<> stored = store_.Put(
-      instance, {.pod_uid = pod_uid, .boot_id = boot_id_, .uuid = device.uuid, .given_uuid = device.uuid});
+      instance,
+      {.pod_uid = pod_uid, .boot_id = options_.boot_id, .uuid = device.uuid, .given_uuid = device.uuid});
   if (!stored) return std::unexpected(stored.error());
   return Card{.id = device.uuid,
               .index = card.index,
@@ -126,7 +125,7 @@ void MigManager::NoteCardsInUse() {
 // A card that has left MIG mode has lost its instances, and so has one that was away for a reboot.
 bool MigManager::IsLost(const MigInstance& instance, const InstanceStore::Entry& entry) const {
   const std::optional<std::size_t> card = FindCard(state_.node(), instance.card);
-  return card ? !IsMig(state_.node().cards[*card]) : entry.boot_id != boot_id_;
+  return card ? !IsMig(state_.node().cards[*card]) : entry.boot_id != options_.boot_id;
 }
 
 // From Hopper on, a reboot turns MIG mode off, and it may be turned on only after the agent has started. So
@@ -150,7 +149,7 @@ void MigManager::NoteLostInstances(const IsAlive& is_alive) {
 
 const ExistingInstance* MigManager::FindOurs(const MigInstance& instance, const Instances& existing) const {
   const auto entry = store_.entries().find(instance);
-  if (entry == store_.entries().end() || entry->second.boot_id != boot_id_) return nullptr;
+  if (entry == store_.entries().end() || entry->second.boot_id != options_.boot_id) return nullptr;
   const auto found = std::ranges::find_if(existing, [&](const ExistingInstance& it) {
     const std::string& uuid = entry->second.uuid;
     return it.profile == instance.profile && it.start == instance.start &&
@@ -179,7 +178,7 @@ Result<> MigManager::Create(const Card& card, const MigInstance& instance, const
   const SliceMask slices = SlicesOf(instance, card);
   if (std::ranges::any_of(existing, [&](const ExistingInstance& it) { return (it.slices & slices) != 0; }))
     return FailedError("an instance that gpuslice did not create is in its way", "create the pod again");
-  InstanceStore::Entry entry{.pod_uid = pod_uid, .boot_id = boot_id_, .given_uuid = was.given_uuid};
+  InstanceStore::Entry entry{.pod_uid = pod_uid, .boot_id = options_.boot_id, .given_uuid = was.given_uuid};
   if (Result<> stored = store_.Put(instance, entry); !stored) return stored;
   Result<Instances> after = AskToCreate(options_.discovery, card, instance);
   if (!after) {

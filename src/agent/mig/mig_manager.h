@@ -17,6 +17,7 @@ class MigManager {
   struct Options {
     DiscoveryOptions discovery;
     std::string state_folder;
+    std::string boot_id;
     Duration pause;  // Between two looks at a card on which nothing of ours has changed.
   };
 
@@ -53,7 +54,6 @@ class MigManager {
   const Options options_;
   NodeState& state_;
   const kube::EventPoster post_;
-  const std::string boot_id_;
   std::mutex mutex_;
   InstanceStore store_;
   std::map<std::string, Time> looked_at_;  // By UUID, as is the next.
