@@ -37,8 +37,7 @@ bool SchedulingRules::MayRunOn(const Pod& pod, const NodeInfo& info) {
   if (!pod.node.empty() && pod.has_opaque_rules) return false;
   if (node->most_pods && std::ssize(info.allocations) >= *node->most_pods) return false;
   const auto is_in = [&](const Domains::value_type& domain) {
-    const auto label = node->labels.find(domain.first);
-    return label != node->labels.end() && label->second == domain.second;
+    return node->labels.Find(domain.first) == domain.second;
   };
   return MayJoin(pod, info) && ReachesVolumes(pod, *node) &&
          std::ranges::none_of(DomainsClosedTo(pod), is_in);
@@ -105,8 +104,8 @@ void SchedulingRules::AddDomains(const Pod& owner, const Pod& other, const std::
       continue;
     const NodeTraits* traits = traits_of_(node);
     if (traits == nullptr) continue;
-    if (const auto label = traits->labels.find(TextAt(term, "topologyKey")); label != traits->labels.end())
-      domains.insert(*label);
+    const std::string key = TextAt(term, "topologyKey");
+    if (const auto value = traits->labels.Find(key)) domains.emplace(key, *value);
   }
 }
 

@@ -33,7 +33,8 @@ std::string NodesOpenTo(const std::string& spec, const std::string& other = "") 
   std::map<std::string, NodeTraits> traits;
   for (const std::string name : {"a1", "a2", "b1", "b2"}) {
     cluster.PutNode(builders::NodeOf(name, {16}));
-    traits[name] = {.name = name, .labels = {{"zone", name.substr(0, 1)}, {kHostnameLabel, name}}};
+    traits[name] = {.name = name,
+                    .labels = NodeLabels({{"zone", name.substr(0, 1)}, {kHostnameLabel, name}})};
   }
   const Pod pod = GpuPodWith("p", "nodeName: a1, " + spec);
   for (const Pod& it : {pod, GpuPodWith("other", "nodeName: b1, " + other)})

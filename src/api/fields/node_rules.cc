@@ -6,32 +6,36 @@ namespace gpuslice {
 namespace {
 
 bool IsOpen(const NodeTraits& node, const std::string& label) {
-  return node.may_have_any_value != nullptr && !node.labels.contains(label) && node.may_have_any_value(label);
+  return node.may_have_any_value != nullptr && !node.labels.Find(label) && node.may_have_any_value(label);
 }
 
-bool Satisfies(const TextMap& labels, const Json& requirement) {
+// `label` is the value that the requirement's key has.
+bool Satisfies(std::optional<std::string_view> label, const Json& requirement) {
   const std::string verb = TextAt(requirement, "operator");
-  const auto label = labels.find(TextAt(requirement, "key"));
-  if (label == labels.end()) return verb == "NotIn" || verb == "DoesNotExist";
+  if (!label) return verb == "NotIn" || verb == "DoesNotExist";
   const std::span<const Json> values = ItemsOf(At(requirement, "values"));
-  if (verb == "In" || verb == "NotIn")
-    return std::ranges::contains(values, label->second, TextOf) == (verb == "In");
+  if (verb == "In" || verb == "NotIn") return std::ranges::contains(values, *label, TextOf) == (verb == "In");
   if (verb != "Gt" && verb != "Lt") return verb == "Exists";
-  const auto has = ParseInteger(label->second);
+  const auto has = ParseInteger(*label);
   const auto bound = values.size() == 1 ? ParseInteger(TextOf(values.front())) : std::nullopt;
   return has && bound && (verb == "Gt" ? *has > *bound : *has < *bound);
 }
 
 bool MatchesTerm(const Json& term, const NodeTraits& node) {
-  const auto all_hold = [&](const char* list, const TextMap& labels) {
-    return std::ranges::all_of(ItemsOf(At(term, list)), [&](const Json& requirement) {
-      return Satisfies(labels, requirement) || IsOpen(node, TextAt(requirement, "key"));
-    });
+  const auto holds_for_label = [&](const Json& requirement) {
+    const std::string key = TextAt(requirement, "key");
+    return Satisfies(node.labels.Find(key), requirement) || IsOpen(node, key);
+  };
+  const auto holds_for_field = [&](const Json& requirement) {
+    const std::string key = TextAt(requirement, "key");
+    return Satisfies(key == "metadata.name" ? std::optional<std::string_view>(node.name) : std::nullopt,
+                     requirement) ||
+           IsOpen(node, key);
   };
   const bool is_empty =
       ItemsOf(At(term, "matchExpressions")).empty() && ItemsOf(At(term, "matchFields")).empty();
-  return !is_empty && all_hold("matchExpressions", node.labels) &&
-         all_hold("matchFields", {{"metadata.name", node.name}});
+  return !is_empty && std::ranges::all_of(ItemsOf(At(term, "matchExpressions")), holds_for_label) &&
+         std::ranges::all_of(ItemsOf(At(term, "matchFields")), holds_for_field);
 }
 
 bool ToleratesTaint(const Json& toleration, const NodeTraits::Taint& taint) {
@@ -46,7 +50,7 @@ bool ToleratesTaint(const Json& toleration, const NodeTraits::Taint& taint) {
 
 NodeTraits ReadTraits(const Json& node) {
   NodeTraits traits{.name = TextAt(node, "metadata", "name"),
-                    .labels = ToTextMap(At(node, "metadata", "labels")),
+                    .labels = NodeLabels(ToTextMap(At(node, "metadata", "labels"))),
                     .most_pods = QuantityAt(At(node, "status", "allocatable"), "pods")};
   for (const Json& taint : ItemsOf(At(node, "spec", "taints"))) {
     if (TextAt(taint, "effect") == "PreferNoSchedule") continue;
@@ -65,8 +69,8 @@ bool IsCordoned(const Json& node) {
 bool Selects(const Json& spec, const NodeTraits& node) {
   if (const std::string named = TextAt(spec, "nodeName"); !named.empty()) return named == node.name;
   const auto has_label = [&](const auto& wanted) {
-    const auto label = node.labels.find(std::string(wanted.key()));
-    return label != node.labels.end() ? label->second == TextOf(wanted.value()) : IsOpen(node, wanted.key());
+    const std::optional<std::string_view> label = node.labels.Find(wanted.key());
+    return label ? *label == TextOf(wanted.value()) : IsOpen(node, wanted.key());
   };
   return std::ranges::all_of(MembersOf(At(spec, "nodeSelector")), has_label) &&
          SelectsNode(At(spec, "affinity", "nodeAffinity", kRequiredAffinity), node);
@@ -88,8 +92,12 @@ const NodeTraits::Taint* UntoleratedTaint(const Json& spec, const NodeTraits& no
 
 bool SelectsLabels(const Json& selector, const TextMap& labels) {
   return !selector.is_null() && std::ranges::includes(labels, ToTextMap(At(selector, "matchLabels"))) &&
-         std::ranges::all_of(ItemsOf(At(selector, "matchExpressions")),
-                             [&](const Json& requirement) { return Satisfies(labels, requirement); });
+         std::ranges::all_of(ItemsOf(At(selector, "matchExpressions")), [&](const Json& requirement) {
+           const auto label = labels.find(TextAt(requirement, "key"));
+           return Satisfies(
+               label != labels.end() ? std::optional<std::string_view>(label->second) : std::nullopt,
+               requirement);
+         });
 }
 
 bool DependsOnOtherPods(const Json& spec) {

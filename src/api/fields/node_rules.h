@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/fields/fields.h"
+#include "api/fields/node_labels.h"
 
 // kube-scheduler's rules on which nodes a pod may go to, for where there is no kube-scheduler to ask. Rules
 // that depend on other pods, as pod affinity and topology spread do, are not among them.
@@ -16,7 +17,7 @@ struct NodeTraits {
   };
 
   std::string name;
-  TextMap labels;
+  NodeLabels labels;
   std::vector<Taint> taints;  // Those that bar pods. A cordon is one.
   std::optional<std::int64_t> most_pods;
   // For a node that does not exist yet: whether a label that it lacks may turn out to have any value.

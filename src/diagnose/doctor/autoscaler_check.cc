@@ -30,7 +30,7 @@ Check CheckAutoscaler(const DoctorContext& context) {
         CountOf(facts.allocatable, hami::kCards) > 0)
       continue;
     const auto* label = std::ranges::find_if(
-        kGpuLabels, [&](const char* name) { return facts.traits.labels.contains(name); });
+        kGpuLabels, [&](const char* name) { return facts.traits.labels.Find(name).has_value(); });
     if (label != kGpuLabels.end()) unready[*label].push_back(node->name);
   }
   const std::vector<const Workload*> agents = context.Own("agent");

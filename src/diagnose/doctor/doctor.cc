@@ -53,7 +53,7 @@ Finding WhyDown(const DoctorContext& context, const Workload& workload) {
     finding.fix = "kubectl label node CONTROL_PLANE_NODE node-role.kubernetes.io/control-plane=";
     for (const auto& [name, node] : context.cluster.nodes) {
       const Flaw flaw = workload.FlawOfArchitecture(node.traits);
-      if (flaw.empty() || !node.traits.labels.contains("node-role.kubernetes.io/control-plane")) continue;
+      if (flaw.empty() || !node.traits.labels.Find("node-role.kubernetes.io/control-plane")) continue;
       finding.problem = "it runs nowhere: " + flaw.advice().cause;
       finding.fix = flaw.advice().remedy;
     }

@@ -41,7 +41,7 @@ std::string StartAgent(const DoctorContext& context, const Node& node) {
 // Why the chart's agent keeps off a node that has the labels of its nodeSelector, if it has them.
 Flaw FlawOfAffinity(const DoctorContext& context, const NodeTraits& node) {
   for (const Workload* set : context.Own("agent")) {
-    if (!std::ranges::includes(node.labels, ToTextMap(At(set->PodSpec(), "nodeSelector")))) continue;
+    if (!node.labels.Includes(ToTextMap(At(set->PodSpec(), "nodeSelector")))) continue;
     return set->FlawOfArchitecture(node).Or(Flaw("the chart's agent.affinity leaves the node out",
                                                  "change agent.affinity, or remove the node's label"));
   }
@@ -66,12 +66,12 @@ Advice TroubleOfAgent(const DoctorContext& context, const Workload& set, const N
 void CheckIdleNode(const DoctorContext& context, const Node& node, RefusalsBySet& refusals, Check& check) {
   const NodeTraits& traits = context.cluster.nodes.at(node.name).traits;
   const bool breaks_pods = IsInService(context, node);
-  const std::string label = ValueOf(traits.labels, "gpushare") == "true" ? "gpushare" : "gpuslice.io/enabled";
+  const std::string label = traits.labels.Find("gpushare") == "true" ? "gpushare" : "gpuslice.io/enabled";
   if (const Workload* set = AgentSetFor(context, traits)) {
     const Advice trouble = TroubleOfAgent(context, *set, node, refusals);
     check.Add(breaks_pods, TitleOf(node),
               "it matches the chart's selector, but no agent serves it: " + trouble.cause, trouble.remedy);
-  } else if (ValueOf(traits.labels, label) == "true") {
+  } else if (traits.labels.Find(label) == "true") {
     const Flaw flaw = FlawOfAffinity(context, traits);
     check.Add(breaks_pods, TitleOf(node),
               fmt::format("it is labelled {}=true, but no agent serves it{}", label,

@@ -62,7 +62,7 @@ void CheckOperatorsUpgrades(const DoctorContext& context, const GpuOperator& gpu
     if (!node->has_agent) continue;
     const NodeFacts& facts = context.cluster.nodes.at(node->name);
     const auto runs = [&](const std::string& operand) {
-      return ValueOf(facts.traits.labels, "nvidia.com/gpu.deploy." + operand) == "true";
+      return facts.traits.labels.Find("nvidia.com/gpu.deploy." + operand) == "true";
     };
     const bool offers_nvidias = std::ranges::any_of(facts.allocatable, [](const auto& entry) {
       return entry.second > 0 &&

@@ -38,7 +38,7 @@ Result<std::optional<GpuOperator>> ReadGpuOperator(const ClusterState& cluster, 
       });
   // The API server refuses a user without the right before it looks whether the resource exists.
   const bool has_labels = std::ranges::any_of(cluster.nodes, [](const auto& node) {
-    return node.second.traits.labels.contains("nvidia.com/gpu.present");
+    return node.second.traits.labels.Find("nvidia.com/gpu.present").has_value();
   });
   if (listed || listed.error().status == 404 || !has_labels) return found;
   reader.NoteGap("the GPU Operator is not checked, because listing clusterpolicies.nvidia.com failed: " +

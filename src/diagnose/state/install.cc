@@ -49,7 +49,7 @@ std::vector<std::string> Workload::Architectures() const {
 
 Flaw Workload::FlawOfArchitecture(const NodeTraits& node) const {
   std::vector<std::string> architectures = Architectures();
-  const std::string nodes = ValueOf(node.labels, kArchitectureLabel);
+  const std::string nodes(node.labels.Find(kArchitectureLabel).value_or(""));
   if (architectures.empty() || nodes.empty() || std::ranges::contains(architectures, nodes)) return {};
   const std::string cause =
       fmt::format("the image is for {}, and {} is {}", Join(architectures, " and "), node.name, nodes);

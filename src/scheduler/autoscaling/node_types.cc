@@ -50,7 +50,7 @@ std::string KeyOf(const Pool& pool, const NodeInfo& info, const NodeTraits& trai
   for (const Card& it : info.node.cards) {
     if (IsMig(it)) key += fmt::format("/{}:{}", IndexOf(it), it.mig.profile);
   }
-  for (const char* label : kTypeLabels) key.append("/").append(ValueOf(traits.labels, label));
+  for (const char* label : kTypeLabels) key.append("/").append(traits.labels.Find(label).value_or(""));
   for (const NodeTraits::Taint& taint : traits.taints) {
     if (!IsPassing(taint)) key.append("/").append(taint.key).append("=").append(taint.value);
   }
@@ -60,23 +60,24 @@ std::string KeyOf(const Pool& pool, const NodeInfo& info, const NodeTraits& trai
 PoolNodeType TypeLike(const NodeInfo& info, const NodeTraits& traits, TextMap selector) {
   PoolNodeType type{{.node = EmptyCopyOf(info)}};
   type.selector = std::move(selector);
-  type.traits = {.labels = traits.labels, .taints = traits.taints};
   type.is_learnt = true;
-  std::erase_if(type.traits.labels,
-                [](const auto& it) { return IsZoneLabel(it.first) || !IsAnyLabel(it.first); });
-  std::erase_if(type.traits.taints, IsPassing);
   for (const char* label : kTypeLabels) {
-    if (const auto found = traits.labels.find(label); found != traits.labels.end())
-      type.selector.insert(*found);
+    if (const auto value = traits.labels.Find(label)) type.selector.emplace(label, *value);
   }
-  type.traits.labels.insert(type.selector.begin(), type.selector.end());
+  TextMap labels = traits.labels.ToMap();
+  std::erase_if(labels, [](const auto& it) { return IsZoneLabel(it.first) || !IsAnyLabel(it.first); });
+  labels.insert_range(type.selector);
+  type.traits = {.labels = NodeLabels(labels), .taints = traits.taints};
+  std::erase_if(type.traits.taints, IsPassing);
   return type;
 }
 
 PoolNodeType TypeAsGiven(const Pool& pool, std::size_t position) {
   PoolNodeType type{{.node = pool.node, .pool = position}, pool.name, pool.selector, pool.traits};
-  if (type.selector.empty()) type.traits.labels[kAgentLabel] = type.selector[kAgentLabel] = "true";
-  type.traits.labels.emplace("kubernetes.io/os", "linux");
+  TextMap labels = type.traits.labels.ToMap();
+  if (type.selector.empty()) labels[kAgentLabel] = type.selector[kAgentLabel] = "true";
+  labels.emplace("kubernetes.io/os", "linux");
+  type.traits.labels = NodeLabels(labels);
   return type;
 }
 

@@ -32,8 +32,9 @@ class PoolReader {
     if (pool.name.empty() || pool.name.size() > 40 || !std::ranges::all_of(pool.name, is_plain) ||
         pool.name.starts_with('-') || pool.name.ends_with('-'))
       Refuse("name", "is missing or is no DNS label", "write up to 40 lower-case letters, digits and dashes");
-    pool.traits.labels = pool.selector;
-    pool.traits.labels.merge(Labels("labels"));
+    TextMap labels = pool.selector;
+    labels.merge(Labels("labels"));
+    pool.traits.labels = NodeLabels(labels);
     for (const Json& taint : ItemsOf(At(entry_, "taints"))) {
       if (TextAt(taint, "key").empty())
         Refuse("taints", "has an entry with no key", "write key, value and effect");

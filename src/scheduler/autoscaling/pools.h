@@ -14,9 +14,7 @@ struct Pool {
   Node node;
   std::optional<std::size_t> most_nodes;
 
-  [[nodiscard]] bool Has(const NodeTraits& other) const {
-    return std::ranges::includes(other.labels, selector);
-  }
+  [[nodiscard]] bool Has(const NodeTraits& other) const { return other.labels.Includes(selector); }
 };
 
 // Reads --node-pools, which is a list in YAML or JSON. An empty one gives one pool of all nodes.

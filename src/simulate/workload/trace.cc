@@ -109,12 +109,14 @@ Machine MachineOf(Csv::Row& row) {
   Machine machine{.node = {.name = NameIn(row, "sn"), .allocatable = HostOf(row), .has_agent = true},
                   .from_table = true};
   machine.traits.name = machine.node.name;
+  TextMap labels;
   for (const std::string& label : SplitWords(row.Text("labels"))) {
     const std::size_t sign = label.find('=');
     if (sign == std::string::npos)
       row.Refuse("labels", "has an entry with no value; write it as in pool=t4 zone=a");
-    machine.traits.labels[label.substr(0, sign)] = label.substr(sign + 1);
+    labels[label.substr(0, sign)] = label.substr(sign + 1);
   }
+  machine.traits.labels = NodeLabels(labels);
   const Bytes size = GpuMemoryOf(row);
   const auto cards = static_cast<int>(row.Count("gpu", Node::kMostCards));
   machine.has_sizes = cards == 0 || size > Bytes();
