@@ -21,7 +21,8 @@ from harness.relay import Relay
 from harness.release import IN_OURS, our_pods, uninstall
 from harness.waiting import until, until_equal
 
-collect_ignore = ["kubeadm"]  # Those need another cluster: see `./dev test kubeadm`.
+# Those need another cluster, or an earlier release: see `./dev test kubeadm` and `./dev test upgrade`.
+collect_ignore = ["kubeadm", "upgrade"]
 
 
 def pytest_addoption(parser):

@@ -104,7 +104,9 @@ run_upgrade_test() {
       "${earlier%/*}/dev" package
     fi
   fi
-  GPUSLICE_EARLIER_PACKAGE=$earlier run_on_kubeadm upgrade
+  export GPUSLICE_EARLIER_PACKAGE=$earlier
+  run_cluster_tests upgrade tests/upgrade/test_earlier_scheduler.py
+  run_on_kubeadm upgrade
 }
 
 # run_simulation [OPTIONS...]
