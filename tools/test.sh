@@ -100,7 +100,8 @@ run_upgrade_test() {
     if [ ! -e "$earlier/SHA256SUMS" ]; then
       echo "Building $1 in ${earlier%/*} (once)..."
       mkdir -p "${earlier%/*}"
-      git archive "$commit" | tar -x -C "${earlier%/*}"
+      # Biome refuses to lint a tree that holds a second configuration.
+      git archive "$commit" | tar -x -C "${earlier%/*}" --exclude=biome.json
       "${earlier%/*}/dev" package
     fi
   fi
