@@ -55,6 +55,20 @@ def test_a_claim_waits_for_room_that_other_pods_have_and_says_why(cluster, claim
     assert claims.placed("a") == [("share", "n", 0, "4Gi")]
 
 
+def test_an_allocation_that_a_crashed_bind_has_left_is_cleared(cluster, claims, extender):
+    claims.add_node("n", 16)
+    fill(cluster, extender, "n", ("old", "high", 14, 0))
+    claims.create("a", share=cards("4Gi"))
+    result = {"request": "share", "driver": "gpuslice.io", "pool": "n", "device": uuid(0).lower()}
+    result |= {"shareID": uuid(7).removeprefix("GPU-"), "consumedCapacity": {"memory": "4Gi"}}
+    cluster.call(
+        f"{CLAIMS}/a/status", "PATCH", {"status": {"allocation": {"devices": {"results": [result]}}}}
+    )
+    assert claims.allocation("a") != []
+    cluster.create(of_class("low", claiming("a")))
+    until_equal(lambda: claims.allocation("a"), [])
+
+
 @pytest.mark.threads
 def test_a_pod_preempts_claims_although_kube_scheduler_never_offers_their_node(cluster, claims, extender):
     claims.add_node("closed", 16, taints=[{"key": "team", "effect": "NoSchedule"}])
